@@ -1,0 +1,60 @@
+/* Integer arithmetic that cannot wrap. */
+#ifndef BASE_ARITHMETIC_H
+#define BASE_ARITHMETIC_H
+
+#include <stdint.h>
+
+__extension__ typedef unsigned __int128 uint128;
+
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
+#define GIB ((uint64_t)1 << 30)
+
+/* The bound on token counts, positions and total weight: two can be added, and a product doubled
+ * in 128 bits. */
+#define COUNT_MAX ((uint64_t)1 << 62)
+
+#define LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+static inline uint64_t clamp_u64(uint64_t value, uint64_t low, uint64_t high) {
+    return min_u64(max_u64(value, low), high);
+}
+
+static inline int compare_u64(uint64_t a, uint64_t b) {
+    return (a > b) - (a < b);
+}
+
+static inline uint64_t ceil_div(uint64_t a, uint64_t b) {
+    return a / b + (a % b != 0);
+}
+
+static inline uint64_t common_divisor(uint64_t a, uint64_t b) {
+    return b == 0 ? a : common_divisor(b, a % b);
+}
+
+static inline void reduce_to_lowest_terms(uint64_t *values, uint64_t count) {
+    uint64_t divisor = 0;
+    for (uint64_t i = 0; i < count; i++)
+        divisor = common_divisor(values[i], divisor);
+    for (uint64_t i = 0; i < count && divisor > 1; i++)
+        values[i] /= divisor;
+}
+
+static inline uint64_t saturate(uint128 value) {
+    return value > UINT64_MAX ? UINT64_MAX : (uint64_t)value;
+}
+
+/* floor(total * part / parts): where share number `part` of `total` things begins. */
+static inline uint64_t share_start(uint64_t total, uint64_t part, uint64_t parts) {
+    return (uint64_t)((uint128)total * part / parts);
+}
+
+#endif

@@ -1,0 +1,73 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void append(riffle_error *err, const char *format, va_list args) {
+    const size_t used = strlen(err->message);
+    vsnprintf(err->message + used, sizeof err->message - used, format, args);
+}
+
+static void restart(riffle_error *err, riffle_status status) {
+    err->status = status;
+    err->rank = -1;
+    err->message[0] = '\0';
+}
+
+void error_set(riffle_error *err, riffle_status status, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    restart(err, status);
+    append(err, format, args);
+    va_end(args);
+}
+
+void error_set_errno(riffle_error *err, int code, const char *format, ...) {
+    char words[128];
+    va_list args;
+    va_start(args, format);
+    restart(err, RIFFLE_ERR_IO);
+    append(err, format, args);
+    va_end(args);
+    error_append(err, ": %s", strerror_r(code, words, sizeof words));
+}
+
+void error_prepend(riffle_error *err, const char *format, ...) {
+    const riffle_error inner = *err;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->message, sizeof err->message, format, args);
+    va_end(args);
+    error_append(err, "%s", inner.message);
+}
+
+void error_append(riffle_error *err, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    append(err, format, args);
+    va_end(args);
+}
+
+void error_blame(riffle_error *err, int rank, int ranks) {
+    if (err->rank >= 0 || ranks == 1)
+        return;
+    err->rank = rank;
+    error_prepend(err, "rank %d: ", rank);
+}
+
+void notify(const notifier *to, const char *format, ...) {
+    if (!to->handler)
+        return;
+    riffle_error text;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text.message, sizeof text.message, format, args);
+    va_end(args);
+    to->handler(text.message, to->context);
+}
+
+void notice_to_stderr(const char *message, void *context) {
+    (void)context;
+    fprintf(stderr, "riffle: notice: %s\n", message);
+}

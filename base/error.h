@@ -1,0 +1,51 @@
+/* Wording errors and notices. */
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+#include "riffle_error.h"
+
+#include <errno.h>
+
+#define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
+
+void error_set(riffle_error *err, riffle_status status, const char *format, ...) PRINTF_LIKE(3);
+
+/* Ends the message with the system's words for `code`. */
+void error_set_errno(riffle_error *err, int code, const char *format, ...) PRINTF_LIKE(3);
+
+/* Add what an outer layer knows, before or after the message. */
+void error_prepend(riffle_error *err, const char *format, ...) PRINTF_LIKE(2);
+void error_append(riffle_error *err, const char *format, ...) PRINTF_LIKE(2);
+
+/* Names `rank` as the fault's origin, unless the error has one or the job has a single rank. */
+void error_blame(riffle_error *err, int rank, int ranks);
+
+/* Macros, so that static analysis sees which status comes back. */
+#define FAIL(err, status, ...) (error_set(err, status, __VA_ARGS__), (status))
+#define FAIL_ERRNO(err, ...) (error_set_errno(err, errno, __VA_ARGS__), RIFFLE_ERR_IO)
+#define FAIL_MEMORY(err) FAIL(err, RIFFLE_ERR_MEMORY, "out of memory")
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const riffle_status tried_ = (call);                                                       \
+        if (tried_ != RIFFLE_OK)                                                                   \
+            return tried_;                                                                         \
+    } while (0)
+
+/* For public calls, whose `err` may be NULL. */
+#define ERROR_OR_SCRATCH(err) ((err) ? (err) : &(riffle_error){0})
+
+#define REQUIRE(argument, err)                                                                     \
+    ((argument) ? RIFFLE_OK : FAIL(err, RIFFLE_ERR_USAGE, "%s: `" #argument "` is NULL", __func__))
+
+typedef struct notifier {
+    riffle_notice_handler handler; /* NULL drops notices */
+    void *context;
+} notifier;
+
+void notify(const notifier *to, const char *format, ...) PRINTF_LIKE(2);
+
+/* The default handler. */
+void notice_to_stderr(const char *message, void *context);
+
+#endif

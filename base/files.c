@@ -1,0 +1,144 @@
+#include "base/files.h"
+
+#include "base/arithmetic.h"
+#include "base/array.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+riffle_status path_format(char path[PATH_MAX], riffle_error *err, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    const int length = vsnprintf(path, PATH_MAX, format, args);
+    va_end(args);
+    if (length >= PATH_MAX)
+        return FAIL(err, RIFFLE_ERR_USAGE, "%.100s...: a path must be shorter than %d bytes", path,
+                    PATH_MAX);
+    return RIFFLE_OK;
+}
+
+riffle_status path_absolute(const char *path, char out[PATH_MAX], riffle_error *err) {
+    if (path[0] == '/')
+        return path_format(out, err, "%s", path);
+    char here[PATH_MAX];
+    if (!getcwd(here, sizeof here))
+        return FAIL_ERRNO(err, "%s: cannot find the working folder", path);
+    return path_format(out, err, "%s/%s", here, path);
+}
+
+void path_parent(const char *path, char out[PATH_MAX]) {
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    snprintf(out, PATH_MAX, "%s", dirname(copy));
+}
+
+riffle_status file_read_at(int fd, const char *path, void *buffer, size_t bytes, uint64_t offset,
+                           riffle_error *err) {
+    for (size_t done = 0; done < bytes;) {
+        const uint64_t at = offset + done;
+        const ssize_t got =
+            TEMP_FAILURE_RETRY(pread(fd, (char *)buffer + done, bytes - done, (off_t)at));
+        if (got < 0)
+            return FAIL_ERRNO(err, "%s: cannot read at byte %" PRIu64, path, at);
+        if (got == 0)
+            return FAIL(err, RIFFLE_ERR_DATA,
+                        "%s: the file was cut short: it has no byte %" PRIu64 "; put it back whole",
+                        path, at);
+        done += (size_t)got;
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status file_write_at(int fd, const char *path, const void *buffer, size_t bytes,
+                            uint64_t offset, riffle_error *err) {
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t put = TEMP_FAILURE_RETRY(
+            pwrite(fd, (const char *)buffer + done, bytes - done, (off_t)(offset + done)));
+        if (put < 0)
+            return FAIL_ERRNO(err, "%s: cannot write", path);
+        done += (size_t)put;
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status file_sync_and_close(int fd, const char *path, riffle_error *err) {
+    riffle_status status = RIFFLE_OK;
+    if (TEMP_FAILURE_RETRY(fsync(fd)) != 0)
+        status = FAIL_ERRNO(err, "%s: cannot flush to the disk", path);
+    if (close(fd) != 0 && status == RIFFLE_OK)
+        status = FAIL_ERRNO(err, "%s: cannot write", path);
+    return status;
+}
+
+typedef ARRAY_OF(char) byte_array;
+
+static riffle_status read_to_end(int fd, const char *path, size_t limit, byte_array *content,
+                                 riffle_error *err) {
+    while (content->count <= limit) {
+        TRY(ARRAY_RESERVE(content, content->count + 4 * KIB, err));
+        char *end = content->items + content->count;
+        const ssize_t got = TEMP_FAILURE_RETRY(read(fd, end, content->capacity - content->count));
+        if (got < 0)
+            return FAIL_ERRNO(err, "%s: cannot read", path);
+        if (got == 0) {
+            *end = '\0';
+            return RIFFLE_OK;
+        }
+        content->count += (size_t)got;
+    }
+    return FAIL(err, RIFFLE_ERR_DATA, "%s: larger than the limit of %zu MiB; is it the right file?",
+                path, (size_t)(limit / MIB));
+}
+
+riffle_status file_read_whole(const char *path, size_t limit, char **text, size_t *bytes,
+                              riffle_error *err) {
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return FAIL_ERRNO(err, "%s: cannot open", path);
+    byte_array content = {0};
+    const riffle_status status = read_to_end(fd, path, limit, &content, err);
+    close(fd);
+    if (status != RIFFLE_OK) {
+        free(content.items);
+        return status;
+    }
+    *text = content.items;
+    *bytes = content.count;
+    return RIFFLE_OK;
+}
+
+riffle_status folder_make(const char *path, riffle_error *err) {
+    int result = mkdir(path, 0777);
+    if (result != 0 && errno == ENOENT) {
+        char parent[PATH_MAX];
+        path_parent(path, parent);
+        if (strcmp(parent, path) != 0)
+            TRY(folder_make(parent, err));
+        result = mkdir(path, 0777);
+    }
+    if (result != 0 && errno != EEXIST)
+        return FAIL_ERRNO(err, "%s: cannot make the folder", path);
+    /* Also when another process made it: that one may not have flushed yet. */
+    return folder_sync_entry(path, err);
+}
+
+riffle_status folder_sync_entry(const char *path, riffle_error *err) {
+    char folder[PATH_MAX];
+    path_parent(path, folder);
+    const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return FAIL_ERRNO(err, "%s: cannot open the folder", folder);
+    riffle_status status = RIFFLE_OK;
+    /* EINVAL: this file system has no flush for folders. */
+    if (TEMP_FAILURE_RETRY(fsync(fd)) != 0 && errno != EINVAL)
+        status = FAIL_ERRNO(err, "%s: cannot flush to the disk", folder);
+    close(fd);
+    return status;
+}

@@ -1,0 +1,41 @@
+/* POSIX file calls that go on after interruptions and word their own errors. */
+#ifndef BASE_FILES_H
+#define BASE_FILES_H
+
+#include "base/error.h"
+
+#include <limits.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Formats a path, and refuses one that does not fit. */
+riffle_status path_format(char path[PATH_MAX], riffle_error *err, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* `path` as seen from the working folder now, so that a later chdir cannot move it. */
+riffle_status path_absolute(const char *path, char out[PATH_MAX], riffle_error *err);
+
+/* The folder that holds `path`. */
+void path_parent(const char *path, char out[PATH_MAX]);
+
+/* Reads all `bytes`; meeting the end of the file is an error. `path` is for messages. */
+riffle_status file_read_at(int fd, const char *path, void *buffer, size_t bytes, uint64_t offset,
+                           riffle_error *err);
+riffle_status file_write_at(int fd, const char *path, const void *buffer, size_t bytes,
+                            uint64_t offset, riffle_error *err);
+
+/* Flushes to the disk, and closes `fd` either way. */
+riffle_status file_sync_and_close(int fd, const char *path, riffle_error *err);
+
+/* Reads a whole file or pipe of at most `limit` bytes. The caller frees *text, which ends in NUL.
+ */
+riffle_status file_read_whole(const char *path, size_t limit, char **text, size_t *bytes,
+                              riffle_error *err);
+
+/* Makes a folder and its missing parents, durably. */
+riffle_status folder_make(const char *path, riffle_error *err);
+
+/* Makes the name `path` durable, by flushing the folder that holds it. */
+riffle_status folder_sync_entry(const char *path, riffle_error *err);
+
+#endif

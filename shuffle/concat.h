@@ -1,0 +1,22 @@
+/* The `concat` packing: sample i is tokens i*L to i*L + L, both ends included. Neighbours share a
+ * token, so every token but the first is a label exactly once. */
+#ifndef SHUFFLE_CONCAT_H
+#define SHUFFLE_CONCAT_H
+
+#include "base/arithmetic.h"
+
+typedef struct token_span {
+    uint64_t first, count;
+} token_span;
+
+static inline uint64_t concat_samples(uint64_t tokens, uint64_t seq_len) {
+    return tokens == 0 ? 0 : ceil_div(tokens - 1, seq_len);
+}
+
+/* The tokens of sample number `sample` of `range`. The last sample may have fewer than L + 1. */
+static inline token_span concat_span(token_span range, uint64_t seq_len, uint64_t sample) {
+    const uint64_t skipped = sample * seq_len;
+    return (token_span){range.first + skipped, min_u64(seq_len + 1, range.count - skipped)};
+}
+
+#endif

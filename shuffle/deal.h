@@ -1,0 +1,13 @@
+/* Which data-parallel replica gets which slice of a call's samples. */
+#ifndef SHUFFLE_DEAL_H
+#define SHUFFLE_DEAL_H
+
+#include "shuffle/keys.h"
+
+/* In the call at `position`, replica d gets slice (d + turn) mod replicas. Without the turn, an
+ * even mix of two sources at one sample a batch would show each replica one source only. */
+static inline uint64_t deal_turn(uint64_t seed, uint64_t position, uint64_t replicas) {
+    return key_derive(key_derive(seed, KEY_TURN), position) % replicas;
+}
+
+#endif

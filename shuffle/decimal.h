@@ -1,0 +1,34 @@
+/* Non-negative decimal numbers, without floating point, so that every CPU gives the same stream. */
+#ifndef SHUFFLE_DECIMAL_H
+#define SHUFFLE_DECIMAL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* digits * 10^exponent. `digits` has no trailing zero, so equal numbers have equal fields. */
+typedef struct decimal {
+    uint64_t digits;
+    int exponent;
+    bool rounded; /* it had more digits than 64 bits hold */
+} decimal;
+
+enum { DECIMAL_TEXT_SIZE = 48 };
+
+/* Reads 12, 0.5, .5, 1_000 or 2.5e-7 from the start of `text`. Returns what follows the number,
+ * or NULL if there is none. */
+const char *decimal_parse(const char *text, decimal *out);
+
+void decimal_format(decimal value, char text[DECIMAL_TEXT_SIZE]);
+
+int decimal_compare(decimal a, decimal b);
+
+/* floor(value * factor), or UINT64_MAX if that is larger. `exact`, unless NULL, says that nothing
+ * was lost. */
+uint64_t decimal_times(decimal value, uint64_t factor, bool *exact);
+
+/* Whole numbers in the same proportion, with a sum of at most COUNT_MAX. Where that takes more
+ * digits than there are, the last ones are dropped, but a positive weight never becomes 0. */
+void decimal_to_weights(const decimal *values, size_t count, uint64_t *weights);
+
+#endif

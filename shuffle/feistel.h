@@ -1,0 +1,23 @@
+/* A keyed permutation of [0, size) that needs no table. */
+#ifndef SHUFFLE_FEISTEL_H
+#define SHUFFLE_FEISTEL_H
+
+#include <stdint.h>
+
+/* With 4 rounds, or halves under 4 bits, neighbouring outputs are measurably related. */
+enum { FEISTEL_ROUNDS = 8, FEISTEL_MIN_BITS = 8 };
+
+typedef struct feistel {
+    uint64_t size;
+    uint64_t low_mask, high_mask;
+    unsigned low_bits;
+    uint64_t keys[FEISTEL_ROUNDS];
+} feistel;
+
+/* `size` is from 1 to 2^62. */
+void feistel_init(feistel *self, uint64_t size, uint64_t key);
+
+uint64_t feistel_forward(const feistel *self, uint64_t index);
+uint64_t feistel_inverse(const feistel *self, uint64_t value);
+
+#endif
