@@ -1,0 +1,44 @@
+/* Every file of a job, with each source's files seen as one array of tokens. */
+#ifndef IO_CORPUS_H
+#define IO_CORPUS_H
+
+#include "base/array.h"
+#include "io/reader.h"
+
+enum { CORPUS_FILES_MAX = 4000000 };
+
+typedef struct token_file {
+    char *path;
+    uint32_t source;
+    uint64_t first; /* the source's tokens that come before this file's */
+    file_layout layout;
+} token_file;
+
+typedef struct corpus_source {
+    read_options options;
+    size_t first_file, file_count;
+    uint64_t tokens;
+} corpus_source;
+
+/* Zeroed is empty. Add the sources, fill in each file's layout, then call corpus_measure. */
+typedef struct corpus {
+    ARRAY_OF(token_file) files;
+    ARRAY_OF(corpus_source) sources;
+    unsigned width; /* of a compact token: 2 bytes if that holds every file's type, else 4 */
+} corpus;
+
+/* Copies its arguments. */
+riffle_status corpus_add_source(corpus *self, const string_list *paths, const read_options *options,
+                                riffle_error *err);
+
+/* Looks into one file and fills in its layout. */
+riffle_status corpus_probe(corpus *self, size_t file, riffle_error *err);
+
+riffle_status corpus_measure(corpus *self, riffle_error *err);
+
+/* The file that holds token number `token` of a source. */
+size_t corpus_file_at(const corpus *self, uint32_t source, uint64_t token);
+
+void corpus_clear(corpus *self);
+
+#endif

@@ -1,0 +1,112 @@
+#include "io/encoding.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "Riffle needs a little-endian CPU");
+
+const char *const dtype_names[] = {"uint8", "uint16", "uint32", "uint64", "int8",
+                                   "int16", "int32",  "int64",  NULL};
+
+token_encoding encoding_of_dtype(int dtype) {
+    return (token_encoding){.width = (uint8_t)(1 << dtype % 4), .is_signed = dtype >= 4};
+}
+
+const char *encoding_name(token_encoding encoding) {
+    return dtype_names[__builtin_ctz(encoding.width) + (encoding.is_signed ? 4 : 0)];
+}
+
+bool encoding_is_compact(token_encoding encoding, unsigned width) {
+    return encoding.width == width && !encoding.big_endian;
+}
+
+static inline uint64_t load(const void *stored, size_t i, unsigned width, bool swap) {
+    switch (width) {
+    case 1:
+        return ((const uint8_t *)stored)[i];
+    case 2:
+        return swap ? __builtin_bswap16(((const uint16_t *)stored)[i])
+                    : ((const uint16_t *)stored)[i];
+    case 4:
+        return swap ? __builtin_bswap32(((const uint32_t *)stored)[i])
+                    : ((const uint32_t *)stored)[i];
+    default:
+        return swap ? __builtin_bswap64(((const uint64_t *)stored)[i])
+                    : ((const uint64_t *)stored)[i];
+    }
+}
+
+/* Returns the OR of all values. Inlined with constant widths, each loop vectorises. */
+__attribute__((always_inline)) static inline uint64_t
+convert(const void *stored, unsigned from, bool swap, size_t count, void *compact, unsigned to) {
+    uint64_t seen = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t value = load(stored, i, from, swap);
+        seen |= value;
+        if (to == 2)
+            ((uint16_t *)compact)[i] = (uint16_t)value;
+        else
+            ((uint32_t *)compact)[i] = (uint32_t)value;
+    }
+    return seen;
+}
+
+static uint64_t convert_any(token_encoding encoding, const void *stored, size_t count,
+                            void *compact, unsigned width) {
+    const bool swap = encoding.big_endian;
+    switch (encoding.width) {
+    case 1:
+        return width == 2 ? convert(stored, 1, false, count, compact, 2)
+                          : convert(stored, 1, false, count, compact, 4);
+    case 2:
+        return width == 2 ? convert(stored, 2, swap, count, compact, 2)
+                          : convert(stored, 2, swap, count, compact, 4);
+    case 4:
+        return convert(stored, 4, swap, count, compact, 4);
+    default:
+        return convert(stored, 8, swap, count, compact, 4);
+    }
+}
+
+/* The OR of compact tokens, in the low bits. */
+static uint32_t bits_seen(const void *compact, size_t count, unsigned width) {
+    uint32_t seen = 0;
+    if (width == 2)
+        for (size_t i = 0; i < count; i++)
+            seen |= ((const uint16_t *)compact)[i];
+    else
+        for (size_t i = 0; i < count; i++)
+            seen |= ((const uint32_t *)compact)[i];
+    return seen;
+}
+
+size_t encoding_decode(token_encoding encoding, const void *stored, size_t count, void *compact,
+                       unsigned width) {
+    /* A negative value has its top bit set, so read as unsigned it is too large. */
+    const uint64_t largest =
+        encoding.width >= 4 ? TOKEN_ID_MAX : (1U << (8 * encoding.width - encoding.is_signed)) - 1;
+    uint64_t seen;
+    if (encoding_is_compact(encoding, width)) {
+        if (compact != stored)
+            memcpy(compact, stored, count * width);
+        seen = largest == UINT16_MAX ? 0 : bits_seen(compact, count, width);
+    } else {
+        seen = convert_any(encoding, stored, count, compact, width);
+    }
+    if (seen <= largest)
+        return count;
+    size_t index = 0;
+    while (load(stored, index, encoding.width, encoding.big_endian) <= largest)
+        index++;
+    return index;
+}
+
+void encoding_format(token_encoding encoding, const void *stored, size_t index, char text[24]) {
+    const uint64_t value = load(stored, index, encoding.width, encoding.big_endian);
+    const uint64_t sign = UINT64_C(1) << (8 * encoding.width - 1);
+    if (encoding.is_signed && (value & sign))
+        snprintf(text, 24, "-%" PRIu64, 2 * sign - value);
+    else
+        snprintf(text, 24, "%" PRIu64, value);
+}

@@ -1,0 +1,37 @@
+/* How a file stores an integer, and the way from there to compact tokens: uint16 or uint32 in this
+ * machine's byte order. */
+#ifndef IO_ENCODING_H
+#define IO_ENCODING_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* So that every id fits the int32 outputs. */
+#define TOKEN_ID_MAX ((uint32_t)INT32_MAX)
+
+typedef struct token_encoding {
+    uint8_t width; /* in bytes: 1, 2, 4 or 8 */
+    bool is_signed, big_endian;
+} token_encoding;
+
+/* The values of `dtype`, ending in NULL. All are little-endian. */
+extern const char *const dtype_names[];
+enum { DTYPE_UNSET = -1, DTYPE_UINT8 = 0, DTYPE_UINT16 = 1, DTYPE_UINT32 = 2 };
+
+token_encoding encoding_of_dtype(int dtype);
+const char *encoding_name(token_encoding encoding);
+
+/* Whether stored tokens are already compact ones of `width` bytes. */
+bool encoding_is_compact(token_encoding encoding, unsigned width);
+
+/* Converts `count` tokens to compact ones of `width` bytes, which is 4 for any wider encoding.
+ * `stored` is aligned for its type, and may equal `compact` if the encoding is compact.
+ * Returns the index of the first that is not an id from 0 to TOKEN_ID_MAX, or `count`. */
+size_t encoding_decode(token_encoding encoding, const void *stored, size_t count, void *compact,
+                       unsigned width);
+
+/* The stored value as text, for a message. */
+void encoding_format(token_encoding encoding, const void *stored, size_t index, char text[24]);
+
+#endif

@@ -1,0 +1,286 @@
+#include "io/gather.h"
+
+#include "base/arithmetic.h"
+#include "io/file_pool.h"
+#include "io/shared_files.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define STAGING_BYTES (8 * MIB)
+
+/* Building an HDF5 selection takes time in the square of its ranges. */
+enum { RANGES_PER_REQUEST = 64 };
+
+/* Part of one file. Pieces of a lane are read together; the lanes of shared files sort first. */
+typedef struct piece {
+    uint64_t lane, first;
+    void *compact;
+    uint32_t file, count;
+} piece;
+
+/* Consecutive pieces of one lane, as disjoint ranges that lie end to end in the staging buffer. */
+typedef struct request {
+    const piece *pieces;
+    size_t piece_count, range_count;
+    uint64_t tokens;
+    token_range ranges[RANGES_PER_REQUEST];
+    size_t range_ends[RANGES_PER_REQUEST]; /* the first piece that is not in each range */
+} request;
+
+struct gather {
+    const corpus *corpus;
+    file_pool *pool;
+    shared_files *shared;
+    ARRAY_OF(piece) pieces, spare;
+    unsigned char *staging;
+    gather_totals totals;
+    const char *_Atomic current_path;
+};
+
+static riffle_status reserve(gather *self, size_t pieces, riffle_error *err) {
+    TRY(ARRAY_RESERVE(&self->pieces, pieces, err));
+    return ARRAY_RESERVE(&self->spare, pieces, err);
+}
+
+riffle_status gather_create(const corpus *corpus, bool scattered, size_t pieces, gather **out,
+                            riffle_error *err) {
+    gather *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    self->corpus = corpus;
+    self->staging = malloc(STAGING_BYTES);
+    riffle_status status = self->staging ? reserve(self, pieces, err) : FAIL_MEMORY(err);
+    if (status == RIFFLE_OK)
+        status = file_pool_create(corpus, scattered, &self->pool, err);
+    if (status == RIFFLE_OK)
+        *out = self;
+    else
+        gather_destroy(self);
+    return status;
+}
+
+void gather_destroy(gather *self) {
+    if (!self)
+        return;
+    file_pool_destroy(self->pool);
+    free(self->pieces.items);
+    free(self->spare.items);
+    free(self->staging);
+    free(self);
+}
+
+void gather_close_files(gather *self) {
+    file_pool_close_all(self->pool);
+}
+
+riffle_status gather_share(gather *self, shared_files *shared, riffle_error *err) {
+    self->shared = shared;
+    for (size_t number = 0; number < shared_files_count(shared); number++)
+        TRY(file_pool_check(self->pool, shared_files_file(shared, number), err));
+    return RIFFLE_OK;
+}
+
+void gather_reset(gather *self) {
+    self->pieces.count = 0;
+    self->totals = (gather_totals){0};
+}
+
+const char *gather_current_path(const gather *self) {
+    return self->current_path;
+}
+
+gather_totals gather_round_totals(const gather *self) {
+    return self->totals;
+}
+
+riffle_status gather_add(gather *self, uint32_t source, uint64_t first, uint64_t count,
+                         void *compact, bool with_group, riffle_error *err) {
+    for (const uint64_t end = first + count; first < end;) {
+        const size_t index = corpus_file_at(self->corpus, source, first);
+        const token_file *file = &self->corpus->files.items[index];
+        const int number = with_group ? shared_files_number(self->shared, index) : -1;
+        const uint64_t taken = min_u64(min_u64(end, file->first + file->layout.tokens) - first,
+                                       STAGING_BYTES / file->layout.encoding.width);
+        TRY(reserve(self, self->pieces.count + 1, err));
+        self->pieces.items[self->pieces.count++] =
+            (piece){.lane = number >= 0 ? (uint64_t)number : SHARED_FILES_MAX + index,
+                    .first = first - file->first,
+                    .compact = compact,
+                    .file = (uint32_t)index,
+                    .count = (uint32_t)taken};
+        first += taken;
+        compact = (char *)compact + taken * self->corpus->width;
+    }
+    return RIFFLE_OK;
+}
+
+static bool comes_before(const piece *a, const piece *b) {
+    return a->lane != b->lane ? a->lane < b->lane : a->first < b->first;
+}
+
+/* Not qsort, which allocates. */
+static void merge_sort(piece *pieces, piece *spare, size_t count) {
+    if (count < 2)
+        return;
+    const size_t half = count / 2;
+    merge_sort(pieces, spare, half);
+    merge_sort(pieces + half, spare, count - half);
+    memcpy(spare, pieces, half * sizeof *pieces);
+    for (size_t left = 0, right = half, out = 0; left < half; out++)
+        pieces[out] = right < count && comes_before(&pieces[right], &spare[left]) ? pieces[right++]
+                                                                                  : spare[left++];
+}
+
+void gather_sort(gather *self) {
+    merge_sort(self->pieces.items, self->spare.items, self->pieces.count);
+}
+
+static const token_file *file_of(const gather *self, const request *req) {
+    return &self->corpus->files.items[req->pieces->file];
+}
+
+static bool lane_goes_on(const gather *self, size_t at, uint64_t lane) {
+    return at < self->pieces.count && self->pieces.items[at].lane == lane;
+}
+
+/* Takes as many pieces from number `at` as one request holds, which is at least one. */
+static void next_request(const gather *self, size_t at, request *req) {
+    req->pieces = &self->pieces.items[at];
+    req->piece_count = req->range_count = req->tokens = 0;
+    const unsigned width = file_of(self, req)->layout.encoding.width;
+    uint64_t range_end = 0;
+    for (; lane_goes_on(self, at, req->pieces->lane); at++) {
+        const piece *next = &self->pieces.items[at];
+        const bool touches = req->range_count > 0 && next->first <= range_end;
+        const uint64_t from = touches ? range_end : next->first;
+        const uint64_t to = max_u64(from, next->first + next->count);
+        if ((req->tokens + to - from) * width > STAGING_BYTES ||
+            (!touches && req->range_count == RANGES_PER_REQUEST))
+            return;
+        if (!touches)
+            req->ranges[req->range_count++] =
+                (token_range){.first = from, .stored = self->staging + req->tokens * width};
+        req->ranges[req->range_count - 1].count += to - from;
+        req->range_ends[req->range_count - 1] = ++req->piece_count;
+        req->tokens += to - from;
+        range_end = to;
+    }
+}
+
+static riffle_status deliver(gather *self, const request *req, riffle_error *err) {
+    const token_file *file = file_of(self, req);
+    const token_encoding encoding = file->layout.encoding;
+    self->totals.bytes += req->tokens * encoding.width;
+    self->totals.ranges += req->range_count;
+    for (size_t i = 0, r = 0; i < req->piece_count; i++) {
+        r += i == req->range_ends[r];
+        const piece *part = &req->pieces[i];
+        const void *stored =
+            (char *)req->ranges[r].stored + (part->first - req->ranges[r].first) * encoding.width;
+        const size_t bad =
+            encoding_decode(encoding, stored, part->count, part->compact, self->corpus->width);
+        if (bad == part->count)
+            continue;
+        char value[24];
+        encoding_format(encoding, stored, bad, value);
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "%s: token %" PRIu64 " is %s, but ids run from 0 to %" PRIu32
+                    "; check the file's type and how it was written",
+                    file->path, part->first + bad, value, TOKEN_ID_MAX);
+    }
+    return RIFFLE_OK;
+}
+
+/* A range that is a single piece needing no conversion is read straight to its place. */
+static void bypass_staging(const gather *self, request *req) {
+    if (!encoding_is_compact(file_of(self, req)->layout.encoding, self->corpus->width))
+        return;
+    for (size_t r = 0, start = 0; r < req->range_count; start = req->range_ends[r++])
+        if (req->range_ends[r] == start + 1)
+            req->ranges[r].stored = req->pieces[start].compact;
+}
+
+riffle_status gather_read_alone(gather *self, riffle_error *err) {
+    request req;
+    for (size_t at = 0; at < self->pieces.count; at += req.piece_count) {
+        next_request(self, at, &req);
+        if (req.pieces->lane < SHARED_FILES_MAX)
+            continue;
+        bypass_staging(self, &req);
+        self->current_path = file_of(self, &req)->path;
+        TRY(file_pool_read(self->pool, req.pieces->file, req.ranges, req.range_count, err));
+        self->current_path = NULL;
+        TRY(deliver(self, &req, err));
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status gather_read_one(gather *self, uint32_t source, uint64_t first, uint64_t count,
+                              void *compact, riffle_error *err) {
+    gather_reset(self);
+    TRY(gather_add(self, source, first, count, compact, false, err));
+    return gather_read_alone(self, err);
+}
+
+void gather_count_calls(gather *self, uint64_t *calls) {
+    request req;
+    size_t at = 0;
+    for (size_t number = 0; number < shared_files_count(self->shared); number++)
+        for (calls[number] = 0; lane_goes_on(self, at, number); calls[number]++) {
+            next_request(self, at, &req);
+            at += req.piece_count;
+        }
+}
+
+/* Open MPI reports a failed read as a short one, and HDF5 fills the rest with zeros and reports
+ * success. So ranges that end the buffer in zeros are read again by a way that tells the truth. */
+static riffle_status confirm_tail(gather *self, const request *req, riffle_error *err) {
+    const unsigned width = file_of(self, req)->layout.encoding.width;
+    const unsigned char *end = self->staging + req->tokens * width, *zeros = end;
+    while (zeros > self->staging && zeros[-1] == 0)
+        zeros--;
+    if (end - zeros < (ptrdiff_t)width)
+        return RIFFLE_OK;
+    size_t r = req->range_count - 1;
+    while ((const unsigned char *)req->ranges[r].stored > zeros)
+        r--;
+    token_range suspect[RANGES_PER_REQUEST];
+    memcpy(suspect, &req->ranges[r], (req->range_count - r) * sizeof *suspect);
+    const uint64_t sound = (uint64_t)(zeros - (const unsigned char *)suspect->stored) / width;
+    suspect->first += sound;
+    suspect->count -= sound;
+    suspect->stored = (char *)suspect->stored + sound * width;
+    return file_pool_read(self->pool, req->pieces->file, suspect, req->range_count - r, err);
+}
+
+static riffle_status accept_shared(gather *self, const request *req, riffle_error *err) {
+    TRY(file_pool_check(self->pool, req->pieces->file, err));
+    TRY(confirm_tail(self, req, err));
+    return deliver(self, req, err);
+}
+
+riffle_status gather_read_with_group(gather *self, const uint64_t *calls, bool *out_of_step,
+                                     riffle_error *err) {
+    riffle_status status = RIFFLE_OK;
+    size_t at = 0;
+    for (size_t number = 0; number < shared_files_count(self->shared); number++)
+        for (uint64_t call = 0; call < calls[number]; call++) {
+            request req;
+            req.range_count = req.piece_count = 0;
+            if (status == RIFFLE_OK && lane_goes_on(self, at, number))
+                next_request(self, at, &req);
+            at += req.piece_count;
+            self->current_path =
+                self->corpus->files.items[shared_files_file(self->shared, number)].path;
+            const riffle_status read = shared_files_read(self->shared, number, req.ranges,
+                                                         req.range_count, self->staging, err);
+            *out_of_step = read != RIFFLE_OK;
+            TRY(read);
+            if (req.piece_count > 0)
+                status = accept_shared(self, &req, err);
+            self->current_path = NULL;
+        }
+    return status;
+}

@@ -1,0 +1,143 @@
+#include "io/listing.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+
+#include <dirent.h>
+#include <fnmatch.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static int naturally(const void *a, const void *b) {
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+void listing_sort(char **paths, size_t count) {
+    if (count > 1)
+        qsort(paths, count, sizeof *paths, naturally);
+}
+
+/* Anything else in a folder counts as data, so that an odd name gets an error, not silence. */
+static bool is_sidecar(const char *name) {
+    static const char *const patterns[] = {
+        "*.json",   "*.jsonl",  "*.yaml",   "*.yml",       "*.toml",  "*.md",
+        "*.txt",    "*.csv",    "*.log",    "*.idx",       "*.index", "*.metadata",
+        "*.md5",    "*.sha256", "*.py",     "*.sh",        "readme",  "licen[cs]e",
+        "sha*sums", "md5sums",  "_success", "*.locktest.*"};
+    for (size_t i = 0; i < LENGTH_OF(patterns); i++)
+        if (fnmatch(patterns[i], name, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+static bool is_folder(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+/* Drops "//" and "/./", so that one file has one spelling. */
+static riffle_status add_tidy(string_list *files, const char *path, riffle_error *err) {
+    TRY(string_list_add(files, err, "%s", path));
+    char *out = files->items[files->count - 1];
+    for (const char *in = path; *in; in++) {
+        if (strncmp(in, "/./", 3) == 0)
+            in++;
+        else if (strncmp(in, "//", 2) != 0)
+            *out++ = *in;
+    }
+    *out = '\0';
+    return RIFFLE_OK;
+}
+
+static riffle_status add_entry(string_list *files, const char *folder, const struct dirent *entry,
+                               bool text_wanted, riffle_error *err) {
+    if (entry->d_name[0] == '.' || (!text_wanted && is_sidecar(entry->d_name)))
+        return RIFFLE_OK;
+    char path[PATH_MAX];
+    TRY(path_format(path, err, "%s/%s", folder, entry->d_name));
+    if (entry->d_type != DT_REG && is_folder(path))
+        return RIFFLE_OK;
+    return add_tidy(files, path, err);
+}
+
+static riffle_status add_folder(string_list *files, const char *folder, bool text_wanted,
+                                riffle_error *err) {
+    struct dirent **entries;
+    const int count = scandir(folder, &entries, NULL, NULL);
+    if (count < 0)
+        return FAIL_ERRNO(err, "%s: cannot list the folder", folder);
+    const size_t before = files->count;
+    riffle_status status = RIFFLE_OK;
+    for (int i = 0; i < count; i++) {
+        if (status == RIFFLE_OK)
+            status = add_entry(files, folder, entries[i], text_wanted, err);
+        free(entries[i]);
+    }
+    free(entries);
+    if (status == RIFFLE_OK && files->count == before)
+        return FAIL(err, RIFFLE_ERR_IO,
+                    "%s: the folder has no token files; for those in its subfolders, use a glob "
+                    "such as */*.h5",
+                    folder);
+    return status;
+}
+
+static int stop_unless_absent(const char *path, int code) {
+    (void)path;
+    return code != ENOENT && code != ENOTDIR;
+}
+
+static riffle_status add_matches(string_list *files, const char *path, size_t literal_length,
+                                 bool text_wanted, riffle_error *err) {
+    if (strstr(path + literal_length, "**"))
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "%s: ** is not supported; write each level as */, or list several globs", path);
+    char pattern[2 * PATH_MAX], *end = pattern;
+    for (size_t i = 0; i < literal_length; i++) {
+        if (strchr("*?[]{}\\", path[i]))
+            *end++ = '\\';
+        *end++ = path[i];
+    }
+    memcpy(end, path + literal_length, strlen(path + literal_length) + 1);
+
+    glob_t matches = {0};
+    const int result =
+        glob(pattern, GLOB_BRACE | GLOB_MARK | GLOB_NOSORT, stop_unless_absent, &matches);
+    riffle_status status = RIFFLE_OK;
+    if (result == GLOB_NOMATCH)
+        status = FAIL(err, RIFFLE_ERR_IO, "%s: no file matches; check the path", path);
+    else if (result != 0)
+        status = FAIL_ERRNO(err, "%s: cannot list a folder on the way", path);
+    for (size_t i = 0; i < matches.gl_pathc && status == RIFFLE_OK; i++) {
+        const char *match = matches.gl_pathv[i];
+        status = match[strlen(match) - 1] == '/' ? add_folder(files, match, text_wanted, err)
+                                                 : add_tidy(files, match, err);
+    }
+    globfree(&matches);
+    return status;
+}
+
+riffle_status listing_add(string_list *files, const char *base, const char *pattern,
+                          bool text_wanted, riffle_error *err) {
+    const char *home = getenv("HOME");
+    if (strncmp(pattern, "~/", 2) == 0 && home) {
+        base = home;
+        pattern += 2;
+    }
+    char path[PATH_MAX];
+    TRY(pattern[0] == '/' ? path_format(path, err, "%s", pattern)
+                          : path_format(path, err, "%s/%s", base, pattern));
+    const size_t before = files->count;
+    struct stat info;
+    if (stat(path, &info) == 0)
+        TRY(S_ISDIR(info.st_mode) ? add_folder(files, path, text_wanted, err)
+                                  : add_tidy(files, path, err));
+    else if (strpbrk(pattern, "*?[{"))
+        TRY(add_matches(files, path, strlen(path) - strlen(pattern), text_wanted, err));
+    else
+        return FAIL_ERRNO(err, "%s: cannot open", path);
+    listing_sort(files->items + before, files->count - before);
+    return RIFFLE_OK;
+}

@@ -1,0 +1,133 @@
+#include "io/native.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+#include "io/hdf5_lock.h"
+
+#include <hdf5.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+#define VERSION_ATTRIBUTE "riffle_format_version"
+#define PAGE_BYTES 4096
+
+uint64_t native_block_count(uint64_t tokens) {
+    return ceil_div(tokens, NATIVE_BLOCK_TOKENS);
+}
+
+uint64_t native_block_length(uint64_t tokens, uint64_t block) {
+    return min_u64(NATIVE_BLOCK_TOKENS, tokens - block * NATIVE_BLOCK_TOKENS);
+}
+
+static hid_t text_type(void) {
+    const hid_t type = H5Tcopy(H5T_C_S1);
+    H5Tset_size(type, H5T_VARIABLE);
+    H5Tset_cset(type, H5T_CSET_UTF8);
+    return type;
+}
+
+static bool put_attribute(hid_t owner, const char *name, hid_t type, const void *value) {
+    const hid_t space = H5Screate(H5S_SCALAR);
+    const hid_t attribute = H5Acreate2(owner, name, type, space, H5P_DEFAULT, H5P_DEFAULT);
+    const bool written = H5Awrite(attribute, type, value) >= 0;
+    H5Aclose(attribute);
+    H5Sclose(space);
+    return written;
+}
+
+static bool put_number(hid_t owner, const char *name, int64_t value) {
+    return value < 0 || put_attribute(owner, name, H5T_STD_I64LE, &value);
+}
+
+static bool put_text(hid_t owner, const char *name, const char *value) {
+    const hid_t type = text_type();
+    const bool written = !value || put_attribute(owner, name, type, &value);
+    H5Tclose(type);
+    return written;
+}
+
+static bool put_array(hid_t file, const char *name, hid_t type, hsize_t length, uint64_t *offset) {
+    const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
+    H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
+    H5Pset_obj_track_times(creation, false); /* the same tokens give the same bytes */
+    const hid_t space = H5Screate_simple(1, &length, NULL);
+    const hid_t data = H5Dcreate2(file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT);
+    *offset = H5Dget_offset(data);
+    H5Dclose(data);
+    H5Sclose(space);
+    H5Pclose(creation);
+    return *offset != HADDR_UNDEF;
+}
+
+static bool lay_out(hid_t file, const native_spec *spec, native_extents *extents) {
+    return put_number(file, VERSION_ATTRIBUTE, NATIVE_VERSION) &&
+           put_number(file, "eos", spec->eos) && put_number(file, "vocab_size", spec->vocab_size) &&
+           put_text(file, "tokenizer", spec->tokenizer) &&
+           put_number(file, "checksum_block_tokens", NATIVE_BLOCK_TOKENS) &&
+           put_array(file, NATIVE_CHECKSUMS, H5T_STD_U64LE, native_block_count(spec->tokens),
+                     &extents->checksums_offset) &&
+           put_array(file, NATIVE_TOKENS, spec->width == 2 ? H5T_STD_U16LE : H5T_STD_U32LE,
+                     spec->tokens, &extents->tokens_offset);
+}
+
+riffle_status native_create(const char *path, const native_spec *spec, native_extents *extents,
+                            riffle_error *err) {
+    hdf5_lock();
+    const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+    H5Pset_file_locking(access, false, true);
+    /* So that writers of neighbouring blocks never share a page. */
+    H5Pset_alignment(access, PAGE_BYTES, PAGE_BYTES);
+    const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+    riffle_status status = RIFFLE_OK;
+    if (file < 0 || !lay_out(file, spec, extents))
+        status = FAIL_HDF5(err, RIFFLE_ERR_IO, "cannot create the file");
+    if (file >= 0 && H5Fclose(file) < 0 && status == RIFFLE_OK)
+        status = FAIL_HDF5(err, RIFFLE_ERR_IO, "cannot write the file");
+    H5Pclose(access);
+    hdf5_unlock();
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", path);
+    return status;
+}
+
+riffle_status native_write_block(int fd, const char *path, const native_spec *spec,
+                                 const native_extents *extents, uint64_t block, const void *tokens,
+                                 riffle_error *err) {
+    const size_t bytes = native_block_length(spec->tokens, block) * spec->width;
+    const uint64_t checksum = XXH3_64bits(tokens, bytes);
+    TRY(file_write_at(fd, path, tokens, bytes,
+                      extents->tokens_offset + block * NATIVE_BLOCK_TOKENS * spec->width, err));
+    return file_write_at(fd, path, &checksum, sizeof checksum,
+                         extents->checksums_offset + block * sizeof checksum, err);
+}
+
+/* Leaves `value` alone unless the attribute is a single value that converts to `type`. */
+static void get_attribute(hid_t file, const char *name, hid_t type, void *value) {
+    if (H5Aexists(file, name) <= 0)
+        return;
+    const hid_t attribute = H5Aopen(file, name, H5P_DEFAULT), space = H5Aget_space(attribute);
+    if (H5Sget_simple_extent_npoints(space) == 1)
+        H5Aread(attribute, type, value);
+    H5Sclose(space);
+    H5Aclose(attribute);
+}
+
+riffle_status native_describe(int64_t file, file_details *details, riffle_error *err) {
+    get_attribute(file, VERSION_ATTRIBUTE, H5T_NATIVE_INT64, &details->native_version);
+    if (details->native_version > NATIVE_VERSION)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "it has format version %" PRId64 ", and this Riffle reads up to %d; upgrade",
+                    details->native_version, NATIVE_VERSION);
+    get_attribute(file, "eos", H5T_NATIVE_INT64, &details->eos);
+    get_attribute(file, "vocab_size", H5T_NATIVE_INT64, &details->vocab_size);
+    get_attribute(file, "checksum_block_tokens", H5T_NATIVE_INT64, &details->checksum_block_tokens);
+    char *tokenizer = NULL;
+    const hid_t type = text_type();
+    get_attribute(file, "tokenizer", type, &tokenizer);
+    H5Tclose(type);
+    snprintf(details->tokenizer, sizeof details->tokenizer, "%s", tokenizer ? tokenizer : "");
+    H5free_memory(tokenizer);
+    return RIFFLE_OK;
+}
