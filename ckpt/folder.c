@@ -1,0 +1,158 @@
+#include "ckpt/folder.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define STEP_FOLDER "%s/step-%" PRIu64
+#define RANK_FILE STEP_FOLDER "/rank-%" PRIu64 "%s"
+#define FINAL_SUFFIX ".json"
+#define TEMPORARY_SUFFIX ".json.tmp"
+
+enum { WRITE_ATTEMPTS = 4 };
+
+/* Only the very spelling that Riffle writes, so that each number has one name. */
+static bool parse_name(const char *name, const char *prefix, const char *suffix, uint64_t *number) {
+    if (strncmp(name, prefix, strlen(prefix)) != 0)
+        return false;
+    char spelled[NAME_MAX + 1];
+    *number = strtoull(name + strlen(prefix), NULL, 10);
+    snprintf(spelled, sizeof spelled, "%s%" PRIu64 "%s", prefix, *number, suffix);
+    return strcmp(name, spelled) == 0;
+}
+
+static int rising(const void *a, const void *b) {
+    return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static riffle_status list_numbers(const char *folder, const char *prefix, const char *suffix,
+                                  number_list *numbers, riffle_error *err) {
+    struct dirent **entries;
+    const int count = scandir(folder, &entries, NULL, NULL);
+    if (count < 0)
+        return errno == ENOENT ? RIFFLE_OK : FAIL_ERRNO(err, "%s: cannot list the folder", folder);
+    riffle_status status = RIFFLE_OK;
+    for (int i = 0; i < count; i++) {
+        uint64_t number;
+        if (status == RIFFLE_OK && parse_name(entries[i]->d_name, prefix, suffix, &number))
+            status = ARRAY_PUSH(numbers, number, err);
+        free(entries[i]);
+    }
+    free(entries);
+    if (numbers->count > 1)
+        qsort(numbers->items, numbers->count, sizeof(uint64_t), rising);
+    return status;
+}
+
+static riffle_status list_rank_files(const char *dir, uint64_t step, const char *suffix,
+                                     number_list *ranks, riffle_error *err) {
+    char folder[PATH_MAX];
+    TRY(path_format(folder, err, STEP_FOLDER, dir, step));
+    return list_numbers(folder, "rank-", suffix, ranks, err);
+}
+
+riffle_status folder_list_steps(const char *dir, number_list *steps, riffle_error *err) {
+    return list_numbers(dir, "step-", "", steps, err);
+}
+
+riffle_status folder_list_ranks(const char *dir, uint64_t step, number_list *ranks,
+                                riffle_error *err) {
+    return list_rank_files(dir, step, FINAL_SUFFIX, ranks, err);
+}
+
+riffle_status folder_read(const char *dir, uint64_t step, uint64_t rank, record *out,
+                          riffle_error *err) {
+    char path[PATH_MAX], *text;
+    size_t bytes;
+    TRY(path_format(path, err, RANK_FILE, dir, step, rank, FINAL_SUFFIX));
+    TRY(file_read_whole(path, RECORD_BYTES_MAX, &text, &bytes, err));
+    riffle_status status = record_decode(text, bytes, out, err);
+    free(text);
+    if (status == RIFFLE_OK && out->step != step) {
+        json_decref(out->state);
+        out->state = NULL;
+        status = FAIL(err, RIFFLE_ERR_CHECKPOINT, "it was saved as step %" PRIu64, out->step);
+    }
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", path);
+    return status;
+}
+
+static riffle_status write_durably(const char *path, const char *text, riffle_error *err) {
+    const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return FAIL_ERRNO(err, "%s: cannot create", path);
+    const riffle_status status = file_write_at(fd, path, text, strlen(text), 0, err);
+    if (status == RIFFLE_OK)
+        return file_sync_and_close(fd, path, err);
+    close(fd);
+    return status;
+}
+
+riffle_status folder_temporary_path(const char *dir, uint64_t step, uint64_t rank,
+                                    char path[PATH_MAX], riffle_error *err) {
+    return path_format(path, err, RANK_FILE, dir, step, rank, TEMPORARY_SUFFIX);
+}
+
+/* `vanished` says that the failure may come from rank 0 pruning the step at the same time. */
+static riffle_status write_once(const char *dir, const record *content, const char *text,
+                                bool *vanished, riffle_error *err) {
+    char folder[PATH_MAX], temporary[PATH_MAX], path[PATH_MAX];
+    const uint64_t step = content->step, rank = (uint64_t)content->rank;
+    TRY(path_format(folder, err, STEP_FOLDER, dir, step));
+    TRY(folder_temporary_path(dir, step, rank, temporary, err));
+    TRY(path_format(path, err, RANK_FILE, dir, step, rank, FINAL_SUFFIX));
+    TRY(folder_make(folder, err));
+    riffle_status status = write_durably(temporary, text, err);
+    if (status == RIFFLE_OK && rename(temporary, path) != 0)
+        status = FAIL_ERRNO(err, "%s: cannot rename to %s", temporary, basename(path));
+    if (status == RIFFLE_OK)
+        status = folder_sync_entry(path, err);
+    if (status != RIFFLE_OK)
+        *vanished = unlink(temporary) != 0 && errno == ENOENT;
+    return status;
+}
+
+riffle_status folder_write(const char *dir, const record *content, riffle_error *err) {
+    char *text;
+    TRY(record_encode(content, &text, err));
+    riffle_status status;
+    bool vanished;
+    int attempts = 0;
+    do {
+        vanished = false;
+        status = write_once(dir, content, text, &vanished, err);
+    } while (vanished && ++attempts < WRITE_ATTEMPTS);
+    free(text);
+    return status;
+}
+
+static riffle_status remove_rank_files(const char *dir, uint64_t step, const char *suffix,
+                                       riffle_error *err) {
+    number_list ranks = {0};
+    riffle_status status = list_rank_files(dir, step, suffix, &ranks, err);
+    for (size_t i = 0; i < ranks.count && status == RIFFLE_OK; i++) {
+        char path[PATH_MAX];
+        status = path_format(path, err, RANK_FILE, dir, step, ranks.items[i], suffix);
+        if (status == RIFFLE_OK && unlink(path) != 0 && errno != ENOENT)
+            status = FAIL_ERRNO(err, "%s: cannot remove this old checkpoint", path);
+    }
+    free(ranks.items);
+    return status;
+}
+
+riffle_status folder_remove_step(const char *dir, uint64_t step, riffle_error *err) {
+    char folder[PATH_MAX];
+    TRY(path_format(folder, err, STEP_FOLDER, dir, step));
+    TRY(remove_rank_files(dir, step, TEMPORARY_SUFFIX, err));
+    TRY(remove_rank_files(dir, step, FINAL_SUFFIX, err));
+    rmdir(folder); /* fails, as it should, while anything else is in it */
+    return RIFFLE_OK;
+}

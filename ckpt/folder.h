@@ -1,0 +1,32 @@
+/* The layout of a checkpoint folder: DIR/step-<step>/rank-<rank>.json. */
+#ifndef CKPT_FOLDER_H
+#define CKPT_FOLDER_H
+
+#include "base/array.h"
+#include "ckpt/record.h"
+
+#include <limits.h>
+#include <stdbool.h>
+
+typedef ARRAY_OF(uint64_t) number_list;
+
+/* In rising order. A folder that does not exist has none. The caller frees the items. */
+riffle_status folder_list_steps(const char *dir, number_list *steps, riffle_error *err);
+riffle_status folder_list_ranks(const char *dir, uint64_t step, number_list *ranks,
+                                riffle_error *err);
+
+/* Reads one rank's file; see record_decode. The error names the file. */
+riffle_status folder_read(const char *dir, uint64_t step, uint64_t rank, record *out,
+                          riffle_error *err);
+
+/* Durable once it returns. A reader sees the whole file or none of it. */
+riffle_status folder_write(const char *dir, const record *content, riffle_error *err);
+
+/* Where a file is written before it gets its final name. */
+riffle_status folder_temporary_path(const char *dir, uint64_t step, uint64_t rank,
+                                    char path[PATH_MAX], riffle_error *err);
+
+/* Removes a step's rank files, and its folder unless the trainer keeps files of its own there. */
+riffle_status folder_remove_step(const char *dir, uint64_t step, riffle_error *err);
+
+#endif

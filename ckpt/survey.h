@@ -1,0 +1,23 @@
+/* Which checkpoint of a folder counts. A higher generation outranks a higher step. */
+#ifndef CKPT_SURVEY_H
+#define CKPT_SURVEY_H
+
+#include "ckpt/record.h"
+
+#define STEP_NEWEST UINT64_MAX
+
+/* The best intact file of `step`, or of the newest step that has one. Damage that was passed over
+ * gets a notice. `top_generation` is the highest in the whole folder. The caller owns out->state.
+ */
+riffle_status survey_find(const char *dir, uint64_t step, const notifier *notices, record *out,
+                          uint64_t *top_generation, riffle_error *err);
+
+/* Fails if this rank left a checkpoint in `dir` that would outrank `next`: that is another run's
+ * folder. It looks only at its own files, since other ranks may be writing theirs already. */
+riffle_status survey_check_unused(const char *dir, const record *next, riffle_error *err);
+
+/* Keeps `saved`, which is durable, and the best `keep` - 1 intact steps before it. Steps that
+ * outrank it stay too. */
+riffle_status survey_prune(const char *dir, const record *saved, uint64_t keep, riffle_error *err);
+
+#endif
