@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS runtime/include/riffle.h version_line REGEX "define RIFFLE_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(riffle VERSION ${version} LANGUAGES C)
+
+option(RIFFLE_TESTS "Build the tests, which need Criterion" OFF)
+include(base/compiler.cmake)
+
+set(HDF5_PREFER_PARALLEL ON)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS C)
+find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
+if(NOT HDF5_IS_PARALLEL)
+  message(FATAL_ERROR "This HDF5 (${HDF5_INCLUDE_DIRS}) was built without MPI. Install "
+                      "libhdf5-openmpi-dev or load a parallel HDF5 module, or set HDF5_ROOT.")
+endif()
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.13)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8.0)
+
+add_subdirectory(base)
+add_subdirectory(shuffle)
+add_subdirectory(io)
+add_subdirectory(ckpt)
+add_subdirectory(runtime)
+add_subdirectory(docs/examples)
+if(RIFFLE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

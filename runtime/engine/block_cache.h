@@ -1,0 +1,23 @@
+/* Holds the blocks of each source's current window under `shuffle: blocks`, so that storage sees
+ * one large read for each. What does not fit is read sample by sample. */
+#ifndef RUNTIME_ENGINE_BLOCK_CACHE_H
+#define RUNTIME_ENGINE_BLOCK_CACHE_H
+
+#include "runtime/engine/domains.h"
+
+typedef struct block_cache block_cache;
+
+/* Room for `wants` a round is made now; more are taken too. */
+riffle_status block_cache_create(const domains *domains, size_t wants, block_cache **out,
+                                 riffle_error *err);
+void block_cache_destroy(block_cache *self);
+
+/* Serves the wants, which are in stream order, that it can, and adds to `reads` what the others
+ * need. */
+riffle_status block_cache_request(block_cache *self, const want *wants, size_t count, gather *reads,
+                                  riffle_error *err);
+
+/* Serves the rest, once those reads are done. */
+void block_cache_deliver(block_cache *self);
+
+#endif

@@ -1,0 +1,149 @@
+#include "runtime/engine/exchange.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A member sends at most this many times what it receives, which bounds its buffer when one owner
+ * has most of a round, as with a tiny source. The others then read the excess themselves. */
+enum { SEND_FACTOR_MAX = 4 };
+
+/* Tokens that pass through a buffer, at `start` among those of that peer. */
+typedef struct parcel {
+    uint32_t peer, start, count;
+    size_t duty;   /* when sending */
+    char *compact; /* when receiving */
+} parcel;
+
+typedef struct direction {
+    exchange_side side;
+    ARRAY_OF(parcel) parcels;
+} direction;
+
+struct exchange {
+    replica_group group;
+    unsigned width;
+    uint64_t send_limit; /* in tokens */
+    uint64_t *loads;     /* the tokens that each member sends */
+    ARRAY_OF(want) duties;
+    direction out, in;
+};
+
+static riffle_status allocate(direction *way, const exchange *self, uint64_t tokens, size_t parcels,
+                              riffle_error *err) {
+    way->side.buffer = malloc(max_u64(tokens * self->width, 1));
+    way->side.counts = calloc(self->group.members, sizeof(int));
+    way->side.starts = calloc(self->group.members, sizeof(int));
+    if (!way->side.buffer || !way->side.counts || !way->side.starts)
+        return FAIL_MEMORY(err);
+    return ARRAY_RESERVE(&way->parcels, parcels, err);
+}
+
+static riffle_status allocate_all(exchange *self, const round_shape *shape, riffle_error *err) {
+    const size_t rows = round_rows_max(shape);
+    const uint64_t round_tokens = rows * shape->row_bytes / self->width;
+    const uint64_t factor = min_u64(self->group.members - 1, SEND_FACTOR_MAX);
+    self->send_limit = min_u64(factor * round_tokens, INT32_MAX);
+    if (!(self->loads = calloc(self->group.members, sizeof *self->loads)))
+        return FAIL_MEMORY(err);
+    TRY(ARRAY_RESERVE(&self->duties, (factor + 1) * rows, err));
+    TRY(allocate(&self->out, self, self->send_limit, factor * rows, err));
+    return allocate(&self->in, self, factor ? round_tokens : 0, factor ? rows : 0, err);
+}
+
+riffle_status exchange_create(const replica_group *group, const round_shape *shape, unsigned width,
+                              exchange **out, riffle_error *err) {
+    exchange *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    self->group = *group;
+    self->width = width;
+    const riffle_status status = allocate_all(self, shape, err);
+    if (status == RIFFLE_OK)
+        *out = self;
+    else
+        exchange_destroy(self);
+    return status;
+}
+
+static void release(direction *way) {
+    free(way->side.buffer);
+    free(way->side.counts);
+    free(way->side.starts);
+    free(way->parcels.items);
+}
+
+void exchange_destroy(exchange *self) {
+    if (!self)
+        return;
+    release(&self->out);
+    release(&self->in);
+    free(self->loads);
+    free(self->duties.items);
+    free(self);
+}
+
+void exchange_reset(exchange *self) {
+    const size_t members = self->group.members;
+    memset(self->loads, 0, members * sizeof *self->loads);
+    memset(self->out.side.counts, 0, members * sizeof(int));
+    memset(self->in.side.counts, 0, members * sizeof(int));
+    self->duties.count = self->out.parcels.count = self->in.parcels.count = 0;
+}
+
+static riffle_status add_parcel(direction *way, parcel entry, riffle_error *err) {
+    entry.start = (uint32_t)way->side.counts[entry.peer];
+    way->side.counts[entry.peer] += (int)entry.count;
+    return ARRAY_PUSH(&way->parcels, entry, err);
+}
+
+riffle_status exchange_route(exchange *self, want wanted, uint32_t member, riffle_error *err) {
+    const uint32_t me = self->group.me, count = (uint32_t)wanted.tokens.count;
+    if (wanted.owner != member && self->loads[wanted.owner] + count > self->send_limit) {
+        wanted.owner = member;
+        wanted.with_group = false; /* it may overlap what the true owner reads */
+        wanted.stripe.count = 0;
+    }
+    if (wanted.owner != member) {
+        self->loads[wanted.owner] += count;
+        const parcel entry = {.peer = member == me ? wanted.owner : member,
+                              .count = count,
+                              .duty = self->duties.count,
+                              .compact = wanted.compact};
+        if (member == me || wanted.owner == me)
+            TRY(add_parcel(member == me ? &self->in : &self->out, entry, err));
+    }
+    return wanted.owner == me ? ARRAY_PUSH(&self->duties, wanted, err) : RIFFLE_OK;
+}
+
+static void lay_out(direction *way, uint32_t members) {
+    for (uint32_t peer = 1; peer < members; peer++)
+        way->side.starts[peer] = way->side.starts[peer - 1] + way->side.counts[peer - 1];
+}
+
+static char *place_of(const exchange *self, const direction *way, const parcel *entry) {
+    return (char *)way->side.buffer +
+           ((size_t)way->side.starts[entry->peer] + entry->start) * self->width;
+}
+
+const want *exchange_duties(exchange *self, size_t *count) {
+    lay_out(&self->out, self->group.members);
+    lay_out(&self->in, self->group.members);
+    for (size_t i = 0; i < self->out.parcels.count; i++) {
+        const parcel *entry = &self->out.parcels.items[i];
+        self->duties.items[entry->duty].compact = place_of(self, &self->out, entry);
+    }
+    *count = self->duties.count;
+    return self->duties.items;
+}
+
+riffle_status exchange_deliver(exchange *self, team *group, riffle_error *err) {
+    if (group)
+        TRY(team_exchange(group, &self->out.side, &self->in.side,
+                          self->width == 2 ? MPI_UINT16_T : MPI_UINT32_T, err));
+    for (size_t i = 0; i < self->in.parcels.count; i++) {
+        const parcel *entry = &self->in.parcels.items[i];
+        memcpy(entry->compact, place_of(self, &self->in, entry),
+               (size_t)entry->count * self->width);
+    }
+    return RIFFLE_OK;
+}

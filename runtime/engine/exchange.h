@@ -1,0 +1,25 @@
+/* The second phase of collective reading: each member sends what it read to the members that want
+ * it. Every member routes the same wants in the same order, so no sizes need to be sent. */
+#ifndef RUNTIME_ENGINE_EXCHANGE_H
+#define RUNTIME_ENGINE_EXCHANGE_H
+
+#include "runtime/engine/domains.h"
+
+typedef struct exchange exchange;
+
+riffle_status exchange_create(const replica_group *group, const round_shape *shape, unsigned width,
+                              exchange **out, riffle_error *err);
+void exchange_destroy(exchange *self);
+
+void exchange_reset(exchange *self);
+
+/* Notes that `member` wants these tokens; if that is this rank, at wanted.compact. */
+riffle_status exchange_route(exchange *self, want wanted, uint32_t member, riffle_error *err);
+
+/* After all are routed: what this rank must read, each with its place set. */
+const want *exchange_duties(exchange *self, size_t *count);
+
+/* Collective, once the duties are read. `group` is NULL for a rank alone. */
+riffle_status exchange_deliver(exchange *self, team *group, riffle_error *err);
+
+#endif

@@ -1,0 +1,238 @@
+#include "runtime/engine/read_ahead.h"
+
+#include "base/clock.h"
+#include "base/worker.h"
+
+#include <stdlib.h>
+
+#define ALARM_CHECK_INTERVAL (50 * MILLISECOND)
+#define ALARM_GRACE SECOND
+enum { PAGE_BYTES = 4096 };
+
+struct read_ahead {
+    engine *engine;
+    round_shape shape;
+    uint64_t call_samples, timeout;
+    worker *worker; /* NULL without MPI_THREAD_MULTIPLE: a round is then filled as it is issued */
+    read_round *rounds;
+
+    /* The trainer's thread's. Rounds are numbered from 0, and lie at their number modulo depth. */
+    uint64_t issued, current;
+    uint32_t taken; /* calls of the current round */
+    uint64_t next_position;
+    uint32_t next_calls;
+    read_ahead_totals totals;
+    riffle_error failure;
+    bool gave_up; /* on a round that never finished */
+
+    /* The filling thread's. */
+    _Atomic uint64_t ending_job;
+    riffle_error first_fault, ending_outcome;
+};
+
+static read_round *round_at(const read_ahead *self, uint64_t number) {
+    return &self->rounds[number % self->shape.depth];
+}
+
+static void run_job(void *context, uint64_t number) {
+    read_ahead *self = context;
+    if (number == self->ending_job) {
+        self->ending_outcome.status = engine_end(self->engine, &self->ending_outcome);
+        return;
+    }
+    read_round *round = round_at(self, number);
+    if (self->first_fault.status == RIFFLE_OK)
+        self->first_fault.status = engine_fill(self->engine, round, &self->first_fault);
+    if (self->first_fault.status != RIFFLE_OK)
+        round->outcome = self->first_fault;
+}
+
+static void issue_job(read_ahead *self) {
+    if (self->worker)
+        worker_issue(self->worker, ++self->issued);
+    else
+        run_job(self, self->issued++);
+}
+
+static riffle_status allocate_rounds(read_ahead *self, riffle_error *err) {
+    const size_t rows = round_rows_max(&self->shape);
+    const size_t bytes = ceil_div(rows * self->shape.row_bytes, PAGE_BYTES) * PAGE_BYTES;
+    if (!(self->rounds = calloc(self->shape.depth, sizeof *self->rounds)))
+        return FAIL_MEMORY(err);
+    for (uint32_t i = 0; i < self->shape.depth; i++) {
+        self->rounds[i].rows = calloc(rows, sizeof(row_info));
+        self->rounds[i].tokens = aligned_alloc(PAGE_BYTES, bytes);
+        if (!self->rounds[i].rows || !self->rounds[i].tokens)
+            return FAIL(err, RIFFLE_ERR_MEMORY, "out of memory; lower `read_ahead` or `batch`");
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status read_ahead_create(engine *engine, uint64_t call_samples, uint64_t timeout,
+                                read_ahead **out, riffle_error *err) {
+    read_ahead *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    self->engine = engine;
+    self->shape = *engine_shape(engine);
+    self->call_samples = call_samples;
+    self->timeout = timeout;
+    self->next_calls = 1;
+    self->ending_job = UINT64_MAX;
+    if (!engine_allows_thread(engine))
+        self->shape.depth = 1;
+    riffle_status status = allocate_rounds(self, err);
+    if (status == RIFFLE_OK && engine_allows_thread(engine))
+        status = worker_start("riffle-read", run_job, self, &self->worker, err);
+    if (status == RIFFLE_OK)
+        *out = self;
+    else
+        read_ahead_destroy(self);
+    return status;
+}
+
+void read_ahead_destroy(read_ahead *self) {
+    if (!self)
+        return;
+    worker_stop(self->worker);
+    for (uint32_t i = 0; self->rounds && i < self->shape.depth; i++) {
+        free(self->rounds[i].rows);
+        free(self->rounds[i].tokens);
+    }
+    free(self->rounds);
+    free(self);
+}
+
+/* A rank whose own read has stalled tells its group, which waits a little longer for that news. */
+static riffle_status check_patience(read_ahead *self, uint64_t waited, riffle_error *err) {
+    if (waited < self->timeout)
+        return RIFFLE_OK;
+    const char *path = engine_current_path(self->engine);
+    const double seconds = clock_seconds(self->timeout);
+    if (path) {
+        error_set(err, RIFFLE_ERR_TIMEOUT,
+                  "%s: timeout: a read has not ended after %g s; check the file system, or raise "
+                  "`timeout`",
+                  path, seconds);
+        engine_raise_alarm(self->engine, err);
+        return RIFFLE_ERR_TIMEOUT;
+    }
+    if (waited < self->timeout + ALARM_GRACE)
+        return RIFFLE_OK;
+    return FAIL(
+        err, RIFFLE_ERR_TIMEOUT,
+        "timeout: no data for %g s; another rank of the exchange group has stalled or died, "
+        "or makes other calls than this one. If it is only slow, raise `timeout`",
+        seconds);
+}
+
+static riffle_status await_job(read_ahead *self, uint64_t number, riffle_error *err) {
+    const uint64_t start = clock_now();
+    while (!worker_await(self->worker, number + 1, clock_now() + ALARM_CHECK_INTERVAL)) {
+        TRY(engine_check_alarm(self->engine, err));
+        TRY(check_patience(self, clock_now() - start, err));
+    }
+    return RIFFLE_OK;
+}
+
+/* Each job has the whole timeout. */
+static riffle_status await_jobs(read_ahead *self, uint64_t count, riffle_error *err) {
+    while (self->worker && !self->gave_up && worker_done(self->worker) < count) {
+        riffle_error problem;
+        if (await_job(self, min_u64(worker_done(self->worker), count - 1), &problem) == RIFFLE_OK)
+            continue;
+        self->failure = problem;
+        self->gave_up = true;
+        engine_abandon(self->engine);
+    }
+    if (!self->gave_up)
+        return RIFFLE_OK;
+    *err = self->failure;
+    return err->status;
+}
+
+/* Rounds begin at one call and double, so that the first batch after a start or a seek comes at
+ * once. */
+static void issue_round(read_ahead *self) {
+    read_round *round = round_at(self, self->issued);
+    round->position = self->next_position;
+    round->calls = self->next_calls;
+    self->next_position += round->calls * self->call_samples;
+    self->next_calls = (uint32_t)min_u64(2 * (uint64_t)round->calls, self->shape.calls);
+    issue_job(self);
+}
+
+static riffle_status begin_round(read_ahead *self, riffle_error *err) {
+    const uint64_t start = clock_now();
+    while (self->issued < self->current + self->shape.depth)
+        issue_round(self);
+    const riffle_status status = await_jobs(self, self->current + 1, err);
+    self->totals.waited += clock_now() - start;
+    TRY(status);
+    const read_round *round = round_at(self, self->current);
+    if (round->outcome.status != RIFFLE_OK)
+        self->failure = round->outcome;
+    self->totals.reads.bytes += round->totals.bytes;
+    self->totals.reads.ranges += round->totals.ranges;
+    return RIFFLE_OK;
+}
+
+static riffle_status check_failure(const read_ahead *self, riffle_error *err) {
+    if (self->failure.status != RIFFLE_OK)
+        *err = self->failure;
+    return self->failure.status;
+}
+
+riffle_status read_ahead_take(read_ahead *self, compact_rows *rows, riffle_error *err) {
+    if (self->taken == 0 && self->failure.status == RIFFLE_OK)
+        TRY(begin_round(self, err));
+    TRY(check_failure(self, err));
+    const read_round *round = round_at(self, self->current);
+    const size_t first = (size_t)self->taken * self->shape.batch;
+    *rows = (compact_rows){.count = self->shape.batch,
+                           .info = round->rows + first,
+                           .tokens = round->tokens + first * self->shape.row_bytes,
+                           .row_bytes = self->shape.row_bytes};
+    /* Its slot is filled again only once the next take issues a round. */
+    if (++self->taken == round->calls) {
+        self->taken = 0;
+        self->current++;
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status read_ahead_rest(read_ahead *self, riffle_error *err) {
+    return await_jobs(self, self->issued, err);
+}
+
+riffle_status read_ahead_restart(read_ahead *self, const stream_state *state, riffle_error *err) {
+    TRY(read_ahead_rest(self, err));
+    if (self->first_fault.status != RIFFLE_OK)
+        self->failure = self->first_fault;
+    TRY(check_failure(self, err));
+    engine_set_state(self->engine, state);
+    self->current = self->issued;
+    self->taken = 0;
+    self->next_position = state->position;
+    self->next_calls = 1;
+    return RIFFLE_OK;
+}
+
+riffle_status read_ahead_end(read_ahead *self, riffle_error *err) {
+    if (!self->gave_up) {
+        self->ending_job = self->issued;
+        issue_job(self);
+    }
+    riffle_status status = await_jobs(self, self->issued, err);
+    if (status == RIFFLE_OK && self->ending_outcome.status != RIFFLE_OK) {
+        *err = self->ending_outcome;
+        status = err->status;
+    }
+    if (status != RIFFLE_OK)
+        worker_stop(self->worker);
+    return status;
+}
+
+read_ahead_totals read_ahead_get_totals(const read_ahead *self) {
+    return self->totals;
+}

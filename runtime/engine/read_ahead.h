@@ -1,0 +1,39 @@
+/* A ring of rounds that a background thread fills ahead of the trainer.
+ *
+ * Which rounds are issued follows from the calls made here alone, never from timing. So all ranks
+ * of a group issue the same ones, and each can always be finished. */
+#ifndef RUNTIME_ENGINE_READ_AHEAD_H
+#define RUNTIME_ENGINE_READ_AHEAD_H
+
+#include "runtime/engine/engine.h"
+
+typedef struct read_ahead read_ahead;
+
+typedef struct read_ahead_totals {
+    uint64_t waited; /* nanoseconds */
+    gather_totals reads;
+} read_ahead_totals;
+
+/* Reads nothing until the first take. Each call moves the stream on by `call_samples`. */
+riffle_status read_ahead_create(engine *engine, uint64_t call_samples, uint64_t timeout,
+                                read_ahead **out, riffle_error *err);
+
+/* The rows of the next call, valid until another call here. A failure is final. */
+riffle_status read_ahead_take(read_ahead *self, compact_rows *rows, riffle_error *err);
+
+/* Finishes every issued round, and keeps them. */
+riffle_status read_ahead_rest(read_ahead *self, riffle_error *err);
+
+/* Finishes every issued round, drops them, and will go on from `state`. */
+riffle_status read_ahead_restart(read_ahead *self, const stream_state *state, riffle_error *err);
+
+/* Finishes every issued round and ends the engine. After a failure the thread may be stuck, and
+ * `self`, the engine and its catalog must be leaked. */
+riffle_status read_ahead_end(read_ahead *self, riffle_error *err);
+
+/* Before the first take, or after a successful end. Accepts NULL. */
+void read_ahead_destroy(read_ahead *self);
+
+read_ahead_totals read_ahead_get_totals(const read_ahead *self);
+
+#endif

@@ -1,0 +1,197 @@
+/* Riffle: globally shuffled token batches for language-model training.
+ *
+ * This header needs no MPI; riffle_mpi.h adds the one call that does.
+ *
+ * - One thread at a time may use a loader or a config. Different loaders are independent.
+ * - A call that can fail returns a status and describes the failure in `err`, which may be NULL.
+ * - "Collective" means that under the collective engine every rank must make the call, in the same
+ *   order. Under the direct engine, only riffle_open_mpi involves other ranks.
+ * - A struct that begins with `size` grows at its end in later releases. Start it from its _INIT
+ *   macro. */
+#ifndef RIFFLE_H
+#define RIFFLE_H
+
+#include "riffle_error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RIFFLE_API __attribute__((visibility("default")))
+
+#define RIFFLE_VERSION "0.1.0"
+
+/* The version of the library that is loaded. */
+RIFFLE_API const char *riffle_version(void);
+
+/* Settings ------------------------------------------------------------------------------------ */
+
+typedef struct riffle_config riffle_config;
+
+/* Default settings, with no sources. */
+RIFFLE_API riffle_status riffle_config_create(riffle_config **config, riffle_error *err);
+
+/* Reads a YAML or JSON file. Its relative paths start at its folder. */
+RIFFLE_API riffle_status riffle_config_load(const char *path, riffle_config **config,
+                                            riffle_error *err);
+
+/* Sets one key, such as "batch", "sources.web.weight" or "mpi_hints.cb_nodes". A value that begins
+ * with [ or { is read as YAML. Relative paths start at the working folder. A failure changes
+ * nothing. */
+RIFFLE_API riffle_status riffle_config_set(riffle_config *config, const char *key,
+                                           const char *value, riffle_error *err);
+
+/* Adds a source. `path` is a file, a folder or a glob. */
+RIFFLE_API riffle_status riffle_config_add_source(riffle_config *config, const char *name,
+                                                  const char *path, riffle_error *err);
+
+/* Notices go to stderr unless a handler is set; NULL drops them. The handler runs inside a Riffle
+ * call, on the caller's thread. News of the whole job goes to rank 0 only. */
+RIFFLE_API void riffle_config_set_notice_handler(riffle_config *config,
+                                                 riffle_notice_handler handler, void *context);
+
+/* Accepts NULL. A loader does not need its config after opening. */
+RIFFLE_API void riffle_config_destroy(riffle_config *config);
+
+/* Opening and closing ------------------------------------------------------------------------- */
+
+typedef struct riffle_loader riffle_loader;
+
+/* Opens replica `rank` of `size`, with the direct engine and no MPI. Nothing can check that the
+ * ranks have the same settings and files. */
+RIFFLE_API riffle_status riffle_open(const riffle_config *config, int rank, int size,
+                                     riffle_loader **loader, riffle_error *err);
+
+/* Collective. Waits for queued saves and reads, then frees the loader; accepts NULL. A failure
+ * comes as a notice and a status. Unless it is that of a save, a thread may be stuck in MPI or in a
+ * read: end the job with MPI_Abort or _exit, not MPI_Finalize. */
+RIFFLE_API riffle_status riffle_close(riffle_loader *loader);
+
+/* Batches ------------------------------------------------------------------------------------- */
+
+#define RIFFLE_IGNORE_LABEL (-100)
+
+typedef enum riffle_id_type { RIFFLE_INT64 = 0, RIFFLE_INT32 = 1 } riffle_id_type;
+
+/* The caller owns every buffer. All but input_ids may be NULL. */
+typedef struct riffle_batch {
+    size_t size;
+    riffle_id_type id_type; /* of the next three */
+    void *input_ids;        /* [batch][seq_len]; padding is 0 */
+    void *labels;           /* [batch][seq_len]: the next tokens, or RIFFLE_IGNORE_LABEL */
+    void *position_ids;     /* [batch][seq_len]: from 0 at each row and after each `eos` */
+    uint8_t *loss_mask;     /* [batch][seq_len]: 1 where the label counts */
+    int32_t *cu_seqlens;    /* room for batch * seq_len + 1; sequence_count + 1 are written */
+    int64_t *samples;       /* [batch]: each row's number in the stream; -1 for a filler row */
+    int32_t *sources;       /* [batch]: see riffle_get_source; -1 for a filler row */
+
+    /* Set by riffle_next. */
+    int64_t label_count;    /* labels that are not masked */
+    int32_t row_count;      /* rows that are not filler; they come first */
+    int32_t sequence_count; /* this and the next are 0 without cu_seqlens */
+    int32_t max_seqlen;
+} riffle_batch;
+
+/* clang-format off */
+#define RIFFLE_BATCH_INIT {sizeof(riffle_batch), RIFFLE_INT64, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+/* clang-format on */
+
+/* Collective. Fills the buffers with this rank's next batch, or returns RIFFLE_END, which all ranks
+ * do at the same call. After a read fault or a timeout every later call fails the same way; saving
+ * still works, and holds the position before the failed call. */
+RIFFLE_API riffle_status riffle_next(riffle_loader *loader, riffle_batch *batch, riffle_error *err);
+
+/* How many samples the whole job has been handed, or has sought past. Local. */
+RIFFLE_API uint64_t riffle_position(const riffle_loader *loader);
+
+/* Collective. Goes to a position, forward or back. It refuses, and stays where it is, for one past
+ * the end of the stream or before a resume that changed the mixture. */
+RIFFLE_API riffle_status riffle_seek(riffle_loader *loader, uint64_t position, riffle_error *err);
+
+/* Collective. Returns once the loader has stopped using HDF5 and MPI, so that the trainer may use
+ * HDF5 or MPI-IO. The loader rests until its next riffle_next, restore or close. */
+RIFFLE_API riffle_status riffle_quiesce(riffle_loader *loader, riffle_error *err);
+
+/* Checkpoints --------------------------------------------------------------------------------- */
+
+#define RIFFLE_NEWEST UINT64_MAX
+
+/* Queues a checkpoint of the samples handed out so far and returns at once. Local, but every rank
+ * should call it. A failed write is reported by the next riffle_save (whose own checkpoint is
+ * still queued) or by riffle_save_wait. With 16 saves waiting, it is RIFFLE_ERR_BUSY. */
+RIFFLE_API riffle_status riffle_save(riffle_loader *loader, const char *dir, uint64_t step,
+                                     riffle_error *err);
+
+/* Local. Returns once this rank's saves are durable. */
+RIFFLE_API riffle_status riffle_save_wait(riffle_loader *loader, riffle_error *err);
+
+/* Collective. Continues from `step`, whatever rank count and batch size saved it. RIFFLE_NEWEST
+ * gives RIFFLE_ERR_NO_CHECKPOINT if nothing was ever saved in `dir`. A refusal changes nothing.
+ * Under the direct engine each rank looks for itself, so all must restore before any saves. */
+RIFFLE_API riffle_status riffle_restore(riffle_loader *loader, const char *dir, uint64_t step,
+                                        riffle_error *err);
+
+/* Local. The state as bytes, the same on every rank, for a trainer's own checkpoint. The caller
+ * passes *bytes to riffle_state_free. */
+RIFFLE_API riffle_status riffle_state_get(riffle_loader *loader, void **bytes, size_t *size,
+                                          riffle_error *err);
+RIFFLE_API void riffle_state_free(void *bytes);
+
+/* Collective. Restores from such bytes, or from the content of a checkpoint file. */
+RIFFLE_API riffle_status riffle_state_set(riffle_loader *loader, const void *bytes, size_t size,
+                                          riffle_error *err);
+
+/* Looking at a loader; all local ------------------------------------------------------------- */
+
+typedef struct riffle_info {
+    size_t size;
+    const char *engine; /* "collective" or "direct" */
+    int64_t seq_len, batch;
+    int32_t replica, replicas;
+    int32_t source_count;
+    uint64_t restored_step; /* of the last riffle_restore; 0 before any */
+    uint64_t generation;
+} riffle_info;
+
+typedef struct riffle_source_info {
+    size_t size;
+    const char *name;    /* lives as long as the loader */
+    const char *read_by; /* "collective" (MPI-IO) or "independent" */
+    uint64_t files;
+    uint64_t tokens, samples; /* in one epoch */
+    uint64_t samples_given;   /* to the whole job */
+} riffle_source_info;
+
+/* This rank's, since it opened the loader. */
+typedef struct riffle_statistics {
+    size_t size;
+    uint64_t batches;
+    uint64_t wait_ns;    /* that riffle_next spent waiting for data */
+    uint64_t bytes_read; /* asked of storage, before any compression, in the rounds begun */
+    uint64_t ranges_read;
+} riffle_statistics;
+
+/* clang-format off */
+#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0}
+#define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0}
+/* clang-format on */
+
+RIFFLE_API riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info,
+                                         riffle_error *err);
+
+/* Sources are numbered from 0, in the byte order of their names. */
+RIFFLE_API riffle_status riffle_get_source(riffle_loader *loader, int32_t source,
+                                           riffle_source_info *info, riffle_error *err);
+
+RIFFLE_API riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *statistics,
+                                      riffle_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

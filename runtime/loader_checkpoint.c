@@ -1,0 +1,169 @@
+/* Saving and restoring a loader. */
+#include "ckpt/survey.h"
+#include "runtime/consensus.h"
+#include "runtime/loader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(RIFFLE_NEWEST == STEP_NEWEST, "passed on as it is");
+
+static json_t *render_snapshot(const void *copy, const void *loader) {
+    const snapshot *taken = copy;
+    const riffle_loader *self = loader;
+    const stream_state then = {taken->position, taken->phase, (uint64_t *)taken->cursors};
+    return state_render(&self->catalog, &self->history, &then);
+}
+
+riffle_status loader_start_saver(riffle_loader *self, riffle_error *err) {
+    const job_settings *job = &self->catalog.job;
+    const int rank = self->world->job_rank;
+    if ((uint64_t)rank >= job->writers)
+        return RIFFLE_OK;
+    const saver_spec spec = {.rank = rank,
+                             .keep = rank == 0 && job->keep != COUNT_WORD ? job->keep : 0,
+                             .snapshot_bytes = sizeof(snapshot) +
+                                               self->catalog.spec.source_count * sizeof(uint64_t),
+                             .render = render_snapshot,
+                             .context = self};
+    return saver_create(&spec, &self->saver, err);
+}
+
+static riffle_status check_folder_name(const char *dir, riffle_error *err) {
+    if (!dir || !*dir)
+        return FAIL(err, RIFFLE_ERR_USAGE, "the name of the checkpoint folder is empty");
+    return RIFFLE_OK;
+}
+
+riffle_status riffle_save(riffle_loader *loader, const char *dir, uint64_t step,
+                          riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(check_folder_name(dir, err));
+    if (step > INT64_MAX)
+        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_save: `step` must be from 0 to 2^63 - 1");
+    if (!loader->saver)
+        return RIFFLE_OK;
+    loader_snapshot(loader);
+    return loader_conclude(
+        loader, saver_submit(loader->saver, dir, loader->generation, step, loader->snapshot, err),
+        err);
+}
+
+riffle_status riffle_save_wait(riffle_loader *loader, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    if (!loader->saver)
+        return RIFFLE_OK;
+    return loader_conclude(
+        loader, saver_wait(loader->saver, settings_timeout(&loader->catalog.job), err), err);
+}
+
+/* Collective. `status` says whether this rank has `saved`, whose state it consumes. */
+static riffle_status adopt(riffle_loader *self, riffle_status status, record *saved,
+                           const char *origin, riffle_error *err) {
+    state_history history = {0};
+    stream_state now = {.cursors = self->snapshot->cursors};
+    self->snapshot_is_current = false;
+    if (status == RIFFLE_OK)
+        status = state_history_init(&history, &self->catalog, err);
+    if (status == RIFFLE_OK)
+        status = state_parse(&self->catalog, saved->state, &self->job_notices, &history, &now, err);
+    json_decref(saved->state);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "cannot resume from %s: ", origin);
+    else
+        status = riffle_save_wait(self, err);
+    uint64_t generation = max_u64(saved->generation, self->generation);
+    status = team_agree_with_maxima(self->world, status, &generation, 1, err);
+    if (status == RIFFLE_OK)
+        status = read_ahead_restart(self->read_ahead, &now, err);
+    if (status != RIFFLE_OK) {
+        state_history_clear(&history);
+        return status;
+    }
+    state_history_clear(&self->history);
+    self->history = history;
+    self->generation = generation + 1;
+    stream_set_origin(self->stream, &history.origin);
+    stream_set_state(self->stream, &now);
+    loader_note_jump(self);
+    return RIFFLE_OK;
+}
+
+/* The record gets the folder's highest generation, which the new one must outrank. */
+static riffle_status find_as_text(riffle_loader *self, const char *dir, uint64_t step, char **text,
+                                  riffle_error *err) {
+    record found = {0};
+    uint64_t top_generation;
+    TRY(survey_find(dir, step, &self->job_notices, &found, &top_generation, err));
+    found.generation = top_generation;
+    const riffle_status status = record_encode(&found, text, err);
+    json_decref(found.state);
+    return status;
+}
+
+static riffle_status prepare_restore(riffle_loader *self, const char *dir, uint64_t step,
+                                     char **text, riffle_error *err) {
+    TRY(check_folder_name(dir, err));
+    TRY(riffle_save_wait(self, err));
+    return self->world->rank == 0 ? find_as_text(self, dir, step, text, err) : RIFFLE_OK;
+}
+
+static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step, char **text,
+                             riffle_error *err) {
+    json_t *asked = step == RIFFLE_NEWEST ? json_string("newest") : json_sprintf("%" PRIu64, step);
+    TRY(consensus_check(self->world, json_pack("{so}", "step", asked),
+                        "every rank must restore the same step", err));
+    TRY(team_agree(self->world, prepare_restore(self, dir, step, text, err), err));
+    TRY(team_broadcast_text(self->world, text, err));
+    record saved = {0};
+    TRY(adopt(self, record_decode(*text, strlen(*text), &saved, err), &saved, dir, err));
+    self->restored_step = saved.step;
+    return RIFFLE_OK;
+}
+
+riffle_status riffle_restore(riffle_loader *loader, const char *dir, uint64_t step,
+                             riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    char *text = NULL;
+    const riffle_status status = restore(loader, dir, step, &text, err);
+    free(text);
+    return loader_conclude(loader, status, err);
+}
+
+riffle_status riffle_state_get(riffle_loader *loader, void **bytes, size_t *size,
+                               riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(REQUIRE(bytes, err));
+    TRY(REQUIRE(size, err));
+    loader_snapshot(loader);
+    const record content = {.generation = loader->generation,
+                            .state = render_snapshot(loader->snapshot, loader)};
+    char *text;
+    const riffle_status status =
+        content.state ? record_encode(&content, &text, err) : FAIL_MEMORY(err);
+    json_decref(content.state);
+    TRY(status);
+    *bytes = text;
+    *size = strlen(text);
+    return RIFFLE_OK;
+}
+
+void riffle_state_free(void *bytes) {
+    free(bytes);
+}
+
+riffle_status riffle_state_set(riffle_loader *loader, const void *bytes, size_t size,
+                               riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    record saved = {0};
+    riffle_status status = REQUIRE(bytes, err);
+    if (status == RIFFLE_OK)
+        status = record_decode(bytes, size, &saved, err);
+    return loader_conclude(loader, adopt(loader, status, &saved, "the given state", err), err);
+}

@@ -1,0 +1,155 @@
+/* Opening and closing a loader. */
+#include "base/clock.h"
+#include "riffle_mpi.h"
+#include "runtime/consensus.h"
+#include "runtime/loader.h"
+
+#include <stdlib.h>
+
+/* For a rank that has no settings to take its timeout from. */
+#define FALLBACK_TIMEOUT (600 * SECOND)
+
+enum { RANKS_MAX = 1 << 24 };
+
+static void destroy(riffle_loader *self) {
+    read_ahead_destroy(self->read_ahead);
+    engine_destroy(self->engine);
+    stream_destroy(self->stream);
+    state_history_clear(&self->history);
+    catalog_clear(&self->catalog);
+    team_leave(self->world);
+    free(self->reported_exhausted);
+    free(self->snapshot);
+    free(self);
+}
+
+static riffle_status check_request(const riffle_config *config, riffle_loader **loader,
+                                   riffle_error *err) {
+    if (!config)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "it has no settings: `config` is NULL");
+    if (!loader)
+        return FAIL(err, RIFFLE_ERR_USAGE, "there is no place for the loader: `loader` is NULL");
+    return config_check(config, err);
+}
+
+/* The parts that involve no other rank. */
+static riffle_status equip(riffle_loader *self, riffle_error *err) {
+    const catalog *catalog = &self->catalog;
+    const uint32_t sources = catalog->spec.source_count;
+    self->expander = (expander){.kernels = kernels_available()[0],
+                                .seq_len = catalog->job.seq_len,
+                                .width = catalog->corpus.width,
+                                .eos = catalog->eos};
+    self->generation = 1;
+    self->reported_exhausted = calloc(sources, sizeof(bool));
+    self->snapshot = calloc(1, sizeof(snapshot) + sources * sizeof(uint64_t));
+    if (!self->reported_exhausted || !self->snapshot)
+        return FAIL_MEMORY(err);
+    TRY(stream_create(&catalog->spec, &self->stream, err));
+    TRY(state_history_init(&self->history, catalog, err));
+    TRY(read_ahead_create(self->engine, catalog->job.batch * (uint64_t)self->world->job_size,
+                          settings_timeout(&catalog->job), &self->read_ahead, err));
+    return loader_start_saver(self, err);
+}
+
+static riffle_status build(riffle_loader *self, const riffle_config *config, riffle_error *err) {
+    team *world = self->world;
+    const bool has_mpi = world->comm != MPI_COMM_NULL;
+    self->is_collective = has_mpi && config->job.engine != ENGINE_DIRECT;
+    self->own_notices = config->notices;
+    self->job_notices = world->job_rank == 0 ? config->notices : (notifier){0};
+    TRY(consensus_check(world, config_describe(config), "give every rank the same settings", err));
+    TRY(catalog_open(&self->catalog, config, world, err));
+    TRY(engine_open(&self->catalog, &config->mpi_hints, world, self->is_collective, &self->engine,
+                    err));
+    if (team_agree(world, equip(self, err), err) != RIFFLE_OK) {
+        if (world->broken)
+            engine_abandon(self->engine);
+        return err->status;
+    }
+    if (!self->is_collective)
+        team_go_alone(world);
+    if (!has_mpi && config->job.engine == ENGINE_COLLECTIVE && world->job_size > 1)
+        notify(&self->job_notices, "`engine: collective` needs riffle_open_mpi; the direct engine "
+                                   "gives the same stream, and is used instead");
+    return RIFFLE_OK;
+}
+
+/* Takes over `world`. */
+static riffle_status open_on(team *world, const riffle_config *config, riffle_loader **loader,
+                             riffle_error *err) {
+    riffle_loader *self = calloc(1, sizeof *self);
+    riffle_status status =
+        team_agree(world, self ? check_request(config, loader, err) : FAIL_MEMORY(err), err);
+    if (!self) {
+        team_leave(world);
+        return status;
+    }
+    self->world = world;
+    if (status == RIFFLE_OK)
+        status = build(self, config, err);
+    if (status == RIFFLE_OK) {
+        *loader = self;
+        return RIFFLE_OK;
+    }
+    loader_conclude(self, status, err);
+    saver_destroy(self->saver);
+    destroy(self);
+    return status;
+}
+
+riffle_status riffle_open(const riffle_config *config, int rank, int size, riffle_loader **loader,
+                          riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    if (loader)
+        *loader = NULL;
+    if (rank < 0 || rank >= size || size > RANKS_MAX)
+        return FAIL(
+            err, RIFFLE_ERR_USAGE,
+            "riffle_open: there is no rank %d of %d; ranks count from 0, and are at most %d", rank,
+            size, RANKS_MAX);
+    team *alone;
+    TRY(team_alone(rank, size, &alone, err));
+    return open_on(alone, config, loader, err);
+}
+
+riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle_loader **loader,
+                              riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    if (loader)
+        *loader = NULL;
+    int started, finalized;
+    MPI_Initialized(&started);
+    MPI_Finalized(&finalized);
+    if (!started || finalized)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_open_mpi: MPI is not running; call MPI_Init_thread first, or use "
+                    "riffle_open");
+    if (comm == MPI_COMM_NULL)
+        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_open_mpi: `comm` is MPI_COMM_NULL");
+    const uint64_t timeout = config ? settings_timeout(&config->job) : 0;
+    team *world;
+    TRY(team_join(comm, timeout ? timeout : FALLBACK_TIMEOUT, &world, err));
+    return open_on(world, config, loader, err);
+}
+
+static riffle_status report(const riffle_loader *self, riffle_status status, riffle_error *err) {
+    if (loader_conclude(self, status, err) != RIFFLE_OK)
+        notify(&self->own_notices, "while closing: %s", err->message);
+    return status;
+}
+
+riffle_status riffle_close(riffle_loader *loader) {
+    if (!loader)
+        return RIFFLE_OK;
+    riffle_error err;
+    const riffle_status saved = report(loader, riffle_save_wait(loader, &err), &err);
+    const bool saver_ended = saver_destroy(loader->saver);
+    if (loader->world->broken)
+        engine_abandon(loader->engine);
+    const riffle_status ended = report(loader, read_ahead_end(loader->read_ahead, &err), &err);
+    /* A thread that is stuck may yet wake, and use any part of the loader. */
+    if (saver_ended && ended == RIFFLE_OK)
+        destroy(loader);
+    return ended != RIFFLE_OK ? ended : saved;
+}

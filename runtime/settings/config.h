@@ -1,0 +1,82 @@
+/* The settings of a job, as given. options.c lists the keys. */
+#ifndef RUNTIME_SETTINGS_CONFIG_H
+#define RUNTIME_SETTINGS_CONFIG_H
+
+#include "base/array.h"
+#include "riffle.h"
+#include "shuffle/decimal.h"
+
+#include <jansson.h>
+
+#define SEQ_LEN_MAX (UINT64_C(1) << 24)
+#define BATCH_TOKENS_MAX (UINT64_C(1) << 27)
+enum { SOURCES_MAX = 16384 };
+
+/* What a count holds when it is given as its word: `endless`, `all`, `none`. */
+#define COUNT_WORD UINT64_MAX
+
+enum { CHOICE_UNSET = -1 };
+enum { ENGINE_COLLECTIVE, ENGINE_DIRECT };
+
+typedef struct optional_decimal {
+    decimal value;
+    bool given;
+} optional_decimal;
+
+typedef struct path_setting {
+    char *base; /* where relative patterns start */
+    string_list patterns;
+} path_setting;
+
+typedef struct source_settings {
+    char *name, *dataset;
+    path_setting path;
+    optional_decimal weight;
+    decimal range[2];
+    uint64_t epochs; /* 0 takes the job's */
+    uint64_t eos;
+    int dtype, packing;
+} source_settings;
+
+typedef ARRAY_OF(source_settings) source_list;
+
+typedef struct layout_settings {
+    uint64_t tp, cp, pp;
+} layout_settings;
+
+/* The keys that are plain values. */
+typedef struct job_settings {
+    uint64_t seq_len, batch, seed, epochs, block_samples, window_blocks;
+    uint64_t read_ahead, block_cache, group_size, keep, writers;
+    int shuffle, packing, engine, device, aggregate;
+    optional_decimal timeout;
+    layout_settings layout;
+} job_settings;
+
+struct riffle_config {
+    job_settings job;
+    source_list sources;
+    string_list mpi_hints; /* names and values, in turn */
+    char *file;            /* that it was loaded from, or NULL */
+    notifier notices;
+};
+
+/* The name that keys a source's order. A lone source may go without one. */
+const char *source_name(const source_settings *source);
+
+/* Appends a source with default settings. */
+riffle_status source_list_add(source_list *sources, riffle_error *err);
+void source_list_clear(source_list *sources);
+void source_settings_clear(source_settings *source);
+void path_setting_clear(path_setting *path);
+
+/* Checks what no single key can: that required ones are there and that they fit together. */
+riffle_status config_check(const riffle_config *config, riffle_error *err);
+
+/* In nanoseconds. */
+uint64_t settings_timeout(const job_settings *job);
+
+/* Every key's value as text, by its dotted name; NULL when out of memory. Paths are left out. */
+json_t *config_describe(const riffle_config *config);
+
+#endif

@@ -1,0 +1,281 @@
+#include "runtime/settings/document.h"
+
+#include "runtime/settings/values.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MERGE_DEPTH_MAX = 16, NODE_COST = 16 };
+
+/* Open MPI aborts on a longer hint. */
+enum { HINT_NAME_MAX = 35, HINT_VALUE_MAX = 255, HINTS_MAX = 256 };
+
+static riffle_status apply(document *self, const option *target, void *owner, yaml_node_t *node,
+                           riffle_error *err);
+
+/* Aliases can make a small file a huge tree, so every visit is paid for. */
+static riffle_status visit(document *self, int index, yaml_node_t **node, riffle_error *err) {
+    *node = yaml_document_get_node(&self->yaml, index);
+    const size_t cost =
+        NODE_COST + ((*node)->type == YAML_SCALAR_NODE ? (*node)->data.scalar.length : 0);
+    if (cost > self->budget)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "its aliases expand to too much; use globs");
+    self->budget -= cost;
+    return RIFFLE_OK;
+}
+
+static riffle_status text_of(const yaml_node_t *node, const char **text, riffle_error *err) {
+    if (node->type != YAML_SCALAR_NODE)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "give a single value, not a list or mapping");
+    *text = (const char *)node->data.scalar.value;
+    return RIFFLE_OK;
+}
+
+static riffle_status text_at(document *self, int index, const char **text, riffle_error *err) {
+    yaml_node_t *node;
+    TRY(visit(self, index, &node, err));
+    return text_of(node, text, err);
+}
+
+static bool is_null(const yaml_node_t *node) {
+    if (node->type != YAML_SCALAR_NODE || node->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
+        return false;
+    const char *text = (const char *)node->data.scalar.value;
+    return !*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0;
+}
+
+static ptrdiff_t item_count(const yaml_node_t *node) {
+    return node->data.sequence.items.top - node->data.sequence.items.start;
+}
+
+/* The innermost place names the error; those around it leave it alone. */
+static riffle_status locate(document *self, riffle_status status, const yaml_node_t *node,
+                            const char *key, riffle_error *err) {
+    if (status == RIFFLE_OK || self->located)
+        return status;
+    self->located = true;
+    if (key)
+        error_prepend(err, "%s: ", key);
+    if (self->file)
+        error_prepend(err, "%s:%zu: ", self->file, node->start_mark.line + 1);
+    return status;
+}
+
+static riffle_status apply_mapping(document *self, const option *table, void *owner,
+                                   yaml_node_t *node, int depth, riffle_error *err);
+
+/* `<<`: of several mappings the first wins, so they are applied last to first. */
+static riffle_status apply_merge(document *self, const option *table, void *owner, int index,
+                                 int depth, riffle_error *err) {
+    yaml_node_t *node;
+    TRY(visit(self, index, &node, err));
+    if (depth > MERGE_DEPTH_MAX)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "`<<` merges are nested too deep");
+    if (node->type != YAML_SEQUENCE_NODE)
+        return apply_mapping(self, table, owner, node, depth, err);
+    for (ptrdiff_t i = item_count(node) - 1; i >= 0; i--)
+        TRY(apply_merge(self, table, owner, node->data.sequence.items.start[i], depth + 1, err));
+    return RIFFLE_OK;
+}
+
+static riffle_status apply_pair(document *self, const option *table, void *owner,
+                                const yaml_node_pair_t *pair, uint64_t *seen, riffle_error *err) {
+    const char *key;
+    const option *target;
+    yaml_node_t *value;
+    TRY(text_at(self, pair->key, &key, err));
+    if (strcmp(key, "<<") == 0)
+        return RIFFLE_OK;
+    TRY(option_find(table, key, &target, err));
+    const uint64_t bit = UINT64_C(1) << (target - table);
+    if (*seen & bit)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "`%s` is given twice; remove one%s", target->name,
+                    table == source_options ? ", or begin the next source with `- `" : "");
+    *seen |= bit;
+    TRY(visit(self, pair->value, &value, err));
+    return locate(self, apply(self, target, owner, value, err), value, target->name, err);
+}
+
+static riffle_status apply_mapping(document *self, const option *table, void *owner,
+                                   yaml_node_t *node, int depth, riffle_error *err) {
+    if (node->type != YAML_MAPPING_NODE)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "expected keys with values, as in `%s: ...`",
+                    table == source_options ? "path" : table->name);
+    const yaml_node_pair_t *start = node->data.mapping.pairs.start;
+    const yaml_node_pair_t *end = node->data.mapping.pairs.top;
+    for (const yaml_node_pair_t *pair = start; pair < end; pair++) {
+        const char *key;
+        TRY(text_at(self, pair->key, &key, err));
+        if (strcmp(key, "<<") == 0)
+            TRY(apply_merge(self, table, owner, pair->value, depth + 1, err));
+    }
+    uint64_t seen = 0;
+    for (const yaml_node_pair_t *pair = start; pair < end; pair++)
+        TRY(locate(self, apply_pair(self, table, owner, pair, &seen, err),
+                   yaml_document_get_node(&self->yaml, pair->key), NULL, err));
+    return RIFFLE_OK;
+}
+
+static riffle_status read_range(document *self, const yaml_node_t *node, decimal range[2],
+                                riffle_error *err) {
+    const bool is_pair = node->type == YAML_SEQUENCE_NODE && item_count(node) == 2;
+    decimal bounds[2] = {0};
+    for (int i = 0; i < 2 && is_pair; i++) {
+        const char *text;
+        TRY(text_at(self, node->data.sequence.items.start[i], &text, err));
+        TRY(value_decimal(text, &bounds[i], err));
+    }
+    if (decimal_compare(bounds[0], bounds[1]) >= 0 ||
+        decimal_compare(bounds[1], (decimal){.digits = 1}) > 0)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "give two rising fractions of 1, as in [0, 0.99]");
+    memcpy(range, bounds, sizeof bounds);
+    return RIFFLE_OK;
+}
+
+static riffle_status add_pattern(path_setting *path, const yaml_node_t *node, riffle_error *err) {
+    const char *text;
+    TRY(text_of(node, &text, err));
+    if (!*text)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "it is empty; name a file, a folder or a glob");
+    return string_list_add(&path->patterns, err, "%s", text);
+}
+
+static riffle_status read_paths(document *self, const yaml_node_t *node, path_setting *path,
+                                riffle_error *err) {
+    if (!(path->base = strdup(self->base)))
+        return FAIL_MEMORY(err);
+    if (node->type != YAML_SEQUENCE_NODE)
+        return add_pattern(path, node, err);
+    for (ptrdiff_t i = 0; i < item_count(node); i++) {
+        yaml_node_t *item;
+        TRY(visit(self, node->data.sequence.items.start[i], &item, err));
+        TRY(add_pattern(path, item, err));
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status hints_set(string_list *hints, const char *name, const char *value,
+                        riffle_error *err) {
+    if (!*name || !*value || strlen(name) > HINT_NAME_MAX || strlen(value) > HINT_VALUE_MAX)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "hint `%.80s` needs a name of 1 to %d bytes and a value of 1 to %d", name,
+                    HINT_NAME_MAX, HINT_VALUE_MAX);
+    size_t at = 0;
+    while (at < hints->count && strcmp(hints->items[at], name) != 0)
+        at += 2;
+    if (at / 2 == HINTS_MAX)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "more than %d hints", HINTS_MAX);
+    TRY(ARRAY_RESERVE(hints, at + 2, err));
+    char *name_copy = strdup(name), *value_copy = strdup(value);
+    if (!name_copy || !value_copy) {
+        free(name_copy);
+        free(value_copy);
+        return FAIL_MEMORY(err);
+    }
+    if (at < hints->count) {
+        free(hints->items[at]);
+        free(hints->items[at + 1]);
+    } else {
+        hints->count += 2;
+    }
+    hints->items[at] = name_copy;
+    hints->items[at + 1] = value_copy;
+    return RIFFLE_OK;
+}
+
+static riffle_status read_hints(document *self, const yaml_node_t *node, string_list *hints,
+                                riffle_error *err) {
+    if (node->type != YAML_MAPPING_NODE)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "give names with values, as in {cb_nodes: 4}");
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+         pair < node->data.mapping.pairs.top; pair++) {
+        const char *name, *value;
+        TRY(text_at(self, pair->key, &name, err));
+        TRY(text_at(self, pair->value, &value, err));
+        TRY(hints_set(hints, name, value, err));
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status read_sources(document *self, const yaml_node_t *node, source_list *sources,
+                                  riffle_error *err) {
+    if (node->type != YAML_SEQUENCE_NODE)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "give a list: begin each source with `- `, as in `- path: tokens.h5`");
+    for (ptrdiff_t i = 0; i < item_count(node); i++) {
+        yaml_node_t *item;
+        TRY(visit(self, node->data.sequence.items.start[i], &item, err));
+        TRY(source_list_add(sources, err));
+        TRY(locate(self, apply_mapping(self, source_options, &sources->items[i], item, 0, err),
+                   item, "sources", err));
+    }
+    return RIFFLE_OK;
+}
+
+/* A compound value is built beside the old one, and takes its place only when it is whole. */
+static riffle_status apply_compound(document *self, const option *target, void *owner,
+                                    yaml_node_t *node, riffle_error *err) {
+    union {
+        path_setting path;
+        string_list hints;
+        layout_settings layout;
+        source_list sources;
+    } fresh;
+    memset(&fresh, 0, sizeof fresh);
+    const option beside = {.kind = target->kind};
+    option_reset(&beside, &fresh);
+    riffle_status status;
+    size_t bytes;
+    switch (target->kind) {
+    case OPTION_PATHS:
+        status = read_paths(self, node, &fresh.path, err);
+        bytes = sizeof fresh.path;
+        break;
+    case OPTION_HINTS:
+        status = read_hints(self, node, &fresh.hints, err);
+        bytes = sizeof fresh.hints;
+        break;
+    case OPTION_LAYOUT:
+        status = apply_mapping(self, layout_options, &fresh.layout, node, 0, err);
+        bytes = sizeof fresh.layout;
+        break;
+    default:
+        status = read_sources(self, node, &fresh.sources, err);
+        bytes = sizeof fresh.sources;
+    }
+    if (status != RIFFLE_OK) {
+        option_reset(&beside, &fresh);
+        return status;
+    }
+    option_reset(target, owner);
+    memcpy(option_field(target, owner), &fresh, bytes);
+    return RIFFLE_OK;
+}
+
+static riffle_status apply(document *self, const option *target, void *owner, yaml_node_t *node,
+                           riffle_error *err) {
+    if (is_null(node)) {
+        option_reset(target, owner);
+        return RIFFLE_OK;
+    }
+    if (target->kind == OPTION_RANGE)
+        return read_range(self, node, option_field(target, owner), err);
+    if (!option_is_scalar(target))
+        return apply_compound(self, target, owner, node, err);
+    const char *text;
+    TRY(text_of(node, &text, err));
+    return option_parse(target, owner, text, err);
+}
+
+riffle_status document_apply_all(document *self, const option *table, void *owner,
+                                 riffle_error *err) {
+    yaml_node_t *root = yaml_document_get_root_node(&self->yaml);
+    if (!root || is_null(root))
+        return RIFFLE_OK;
+    return locate(self, apply_mapping(self, table, owner, root, 0, err), root, NULL, err);
+}
+
+riffle_status document_apply_one(document *self, const option *target, void *owner,
+                                 riffle_error *err) {
+    return apply(self, target, owner, yaml_document_get_root_node(&self->yaml), err);
+}

@@ -1,0 +1,218 @@
+#include "runtime/settings/options.h"
+
+#include "base/arithmetic.h"
+#include "io/encoding.h"
+#include "runtime/settings/values.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* In the order of their enums. */
+static const char *const shuffles[] = {"global", "blocks", "none", NULL};
+static const char *const engines[] = {"collective", "direct", NULL};
+static const char *const packings[] = {"concat", NULL};
+static const char *const devices[] = {"cpu", NULL};
+
+#define FIELD(type, path, key, option_kind)                                                        \
+    .name = (key), .kind = (option_kind), .offset = offsetof(type, path)
+#define JOB(field, kind) FIELD(riffle_config, job.field, #field, kind)
+#define SOURCE(field, kind) FIELD(source_settings, field, #field, kind)
+#define LAYOUT(field)                                                                              \
+    FIELD(layout_settings, field, #field, OPTION_COUNT), .initial = "1", .min = 1, .max = 1
+
+const option job_options[] = {
+    {JOB(seq_len, OPTION_COUNT), .min = 1, .max = SEQ_LEN_MAX, .help = "tokens in a sample"},
+    {JOB(batch, OPTION_COUNT), .initial = "1", .min = 1, .max = MIB,
+     .help = "samples per rank per call"},
+    {JOB(seed, OPTION_COUNT), .initial = "0", .max = UINT64_MAX, .help = "keys every shuffle"},
+    {JOB(shuffle, OPTION_CHOICE), .initial = "global", .choices = shuffles,
+     .help = "global, blocks or none"},
+    {JOB(block_samples, OPTION_COUNT), .initial = "128", .min = 1, .max = GIB,
+     .help = "samples in a block, for `shuffle: blocks`"},
+    {JOB(window_blocks, OPTION_COUNT), .initial = "64", .min = 1, .max = MIB,
+     .help = "blocks whose samples are shuffled together"},
+    {JOB(packing, OPTION_CHOICE), .initial = "concat", .choices = packings,
+     .help = "how tokens become samples"},
+    {JOB(epochs, OPTION_COUNT), .initial = "endless", .min = 1, .max = COUNT_MAX, .word = "endless",
+     .help = "passes over each source"},
+    {FIELD(riffle_config, sources, "sources", OPTION_SOURCES), .help = "the list of sources"},
+    {JOB(engine, OPTION_CHOICE), .choices = engines,
+     .help = "collective (the default under MPI) or direct"},
+    {JOB(group_size, OPTION_COUNT), .initial = "256", .min = 1, .max = MIB,
+     .help = "the most ranks in an exchange group"},
+    {JOB(aggregate, OPTION_FLAG), .initial = "false", .help = "let MPI-IO aggregate the reads"},
+    {FIELD(riffle_config, mpi_hints, "mpi_hints", OPTION_HINTS), .help = "MPI-IO hints, by name"},
+    {JOB(read_ahead, OPTION_COUNT), .initial = "8Mi", .max = 16 * GIB,
+     .help = "bytes of tokens that a rank reads ahead"},
+    {JOB(block_cache, OPTION_COUNT), .initial = "256Mi", .max = 1024 * GIB,
+     .help = "the most bytes of whole blocks that a rank holds"},
+    {JOB(timeout, OPTION_DECIMAL), .initial = "600", .help = "seconds that a call may wait"},
+    {JOB(keep, OPTION_COUNT), .initial = "all", .min = 1, .max = COUNT_MAX, .word = "all",
+     .help = "checkpoint steps to keep"},
+    {JOB(writers, OPTION_COUNT), .initial = "all", .min = 1, .max = COUNT_MAX, .word = "all",
+     .help = "ranks that write checkpoint files"},
+    {JOB(device, OPTION_CHOICE), .initial = "cpu", .choices = devices,
+     .help = "where batches are delivered"},
+    {JOB(layout, OPTION_LAYOUT), .help = "tp, cp and pp; each must be 1"},
+    {0}};
+
+const option source_options[] = {
+    {SOURCE(name, OPTION_TEXT), .help = "keys its order and cursor; needed if there are several"},
+    {SOURCE(path, OPTION_PATHS), .help = "a file, a folder, a glob, or a list of them"},
+    {SOURCE(weight, OPTION_DECIMAL),
+     .help = "share of the samples; by token count if none has one"},
+    {SOURCE(dataset, OPTION_TEXT), .help = "the HDF5 dataset, where a file leaves doubt"},
+    {SOURCE(dtype, OPTION_CHOICE), .choices = dtype_names, .help = "the type in headerless files"},
+    {SOURCE(eos, OPTION_COUNT), .initial = "none", .max = TOKEN_ID_MAX, .word = "none",
+     .help = "the id that ends a document"},
+    {SOURCE(range, OPTION_RANGE), .help = "[from, to]: the part to use, as fractions"},
+    {SOURCE(epochs, OPTION_COUNT), .min = 1, .max = COUNT_MAX, .word = "endless",
+     .help = "overrides the job's"},
+    {SOURCE(packing, OPTION_CHOICE), .choices = packings, .help = "overrides the job's"},
+    {0}};
+
+const option layout_options[] = {{LAYOUT(tp), .help = "tensor-parallel ranks"},
+                                 {LAYOUT(cp), .help = "context-parallel ranks"},
+                                 {LAYOUT(pp), .help = "pipeline stages"},
+                                 {0}};
+
+static const option *lookup(const option *table, const char *key) {
+    for (; table->name; table++)
+        if (strcasecmp(table->name, key) == 0)
+            return table;
+    return NULL;
+}
+
+riffle_status option_find(const option *table, const char *key, const option **found,
+                          riffle_error *err) {
+    *found = lookup(table, key);
+    if (*found)
+        return RIFFLE_OK;
+    error_set(err, RIFFLE_ERR_SETTINGS, "unknown key `%.80s`", key);
+    nearest best = {.typed = key};
+    for (const option *known = table; known->name; known++)
+        nearest_offer(&best, known->name);
+    if (table == job_options && lookup(source_options, key)) {
+        error_append(err, " here; it belongs to an entry of `sources`");
+    } else if (table != job_options && lookup(job_options, key)) {
+        error_append(err, " here; it belongs at the top level");
+    } else if (best.word) {
+        error_append(err, "; did you mean `%s`?", best.word);
+    } else {
+        for (const option *known = table; known->name; known++)
+            error_append(err, "%s%s", known == table ? "; the keys are " : ", ", known->name);
+    }
+    return RIFFLE_ERR_SETTINGS;
+}
+
+bool option_is_scalar(const option *self) {
+    return self->kind <= OPTION_TEXT;
+}
+
+static riffle_status parse_text(const char *text, char **field, riffle_error *err) {
+    json_t *as_json = json_string(text); /* checkpoints hold names */
+    json_decref(as_json);
+    if (!as_json || !*text || strlen(text) > 1000)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "give 1 to 1000 bytes of UTF-8 text");
+    char *copy = strdup(text);
+    if (!copy)
+        return FAIL_MEMORY(err);
+    free(*field);
+    *field = copy;
+    return RIFFLE_OK;
+}
+
+riffle_status option_parse(const option *self, void *owner, const char *text, riffle_error *err) {
+    void *field = option_field(self, owner);
+    switch (self->kind) {
+    case OPTION_COUNT:
+        if (self->word && strcasecmp(text, self->word) == 0) {
+            *(uint64_t *)field = COUNT_WORD;
+            return RIFFLE_OK;
+        }
+        const riffle_status status = value_count(text, self->min, self->max, field, err);
+        if (status != RIFFLE_OK && self->word)
+            error_append(err, ", or `%s`", self->word);
+        return status;
+    case OPTION_CHOICE:
+        return value_choice(text, self->choices, field, err);
+    case OPTION_FLAG:
+        return value_flag(text, field, err);
+    case OPTION_DECIMAL:
+        TRY(value_decimal(text, &((optional_decimal *)field)->value, err));
+        ((optional_decimal *)field)->given = true;
+        return RIFFLE_OK;
+    default:
+        return parse_text(text, field, err);
+    }
+}
+
+void option_reset(const option *self, void *owner) {
+    void *field = option_field(self, owner);
+    switch (self->kind) {
+    case OPTION_COUNT:
+        *(uint64_t *)field = 0;
+        break;
+    case OPTION_CHOICE:
+    case OPTION_FLAG:
+        *(int *)field = CHOICE_UNSET;
+        break;
+    case OPTION_DECIMAL:
+        *(optional_decimal *)field = (optional_decimal){0};
+        break;
+    case OPTION_TEXT:
+        free(*(char **)field);
+        *(char **)field = NULL;
+        break;
+    case OPTION_RANGE:
+        ((decimal *)field)[0] = (decimal){0};
+        ((decimal *)field)[1] = (decimal){.digits = 1};
+        break;
+    case OPTION_PATHS:
+        path_setting_clear(field);
+        break;
+    case OPTION_HINTS:
+        string_list_clear(field);
+        break;
+    case OPTION_LAYOUT:
+        options_reset(layout_options, field);
+        break;
+    case OPTION_SOURCES:
+        source_list_clear(field);
+        break;
+    }
+    riffle_error unused;
+    if (self->initial)
+        option_parse(self, owner, self->initial, &unused);
+}
+
+void options_reset(const option *table, void *owner) {
+    for (; table->name; table++)
+        option_reset(table, owner);
+}
+
+const char *option_format(const option *self, const void *owner, char buffer[OPTION_TEXT_SIZE]) {
+    const void *field = option_field(self, owner);
+    char from[DECIMAL_TEXT_SIZE], to[DECIMAL_TEXT_SIZE];
+    switch (self->kind) {
+    case OPTION_COUNT:
+        snprintf(buffer, OPTION_TEXT_SIZE, "%" PRIu64, *(const uint64_t *)field);
+        return self->word && *(const uint64_t *)field == COUNT_WORD ? self->word : buffer;
+    case OPTION_CHOICE:
+        return *(const int *)field == CHOICE_UNSET ? "unset" : self->choices[*(const int *)field];
+    case OPTION_FLAG:
+        return *(const int *)field ? "true" : "false";
+    case OPTION_DECIMAL:
+        decimal_format(((const optional_decimal *)field)->value, buffer);
+        return ((const optional_decimal *)field)->given ? buffer : "unset";
+    case OPTION_TEXT:
+        return *(char *const *)field ? *(char *const *)field : "unset";
+    default:
+        decimal_format(((const decimal *)field)[0], from);
+        decimal_format(((const decimal *)field)[1], to);
+        snprintf(buffer, OPTION_TEXT_SIZE, "[%s, %s]", from, to);
+        return buffer;
+    }
+}

@@ -1,0 +1,56 @@
+/* The one table of settings, which drives parsing, defaults, help and comparison. */
+#ifndef RUNTIME_SETTINGS_OPTIONS_H
+#define RUNTIME_SETTINGS_OPTIONS_H
+
+#include "runtime/settings/config.h"
+
+/* Each with the type of its field. */
+typedef enum option_kind {
+    OPTION_COUNT,   /* uint64_t */
+    OPTION_CHOICE,  /* int */
+    OPTION_FLAG,    /* int */
+    OPTION_DECIMAL, /* optional_decimal */
+    OPTION_TEXT,    /* char * */
+    OPTION_RANGE,   /* decimal[2] */
+    OPTION_PATHS,   /* path_setting */
+    OPTION_HINTS,   /* string_list */
+    OPTION_LAYOUT,  /* layout_settings */
+    OPTION_SOURCES  /* source_list */
+} option_kind;
+
+typedef struct option {
+    const char *name;
+    option_kind kind;
+    size_t offset;
+    const char *initial; /* the default, as text; NULL leaves the field unset */
+    const char *help;
+    uint64_t min, max;          /* of a count */
+    const char *word;           /* a count's name for COUNT_WORD */
+    const char *const *choices; /* ending in NULL */
+} option;
+
+/* Each ends with a NULL name. Offsets are into riffle_config, source_settings, layout_settings. */
+extern const option job_options[], source_options[], layout_options[];
+
+/* Ignores letter case. The error suggests the nearest key. */
+riffle_status option_find(const option *table, const char *key, const option **found,
+                          riffle_error *err);
+
+static inline void *option_field(const option *self, const void *owner) {
+    return (char *)owner + self->offset;
+}
+
+bool option_is_scalar(const option *self);
+
+/* Sets a scalar option from text; a failure changes nothing. The error leaves out the key. */
+riffle_status option_parse(const option *self, void *owner, const char *text, riffle_error *err);
+
+/* Back to the default, freeing what the field held. `owner` may be freshly zeroed. */
+void option_reset(const option *self, void *owner);
+void options_reset(const option *table, void *owner);
+
+/* The value of a scalar or range option as text, in one spelling. `buffer` may be used for it. */
+enum { OPTION_TEXT_SIZE = 2 * DECIMAL_TEXT_SIZE + 8 };
+const char *option_format(const option *self, const void *owner, char buffer[OPTION_TEXT_SIZE]);
+
+#endif

@@ -1,0 +1,26 @@
+/* Strict parsing of single values, for settings and command-line flags alike. A failure is
+ * RIFFLE_ERR_SETTINGS, and leaves the result alone. */
+#ifndef RUNTIME_SETTINGS_VALUES_H
+#define RUNTIME_SETTINGS_VALUES_H
+
+#include "base/error.h"
+#include "shuffle/decimal.h"
+
+/* 4096, 1e12, 1_000, 64Mi, 2T. */
+riffle_status value_count(const char *text, uint64_t min, uint64_t max, uint64_t *count,
+                          riffle_error *err);
+riffle_status value_decimal(const char *text, decimal *value, riffle_error *err);
+riffle_status value_choice(const char *text, const char *const *choices, int *choice,
+                           riffle_error *err);
+riffle_status value_flag(const char *text, int *flag, riffle_error *err);
+
+/* Finds the word that `typed` is most likely a slip for. */
+typedef struct nearest {
+    const char *typed;
+    const char *word; /* NULL while none is close */
+    size_t distance;
+} nearest;
+
+void nearest_offer(nearest *self, const char *word);
+
+#endif

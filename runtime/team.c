@@ -1,0 +1,244 @@
+#include "runtime/team.h"
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define SCRATCH_BYTES (256 * KIB)
+#define SPIN_TIME (30 * MICROSECOND)
+#define SLEEP_MAX (2 * MILLISECOND)
+
+/* Open MPI moves a collective on by one step for each test. */
+enum { TESTS_PER_WAKE = 8, ALARM_TAG = 1 };
+
+static riffle_status check_mpi(team *self, int code, riffle_error *err) {
+    if (code == MPI_SUCCESS)
+        return RIFFLE_OK;
+    char words[MPI_MAX_ERROR_STRING] = "";
+    int length;
+    MPI_Error_string(code, words, &length);
+    self->broken = true;
+    return FAIL(err, RIFFLE_ERR_MPI, "MPI failed (%s); another rank may have died", words);
+}
+
+static riffle_status check_usable(const team *self, riffle_error *err) {
+    if (self->broken)
+        return FAIL(err, RIFFLE_ERR_MPI, "the ranks lost touch earlier; abort the job");
+    return RIFFLE_OK;
+}
+
+static riffle_status check_patience(team *self, uint64_t waited, riffle_error *err) {
+    TRY(check_usable(self, err));
+    if (self->timeout == TEAM_NO_TIMEOUT)
+        return RIFFLE_OK; /* a background thread's team: its owner keeps watch */
+    TRY(team_check_alarm(self, err));
+    if (waited < self->timeout)
+        return RIFFLE_OK;
+    self->broken = true;
+    return FAIL(err, RIFFLE_ERR_TIMEOUT,
+                "timeout: other ranks did not answer for %g s; one has stalled or died, or makes "
+                "other calls than this one. If it is only slow, raise `timeout`",
+                clock_seconds(self->timeout));
+}
+
+/* `code` is that of the call that began `request`. */
+static riffle_status finish(team *self, int code, MPI_Request *request, riffle_error *err) {
+    TRY(check_mpi(self, code, err));
+    for (const uint64_t start = clock_now();;) {
+        for (int i = 0; i < TESTS_PER_WAKE; i++) {
+            int done = 0;
+            TRY(check_mpi(self, MPI_Test(request, &done, MPI_STATUS_IGNORE), err));
+            if (done)
+                return RIFFLE_OK;
+        }
+        const uint64_t waited = clock_now() - start;
+        if (waited < SPIN_TIME)
+            continue;
+        clock_sleep(min_u64(waited / 8, SLEEP_MAX));
+        TRY(check_patience(self, waited, err));
+    }
+}
+
+riffle_status team_alone(int job_rank, int job_size, team **out, riffle_error *err) {
+    team *self = calloc(1, sizeof *self + SCRATCH_BYTES);
+    if (!self)
+        return FAIL_MEMORY(err);
+    self->comm = MPI_COMM_NULL;
+    self->size = 1;
+    self->job_rank = job_rank;
+    self->job_size = job_size;
+    self->timeout = TEAM_NO_TIMEOUT;
+    *out = self;
+    return RIFFLE_OK;
+}
+
+/* `code` is that of the call that made self->comm. */
+static riffle_status settle_in(team *self, int code, uint64_t timeout, team **out,
+                               riffle_error *err) {
+    if (check_mpi(self, code, err) != RIFFLE_OK) {
+        free(self);
+        return RIFFLE_ERR_MPI;
+    }
+    MPI_Comm_set_errhandler(self->comm, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(self->comm, &self->rank);
+    MPI_Comm_size(self->comm, &self->size);
+    self->timeout = timeout;
+    *out = self;
+    return RIFFLE_OK;
+}
+
+riffle_status team_join(MPI_Comm comm, uint64_t timeout, team **out, riffle_error *err) {
+    int rank, size;
+    MPI_Comm_rank(comm, &rank);
+    MPI_Comm_size(comm, &size);
+    team *self;
+    TRY(team_alone(rank, size, &self, err));
+    self->timeout = timeout;
+    /* Copying a communicator blocks, so first see that everyone has come. */
+    MPI_Request request;
+    const riffle_status status = finish(self, MPI_Ibarrier(comm, &request), &request, err);
+    if (status == RIFFLE_OK)
+        return settle_in(self, MPI_Comm_dup(comm, &self->comm), timeout, out, err);
+    free(self);
+    return status;
+}
+
+riffle_status team_split(team *self, int colour, team **out, riffle_error *err) {
+    team *part = NULL;
+    const riffle_status status =
+        team_agree(self, team_alone(self->job_rank, self->job_size, &part, err), err);
+    if (status == RIFFLE_OK && part)
+        return settle_in(part, MPI_Comm_split(self->comm, colour, self->rank, &part->comm),
+                         self->timeout, out, err);
+    free(part);
+    return status;
+}
+
+void team_go_alone(team *self) {
+    int finalized = 1;
+    if (self->comm != MPI_COMM_NULL)
+        MPI_Finalized(&finalized);
+    if (!finalized)
+        MPI_Comm_free(&self->comm);
+    self->rank = 0;
+    self->size = 1;
+}
+
+void team_leave(team *self) {
+    if (!self || self->broken)
+        return;
+    team_go_alone(self);
+    free(self);
+}
+
+/* Data passes through the team's own buffer, so that a call that never ends holds none of the
+ * caller's memory. A negative `root` reduces, and any other broadcasts. */
+static riffle_status pass_through(team *self, char *data, size_t bytes, int root, MPI_Op operation,
+                                  riffle_error *err) {
+    TRY(check_usable(self, err));
+    for (size_t done = 0; done < bytes && self->size > 1; done += SCRATCH_BYTES) {
+        const size_t part = min_u64(bytes - done, SCRATCH_BYTES);
+        memcpy(self->scratch, data + done, part);
+        MPI_Request request;
+        const int code =
+            root < 0 ? MPI_Iallreduce(MPI_IN_PLACE, self->scratch, (int)(part / sizeof(uint64_t)),
+                                      MPI_UINT64_T, operation, self->comm, &request)
+                     : MPI_Ibcast(self->scratch, (int)part, MPI_BYTE, root, self->comm, &request);
+        TRY(finish(self, code, &request, err));
+        memcpy(data + done, self->scratch, part);
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status team_reduce(team *self, void *values, size_t count, MPI_Op operation,
+                          riffle_error *err) {
+    return pass_through(self, values, count * sizeof(uint64_t), -1, operation, err);
+}
+
+riffle_status team_broadcast(team *self, void *data, size_t bytes, int root, riffle_error *err) {
+    return pass_through(self, data, bytes, root, MPI_OP_NULL, err);
+}
+
+riffle_status team_agree_with_maxima(team *self, riffle_status status, uint64_t *values,
+                                     size_t count, riffle_error *err) {
+    if (status != RIFFLE_OK)
+        error_blame(err, self->job_rank, self->job_size);
+    /* Always as long, so that ranks that are out of step still meet. */
+    uint64_t message[1 + TEAM_MAXIMA_MAX] = {
+        status == RIFFLE_OK ? 0 : (uint64_t)(self->size - self->rank)};
+    for (size_t i = 0; i < count; i++)
+        message[1 + i] = values[i];
+    riffle_error lost_touch;
+    riffle_status passed = team_reduce(self, message, LENGTH_OF(message), MPI_MAX, &lost_touch);
+    if (passed == RIFFLE_OK && message[0] != 0)
+        passed = team_broadcast(self, err, sizeof *err, self->size - (int)message[0], &lost_touch);
+    if (passed != RIFFLE_OK && status == RIFFLE_OK)
+        *err = lost_touch; /* a fault of this rank's own says more */
+    if (passed != RIFFLE_OK || message[0] != 0)
+        return err->status;
+    for (size_t i = 0; i < count; i++)
+        values[i] = message[1 + i];
+    return RIFFLE_OK;
+}
+
+riffle_status team_agree(team *self, riffle_status status, riffle_error *err) {
+    return team_agree_with_maxima(self, status, NULL, 0, err);
+}
+
+riffle_status team_broadcast_text(team *self, char **text, riffle_error *err) {
+    uint64_t bytes = self->rank == 0 ? strlen(*text) + 1 : 0;
+    TRY(team_broadcast(self, &bytes, sizeof bytes, 0, err));
+    if (self->rank != 0)
+        *text = calloc(1, max_u64(bytes, 1));
+    TRY(team_agree(self, *text ? RIFFLE_OK : FAIL_MEMORY(err), err));
+    return team_broadcast(self, *text, bytes, 0, err);
+}
+
+riffle_status team_exchange(team *self, const exchange_side *out, const exchange_side *in,
+                            MPI_Datatype element, riffle_error *err) {
+    TRY(check_usable(self, err));
+    if (self->size == 1)
+        return RIFFLE_OK;
+    MPI_Request request;
+    const int code = MPI_Ialltoallv(out->buffer, out->counts, out->starts, element, in->buffer,
+                                    in->counts, in->starts, element, self->comm, &request);
+    return finish(self, code, &request, err);
+}
+
+void team_raise_alarm(team *self, const riffle_error *fault) {
+    if (self->broken)
+        return;
+    self->alarm = *fault;
+    error_blame(&self->alarm, self->job_rank, self->job_size);
+    const uint64_t deadline = clock_now() + SECOND;
+    for (int rank = 0; rank < self->size; rank++) {
+        MPI_Request request;
+        if (rank == self->rank || MPI_Isend(&self->alarm, sizeof self->alarm, MPI_BYTE, rank,
+                                            ALARM_TAG, self->comm, &request) != MPI_SUCCESS)
+            continue;
+        /* MPI has no thread of its own to get the message out. */
+        int sent = 0;
+        while (MPI_Test(&request, &sent, MPI_STATUS_IGNORE) == MPI_SUCCESS && !sent &&
+               clock_now() < deadline)
+            clock_sleep(100 * MICROSECOND);
+    }
+    self->broken = true;
+}
+
+riffle_status team_check_alarm(team *self, riffle_error *err) {
+    if (self->size == 1)
+        return RIFFLE_OK;
+    int came = 0;
+    MPI_Status sender;
+    MPI_Iprobe(MPI_ANY_SOURCE, ALARM_TAG, self->comm, &came, &sender);
+    if (!came)
+        return RIFFLE_OK;
+    self->broken = true;
+    TRY(check_mpi(self,
+                  MPI_Recv(err, sizeof *err, MPI_BYTE, sender.MPI_SOURCE, ALARM_TAG, self->comm,
+                           MPI_STATUS_IGNORE),
+                  err));
+    return err->status;
+}

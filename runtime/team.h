@@ -1,0 +1,77 @@
+/* Ranks that work together. Every call here is collective unless it says otherwise.
+ *
+ * Blocking MPI calls spin and cannot time out, so these are nonblocking ones, polled between
+ * sleeps. A team of one without MPI takes the same calls, so that callers need no second path. */
+#ifndef RUNTIME_TEAM_H
+#define RUNTIME_TEAM_H
+
+#include "base/error.h"
+
+#include <mpi.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define TEAM_NO_TIMEOUT UINT64_MAX
+
+enum { TEAM_MAXIMA_MAX = 62 };
+
+typedef struct team {
+    MPI_Comm comm; /* MPI_COMM_NULL for a team of one without MPI */
+    int rank, size;
+    int job_rank, job_size; /* what messages call this rank */
+    uint64_t timeout;       /* in nanoseconds */
+    /* A call failed half way, or another thread gave up on the team. MPI may still write to the
+     * buffers of that call, so they are never freed, and no further call is made. */
+    atomic_bool broken;
+    riffle_error alarm;
+    uint64_t scratch[];
+} team;
+
+riffle_status team_alone(int job_rank, int job_size, team **out, riffle_error *err);
+
+/* On a copy of `comm`. */
+riffle_status team_join(MPI_Comm comm, uint64_t timeout, team **out, riffle_error *err);
+
+/* The ranks that give the same `colour`. */
+riffle_status team_split(team *self, int colour, team **out, riffle_error *err);
+
+/* Each waits for no one. The first makes this a team of one without MPI; the second accepts NULL.
+ */
+void team_go_alone(team *self);
+void team_leave(team *self);
+
+/* Fails on every rank if `status` is a failure on any, with the error of the lowest such rank. */
+riffle_status team_agree(team *self, riffle_status status, riffle_error *err);
+
+/* The same, and in the same message replaces each of `values` with its maximum over the ranks. */
+riffle_status team_agree_with_maxima(team *self, riffle_status status, uint64_t *values,
+                                     size_t count, riffle_error *err);
+
+/* In place, over `count` uint64_t values. */
+riffle_status team_reduce(team *self, void *values, size_t count, MPI_Op operation,
+                          riffle_error *err);
+
+riffle_status team_broadcast(team *self, void *data, size_t bytes, int root, riffle_error *err);
+
+/* Gives the other ranks a copy of rank 0's *text, which they free. */
+riffle_status team_broadcast_text(team *self, char **text, riffle_error *err);
+
+/* One side of an all-to-all exchange, in elements. */
+typedef struct exchange_side {
+    void *buffer;
+    int *counts, *starts; /* by rank */
+} exchange_side;
+
+/* If this breaks the team, both sides must be leaked. */
+riffle_status team_exchange(team *self, const exchange_side *out, const exchange_side *in,
+                            MPI_Datatype element, riffle_error *err);
+
+/* Local. Sends `fault` to ranks that this one has left waiting in some call, and breaks the team.
+ */
+void team_raise_alarm(team *self, const riffle_error *fault);
+
+/* Local. Fails with another rank's alarm, if one has come. */
+riffle_status team_check_alarm(team *self, riffle_error *err);
+
+#endif
