@@ -43,6 +43,9 @@ void loader_note_jump(riffle_loader *self);
 /* Starts the saver, on a rank that writes. */
 riffle_status loader_start_saver(riffle_loader *self, riffle_error *err);
 
+/* riffle_close, with its failure in `err`, and whether it left a thread behind. */
+riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *err);
+
 /* The last step of a public call: names this rank in an error that names none. */
 riffle_status loader_conclude(const riffle_loader *self, riffle_status status, riffle_error *err);
 

@@ -133,23 +133,34 @@ riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle
     return open_on(world, config, loader, err);
 }
 
-static riffle_status report(const riffle_loader *self, riffle_status status, riffle_error *err) {
-    if (loader_conclude(self, status, err) != RIFFLE_OK)
-        notify(&self->own_notices, "while closing: %s", err->message);
+riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *err) {
+    riffle_status status = riffle_save_wait(self, err);
+    const bool saver_ended = saver_destroy(self->saver);
+    if (self->world->broken)
+        engine_abandon(self->engine);
+    riffle_error ending;
+    const bool reader_ended = read_ahead_end(self->read_ahead, &ending) == RIFFLE_OK;
+    if (!reader_ended) {
+        if (status != RIFFLE_OK)
+            error_append(&ending, "; also, %s", err->message);
+        *err = ending;
+        status = loader_conclude(self, ending.status, err);
+    }
+    /* A thread that is stuck may yet wake, and use any part of the loader. */
+    *is_stuck = !saver_ended || !reader_ended;
+    if (!*is_stuck)
+        destroy(self);
     return status;
 }
 
 riffle_status riffle_close(riffle_loader *loader) {
     if (!loader)
         return RIFFLE_OK;
+    const notifier notices = loader->own_notices;
     riffle_error err;
-    const riffle_status saved = report(loader, riffle_save_wait(loader, &err), &err);
-    const bool saver_ended = saver_destroy(loader->saver);
-    if (loader->world->broken)
-        engine_abandon(loader->engine);
-    const riffle_status ended = report(loader, read_ahead_end(loader->read_ahead, &err), &err);
-    /* A thread that is stuck may yet wake, and use any part of the loader. */
-    if (saver_ended && ended == RIFFLE_OK)
-        destroy(loader);
-    return ended != RIFFLE_OK ? ended : saved;
+    bool is_stuck;
+    const riffle_status status = loader_close(loader, &is_stuck, &err);
+    if (status != RIFFLE_OK)
+        notify(&notices, "while closing: %s", err.message);
+    return status;
 }

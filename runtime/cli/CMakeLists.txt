@@ -1,0 +1,9 @@
+add_library(riffle_cli OBJECT
+  arguments.c bench.c bench_ceiling.c bench_data.c bench_saves.c bench_startup.c
+  bench_throughput.c dump.c inspect.c job.c main.c pack.c pack_inputs.c progress.c report.c run.c
+  scratch.c trainer.c)
+target_link_libraries(riffle_cli PUBLIC riffle_internals)
+
+add_executable(riffle_command)
+target_link_libraries(riffle_command PRIVATE riffle_cli)
+set_target_properties(riffle_command PROPERTIES OUTPUT_NAME riffle)

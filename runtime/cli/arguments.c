@@ -1,0 +1,184 @@
+#include "runtime/cli/arguments.h"
+
+#include "base/arithmetic.h"
+#include "io/encoding.h"
+#include "runtime/settings/values.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum flag_kind { SWITCH, TEXT, COUNT, DECIMAL, DTYPE, LIST } flag_kind;
+
+typedef struct flag {
+    const char *name, *value_name;
+    flag_kind kind;
+    size_t offset;
+    const char *help;
+    uint64_t min, max;
+} flag;
+
+#define FLAG(spelling, value, type, field)                                                         \
+    .name = (spelling), .value_name = (value), .kind = (type), .offset = offsetof(arguments, field)
+
+static const flag flags[] = {
+    {FLAG("samples", "N", COUNT, samples), .max = COUNT_MAX,
+     .help = "stop once the position is N or more"},
+    {FLAG("step-ms", "MS", DECIMAL, step_ms), .help = "sleep after each batch"},
+    {FLAG("ckpt", "DIR", TEXT, ckpt),
+     .help = "resume from DIR if it has a checkpoint, and save there"},
+    {FLAG("step", "S", COUNT, step), .max = COUNT_MAX,
+     .help = "resume from this step, not the newest"},
+    {FLAG("save-every", "K", COUNT, save_every), .min = 1, .max = COUNT_MAX,
+     .help = "save every K batches, as well as at the end"},
+    {FLAG("digest", "", SWITCH, digest),
+     .help = "hash the samples delivered; the same at any rank count"},
+    {FLAG("dump", "PREFIX", TEXT, dump), .help = "write each rank's rows to PREFIX.<rank>.jsonl"},
+    {FLAG("dtype", "TYPE", DTYPE, dtype),
+     .help = "the type in files with no header, such as uint16"},
+    {FLAG("dataset", "NAME", TEXT, dataset), .help = "the HDF5 dataset, where a file leaves doubt"},
+    {FLAG("eos", "ID", COUNT, eos), .max = TOKEN_ID_MAX,
+     .help = "record the id that ends a document"},
+    {FLAG("vocab-size", "N", COUNT, vocab_size), .min = 1, .max = TOKEN_ID_MAX + UINT64_C(1),
+     .help = "record it, and refuse ids of N or more"},
+    {FLAG("tokenizer", "NAME", TEXT, tokenizer), .help = "record the tokenizer's name"},
+    {FLAG("force", "", SWITCH, force), .help = "replace the output if it exists"},
+    {FLAG("tokens", "N", COUNT, tokens), .min = MIB, .max = COUNT_MAX / 8,
+     .help = "tokens to generate (512Mi, which is 1 GiB)"},
+    {FLAG("dir", "DIR", TEXT, dir), .help = "where to generate data and save ($TMPDIR or /tmp)"},
+    {FLAG("sparse-dir", "DIR", TEXT, sparse_dir),
+     .help = "a file system that takes a sparse file of 200 TB (/dev/shm)"},
+    {FLAG("seconds", "S", DECIMAL, seconds), .help = "length of each throughput measurement (1)"},
+    {FLAG("repeats", "N", COUNT, repeats), .min = 1, .max = 99,
+     .help = "measurements behind each median (5)"},
+    {FLAG("set", "KEY=VALUE", LIST, sets), .help = "override a setting; may be repeated"},
+    {FLAG("json", "", SWITCH, json), .help = "print the result as one JSON object"},
+    {FLAG("help", "", SWITCH, help), .help = "show this"}};
+
+/* getopt gives this plus a flag's index, which no short option can be. */
+enum { FIRST_FLAG_CODE = 256 };
+
+static bool takes(const syntax *syntax, const flag *candidate) {
+    for (const char *const *name = syntax->flags; *name; name++)
+        if (strcmp(*name, candidate->name) == 0)
+            return true;
+    return strcmp(candidate->name, "json") == 0 || strcmp(candidate->name, "help") == 0;
+}
+
+static riffle_status store(arguments *self, const flag *given, const char *text,
+                           riffle_error *err) {
+    void *field = (char *)self + given->offset;
+    if (given->kind != SWITCH && !*text)
+        return FAIL(err, RIFFLE_ERR_USAGE, "its value is empty");
+    switch (given->kind) {
+    case SWITCH:
+        *(bool *)field = true;
+        return RIFFLE_OK;
+    case TEXT:
+        *(const char **)field = text;
+        return RIFFLE_OK;
+    case COUNT:
+        return value_count(text, given->min, given->max, field, err);
+    case DECIMAL:
+        ((optional_decimal *)field)->given = true;
+        return value_decimal(text, &((optional_decimal *)field)->value, err);
+    case DTYPE:
+        return value_choice(text, dtype_names, field, err);
+    default:
+        return string_list_add(field, err, "%s", text);
+    }
+}
+
+static riffle_status refuse_flag(const syntax *syntax, const char *typed, riffle_error *err) {
+    if (optopt >= FIRST_FLAG_CODE) {
+        const flag *known = &flags[optopt - FIRST_FLAG_CODE];
+        return FAIL(err, RIFFLE_ERR_USAGE, "--%s %s value", known->name,
+                    known->kind == SWITCH ? "takes no" : "needs a");
+    }
+    if (optopt != 0)
+        return FAIL(err, RIFFLE_ERR_USAGE, "unknown flag -%c", optopt);
+    nearest best = {.typed = typed + strspn(typed, "-")};
+    for (size_t i = 0; i < LENGTH_OF(flags); i++)
+        if (takes(syntax, &flags[i]))
+            nearest_offer(&best, flags[i].name);
+    error_set(err, RIFFLE_ERR_USAGE, "unknown flag %.80s", typed);
+    if (best.word)
+        error_append(err, " (did you mean --%s?)", best.word);
+    return RIFFLE_ERR_USAGE;
+}
+
+static riffle_status parse(arguments *self, const syntax *syntax, int argc, char **argv,
+                           riffle_error *err) {
+    struct option known[LENGTH_OF(flags) + 1] = {0}, *next = known;
+    for (size_t i = 0; i < LENGTH_OF(flags); i++) {
+        if (flags[i].kind == COUNT)
+            *(uint64_t *)((char *)self + flags[i].offset) = NOT_GIVEN;
+        if (takes(syntax, &flags[i]))
+            *next++ = (struct option){flags[i].name, flags[i].kind != SWITCH, NULL,
+                                      FIRST_FLAG_CODE + (int)i};
+    }
+    opterr = 0;
+    for (int code; (code = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+        if (code == '?')
+            return refuse_flag(syntax, argv[optind - 1], err);
+        if (code == 'h') {
+            self->help = true;
+        } else if (store(self, &flags[code - FIRST_FLAG_CODE], optarg, err) != RIFFLE_OK) {
+            error_prepend(err, "--%s: ", flags[code - FIRST_FLAG_CODE].name);
+            return err->status;
+        }
+    }
+    self->operands = argv + optind;
+    self->operand_count = argc - optind;
+    if (!self->help &&
+        (self->operand_count < syntax->operands_min || self->operand_count > syntax->operands_max))
+        return FAIL(err, RIFFLE_ERR_USAGE, "usage: riffle %s %s", syntax->name, syntax->operands);
+    return RIFFLE_OK;
+}
+
+riffle_status arguments_parse(arguments *self, const syntax *syntax, int argc, char **argv,
+                              riffle_error *err) {
+    *self = (arguments){.dtype = DTYPE_UNSET};
+    const riffle_status status = parse(self, syntax, argc, argv, err);
+    if (status == RIFFLE_ERR_USAGE)
+        error_append(err, "; see `riffle %s --help`", syntax->name);
+    return status;
+}
+
+void arguments_clear(arguments *self) {
+    string_list_clear(&self->sets);
+}
+
+void arguments_print_flags(const syntax *syntax) {
+    for (size_t i = 0; i < LENGTH_OF(flags); i++)
+        if (takes(syntax, &flags[i]))
+            printf("  --%s %-*s %s\n", flags[i].name, 16 - (int)strlen(flags[i].name),
+                   flags[i].value_name, flags[i].help);
+}
+
+riffle_status arguments_apply_sets(const arguments *self, riffle_config *config,
+                                   riffle_error *err) {
+    for (size_t i = 0; i < self->sets.count; i++) {
+        const char *pair = self->sets.items[i], *equals = strchr(pair, '=');
+        if (!equals)
+            return FAIL(err, RIFFLE_ERR_USAGE, "--set %.80s: write KEY=VALUE, as in batch=8", pair);
+        char *key = strndup(pair, (size_t)(equals - pair));
+        const riffle_status status =
+            key ? riffle_config_set(config, key, equals + 1, err) : FAIL_MEMORY(err);
+        free(key);
+        if (status != RIFFLE_OK) {
+            error_prepend(err, "--set ");
+            return status;
+        }
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status arguments_point_to_flags(riffle_status status, riffle_error *err) {
+    if (status != RIFFLE_OK && strstr(err->message, "`dataset`"))
+        error_append(err, " (the flag is --dataset)");
+    else if (status != RIFFLE_OK && strstr(err->message, "`dtype`"))
+        error_append(err, " (the flag is --dtype)");
+    return status;
+}

@@ -1,0 +1,45 @@
+/* The command line. One table in arguments.c has the flags of all subcommands. */
+#ifndef RUNTIME_CLI_ARGUMENTS_H
+#define RUNTIME_CLI_ARGUMENTS_H
+
+#include "runtime/settings/config.h"
+
+#define NOT_GIVEN UINT64_MAX
+
+/* A count that was not given is NOT_GIVEN, and a text NULL. */
+typedef struct arguments {
+    char **operands;
+    int operand_count;
+    bool help, json, force, digest;
+    const char *dataset, *tokenizer, *ckpt, *dump, *dir, *sparse_dir;
+    int dtype;
+    uint64_t eos, vocab_size, samples, step, save_every, tokens, repeats;
+    optional_decimal step_ms, seconds;
+    string_list sets;
+} arguments;
+
+typedef struct syntax {
+    const char *name;
+    const char *operands; /* as help shows them */
+    int operands_min, operands_max;
+    const char *const *flags; /* besides --json and --help; ending in NULL */
+} syntax;
+
+/* argv[0] is the subcommand. Clear `self` even after a failure. */
+riffle_status arguments_parse(arguments *self, const syntax *syntax, int argc, char **argv,
+                              riffle_error *err);
+void arguments_clear(arguments *self);
+
+void arguments_print_flags(const syntax *syntax);
+
+/* Applies each --set. */
+riffle_status arguments_apply_sets(const arguments *self, riffle_config *config, riffle_error *err);
+
+/* The readers' errors name settings. Points to the flags that stand for them. */
+riffle_status arguments_point_to_flags(riffle_status status, riffle_error *err);
+
+static inline uint64_t given_or(uint64_t count, uint64_t otherwise) {
+    return count == NOT_GIVEN ? otherwise : count;
+}
+
+#endif

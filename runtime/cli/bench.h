@@ -1,0 +1,45 @@
+/* The parts of `riffle bench`. Each measurement adds its figures to the report. */
+#ifndef RUNTIME_CLI_BENCH_H
+#define RUNTIME_CLI_BENCH_H
+
+#include "base/files.h"
+#include "io/corpus.h"
+#include "runtime/cli/command.h"
+#include "runtime/cli/trainer.h"
+
+typedef struct bench {
+    job *job;
+    const arguments *given;
+    team *solo;            /* this rank alone */
+    riffle_config *config; /* of the throughput runs */
+    char folder[PATH_MAX]; /* rank 0's, for checkpoints */
+    uint64_t duration, repeats;
+    json_t *report;
+} bench;
+
+/* Collective. */
+riffle_status bench_throughput(bench *self, riffle_error *err);
+
+/* On rank 0 alone. */
+riffle_status bench_startup(bench *self, riffle_error *err);
+riffle_status bench_saves(bench *self, riffle_error *err);
+
+/* Writes a scratch file of uint16 tokens: random ones, or zeros that take no space. */
+riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, char path[PATH_MAX],
+                             riffle_error *err);
+
+/* The settings for one generated file, with each --set applied. */
+riffle_status bench_settings(const bench *self, const char *path, riffle_config **config,
+                             riffle_error *err);
+
+/* Tokens per second of a bare loop over the mapped file, into the trainer's buffers; 0 for a file
+ * that cannot be used as it lies. */
+riffle_status bench_ceiling(const trainer *trainer, uint64_t duration, double *rate,
+                            riffle_error *err);
+
+/* Sorts `values`. `fraction` 0.5 gives the median. */
+double bench_quantile(double *values, size_t count, double fraction);
+
+riffle_status bench_add(bench *self, const char *key, json_t *figures, riffle_error *err);
+
+#endif

@@ -1,0 +1,21 @@
+/* What main needs from a subcommand. */
+#ifndef RUNTIME_CLI_COMMAND_H
+#define RUNTIME_CLI_COMMAND_H
+
+#include "runtime/cli/arguments.h"
+#include "runtime/cli/job.h"
+
+#include <jansson.h>
+
+typedef struct command {
+    syntax syntax;
+    const char *summary, *details; /* a line, and the rest of its help with examples */
+    bool takes_settings;
+    /* On every rank. Rank 0's *report is what --json prints. */
+    riffle_status (*run)(job *job, const arguments *given, json_t **report, riffle_error *err);
+    void (*print)(const json_t *report);
+} command;
+
+extern const command pack_command, run_command, inspect_command, bench_command;
+
+#endif

@@ -1,0 +1,92 @@
+#include "runtime/cli/job.h"
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* How long a rank that has failed waits for the others to fail too. */
+#define PATIENCE (3 * SECOND)
+
+/* Starting MPI alone takes a helper process and a third of a second, for nothing. */
+static bool was_launched(void) {
+    static const char *const signs[] = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK",   "PMI_RANK",
+                                        "SLURM_STEP_NUM_TASKS", "PALS_RANKID", "ALPS_APP_PE"};
+    for (size_t i = 0; i < LENGTH_OF(signs); i++)
+        if (getenv(signs[i]))
+            return true;
+    return false;
+}
+
+riffle_status job_start(job *self, riffle_error *err) {
+    *self = (job){.has_mpi = was_launched(), .size = 1};
+    if (!self->has_mpi) {
+        TRY(team_alone(0, 1, &self->world, err));
+        return team_alone(0, 1, &self->ending, err);
+    }
+    int level;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
+    MPI_Comm_rank(MPI_COMM_WORLD, &self->rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &self->size);
+    TRY(team_join(MPI_COMM_WORLD, TEAM_NO_TIMEOUT, &self->world, err));
+    return team_join(MPI_COMM_WORLD, TEAM_NO_TIMEOUT, &self->ending, err);
+}
+
+static int exit_status_of(riffle_status status) {
+    if (status == RIFFLE_OK)
+        return EXIT_SUCCESS;
+    return status == RIFFLE_ERR_USAGE || status == RIFFLE_ERR_SETTINGS ? EXIT_BAD_USAGE
+                                                                       : EXIT_FAILURE;
+}
+
+static void print_error(const riffle_error *err) {
+    fprintf(stderr, "riffle: %s\n", err->message);
+}
+
+/* A rank that has nothing to say lets the one that has go first. */
+_Noreturn static void abort_job(const job *self, bool speaks, int exit_status) {
+    fflush(NULL);
+    if (!speaks)
+        clock_sleep(PATIENCE);
+    if (self->size > 1)
+        MPI_Abort(MPI_COMM_WORLD, exit_status);
+    _exit(exit_status);
+}
+
+/* A rank's own fault says more than one that it heard of; then the lowest rank wins. The exit
+ * status travels in the low bits. */
+static uint64_t claim_to_speak(const job *self, riffle_status status, bool is_own) {
+    if (status == RIFFLE_OK)
+        return 0;
+    return (uint64_t)is_own << 48 | (uint64_t)(self->size - self->rank) << 8 |
+           (uint64_t)exit_status_of(status);
+}
+
+int job_end(job *self, riffle_status status, riffle_error *err) {
+    if (status != RIFFLE_OK)
+        error_blame(err, self->rank, self->size);
+    const bool is_own = status != RIFFLE_OK && (err->rank < 0 || err->rank == self->rank);
+    const uint64_t claim = claim_to_speak(self, status, is_own);
+    uint64_t most[] = {claim, self->has_stuck_thread || (self->world && self->world->broken)};
+    if (self->ending && status != RIFFLE_OK)
+        self->ending->timeout = is_own ? PATIENCE : 2 * PATIENCE;
+    riffle_error lost_touch;
+    if (!self->ending ||
+        team_reduce(self->ending, most, LENGTH_OF(most), MPI_MAX, &lost_touch) != RIFFLE_OK) {
+        print_error(status != RIFFLE_OK ? err : &lost_touch);
+        abort_job(self, true, status != RIFFLE_OK ? exit_status_of(status) : EXIT_FAILURE);
+    }
+    const bool speaks = claim != 0 && claim == most[0];
+    const int exit_status = (int)(most[0] & 0xff);
+    if (speaks)
+        print_error(err);
+    if (most[1])
+        abort_job(self, speaks, exit_status ? exit_status : EXIT_FAILURE);
+    team_leave(self->world);
+    team_leave(self->ending);
+    if (self->has_mpi)
+        MPI_Finalize();
+    return exit_status;
+}

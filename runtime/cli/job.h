@@ -1,0 +1,24 @@
+/* The processes that run one command, and how they end together. */
+#ifndef RUNTIME_CLI_JOB_H
+#define RUNTIME_CLI_JOB_H
+
+#include "runtime/team.h"
+
+enum { EXIT_BAD_USAGE = 2 };
+
+typedef struct job {
+    bool has_mpi;
+    int rank, size;
+    team *world;           /* for the command; it has no timeout unless the command sets one */
+    team *ending;          /* for job_end, which ranks reach from different places */
+    bool has_stuck_thread; /* so MPI_Finalize and exit handlers could hang */
+} job;
+
+/* Starts MPI, if a launcher started this process. */
+riffle_status job_start(job *self, riffle_error *err);
+
+/* Prints the job's one most telling error, and returns the exit status. It aborts the job instead
+ * if other ranks do not come, or cannot end. */
+int job_end(job *self, riffle_status status, riffle_error *err);
+
+#endif

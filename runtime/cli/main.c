@@ -1,0 +1,118 @@
+/* The `riffle` command. */
+#include "base/arithmetic.h"
+#include "runtime/cli/command.h"
+#include "runtime/settings/options.h"
+#include "runtime/settings/values.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const command *const commands[] = {&pack_command, &run_command, &inspect_command,
+                                          &bench_command};
+
+static void print_overview(void) {
+    puts("Riffle streams globally shuffled token batches to the ranks of a training job.\n\n"
+         "Usage: riffle COMMAND ...    alone, or under mpirun or srun\n");
+    for (size_t i = 0; i < LENGTH_OF(commands); i++)
+        printf("  %-9s %s\n", commands[i]->syntax.name, commands[i]->summary);
+    puts("\nExamples:\n"
+         "  riffle pack web.h5 web.bin --dtype uint16\n"
+         "  riffle inspect web.h5\n"
+         "  mpirun -n 4 riffle run train.yaml --samples 1e6 --ckpt ckpt\n\n"
+         "`riffle COMMAND --help` has the flags. Exit status: 0 done, 1 failed, 2 bad usage or "
+         "settings.");
+}
+
+static void print_keys(const char *title, const option *table) {
+    printf("\n%s:\n", title);
+    for (; table->name; table++) {
+        printf("  %-14s %s", table->name, table->help);
+        if (table->initial)
+            printf(" (default: %s)", table->initial);
+        putchar('\n');
+    }
+}
+
+static void print_help(const command *chosen) {
+    printf("Usage: riffle %s %s [FLAGS]\n\n%s\nFlags:\n", chosen->syntax.name,
+           chosen->syntax.operands, chosen->details);
+    arguments_print_flags(&chosen->syntax);
+    if (chosen->takes_settings) {
+        print_keys("Settings", job_options);
+        print_keys("Settings of a source (--set sources.NAME.KEY=VALUE)", source_options);
+        print_keys("Settings of the layout (--set layout.KEY=VALUE)", layout_options);
+    }
+}
+
+static riffle_status find_command(const char *name, const command **found, riffle_error *err) {
+    nearest best = {.typed = name};
+    for (size_t i = 0; i < LENGTH_OF(commands); i++) {
+        *found = commands[i];
+        if (strcmp((*found)->syntax.name, name) == 0)
+            return RIFFLE_OK;
+        nearest_offer(&best, (*found)->syntax.name);
+    }
+    if (best.word)
+        return FAIL(err, RIFFLE_ERR_USAGE, "unknown command `%.80s`; did you mean `%s`?", name,
+                    best.word);
+    return FAIL(err, RIFFLE_ERR_USAGE, "unknown command `%.80s`; see `riffle --help`", name);
+}
+
+static riffle_status perform(job *job, const command *chosen, const arguments *given,
+                             riffle_error *err) {
+    if (given->help) {
+        if (job->rank == 0)
+            print_help(chosen);
+        return RIFFLE_OK;
+    }
+    json_t *report = NULL;
+    riffle_status status = chosen->run(job, given, &report, err);
+    if (status == RIFFLE_OK && job->rank == 0) {
+        if (!report) {
+            status = FAIL_MEMORY(err);
+        } else if (given->json) {
+            json_dumpf(report, stdout, JSON_REAL_PRECISION(6));
+            putchar('\n');
+        } else {
+            chosen->print(report);
+        }
+    }
+    json_decref(report);
+    return status;
+}
+
+static bool is_help(const char *word) {
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+}
+
+static riffle_status dispatch(job *job, int argc, char **argv, riffle_error *err) {
+    if (argc == 0)
+        return FAIL(err, RIFFLE_ERR_USAGE, "name a command; see `riffle --help`");
+    if (is_help(argv[0]) || strcmp(argv[0], "--version") == 0) {
+        if (job->rank == 0 && is_help(argv[0]))
+            print_overview();
+        else if (job->rank == 0)
+            printf("riffle %s\n", riffle_version());
+        return RIFFLE_OK;
+    }
+    const command *chosen;
+    TRY(find_command(argv[0], &chosen, err));
+    arguments given;
+    riffle_status status =
+        team_agree(job->world, arguments_parse(&given, &chosen->syntax, argc, argv, err), err);
+    if (status == RIFFLE_OK)
+        status = perform(job, chosen, &given, err);
+    arguments_clear(&given);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    job job;
+    riffle_error err;
+    riffle_status status = job_start(&job, &err);
+    if (status == RIFFLE_OK)
+        status = dispatch(&job, argc - 1, argv + 1, &err);
+    if (status == RIFFLE_OK && (fflush(stdout) != 0 || ferror(stdout)))
+        status = FAIL_ERRNO(&err, "cannot write the result");
+    return job_end(&job, status, &err);
+}

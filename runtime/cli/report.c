@@ -1,0 +1,65 @@
+#include "runtime/cli/report.h"
+
+#include "base/arithmetic.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+json_t *report_text(const char *text) {
+    if (!text || !*text)
+        return json_null();
+    json_t *value = json_string(text);
+    char *plain = value ? NULL : strdup(text);
+    if (!plain)
+        return value;
+    for (char *c = plain; *c; c++)
+        if ((unsigned char)*c > 127)
+            *c = '?';
+    value = json_string(plain);
+    free(plain);
+    return value;
+}
+
+json_t *report_count(int64_t count) {
+    return count < 0 ? json_null() : json_integer(count);
+}
+
+double report_number(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+long long report_integer(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+const char *report_string(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+void report_print_members(const json_t *object) {
+    const char *key;
+    const json_t *value;
+    json_object_foreach((json_t *)object, key, value) {
+        const int padding = 22 - (int)strlen(key);
+        if (json_is_integer(value))
+            printf("%s:%*s %lld\n", key, padding, "", json_integer_value(value));
+        else if (json_is_real(value))
+            printf("%s:%*s %.4g\n", key, padding, "", json_real_value(value));
+        else if (json_is_string(value))
+            printf("%s:%*s %s\n", key, padding, "", json_string_value(value));
+    }
+}
+
+/* Not getrusage, whose figure includes what the launcher held before it started this program. */
+uint64_t report_peak_memory(void) {
+    static const char label[] = "VmHWM:";
+    FILE *status = fopen("/proc/self/status", "re");
+    uint64_t kibibytes = 0;
+    for (char line[256]; status && fgets(line, sizeof line, status);)
+        if (strncmp(line, label, strlen(label)) == 0)
+            kibibytes = strtoull(line + strlen(label), NULL, 10);
+    if (status)
+        fclose(status);
+    return kibibytes * KIB;
+}

@@ -1,0 +1,24 @@
+/* Making and reading the JSON object that a command reports. */
+#ifndef RUNTIME_CLI_REPORT_H
+#define RUNTIME_CLI_REPORT_H
+
+#include <jansson.h>
+#include <stdint.h>
+
+/* JSON holds only UTF-8, so in other text each byte past ASCII becomes `?`. Null for no text. */
+json_t *report_text(const char *text);
+
+/* Null for a negative number. */
+json_t *report_count(int64_t count);
+
+double report_number(const json_t *object, const char *key);
+long long report_integer(const json_t *object, const char *key);
+const char *report_string(const json_t *object, const char *key);
+
+/* A line "key: value" for each member that is a number or a text. */
+void report_print_members(const json_t *object);
+
+/* This process's largest resident size so far. */
+uint64_t report_peak_memory(void);
+
+#endif
