@@ -10,8 +10,9 @@
 
 #define STAGING_BYTES (8 * MIB)
 
-/* Building an HDF5 selection takes time in the square of its ranges. */
-enum { RANGES_PER_REQUEST = 64 };
+/* Building an HDF5 selection takes time in the square of its ranges, and each collective call makes
+ * the group meet. */
+enum { RANGES_PER_REQUEST = 128 };
 
 /* Part of one file. Pieces of a lane are read together; the lanes of shared files sort first. */
 typedef struct piece {
