@@ -1,0 +1,143 @@
+/* What lies in a checkpoint folder, and which of it counts. */
+#include "tests/support/workspace.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const reference_job job = {.seq_len = 8, .sources = {{.name = "web", .tokens = 500}}};
+
+static void set_up(void) {
+    workspace_enter();
+    write_sources(&job, (storage){0});
+}
+
+TestSuite(checkpoints, .init = set_up, .fini = workspace_leave);
+
+static riffle_loader *open_rank(int rank, int size, const char *extra) {
+    return open_replica(settings_for(&job, "%s", extra), rank, size);
+}
+
+static void save_at(riffle_loader *loader, uint64_t position, uint64_t step) {
+    MUST(riffle_seek(loader, position, &problem));
+    MUST(riffle_save(loader, "ckpt", step, &problem));
+    MUST(riffle_save_wait(loader, &problem));
+}
+
+/* Steps 1 to `steps`, at 10 samples a step. */
+static void save_steps(int size, uint64_t steps, const char *extra) {
+    for (int rank = size - 1; rank >= 0; rank--) {
+        riffle_loader *loader = open_rank(rank, size, extra);
+        for (uint64_t step = 1; step <= steps; step++)
+            save_at(loader, 10 * step, step);
+        MUST(riffle_close(loader));
+    }
+}
+
+static riffle_status try_restore(uint64_t step, uint64_t *position) {
+    riffle_loader *loader = open_rank(0, 1, "");
+    const riffle_status status = riffle_restore(loader, "ckpt", step, &problem);
+    *position = riffle_position(loader);
+    riffle_close(loader);
+    return status;
+}
+
+static uint64_t position_after_restore(uint64_t step) {
+    uint64_t position;
+    MUST(try_restore(step, &position));
+    return position;
+}
+
+Test(checkpoints, the_newest_step_is_found_by_number_and_any_other_by_name) {
+    uint64_t position;
+    MUST_FAIL(try_restore(RIFFLE_NEWEST, &position), RIFFLE_ERR_NO_CHECKPOINT, "ckpt");
+    save_steps(2, 11, "");
+    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 110);
+    cr_assert_eq(position_after_restore(9), 90);
+    MUST_FAIL(try_restore(12, &position), RIFFLE_ERR_CHECKPOINT, "no checkpoint of step 12");
+}
+
+Test(checkpoints, one_intact_file_is_enough_and_none_is_an_error) {
+    save_steps(3, 2, "");
+    write_text("ckpt/step-2/rank-0.json", "{\"format\": \"riffle-che");
+    unlink("ckpt/step-2/rank-1.json");
+    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 20);
+    cr_assert_not_null(strstr(notices, "step-2/rank-0.json"), "%s", notices);
+
+    write_text("ckpt/step-2/rank-2.json", "");
+    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 10);
+    uint64_t position;
+    MUST_FAIL(try_restore(2, &position), RIFFLE_ERR_CHECKPOINT, "damaged");
+    remove_tree("ckpt/step-1");
+    MUST_FAIL(try_restore(RIFFLE_NEWEST, &position), RIFFLE_ERR_CHECKPOINT, "damaged");
+}
+
+Test(checkpoints, a_rollback_and_a_shrink_outrank_what_they_leave_behind) {
+    save_steps(4, 5, "");
+    riffle_loader *loader = open_rank(0, 1, "");
+    MUST(riffle_restore(loader, "ckpt", 2, &problem));
+    save_at(loader, 23, 3);
+    riffle_info info = RIFFLE_INFO_INIT;
+    MUST(riffle_get_info(loader, &info, &problem));
+    cr_assert(info.generation == 2 && info.restored_step == 2);
+    MUST(riffle_close(loader));
+    cr_assert(exists("ckpt/step-5/rank-0.json") && exists("ckpt/step-3/rank-3.json"));
+    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 23);
+    cr_assert_eq(position_after_restore(3), 23);
+}
+
+Test(checkpoints, keep_prunes_whole_steps_and_nothing_of_the_trainers) {
+    cr_assert(mkdir("ckpt", 0777) == 0 && mkdir("ckpt/step-1", 0777) == 0);
+    write_text("ckpt/step-1/model.pt", "weights");
+    save_steps(2, 5, "keep=2");
+    cr_assert(exists("ckpt/step-1/model.pt") && !exists("ckpt/step-1/rank-1.json"));
+    cr_assert(!exists("ckpt/step-2") && !exists("ckpt/step-3"));
+    cr_assert(exists("ckpt/step-4/rank-1.json") && exists("ckpt/step-5/rank-0.json"));
+}
+
+Test(checkpoints, writers_limits_who_writes) {
+    save_steps(4, 1, "writers=2");
+    cr_assert(exists("ckpt/step-1/rank-1.json") && !exists("ckpt/step-1/rank-2.json"));
+}
+
+Test(checkpoints, a_failed_save_is_reported_once_and_prunes_nothing) {
+    riffle_loader *loader = open_rank(0, 1, "keep=1");
+    save_at(loader, 10, 1);
+    write_text("ckpt/step-2", "a file in the way");
+    MUST(riffle_save(loader, "ckpt", 2, &problem));
+    MUST_FAIL(riffle_save_wait(loader, &problem), RIFFLE_ERR_IO, "step 2 was not saved");
+    MUST(riffle_save_wait(loader, &problem));
+    cr_assert(exists("ckpt/step-1/rank-0.json"));
+    MUST(riffle_save(loader, "ckpt", 2, &problem));
+    cr_assert_eq(riffle_close(loader), RIFFLE_ERR_IO);
+    cr_assert_not_null(strstr(notices, "step 2 was not saved"));
+}
+
+Test(checkpoints, a_fresh_run_does_not_hide_behind_an_earlier_one) {
+    save_steps(1, 3, "");
+    riffle_loader *loader = open_rank(0, 1, "");
+    MUST(riffle_save(loader, "ckpt", 1, &problem));
+    MUST_FAIL(riffle_save_wait(loader, &problem), RIFFLE_ERR_CHECKPOINT, "an earlier run");
+    MUST(riffle_close(loader));
+    cr_assert_eq(position_after_restore(1), 10);
+}
+
+/* A pipe with no reader stalls the writer in open(). */
+Test(checkpoints, while_the_disk_stalls_16_saves_wait_and_the_next_fails_at_once) {
+    riffle_loader *loader = open_rank(0, 1, "timeout=1");
+    cr_assert(mkdir("ckpt", 0777) == 0 && mkdir("ckpt/step-1", 0777) == 0);
+    cr_assert_eq(mkfifo("ckpt/step-1/rank-0.json.tmp", 0600), 0);
+    for (uint64_t step = 1; step <= 16; step++) {
+        MUST(riffle_seek(loader, step, &problem));
+        MUST(riffle_save(loader, "ckpt", step, &problem));
+    }
+    MUST_FAIL(riffle_save(loader, "ckpt", 17, &problem), RIFFLE_ERR_BUSY, "step 17 was not saved");
+    MUST_FAIL(riffle_save_wait(loader, &problem), RIFFLE_ERR_TIMEOUT, "still not on the disk");
+    const int reader = open("ckpt/step-1/rank-0.json.tmp", O_RDONLY | O_NONBLOCK);
+    while (riffle_save_wait(loader, &problem) != RIFFLE_OK)
+        continue;
+    close(reader);
+    MUST(riffle_close(loader));
+    cr_assert_eq(position_after_restore(7), 7);
+    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 16);
+}

@@ -1,0 +1,29 @@
+/* The fixture of tests that run on several ranks, each started by its own mpiexec. */
+#ifndef TESTS_MPI_RANKS_H
+#define TESTS_MPI_RANKS_H
+
+#include "riffle_mpi.h"
+#include "tests/support/checker.h"
+
+extern int rank, size;
+
+/* MPI_THREAD_MULTIPLE, unless TEST_THREAD_LEVEL is `single`. All ranks share one workspace. */
+void ranks_start(void);
+void ranks_finish(void);
+
+/* Only a rank that passes waits for the others. One that fails exits, and mpiexec ends the job. */
+#define RANKS_TEST(suite, name)                                                                    \
+    static void suite##_##name##_body(void);                                                       \
+    Test(suite, name) {                                                                            \
+        ranks_start();                                                                             \
+        suite##_##name##_body();                                                                   \
+        ranks_finish();                                                                            \
+    }                                                                                              \
+    static void suite##_##name##_body(void)
+
+void ranks_write_sources(const reference_job *job, storage how);
+
+/* Destroys `config`. */
+riffle_loader *ranks_open(riffle_config *config, MPI_Comm comm);
+
+#endif

@@ -1,0 +1,67 @@
+/* Preloaded into `riffle`, this makes one file operation of one rank go wrong.
+ *
+ *   FAULT       eio, stall or kill
+ *   FAULT_CALLS read, or write (which is also fsync, rename, unlink and rmdir)
+ *   FAULT_PATH  a part of the file's name
+ *   FAULT_AFTER how many such calls succeed first
+ *   FAULT_RANK  the rank; all if unset */
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+static const char *setting(const char *name) {
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+static bool strikes_path(const char *kind, const char *path) {
+    static atomic_long calls;
+    if (strcmp(setting("FAULT_CALLS"), kind) != 0 || !strstr(path, setting("FAULT_PATH")) ||
+        (getenv("FAULT_RANK") &&
+         strcmp(setting("FAULT_RANK"), setting("OMPI_COMM_WORLD_RANK")) != 0) ||
+        calls++ < strtol(setting("FAULT_AFTER"), NULL, 10))
+        return false;
+    if (strcmp(setting("FAULT"), "kill") == 0)
+        kill(getpid(), SIGKILL);
+    while (strcmp(setting("FAULT"), "stall") == 0)
+        sleep(1);
+    errno = EIO;
+    return true;
+}
+
+static bool strikes_fd(const char *kind, int fd) {
+    char link[64], path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    return readlink(link, path, sizeof path - 1) > 0 && strikes_path(kind, path);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses,readability-inconsistent-declaration-parameter-name) */
+#define WRAP(type, name, parameters, arguments, strikes)                                           \
+    __attribute__((visibility("default"))) type name parameters {                                  \
+        type(*real) parameters = dlsym(RTLD_NEXT, #name);                                          \
+        return (strikes) ? -1 : real arguments;                                                    \
+    }
+
+WRAP(ssize_t, pread, (int fd, void *to, size_t n, off_t at), (fd, to, n, at),
+     strikes_fd("read", fd))
+WRAP(ssize_t, pread64, (int fd, void *to, size_t n, off_t at), (fd, to, n, at),
+     strikes_fd("read", fd))
+WRAP(ssize_t, preadv, (int fd, const struct iovec *to, int n, off_t at), (fd, to, n, at),
+     strikes_fd("read", fd))
+WRAP(ssize_t, preadv2, (int fd, const struct iovec *to, int n, off_t at, int flags),
+     (fd, to, n, at, flags), strikes_fd("read", fd))
+WRAP(ssize_t, pwrite, (int fd, const void *from, size_t n, off_t at), (fd, from, n, at),
+     strikes_fd("write", fd))
+WRAP(int, fsync, (int fd), (fd), strikes_fd("write", fd))
+WRAP(int, rename, (const char *from, const char *to), (from, to), strikes_path("write", from))
+WRAP(int, unlink, (const char *path), (path), strikes_path("write", path))
+WRAP(int, rmdir, (const char *path), (path), strikes_path("write", path))
+/* NOLINTEND(bugprone-macro-parentheses,readability-inconsistent-declaration-parameter-name) */

@@ -1,0 +1,61 @@
+/* A folder of a test's own, with token files and settings for a reference job. */
+#ifndef TESTS_SUPPORT_WORKSPACE_H
+#define TESTS_SUPPORT_WORKSPACE_H
+
+#include "riffle.h"
+#include "tests/support/reference.h"
+
+#include <criterion/criterion.h>
+#include <string.h>
+
+/* What MUST and MUST_FAIL leave their message in: pass &problem as `err`. */
+extern riffle_error problem;
+
+#define MUST(call)                                                                                 \
+    do {                                                                                           \
+        const riffle_status status_ = (call);                                                      \
+        cr_assert_eq(status_, RIFFLE_OK, "%s", problem.message);                                   \
+    } while (0)
+
+#define MUST_FAIL(call, expected, words)                                                           \
+    do {                                                                                           \
+        problem.message[0] = '\0';                                                                 \
+        const riffle_status status_ = (call);                                                      \
+        cr_assert_eq(status_, expected, "status %d: %s", status_, problem.message);                \
+        cr_assert_not_null(strstr(problem.message, words), "no `%s` in: %s", words,                \
+                           problem.message);                                                       \
+    } while (0)
+
+/* Makes a new folder the working one; removes it. */
+void workspace_enter(void);
+void workspace_leave(void);
+
+void remove_tree(const char *path);
+void write_text(const char *path, const char *text);
+bool exists(const char *path);
+
+/* Zeroed is one contiguous uint16 file. */
+typedef struct storage {
+    int files, width;
+    bool is_signed, big_endian, gzip;
+    uint64_t chunk;
+} storage;
+
+/* Writes each source into a folder of its name, replacing what was there. */
+void write_sources(const reference_job *job, storage how);
+
+/* `extra` is "key=value key=value ...". Notices are gathered in `notices`. */
+riffle_config *settings_for(const reference_job *job, const char *extra, ...)
+    __attribute__((format(printf, 2, 3)));
+extern char notices[8192];
+
+/* Destroys `config`. */
+riffle_loader *open_replica(riffle_config *config, int rank, int size);
+
+/* Seeded, and the same on every machine. */
+uint64_t random_below(uint64_t bound);
+
+/* A job of up to 4 small sources, with every setting of the stream drawn at random. */
+reference_job random_job(void);
+
+#endif
