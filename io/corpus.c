@@ -53,6 +53,15 @@ riffle_status corpus_measure(corpus *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
+void corpus_warn(const corpus *self, const notifier *notices) {
+    for (size_t i = 0; i < self->files.count; i++)
+        if (self->files.items[i].layout.ends_unwritten)
+            notify(notices,
+                   "%s: its last tokens were never written, and read as the fill value; check the "
+                   "job that wrote it",
+                   self->files.items[i].path);
+}
+
 size_t corpus_file_at(const corpus *self, uint32_t source, uint64_t token) {
     /* The last file that begins at or before the token; that passes over empty files. */
     size_t low = self->sources.items[source].first_file;

@@ -36,6 +36,9 @@ riffle_status corpus_probe(corpus *self, size_t file, riffle_error *err);
 
 riffle_status corpus_measure(corpus *self, riffle_error *err);
 
+/* Tells of files that look as if their writer had stopped early. */
+void corpus_warn(const corpus *self, const notifier *notices);
+
 /* The file that holds token number `token` of a source. */
 size_t corpus_file_at(const corpus *self, uint32_t source, uint64_t token);
 

@@ -66,6 +66,12 @@ static riffle_status probe_contiguous(const hdf5_dataset *dataset, file_layout *
     return RIFFLE_OK;
 }
 
+/* One lookup. Counting the chunks would take time in their number. */
+static bool has_chunk(const hdf5_dataset *dataset, hsize_t first_token) {
+    hsize_t bytes = 0;
+    return H5Dget_chunk_storage_size(dataset->data, &first_token, &bytes) >= 0 && bytes > 0;
+}
+
 static riffle_status probe_storage(const hdf5_dataset *dataset, file_layout *layout,
                                    file_details *details, riffle_error *err) {
     const hid_t creation = H5Dget_create_plist(dataset->data);
@@ -78,6 +84,8 @@ static riffle_status probe_storage(const hdf5_dataset *dataset, file_layout *lay
         hsize_t chunk = 0;
         H5Pget_chunk(creation, 1, &chunk);
         layout->chunk_tokens = chunk;
+        layout->ends_unwritten =
+            dataset->tokens > 0 && !has_chunk(dataset, (dataset->tokens - 1) / chunk * chunk);
         layout->storage = H5Pget_nfilters(creation) > 0 ? STORAGE_COMPRESSED : STORAGE_CHUNKED;
         status = probe_filters(dataset, creation, details, err);
     } else if (kind == H5D_VIRTUAL) {

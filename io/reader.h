@@ -22,8 +22,9 @@ typedef enum token_storage {
 typedef struct file_layout {
     uint64_t tokens, file_bytes;
     uint64_t data_offset, chunk_tokens;
-    uint8_t format;  /* an index into the reader table */
-    uint8_t storage; /* a token_storage */
+    uint8_t format;      /* an index into the reader table */
+    uint8_t storage;     /* a token_storage */
+    bool ends_unwritten; /* its last chunk was never written, and reads as the fill value */
     token_encoding encoding;
 } file_layout;
 

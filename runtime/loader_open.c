@@ -60,6 +60,7 @@ static riffle_status build(riffle_loader *self, const riffle_config *config, rif
     self->job_notices = world->job_rank == 0 ? config->notices : (notifier){0};
     TRY(consensus_check(world, config_describe(config), "give every rank the same settings", err));
     TRY(catalog_open(&self->catalog, config, world, err));
+    corpus_warn(&self->catalog.corpus, &self->job_notices);
     TRY(engine_open(&self->catalog, &config->mpi_hints, world, self->is_collective, &self->engine,
                     err));
     if (team_agree(world, equip(self, err), err) != RIFFLE_OK) {

@@ -62,6 +62,7 @@ static riffle_status prepare(bench *self, corpus_size *size, riffle_error *err) 
     char path[PATH_MAX];
     const char *folder = self->given->sparse_dir ? self->given->sparse_dir : "/dev/shm";
     if (bench_generate(folder, size->tokens, true, path, err) != RIFFLE_OK) {
+        self->job->must_abort = true; /* as in pack */
         error_append(err, "; name a tmpfs or XFS folder with --sparse-dir");
         return err->status;
     }

@@ -65,6 +65,7 @@ static riffle_status inspect(corpus *one, const arguments *given, json_t **repor
     token_file *file = one->files.items;
     file_details details;
     TRY(reader_probe(path, &options, &file->layout, &details, err));
+    corpus_warn(one, &(notifier){notice_to_stderr, NULL});
     *report = describe(file, &details);
     return read_first_tokens(one, json_object_get(*report, "first_tokens"), err);
 }

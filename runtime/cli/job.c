@@ -69,7 +69,7 @@ int job_end(job *self, riffle_status status, riffle_error *err) {
         error_blame(err, self->rank, self->size);
     const bool is_own = status != RIFFLE_OK && (err->rank < 0 || err->rank == self->rank);
     const uint64_t claim = claim_to_speak(self, status, is_own);
-    uint64_t most[] = {claim, self->has_stuck_thread || (self->world && self->world->broken)};
+    uint64_t most[] = {claim, self->must_abort || (self->world && self->world->broken)};
     if (self->ending && status != RIFFLE_OK)
         self->ending->timeout = is_own ? PATIENCE : 2 * PATIENCE;
     riffle_error lost_touch;

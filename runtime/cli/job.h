@@ -9,9 +9,9 @@ enum { EXIT_BAD_USAGE = 2 };
 typedef struct job {
     bool has_mpi;
     int rank, size;
-    team *world;           /* for the command; it has no timeout unless the command sets one */
-    team *ending;          /* for job_end, which ranks reach from different places */
-    bool has_stuck_thread; /* so MPI_Finalize and exit handlers could hang */
+    team *world;     /* for the command; it has no timeout unless the command sets one */
+    team *ending;    /* for job_end, which ranks reach from different places */
+    bool must_abort; /* MPI_Finalize and exit handlers could hang or crash */
 } job;
 
 /* Starts MPI, if a launcher started this process. */

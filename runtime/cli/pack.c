@@ -19,6 +19,7 @@
 enum { BLOCKS_BETWEEN_AGREEMENTS = 16 };
 
 typedef struct packer {
+    job *job;
     team *world;
     const char *output;
     pack_inputs inputs;
@@ -96,6 +97,14 @@ static riffle_status copy_share(packer *self, riffle_error *err) {
     return status;
 }
 
+static riffle_status lay_out_partial(packer *self, riffle_error *err) {
+    if (native_create(self->partial.path, &self->spec, &self->partial.extents, err) == RIFFLE_OK)
+        return RIFFLE_OK;
+    self->job->must_abort = true; /* HDF5 crashes at exit over a file that it could not close */
+    error_prepend(err, "%s: ", self->output);
+    return err->status;
+}
+
 static riffle_status open_partial(packer *self, riffle_error *err) {
     self->fd = open(self->partial.path, O_WRONLY | O_CLOEXEC);
     if (self->fd < 0)
@@ -106,11 +115,7 @@ static riffle_status open_partial(packer *self, riffle_error *err) {
 static riffle_status write_partial(packer *self, riffle_error *err) {
     team *world = self->world;
     self->needs_widening = false;
-    TRY(team_agree(world,
-                   world->rank == 0
-                       ? native_create(self->partial.path, &self->spec, &self->partial.extents, err)
-                       : RIFFLE_OK,
-                   err));
+    TRY(team_agree(world, world->rank == 0 ? lay_out_partial(self, err) : RIFFLE_OK, err));
     TRY(team_broadcast(world, &self->partial, sizeof self->partial, 0, err));
     riffle_status status = team_agree(world, open_partial(self, err), err);
     if (status == RIFFLE_OK)
@@ -195,7 +200,7 @@ static riffle_status pack(packer *self, const arguments *given, riffle_error *er
 
 static riffle_status run(job *job, const arguments *given, json_t **report, riffle_error *err) {
     const uint64_t start = clock_now();
-    packer self = {.world = job->world, .output = given->operands[0]};
+    packer self = {.job = job, .world = job->world, .output = given->operands[0]};
     const riffle_status status = pack(&self, given, err);
     if (status == RIFFLE_OK)
         *report = json_pack("{so sI ss sI si sf}", "output", report_text(self.output), "tokens",

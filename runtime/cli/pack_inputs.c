@@ -89,6 +89,7 @@ riffle_status pack_inputs_open(pack_inputs *self, team *world, const arguments *
     if (self->corpus.sources.items->tokens == 0)
         return FAIL(err, RIFFLE_ERR_DATA, "%s: it is empty, so there is nothing to pack",
                     self->corpus.files.items->path);
+    corpus_warn(&self->corpus, &(notifier){world->rank == 0 ? notice_to_stderr : NULL, NULL});
     const bool looks = world->rank == 0 && !is_text;
     TRY(team_agree(world, looks ? find_common_details(self, err) : RIFFLE_OK, err));
     return team_broadcast(world, &self->details, sizeof self->details, 0, err);

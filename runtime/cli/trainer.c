@@ -45,7 +45,7 @@ riffle_status trainer_close(trainer *self, riffle_status status, riffle_error *e
     const riffle_status closed =
         self->loader ? loader_close(self->loader, &is_stuck, &closing) : RIFFLE_OK;
     /* A timeout while opening leaves MPI calls that will never end. */
-    self->job->has_stuck_thread |= is_stuck || status == RIFFLE_ERR_TIMEOUT;
+    self->job->must_abort |= is_stuck || status == RIFFLE_ERR_TIMEOUT;
     free(self->batch.input_ids);
     free(self->batch.labels);
     free(self->batch.position_ids);

@@ -111,7 +111,8 @@ static riffle_status check_patience(read_ahead *self, uint64_t waited, riffle_er
     const double seconds = clock_seconds(self->timeout);
     if (path) {
         error_set(err, RIFFLE_ERR_TIMEOUT,
-                  "%s: timeout: a read has not ended after %g s; check the file system, or raise "
+                  "%s: timeout: a read (or another rank's part of it) has not ended after %g s; "
+                  "check the file system, or raise "
                   "`timeout`",
                   path, seconds);
         engine_raise_alarm(self->engine, err);

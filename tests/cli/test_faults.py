@@ -10,7 +10,7 @@ from driver import dumped, errors_in, fault, launch, riffle, settings, write_h5
 @pytest.fixture
 def job():
     write_h5("web.h5", np.arange(20000, dtype="u2"))
-    name = settings("web.h5", batch=2, epochs=1, read_ahead="4Ki", timeout=3, keep=2)
+    name = settings("web.h5", batch=2, epochs=1, read_ahead=0, timeout=3, keep=2)
     riffle("run", name, "--dump", "whole")
     return name
 
@@ -47,7 +47,9 @@ def test_a_read_that_fails_stalls_or_dies(job, kind, message, engine, io, aggreg
     if message:
         error = errors_in(done)[0]
         assert message in error and "web.h5" in error, done.stderr
-        assert aggregate == "true" or "rank 1: " in error, done.stderr
+        # Ranks that wait for a stalled one inside MPI-IO cannot tell which it is.
+        if engine == "direct" or (kind, aggregate) == ("eio", "false"):
+            assert "rank 1: " in error, done.stderr
     check_restart(job)
 
 

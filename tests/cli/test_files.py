@@ -111,9 +111,13 @@ def never_written(path):
         file.create_dataset("tokens", (1000,), "u2")
 
 
-def partly_written(path):
-    with h5py.File(path, "w") as file:
-        file.create_dataset("tokens", (1000,), "u2", chunks=(100,))[:300] = 5
+@pytest.mark.parametrize("written", [0, 300, 950])
+def test_chunks_that_were_never_written_get_a_notice(written):
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("tokens", (950,), "u2", chunks=(100,))[:written] = 5
+    for words in ["run", settings("a.h5", epochs=1)], ["pack", "b.h5", "a.h5"], ["inspect", "a.h5"]:
+        done = launch(*words)
+        assert (done.returncode, "never written" in done.stderr) == (0, written < 950)
 
 
 def two_datasets(path):
@@ -130,7 +134,6 @@ def two_datasets(path):
         (lambda path: Path(path).write_text("words"), 2, "not an HDF5 file"),
         (cut_short, 1, "copied whole"),
         (never_written, 1, "never written"),
-        (partly_written, 1, "never written"),
         (two_datasets, 2, "/train, /val"),
         (lambda path: write_h5(path, [1.5, 2.5]), 1, "integers"),
         (lambda path: write_h5(path, [[1, 2], [3, 4]]), 1, "2 dimensions"),

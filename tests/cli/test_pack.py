@@ -2,7 +2,6 @@ import os
 import resource
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import h5py
@@ -129,9 +128,7 @@ def test_a_kill_leaves_nothing_under_the_final_name(pack_words):
 @pytest.mark.unsanitized
 def test_an_interruption_leaves_nothing(pack_words):
     stall = {key: str(value) for key, value in fault("stall", "write", ".riffle-", 8).items()}
-    with subprocess.Popen([RIFFLE, *pack_words], env={**os.environ, **stall}) as process:
-        while not any(p.stat().st_size for p in Path().glob(".riffle-*")):
-            assert process.poll() is None
-            time.sleep(0.01)
-        process.terminate()
+    env = {**os.environ, **stall}
+    done = subprocess.run(["timeout", "-k", "10", "2", RIFFLE, *pack_words], env=env)
+    assert done.returncode == 124  # SIGTERM ended it
     assert os.listdir() == ["in.bin"]

@@ -1,6 +1,6 @@
 /* Preloaded into `riffle`, this makes one file operation of one rank go wrong.
  *
- *   FAULT       eio, stall or kill
+ *   FAULT       eio (that call and all later ones), stall (that call, for good) or kill
  *   FAULT_CALLS read, or write (which is also fsync, rename, unlink and rmdir)
  *   FAULT_PATH  a part of the file's name
  *   FAULT_AFTER how many such calls succeed first
@@ -31,8 +31,12 @@ static bool strikes_path(const char *kind, const char *path) {
         return false;
     if (strcmp(setting("FAULT"), "kill") == 0)
         kill(getpid(), SIGKILL);
-    while (strcmp(setting("FAULT"), "stall") == 0)
-        sleep(1);
+    if (strcmp(setting("FAULT"), "stall") == 0) {
+        static atomic_flag has_stalled = ATOMIC_FLAG_INIT;
+        for (bool is_first = !atomic_flag_test_and_set(&has_stalled); is_first;)
+            sleep(1);
+        return false;
+    }
     errno = EIO;
     return true;
 }
