@@ -2,6 +2,7 @@
 #ifndef BASE_ARITHMETIC_H
 #define BASE_ARITHMETIC_H
 
+#include <assert.h>
 #include <stdint.h>
 
 __extension__ typedef unsigned __int128 uint128;
@@ -33,6 +34,7 @@ static inline int compare_u64(uint64_t a, uint64_t b) {
 }
 
 static inline uint64_t ceil_div(uint64_t a, uint64_t b) {
+    assert(b > 0);
     return a / b + (a % b != 0);
 }
 

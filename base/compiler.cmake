@@ -5,6 +5,7 @@ set(RIFFLE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or th
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+set(CMAKE_C_FLAGS_RELEASE -O3) # assertions stay on
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)

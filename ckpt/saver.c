@@ -73,10 +73,12 @@ riffle_status saver_create(const saver_spec *spec, saver **out, riffle_error *er
     const riffle_status status =
         self->snapshots ? worker_start("riffle-save", run_save, self, &self->worker, err)
                         : FAIL_MEMORY(err);
-    if (status == RIFFLE_OK)
+    if (status == RIFFLE_OK) {
         *out = self;
-    else
-        saver_destroy(self);
+        return RIFFLE_OK;
+    }
+    free(self->snapshots);
+    free(self);
     return status;
 }
 

@@ -239,6 +239,7 @@ void gather_count_calls(gather *self, uint64_t *calls) {
  * success. So ranges that end the buffer in zeros are read again by a way that tells the truth. */
 static riffle_status confirm_tail(gather *self, const request *req, riffle_error *err) {
     const unsigned width = file_of(self, req)->layout.encoding.width;
+    assert(width > 0 && req->range_count > 0);
     const unsigned char *end = self->staging + req->tokens * width, *zeros = end;
     while (zeros > self->staging && zeros[-1] == 0)
         zeros--;

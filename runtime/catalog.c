@@ -139,6 +139,7 @@ static riffle_status measure_source(catalog *self, uint32_t s, const source_sett
 /* In lowest terms, so that equal shares look equal in a checkpoint. */
 static riffle_status set_weights(catalog *self, const source_settings *given, riffle_error *err) {
     const uint32_t count = self->spec.source_count;
+    assert(count > 0);
     decimal *values = calloc(count, sizeof *values);
     uint64_t *weights = calloc(count, sizeof *weights);
     const bool has_memory = values && weights;

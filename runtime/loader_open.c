@@ -87,6 +87,7 @@ static riffle_status open_on(team *world, const riffle_config *config, riffle_lo
         return status;
     }
     self->world = world;
+    assert(status != RIFFLE_OK || (config && loader));
     if (status == RIFFLE_OK)
         status = build(self, config, err);
     if (status == RIFFLE_OK) {

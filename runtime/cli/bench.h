@@ -22,7 +22,7 @@ riffle_status bench_throughput(bench *self, riffle_error *err);
 
 /* On rank 0 alone. */
 riffle_status bench_startup(bench *self, riffle_error *err);
-riffle_status bench_saves(bench *self, riffle_error *err);
+riffle_status bench_saves(bench *bench, riffle_error *err);
 
 /* Writes a scratch file of uint16 tokens: random ones, or zeros that take no space. */
 riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, char path[PATH_MAX],

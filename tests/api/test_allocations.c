@@ -1,15 +1,10 @@
-/* Counts every allocation of the process, on any thread. Sanitizers bring their own allocator. */
+/* Counts every allocation of the process, on any thread. Not for builds with a sanitizer. */
 #include "tests/support/workspace.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 
 static atomic_ulong allocations;
-
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-static const bool can_count = false;
-#else
-static const bool can_count = true;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): glibc's names for its own allocator */
 void *__libc_malloc(size_t size);
@@ -33,12 +28,9 @@ void *realloc(void *ptr, size_t size) {
     return __libc_realloc(ptr, size);
 }
 #pragma GCC visibility pop
-#endif
 
 Test(allocations, there_are_none_while_streaming, .init = workspace_enter,
      .fini = workspace_leave) {
-    if (!can_count)
-        cr_skip_test("a sanitizer owns malloc");
     static const char *const shuffles[] = {"global", "blocks", "none"};
     const reference_job job = {
         .seq_len = 32, .sources = {{"code", 9000, .epochs = 3}, {"web", 50000, .has_eos = true}}};

@@ -33,9 +33,10 @@ static bool strikes_path(const char *kind, const char *path) {
         kill(getpid(), SIGKILL);
     if (strcmp(setting("FAULT"), "stall") == 0) {
         static atomic_flag has_stalled = ATOMIC_FLAG_INIT;
-        for (bool is_first = !atomic_flag_test_and_set(&has_stalled); is_first;)
-            sleep(1);
-        return false;
+        if (atomic_flag_test_and_set(&has_stalled))
+            return false;
+        for (;;)
+            pause();
     }
     errno = EIO;
     return true;

@@ -1,5 +1,6 @@
 #include "tests/support/reference.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -147,6 +148,7 @@ size_t reference_stream(const reference_job *job, reference_sample *samples, siz
         source_state *state = &states[s];
         state->from = source->tokens * source->from_percent / 100;
         state->to = source->tokens * (source->to_percent ? source->to_percent : 100) / 100;
+        state->samples = 1;
         while (state->from + state->samples * job->seq_len + 1 < state->to)
             state->samples++;
         state->order = calloc(state->samples + 1, sizeof(uint64_t));
@@ -157,6 +159,7 @@ size_t reference_stream(const reference_job *job, reference_sample *samples, siz
     while (count < limit && mixture.count > 0) {
         const int s = next_source(&mixture);
         source_state *state = &states[s];
+        assert(state->samples > 0);
         if (state->given % state->samples == 0)
             order_epoch(job, job->sources[s].name, state);
         const uint64_t first =

@@ -99,7 +99,7 @@ Test(stream, four_sources_stay_within_3_samples_of_their_share_at_every_prefix) 
 Test(stream, tiny_weights_among_1000_sources_get_their_share) {
     enum { SOURCES = 1000 };
     static stream_source sources[SOURCES];
-    static char names[SOURCES][8];
+    static char names[SOURCES][16];
     decimal values[SOURCES];
     uint64_t weights[SOURCES], cursors[SOURCES];
     double shares[SOURCES], total = 0;
