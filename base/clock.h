@@ -24,6 +24,15 @@ static inline void clock_sleep(uint64_t duration) {
     nanosleep(&pause, NULL);
 }
 
+/* One turn of a polling loop that began at `start`: at first it spins, then it sleeps longer and
+ * longer. Returns the time since the start. */
+static inline uint64_t clock_back_off(uint64_t start) {
+    const uint64_t waited = clock_now() - start;
+    if (waited >= 30 * MICROSECOND)
+        clock_sleep(waited < 16 * MILLISECOND ? waited / 8 : 2 * MILLISECOND);
+    return waited;
+}
+
 static inline double clock_seconds(uint64_t duration) {
     return (double)duration / (double)SECOND;
 }

@@ -1,13 +1,20 @@
 set(layers riffle_base riffle_shuffle riffle_io riffle_ckpt)
 
 add_library(riffle_runtime OBJECT
-  catalog.c consensus.c loader_checkpoint.c loader_info.c loader_open.c loader_stream.c state.c
-  team.c
+  catalog.c consensus.c loader_checkpoint.c loader_info.c loader_open.c loader_stream.c seat.c
+  state.c team.c
   engine/block_cache.c engine/collective.c engine/domains.c engine/engine.c engine/exchange.c
-  engine/plan.c engine/read_ahead.c
+  engine/meeting.c engine/plan.c engine/read_ahead.c engine/reading.c
   expand/expand.c expand/kernels.c
   settings/config.c settings/config_input.c settings/document_apply.c settings/document_parse.c
   settings/options.c settings/values.c)
+if(RIFFLE_HAS_CUDA)
+  list(APPEND layers riffle_cuda)
+  target_sources(riffle_runtime PRIVATE engine/gpu_feed.c)
+else()
+  add_library(riffle_cuda_runtime INTERFACE)
+  target_sources(riffle_runtime PRIVATE gpu_absent.c)
+endif()
 target_include_directories(riffle_runtime PUBLIC include)
 target_link_libraries(riffle_runtime PUBLIC ${layers} PkgConfig::yaml)
 
@@ -18,12 +25,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(expand/kernels_avx512.c PROPERTIES COMPILE_OPTIONS -mavx512bw)
 endif()
 
-# For the command and the tests, which use more than the public API.
+# For the command and the tests, which use more than the public API. Link riffle_cuda_runtime too.
 add_library(riffle_internals STATIC)
 target_link_libraries(riffle_internals PUBLIC riffle_runtime ${layers})
 
 add_library(riffle SHARED)
-target_link_libraries(riffle PRIVATE riffle_runtime ${layers})
+target_link_libraries(riffle PRIVATE riffle_runtime ${layers} riffle_cuda_runtime)
 target_include_directories(riffle INTERFACE include ../base/include)
 target_link_options(riffle PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(riffle PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0

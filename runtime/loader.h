@@ -19,6 +19,7 @@ struct riffle_loader {
     notifier own_notices; /* for news of this rank */
     notifier job_notices; /* silent but on rank 0 */
     catalog catalog;
+    seat seat;
 
     stream *stream; /* at what has been handed out; the engine has its own, further on */
     bool *reported_exhausted;
@@ -34,6 +35,11 @@ struct riffle_loader {
     uint64_t generation, restored_step;
 };
 
+/* How far one call moves the stream. */
+static inline uint64_t loader_call_samples(const riffle_loader *self) {
+    return self->catalog.job.batch * (uint64_t)self->seat.at.replicas;
+}
+
 /* Fills the loader's snapshot from its stream, and returns a view of it. */
 stream_state loader_snapshot(riffle_loader *self);
 
@@ -48,8 +54,5 @@ riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *er
 
 /* The last step of a public call: names this rank in an error that names none. */
 riffle_status loader_conclude(const riffle_loader *self, riffle_status status, riffle_error *err);
-
-/* Refuses a caller's struct whose `size` no release up to this one has had. */
-riffle_status loader_check_size(size_t size, size_t known, const char *macro, riffle_error *err);
 
 #endif

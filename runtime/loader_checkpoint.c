@@ -18,7 +18,7 @@ static json_t *render_snapshot(const void *copy, const void *loader) {
 
 riffle_status loader_start_saver(riffle_loader *self, riffle_error *err) {
     const job_settings *job = &self->catalog.job;
-    const int rank = self->world->job_rank;
+    const int rank = self->seat.number;
     if ((uint64_t)rank >= job->writers)
         return RIFFLE_OK;
     const saver_spec spec = {.rank = rank,
@@ -43,7 +43,8 @@ riffle_status riffle_save(riffle_loader *loader, const char *dir, uint64_t step,
     TRY(check_folder_name(dir, err));
     if (step > INT64_MAX)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_save: `step` must be from 0 to 2^63 - 1");
-    if (!loader->saver)
+    /* A stage that does not load knows the position only if it calls riffle_next all the same. */
+    if (!loader->saver || (!loader->seat.loads && loader->batches == 0))
         return RIFFLE_OK;
     loader_snapshot(loader);
     return loader_conclude(

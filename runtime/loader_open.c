@@ -9,8 +9,6 @@
 /* For a rank that has no settings to take its timeout from. */
 #define FALLBACK_TIMEOUT (600 * SECOND)
 
-enum { RANKS_MAX = 1 << 24 };
-
 static void destroy(riffle_loader *self) {
     read_ahead_destroy(self->read_ahead);
     engine_destroy(self->engine);
@@ -36,10 +34,6 @@ static riffle_status check_request(const riffle_config *config, riffle_loader **
 static riffle_status equip(riffle_loader *self, riffle_error *err) {
     const catalog *catalog = &self->catalog;
     const uint32_t sources = catalog->spec.source_count;
-    self->expander = (expander){.kernels = kernels_available()[0],
-                                .seq_len = catalog->job.seq_len,
-                                .width = catalog->corpus.width,
-                                .eos = catalog->eos};
     self->generation = 1;
     self->reported_exhausted = calloc(sources, sizeof(bool));
     self->snapshot = calloc(1, sizeof(snapshot) + sources * sizeof(uint64_t));
@@ -47,9 +41,32 @@ static riffle_status equip(riffle_loader *self, riffle_error *err) {
         return FAIL_MEMORY(err);
     TRY(stream_create(&catalog->spec, &self->stream, err));
     TRY(state_history_init(&self->history, catalog, err));
-    TRY(read_ahead_create(self->engine, catalog->job.batch * (uint64_t)self->world->job_size,
-                          settings_timeout(&catalog->job), &self->read_ahead, err));
+    TRY(read_ahead_create(self->engine, loader_call_samples(self), settings_timeout(&catalog->job),
+                          &self->read_ahead, err));
     return loader_start_saver(self, err);
+}
+
+static riffle_status take_seat(riffle_loader *self, const riffle_config *config,
+                               riffle_error *err) {
+    team *world = self->world;
+    TRY(consensus_check(world, config_describe(config), "give every rank the same settings", err));
+    TRY(team_agree(world, seat_find(&self->seat, config, world->job_rank, world->job_size, err),
+                   err));
+    if (config->coordinates.size == 0)
+        return RIFFLE_OK;
+    return seat_check_together(&self->seat, world, self->is_collective, err);
+}
+
+static riffle_status start_engine(riffle_loader *self, const riffle_config *config,
+                                  riffle_error *err) {
+    const catalog *catalog = &self->catalog;
+    self->expander = (expander){.kernels = kernels_available()[0],
+                                .seq_len = catalog->job.seq_len,
+                                .part = self->seat.part,
+                                .width = catalog->corpus.width,
+                                .eos = catalog->eos};
+    const engine_spec spec = {config, catalog, &self->seat, &self->expander, self->is_collective};
+    return engine_open(&spec, self->world, &self->engine, err);
 }
 
 static riffle_status build(riffle_loader *self, const riffle_config *config, riffle_error *err) {
@@ -58,11 +75,10 @@ static riffle_status build(riffle_loader *self, const riffle_config *config, rif
     self->is_collective = has_mpi && config->job.engine != ENGINE_DIRECT;
     self->own_notices = config->notices;
     self->job_notices = world->job_rank == 0 ? config->notices : (notifier){0};
-    TRY(consensus_check(world, config_describe(config), "give every rank the same settings", err));
+    TRY(take_seat(self, config, err));
     TRY(catalog_open(&self->catalog, config, world, err));
     corpus_warn(&self->catalog.corpus, &self->job_notices);
-    TRY(engine_open(&self->catalog, &config->mpi_hints, world, self->is_collective, &self->engine,
-                    err));
+    TRY(start_engine(self, config, err));
     if (team_agree(world, equip(self, err), err) != RIFFLE_OK) {
         if (world->broken)
             engine_abandon(self->engine);
@@ -105,11 +121,11 @@ riffle_status riffle_open(const riffle_config *config, int rank, int size, riffl
     err = ERROR_OR_SCRATCH(err);
     if (loader)
         *loader = NULL;
-    if (rank < 0 || rank >= size || size > RANKS_MAX)
+    if (rank < 0 || rank >= size || size > SEATS_MAX)
         return FAIL(
             err, RIFFLE_ERR_USAGE,
             "riffle_open: there is no rank %d of %d; ranks count from 0, and are at most %d", rank,
-            size, RANKS_MAX);
+            size, SEATS_MAX);
     team *alone;
     TRY(team_alone(rank, size, &alone, err));
     return open_on(alone, config, loader, err);
@@ -135,21 +151,29 @@ riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle
     return open_on(world, config, loader, err);
 }
 
+static riffle_status end_streaming(riffle_loader *self, riffle_error *err) {
+    if (self->world->broken)
+        engine_abandon(self->engine);
+    const riffle_status status = read_ahead_end(self->read_ahead, err);
+    gpu_feed *feed = engine_feed(self->engine);
+    if (feed)
+        TRY(gpu_feed_end(feed, status == RIFFLE_OK, err));
+    return status;
+}
+
 riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *err) {
     riffle_status status = riffle_save_wait(self, err);
     const bool saver_ended = saver_destroy(self->saver);
-    if (self->world->broken)
-        engine_abandon(self->engine);
     riffle_error ending;
-    const bool reader_ended = read_ahead_end(self->read_ahead, &ending) == RIFFLE_OK;
-    if (!reader_ended) {
+    const bool streaming_ended = end_streaming(self, &ending) == RIFFLE_OK;
+    if (!streaming_ended) {
         if (status != RIFFLE_OK)
             error_append(&ending, "; also, %s", err->message);
         *err = ending;
         status = loader_conclude(self, ending.status, err);
     }
-    /* A thread that is stuck may yet wake, and use any part of the loader. */
-    *is_stuck = !saver_ended || !reader_ended;
+    /* A thread or a GPU that is stuck may yet wake, and use any part of the loader. */
+    *is_stuck = !saver_ended || !streaming_ended;
     if (!*is_stuck)
         destroy(self);
     return status;

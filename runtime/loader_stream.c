@@ -1,5 +1,6 @@
 /* Moving through the stream: next, seek, quiesce. */
 #include "runtime/loader.h"
+#include "shuffle/deal.h"
 
 #include <inttypes.h>
 
@@ -7,15 +8,6 @@ riffle_status loader_conclude(const riffle_loader *self, riffle_status status, r
     if (status != RIFFLE_OK)
         error_blame(err, self->world->job_rank, self->world->job_size);
     return status;
-}
-
-riffle_status loader_check_size(size_t size, size_t known, const char *macro, riffle_error *err) {
-    if (size == known)
-        return RIFFLE_OK;
-    return FAIL(err, RIFFLE_ERR_USAGE,
-                "a struct has `size` %zu, not %zu; start it from %s, with the header of this "
-                "library's version or an older one",
-                size, known, macro);
 }
 
 stream_state loader_snapshot(riffle_loader *self) {
@@ -48,34 +40,63 @@ static void report_exhausted(riffle_loader *self) {
     loader_note_jump(self);
 }
 
-static riffle_status check_batch(const riffle_batch *batch, riffle_error *err) {
-    TRY(loader_check_size(batch->size, sizeof *batch, "RIFFLE_BATCH_INIT", err));
+static riffle_status check_batch(const riffle_loader *self, const riffle_batch *batch,
+                                 riffle_error *err) {
+    TRY(error_check_size(batch->size, sizeof *batch, "RIFFLE_BATCH_INIT", err));
     if (batch->id_type != RIFFLE_INT64 && batch->id_type != RIFFLE_INT32)
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "riffle_next: `id_type` must be RIFFLE_INT64 or RIFFLE_INT32");
-    if (!batch->input_ids)
+    if (!batch->input_ids && self->seat.loads)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_next: the batch's `input_ids` is NULL");
-    return RIFFLE_OK;
+    gpu_feed *feed = engine_feed(self->engine);
+    return feed ? gpu_feed_check(feed, batch, err) : RIFFLE_OK;
+}
+
+static riffle_status deliver(riffle_loader *self, riffle_batch *batch, riffle_error *err) {
+    const read_round *round;
+    uint32_t call;
+    TRY(read_ahead_take(self->read_ahead, &round, &call, err));
+    gpu_feed *feed = engine_feed(self->engine);
+    if (!feed) {
+        const compact_rows rows = round_rows_of(round, engine_shape(self->engine), call);
+        expand_batch(&self->expander, &rows, batch);
+        return RIFFLE_OK;
+    }
+    const riffle_status status = gpu_feed_hand_over(feed, round, call, batch, err);
+    if (status != RIFFLE_OK)
+        read_ahead_fail(self->read_ahead, err);
+    return status;
+}
+
+/* For a stage that does not load, after the call that began at `position`. */
+static void count_rows(const riffle_loader *self, uint64_t position, riffle_batch *batch) {
+    const uint64_t replicas = (uint64_t)self->seat.at.replicas, rows = self->catalog.job.batch;
+    const uint64_t turn = deal_turn(self->catalog.job.seed, position, replicas);
+    const uint64_t first = position + (self->seat.at.replica + turn) % replicas * rows;
+    batch->row_count =
+        (int32_t)(clamp_u64(stream_position(self->stream), first, first + rows) - first);
+    batch->label_count = batch->sequence_count = batch->max_seqlen = 0;
 }
 
 riffle_status riffle_next(riffle_loader *loader, riffle_batch *batch, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
     TRY(REQUIRE(batch, err));
-    TRY(check_batch(batch, err));
+    TRY(loader_conclude(loader, check_batch(loader, batch, err), err));
     if (stream_has_ended(loader->stream))
         return FAIL(err, RIFFLE_END, "the stream has ended");
-    compact_rows rows;
-    TRY(loader_conclude(loader, read_ahead_take(loader->read_ahead, &rows, err), err));
-    expand_batch(&loader->expander, &rows, batch);
+    if (loader->seat.loads)
+        TRY(loader_conclude(loader, deliver(loader, batch, err), err));
     loader->batches++;
     loader->snapshot_is_current = false;
 
+    const uint64_t position = stream_position(loader->stream);
     const uint32_t exhausted = stream_exhausted_count(loader->stream);
-    stream_seek(loader->stream,
-                stream_position(loader->stream) + rows.count * (uint64_t)loader->world->job_size);
+    stream_seek(loader->stream, position + loader_call_samples(loader));
     if (stream_exhausted_count(loader->stream) != exhausted)
         report_exhausted(loader);
+    if (!loader->seat.loads)
+        count_rows(loader, position, batch);
     return RIFFLE_OK;
 }
 

@@ -7,8 +7,6 @@
 #include <string.h>
 
 #define SCRATCH_BYTES (256 * KIB)
-#define SPIN_TIME (30 * MICROSECOND)
-#define SLEEP_MAX (2 * MILLISECOND)
 
 /* Open MPI moves a collective on by one step for each test. */
 enum { TESTS_PER_WAKE = 8, ALARM_TAG = 1 };
@@ -53,11 +51,7 @@ static riffle_status finish(team *self, int code, MPI_Request *request, riffle_e
             if (done)
                 return RIFFLE_OK;
         }
-        const uint64_t waited = clock_now() - start;
-        if (waited < SPIN_TIME)
-            continue;
-        clock_sleep(min_u64(waited / 8, SLEEP_MAX));
-        TRY(check_patience(self, waited, err));
+        TRY(check_patience(self, clock_back_off(start), err));
     }
 }
 
@@ -80,6 +74,11 @@ static riffle_status settle_in(team *self, int code, uint64_t timeout, team **ou
     if (check_mpi(self, code, err) != RIFFLE_OK) {
         free(self);
         return RIFFLE_ERR_MPI;
+    }
+    if (self->comm == MPI_COMM_NULL) {
+        free(self);
+        *out = NULL;
+        return RIFFLE_OK;
     }
     MPI_Comm_set_errhandler(self->comm, MPI_ERRORS_RETURN);
     MPI_Comm_rank(self->comm, &self->rank);
@@ -105,13 +104,13 @@ riffle_status team_join(MPI_Comm comm, uint64_t timeout, team **out, riffle_erro
     return status;
 }
 
-riffle_status team_split(team *self, int colour, team **out, riffle_error *err) {
+riffle_status team_split(team *self, int colour, int key, team **out, riffle_error *err) {
     team *part = NULL;
     const riffle_status status =
         team_agree(self, team_alone(self->job_rank, self->job_size, &part, err), err);
     if (status == RIFFLE_OK && part)
-        return settle_in(part, MPI_Comm_split(self->comm, colour, self->rank, &part->comm),
-                         self->timeout, out, err);
+        return settle_in(part, MPI_Comm_split(self->comm, colour, key, &part->comm), self->timeout,
+                         out, err);
     free(part);
     return status;
 }
@@ -161,6 +160,14 @@ riffle_status team_broadcast(team *self, void *data, size_t bytes, int root, rif
     return pass_through(self, data, bytes, root, MPI_OP_NULL, err);
 }
 
+riffle_status team_broadcast_in_place(team *self, void *data, size_t bytes, riffle_error *err) {
+    TRY(check_usable(self, err));
+    assert(bytes <= INT32_MAX);
+    MPI_Request request;
+    return finish(self, MPI_Ibcast(data, (int)bytes, MPI_BYTE, 0, self->comm, &request), &request,
+                  err);
+}
+
 riffle_status team_agree_with_maxima(team *self, riffle_status status, uint64_t *values,
                                      size_t count, riffle_error *err) {
     if (status != RIFFLE_OK)
@@ -208,7 +215,7 @@ riffle_status team_exchange(team *self, const exchange_side *out, const exchange
 }
 
 void team_raise_alarm(team *self, const riffle_error *fault) {
-    if (self->broken)
+    if (self->broken || atomic_flag_test_and_set(&self->has_raised_alarm))
         return;
     self->alarm = *fault;
     error_blame(&self->alarm, self->job_rank, self->job_size);

@@ -24,6 +24,7 @@ typedef struct team {
     /* A call failed half way, or another thread gave up on the team. MPI may still write to the
      * buffers of that call, so they are never freed, and no further call is made. */
     atomic_bool broken;
+    atomic_flag has_raised_alarm;
     riffle_error alarm;
     uint64_t scratch[];
 } team;
@@ -33,8 +34,9 @@ riffle_status team_alone(int job_rank, int job_size, team **out, riffle_error *e
 /* On a copy of `comm`. */
 riffle_status team_join(MPI_Comm comm, uint64_t timeout, team **out, riffle_error *err);
 
-/* The ranks that give the same `colour`. */
-riffle_status team_split(team *self, int colour, team **out, riffle_error *err);
+/* The ranks that give the same `colour`, in the order of their keys. TEAM_NONE gets NULL. */
+enum { TEAM_NONE = MPI_UNDEFINED };
+riffle_status team_split(team *self, int colour, int key, team **out, riffle_error *err);
 
 /* Each waits for no one. The first makes this a team of one without MPI; the second accepts NULL.
  */
@@ -53,6 +55,10 @@ riffle_status team_reduce(team *self, void *values, size_t count, MPI_Op operati
                           riffle_error *err);
 
 riffle_status team_broadcast(team *self, void *data, size_t bytes, int root, riffle_error *err);
+
+/* From rank 0, for large data, which it does not copy. If this breaks the team, `data` must be
+ * leaked. */
+riffle_status team_broadcast_in_place(team *self, void *data, size_t bytes, riffle_error *err);
 
 /* Gives the other ranks a copy of rank 0's *text, which they free. */
 riffle_status team_broadcast_text(team *self, char **text, riffle_error *err);

@@ -23,7 +23,7 @@ endfunction()
 # A CTest entry for each test, so that a skipped one shows.
 function(add_suites program)
   add_executable(${program} ${ARGN})
-  target_link_libraries(${program} PRIVATE test_support)
+  target_link_libraries(${program} PRIVATE test_support riffle_cuda_runtime)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
   foreach(file ${ARGN})
     file(READ ${file} source)
@@ -46,7 +46,7 @@ if(NOT RIFFLE_SANITIZE)
 endif()
 
 add_executable(mpi_tests mpi/ranks.c mpi/test_calls.c mpi/test_engines.c)
-target_link_libraries(mpi_tests PRIVATE test_support)
+target_link_libraries(mpi_tests PRIVATE test_support riffle_cuda_runtime)
 
 # Criterion runs each test in a new process, and MPI starts once in each, so each gets an mpiexec.
 function(add_mpi_test test)

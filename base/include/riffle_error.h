@@ -15,7 +15,9 @@ typedef enum riffle_status {
     RIFFLE_ERR_BUSY = 8,          /* too many saves are waiting for the disk */
     RIFFLE_ERR_TIMEOUT = 9,
     RIFFLE_ERR_MPI = 10,
-    RIFFLE_ERR_MEMORY = 11
+    RIFFLE_ERR_MEMORY = 11,
+    RIFFLE_ERR_CUDA = 12,
+    RIFFLE_ERR_NCCL = 13
 } riffle_status;
 
 /* Owned by the caller, and filled in when a call fails. */

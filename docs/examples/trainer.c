@@ -84,7 +84,7 @@ static void train(riffle_loader *loader, const char *dir, uint64_t last_step) {
 
     riffle_info info = RIFFLE_INFO_INIT;
     check(riffle_get_info(loader, &info, &err));
-    const size_t tokens = (size_t)(info.batch * info.seq_len);
+    const size_t tokens = (size_t)(info.batch * info.row_len);
     riffle_batch batch = RIFFLE_BATCH_INIT;
     batch.id_type = RIFFLE_INT32;
     batch.input_ids = calloc(tokens, sizeof(int32_t));

@@ -5,5 +5,5 @@ add_library(riffle_cli OBJECT
 target_link_libraries(riffle_cli PUBLIC riffle_internals)
 
 add_executable(riffle_command)
-target_link_libraries(riffle_command PRIVATE riffle_cli)
+target_link_libraries(riffle_command PRIVATE riffle_cli riffle_internals riffle_cuda_runtime)
 set_target_properties(riffle_command PROPERTIES OUTPUT_NAME riffle)

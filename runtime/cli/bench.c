@@ -43,17 +43,18 @@ static riffle_status load_settings(bench *self, const char *data, riffle_error *
     if (self->given->operand_count == 0)
         return bench_settings(self, data, &self->config, err);
     TRY(riffle_config_load(self->given->operands[0], &self->config, err));
-    return arguments_apply_sets(self->given, self->config, err);
+    return bench_adjust(self, self->config, err);
 }
 
 static riffle_status measure_alone(bench *self, riffle_error *err) {
     cpu_set_t cores;
     CPU_ZERO(&cores);
     sched_getaffinity(0, sizeof cores, &cores);
-    self->report =
-        json_pack("{sI sI ss si sI}", "batch", (json_int_t)self->config->job.batch, "seq_len",
-                  (json_int_t)self->config->job.seq_len, "kernels", kernels_available()[0]->name,
-                  "cores_of_rank_0", CPU_COUNT(&cores), "repeats", (json_int_t)self->repeats);
+    self->report = json_pack(
+        "{ss sI sI ss si sI}", "device", self->config->job.device == DEVICE_CUDA ? "cuda" : "cpu",
+        "batch", (json_int_t)self->config->job.batch, "seq_len",
+        (json_int_t)self->config->job.seq_len, "kernels", kernels_available()[0]->name,
+        "cores_of_rank_0", CPU_COUNT(&cores), "repeats", (json_int_t)self->repeats);
     if (self->given->operand_count == 0)
         TRY(bench_startup(self, err));
     return bench_saves(self, err);
@@ -63,7 +64,7 @@ static riffle_status measure(bench *self, riffle_error *err) {
     team *world = self->job->world;
     const bool leads = world->rank == 0;
     char data[PATH_MAX] = "";
-    TRY(self->job->has_mpi ? team_split(world, world->rank, &self->solo, err)
+    TRY(self->job->has_mpi ? team_split(world, world->rank, 0, &self->solo, err)
                            : team_alone(0, 1, &self->solo, err));
     TRY(team_agree(world, leads ? make_files(self, data, err) : RIFFLE_OK, err));
     TRY(team_broadcast(world, data, sizeof data, 0, err));
@@ -137,10 +138,11 @@ static void print_saves(const char *title, const json_t *saves) {
 }
 
 static void print(const json_t *report) {
-    printf("%lld x %lld tokens a batch, %s kernels, %lld core(s) for rank 0, medians of %lld\n\n",
+    printf("%lld x %lld tokens a batch to %s, %s kernels, %lld core(s) for rank 0, medians of "
+           "%lld\n\n",
            report_integer(report, "batch"), report_integer(report, "seq_len"),
-           report_string(report, "kernels"), report_integer(report, "cores_of_rank_0"),
-           report_integer(report, "repeats"));
+           report_string(report, "device"), report_string(report, "kernels"),
+           report_integer(report, "cores_of_rank_0"), report_integer(report, "repeats"));
     print_throughput(report);
     const json_t *startup = json_object_get(report, "startup");
     if (startup)

@@ -28,7 +28,10 @@ riffle_status bench_saves(bench *bench, riffle_error *err);
 riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, char path[PATH_MAX],
                              riffle_error *err);
 
-/* The settings for one generated file, with each --set applied. */
+/* Applies each --set, and makes every rank a replica, since the rank count varies. */
+riffle_status bench_adjust(const bench *self, riffle_config *config, riffle_error *err);
+
+/* The settings for one generated file, so adjusted. */
 riffle_status bench_settings(const bench *self, const char *path, riffle_config **config,
                              riffle_error *err);
 

@@ -55,5 +55,10 @@ riffle_status bench_settings(const bench *self, const char *path, riffle_config 
     TRY(riffle_config_set(*config, "seq_len", "4096", err));
     TRY(riffle_config_set(*config, "batch", "8", err));
     TRY(riffle_config_add_source(*config, "default", path, err));
-    return arguments_apply_sets(self->given, *config, err);
+    return bench_adjust(self, *config, err);
+}
+
+riffle_status bench_adjust(const bench *self, riffle_config *config, riffle_error *err) {
+    TRY(arguments_apply_sets(self->given, config, err));
+    return riffle_config_set(config, "layout", "{}", err);
 }

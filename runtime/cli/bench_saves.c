@@ -20,7 +20,7 @@ typedef struct saving {
 /* As many saves as can wait, each after a batch, so that the reading thread is busy too. */
 static riffle_status time_burst(saving *self, riffle_error *err) {
     for (int i = 0; i < SAVES_WAITING_MAX; i++, self->step++) {
-        const riffle_status status = riffle_next(self->trainer.loader, &self->trainer.batch, err);
+        const riffle_status status = trainer_next(&self->trainer, err);
         TRY(status == RIFFLE_END ? RIFFLE_OK : status);
         const uint64_t start = clock_now();
         TRY(riffle_save(self->trainer.loader, self->dir, self->step, err));

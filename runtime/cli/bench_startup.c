@@ -30,7 +30,7 @@ static riffle_status forget_peak_memory(riffle_error *err) {
 /* Leaves a checkpoint in the middle of the first epoch. */
 static riffle_status stream_and_save(trainer *trainer, const corpus_size *size, riffle_error *err) {
     for (int i = 0; i < BATCHES_FOR_MEMORY; i++)
-        TRY(riffle_next(trainer->loader, &trainer->batch, err));
+        TRY(trainer_next(trainer, err));
     TRY(riffle_seek(trainer->loader, size->tokens / (uint64_t)trainer->info.seq_len / 2, err));
     return riffle_save(trainer->loader, size->checkpoints, 1, err);
 }
@@ -53,7 +53,7 @@ static riffle_status time_start(bench *self, const corpus_size *size, bool resum
     if (status == RIFFLE_OK && resumes)
         status = riffle_restore(trainer.loader, size->checkpoints, RIFFLE_NEWEST, err);
     if (status == RIFFLE_OK)
-        status = riffle_next(trainer.loader, &trainer.batch, err);
+        status = trainer_next(&trainer, err);
     *seconds = clock_seconds(clock_now() - start);
     return trainer_close(&trainer, status, err);
 }

@@ -22,11 +22,11 @@ typedef struct series {
 /* Starts the stream again at its end, so that a short one can be measured too. */
 static riffle_status take_batches(trainer *trainer, uint64_t count, riffle_error *err) {
     for (uint64_t taken = 0; taken < count;) {
-        const riffle_status status = riffle_next(trainer->loader, &trainer->batch, err);
+        const riffle_status status = trainer_next(trainer, err);
         TRY(status == RIFFLE_END ? riffle_seek(trainer->loader, 0, err) : status);
         taken += status == RIFFLE_OK;
     }
-    return RIFFLE_OK;
+    return trainer_await(trainer, err);
 }
 
 typedef struct timing {
@@ -79,7 +79,7 @@ static riffle_status run_trial(bench *self, series *all, trial *current, uint64_
     const bool takes_part = self->job->rank < current->ranks;
     team *ranks = self->solo;
     if (current->ranks > 1)
-        TRY(team_split(self->job->world, takes_part, &ranks, err));
+        TRY(team_split(self->job->world, takes_part ? 0 : TEAM_NONE, self->job->rank, &ranks, err));
     const riffle_status status =
         takes_part ? take_part(self, ranks, all, current, repeat, err) : RIFFLE_OK;
     if (current->ranks > 1)

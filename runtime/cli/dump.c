@@ -13,7 +13,7 @@ riffle_status dump_open(dump *self, const char *prefix, int rank, riffle_error *
 
 static void write_ids(FILE *file, const char *key, const trainer *trainer, const int64_t *ids,
                       int32_t row) {
-    const int64_t length = trainer->info.seq_len;
+    const int64_t length = trainer->info.row_len;
     fprintf(file, ", \"%s\": [", key);
     for (int64_t i = 0; i < length; i++)
         fprintf(file, i ? ", %" PRId64 : "%" PRId64, ids[row * length + i]);
@@ -38,7 +38,8 @@ static riffle_status write_row(dump *self, const trainer *trainer, int32_t row, 
 }
 
 riffle_status dump_batch(dump *self, const trainer *trainer, riffle_error *err) {
-    for (int32_t row = 0; self->file && row < trainer->batch.row_count; row++)
+    for (int32_t row = 0; self->file && trainer->info.loads && row < trainer->batch.row_count;
+         row++)
         TRY(write_row(self, trainer, row, err));
     return RIFFLE_OK;
 }
@@ -58,10 +59,14 @@ void dump_close(dump *self) {
 uint64_t digest_batch(const trainer *trainer) {
     const riffle_batch *batch = &trainer->batch;
     const int64_t *inputs = batch->input_ids, *labels = batch->labels;
+    const riffle_info *info = &trainer->info;
+    const int64_t half = info->row_len / 2;
     uint64_t sum = 0;
     for (int32_t row = 0; row < batch->row_count; row++) {
         const uint64_t key = key_derive(0, (uint64_t)batch->samples[row]);
-        for (uint64_t place = 0; place < (uint64_t)trainer->info.seq_len; place++) {
+        for (int64_t i = 0; i < info->row_len; i++) {
+            const int64_t place =
+                i < half ? info->half_starts[0] + i : info->half_starts[1] + i - half;
             const uint64_t pair = (uint64_t)*inputs++ << 32 | (uint32_t)*labels++;
             sum += avalanche(avalanche(key + place) + pair);
         }

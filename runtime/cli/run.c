@@ -80,11 +80,17 @@ static riffle_status save(runner *self, riffle_error *err) {
 
 static riffle_status take_step(runner *self, uint64_t pause, riffle_error *err) {
     const arguments *given = self->given;
-    TRY(riffle_next(self->trainer.loader, &self->trainer.batch, err));
+    trainer *trainer = &self->trainer;
+    /* Tensor-parallel ranks and later stages hold copies, which do not count again. */
+    const bool counts = trainer->info.tp_rank == 0 && trainer->info.stage == 0;
+    TRY(trainer_next(trainer, err));
     self->step++;
-    self->labels += (uint64_t)self->trainer.batch.label_count;
-    if (given->digest)
-        self->digest += digest_batch(&self->trainer);
+    if (given->dump || (given->digest && counts))
+        TRY(trainer_fetch(trainer, err));
+    if (counts)
+        self->labels += (uint64_t)trainer->batch.label_count;
+    if (counts && given->digest)
+        self->digest += digest_batch(trainer);
     TRY(dump_batch(&self->dump, &self->trainer, err));
     if (pause > 0)
         clock_sleep(pause);
@@ -105,9 +111,11 @@ static riffle_status take_steps(runner *self, riffle_error *err) {
         progress_update(&shown, riffle_position(loader));
     }
     progress_end(&shown);
-    self->elapsed = clock_now() - shown.began;
     self->ended = status == RIFFLE_END;
-    return self->ended ? RIFFLE_OK : status;
+    if (status == RIFFLE_OK || self->ended)
+        status = trainer_await(&self->trainer, err);
+    self->elapsed = clock_now() - shown.began;
+    return status;
 }
 
 static json_t *describe_sources(const trainer *trainer) {
@@ -141,14 +149,15 @@ static riffle_status make_report(const runner *self, json_t **report, riffle_err
     const uint64_t tokens = samples * (uint64_t)trainer->info.seq_len;
     const double seconds = clock_seconds(max_u64(most.elapsed, 1));
     *report = json_pack(
-        "{ss si so sI sI sI sb sI sI sI sI sf sf sf sI sI so so}", "engine", trainer->info.engine,
-        "ranks", self->world->size, "resumed_step", report_count((int64_t)self->resumed_step),
-        "step", (json_int_t)self->step, "start_position", (json_int_t)self->start_position,
-        "position", (json_int_t)position, "ended", self->ended, "batches", (json_int_t)own.batches,
-        "samples", (json_int_t)samples, "tokens", (json_int_t)tokens, "labels",
-        (json_int_t)sum.labels, "seconds", seconds, "tokens_per_second", (double)tokens / seconds,
-        "wait_seconds", clock_seconds(most.waited), "bytes_read", (json_int_t)sum.bytes,
-        "peak_memory_bytes", (json_int_t)most.memory, "digest",
+        "{ss ss si si so sI sI sI sb sI sI sI sI sf sf sf sI sI so so}", "engine",
+        trainer->info.engine, "device", trainer->info.gpu >= 0 ? "cuda" : "cpu", "ranks",
+        self->world->size, "replicas", trainer->info.replicas, "resumed_step",
+        report_count((int64_t)self->resumed_step), "step", (json_int_t)self->step, "start_position",
+        (json_int_t)self->start_position, "position", (json_int_t)position, "ended", self->ended,
+        "batches", (json_int_t)own.batches, "samples", (json_int_t)samples, "tokens",
+        (json_int_t)tokens, "labels", (json_int_t)sum.labels, "seconds", seconds,
+        "tokens_per_second", (double)tokens / seconds, "wait_seconds", clock_seconds(most.waited),
+        "bytes_read", (json_int_t)sum.bytes, "peak_memory_bytes", (json_int_t)most.memory, "digest",
         self->given->digest ? json_sprintf("%016" PRIx64, sum.digest) : json_null(), "sources",
         describe_sources(trainer));
     return RIFFLE_OK;

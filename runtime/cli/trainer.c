@@ -1,6 +1,7 @@
 #include "runtime/cli/trainer.h"
 
 #include "base/arithmetic.h"
+#include "cuda/device.h"
 #include "riffle_mpi.h"
 #include "runtime/loader.h"
 
@@ -9,31 +10,70 @@
 enum { CACHE_LINE = 64 };
 
 uint64_t trainer_batch_tokens(const trainer *self) {
-    return (uint64_t)(self->info.batch * self->info.seq_len);
+    return (uint64_t)(self->info.batch * self->info.row_len);
 }
 
-static void *allocate_ids(const trainer *self) {
-    const size_t bytes = trainer_batch_tokens(self) * sizeof(int64_t);
-    return aligned_alloc(CACHE_LINE, ceil_div(bytes, CACHE_LINE) * CACHE_LINE);
+/* The buffers, in one piece: input ids, labels, position ids, samples, sources. */
+static size_t ids_bytes(const trainer *self) {
+    return ceil_div(trainer_batch_tokens(self) * sizeof(int64_t), CACHE_LINE) * CACHE_LINE;
+}
+
+static size_t all_bytes(const trainer *self) {
+    return 3 * ids_bytes(self) + ceil_div((uint64_t)self->info.batch * 12, CACHE_LINE) * CACHE_LINE;
+}
+
+static void lay_out(const trainer *self, char *memory, bool wants_positions, riffle_batch *batch) {
+    batch->input_ids = memory;
+    batch->labels = memory + ids_bytes(self);
+    batch->position_ids = wants_positions ? memory + 2 * ids_bytes(self) : NULL;
+    batch->samples = (int64_t *)(memory + 3 * ids_bytes(self));
+    batch->sources = (int32_t *)(batch->samples + self->info.batch);
+}
+
+static bool has_gpu(const trainer *self) {
+    return self->info.gpu >= 0;
 }
 
 static riffle_status allocate(trainer *self, bool wants_positions, riffle_error *err) {
     TRY(riffle_get_info(self->loader, &self->info, err));
-    riffle_batch *batch = &self->batch;
-    batch->input_ids = allocate_ids(self);
-    batch->labels = allocate_ids(self);
-    batch->position_ids = wants_positions ? allocate_ids(self) : NULL;
-    batch->samples = calloc((size_t)self->info.batch, sizeof *batch->samples);
-    batch->sources = calloc((size_t)self->info.batch, sizeof *batch->sources);
-    if (!batch->input_ids || !batch->labels || (wants_positions && !batch->position_ids) ||
-        !batch->samples || !batch->sources)
+    void *memory = aligned_alloc(CACHE_LINE, all_bytes(self));
+    if (!memory)
         return FAIL(err, RIFFLE_ERR_MEMORY, "out of memory; lower `batch`");
+    lay_out(self, memory, wants_positions, &self->batch);
+    if (!has_gpu(self))
+        return RIFFLE_OK;
+    TRY(device_allocate(all_bytes(self), &memory, err));
+    lay_out(self, memory, wants_positions, &self->on_gpu);
     return RIFFLE_OK;
+}
+
+riffle_status trainer_next(trainer *self, riffle_error *err) {
+    if (!has_gpu(self))
+        return riffle_next(self->loader, &self->batch, err);
+    TRY(riffle_next(self->loader, &self->on_gpu, err));
+    self->batch.row_count = self->on_gpu.row_count;
+    self->batch.label_count = self->on_gpu.label_count;
+    return RIFFLE_OK;
+}
+
+riffle_status trainer_await(trainer *self, riffle_error *err) {
+    return has_gpu(self) ? device_await(self->on_gpu.stream, self->timeout, err) : RIFFLE_OK;
+}
+
+riffle_status trainer_fetch(trainer *self, riffle_error *err) {
+    TRY(trainer_await(self, err));
+    return has_gpu(self)
+               ? device_fetch(self->batch.input_ids, self->on_gpu.input_ids, all_bytes(self), err)
+               : RIFFLE_OK;
 }
 
 riffle_status trainer_open(trainer *self, job *job, team *ranks, const riffle_config *config,
                            bool wants_positions, riffle_error *err) {
-    *self = (trainer){.job = job, .info = RIFFLE_INFO_INIT, .batch = RIFFLE_BATCH_INIT};
+    *self = (trainer){.job = job,
+                      .info = RIFFLE_INFO_INIT,
+                      .batch = RIFFLE_BATCH_INIT,
+                      .on_gpu = RIFFLE_BATCH_INIT,
+                      .timeout = settings_timeout(&config->job)};
     TRY(job->has_mpi ? riffle_open_mpi(config, ranks->comm, &self->loader, err)
                      : riffle_open(config, 0, 1, &self->loader, err));
     return team_agree(ranks, allocate(self, wants_positions, err), err);
@@ -47,10 +87,8 @@ riffle_status trainer_close(trainer *self, riffle_status status, riffle_error *e
     /* A timeout while opening leaves MPI calls that will never end. */
     self->job->must_abort |= is_stuck || status == RIFFLE_ERR_TIMEOUT;
     free(self->batch.input_ids);
-    free(self->batch.labels);
-    free(self->batch.position_ids);
-    free(self->batch.samples);
-    free(self->batch.sources);
+    if (!self->job->must_abort)
+        device_free(self->on_gpu.input_ids);
     *self = (trainer){0};
     if (status != RIFFLE_OK || closed == RIFFLE_OK)
         return status;

@@ -1,33 +1,19 @@
 #include "runtime/engine/engine.h"
 
-#include "io/shared_files.h"
-#include "runtime/engine/block_cache.h"
-#include "runtime/engine/collective.h"
-#include "runtime/engine/exchange.h"
-#include "shuffle/keys.h"
+#include "runtime/engine/reading.h"
 
 #include <stdlib.h>
 
 /* Large enough to spread a round's fixed costs, small enough to stay in the CPU's cache. */
 #define ROUND_BYTES_MAX (2 * MIB)
-enum {
-    ROUND_ROWS_MAX = 4096,
-    DEPTH_MIN = 2,
-    DEPTH_USUAL = 4,
-    DEPTH_MAX = 8192,
-    ROW_ALIGNMENT = 64
-};
+enum { ROUND_ROWS_MAX = 4096, DEPTH_MIN = 2, DEPTH_USUAL = 4, DEPTH_MAX = 8192 };
 
 struct engine {
-    const catalog *catalog;
     round_shape shape;
-    plan plan;
-    domains domains;
-    gather *reads;
-    block_cache *blocks;
-    exchange *exchange;
+    bool reads, fans_out_by_nccl;
+    reading reading;
     collective collective; /* zeroed under the direct engine */
-    bool *with_group;      /* by source */
+    gpu_feed *feed;
 };
 
 static round_shape shape_rounds(const job_settings *job, unsigned width) {
@@ -42,126 +28,122 @@ static round_shape shape_rounds(const job_settings *job, unsigned width) {
                          .row_bytes = row_bytes};
 }
 
-static riffle_status create(const catalog *catalog, const team *world, engine **out,
-                            riffle_error *err) {
+static riffle_status create(const engine_spec *spec, engine **out, riffle_error *err) {
+    const job_settings *job = &spec->catalog->job;
+    const seat *seat = spec->seat;
     engine *self = *out = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
-    self->catalog = catalog;
-    self->shape = shape_rounds(&catalog->job, catalog->corpus.width);
-    self->plan = (plan){.seed = catalog->job.seed,
-                        .batch = self->shape.batch,
-                        .group = {.replicas = (uint32_t)world->job_size,
-                                  .first = (uint32_t)world->job_rank,
-                                  .members = 1}};
-    TRY(stream_create(&catalog->spec, &self->plan.stream, err));
-    return gather_create(&catalog->corpus, catalog->job.shuffle == SHUFFLE_GLOBAL,
-                         2 * round_rows_max(&self->shape), &self->reads, err);
+    self->shape = shape_rounds(job, spec->catalog->corpus.width);
+    self->reads = seat->loads && (seat->sibling == 0 || !spec->is_collective);
+    self->fans_out_by_nccl = job->fanout == FANOUT_NCCL && seat_siblings(seat) > 1;
+    if (self->fans_out_by_nccl && !spec->is_collective)
+        return FAIL(
+            err, RIFFLE_ERR_SETTINGS,
+            "`fanout: nccl` needs riffle_open_mpi and `engine: collective`, to tell all ranks "
+            "of a fault; use those, or `fanout: host`");
+    return self->reads ? reading_init(&self->reading, spec->catalog, seat, &self->shape, err)
+                       : RIFFLE_OK;
 }
 
-/* The parts that depend on the group. */
-static riffle_status equip(engine *self, riffle_error *err) {
-    const corpus *corpus = &self->catalog->corpus;
-    const shared_files *shared = self->collective.shared;
-    if (!(self->with_group = calloc(corpus->sources.count, sizeof(bool))))
-        return FAIL_MEMORY(err);
-    for (size_t number = 0; number < shared_files_count(shared); number++)
-        self->with_group[corpus->files.items[shared_files_file(shared, number)].source] = true;
-    TRY(domains_init(&self->domains, self->catalog, &self->plan.group, &self->shape,
-                     self->with_group, err));
-    TRY(block_cache_create(&self->domains, round_rows_max(&self->shape), &self->blocks, err));
-    return exchange_create(&self->plan.group, &self->shape, corpus->width, &self->exchange, err);
+static riffle_status equip(engine *self, const engine_spec *spec, riffle_error *err) {
+    if (self->reads)
+        TRY(reading_equip(&self->reading, self->collective.shared, err));
+    if (spec->catalog->job.device != DEVICE_CUDA || !spec->seat->loads)
+        return RIFFLE_OK;
+    const gpu_feed_spec feed = {.catalog = spec->catalog,
+                                .expander = spec->expander,
+                                .shape = self->shape,
+                                .only_receives = self->fans_out_by_nccl && !self->reads};
+    return gpu_feed_open(&feed, &self->feed, err);
 }
 
-riffle_status engine_open(const catalog *catalog, const string_list *hints, team *world,
-                          bool is_collective, engine **out, riffle_error *err) {
-    engine *self;
-    riffle_status status = team_agree(world, create(catalog, world, &self, err), err);
-    if (status == RIFFLE_OK && is_collective)
-        status = collective_open(&self->collective, catalog, hints, world, self->reads,
-                                 &self->plan.group, err);
-    if (status == RIFFLE_OK)
-        status = team_agree(world, equip(self, err), err);
-    if (status != RIFFLE_OK) {
-        if (world->broken && self)
-            engine_abandon(self);
-        engine_destroy(self);
-        return status;
+/* A timeout counts only while the trainer waits, so the thread itself has none. */
+static void lift_timeout(meeting *of_thread) {
+    if (of_thread->team)
+        of_thread->team->timeout = TEAM_NO_TIMEOUT;
+}
+
+static riffle_status assemble(engine *self, const engine_spec *spec, team *world,
+                              riffle_error *err) {
+    collective *collective = &self->collective;
+    if (spec->is_collective)
+        TRY(collective_open(collective, spec->catalog, spec->seat, &spec->config->mpi_hints, world,
+                            self->reading.reads, &self->reading.plan.group, err));
+    TRY(team_agree(world, equip(self, spec, err), err));
+    if (self->fans_out_by_nccl)
+        TRY(team_agree(world,
+                       self->feed ? gpu_feed_connect(self->feed, collective->siblings.team,
+                                                     spec->config->nccl_comm, err)
+                                  : RIFFLE_OK,
+                       err));
+    if (engine_allows_thread(self)) {
+        lift_timeout(&collective->readers);
+        lift_timeout(&collective->siblings);
     }
-    /* A timeout counts only while the trainer waits, so the thread itself has none. */
-    if (self->collective.has_thread)
-        self->collective.team->timeout = TEAM_NO_TIMEOUT;
-    *out = self;
     return RIFFLE_OK;
+}
+
+riffle_status engine_open(const engine_spec *spec, team *world, engine **out, riffle_error *err) {
+    engine *self;
+    riffle_status status = team_agree(world, create(spec, &self, err), err);
+    if (status == RIFFLE_OK)
+        status = assemble(self, spec, world, err);
+    if (status == RIFFLE_OK) {
+        *out = self;
+        return RIFFLE_OK;
+    }
+    if (world->broken && self)
+        engine_abandon(self);
+    engine_destroy(self);
+    return status;
 }
 
 void engine_destroy(engine *self) {
     if (!self)
         return;
-    /* MPI may still write to the buffers of a broken team. */
-    if (!self->collective.team || !self->collective.team->broken)
-        exchange_destroy(self->exchange);
+    const bool is_broken = meeting_is_broken(&self->collective.readers);
+    if (self->feed)
+        gpu_feed_destroy(self->feed);
     collective_clear(&self->collective);
-    block_cache_destroy(self->blocks);
-    domains_clear(&self->domains);
-    gather_destroy(self->reads);
-    stream_destroy(self->plan.stream);
-    free(self->with_group);
+    reading_clear(&self->reading, is_broken);
     free(self);
 }
 
-/* Routes all the group's samples, and hashes them for the group to compare. */
-static riffle_status route_round(engine *self, read_round *round, uint64_t *hash,
-                                 riffle_error *err) {
-    *hash = key_derive(round->position, round->calls);
-    exchange_reset(self->exchange);
-    plan_begin(&self->plan, round);
-    for (planned_row row; plan_next(&self->plan, &row);) {
-        *hash = avalanche(*hash + row.sample.tokens.first) + row.sample.source;
-        want wants[WANTS_PER_SAMPLE_MAX];
-        const size_t count = domains_cut(&self->domains, &row.sample, wants);
-        char *place = round->tokens + row.row * self->shape.row_bytes;
-        for (size_t i = 0; i < count; i++) {
-            wants[i].compact = place;
-            place += wants[i].tokens.count * self->catalog->corpus.width;
-            TRY(exchange_route(self->exchange, wants[i], row.member, err));
-        }
+/* Over NCCL, the siblings must know that the rows are on their way to the GPU before they wait for
+ * them there. Otherwise they need not wait for this rank's GPU. */
+static riffle_status fill(engine *self, read_round *round, riffle_error *err) {
+    collective *collective = &self->collective;
+    riffle_status status =
+        self->reads ? reading_fill(&self->reading, collective, round, err) : RIFFLE_OK;
+    if (self->fans_out_by_nccl) {
+        if (self->reads && status == RIFFLE_OK)
+            status = gpu_feed_stage(self->feed, round, err);
+        return collective_relay(collective, status, round, &self->shape, false, err);
     }
-    return RIFFLE_OK;
-}
-
-/* All of a round that needs no other rank. */
-static riffle_status work_alone(engine *self, read_round *round, uint64_t *hash,
-                                riffle_error *err) {
-    gather_reset(self->reads);
-    TRY(route_round(self, round, hash, err));
-    size_t count;
-    const want *duties = exchange_duties(self->exchange, &count);
-    TRY(block_cache_request(self->blocks, duties, count, self->reads, err));
-    gather_sort(self->reads);
-    return gather_read_alone(self->reads, err);
+    if (collective->siblings.team)
+        status = collective_relay(collective, status, round, &self->shape, true, err);
+    TRY(status);
+    return self->feed ? gpu_feed_stage(self->feed, round, err) : RIFFLE_OK;
 }
 
 riffle_status engine_fill(engine *self, read_round *round, riffle_error *err) {
-    uint64_t hash = 0;
-    riffle_status status = work_alone(self, round, &hash, err);
-    if (self->collective.team)
-        status = collective_read(&self->collective, status, hash, self->reads, err);
-    TRY(status);
-    block_cache_deliver(self->blocks);
-    round->totals = gather_round_totals(self->reads);
-    return exchange_deliver(self->exchange, self->collective.team, err);
+    const riffle_status status = fill(self, round, err);
+    if (status != RIFFLE_OK)
+        engine_raise_alarm(self, err);
+    return status;
 }
 
 riffle_status engine_end(engine *self, riffle_error *err) {
-    if (self->collective.team)
-        TRY(collective_end(&self->collective, err));
-    gather_close_files(self->reads);
+    TRY(collective_end(&self->collective, err));
+    if (self->reads)
+        gather_close_files(self->reading.reads);
     return RIFFLE_OK;
 }
 
 void engine_set_state(engine *self, const stream_state *state) {
-    stream_set_origin(self->plan.stream, state);
+    if (self->reads)
+        stream_set_origin(self->reading.plan.stream, state);
 }
 
 const round_shape *engine_shape(const engine *self) {
@@ -169,27 +151,38 @@ const round_shape *engine_shape(const engine *self) {
 }
 
 bool engine_allows_thread(const engine *self) {
-    return !self->collective.team || self->collective.has_thread;
+    return !self->collective.lacks_threads;
 }
 
-bool engine_reads_with_group(const engine *self, uint32_t source) {
-    return self->with_group[source];
+const char *engine_reads_source_by(const engine *self, uint32_t source) {
+    if (!self->reads)
+        return "other ranks";
+    return self->reading.with_group[source] ? "collective" : "independent";
+}
+
+gpu_feed *engine_feed(const engine *self) {
+    return self->feed;
 }
 
 riffle_status engine_check_alarm(engine *self, riffle_error *err) {
-    return self->collective.team ? team_check_alarm(self->collective.team, err) : RIFFLE_OK;
+    riffle_status status = meeting_check_alarm(&self->collective.readers, err);
+    if (status == RIFFLE_OK)
+        status = meeting_check_alarm(&self->collective.siblings, err);
+    if (status != RIFFLE_OK)
+        engine_raise_alarm(self, err);
+    return status;
 }
 
 void engine_raise_alarm(engine *self, const riffle_error *fault) {
-    if (self->collective.team)
-        team_raise_alarm(self->collective.team, fault);
+    meeting_raise_alarm(&self->collective.siblings, fault);
+    meeting_raise_alarm(&self->collective.readers, fault);
 }
 
 const char *engine_current_path(const engine *self) {
-    return gather_current_path(self->reads);
+    return self->reads ? gather_current_path(self->reading.reads) : NULL;
 }
 
 void engine_abandon(engine *self) {
-    if (self->collective.team)
-        self->collective.team->broken = true;
+    meeting_abandon(&self->collective.readers);
+    meeting_abandon(&self->collective.siblings);
 }

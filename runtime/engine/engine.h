@@ -1,18 +1,27 @@
-/* Fills rounds: plan, read, exchange. The direct engine is the case of a rank that is alone, and so
- * owns all its samples and needs no MPI. */
+/* Fills rounds. A rank reads its rows or gets them from its first sibling, and may then send them
+ * on to its GPU. */
 #ifndef RUNTIME_ENGINE_ENGINE_H
 #define RUNTIME_ENGINE_ENGINE_H
 
 #include "runtime/catalog.h"
-#include "runtime/engine/round.h"
+#include "runtime/engine/gpu_feed.h"
+#include "runtime/seat.h"
 
 typedef struct engine engine;
 
-/* Collective over `world`. `catalog` must outlive the engine. */
-riffle_status engine_open(const catalog *catalog, const string_list *hints, team *world,
-                          bool is_collective, engine **out, riffle_error *err);
+/* All that it points to, but `config`, must outlive the engine. */
+typedef struct engine_spec {
+    const riffle_config *config;
+    const catalog *catalog;
+    const seat *seat;
+    const expander *expander;
+    bool is_collective;
+} engine_spec;
 
-/* These four are for one thread at a time. Filling and ending are collective over the group. */
+/* Collective over `world`, whose ranks need not all load. */
+riffle_status engine_open(const engine_spec *spec, team *world, engine **out, riffle_error *err);
+
+/* These four are for one thread at a time. Filling and ending are collective over its teams. */
 riffle_status engine_fill(engine *self, read_round *round, riffle_error *err);
 riffle_status engine_end(engine *self, riffle_error *err);
 void engine_set_state(engine *self, const stream_state *state);
@@ -20,17 +29,20 @@ void engine_destroy(engine *self); /* accepts NULL */
 
 const round_shape *engine_shape(const engine *self);
 bool engine_allows_thread(const engine *self);
-bool engine_reads_with_group(const engine *self, uint32_t source);
+const char *engine_reads_source_by(const engine *self, uint32_t source);
+
+/* NULL unless batches go to a GPU. */
+gpu_feed *engine_feed(const engine *self);
 
 /* The rest is for a thread that watches the one that fills. */
 
-/* Fails with the fault of a member that cannot reach the next agreement. */
+/* Fails with the fault of a rank that cannot reach the next meeting, and passes it on. */
 riffle_status engine_check_alarm(engine *self, riffle_error *err);
 
-/* Tells the other members of a fault that keeps this one from them. */
+/* Tells the ranks that will wait for this one of a fault that keeps it from them. */
 void engine_raise_alarm(engine *self, const riffle_error *fault);
 
-/* The file being read, or NULL while it waits for other ranks. */
+/* The file being read, or NULL while it waits for other ranks or for the GPU. */
 const char *engine_current_path(const engine *self);
 
 /* Makes a wait for other ranks give up. The engine must then be leaked. */

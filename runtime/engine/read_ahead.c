@@ -62,7 +62,8 @@ static riffle_status allocate_rounds(read_ahead *self, riffle_error *err) {
     for (uint32_t i = 0; i < self->shape.depth; i++) {
         self->rounds[i].rows = calloc(rows, sizeof(row_info));
         self->rounds[i].tokens = aligned_alloc(PAGE_BYTES, bytes);
-        if (!self->rounds[i].rows || !self->rounds[i].tokens)
+        self->rounds[i].notes = calloc(self->shape.calls, sizeof(packet_note));
+        if (!self->rounds[i].notes || !self->rounds[i].rows || !self->rounds[i].tokens)
             return FAIL(err, RIFFLE_ERR_MEMORY, "out of memory; lower `read_ahead` or `batch`");
     }
     return RIFFLE_OK;
@@ -98,33 +99,40 @@ void read_ahead_destroy(read_ahead *self) {
     for (uint32_t i = 0; self->rounds && i < self->shape.depth; i++) {
         free(self->rounds[i].rows);
         free(self->rounds[i].tokens);
+        free(self->rounds[i].notes);
     }
     free(self->rounds);
     free(self);
 }
 
-/* A rank whose own read has stalled tells its group, which waits a little longer for that news. */
+/* A rank whose own read or GPU has stalled tells its group, which waits a little longer for that
+ * news. */
 static riffle_status check_patience(read_ahead *self, uint64_t waited, riffle_error *err) {
     if (waited < self->timeout)
         return RIFFLE_OK;
     const char *path = engine_current_path(self->engine);
+    const gpu_feed *feed = engine_feed(self->engine);
     const double seconds = clock_seconds(self->timeout);
-    if (path) {
+    if (path)
         error_set(err, RIFFLE_ERR_TIMEOUT,
                   "%s: timeout: a read (or another rank's part of it) has not ended after %g s; "
-                  "check the file system, or raise "
-                  "`timeout`",
+                  "check the file system, or raise `timeout`",
                   path, seconds);
-        engine_raise_alarm(self->engine, err);
-        return RIFFLE_ERR_TIMEOUT;
-    }
-    if (waited < self->timeout + ALARM_GRACE)
+    else if (feed && gpu_feed_is_waiting(feed))
+        error_set(err, RIFFLE_ERR_TIMEOUT,
+                  "timeout: the GPU has not reached earlier batches after %g s; a kernel before "
+                  "them hangs. If it is only slow, raise `timeout`",
+                  seconds);
+    else if (waited < self->timeout + ALARM_GRACE)
         return RIFFLE_OK;
-    return FAIL(
-        err, RIFFLE_ERR_TIMEOUT,
-        "timeout: no data for %g s; another rank of the exchange group has stalled or died, "
-        "or makes other calls than this one. If it is only slow, raise `timeout`",
-        seconds);
+    else
+        return FAIL(
+            err, RIFFLE_ERR_TIMEOUT,
+            "timeout: no data for %g s; another rank of the exchange group has stalled or died, "
+            "or makes other calls than this one. If it is only slow, raise `timeout`",
+            seconds);
+    engine_raise_alarm(self->engine, err);
+    return RIFFLE_ERR_TIMEOUT;
 }
 
 static riffle_status await_job(read_ahead *self, uint64_t number, riffle_error *err) {
@@ -156,6 +164,7 @@ static riffle_status await_jobs(read_ahead *self, uint64_t count, riffle_error *
  * once. */
 static void issue_round(read_ahead *self) {
     read_round *round = round_at(self, self->issued);
+    round->number = self->issued;
     round->position = self->next_position;
     round->calls = self->next_calls;
     self->next_position += round->calls * self->call_samples;
@@ -184,22 +193,24 @@ static riffle_status check_failure(const read_ahead *self, riffle_error *err) {
     return self->failure.status;
 }
 
-riffle_status read_ahead_take(read_ahead *self, compact_rows *rows, riffle_error *err) {
+riffle_status read_ahead_take(read_ahead *self, const read_round **round, uint32_t *call,
+                              riffle_error *err) {
     if (self->taken == 0 && self->failure.status == RIFFLE_OK)
         TRY(begin_round(self, err));
     TRY(check_failure(self, err));
-    const read_round *round = round_at(self, self->current);
-    const size_t first = (size_t)self->taken * self->shape.batch;
-    *rows = (compact_rows){.count = self->shape.batch,
-                           .info = round->rows + first,
-                           .tokens = round->tokens + first * self->shape.row_bytes,
-                           .row_bytes = self->shape.row_bytes};
+    *round = round_at(self, self->current);
+    *call = self->taken;
     /* Its slot is filled again only once the next take issues a round. */
-    if (++self->taken == round->calls) {
+    if (++self->taken == (*round)->calls) {
         self->taken = 0;
         self->current++;
     }
     return RIFFLE_OK;
+}
+
+void read_ahead_fail(read_ahead *self, const riffle_error *fault) {
+    self->failure = *fault;
+    engine_raise_alarm(self->engine, fault);
 }
 
 riffle_status read_ahead_rest(read_ahead *self, riffle_error *err) {

@@ -14,12 +14,17 @@ typedef struct read_ahead_totals {
     gather_totals reads;
 } read_ahead_totals;
 
-/* Reads nothing until the first take. Each call moves the stream on by `call_samples`. */
+/* Reads nothing until the first take, so a rank that does not load may make all other calls. Each
+ * call moves the stream on by `call_samples`. */
 riffle_status read_ahead_create(engine *engine, uint64_t call_samples, uint64_t timeout,
                                 read_ahead **out, riffle_error *err);
 
-/* The rows of the next call, valid until another call here. A failure is final. */
-riffle_status read_ahead_take(read_ahead *self, compact_rows *rows, riffle_error *err);
+/* The round and call that come next, valid until another call here. A failure is final. */
+riffle_status read_ahead_take(read_ahead *self, const read_round **round, uint32_t *call,
+                              riffle_error *err);
+
+/* Makes a fault in the use of what was taken final too, and tells the ranks that would wait. */
+void read_ahead_fail(read_ahead *self, const riffle_error *fault);
 
 /* Finishes every issued round, and keeps them. */
 riffle_status read_ahead_rest(read_ahead *self, riffle_error *err);

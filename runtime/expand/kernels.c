@@ -9,9 +9,9 @@
     }
 
 #define DEFINE_COUNT_UP(name, to)                                                                  \
-    static void name(void *ids, size_t count) {                                                    \
+    static void name(void *ids, size_t first, size_t count) {                                      \
         for (size_t i = 0; i < count; i++)                                                         \
-            ((to *)ids)[i] = (to)i;                                                                \
+            ((to *)ids)[i] = (to)(first + i);                                                      \
     }
 
 #define DEFINE_FIND(name, from)                                                                    \

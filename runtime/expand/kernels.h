@@ -7,8 +7,8 @@
 
 typedef void (*widen_kernel)(void *ids, const void *compact, size_t count);
 
-/* Writes 0, 1, 2, ... */
-typedef void (*count_kernel)(void *ids, size_t count);
+/* Writes first, first + 1, ... */
+typedef void (*count_kernel)(void *ids, size_t first, size_t count);
 
 /* The index of the first `token`, which fits the compact width, or `count`. */
 typedef size_t (*find_kernel)(const void *compact, size_t count, uint32_t token);

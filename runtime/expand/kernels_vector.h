@@ -22,15 +22,16 @@
     }
 
 #define DEFINE_COUNT_UP(to)                                                                        \
-    static void count_up_##to(void *ids, size_t count) {                                           \
+    static void count_up_##to(void *ids, size_t first, size_t count) {                             \
         int##to##_t *out = ids;                                                                    \
         size_t i = 0;                                                                              \
-        for (vector next = ramp_##to(); i + LANES(to) <= count; i += LANES(to)) {                  \
+        for (vector next = add_##to(ramp_##to(), (int)first); i + LANES(to) <= count;              \
+             i += LANES(to)) {                                                                     \
             store(out + i, next);                                                                  \
             next = add_##to(next, LANES(to));                                                      \
         }                                                                                          \
         for (; i < count; i++)                                                                     \
-            out[i] = (int##to##_t)i;                                                               \
+            out[i] = (int##to##_t)(first + i);                                                     \
     }
 
 #define DEFINE_FIND(from)                                                                          \

@@ -5,7 +5,8 @@
  * - One thread at a time may use a loader or a config. Different loaders are independent.
  * - A call that can fail returns a status and describes the failure in `err`, which may be NULL.
  * - "Collective" means that under the collective engine every rank must make the call, in the same
- *   order. Under the direct engine, only riffle_open_mpi involves other ranks.
+ *   order; only opening and restoring wait for other pipeline stages. Under the direct engine, only
+ * riffle_open_mpi involves other ranks.
  * - A struct that begins with `size` grows at its end in later releases. Start it from its _INIT
  *   macro. */
 #ifndef RIFFLE_H
@@ -53,6 +54,29 @@ RIFFLE_API riffle_status riffle_config_add_source(riffle_config *config, const c
 RIFFLE_API void riffle_config_set_notice_handler(riffle_config *config,
                                                  riffle_notice_handler handler, void *context);
 
+/* A rank's place on each axis of the job, and that axis's length. */
+typedef struct riffle_coordinates {
+    size_t size;
+    int32_t replica, replicas; /* data parallelism, sharded or not */
+    int32_t tp_rank, tp_size;
+    int32_t cp_rank, cp_size;
+    int32_t stage, stages;
+} riffle_coordinates;
+
+/* clang-format off */
+#define RIFFLE_COORDINATES_INIT {sizeof(riffle_coordinates), 0, 1, 0, 1, 0, 1, 0, 1}
+/* clang-format on */
+
+/* For a trainer whose ranks are not in Megatron's order: this rank's place, instead of `layout`. */
+RIFFLE_API riffle_status riffle_config_set_coordinates(riffle_config *config,
+                                                       const riffle_coordinates *at,
+                                                       riffle_error *err);
+
+/* For `fanout: nccl`: the trainer's ncclComm_t of exactly this rank's tensor- and context-parallel
+ * group, instead of one that Riffle makes. Opening broadcasts once on it. It must outlive the
+ * loader. */
+RIFFLE_API void riffle_config_set_nccl_comm(riffle_config *config, void *comm);
+
 /* Accepts NULL. A loader does not need its config after opening. */
 RIFFLE_API void riffle_config_destroy(riffle_config *config);
 
@@ -60,7 +84,7 @@ RIFFLE_API void riffle_config_destroy(riffle_config *config);
 
 typedef struct riffle_loader riffle_loader;
 
-/* Opens replica `rank` of `size`, with the direct engine and no MPI. Nothing can check that the
+/* Opens rank `rank` of `size`, with the direct engine and no MPI. Nothing can check that the
  * ranks have the same settings and files. */
 RIFFLE_API riffle_status riffle_open(const riffle_config *config, int rank, int size,
                                      riffle_loader **loader, riffle_error *err);
@@ -76,32 +100,37 @@ RIFFLE_API riffle_status riffle_close(riffle_loader *loader);
 
 typedef enum riffle_id_type { RIFFLE_INT64 = 0, RIFFLE_INT32 = 1 } riffle_id_type;
 
-/* The caller owns every buffer. All but input_ids may be NULL. */
+/* The caller owns every buffer. All but input_ids may be NULL. Under `device: cuda` they are in GPU
+ * memory. row_len is seq_len, divided among the context-parallel ranks. */
 typedef struct riffle_batch {
     size_t size;
     riffle_id_type id_type; /* of the next three */
-    void *input_ids;        /* [batch][seq_len]; padding is 0 */
-    void *labels;           /* [batch][seq_len]: the next tokens, or RIFFLE_IGNORE_LABEL */
-    void *position_ids;     /* [batch][seq_len]: from 0 at each row and after each `eos` */
-    uint8_t *loss_mask;     /* [batch][seq_len]: 1 where the label counts */
+    void *input_ids;        /* [batch][row_len]; padding is 0 */
+    void *labels;           /* [batch][row_len]: the next tokens, or RIFFLE_IGNORE_LABEL */
+    void *position_ids;     /* [batch][row_len]: from 0 at each row and after each `eos` */
+    uint8_t *loss_mask;     /* [batch][row_len]: 1 where the label counts */
     int32_t *cu_seqlens;    /* room for batch * seq_len + 1; sequence_count + 1 are written */
     int64_t *samples;       /* [batch]: each row's number in the stream; -1 for a filler row */
     int32_t *sources;       /* [batch]: see riffle_get_source; -1 for a filler row */
+    void *stream; /* the cudaStream_t on which they are written; NULL is CUDA's default stream */
 
-    /* Set by riffle_next. */
-    int64_t label_count;    /* labels that are not masked */
+    /* Set by riffle_next, on the host and at once. */
+    int64_t label_count;    /* this rank's labels that are not masked */
     int32_t row_count;      /* rows that are not filler; they come first */
     int32_t sequence_count; /* this and the next are 0 without cu_seqlens */
     int32_t max_seqlen;
 } riffle_batch;
 
 /* clang-format off */
-#define RIFFLE_BATCH_INIT {sizeof(riffle_batch), RIFFLE_INT64, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_BATCH_INIT {sizeof(riffle_batch), RIFFLE_INT64, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Collective. Fills the buffers with this rank's next batch, or returns RIFFLE_END, which all ranks
  * do at the same call. After a read fault or a timeout every later call fails the same way; saving
- * still works, and holds the position before the failed call. */
+ * still works, and holds the position before the failed call.
+ *
+ * On a pipeline stage that does not load, it needs no buffers and writes none: it sets row_count,
+ * and keeps the position. */
 RIFFLE_API riffle_status riffle_next(riffle_loader *loader, riffle_batch *batch, riffle_error *err);
 
 /* How many samples the whole job has been handed, or has sought past. Local. */
@@ -149,8 +178,12 @@ RIFFLE_API riffle_status riffle_state_set(riffle_loader *loader, const void *byt
 typedef struct riffle_info {
     size_t size;
     const char *engine; /* "collective" or "direct" */
-    int64_t seq_len, batch;
-    int32_t replica, replicas;
+    int64_t seq_len, batch, row_len;
+    int64_t half_starts[2]; /* the columns of the whole row at which the halves of this rank's part
+                               begin */
+    int32_t replica, replicas, tp_rank, tp_size, cp_rank, cp_size, stage, stages;
+    int32_t loads; /* 0 on a pipeline stage that gets no batches */
+    int32_t gpu;   /* CUDA's number of the one in use, or -1 */
     int32_t source_count;
     uint64_t restored_step; /* of the last riffle_restore; 0 before any */
     uint64_t generation;
@@ -159,7 +192,7 @@ typedef struct riffle_info {
 typedef struct riffle_source_info {
     size_t size;
     const char *name;    /* lives as long as the loader */
-    const char *read_by; /* "collective" (MPI-IO) or "independent" */
+    const char *read_by; /* "collective" (MPI-IO), "independent" or "other ranks" */
     uint64_t files;
     uint64_t tokens, samples; /* in one epoch */
     uint64_t samples_given;   /* to the whole job */
@@ -175,7 +208,7 @@ typedef struct riffle_statistics {
 } riffle_statistics;
 
 /* clang-format off */
-#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0}
 #define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0}
 /* clang-format on */

@@ -10,9 +10,10 @@
 extern "C" {
 #endif
 
-/* Collective over `comm`, whose ranks are the data-parallel replicas. If it fails on one rank, it
- * fails on all; a rank that could not load its settings passes a NULL `config` to say so. The
- * loader works on a copy of `comm`, and must be closed before MPI_Finalize.
+/* Collective over `comm`, whose ranks the `layout` places. With riffle_config_set_coordinates, it
+ * need hold only the pipeline stages that load. If it fails on one rank, it fails on all; a rank
+ * that could not load its settings passes a NULL `config` to say so. The loader works on a copy of
+ * `comm`, and must be closed before MPI_Finalize.
  *
  * The collective engine reads ahead only under MPI_THREAD_MULTIPLE. At a lower level it reads
  * inside riffle_next. */

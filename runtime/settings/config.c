@@ -66,6 +66,11 @@ void riffle_config_set_notice_handler(riffle_config *config, riffle_notice_handl
         config->notices = (notifier){handler, context};
 }
 
+void riffle_config_set_nccl_comm(riffle_config *config, void *comm) {
+    if (config)
+        config->nccl_comm = comm;
+}
+
 uint64_t settings_timeout(const job_settings *job) {
     return min_u64(decimal_times(job->timeout.value, SECOND, NULL), TIMEOUT_MAX);
 }
@@ -125,6 +130,9 @@ static riffle_status check_job(const job_settings *job, riffle_error *err) {
                     "`batch` times `seq_len` is over the limit of %" PRIu64
                     " tokens; `batch` counts the samples of one rank and one call",
                     BATCH_TOKENS_MAX);
+    if (job->fanout == FANOUT_NCCL && job->device != DEVICE_CUDA)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`fanout: nccl` needs `device: cuda`; set that, or `fanout: host`");
     if (settings_timeout(job) == 0)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "`timeout` must be more than 0 seconds");
     return RIFFLE_OK;
@@ -168,6 +176,11 @@ json_t *config_describe(const riffle_config *config) {
     char *const *hints = config->mpi_hints.items;
     for (size_t i = 0; whole && i < config->mpi_hints.count; i += 2)
         whole = describe_one(all, "mpi_hints.", "", hints[i], hints[i + 1]);
+    const riffle_coordinates *at = &config->coordinates;
+    if (whole && at->size != 0)
+        whole = json_object_set_new(all, "coordinates",
+                                    json_sprintf("dp %d x tp %d x cp %d x pp %d", at->replicas,
+                                                 at->tp_size, at->cp_size, at->stages)) == 0;
     if (whole)
         return all;
     json_decref(all);

@@ -17,6 +17,11 @@ enum { SOURCES_MAX = 16384 };
 
 enum { CHOICE_UNSET = -1 };
 enum { ENGINE_COLLECTIVE, ENGINE_DIRECT };
+enum { DEVICE_CPU, DEVICE_CUDA };
+enum { GPU_LOCAL, GPU_CURRENT };
+enum { FANOUT_HOST, FANOUT_NCCL };
+enum { CP_SPLIT_ZIGZAG, CP_SPLIT_CONTIGUOUS };
+enum { STAGES_ENDS, STAGES_ALL };
 
 typedef struct optional_decimal {
     decimal value;
@@ -48,7 +53,7 @@ typedef struct layout_settings {
 typedef struct job_settings {
     uint64_t seq_len, batch, seed, epochs, block_samples, window_blocks;
     uint64_t read_ahead, block_cache, group_size, keep, writers;
-    int shuffle, packing, engine, device, aggregate;
+    int shuffle, packing, engine, aggregate, device, gpu, fanout, cp_split, stages;
     optional_decimal timeout;
     layout_settings layout;
 } job_settings;
@@ -59,6 +64,8 @@ struct riffle_config {
     string_list mpi_hints; /* names and values, in turn */
     char *file;            /* that it was loaded from, or NULL */
     notifier notices;
+    riffle_coordinates coordinates; /* zeroed unless the trainer gave them */
+    void *nccl_comm;
 };
 
 /* The name that keys a source's order. A lone source may go without one. */

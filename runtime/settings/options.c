@@ -13,14 +13,18 @@
 static const char *const shuffles[] = {"global", "blocks", "none", NULL};
 static const char *const engines[] = {"collective", "direct", NULL};
 static const char *const packings[] = {"concat", NULL};
-static const char *const devices[] = {"cpu", NULL};
+static const char *const devices[] = {"cpu", "cuda", NULL};
+static const char *const gpus[] = {"local", "current", NULL};
+static const char *const fanouts[] = {"host", "nccl", NULL};
+static const char *const cp_splits[] = {"zigzag", "contiguous", NULL};
+static const char *const stage_choices[] = {"ends", "all", NULL};
 
 #define FIELD(type, path, key, option_kind)                                                        \
     .name = (key), .kind = (option_kind), .offset = offsetof(type, path)
 #define JOB(field, kind) FIELD(riffle_config, job.field, #field, kind)
 #define SOURCE(field, kind) FIELD(source_settings, field, #field, kind)
 #define LAYOUT(field)                                                                              \
-    FIELD(layout_settings, field, #field, OPTION_COUNT), .initial = "1", .min = 1, .max = 1
+    FIELD(layout_settings, field, #field, OPTION_COUNT), .initial = "1", .min = 1, .max = MIB
 
 const option job_options[] = {
     {JOB(seq_len, OPTION_COUNT), .min = 1, .max = SEQ_LEN_MAX, .help = "tokens in a sample"},
@@ -54,8 +58,16 @@ const option job_options[] = {
     {JOB(writers, OPTION_COUNT), .initial = "all", .min = 1, .max = COUNT_MAX, .word = "all",
      .help = "ranks that write checkpoint files"},
     {JOB(device, OPTION_CHOICE), .initial = "cpu", .choices = devices,
-     .help = "where batches are delivered"},
-    {JOB(layout, OPTION_LAYOUT), .help = "tp, cp and pp; each must be 1"},
+     .help = "where batches are delivered: cpu or cuda"},
+    {JOB(gpu, OPTION_CHOICE), .initial = "local", .choices = gpus,
+     .help = "local (by the rank on the node) or current"},
+    {JOB(fanout, OPTION_CHOICE), .initial = "host", .choices = fanouts,
+     .help = "how rows reach a tp x cp group's GPUs: host or nccl"},
+    {JOB(cp_split, OPTION_CHOICE), .initial = "zigzag", .choices = cp_splits,
+     .help = "zigzag (Megatron's two chunks) or contiguous"},
+    {JOB(stages, OPTION_CHOICE), .initial = "ends", .choices = stage_choices,
+     .help = "the pipeline stages that load: ends or all"},
+    {JOB(layout, OPTION_LAYOUT), .help = "tp, cp and pp, in Megatron's rank order"},
     {0}};
 
 const option source_options[] = {

@@ -38,9 +38,6 @@ riffle_status value_count(const char *text, uint64_t min, uint64_t max, uint64_t
         *count = value;
         return RIFFLE_OK;
     }
-    if (min == max)
-        return FAIL(err, RIFFLE_ERR_SETTINGS, "`%.80s` is not supported; it must be %" PRIu64, text,
-                    min);
     if (exact || value == UINT64_MAX)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "`%.80s` is out of range; give a number from %" PRIu64 " to %" PRIu64, text,

@@ -26,8 +26,8 @@ static void compare_writes(const kernel_set *set, size_t count, size_t shift,
             set->widen[wide][type]((char *)got + at, from, count);
             scalar_kernels.widen[wide][type]((char *)wanted + at, from, count);
             cr_assert(memcmp(got, wanted, sizeof got) == 0, "widen %zu at %zu", count, shift);
-            set->count_up[type]((char *)got + at, count);
-            scalar_kernels.count_up[type]((char *)wanted + at, count);
+            set->count_up[type]((char *)got + at, 3 * shift, count);
+            scalar_kernels.count_up[type]((char *)wanted + at, 3 * shift, count);
             cr_assert(memcmp(got, wanted, sizeof got) == 0, "count %zu at %zu", count, shift);
         }
 }

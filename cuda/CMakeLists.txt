@@ -1,0 +1,30 @@
+# Part of Riffle's build, or with base/ a project of its own that needs only nvcc: see ./check.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.22)
+  project(riffle_cuda LANGUAGES C)
+  set(RIFFLE_CUDA ON)
+  set(RIFFLE_TESTS ON)
+  include(../base/compiler.cmake)
+  include(toolkit.cmake)
+  add_subdirectory(../base base)
+endif()
+
+# The host side. A program links it with riffle_cuda_runtime; tests may link the double instead.
+add_library(riffle_cuda OBJECT device.c ring.c)
+target_include_directories(riffle_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(riffle_cuda PUBLIC riffle_base ${CMAKE_DL_LIBS})
+if(RIFFLE_HAS_NCCL)
+  target_sources(riffle_cuda PRIVATE fanout.c)
+  target_include_directories(riffle_cuda SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+else()
+  target_sources(riffle_cuda PRIVATE fanout_absent.c)
+endif()
+
+# CUDA's static runtime loads the driver only when it is used, so programs start without one.
+add_library(riffle_cuda_runtime OBJECT expand.cu)
+target_include_directories(riffle_cuda_runtime PRIVATE ..)
+target_link_libraries(riffle_cuda_runtime PUBLIC CUDA::cudart_static)
+
+if(RIFFLE_TESTS)
+  add_subdirectory(tests)
+endif()

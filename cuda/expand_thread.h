@@ -1,0 +1,143 @@
+/* All that one thread of the expand kernel does. This is C as well as CUDA, so that a host with no
+ * GPU can run and test the very same code. */
+#ifndef CUDA_EXPAND_THREAD_H
+#define CUDA_EXPAND_THREAD_H
+
+#include "cuda/expand.h"
+
+#include <stdbool.h>
+
+/* A thread takes this many neighbouring ids, or one if shapes or buffers rule out vectors. */
+enum { VECTOR_LANES = 4 };
+
+#define VECTOR_OF(type, count)                                                                     \
+    struct __attribute__((aligned((count) * sizeof(type)), may_alias)) {                           \
+        type lane[count]; /* NOLINT(bugprone-macro-parentheses): a type */                         \
+    }
+typedef VECTOR_OF(uint8_t, 4) vector_u8;
+typedef VECTOR_OF(uint16_t, 4) vector_u16;
+typedef VECTOR_OF(int32_t, 4) vector_i32;
+typedef VECTOR_OF(int64_t, 2) vector_i64;
+
+static inline uint32_t expand_lanes(const expand_job *job) {
+    const expand_outputs *out = &job->out;
+    const uintptr_t ids =
+        (uintptr_t)out->input_ids | (uintptr_t)out->labels | (uintptr_t)out->position_ids;
+    const bool fits = job->part.chunk_length % VECTOR_LANES == 0 && ids % sizeof(vector_i32) == 0 &&
+                      (uintptr_t)out->loss_mask % sizeof(vector_u8) == 0;
+    return fits ? VECTOR_LANES : 1;
+}
+
+ON_BOTH uint32_t expand_row_length(const expand_job *job) {
+    return job->part.chunks * job->part.chunk_length;
+}
+
+ON_BOTH uint32_t expand_thread_count(const expand_job *job, uint32_t lanes) {
+    return job->shape.rows * (expand_row_length(job) / lanes);
+}
+
+/* Loads lanes + 1 tokens: the last is only a label. */
+ON_BOTH void load_tokens(const char *row, uint32_t width, uint32_t column, uint32_t lanes,
+                         int32_t *tokens) {
+    const uint16_t *narrow = (const uint16_t *)row + column;
+    const int32_t *wide = (const int32_t *)row + column;
+    if (lanes == 1) {
+        tokens[0] = width == 2 ? narrow[0] : wide[0];
+    } else if (width == 2) {
+        const vector_u16 loaded = *(const vector_u16 *)narrow;
+        for (uint32_t i = 0; i < VECTOR_LANES; i++)
+            tokens[i] = loaded.lane[i];
+    } else {
+        const vector_i32 loaded = *(const vector_i32 *)wide;
+        for (uint32_t i = 0; i < VECTOR_LANES; i++)
+            tokens[i] = loaded.lane[i];
+    }
+    tokens[lanes] = width == 2 ? narrow[lanes] : wide[lanes];
+}
+
+ON_BOTH void store_ids(void *ids, uint32_t id_bytes, uint32_t at, uint32_t lanes,
+                       const int32_t *values) {
+    if (lanes == 1 && id_bytes == 8) {
+        ((int64_t *)ids)[at] = values[0];
+    } else if (lanes == 1) {
+        ((int32_t *)ids)[at] = values[0];
+    } else if (id_bytes == 8) {
+        const vector_i64 low = {{values[0], values[1]}}, high = {{values[2], values[3]}};
+        ((vector_i64 *)ids)[at / 2] = low;
+        ((vector_i64 *)ids)[at / 2 + 1] = high;
+    } else {
+        const vector_i32 all = {{values[0], values[1], values[2], values[3]}};
+        ((vector_i32 *)ids)[at / VECTOR_LANES] = all;
+    }
+}
+
+ON_BOTH void store_mask(uint8_t *mask, uint32_t at, uint32_t lanes, const int32_t *labels) {
+    vector_u8 counts;
+    for (uint32_t i = 0; i < lanes; i++)
+        counts.lane[i] = labels[i] != MASKED_LABEL;
+    if (lanes == 1)
+        mask[at] = counts.lane[0];
+    else
+        ((vector_u8 *)mask)[at / VECTOR_LANES] = counts;
+}
+
+/* `place` counts over the batch's whole rows, as the bounds do. */
+ON_BOTH void find_positions(const int32_t *bounds, uint32_t sequences, int32_t place,
+                            uint32_t lanes, int32_t *positions) {
+    uint32_t low = 0;
+    for (uint32_t high = sequences; high - low > 1;) {
+        const uint32_t middle = (low + high) / 2;
+        if (bounds[middle] <= place)
+            low = middle;
+        else
+            high = middle;
+    }
+    int32_t start = bounds[low], end = bounds[low + 1];
+    for (uint32_t i = 0; i < lanes; i++, place++) {
+        if (place == end) {
+            start = end;
+            end = bounds[++low + 1];
+        }
+        positions[i] = place - start;
+    }
+}
+
+ON_BOTH void expand_thread(const expand_job *job, uint32_t lanes, uint32_t thread) {
+    const expand_outputs *out = &job->out;
+    const uint32_t length = expand_row_length(job), chunk = job->part.chunk_length;
+    const uint32_t at = thread * lanes, row = at / length, offset = at % length;
+    const uint32_t column =
+        offset < chunk ? job->part.starts[0] + offset : job->part.starts[1] + offset - chunk;
+    const row_info *info = (const row_info *)job->packet + row;
+    const int32_t *bounds = (const int32_t *)(job->packet + packet_bounds_offset(&job->shape));
+
+    int32_t tokens[VECTOR_LANES + 1], inputs[VECTOR_LANES], labels[VECTOR_LANES],
+        positions[VECTOR_LANES];
+    load_tokens(job->packet + packet_row_offset(&job->shape, row), job->shape.width, column, lanes,
+                tokens);
+    const uint32_t stored = info->tokens;
+    for (uint32_t i = 0; i < lanes; i++) {
+        inputs[i] = column + i < stored ? tokens[i] : PAD_ID;
+        labels[i] = column + i + 1 < stored ? tokens[i + 1] : MASKED_LABEL;
+    }
+    if (out->input_ids)
+        store_ids(out->input_ids, out->id_bytes, at, lanes, inputs);
+    if (out->labels)
+        store_ids(out->labels, out->id_bytes, at, lanes, labels);
+    if (out->loss_mask)
+        store_mask(out->loss_mask, at, lanes, labels);
+    if (out->position_ids) {
+        find_positions(bounds, job->sequences, (int32_t)(row * job->shape.seq_len + column), lanes,
+                       positions);
+        store_ids(out->position_ids, out->id_bytes, at, lanes, positions);
+    }
+    for (uint32_t i = thread; out->cu_seqlens && i <= job->sequences;
+         i += expand_thread_count(job, lanes))
+        out->cu_seqlens[i] = bounds[i];
+    if (offset == 0 && out->samples)
+        out->samples[row] = info->sample;
+    if (offset == 0 && out->sources)
+        out->sources[row] = info->source;
+}
+
+#endif

@@ -1,0 +1,166 @@
+#include "cuda/fanout.h"
+
+#include "base/clock.h"
+#include "cuda/device.h"
+#include "cuda/status.h"
+
+#include <dlfcn.h>
+#include <nccl.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(sizeof(fanout_id) == sizeof(ncclUniqueId), "passed on as it is");
+
+/* NCCL is loaded only when wanted: it is hundreds of megabytes, a node may lack it, and a
+ * trainer's communicator works only with the copy that the trainer has loaded. */
+#define LIBRARY "libnccl.so.2"
+#define EACH_FUNCTION(apply)                                                                       \
+    apply(ncclBroadcast) apply(ncclCommAbort) apply(ncclCommCount) apply(ncclCommCuDevice)         \
+        apply(ncclCommDestroy) apply(ncclCommFinalize) apply(ncclCommGetAsyncError)                \
+            apply(ncclCommInitRankConfig) apply(ncclCommUserRank) apply(ncclGetErrorString)        \
+                apply(ncclGetUniqueId)
+
+struct fanout {
+#define DECLARE(name) __typeof__(name) *(name);
+    EACH_FUNCTION(DECLARE)
+    uint64_t timeout;
+    ncclComm_t comm;
+    bool owns_comm;
+    int rank, root;
+};
+
+static riffle_status load(fanout *self, riffle_error *err) {
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return FAIL(err, RIFFLE_ERR_NCCL, "cannot load NCCL: %s; put its folder in LD_LIBRARY_PATH",
+                    dlerror());
+#define FIND(name)                                                                                 \
+    if (!(self->name = dlsym(library, #name)))                                                     \
+        return FAIL(err, RIFFLE_ERR_NCCL, LIBRARY " lacks " #name "; use NCCL 2.14 or newer");
+    EACH_FUNCTION(FIND)
+    return RIFFLE_OK;
+}
+
+riffle_status fanout_create(uint64_t timeout, fanout **out, riffle_error *err) {
+    fanout loaded = {.timeout = timeout};
+    TRY(load(&loaded, err));
+    if (!(*out = malloc(sizeof loaded)))
+        return FAIL_MEMORY(err);
+    **out = loaded;
+    return RIFFLE_OK;
+}
+
+void fanout_destroy(fanout *self) {
+    if (self && self->owns_comm && self->comm)
+        self->ncclCommAbort(self->comm);
+    free(self);
+}
+
+static riffle_status check(const fanout *self, ncclResult_t result, const char *action,
+                           riffle_error *err) {
+    if (result == ncclSuccess)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_NCCL, "NCCL cannot %s: %s", action,
+                self->ncclGetErrorString(result));
+}
+
+/* On a nonblocking communicator a call may return before it has queued its work, and nothing may
+ * follow it until it has. This also brings up a fault of earlier work. */
+static riffle_status settle(const fanout *self, ncclResult_t result, const char *action,
+                            riffle_error *err) {
+    TRY(check(self, result == ncclInProgress ? ncclSuccess : result, action, err));
+    for (const uint64_t start = clock_now();;) {
+        TRY(check(self, self->ncclCommGetAsyncError(self->comm, &result), action, err));
+        if (result != ncclInProgress)
+            return check(self, result, action, err);
+        if (clock_back_off(start) >= self->timeout)
+            return FAIL(
+                err, RIFFLE_ERR_TIMEOUT,
+                "timeout: NCCL could not %s in %g s; run with NCCL_DEBUG=WARN, or raise `timeout`",
+                action, clock_seconds(self->timeout));
+    }
+}
+
+riffle_status fanout_make_id(fanout *self, fanout_id *id, riffle_error *err) {
+    ncclUniqueId made;
+    TRY(check(self, self->ncclGetUniqueId(&made), "make an id", err));
+    memcpy(id, &made, sizeof made);
+    return RIFFLE_OK;
+}
+
+riffle_status fanout_join(fanout *self, const fanout_id *id, int rank, int size,
+                          riffle_error *err) {
+    ncclUniqueId given;
+    memcpy(&given, id, sizeof given);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0; /* only such a one can time out, and be aborted safely */
+    self->owns_comm = true;
+    self->rank = rank;
+    return settle(self, self->ncclCommInitRankConfig(&self->comm, size, given, rank, &config),
+                  "form a communicator, in which each rank needs a GPU of its own", err);
+}
+
+riffle_status fanout_adopt(fanout *self, void *comm, int size, riffle_error *err) {
+    const char *const action = "describe the given communicator";
+    int count, its_device, device;
+    self->comm = comm;
+    TRY(settle(self, ncclSuccess, action, err));
+    TRY(check(self, self->ncclCommCount(comm, &count), action, err));
+    TRY(check(self, self->ncclCommUserRank(comm, &self->rank), action, err));
+    TRY(check(self, self->ncclCommCuDevice(comm, &its_device), action, err));
+    TRY_CUDA(cudaGetDevice(&device), "find the current GPU", err);
+    if (count != size)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "the NCCL communicator has %d ranks, but tp x cp is %d; give the one of "
+                    "exactly those ranks",
+                    count, size);
+    if (its_device != device)
+        return FAIL(
+            err, RIFFLE_ERR_USAGE,
+            "the NCCL communicator is on GPU %d, and the loader on GPU %d; set `gpu: current`",
+            its_device, device);
+    return RIFFLE_OK;
+}
+
+int fanout_rank(const fanout *self) {
+    return self->rank;
+}
+
+riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, cudaStream_t stream,
+                               riffle_error *err) {
+    /* As bytes, since NCCL has no 16-bit integer. */
+    return settle(
+        self, self->ncclBroadcast(memory, memory, bytes, ncclUint8, self->root, self->comm, stream),
+        "broadcast a batch", err);
+}
+
+/* After a failure the word is leaked, since freeing it would wait for a broadcast that may never
+ * end. */
+riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error *err) {
+    cudaStream_t stream = cudaStreamPerThread;
+    int heard = self->rank == root ? password : ~password;
+    void *word;
+    self->root = root;
+    TRY(device_allocate(sizeof heard, &word, err));
+    TRY_CUDA(cudaMemcpyAsync(word, &heard, sizeof heard, cudaMemcpyHostToDevice, stream),
+             "copy to the GPU", err);
+    TRY(fanout_broadcast(self, word, sizeof heard, stream, err));
+    TRY(device_await(stream, self->timeout, err));
+    TRY(device_fetch(&heard, word, sizeof heard, err));
+    device_free(word);
+    if (heard != password)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "the NCCL communicator joins other ranks than this one's tensor- and "
+                    "context-parallel group");
+    return RIFFLE_OK;
+}
+
+riffle_status fanout_finish(fanout *self, riffle_error *err) {
+    if (!self->owns_comm)
+        return RIFFLE_OK;
+    TRY(settle(self, self->ncclCommFinalize(self->comm), "end its communicator", err));
+    self->owns_comm = false;
+    const ncclResult_t result = self->ncclCommDestroy(self->comm);
+    return check(self, result == ncclInProgress ? ncclSuccess : result, "end its communicator",
+                 err);
+}

@@ -1,0 +1,45 @@
+/* Broadcasts from one GPU to the others of a group, over NCCL.
+ *
+ * Every call is for the trainer's thread: NCCL needs one order of launches on all ranks, and only
+ * that thread has one. */
+#ifndef CUDA_FANOUT_H
+#define CUDA_FANOUT_H
+
+#include "base/error.h"
+
+#include <cuda_runtime_api.h>
+#include <stdint.h>
+
+typedef struct fanout fanout;
+
+typedef struct fanout_id {
+    char bytes[128];
+} fanout_id;
+
+/* Loads NCCL. No later call waits longer than `timeout` nanoseconds. */
+riffle_status fanout_create(uint64_t timeout, fanout **out, riffle_error *err);
+
+/* Accepts NULL. Aborts a communicator of its own that was not finished. */
+void fanout_destroy(fanout *self);
+
+/* One rank makes an id, and then all join with it, each on its current GPU. */
+riffle_status fanout_make_id(fanout *self, fanout_id *id, riffle_error *err);
+riffle_status fanout_join(fanout *self, const fanout_id *id, int rank, int size, riffle_error *err);
+
+/* Instead of those: uses an ncclComm_t that stays the trainer's. */
+riffle_status fanout_adopt(fanout *self, void *comm, int size, riffle_error *err);
+
+int fanout_rank(const fanout *self);
+
+/* Collective. Makes a first broadcast, of the root's `password`, which each rank was told by other
+ * means. That sets up NCCL's connections, and shows that the communicator joins the right ranks. */
+riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error *err);
+
+/* Collective. Queues a broadcast, in place. */
+riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, cudaStream_t stream,
+                               riffle_error *err);
+
+/* Collective, once the GPU has done all broadcasts. */
+riffle_status fanout_finish(fanout *self, riffle_error *err);
+
+#endif

@@ -1,0 +1,49 @@
+/* One batch as it crosses the bus: row infos, compact tokens, then the bounds of its sequences.
+ *
+ * The host finds the bounds, since it must report their count without asking the GPU. That also
+ * leaves the kernel's threads with nothing to tell each other. */
+#ifndef CUDA_PACKET_H
+#define CUDA_PACKET_H
+
+#include "base/rows.h"
+
+#include <string.h>
+
+#ifdef __CUDACC__
+#define ON_BOTH static inline __host__ __device__
+#else
+#define ON_BOTH static inline
+#endif
+
+typedef struct packet_shape {
+    uint32_t rows, seq_len;
+    uint32_t width; /* of a compact token */
+    uint32_t row_bytes;
+} packet_shape;
+
+ON_BOTH size_t packet_align(size_t bytes) {
+    return (bytes + ROW_ALIGNMENT - 1) / ROW_ALIGNMENT * ROW_ALIGNMENT;
+}
+
+ON_BOTH size_t packet_row_offset(const packet_shape *shape, uint32_t row) {
+    return packet_align(shape->rows * sizeof(row_info)) + (size_t)row * shape->row_bytes;
+}
+
+ON_BOTH size_t packet_bounds_offset(const packet_shape *shape) {
+    return packet_row_offset(shape, shape->rows);
+}
+
+ON_BOTH size_t packet_bytes(const packet_shape *shape, uint32_t sequences) {
+    return packet_bounds_offset(shape) + packet_align((sequences + (size_t)1) * sizeof(int32_t));
+}
+
+/* Returns where the bounds go: what cu_seqlens is to hold. */
+static inline int32_t *packet_write_rows(const packet_shape *shape, const compact_rows *rows,
+                                         char *packet) {
+    memcpy(packet, rows->info, shape->rows * sizeof(row_info));
+    memcpy(packet + packet_row_offset(shape, 0), rows->tokens,
+           (size_t)shape->rows * shape->row_bytes);
+    return (int32_t *)(packet + packet_bounds_offset(shape));
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* Slots of pinned and of GPU memory, through which packets reach the trainer's stream.
+ *
+ * One thread fills a slot (acquire, write, send). Another, or the same, then hands over the packets
+ * in it. The caller must keep the two apart: a slot is sent before its first hand-over, and
+ * acquired again only after its last. The ring orders what happens on the GPU. */
+#ifndef CUDA_RING_H
+#define CUDA_RING_H
+
+#include "cuda/expand.h"
+#include "cuda/fanout.h"
+
+#include <stdbool.h>
+
+typedef struct ring ring;
+
+typedef struct ring_spec {
+    int device; /* the calling thread's current one */
+    uint32_t slots;
+    size_t slot_bytes;
+    bool only_receives; /* its slots are filled by a fanout, and never sent */
+} ring_spec;
+
+/* The only call that allocates. */
+riffle_status ring_create(const ring_spec *spec, ring **out, riffle_error *err);
+
+/* Before any use, or after a successful drain. Accepts NULL. */
+void ring_destroy(ring *self);
+
+/* Sleeps until the slot's last copy has left its pinned memory. */
+riffle_status ring_acquire(ring *self, uint32_t slot, char **pinned, riffle_error *err);
+
+/* Queues the copy on the ring's own stream, behind the kernels that read the slot before. */
+riffle_status ring_send(ring *self, uint32_t slot, size_t bytes, riffle_error *err);
+
+/* Refuses, as misuse, what would make a hand-over fail later and without a name. */
+riffle_status ring_check_request(ring *self, const expand_outputs *out, cudaStream_t stream,
+                                 riffle_error *err);
+
+typedef struct hand_over {
+    uint32_t slot;
+    size_t offset;  /* of the packet */
+    expand_job job; /* but for its `packet` */
+    fanout *fanout; /* that broadcasts the packet first, or NULL */
+    cudaStream_t stream;
+} hand_over;
+
+/* Only queues work on the stream. */
+riffle_status ring_hand_over(ring *self, const hand_over *work, riffle_error *err);
+
+/* Waits until the GPU has finished with every slot, for at most `timeout` nanoseconds. */
+riffle_status ring_drain(ring *self, uint64_t timeout, riffle_error *err);
+
+#endif

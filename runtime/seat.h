@@ -1,0 +1,34 @@
+/* A rank's place in the parallel layout. */
+#ifndef RUNTIME_SEAT_H
+#define RUNTIME_SEAT_H
+
+#include "base/rows.h"
+#include "runtime/settings/config.h"
+#include "runtime/team.h"
+
+enum { SEATS_MAX = 1 << 24 };
+
+/* Siblings are the tensor- and context-parallel ranks of one replica and stage: they get the same
+ * rows. */
+typedef struct seat {
+    riffle_coordinates at;
+    int number;  /* the rank that Megatron's order gives it; this names its checkpoint files */
+    int sibling; /* its place among its siblings */
+    bool loads;
+    row_part part;
+} seat;
+
+/* From the config's coordinates, or else from its layout. */
+riffle_status seat_find(seat *self, const riffle_config *config, int rank, int size,
+                        riffle_error *err);
+
+/* Collective. Refuses coordinates that two ranks share and, if `whole_stages`, a loading stage of
+ * which only some ranks have come. */
+riffle_status seat_check_together(const seat *self, team *world, bool whole_stages,
+                                  riffle_error *err);
+
+static inline int seat_siblings(const seat *self) {
+    return self->at.tp_size * self->at.cp_size;
+}
+
+#endif
