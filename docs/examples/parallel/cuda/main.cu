@@ -5,7 +5,7 @@
  * Like a framework, it chooses its own GPU, coordinates and NCCL communicators, and tells Riffle.
  * All of a step is queued on one stream, and the host waits for it only to print the loss. */
 #include "../job.h"
-#include "model.cuh"
+#include "kernels.h"
 
 #include <cstdio>
 #include <nccl.h>

@@ -2,8 +2,8 @@
  *
  * A tensor-parallel rank holds some of the hidden units, and the group's logits add up. A unit's
  * weights are its column of the embedding, and then its row of the head. */
-#ifndef PARALLEL_CUDA_MODEL_CUH
-#define PARALLEL_CUDA_MODEL_CUH
+#ifndef PARALLEL_CUDA_KERNELS_H
+#define PARALLEL_CUDA_KERNELS_H
 
 #include <riffle.h>
 
