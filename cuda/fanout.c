@@ -138,9 +138,9 @@ riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, cudaStr
  * end. */
 riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error *err) {
     cudaStream_t stream = cudaStreamPerThread;
-    int heard = self->rank == root ? password : ~password;
+    int heard = self->rank == 0 ? password : ~password;
     void *word;
-    self->root = root;
+    self->root = 0; /* the only one that the wrong ranks would agree on too */
     TRY(device_allocate(sizeof heard, &word, err));
     TRY_CUDA(cudaMemcpyAsync(word, &heard, sizeof heard, cudaMemcpyHostToDevice, stream),
              "copy to the GPU", err);
@@ -148,6 +148,7 @@ riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error
     TRY(device_await(stream, self->timeout, err));
     TRY(device_fetch(&heard, word, sizeof heard, err));
     device_free(word);
+    self->root = root;
     if (heard != password)
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "the NCCL communicator joins other ranks than this one's tensor- and "

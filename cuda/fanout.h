@@ -31,8 +31,9 @@ riffle_status fanout_adopt(fanout *self, void *comm, int size, riffle_error *err
 
 int fanout_rank(const fanout *self);
 
-/* Collective. Makes a first broadcast, of the root's `password`, which each rank was told by other
- * means. That sets up NCCL's connections, and shows that the communicator joins the right ranks. */
+/* Collective. Also makes a first broadcast, of a `password` that only the ranks of one group share.
+ * That sets up NCCL's connections, and fails on some rank if the communicator joins the wrong ones.
+ */
 riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error *err);
 
 /* Collective. Queues a broadcast, in place. */

@@ -12,16 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static int rising(const void *a, const void *b) {
-    const double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
-double bench_quantile(double *values, size_t count, double fraction) {
-    qsort(values, count, sizeof *values, rising);
-    return values[min_u64((size_t)(fraction * (double)count), count - 1)];
-}
-
 riffle_status bench_add(bench *self, const char *key, json_t *figures, riffle_error *err) {
     return json_object_set_new(self->report, key, figures) == 0 ? RIFFLE_OK : FAIL_MEMORY(err);
 }

@@ -3,7 +3,7 @@
 #define RUNTIME_CLI_BENCH_H
 
 #include "base/files.h"
-#include "io/corpus.h"
+#include "base/quantile.h"
 #include "runtime/cli/command.h"
 #include "runtime/cli/trainer.h"
 
@@ -39,9 +39,6 @@ riffle_status bench_settings(const bench *self, const char *path, riffle_config 
  * that cannot be used as it lies. */
 riffle_status bench_ceiling(const trainer *trainer, uint64_t duration, double *rate,
                             riffle_error *err);
-
-/* Sorts `values`. `fraction` 0.5 gives the median. */
-double bench_quantile(double *values, size_t count, double fraction);
 
 riffle_status bench_add(bench *self, const char *key, json_t *figures, riffle_error *err);
 

@@ -55,8 +55,8 @@ static riffle_status measure(bench *bench, saving *self, bool stalled, riffle_er
     }
     return bench_add(bench, stalled ? "save_stalled" : "save",
                      json_pack("{si sf sf}", "saves", SAVES, "median_seconds",
-                               bench_quantile(self->seconds, SAVES, 0.5), "p99_seconds",
-                               bench_quantile(self->seconds, SAVES, 0.99)),
+                               quantile(self->seconds, SAVES, 0.5), "p99_seconds",
+                               quantile(self->seconds, SAVES, 0.99)),
                      err);
 }
 

@@ -74,8 +74,8 @@ static riffle_status prepare(bench *self, corpus_size *size, riffle_error *err) 
 
 static json_t *describe(corpus_size *size) {
     return json_pack("{sI sf sf sI}", "tokens", (json_int_t)size->tokens, "open_seconds",
-                     bench_quantile(size->opens, STARTS, 0.5), "resume_seconds",
-                     bench_quantile(size->resumes, STARTS, 0.5), "peak_memory_bytes",
+                     quantile(size->opens, STARTS, 0.5), "resume_seconds",
+                     quantile(size->resumes, STARTS, 0.5), "peak_memory_bytes",
                      (json_int_t)size->memory);
 }
 

@@ -98,12 +98,11 @@ static void list_trials(series *all, int size) {
 
 static json_t *describe_trial(trial *done, size_t repeats, bool has_ceiling) {
     return json_pack("{ss si sf sf sf so sf}", "engine", done->engine, "ranks", done->ranks,
-                     "tokens_per_second", bench_quantile(done->rates, repeats, 0.5), "lowest",
-                     bench_quantile(done->rates, repeats, 0), "highest",
-                     bench_quantile(done->rates, repeats, 1), "of_ceiling",
-                     has_ceiling ? json_real(bench_quantile(done->ratios, repeats, 0.5))
-                                 : json_null(),
-                     "wait_share", bench_quantile(done->wait_shares, repeats, 0.5));
+                     "tokens_per_second", quantile(done->rates, repeats, 0.5), "lowest",
+                     quantile(done->rates, repeats, 0), "highest",
+                     quantile(done->rates, repeats, 1), "of_ceiling",
+                     has_ceiling ? json_real(quantile(done->ratios, repeats, 0.5)) : json_null(),
+                     "wait_share", quantile(done->wait_shares, repeats, 0.5));
 }
 
 riffle_status bench_throughput(bench *self, riffle_error *err) {
@@ -118,7 +117,7 @@ riffle_status bench_throughput(bench *self, riffle_error *err) {
     progress_end(&shown);
     if (status != RIFFLE_OK || self->job->rank != 0)
         return status;
-    const double ceiling = bench_quantile(all.ceilings, self->repeats, 0.5);
+    const double ceiling = quantile(all.ceilings, self->repeats, 0.5);
     TRY(bench_add(self, "ceiling_tokens_per_second", ceiling > 0 ? json_real(ceiling) : json_null(),
                   err));
     json_t *rows = json_array();

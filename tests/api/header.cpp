@@ -11,8 +11,10 @@ int main() {
     riffle_info info = RIFFLE_INFO_INIT;
     riffle_source_info source = RIFFLE_SOURCE_INFO_INIT;
     riffle_statistics statistics = RIFFLE_STATISTICS_INIT;
+    riffle_coordinates at = RIFFLE_COORDINATES_INIT;
     riffle_loader *loader = nullptr;
-    bool refused = riffle_next(loader, &batch, nullptr) == RIFFLE_ERR_USAGE &&
+    bool refused = riffle_config_set_coordinates(nullptr, &at, nullptr) == RIFFLE_ERR_USAGE &&
+                   riffle_next(loader, &batch, nullptr) == RIFFLE_ERR_USAGE &&
                    riffle_get_info(loader, &info, nullptr) == RIFFLE_ERR_USAGE &&
                    riffle_get_source(loader, 0, &source, nullptr) == RIFFLE_ERR_USAGE &&
                    riffle_stats(loader, &statistics, nullptr) == RIFFLE_ERR_USAGE;

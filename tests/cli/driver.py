@@ -28,7 +28,7 @@ def launch(*words, ranks=None, env=None, program=RIFFLE, **options):
         timeout=120,
         **options,
     )
-    for sign in ("Sanitizer", "runtime error", "HDF5-DIAG"):
+    for sign in ("Sanitizer", "runtime error", "HDF5-DIAG", "gpu double"):
         assert sign not in done.stderr, done.stderr
     return done
 

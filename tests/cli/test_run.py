@@ -126,4 +126,4 @@ def test_bench_reports_every_figure_and_cleans_up():
 def test_bench_takes_the_users_settings(job):
     done = launch("bench", job, "--seconds", "0.02", "--repeats", 1, "--dir", ".")
     assert done.returncode == 0, done.stderr
-    assert "2 x 16 tokens a batch" in done.stdout
+    assert "2 x 16 tokens a batch to cpu" in done.stdout

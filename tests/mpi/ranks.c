@@ -1,6 +1,7 @@
 #include "tests/mpi/ranks.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -43,4 +44,12 @@ riffle_loader *ranks_open(riffle_config *config, MPI_Comm comm) {
     MUST(riffle_open_mpi(config, comm, &loader, &problem));
     riffle_config_destroy(config);
     return loader;
+}
+
+double ranks_bytes_read(void) {
+    char line[64] = "";
+    FILE *counts = fopen("/proc/self/io", "r");
+    cr_assert(counts && fgets(line, sizeof line, counts));
+    fclose(counts);
+    return strtod(line + strlen("rchar:"), NULL);
 }

@@ -23,6 +23,9 @@ void ranks_finish(void);
 
 void ranks_write_sources(const reference_job *job, storage how);
 
+/* By this process so far, as the kernel counts them. */
+double ranks_bytes_read(void);
+
 /* Destroys `config`. */
 riffle_loader *ranks_open(riffle_config *config, MPI_Comm comm);
 

@@ -1,8 +1,6 @@
 #include "tests/mpi/ranks.h"
 
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* HDF5's calls to MPI-IO come here first. */
 static atomic_ulong bytes_read_alone, bytes_read_together;
@@ -50,14 +48,6 @@ RANKS_TEST(engines, match_the_reference) {
     }
 }
 
-static double bytes_read_by_process(void) {
-    char line[64] = "";
-    FILE *counts = fopen("/proc/self/io", "r");
-    cr_assert(counts && fgets(line, sizeof line, counts));
-    fclose(counts);
-    return strtod(line + strlen("rchar:"), NULL);
-}
-
 enum { SAMPLES = 8400, SEQ_LEN = 1024, CORPUS_BYTES = 2 * SAMPLES * SEQ_LEN };
 static const reference_job one_epoch = {.seq_len = SEQ_LEN,
                                         .sources = {{"web", SAMPLES *SEQ_LEN + 1, .epochs = 1}}};
@@ -66,12 +56,12 @@ static const reference_job one_epoch = {.seq_len = SEQ_LEN,
 static double stream_epoch(const reference_job *job, const char *extra) {
     checker check = checker_for(job, SAMPLES + 1);
     riffle_loader *loader = ranks_open(settings_for(job, "batch=4 %s", extra), MPI_COMM_WORLD);
-    const double before = bytes_read_by_process();
+    const double before = ranks_bytes_read();
     bytes_read_alone = bytes_read_together = 0;
     MUST_FOLLOW(&check, loader, SIZE_MAX);
     MUST(riffle_close(loader));
     checker_free(&check);
-    return bytes_read_by_process() - before;
+    return ranks_bytes_read() - before;
 }
 
 RANKS_TEST(engines, each_rank_reads_its_share_through_mpi_io) {

@@ -10,6 +10,7 @@ typedef struct checker {
     size_t count;
     bool ends; /* after `count` samples */
     riffle_id_type id_type;
+    bool is_contiguous; /* cp_split */
     char complaint[2200];
 } checker;
 

@@ -1,0 +1,83 @@
+#include "cuda/tests/outputs.h"
+
+#include "cuda/device.h"
+
+#include <stdlib.h>
+
+enum { BUFFERS = 7, GAP = 256, UNTOUCHED = 0x5a };
+
+static char *untouched(size_t bytes) {
+    return memset(malloc(bytes), UNTOUCHED, bytes);
+}
+
+outputs outputs_create(const rig *rig, uint32_t id_bytes, unsigned wanted, bool shifted) {
+    outputs self = {.stride = packet_align((size_t)rig->spec.rows * rig->spec.seq_len * 8) + GAP};
+    const size_t bytes = BUFFERS * self.stride;
+    char *pattern = untouched(bytes);
+    MUST(device_allocate(bytes, (void **)&self.memory, &fault));
+    MUST_CUDA(cudaMemcpy(self.memory, pattern, bytes, cudaMemcpyHostToDevice));
+    MUST_CUDA(cudaStreamSynchronize(NULL));
+    free(pattern);
+    const size_t elements[BUFFERS] = {id_bytes, id_bytes, id_bytes, 1, 4, 8, 4};
+    void *at[BUFFERS];
+    for (size_t i = 0; i < BUFFERS; i++)
+        at[i] = wanted >> i & 1 ? self.memory + i * self.stride + GAP / 2 + shifted * elements[i]
+                                : NULL;
+    self.out = (expand_outputs){id_bytes, at[0], at[1], at[2], at[3], at[4], at[5], at[6]};
+    return self;
+}
+
+typedef struct image {
+    const char *gpu_memory;
+    char *bytes;
+} image;
+
+static void put(const image *self, const void *buffer, size_t width, size_t index, int64_t value) {
+    if (buffer)
+        memcpy(self->bytes + ((const char *)buffer - self->gpu_memory) + index * width, &value,
+               width);
+}
+
+static void expect_row(const image *wanted, const expand_outputs *out, const rig *rig,
+                       const made_batch *batch, uint32_t row) {
+    const row_part *part = &rig->spec.part;
+    const uint32_t stored = batch->info[row].tokens;
+    put(wanted, out->samples, 8, row, batch->info[row].sample);
+    put(wanted, out->sources, 4, row, batch->info[row].source);
+    for (uint32_t column = 0, position = 0; column < rig->spec.seq_len; column++) {
+        const int64_t input = column < stored ? rig_token(rig, batch, row, column) : 0;
+        const int64_t label =
+            column + 1 < stored ? (int64_t)rig_token(rig, batch, row, column + 1) : -100;
+        for (uint32_t chunk = 0; chunk < part->chunks; chunk++) {
+            if (column - part->starts[chunk] >= part->chunk_length)
+                continue;
+            const size_t at =
+                (row * part->chunks + chunk) * part->chunk_length + column - part->starts[chunk];
+            put(wanted, out->input_ids, out->id_bytes, at, input);
+            put(wanted, out->labels, out->id_bytes, at, label);
+            put(wanted, out->position_ids, out->id_bytes, at, position);
+            put(wanted, out->loss_mask, 1, at, label != -100);
+        }
+        position = input == RIG_EOS ? 0 : position + 1;
+    }
+}
+
+void outputs_check(outputs *self, const rig *rig, uint64_t number) {
+    const made_batch *batch = rig_batch(rig, number);
+    const size_t bytes = BUFFERS * self->stride;
+    const image wanted = {self->memory, untouched(bytes)};
+    for (uint32_t row = 0; row < rig->spec.rows; row++)
+        expect_row(&wanted, &self->out, rig, batch, row);
+    for (uint32_t i = 0; i <= batch->sequences; i++)
+        put(&wanted, self->out.cu_seqlens, 4, i, batch->bounds[i]);
+    char *got = malloc(bytes);
+    MUST(device_fetch(got, self->memory, bytes, &fault));
+    for (size_t i = 0; i < bytes; i++)
+        if (got[i] != wanted.bytes[i])
+            MUST(FAIL(&fault, RIFFLE_ERR_DATA,
+                      "seq_len %u, batch %lu: buffer %zu differs at byte %zd", rig->spec.seq_len,
+                      number, i / self->stride, i % self->stride - GAP / 2));
+    free(got);
+    free(wanted.bytes);
+    device_free(self->memory);
+}

@@ -1,0 +1,22 @@
+/* Buffers on the GPU for one batch, and what they must hold, worked out the slow way. */
+#ifndef CUDA_TESTS_OUTPUTS_H
+#define CUDA_TESTS_OUTPUTS_H
+
+#include "cuda/tests/rig.h"
+
+/* cu_seqlens varies in length, so an earlier batch would show behind it in a buffer used twice. */
+enum { ALL_OUTPUTS = 127, REUSABLE_OUTPUTS = ALL_OUTPUTS - 16 };
+
+typedef struct outputs {
+    char *memory; /* all buffers, with gaps that nothing may write to */
+    size_t stride;
+    expand_outputs out;
+} outputs;
+
+/* `wanted` has a bit for each buffer. A `shifted` one is aligned for its elements only. */
+outputs outputs_create(const rig *rig, uint32_t id_bytes, unsigned wanted, bool shifted);
+
+/* Once the GPU has written batch `number`. Frees the buffers. */
+void outputs_check(outputs *self, const rig *rig, uint64_t number);
+
+#endif

@@ -1,0 +1,140 @@
+#include "cuda/tests/rig.h"
+
+#include "cuda/device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+_Thread_local riffle_error fault;
+
+void rig_fail(const char *file, int line, const char *problem) {
+    fflush(stdout);
+    fprintf(stderr, "%s:%d: FAILED: %s\n", file, line, problem);
+    _Exit(1);
+}
+
+int rig_find_gpu(void) {
+    int device;
+    if (device_choose(true, &device, &fault) != RIFFLE_OK) {
+        printf("SKIPPED: %s\n", fault.message);
+        exit(EXIT_SKIPPED);
+    }
+    struct cudaDeviceProp about;
+    MUST_CUDA(cudaGetDeviceProperties(&about, device));
+    printf("GPU: %s\n", about.name);
+    return device;
+}
+
+cudaStream_t new_stream(void) {
+    cudaStream_t stream;
+    MUST_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    return stream;
+}
+
+const made_batch *rig_batch(const rig *self, uint64_t number) {
+    return &self->batches[number % self->spec.batches];
+}
+
+uint32_t rig_token(const rig *self, const made_batch *batch, uint32_t row, uint32_t column) {
+    const char *tokens = batch->tokens + (size_t)row * self->shape.row_bytes;
+    return self->spec.width == 2 ? ((const uint16_t *)tokens)[column]
+                                 : ((const uint32_t *)tokens)[column];
+}
+
+/* What lies past a short row's end is random too, as it is in the loader. */
+static void make_row(const rig *self, made_batch *batch, uint32_t row, unsigned *seed) {
+    const uint32_t length = self->spec.seq_len;
+    const int kind = self->spec.has_padding ? rand_r(seed) % 5 : 2;
+    const row_info filled = {(int64_t)rand_r(seed) << 9, rand_r(seed) % 9,
+                             kind == 1 ? 2 + (uint32_t)rand_r(seed) % length : length + 1};
+    batch->info[row] = kind == 0 ? FILLER_ROW : filled;
+    char *tokens = batch->tokens + (size_t)row * self->shape.row_bytes;
+    for (uint32_t i = 0; i < self->shape.row_bytes / self->spec.width; i++) {
+        const uint32_t random = (uint32_t)rand_r(seed);
+        const uint32_t token = random % self->spec.document_length == 0 ? RIG_EOS : random;
+        memcpy(tokens + (size_t)i * self->spec.width, &token, self->spec.width);
+    }
+    for (uint32_t i = 0; i < length; i++)
+        if (i + 1 == length ||
+            (i < batch->info[row].tokens && rig_token(self, batch, row, i) == RIG_EOS))
+            batch->bounds[++batch->sequences] = (int32_t)(row * length + i + 1);
+}
+
+static void send_round(void *context, uint64_t round) {
+    const rig *self = context;
+    const uint32_t slot = (uint32_t)(round % self->spec.slots);
+    char *pinned;
+    size_t used = 0;
+    MUST(ring_acquire(self->ring, slot, &pinned, &fault));
+    for (uint32_t call = 0; call < self->spec.calls; call++) {
+        const made_batch *batch = rig_batch(self, round * self->spec.calls + call);
+        const compact_rows rows = {self->spec.rows, batch->info, batch->tokens,
+                                   self->shape.row_bytes};
+        memcpy(packet_write_rows(&self->shape, &rows, pinned + used), batch->bounds,
+               (batch->sequences + 1) * sizeof(int32_t));
+        used += packet_bytes(&self->shape, batch->sequences);
+    }
+    MUST(ring_send(self->ring, slot, used, &fault));
+}
+
+rig *rig_create(const rig_spec *spec) {
+    rig *self = calloc(1, sizeof *self);
+    self->spec = *spec;
+    self->shape = (packet_shape){spec->rows, spec->seq_len, spec->width,
+                                 (uint32_t)packet_align((spec->seq_len + (size_t)1) * spec->width)};
+    self->batches = calloc(spec->batches, sizeof(made_batch));
+    unsigned seed = spec->seq_len;
+    for (made_batch *batch = self->batches; batch < self->batches + spec->batches; batch++) {
+        batch->info = calloc(spec->rows, sizeof(row_info));
+        batch->tokens = calloc(spec->rows, self->shape.row_bytes);
+        batch->bounds = calloc(spec->rows * spec->seq_len + 1, sizeof(int32_t));
+        for (uint32_t row = 0; row < spec->rows; row++)
+            make_row(self, batch, row, &seed);
+    }
+    ring_spec ring = {.slots = spec->slots,
+                      .only_receives = spec->only_receives,
+                      .slot_bytes =
+                          spec->calls * packet_bytes(&self->shape, spec->rows * spec->seq_len)};
+    MUST_CUDA(cudaGetDevice(&ring.device));
+    MUST(ring_create(&ring, &self->ring, &fault));
+    if (!spec->only_receives)
+        MUST(worker_start("riffle-read", send_round, self, &self->sender, &fault));
+    return self;
+}
+
+void rig_destroy(rig *self) {
+    if (self->sender && self->taken > 0)
+        CHECK(worker_await(self->sender, (self->taken - 1) / self->spec.calls + self->spec.slots,
+                           clock_now() + PATIENCE));
+    CHECK(worker_stop(self->sender));
+    MUST(ring_drain(self->ring, PATIENCE, &fault));
+    ring_destroy(self->ring);
+    for (made_batch *batch = self->batches; batch < self->batches + self->spec.batches; batch++) {
+        free(batch->info);
+        free(batch->tokens);
+        free(batch->bounds);
+    }
+    free(self->batches);
+    free(self);
+}
+
+void rig_next(rig *self, const expand_outputs *out, cudaStream_t stream) {
+    const uint64_t round = self->taken / self->spec.calls;
+    if (self->taken % self->spec.calls == 0 && self->sender) {
+        worker_issue(self->sender, round + self->spec.slots);
+        CHECK(worker_await(self->sender, round + 1, clock_now() + PATIENCE));
+        self->offset = 0;
+    }
+    const uint64_t start = clock_now();
+    const uint32_t sequences = rig_batch(self, self->taken++)->sequences;
+    const hand_over work = {
+        .slot = (uint32_t)(round % self->spec.slots),
+        .offset = self->sender ? self->offset : 0,
+        .job = {.shape = self->shape, .part = self->spec.part, .sequences = sequences, .out = *out},
+        .fanout = self->spec.fanout,
+        .stream = stream};
+    MUST(ring_check_request(self->ring, out, stream, &fault));
+    MUST(ring_hand_over(self->ring, &work, &fault));
+    self->offset += packet_bytes(&self->shape, sequences);
+    self->hand_over_time = clock_now() - start;
+}

@@ -1,0 +1,195 @@
+/* The whole loader under `device: cuda`, on the double. */
+#include "cuda/device.h"
+#include "cuda/expand_thread.h"
+#include "cuda/tests/double/double.h"
+#include "cuda/tests/spin.h"
+#include "runtime/expand/expand.h"
+#include "tests/support/checker.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+TestSuite(gpu, .init = workspace_enter, .fini = workspace_leave);
+
+static const reference_job job = {.seq_len = 16, .sources = {{"web", 3000, .has_eos = true}}};
+
+Test(gpu, random_jobs_match_the_reference_through_seeks) {
+    for (int trial = 0; trial < 40; trial++) {
+        reference_job drawn = random_job();
+        const int cp = 1 + (int)random_below(3), batch = 1 + (int)random_below(5);
+        drawn.seq_len = 2 * (uint64_t)cp * (1 + random_below(8));
+        write_sources(&drawn, (storage){.width = 2 << random_below(2)});
+        checker check = checker_for(&drawn, 400);
+        check.id_type = trial % 2 ? RIFFLE_INT32 : RIFFLE_INT64;
+        check.is_contiguous = random_below(2);
+        riffle_config *config =
+            settings_for(&drawn, "device=cuda batch=%d layout.cp=%d cp_split=%s read_ahead=%dKi",
+                         batch, cp, check.is_contiguous ? "contiguous" : "zigzag", trial % 8);
+        riffle_loader *loader = open_replica(config, (int)random_below(2 * (uint64_t)cp), 2 * cp);
+        for (int leg = 0; leg < 3; leg++) {
+            MUST_FOLLOW(&check, loader, 40);
+            MUST(riffle_seek(loader, random_below(check.count / 2 + 1), &problem));
+        }
+        MUST(riffle_close(loader));
+        cr_assert_eq(double_live_objects(), 0);
+        checker_free(&check);
+    }
+}
+
+enum { ROWS = 3, LENGTH = 48, IDS = ROWS * LENGTH, ROW_BYTES = 256 };
+
+typedef struct buffers {
+    _Alignas(16) int64_t ids[3][IDS];
+    uint8_t mask[IDS];
+    int32_t bounds[IDS + 1], sources[ROWS];
+    int64_t samples[ROWS];
+} buffers;
+
+Test(gpu, the_kernels_threads_write_what_the_cpu_writes) {
+    static const row_part parts[] = {{1, LENGTH}, {1, 6, {42}}, {2, 8, {8, 32}}, {2, 3, {0, 45}}};
+    static _Alignas(ROW_ALIGNMENT) char tokens[ROWS * ROW_BYTES], packet[2048];
+    for (unsigned trial = 0; trial < 800; trial++) {
+        const uint64_t eos = random_below(3);
+        const expander cpu = {kernels_available()[0], LENGTH, parts[trial % 4], trial & 4 ? 4 : 2,
+                              &eos};
+        row_info info[ROWS];
+        for (int row = 0; row < ROWS; row++)
+            info[row] = random_below(6) ? (row_info){row + 9, 0, 2 + (uint32_t)random_below(LENGTH)}
+                                        : FILLER_ROW;
+        for (size_t at = 0; at < sizeof tokens; at += cpu.width)
+            memcpy(tokens + at,
+                   &(uint32_t){(uint32_t)random_below(random_below(2) ? 4 : INT32_MAX)}, cpu.width);
+        buffers a, b;
+        memset(&a, 0, sizeof a), memset(&b, 0, sizeof b);
+        const compact_rows rows = {ROWS, info, tokens, ROW_BYTES};
+        riffle_batch batch = {0,        trial & 8 ? RIFFLE_INT32 : RIFFLE_INT64,
+                              a.ids[0], a.ids[1],
+                              a.ids[2], a.mask,
+                              a.bounds, a.samples,
+                              a.sources};
+        expand_batch(&cpu, &rows, &batch);
+        const expand_job work = {packet,
+                                 {ROWS, LENGTH, cpu.width, ROW_BYTES},
+                                 cpu.part,
+                                 (uint32_t)batch.sequence_count,
+                                 {trial & 8 ? 4 : 8, b.ids[0], b.ids[1], b.ids[2], b.mask, b.bounds,
+                                  b.samples, b.sources}};
+        memcpy(packet_write_rows(&work.shape, &rows, packet), a.bounds, sizeof a.bounds);
+        for (uint32_t thread = 0, lanes = expand_lanes(&work);
+             thread < expand_thread_count(&work, lanes); thread++)
+            expand_thread(&work, lanes, thread);
+        cr_assert(memcmp((char *)&a, (char *)&b, sizeof a) == 0, "trial %u", trial);
+    }
+}
+
+static riffle_batch batch_on_gpu(void) {
+    riffle_batch batch = RIFFLE_BATCH_INIT;
+    MUST(device_allocate(16 * sizeof(int64_t), &batch.input_ids, &problem));
+    return batch;
+}
+
+Test(gpu, next_neither_allocates_nor_waits_for_the_gpu) {
+    write_sources(&job, (storage){0});
+    riffle_loader *loader = open_replica(settings_for(&job, "device=cuda read_ahead=1Ki"), 0, 1);
+    riffle_batch batch = batch_on_gpu();
+    const uint64_t before = double_slow_calls();
+    for (int i = 0; i < 500; i++)
+        MUST(riffle_next(loader, &batch, &problem));
+    cr_assert(before > 0 && double_slow_calls() == before);
+    MUST(riffle_close(loader));
+    device_free(batch.input_ids);
+}
+
+static int gpu_chosen(const char *extra) {
+    riffle_loader *loader = open_replica(settings_for(&job, "device=cuda %s", extra), 0, 1);
+    riffle_info info = RIFFLE_INFO_INIT;
+    MUST(riffle_get_info(loader, &info, &problem));
+    checker check = checker_for(&job, 100);
+    MUST_FOLLOW(&check, loader, 9);
+    MUST(riffle_close(loader));
+    checker_free(&check);
+    return info.gpu;
+}
+
+Test(gpu, the_innermost_launcher_picks_the_gpu) {
+    write_sources(&job, (storage){0});
+    unsetenv("SLURM_LOCALID"), unsetenv("OMPI_COMM_WORLD_LOCAL_RANK"), unsetenv("LOCAL_RANK");
+    cudaSetDevice(6);
+    cr_assert_eq(gpu_chosen(""), 6);
+    setenv("SLURM_LOCALID", "3", 1);
+    cr_assert_eq(gpu_chosen("gpu=current"), 6);
+    cr_assert_eq(gpu_chosen(""), 3);
+    setenv("OMPI_COMM_WORLD_LOCAL_RANK", "5", 1);
+    cr_assert_eq(gpu_chosen(""), 5);
+    setenv("LOCAL_RANK", "10", 1);
+    cr_assert_eq(gpu_chosen(""), 2);
+    setenv("DOUBLE_GPUS", "1", 1); /* as under --gpus-per-task */
+    cr_assert_eq(gpu_chosen(""), 0);
+}
+
+Test(gpu, buffers_elsewhere_are_refused_and_nothing_is_lost) {
+    write_sources(&job, (storage){0});
+    cudaSetDevice(1);
+    riffle_batch batch = batch_on_gpu();
+    cudaSetDevice(2);
+    riffle_loader *loader = open_replica(settings_for(&job, "device=cuda gpu=current"), 0, 1);
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "`input_ids` is on GPU 1");
+    device_free(batch.input_ids);
+    batch.input_ids = notices;
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "is host memory");
+    cudaSetDevice(0);
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "current GPU is 0");
+    cudaSetDevice(2);
+    checker check = checker_for(&job, 100);
+    cr_assert_eq(riffle_position(loader), 0);
+    MUST_FOLLOW(&check, loader, 9);
+    MUST(riffle_close(loader));
+    checker_free(&check);
+}
+
+/* A loader that cannot know that the GPU is done with it is leaked, on purpose. */
+Test(gpu, leaks_after_a_hung_kernel_which_is_a_timeout) {
+    write_sources(&job, (storage){0});
+    riffle_loader *loader =
+        open_replica(settings_for(&job, "device=cuda read_ahead=0 timeout=0.5"), 0, 1);
+    riffle_batch batch = batch_on_gpu();
+    spin_launch(UINT64_C(1000000000000), NULL);
+    for (int i = 0; i < 20 && riffle_next(loader, &batch, &problem) == RIFFLE_OK;)
+        i++;
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_TIMEOUT, "the GPU has not reached");
+    cr_assert_eq(riffle_close(loader), RIFFLE_ERR_TIMEOUT);
+}
+
+static riffle_status take_some(riffle_config *config, riffle_batch *batch) {
+    riffle_loader *loader;
+    riffle_status status = riffle_open(config, 0, 1, &loader, &problem);
+    cr_assert(status == RIFFLE_OK || double_live_objects() == 1);
+    uint64_t taken = 0;
+    while (status == RIFFLE_OK && taken < 6 &&
+           (status = riffle_next(loader, batch, &problem)) == RIFFLE_OK)
+        taken++;
+    cr_assert_eq(riffle_position(loader), taken);
+    const riffle_status closed = riffle_close(loader);
+    return status != RIFFLE_OK ? status : closed;
+}
+
+Test(gpu, leaks_at_most_when_each_cuda_call_fails_in_turn) {
+    write_sources(&job, (storage){0});
+    riffle_config *config = settings_for(&job, "device=cuda read_ahead=0");
+    riffle_batch batch = batch_on_gpu();
+    int errors = 0;
+    setenv("DOUBLE_FAIL", "*", 1);
+    for (int after = 0; after < 90; after++) {
+        char text[16];
+        snprintf(text, sizeof text, "%d", after);
+        setenv("DOUBLE_FAIL_AFTER", text, 1);
+        const riffle_status status = take_some(config, &batch);
+        cr_assert(double_rearm(), "only %d calls", after);
+        /* A fault in a round that nobody takes is none of the trainer's. */
+        cr_assert(status == RIFFLE_ERR_CUDA || (status == RIFFLE_OK && after > 50), "call %d: %s",
+                  after, problem.message);
+        errors += status == RIFFLE_ERR_CUDA;
+    }
+    cr_assert_gt(errors, 80);
+    riffle_config_destroy(config);
+}
