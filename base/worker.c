@@ -19,6 +19,9 @@ struct worker {
     bool stopping;
 };
 
+/* Issued and not done, over all workers. */
+static _Atomic uint64_t open_jobs;
+
 static void *work(void *argument) {
     worker *self = argument;
     /* A batch thread does not preempt whoever wakes it, which is the trainer. */
@@ -33,6 +36,7 @@ static void *work(void *argument) {
         pthread_mutex_unlock(&self->lock);
         self->job(self->context, number);
         pthread_mutex_lock(&self->lock);
+        open_jobs--;
         self->done = number + 1;
         pthread_cond_signal(&self->has_progress);
     }
@@ -80,6 +84,7 @@ riffle_status worker_start(const char *name, worker_job job, void *context, work
 
 void worker_issue(worker *self, uint64_t count) {
     pthread_mutex_lock(&self->lock);
+    open_jobs += count - self->issued;
     self->issued = count;
     pthread_mutex_unlock(&self->lock);
     pthread_cond_signal(&self->has_work);
@@ -98,6 +103,10 @@ bool worker_await(worker *self, uint64_t count, uint64_t deadline) {
     const bool reached = self->done >= count;
     pthread_mutex_unlock(&self->lock);
     return reached;
+}
+
+bool workers_are_idle(void) {
+    return open_jobs == 0;
 }
 
 bool worker_stop(worker *self) {

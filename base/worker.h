@@ -23,6 +23,9 @@ uint64_t worker_done(const worker *self);
 /* Waits until `count` jobs are done; false if clock_now() reaches `deadline` first. */
 bool worker_await(worker *self, uint64_t count, uint64_t deadline);
 
+/* Whether no worker of this process has a job to do. */
+bool workers_are_idle(void);
+
 /* Joins and frees an idle worker, and accepts NULL. A worker that is inside a job may be stuck for
  * good, so it is left to end by itself: then this returns false, and the caller must leak all that
  * the job touches. */

@@ -67,6 +67,14 @@ riffle_status folder_list_ranks(const char *dir, uint64_t step, number_list *ran
     return list_rank_files(dir, step, FINAL_SUFFIX, ranks, err);
 }
 
+bool folder_is_of_one_step(const char *dir) {
+    number_list ranks = {0};
+    riffle_error ignored;
+    list_numbers(dir, "rank-", FINAL_SUFFIX, &ranks, &ignored);
+    free(ranks.items);
+    return ranks.count > 0;
+}
+
 riffle_status folder_read(const char *dir, uint64_t step, uint64_t rank, record *out,
                           riffle_error *err) {
     char path[PATH_MAX], *text;
@@ -134,25 +142,30 @@ riffle_status folder_write(const char *dir, const record *content, riffle_error 
     return status;
 }
 
-static riffle_status remove_rank_files(const char *dir, uint64_t step, const char *suffix,
-                                       riffle_error *err) {
+static riffle_status remove_rank_files(const char *dir, uint64_t step, uint64_t first,
+                                       const char *suffix, riffle_error *err) {
     number_list ranks = {0};
     riffle_status status = list_rank_files(dir, step, suffix, &ranks, err);
     for (size_t i = 0; i < ranks.count && status == RIFFLE_OK; i++) {
         char path[PATH_MAX];
         status = path_format(path, err, RANK_FILE, dir, step, ranks.items[i], suffix);
-        if (status == RIFFLE_OK && unlink(path) != 0 && errno != ENOENT)
+        if (status == RIFFLE_OK && ranks.items[i] >= first && unlink(path) != 0 && errno != ENOENT)
             status = FAIL_ERRNO(err, "%s: cannot remove this old checkpoint", path);
     }
     free(ranks.items);
     return status;
 }
 
+riffle_status folder_remove_ranks(const char *dir, uint64_t step, uint64_t first,
+                                  riffle_error *err) {
+    TRY(remove_rank_files(dir, step, first, TEMPORARY_SUFFIX, err));
+    return remove_rank_files(dir, step, first, FINAL_SUFFIX, err);
+}
+
 riffle_status folder_remove_step(const char *dir, uint64_t step, riffle_error *err) {
     char folder[PATH_MAX];
     TRY(path_format(folder, err, STEP_FOLDER, dir, step));
-    TRY(remove_rank_files(dir, step, TEMPORARY_SUFFIX, err));
-    TRY(remove_rank_files(dir, step, FINAL_SUFFIX, err));
+    TRY(folder_remove_ranks(dir, step, 0, err));
     rmdir(folder); /* fails, as it should, while anything else is in it */
     return RIFFLE_OK;
 }

@@ -15,6 +15,9 @@ riffle_status folder_list_steps(const char *dir, number_list *steps, riffle_erro
 riffle_status folder_list_ranks(const char *dir, uint64_t step, number_list *ranks,
                                 riffle_error *err);
 
+/* Whether rank files lie in `dir` itself. */
+bool folder_is_of_one_step(const char *dir);
+
 /* Reads one rank's file; see record_decode. The error names the file. */
 riffle_status folder_read(const char *dir, uint64_t step, uint64_t rank, record *out,
                           riffle_error *err);
@@ -25,6 +28,10 @@ riffle_status folder_write(const char *dir, const record *content, riffle_error 
 /* Where a file is written before it gets its final name. */
 riffle_status folder_temporary_path(const char *dir, uint64_t step, uint64_t rank,
                                     char path[PATH_MAX], riffle_error *err);
+
+/* Removes a step's files from rank `first` on. */
+riffle_status folder_remove_ranks(const char *dir, uint64_t step, uint64_t first,
+                                  riffle_error *err);
 
 /* Removes a step's rank files, and its folder unless the trainer keeps files of its own there. */
 riffle_status folder_remove_step(const char *dir, uint64_t step, riffle_error *err);

@@ -55,6 +55,10 @@ static riffle_status write_save(saver *self, const save *job, const void *snapsh
         error_prepend(err, "step %" PRIu64 " was not saved: ", job->step);
         return status;
     }
+    if (self->spec.rank != 0)
+        return RIFFLE_OK;
+    /* What a larger job left in this step would stand in for this run's files, were they lost. */
+    TRY(folder_remove_ranks(job->dir, job->step, self->spec.writers, err));
     return self->spec.keep ? survey_prune(job->dir, &content, self->spec.keep, err) : RIFFLE_OK;
 }
 

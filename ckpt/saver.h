@@ -12,7 +12,8 @@ typedef struct saver saver;
 
 typedef struct saver_spec {
     int rank;
-    uint64_t keep; /* prune to this many steps; 0 never prunes */
+    uint64_t writers; /* in the job: the ranks below this */
+    uint64_t keep;    /* rank 0 prunes to this many steps; 0 never prunes */
     size_t snapshot_bytes;
     /* Runs on the saver's thread, so that a save costs the trainer only a copy. Returns NULL when
      * out of memory. */

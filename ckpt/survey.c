@@ -98,6 +98,9 @@ static const step_summary *first_with_files(const step_list *steps, uint64_t ste
 
 static riffle_status refuse_absent(const char *dir, const step_list *steps, uint64_t step,
                                    riffle_error *err) {
+    if (folder_is_of_one_step(dir))
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "%s is the folder of one step; give the folder above it, and the step", dir);
     if (step == STEP_NEWEST)
         return FAIL(err, RIFFLE_ERR_NO_CHECKPOINT, "%s: there is no checkpoint in it", dir);
     error_set(err, RIFFLE_ERR_CHECKPOINT, "%s: there is no checkpoint of step %" PRIu64, dir, step);
@@ -124,8 +127,8 @@ static riffle_status choose(const char *dir, const step_list *steps, uint64_t st
                                         : "resume from another step");
     for (size_t i = 0; i < steps->count; i++) {
         const step_summary *other = &steps->items[i];
-        const bool lost = step == STEP_NEWEST && other->generation == 0 && other->step > best->step;
-        if (other->damaged > 0 && (other == best || lost))
+        /* A damaged file of any step may have been of a later generation. */
+        if (other->damaged > 0 && (other == best || step == STEP_NEWEST))
             notify(notices,
                    "passed over a damaged checkpoint (%s); using rank %" PRIu64
                    "'s file of step %" PRIu64,

@@ -53,13 +53,34 @@ riffle_status corpus_measure(corpus *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-void corpus_warn(const corpus *self, const notifier *notices) {
-    for (size_t i = 0; i < self->files.count; i++)
-        if (self->files.items[i].layout.ends_unwritten)
+static void warn_of_source(const token_file *files, size_t count, const notifier *notices) {
+    bool told_of_mask = false, told_of_names = false;
+    for (const token_file *file = files; file < files + count; file++) {
+        const file_layout *layout = &file->layout;
+        if (layout->has_holes)
             notify(notices,
-                   "%s: its last tokens were never written, and read as the fill value; check the "
-                   "job that wrote it",
-                   self->files.items[i].path);
+                   "%s: some of its chunks were never written, and read as the fill value; check "
+                   "the job that wrote it",
+                   file->path);
+        if (layout->has_loss_mask && !told_of_mask) {
+            notify(notices, "%s: its /loss_mask is not used; every token counts as a label",
+                   file->path);
+            told_of_mask = true;
+        }
+        if (layout->dataset_hash != files->layout.dataset_hash && !told_of_names) {
+            notify(notices,
+                   "%s and %s keep their tokens under different names; check both with `riffle "
+                   "inspect`",
+                   files->path, file->path);
+            told_of_names = true;
+        }
+    }
+}
+
+void corpus_warn(const corpus *self, const notifier *notices) {
+    for (const corpus_source *source = self->sources.items;
+         source < self->sources.items + self->sources.count; source++)
+        warn_of_source(self->files.items + source->first_file, source->file_count, notices);
 }
 
 size_t corpus_file_at(const corpus *self, uint32_t source, uint64_t token) {

@@ -36,7 +36,7 @@ riffle_status corpus_probe(corpus *self, size_t file, riffle_error *err);
 
 riffle_status corpus_measure(corpus *self, riffle_error *err);
 
-/* Tells of files that look as if their writer had stopped early. */
+/* Tells of files that can be read, but perhaps not as the user means. */
 void corpus_warn(const corpus *self, const notifier *notices);
 
 /* The file that holds token number `token` of a source. */

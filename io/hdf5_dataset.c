@@ -30,6 +30,12 @@ typedef struct candidates {
     riffle_error names;
 } candidates;
 
+static bool is_dataset(hid_t file, const char *name) {
+    const hid_t data = H5Dopen2(file, name, H5P_DEFAULT);
+    release(data);
+    return data >= 0;
+}
+
 static bool holds_integers(hid_t file, const char *name) {
     const hid_t data = H5Dopen2(file, name, H5P_DEFAULT);
     if (data < 0)
@@ -73,7 +79,7 @@ static riffle_status find_candidates(hid_t file, candidates *found, riffle_error
 }
 
 static riffle_status choose_name(hdf5_dataset *self, const char *wanted, riffle_error *err) {
-    if (!wanted && holds_integers(self->file, NATIVE_TOKENS))
+    if (!wanted && is_dataset(self->file, NATIVE_TOKENS))
         wanted = NATIVE_TOKENS;
     if (wanted) {
         snprintf(self->name, sizeof self->name, "%s%s", wanted[0] == '/' ? "" : "/", wanted);

@@ -9,8 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define HANDLE_BYTES MIB /* about what HDF5 keeps for an open file */
+
+enum { CHUNKS_LOOKED_AT = 32 };
 
 static bool recognises(int fd, uint64_t file_bytes, const read_options *options) {
     (void)options;
@@ -66,10 +69,18 @@ static riffle_status probe_contiguous(const hdf5_dataset *dataset, file_layout *
     return RIFFLE_OK;
 }
 
-/* One lookup. Counting the chunks would take time in their number. */
-static bool has_chunk(const hdf5_dataset *dataset, hsize_t first_token) {
-    hsize_t bytes = 0;
-    return H5Dget_chunk_storage_size(dataset->data, &first_token, &bytes) >= 0 && bytes > 0;
+/* Looks at a few chunks, from the first to the last. Counting all would take time in their number.
+ */
+static bool has_holes(const hdf5_dataset *dataset, uint64_t chunk_tokens) {
+    const uint64_t chunks = ceil_div(dataset->tokens, chunk_tokens),
+                   looks = min_u64(chunks, CHUNKS_LOOKED_AT);
+    for (uint64_t i = 0; i < looks; i++) {
+        const hsize_t first = share_start(chunks - 1, i, max_u64(looks - 1, 1)) * chunk_tokens;
+        hsize_t bytes = 0;
+        if (H5Dget_chunk_storage_size(dataset->data, &first, &bytes) < 0 || bytes == 0)
+            return true;
+    }
+    return false;
 }
 
 static riffle_status probe_storage(const hdf5_dataset *dataset, file_layout *layout,
@@ -84,8 +95,7 @@ static riffle_status probe_storage(const hdf5_dataset *dataset, file_layout *lay
         hsize_t chunk = 0;
         H5Pget_chunk(creation, 1, &chunk);
         layout->chunk_tokens = chunk;
-        layout->ends_unwritten =
-            dataset->tokens > 0 && !has_chunk(dataset, (dataset->tokens - 1) / chunk * chunk);
+        layout->has_holes = has_holes(dataset, chunk);
         layout->storage = H5Pget_nfilters(creation) > 0 ? STORAGE_COMPRESSED : STORAGE_CHUNKED;
         status = probe_filters(dataset, creation, details, err);
     } else if (kind == H5D_VIRTUAL) {
@@ -112,6 +122,8 @@ static riffle_status describe(const hdf5_dataset *dataset, file_layout *layout,
                               file_details *details, riffle_error *err) {
     layout->tokens = dataset->tokens;
     layout->encoding = dataset->encoding;
+    layout->dataset_hash = XXH3_64bits(dataset->name, strlen(dataset->name));
+    layout->has_loss_mask = H5Lexists(dataset->file, "loss_mask", H5P_DEFAULT) > 0;
     memcpy(details->dataset, dataset->name, sizeof details->dataset);
     TRY(native_describe(dataset->file, details, err));
     return probe_storage(dataset, layout, details, err);

@@ -10,8 +10,27 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#define DIGITS "0123456789"
+
+/* Not strverscmp, which takes a leading zero for a decimal point. */
 static int naturally(const void *a, const void *b) {
-    return strverscmp(*(char *const *)a, *(char *const *)b);
+    const char *x = *(char *const *)a, *y = *(char *const *)b;
+    for (; *x && *y; x++, y++) {
+        if (!strchr(DIGITS, *x) || !strchr(DIGITS, *y)) {
+            if (*x != *y)
+                break;
+            continue;
+        }
+        x += strspn(x, "0");
+        y += strspn(y, "0");
+        const size_t length = strspn(x, DIGITS), other = strspn(y, DIGITS);
+        const int by_value = length != other ? compare_u64(length, other) : strncmp(x, y, length);
+        if (by_value != 0)
+            return by_value;
+        x = x + length - 1;
+        y = y + length - 1;
+    }
+    return *x != *y ? strcmp(x, y) : strcmp(*(char *const *)a, *(char *const *)b);
 }
 
 void listing_sort(char **paths, size_t count) {
@@ -22,10 +41,10 @@ void listing_sort(char **paths, size_t count) {
 /* Anything else in a folder counts as data, so that an odd name gets an error, not silence. */
 static bool is_sidecar(const char *name) {
     static const char *const patterns[] = {
-        "*.json",   "*.jsonl",  "*.yaml",   "*.yml",       "*.toml",  "*.md",
-        "*.txt",    "*.csv",    "*.log",    "*.idx",       "*.index", "*.metadata",
-        "*.md5",    "*.sha256", "*.py",     "*.sh",        "readme",  "licen[cs]e",
-        "sha*sums", "md5sums",  "_success", "*.locktest.*"};
+        "*.json",     "*.jsonl",  "*.yaml",  "*.yml",    "*.toml",      "*.md",
+        "*.txt",      "*.csv",    "*.log",   "*.idx",    "*.index",     "*.metadata",
+        "*.md5",      "*.sha256", "*.pkl",   "*.py",     "*.sh",        "readme",
+        "licen[cs]e", "sha*sums", "md5sums", "_success", "*.locktest.*"};
     for (size_t i = 0; i < LENGTH_OF(patterns); i++)
         if (fnmatch(patterns[i], name, FNM_CASEFOLD) == 0)
             return true;
@@ -119,8 +138,25 @@ static riffle_status add_matches(string_list *files, const char *path, size_t li
     return status;
 }
 
+/* From the last dot, unless a shard's number follows it. */
+static const char *extension_of(const char *path) {
+    const char *dot = strrchr(basename(path), '.');
+    return dot && !strpbrk(dot, DIGITS) ? dot : "";
+}
+
+static riffle_status check_alike(char *const *paths, size_t count, riffle_error *err) {
+    for (size_t i = 1; i < count; i++)
+        if (strcasecmp(extension_of(paths[i]), extension_of(paths[0])) != 0)
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "%s and %s look like different kinds of file, and both would pass for "
+                        "tokens; name the token files with a glob such as *.bin",
+                        paths[0], paths[i]);
+    return RIFFLE_OK;
+}
+
 riffle_status listing_add(string_list *files, const char *base, const char *pattern,
-                          bool text_wanted, riffle_error *err) {
+                          listing_kind kind, riffle_error *err) {
+    const bool text_wanted = kind == LISTING_TEXT;
     const char *home = getenv("HOME");
     if (strncmp(pattern, "~/", 2) == 0 && home) {
         base = home;
@@ -139,5 +175,7 @@ riffle_status listing_add(string_list *files, const char *base, const char *patt
     else
         return FAIL_ERRNO(err, "%s: cannot open", path);
     listing_sort(files->items + before, files->count - before);
-    return RIFFLE_OK;
+    return kind == LISTING_HEADERLESS
+               ? check_alike(files->items + before, files->count - before, err)
+               : RIFFLE_OK;
 }

@@ -6,14 +6,18 @@
 
 #include <stdbool.h>
 
+typedef enum listing_kind {
+    LISTING_TEXT,      /* every file counts */
+    LISTING_TOKENS,    /* a folder's notes and indexes are left out */
+    LISTING_HEADERLESS /* the same; and since any file would pass for tokens, all must end alike */
+} listing_kind;
+
 /* Adds the files that `pattern` means, in natural order: a file, the files directly in a folder,
  * or the matches of a glob. A relative pattern starts at `base`, an absolute folder whose name is
  * taken literally. Finding nothing is an error.
- *
- * A folder's hidden files are left out, and so are the notes and indexes that lie beside token
- * files, unless `text_wanted`. */
+ * A folder's hidden files are left out. */
 riffle_status listing_add(string_list *files, const char *base, const char *pattern,
-                          bool text_wanted, riffle_error *err);
+                          listing_kind kind, riffle_error *err);
 
 /* Natural order: part-9 comes before part-10. */
 void listing_sort(char **paths, size_t count);

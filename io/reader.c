@@ -24,6 +24,8 @@ static const struct foreign_format {
     {MAGIC("\x1f\x8b\x08\x00"), "a gzip archive; unpack it first"},
     {MAGIC("\x1f\x8b\x08\x08"), "a gzip archive; unpack it first"},
     {MAGIC("\x28\xb5\x2f\xfd"), "a zstd archive; unpack it first"},
+    {MAGIC("PK\x03\x04"),
+     "a zip archive, such as a .npz or .pt file; save the tokens with tofile()"},
     {MAGIC("version https://git-lfs"), "a Git LFS pointer, not the data; run `git lfs pull`"},
 };
 

@@ -22,9 +22,11 @@ typedef enum token_storage {
 typedef struct file_layout {
     uint64_t tokens, file_bytes;
     uint64_t data_offset, chunk_tokens;
-    uint8_t format;      /* an index into the reader table */
-    uint8_t storage;     /* a token_storage */
-    bool ends_unwritten; /* its last chunk was never written, and reads as the fill value */
+    uint64_t dataset_hash; /* of its name; 0 in a format without names */
+    uint8_t format;        /* an index into the reader table */
+    uint8_t storage;       /* a token_storage */
+    bool has_holes;        /* chunks that were never written, and read as the fill value */
+    bool has_loss_mask;
     token_encoding encoding;
 } file_layout;
 

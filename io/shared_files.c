@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct shared_files {
     const corpus *corpus;
@@ -25,10 +26,12 @@ void shared_files_release(void) {
 }
 
 /* Not chunked files: a collective read of those builds tables over all their chunks, every call.
- * Alignment makes a short read end between tokens, where the caller can see it. */
-static bool is_shareable(const file_layout *layout) {
-    return reader_of(layout) == &hdf5_reader && layout->storage == STORAGE_FLAT &&
-           layout->data_offset % layout->encoding.width == 0;
+ * Alignment makes a short read end between tokens, where the caller can see it. ROMIO takes what
+ * comes before a colon for the name of a file system. */
+static bool is_shareable(const token_file *file) {
+    const file_layout *layout = &file->layout;
+    return !strchr(file->path, ':') && reader_of(layout) == &hdf5_reader &&
+           layout->storage == STORAGE_FLAT && layout->data_offset % layout->encoding.width == 0;
 }
 
 static void choose_source(shared_files *self, const corpus_source *source) {
@@ -37,7 +40,7 @@ static void choose_source(shared_files *self, const corpus_source *source) {
         return;
     const token_file *files = self->corpus->files.items + source->first_file;
     for (size_t i = 0; i < source->file_count; i++)
-        if (!is_shareable(&files[i].layout))
+        if (!is_shareable(&files[i]))
             return;
     for (size_t i = 0; i < source->file_count; i++)
         self->files[self->count++] = source->first_file + i;

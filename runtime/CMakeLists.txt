@@ -1,8 +1,8 @@
 set(layers riffle_base riffle_shuffle riffle_io riffle_ckpt)
 
 add_library(riffle_runtime OBJECT
-  catalog.c consensus.c loader_checkpoint.c loader_info.c loader_open.c loader_stream.c seat.c
-  state.c team.c
+  at_exit.c catalog.c consensus.c loader_checkpoint.c loader_info.c loader_open.c loader_stream.c
+  seat.c state.c team.c
   engine/block_cache.c engine/collective.c engine/domains.c engine/engine.c engine/exchange.c
   engine/meeting.c engine/plan.c engine/read_ahead.c engine/reading.c
   expand/expand.c expand/kernels.c

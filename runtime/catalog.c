@@ -26,9 +26,12 @@ static source_settings *sort_sources(const source_list *sources) {
     return sorted;
 }
 
-static riffle_status list_files(const path_setting *path, string_list *files, riffle_error *err) {
+static riffle_status list_files(const source_settings *given, string_list *files,
+                                riffle_error *err) {
+    const path_setting *path = &given->path;
+    const listing_kind kind = given->dtype == DTYPE_UNSET ? LISTING_TOKENS : LISTING_HEADERLESS;
     for (size_t i = 0; i < path->patterns.count && files->count <= CORPUS_FILES_MAX; i++)
-        TRY(listing_add(files, path->base, path->patterns.items[i], false, err));
+        TRY(listing_add(files, path->base, path->patterns.items[i], kind, err));
     listing_sort(files->items, files->count);
     for (size_t i = 1; i < files->count; i++)
         if (strcmp(files->items[i - 1], files->items[i]) == 0)
@@ -44,7 +47,7 @@ static riffle_status add_source(catalog *self, const source_settings *given, rif
     *source = (catalog_source){.name = strdup(source_name(given)),
                                .range = {given->range[0], given->range[1]}};
     string_list files = {0};
-    riffle_status status = source->name ? list_files(&given->path, &files, err) : FAIL_MEMORY(err);
+    riffle_status status = source->name ? list_files(given, &files, err) : FAIL_MEMORY(err);
     if (status == RIFFLE_OK)
         status = corpus_add_source(&self->corpus, &files,
                                    &(read_options){given->dataset, given->dtype}, err);

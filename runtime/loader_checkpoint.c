@@ -22,7 +22,8 @@ riffle_status loader_start_saver(riffle_loader *self, riffle_error *err) {
     if ((uint64_t)rank >= job->writers)
         return RIFFLE_OK;
     const saver_spec spec = {.rank = rank,
-                             .keep = rank == 0 && job->keep != COUNT_WORD ? job->keep : 0,
+                             .writers = min_u64(job->writers, (uint64_t)seat_count(&self->seat)),
+                             .keep = job->keep != COUNT_WORD ? job->keep : 0,
                              .snapshot_bytes = sizeof(snapshot) +
                                                self->catalog.spec.source_count * sizeof(uint64_t),
                              .render = render_snapshot,

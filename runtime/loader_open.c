@@ -1,6 +1,7 @@
 /* Opening and closing a loader. */
 #include "base/clock.h"
 #include "riffle_mpi.h"
+#include "runtime/at_exit.h"
 #include "runtime/consensus.h"
 #include "runtime/loader.h"
 
@@ -75,6 +76,7 @@ static riffle_status build(riffle_loader *self, const riffle_config *config, rif
     self->is_collective = has_mpi && config->job.engine != ENGINE_DIRECT;
     self->own_notices = config->notices;
     self->job_notices = world->job_rank == 0 ? config->notices : (notifier){0};
+    at_exit_let_threads_finish(has_mpi);
     TRY(take_seat(self, config, err));
     TRY(catalog_open(&self->catalog, config, world, err));
     corpus_warn(&self->catalog.corpus, &self->job_notices);
@@ -152,6 +154,11 @@ riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle
 }
 
 static riffle_status end_streaming(riffle_loader *self, riffle_error *err) {
+    int finalized = 0;
+    if (self->is_collective)
+        MPI_Finalized(&finalized);
+    if (finalized)
+        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_close: call it before MPI_Finalize");
     if (self->world->broken)
         engine_abandon(self->engine);
     const riffle_status status = read_ahead_end(self->read_ahead, err);

@@ -113,7 +113,7 @@ static riffle_status judge(const seat *self, const uint64_t *takers, bool whole_
 
 riffle_status seat_check_together(const seat *self, team *world, bool whole_stages,
                                   riffle_error *err) {
-    const size_t seats = (size_t)seat_siblings(self) * self->at.replicas * self->at.stages;
+    const size_t seats = (size_t)seat_count(self);
     uint64_t *takers = calloc(seats, sizeof *takers);
     if (!takers)
         return team_agree(world, FAIL_MEMORY(err), err);

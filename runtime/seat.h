@@ -31,4 +31,9 @@ static inline int seat_siblings(const seat *self) {
     return self->at.tp_size * self->at.cp_size;
 }
 
+/* In the whole job. */
+static inline int seat_count(const seat *self) {
+    return seat_siblings(self) * self->at.replicas * self->at.stages;
+}
+
 #endif

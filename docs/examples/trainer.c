@@ -56,7 +56,8 @@ static double train_step(const riffle_batch *batch, size_t tokens) {
     return totals[0] / totals[1];
 }
 
-/* The loader's checkpoint is durable first, so that a saved model always has its own. */
+/* The loader's checkpoint is durable first, so that a saved model has its own. With `keep`, keep 2
+ * or more. */
 static void save_model(riffle_loader *loader, const char *path) {
     char partial[4200];
     snprintf(partial, sizeof partial, "%s.tmp", path);

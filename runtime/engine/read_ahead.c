@@ -38,6 +38,9 @@ static void run_job(void *context, uint64_t number) {
     read_ahead *self = context;
     if (number == self->ending_job) {
         self->ending_outcome.status = engine_end(self->engine, &self->ending_outcome);
+        /* The cause may be in a round that the trainer never took. */
+        if (self->ending_outcome.status != RIFFLE_OK && self->first_fault.status != RIFFLE_OK)
+            self->ending_outcome = self->first_fault;
         return;
     }
     read_round *round = round_at(self, number);

@@ -81,8 +81,23 @@ Test(checkpoints, a_rollback_and_a_shrink_outrank_what_they_leave_behind) {
     MUST(riffle_get_info(loader, &info, &problem));
     cr_assert(info.generation == 2 && info.restored_step == 2);
     MUST(riffle_close(loader));
-    cr_assert(exists("ckpt/step-5/rank-0.json") && exists("ckpt/step-3/rank-3.json"));
+    cr_assert(exists("ckpt/step-5/rank-0.json") && exists("ckpt/step-3/rank-0.json"));
     cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 23);
+    cr_assert_eq(position_after_restore(3), 23);
+
+    uint64_t position;
+    write_text("ckpt/step-3/rank-0.json", "");
+    MUST_FAIL(try_restore(3, &position), RIFFLE_ERR_CHECKPOINT, "damaged");
+    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 50);
+    cr_assert_not_null(strstr(notices, "step-3/rank-0.json"));
+}
+
+Test(checkpoints, within_a_step_the_later_generation_counts) {
+    save_steps(4, 3, "");
+    riffle_loader *loader = open_rank(2, 3, "");
+    MUST(riffle_restore(loader, "ckpt", 2, &problem));
+    save_at(loader, 23, 3);
+    MUST(riffle_close(loader));
     cr_assert_eq(position_after_restore(3), 23);
 }
 

@@ -111,13 +111,15 @@ def never_written(path):
         file.create_dataset("tokens", (1000,), "u2")
 
 
-@pytest.mark.parametrize("written", [0, 300, 950])
+@pytest.mark.parametrize("written", [[], [0, 1, 2], [0, 1, 8, 9], range(10)])
 def test_chunks_that_were_never_written_get_a_notice(written):
     with h5py.File("a.h5", "w") as file:
-        file.create_dataset("tokens", (950,), "u2", chunks=(100,))[:written] = 5
+        data = file.create_dataset("tokens", (950,), "u2", chunks=(100,))
+        for chunk in written:
+            data[100 * chunk] = 5
     for words in ["run", settings("a.h5", epochs=1)], ["pack", "b.h5", "a.h5"], ["inspect", "a.h5"]:
         done = launch(*words)
-        assert (done.returncode, "never written" in done.stderr) == (0, written < 950)
+        assert (done.returncode, "never written" in done.stderr) == (0, len(written) < 10)
 
 
 def two_datasets(path):
@@ -134,8 +136,9 @@ def two_datasets(path):
         (lambda path: Path(path).write_text("words"), 2, "not an HDF5 file"),
         (cut_short, 1, "copied whole"),
         (never_written, 1, "never written"),
+        (lambda path: (write_h5(path, [1.5]), write_h5(path, [1, 2], "sizes")), 1, "floating"),
         (two_datasets, 2, "/train, /val"),
-        (lambda path: write_h5(path, [1.5, 2.5]), 1, "integers"),
+        (lambda path: write_h5(path, [1.5, 2.5], "floats"), 1, "integers"),
         (lambda path: write_h5(path, [[1, 2], [3, 4]]), 1, "2 dimensions"),
         (lambda path: write_h5(path, [4, -100, 4]), 1, "token 1 is -100"),
         (lambda path: write_h5(path, [4, 2**31]), 1, "token 1 is 2147483648"),
@@ -158,3 +161,35 @@ def test_inspect_describes_a_file_and_prints_an_entry_that_works():
     text = launch("inspect", name, "--dataset", "val").stdout
     Path("job.yaml").write_text("seq_len: 9\nepochs: 1\n" + text[text.index("sources:") :])
     assert riffle("run", "job.yaml")["labels"] == 999
+
+
+def test_numbers_in_names_count_by_value_however_they_are_padded():
+    names = ["p-0", "p-1", "p-02", "p-09", "p-010", "p-10a", "p-10b", "p-0100", "p-a", "q-0"]
+    for number, name in enumerate(names):
+        np.array([number], "u2").tofile(f"{name}.bin")
+    assert tokens_in({"path": "*.bin", "dtype": "uint16"}) == list(range(10))
+
+
+def test_other_files_beside_headerless_ones_never_pass_for_tokens():
+    os.mkdir("raw")
+    TOKENS.astype("u2").tofile("raw/train.bin")
+    Path("raw/meta.pkl").write_text("even")
+    assert tokens_in({"path": "raw", "dtype": "uint16"}) == TOKENS.tolist()
+    job = settings({"path": "raw/*", "dtype": "uint16"}, epochs=1)
+    assert "meta.pkl" in refusal("run", job, status=2)
+    np.savez("tokens.npz", TOKENS)
+    assert "zip" in refusal("inspect", "tokens.npz", "--dtype", "uint16", status=1)
+
+
+def test_what_may_not_be_meant_gets_a_notice():
+    write_h5("a.h5", TOKENS, "train")
+    write_h5("a.h5", TOKENS > 9, "loss_mask")
+    write_h5("b.h5", TOKENS, "attention_mask")
+    notices = launch("run", settings("*.h5", epochs=1)).stderr
+    assert "different names" in notices and "/loss_mask is not used" in notices
+
+
+def test_a_colon_in_the_path_under_romio():
+    write_h5("12:30.h5", TOKENS)
+    job = settings("12:30.h5", epochs=1)
+    assert riffle("run", job, ranks=2, env={"OMPI_MCA_io": "romio321"})["labels"] == 999

@@ -132,3 +132,21 @@ def test_an_interruption_leaves_nothing(pack_words):
     done = subprocess.run(["timeout", "-k", "10", "2", RIFFLE, *pack_words], env=env)
     assert done.returncode == 124  # SIGTERM ended it
     assert os.listdir() == ["in.bin"]
+
+
+def test_an_earlier_output_is_no_input():
+    os.mkdir("in")
+    Path("in/a.txt").write_text("one ")
+    riffle("pack", "in/all.h5", "in")
+    Path("in/b.txt").write_text("two")
+    for pattern in "in", "in/*":
+        assert riffle("pack", "in/all.h5", pattern, "--force")["tokens"] == 7
+    assert "both" in refusal("pack", "in/all.h5", "in/all.h5", "in/a.txt", "--force", status=2)
+
+
+def test_by_bytes_a_folders_text_is_kept_beside_its_other_files():
+    os.mkdir("in")
+    Path("in/README.md").write_text("text")
+    Path("in/logo.png").write_bytes(b"\0\1")
+    refusal("pack", "out.h5", "in", status=2)
+    assert riffle("pack", "out.h5", "in", "--dtype", "uint8")["tokens"] == 6

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver import RIFFLE, ROOT, dumped, launch, read_h5, refusal, riffle, settings, write_h5
+from driver import BUILD, RIFFLE, ROOT, dumped, launch, read_h5, refusal, riffle, settings, write_h5
 
 NAME = 'we"b\\ü'
 
@@ -127,3 +127,19 @@ def test_bench_takes_the_users_settings(job):
     done = launch("bench", job, "--seconds", "0.02", "--repeats", 1, "--dir", ".")
     assert done.returncode == 0, done.stderr
     assert "2 x 16 tokens a batch to cpu" in done.stdout
+
+
+def test_the_folder_of_one_step_is_no_fresh_start(job):
+    riffle("run", job, "--ckpt", "c", "--samples", 20)
+    assert "folder above it" in refusal("run", job, "--ckpt", "c/step-10", status=2)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("ranks", [None, 3])
+def test_leaving_without_closing_neither_crashes_nor_loses_a_save(ranks):
+    options = {} if ranks else {"compression": "gzip", "chunks": (20000,)}
+    write_h5("big.h5", np.arange(4_000_000) % 50000, dtype="u2", **options)
+    words = [settings("big.h5", seq_len=1024, batch=8), *(["mpi"] if ranks else [])]
+    done = launch(*words, ranks=ranks, program=BUILD / "bin/careless_trainer")
+    assert done.returncode == 0, done.stderr
+    assert len(list(Path("ckpt/step-64").glob("*.json"))) == (ranks or 1)
