@@ -31,6 +31,7 @@ void error_set_errno(riffle_error *err, int code, const char *format, ...) {
     append(err, format, args);
     va_end(args);
     error_append(err, ": %s", strerror_r(code, words, sizeof words));
+    errno = code;
 }
 
 void error_prepend(riffle_error *err, const char *format, ...) {

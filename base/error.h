@@ -11,7 +11,7 @@
 
 void error_set(riffle_error *err, riffle_status status, const char *format, ...) PRINTF_LIKE(3);
 
-/* Ends the message with the system's words for `code`. */
+/* Ends the message with the system's words for `code`, and leaves that in errno. */
 void error_set_errno(riffle_error *err, int code, const char *format, ...) PRINTF_LIKE(3);
 
 /* Add what an outer layer knows, before or after the message. */

@@ -16,8 +16,6 @@
 #define FINAL_SUFFIX ".json"
 #define TEMPORARY_SUFFIX ".json.tmp"
 
-enum { WRITE_ATTEMPTS = 4 };
-
 /* Only the very spelling that Riffle writes, so that each number has one name. */
 static bool parse_name(const char *name, const char *prefix, const char *suffix, uint64_t *number) {
     if (strncmp(name, prefix, strlen(prefix)) != 0)
@@ -109,8 +107,7 @@ riffle_status folder_temporary_path(const char *dir, uint64_t step, uint64_t ran
     return path_format(path, err, RANK_FILE, dir, step, rank, TEMPORARY_SUFFIX);
 }
 
-/* `vanished` says that the failure may come from rank 0 pruning the step at the same time. */
-static riffle_status write_once(const char *dir, const record *content, const char *text,
+static riffle_status write_text(const char *dir, const record *content, const char *text,
                                 bool *vanished, riffle_error *err) {
     char folder[PATH_MAX], temporary[PATH_MAX], path[PATH_MAX];
     const uint64_t step = content->step, rank = (uint64_t)content->rank;
@@ -123,21 +120,19 @@ static riffle_status write_once(const char *dir, const record *content, const ch
         status = FAIL_ERRNO(err, "%s: cannot rename to %s", temporary, basename(path));
     if (status == RIFFLE_OK)
         status = folder_sync_entry(path, err);
-    if (status != RIFFLE_OK)
-        *vanished = unlink(temporary) != 0 && errno == ENOENT;
+    if (status != RIFFLE_OK) {
+        *vanished = errno == ENOENT || errno == ESTALE;
+        unlink(temporary);
+    }
     return status;
 }
 
-riffle_status folder_write(const char *dir, const record *content, riffle_error *err) {
+riffle_status folder_write(const char *dir, const record *content, bool *vanished,
+                           riffle_error *err) {
     char *text;
+    *vanished = false;
     TRY(record_encode(content, &text, err));
-    riffle_status status;
-    bool vanished;
-    int attempts = 0;
-    do {
-        vanished = false;
-        status = write_once(dir, content, text, &vanished, err);
-    } while (vanished && ++attempts < WRITE_ATTEMPTS);
+    const riffle_status status = write_text(dir, content, text, vanished, err);
     free(text);
     return status;
 }

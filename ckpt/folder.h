@@ -22,8 +22,10 @@ bool folder_is_of_one_step(const char *dir);
 riffle_status folder_read(const char *dir, uint64_t step, uint64_t rank, record *out,
                           riffle_error *err);
 
-/* Durable once it returns. A reader sees the whole file or none of it. */
-riffle_status folder_write(const char *dir, const record *content, riffle_error *err);
+/* Durable once it returns. A reader sees the whole file or none of it. `vanished` says that it
+ * failed because the file or its folder was removed meanwhile. */
+riffle_status folder_write(const char *dir, const record *content, bool *vanished,
+                           riffle_error *err);
 
 /* Where a file is written before it gets its final name. */
 riffle_status folder_temporary_path(const char *dir, uint64_t step, uint64_t rank,

@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { WRITE_ATTEMPTS = 4 };
+
 typedef struct save {
     char dir[PATH_MAX];
     uint64_t generation, step;
@@ -19,7 +21,8 @@ typedef struct save {
 struct saver {
     saver_spec spec;
     worker *worker;
-    uint64_t submitted, reviewed; /* saves, of which the outcome was looked at */
+    _Atomic uint64_t submitted;
+    uint64_t reviewed; /* saves whose outcome was looked at */
     save queue[SAVES_WAITING_MAX];
     char *snapshots;
     string_list own_folders; /* the thread's: those known to hold no other run */
@@ -42,14 +45,31 @@ static riffle_status claim_folder(saver *self, const char *dir, const record *co
     return string_list_add(own, err, "%s", dir);
 }
 
-static riffle_status write_save(saver *self, const save *job, const void *snapshot,
-                                riffle_error *err) {
+/* Rank 0 may prune a step while this rank writes it, which is no failure, or before, and then the
+ * step must not come back. It also prunes an older generation's step of this number: then try
+ * again. */
+static riffle_status write_beside_pruning(const saver *self, const char *dir, const record *content,
+                                          uint64_t number, riffle_error *err) {
+    const uint64_t keep = self->spec.rank == 0 ? 0 : self->spec.keep;
+    for (int attempt = 1;; attempt++) {
+        bool vanished, is_passed = false;
+        const riffle_status status = folder_write(dir, content, &vanished, err);
+        if (keep && (vanished || (status == RIFFLE_OK && self->submitted - number > keep)))
+            TRY(survey_prune_late(dir, content, keep, &is_passed, err));
+        if (is_passed)
+            return RIFFLE_OK;
+        if (!vanished || attempt == WRITE_ATTEMPTS)
+            return status;
+    }
+}
+
+static riffle_status write_save(saver *self, const save *job, uint64_t number, riffle_error *err) {
     record content = {.generation = job->generation, .step = job->step, .rank = self->spec.rank};
-    content.state = self->spec.render(snapshot, self->spec.context);
+    content.state = self->spec.render(snapshot_of(self, number), self->spec.context);
     riffle_status status =
         content.state ? claim_folder(self, job->dir, &content, err) : FAIL_MEMORY(err);
     if (status == RIFFLE_OK)
-        status = folder_write(job->dir, &content, err);
+        status = write_beside_pruning(self, job->dir, &content, number, err);
     json_decref(content.state);
     if (status != RIFFLE_OK) {
         error_prepend(err, "step %" PRIu64 " was not saved: ", job->step);
@@ -65,7 +85,7 @@ static riffle_status write_save(saver *self, const save *job, const void *snapsh
 static void run_save(void *context, uint64_t number) {
     saver *self = context;
     save *job = &self->queue[number % SAVES_WAITING_MAX];
-    job->outcome.status = write_save(self, job, snapshot_of(self, number), &job->outcome);
+    job->outcome.status = write_save(self, job, number, &job->outcome);
 }
 
 riffle_status saver_create(const saver_spec *spec, saver **out, riffle_error *err) {

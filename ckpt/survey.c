@@ -185,3 +185,18 @@ riffle_status survey_prune(const char *dir, const record *saved, uint64_t keep, 
     free(steps.items);
     return status;
 }
+
+riffle_status survey_prune_late(const char *dir, const record *late, uint64_t keep, bool *is_passed,
+                                riffle_error *err) {
+    step_list steps = {0};
+    const riffle_status status = survey(dir, &steps, err);
+    uint64_t newer = 0;
+    for (const step_summary *other = steps.items; other < steps.items + steps.count; other++) {
+        const bool is_newer = outranks(other->generation, other->step, late);
+        newer += is_newer;
+        *is_passed |= is_newer || (other->generation == 0 && other->step > late->step);
+    }
+    free(steps.items);
+    TRY(status);
+    return newer >= keep ? folder_remove_step(dir, late->step, err) : RIFFLE_OK;
+}

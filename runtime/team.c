@@ -215,7 +215,7 @@ riffle_status team_exchange(team *self, const exchange_side *out, const exchange
 }
 
 void team_raise_alarm(team *self, const riffle_error *fault) {
-    if (self->broken || atomic_flag_test_and_set(&self->has_raised_alarm))
+    if (self->size == 1 || self->broken || atomic_flag_test_and_set(&self->has_raised_alarm))
         return;
     self->alarm = *fault;
     error_blame(&self->alarm, self->job_rank, self->job_size);

@@ -163,6 +163,15 @@ static riffle_status make_report(const runner *self, json_t **report, riffle_err
     return RIFFLE_OK;
 }
 
+static riffle_status stream_and_save(runner *self, riffle_error *err) {
+    const arguments *given = self->given;
+    TRY(take_steps(self, err));
+    /* A rollback must be saved even if no step followed, or the next run would undo it. */
+    if (given->ckpt && (self->saved_step != self->step || self->step == given->step))
+        TRY(save(self, err));
+    return dump_flush(&self->dump, err);
+}
+
 static riffle_status train(runner *self, json_t **report, riffle_error *err) {
     const arguments *given = self->given;
     TRY(check_same_flags(self, err));
@@ -172,11 +181,12 @@ static riffle_status train(runner *self, json_t **report, riffle_error *err) {
                    given->dump ? dump_open(&self->dump, given->dump, self->world->rank, err)
                                : RIFFLE_OK,
                    err));
-    TRY(take_steps(self, err));
-    /* A rollback must be saved even if no step followed, or the next run would undo it. */
-    if (given->ckpt && (self->saved_step != self->step || self->step == given->step))
-        TRY(save(self, err));
-    TRY(dump_flush(&self->dump, err));
+    if (stream_and_save(self, err) != RIFFLE_OK) {
+        /* Closing waits for the other ranks, which may be waiting in a meeting for this one. */
+        if (err->rank < 0 || err->rank == self->world->rank)
+            team_raise_alarm(self->world, err);
+        return err->status;
+    }
     TRY(team_agree(self->world, riffle_save_wait(self->trainer.loader, err), err));
     return make_report(self, report, err);
 }

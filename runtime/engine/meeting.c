@@ -55,7 +55,7 @@ riffle_status meeting_end(meeting *self, riffle_error *err) {
 }
 
 void meeting_raise_alarm(meeting *self, const riffle_error *fault) {
-    if (self->team && self->team->size > 1 && !self->ended)
+    if (self->team && !self->ended)
         team_raise_alarm(self->team, fault);
 }
 

@@ -29,7 +29,7 @@ static const char *const stage_choices[] = {"ends", "all", NULL};
 const option job_options[] = {
     {JOB(seq_len, OPTION_COUNT), .min = 1, .max = SEQ_LEN_MAX, .help = "tokens in a sample"},
     {JOB(batch, OPTION_COUNT), .initial = "1", .min = 1, .max = MIB,
-     .help = "samples per rank per call"},
+     .help = "samples per replica per call"},
     {JOB(seed, OPTION_COUNT), .initial = "0", .max = UINT64_MAX, .help = "keys every shuffle"},
     {JOB(shuffle, OPTION_CHOICE), .initial = "global", .choices = shuffles,
      .help = "global, blocks or none"},
@@ -45,7 +45,7 @@ const option job_options[] = {
     {JOB(engine, OPTION_CHOICE), .choices = engines,
      .help = "collective (the default under MPI) or direct"},
     {JOB(group_size, OPTION_COUNT), .initial = "256", .min = 1, .max = MIB,
-     .help = "the most ranks in an exchange group"},
+     .help = "the most replicas in an exchange group"},
     {JOB(aggregate, OPTION_FLAG), .initial = "false", .help = "let MPI-IO aggregate the reads"},
     {FIELD(riffle_config, mpi_hints, "mpi_hints", OPTION_HINTS), .help = "MPI-IO hints, by name"},
     {JOB(read_ahead, OPTION_COUNT), .initial = "8Mi", .max = 16 * GIB,

@@ -1,6 +1,7 @@
 """Something goes wrong on one rank. The job ends loudly, and a restart gives the very stream."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,11 +72,18 @@ def test_a_kill_during_a_save_on_4_ranks_and_a_restart_on_3(job, rank, after):
     assert check_restart(job, ranks=3) > 0
 
 
+def test_a_rank_whose_saves_lag_behind_the_pruning(job):
+    flags = ["--ckpt", "c", "--save-every", 1, "--samples", 160, "--step-ms", 1]
+    riffle("run", job, *flags, ranks=2, env=fault("slow", "write", "rank-1.json", rank=1))
+    files = sorted(str(path) for path in Path("c").rglob("*.*"))
+    assert files == [f"c/step-{step}/rank-{rank}.json" for step in (39, 40) for rank in (0, 1)]
+
+
 def test_a_failed_save_fails_the_run(job):
-    env = fault("eio", "write", "rank-1.json", 4, rank=1)
-    done = launch(
-        "run", job, "--ckpt", "c", "--dump", "before", "--save-every", 5, ranks=3, env=env
-    )
+    env = fault("eio", "write", "rank-1.json", 30, rank=1)
+    # With long rounds, the other ranks then wait for this one outside the loader.
+    flags = ["--save-every", 5, "--set", "read_ahead=8Mi", "--set", "timeout=600"]
+    done = launch("run", job, "--ckpt", "c", "--dump", "before", *flags, ranks=3, env=env)
     assert done.returncode == 1
     assert "rank 1" in errors_in(done)[0] and "was not saved" in errors_in(done)[0]
     check_restart(job)

@@ -1,6 +1,7 @@
 /* Preloaded into `riffle`, this makes one file operation of one rank go wrong.
  *
- *   FAULT       eio (that call and all later ones), stall (that call, for good) or kill
+ *   FAULT       eio (that call and all later ones), stall (that call, for good) kill, or slow (all
+ *               from that call on take 3 ms longer)
  *   FAULT_CALLS read, or write (which is also fsync, rename, unlink and rmdir)
  *   FAULT_PATH  a part of the file's name
  *   FAULT_AFTER how many such calls succeed first
@@ -31,6 +32,8 @@ static bool strikes_path(const char *kind, const char *path) {
         return false;
     if (strcmp(setting("FAULT"), "kill") == 0)
         kill(getpid(), SIGKILL);
+    if (strcmp(setting("FAULT"), "slow") == 0)
+        return usleep(3000) != 0;
     if (strcmp(setting("FAULT"), "stall") == 0) {
         static atomic_flag has_stalled = ATOMIC_FLAG_INIT;
         if (atomic_flag_test_and_set(&has_stalled))
