@@ -2,6 +2,7 @@
 #ifndef BASE_CLOCK_H
 #define BASE_CLOCK_H
 
+#include <sched.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -24,11 +25,13 @@ static inline void clock_sleep(uint64_t duration) {
     nanosleep(&pause, NULL);
 }
 
-/* One turn of a polling loop that began at `start`: at first it spins, then it sleeps longer and
- * longer. Returns the time since the start. */
+/* One turn of a polling loop that began at `start`: at first it only gives way to the trainer,
+ * then it sleeps longer and longer. Returns the time since the start. */
 static inline uint64_t clock_back_off(uint64_t start) {
     const uint64_t waited = clock_now() - start;
-    if (waited >= 30 * MICROSECOND)
+    if (waited < 400 * MICROSECOND)
+        sched_yield();
+    else
         clock_sleep(waited < 16 * MILLISECOND ? waited / 8 : 2 * MILLISECOND);
     return waited;
 }

@@ -132,8 +132,8 @@ int main(int argc, char **argv) {
                            .part = {1, SEQ_LEN},
                            .document_length = 1000,
                            .batches = 128,
-                           .slots = 4,
-                           .calls = 31};
+                           .slots = 9,
+                           .calls = 13};
     bench self = {.source = rig_create(&spec),
                   .stream = new_stream(),
                   .out.id_bytes = sizeof(int64_t),

@@ -5,6 +5,7 @@
 #include "runtime/cli/report.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@ typedef struct corpus_size {
 
 static riffle_status forget_peak_memory(riffle_error *err) {
     static const char path[] = "/proc/self/clear_refs";
+    malloc_trim(0);
     const int fd = open(path, O_WRONLY | O_CLOEXEC);
     const riffle_status status =
         write(fd, "5", 1) == 1 ? RIFFLE_OK : FAIL_ERRNO(err, "%s: cannot write", path);

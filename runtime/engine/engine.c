@@ -4,8 +4,11 @@
 
 #include <stdlib.h>
 
-/* Large enough to spread a round's fixed costs, small enough to stay in the CPU's cache. */
-#define ROUND_BYTES_MAX (2 * MIB)
+/* A small round stays in the CPU's cache, and takes one collective read at 4096 tokens a row. A
+ * large group needs more, to spread the cost of its many messages. */
+#define ROUND_BYTES_SMALL (896 * KIB)
+#define ROUND_BYTES_LARGE (2 * MIB)
+enum { SMALL_GROUP_MAX = 8 };
 enum { ROUND_ROWS_MAX = 4096, DEPTH_MIN = 2, DEPTH_USUAL = 4, DEPTH_MAX = 8192 };
 
 struct engine {
@@ -16,9 +19,11 @@ struct engine {
     gpu_feed *feed;
 };
 
-static round_shape shape_rounds(const job_settings *job, unsigned width) {
+static round_shape shape_rounds(const job_settings *job, unsigned width, uint64_t members) {
     const uint64_t row_bytes = ceil_div((job->seq_len + 1) * width, ROW_ALIGNMENT) * ROW_ALIGNMENT;
-    const uint64_t bytes = min_u64(job->read_ahead / DEPTH_USUAL, ROUND_BYTES_MAX);
+    const uint64_t bytes =
+        min_u64(job->read_ahead / DEPTH_USUAL,
+                members <= SMALL_GROUP_MAX ? ROUND_BYTES_SMALL : ROUND_BYTES_LARGE);
     const uint64_t calls = max_u64(min_u64(bytes / row_bytes, ROUND_ROWS_MAX) / job->batch, 1);
     const uint64_t depth =
         job->read_ahead / max_u64(calls * job->batch * row_bytes, bytes + !bytes);
@@ -34,7 +39,9 @@ static riffle_status create(const engine_spec *spec, engine **out, riffle_error 
     engine *self = *out = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
-    self->shape = shape_rounds(job, spec->catalog->corpus.width);
+    self->shape = shape_rounds(
+        job, spec->catalog->corpus.width,
+        spec->is_collective ? min_u64((uint64_t)seat->at.replicas, job->group_size) : 1);
     self->reads = seat->loads && (seat->sibling == 0 || !spec->is_collective);
     self->fans_out_by_nccl = job->fanout == FANOUT_NCCL && seat_siblings(seat) > 1;
     if (self->fans_out_by_nccl && !spec->is_collective)

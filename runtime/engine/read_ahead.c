@@ -177,9 +177,16 @@ static void issue_round(read_ahead *self) {
 
 static riffle_status begin_round(read_ahead *self, riffle_error *err) {
     const uint64_t start = clock_now();
-    while (self->issued < self->current + self->shape.depth)
+    /* The first round goes alone, or a thread that shares the trainer's core would keep it for the
+     * next. */
+    riffle_status status = RIFFLE_OK;
+    if (self->issued == self->current) {
         issue_round(self);
-    const riffle_status status = await_jobs(self, self->current + 1, err);
+        status = await_jobs(self, self->issued, err);
+    }
+    while (status == RIFFLE_OK && self->issued < self->current + self->shape.depth)
+        issue_round(self);
+    status = await_jobs(self, self->current + 1, err);
     self->totals.waited += clock_now() - start;
     TRY(status);
     const read_round *round = round_at(self, self->current);
