@@ -14,11 +14,12 @@ _Static_assert(sizeof(fanout_id) == sizeof(ncclUniqueId), "passed on as it is");
 /* NCCL is loaded only when wanted: it is hundreds of megabytes, a node may lack it, and a
  * trainer's communicator works only with the copy that the trainer has loaded. */
 #define LIBRARY "libnccl.so.2"
-#define EACH_FUNCTION(apply)                                                                       \
-    apply(ncclBroadcast) apply(ncclCommAbort) apply(ncclCommCount) apply(ncclCommCuDevice)         \
-        apply(ncclCommDestroy) apply(ncclCommFinalize) apply(ncclCommGetAsyncError)                \
-            apply(ncclCommInitRankConfig) apply(ncclCommUserRank) apply(ncclGetErrorString)        \
-                apply(ncclGetUniqueId)
+/* clang-format off */
+#define EACH_FUNCTION(apply) \
+    apply(ncclBroadcast) apply(ncclCommCount) apply(ncclCommCuDevice) apply(ncclCommDestroy) \
+    apply(ncclCommGetAsyncError) apply(ncclCommInitRank) apply(ncclCommUserRank) \
+    apply(ncclGetErrorString) apply(ncclGetUniqueId)
+/* clang-format on */
 
 struct fanout {
 #define DECLARE(name) __typeof__(name) *(name);
@@ -29,8 +30,12 @@ struct fanout {
     int rank, root;
 };
 
-static riffle_status load(fanout *self, riffle_error *err) {
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+static riffle_status load(fanout *self, bool to_adopt, riffle_error *err) {
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL | (to_adopt ? RTLD_NOLOAD : 0));
+    if (!library && to_adopt)
+        return FAIL(err, RIFFLE_ERR_NCCL,
+                    "the given communicator is not from " LIBRARY
+                    "; link NCCL as a shared library, or give none");
     if (!library)
         return FAIL(err, RIFFLE_ERR_NCCL, "cannot load NCCL: %s; put its folder in LD_LIBRARY_PATH",
                     dlerror());
@@ -41,19 +46,13 @@ static riffle_status load(fanout *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-riffle_status fanout_create(uint64_t timeout, fanout **out, riffle_error *err) {
+riffle_status fanout_create(uint64_t timeout, bool to_adopt, fanout **out, riffle_error *err) {
     fanout loaded = {.timeout = timeout};
-    TRY(load(&loaded, err));
+    TRY(load(&loaded, to_adopt, err));
     if (!(*out = malloc(sizeof loaded)))
         return FAIL_MEMORY(err);
     **out = loaded;
     return RIFFLE_OK;
-}
-
-void fanout_destroy(fanout *self) {
-    if (self && self->owns_comm && self->comm)
-        self->ncclCommAbort(self->comm);
-    free(self);
 }
 
 static riffle_status check(const fanout *self, ncclResult_t result, const char *action,
@@ -64,8 +63,8 @@ static riffle_status check(const fanout *self, ncclResult_t result, const char *
                 self->ncclGetErrorString(result));
 }
 
-/* On a nonblocking communicator a call may return before it has queued its work, and nothing may
- * follow it until it has. This also brings up a fault of earlier work. */
+/* On a trainer's nonblocking communicator a call may return before it has queued its work, and
+ * nothing may follow it until it has. This also brings up a fault of earlier work. */
 static riffle_status settle(const fanout *self, ncclResult_t result, const char *action,
                             riffle_error *err) {
     TRY(check(self, result == ncclInProgress ? ncclSuccess : result, action, err));
@@ -88,16 +87,16 @@ riffle_status fanout_make_id(fanout *self, fanout_id *id, riffle_error *err) {
     return RIFFLE_OK;
 }
 
+/* A blocking communicator, since a nonblocking one starts a thread for every broadcast. */
 riffle_status fanout_join(fanout *self, const fanout_id *id, int rank, int size,
                           riffle_error *err) {
     ncclUniqueId given;
     memcpy(&given, id, sizeof given);
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0; /* only such a one can time out, and be aborted safely */
+    TRY(check(self, self->ncclCommInitRank(&self->comm, size, given, rank),
+              "form a communicator, in which each rank needs a GPU of its own", err));
     self->owns_comm = true;
     self->rank = rank;
-    return settle(self, self->ncclCommInitRankConfig(&self->comm, size, given, rank, &config),
-                  "form a communicator, in which each rank needs a GPU of its own", err);
+    return RIFFLE_OK;
 }
 
 riffle_status fanout_adopt(fanout *self, void *comm, int size, riffle_error *err) {
@@ -137,10 +136,11 @@ riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, cudaStr
 /* After a failure the word is leaked, since freeing it would wait for a broadcast that may never
  * end. */
 riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error *err) {
-    cudaStream_t stream = cudaStreamPerThread;
+    cudaStream_t stream;
     int heard = self->rank == 0 ? password : ~password;
     void *word;
     self->root = 0; /* the only one that the wrong ranks would agree on too */
+    TRY_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream", err);
     TRY(device_allocate(sizeof heard, &word, err));
     TRY_CUDA(cudaMemcpyAsync(word, &heard, sizeof heard, cudaMemcpyHostToDevice, stream),
              "copy to the GPU", err);
@@ -148,6 +148,7 @@ riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error
     TRY(device_await(stream, self->timeout, err));
     TRY(device_fetch(&heard, word, sizeof heard, err));
     device_free(word);
+    cudaStreamDestroy(stream);
     self->root = root;
     if (heard != password)
         return FAIL(err, RIFFLE_ERR_USAGE,
@@ -156,12 +157,11 @@ riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error
     return RIFFLE_OK;
 }
 
-riffle_status fanout_finish(fanout *self, riffle_error *err) {
-    if (!self->owns_comm)
-        return RIFFLE_OK;
-    TRY(settle(self, self->ncclCommFinalize(self->comm), "end its communicator", err));
-    self->owns_comm = false;
-    const ncclResult_t result = self->ncclCommDestroy(self->comm);
-    return check(self, result == ncclInProgress ? ncclSuccess : result, "end its communicator",
-                 err);
+riffle_status fanout_destroy(fanout *self, riffle_error *err) {
+    const riffle_status status =
+        self && self->owns_comm
+            ? check(self, self->ncclCommDestroy(self->comm), "end its communicator", err)
+            : RIFFLE_OK;
+    free(self);
+    return status;
 }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 
 #include <cuda_runtime_api.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct fanout fanout;
@@ -16,11 +17,13 @@ typedef struct fanout_id {
     char bytes[128];
 } fanout_id;
 
-/* Loads NCCL. No later call waits longer than `timeout` nanoseconds. */
-riffle_status fanout_create(uint64_t timeout, fanout **out, riffle_error *err);
+/* Loads NCCL or, if it is `to_adopt` a communicator, finds the copy that the trainer has loaded. No
+ * later call polls for longer than `timeout` nanoseconds. */
+riffle_status fanout_create(uint64_t timeout, bool to_adopt, fanout **out, riffle_error *err);
 
-/* Accepts NULL. Aborts a communicator of its own that was not finished. */
-void fanout_destroy(fanout *self);
+/* Collective, once the GPU has done all broadcasts; accepts NULL. If one may never end, leak the
+ * fanout instead: even aborting a communicator waits for the GPU. */
+riffle_status fanout_destroy(fanout *self, riffle_error *err);
 
 /* One rank makes an id, and then all join with it, each on its current GPU. */
 riffle_status fanout_make_id(fanout *self, fanout_id *id, riffle_error *err);
@@ -36,11 +39,9 @@ int fanout_rank(const fanout *self);
  */
 riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error *err);
 
-/* Collective. Queues a broadcast, in place. */
+/* Collective. Queues a broadcast, in place. Not on cudaStreamPerThread: a nonblocking communicator
+ * launches from a thread of its own, where that is another stream. */
 riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, cudaStream_t stream,
                                riffle_error *err);
-
-/* Collective, once the GPU has done all broadcasts. */
-riffle_status fanout_finish(fanout *self, riffle_error *err);
 
 #endif

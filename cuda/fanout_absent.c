@@ -9,11 +9,13 @@ static riffle_status absent(riffle_error *err) {
                 "folder of include/nccl.h");
 }
 
-riffle_status fanout_create(uint64_t timeout, fanout **out, riffle_error *err) {
+riffle_status fanout_create(uint64_t timeout, bool to_adopt, fanout **out, riffle_error *err) {
     return absent(err);
 }
 
-void fanout_destroy(fanout *self) {}
+riffle_status fanout_destroy(fanout *self, riffle_error *err) {
+    return RIFFLE_OK;
+}
 
 riffle_status fanout_make_id(fanout *self, fanout_id *id, riffle_error *err) {
     return absent(err);
@@ -38,9 +40,5 @@ riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error
 
 riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, cudaStream_t stream,
                                riffle_error *err) {
-    return absent(err);
-}
-
-riffle_status fanout_finish(fanout *self, riffle_error *err) {
     return absent(err);
 }

@@ -7,7 +7,7 @@
 
 static riffle_status absent(riffle_error *err) {
     return FAIL(err, RIFFLE_ERR_CUDA,
-                "`device: cuda`: this Riffle was built without CUDA; build it again with nvcc "
+                "this Riffle was built without CUDA; build it again with nvcc "
                 "(CUDA 12 or newer) on the PATH, or use `device: cpu`");
 }
 
@@ -40,11 +40,15 @@ bool gpu_feed_is_waiting(const gpu_feed *self) {
     return false;
 }
 
-riffle_status gpu_feed_end(gpu_feed *self, bool in_order, riffle_error *err) {
+riffle_status gpu_feed_end(gpu_feed *self, riffle_error *err) {
     return absent(err);
 }
 
 void gpu_feed_destroy(gpu_feed *self) {}
+
+riffle_status device_choose(bool keep_current, int *device, riffle_error *err) {
+    return absent(err);
+}
 
 riffle_status device_allocate(size_t bytes, void **memory, riffle_error *err) {
     return absent(err);

@@ -77,8 +77,13 @@ static riffle_status adopt(riffle_loader *self, riffle_status status, record *sa
         error_prepend(err, "cannot resume from %s: ", origin);
     else
         status = riffle_save_wait(self, err);
-    uint64_t generation = max_u64(saved->generation, self->generation);
-    status = team_agree_with_maxima(self->world, status, &generation, 1, err);
+    uint64_t most[] = {max_u64(saved->generation, self->generation), now.position, ~now.position};
+    status = team_agree_with_maxima(self->world, status, most, LENGTH_OF(most), err);
+    if (status == RIFFLE_OK && most[1] != ~most[2])
+        status = FAIL(err, RIFFLE_ERR_USAGE,
+                      "the ranks' states are at different samples, %" PRIu64 " and %" PRIu64
+                      "; give every rank the same bytes",
+                      ~most[2], most[1]);
     if (status == RIFFLE_OK)
         status = read_ahead_restart(self->read_ahead, &now, err);
     if (status != RIFFLE_OK) {
@@ -87,7 +92,7 @@ static riffle_status adopt(riffle_loader *self, riffle_status status, record *sa
     }
     state_history_clear(&self->history);
     self->history = history;
-    self->generation = generation + 1;
+    self->generation = most[0] + 1;
     stream_set_origin(self->stream, &history.origin);
     stream_set_state(self->stream, &now);
     loader_note_jump(self);

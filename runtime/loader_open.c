@@ -161,11 +161,9 @@ static riffle_status end_streaming(riffle_loader *self, riffle_error *err) {
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_close: call it before MPI_Finalize");
     if (self->world->broken)
         engine_abandon(self->engine);
-    const riffle_status status = read_ahead_end(self->read_ahead, err);
+    TRY(read_ahead_end(self->read_ahead, err));
     gpu_feed *feed = engine_feed(self->engine);
-    if (feed)
-        TRY(gpu_feed_end(feed, status == RIFFLE_OK, err));
-    return status;
+    return feed ? gpu_feed_end(feed, err) : RIFFLE_OK;
 }
 
 riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *err) {

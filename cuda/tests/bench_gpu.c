@@ -63,6 +63,10 @@ static double tokens_per_second(bench *self, void (*take)(bench *, uint32_t)) {
     return (double)self->batches * TOKENS / clock_seconds(clock_now() - start);
 }
 
+static const char *verdict(bool is_met) {
+    return is_met ? "met" : "MISSED";
+}
+
 static void measure_throughput(bench *self) {
     double usual[REPEATS], ours[REPEATS], ratios[REPEATS];
     for (int repeat = -1; repeat < REPEATS; repeat++) { /* the first warms up */
@@ -72,8 +76,9 @@ static void measure_throughput(bench *self) {
         ratios[i] = ours[i] / usual[i];
     }
     printf("widening on the host   %8.0f Mtok/s\n", quantile(usual, REPEATS, 0.5) / 1e6);
-    printf("Riffle's ring          %8.0f Mtok/s: %.2f times that (target: 3 or more)\n",
-           quantile(ours, REPEATS, 0.5) / 1e6, quantile(ratios, REPEATS, 0.5));
+    printf("Riffle's ring          %8.0f Mtok/s: %.2f times that (3 or more: %s)\n",
+           quantile(ours, REPEATS, 0.5) / 1e6, quantile(ratios, REPEATS, 0.5),
+           verdict(quantile(ratios, REPEATS, 0.5) >= 3));
 }
 
 /* The stream's microseconds between one step's kernel and the next. With no batch, that is what two
@@ -110,8 +115,9 @@ static void measure_steps(bench *self) {
     double *idle = allocate(steps), *gaps = allocate(steps), *host_times = allocate(steps);
     measure_gaps(self, false, steps, idle, host_times);
     measure_gaps(self, true, steps, gaps, host_times);
-    printf("host time to hand over   median %.1f us, 99th percentile %.1f us (target: under 15)\n",
-           quantile(host_times, steps, 0.5), quantile(host_times, steps, 0.99));
+    printf("host time to hand over   median %.1f us, 99th percentile %.1f us (under 15: %s)\n",
+           quantile(host_times, steps, 0.5), quantile(host_times, steps, 0.99),
+           verdict(quantile(host_times, steps, 0.5) < 15));
     printf("between 5 ms kernels     median %.1f us, longest %.1f us; with no batch, %.1f and %.1f "
            "us\n"
            "                         (target: no gap, so only the few us of the expand kernel)\n",

@@ -139,12 +139,11 @@ static void *be_member(void *argument) {
     spec.only_receives = self->rank != root;
     spec.slots = spec.only_receives ? 1 : spec.slots;
     MUST_CUDA(cudaSetDevice(self->rank));
-    MUST(fanout_create(PATIENCE, &spec.fanout, &fault));
+    MUST(fanout_create(PATIENCE, false, &spec.fanout, &fault));
     MUST(fanout_join(spec.fanout, &self->id, self->rank, self->size, &fault));
     MUST(fanout_set_root(spec.fanout, root, 1234, &fault));
     take_many(&spec);
-    MUST(fanout_finish(spec.fanout, &fault));
-    fanout_destroy(spec.fanout);
+    MUST(fanout_destroy(spec.fanout, &fault));
     return NULL;
 }
 
@@ -160,9 +159,9 @@ static void nccl_gives_every_gpu_the_roots_batches(void) {
     if (first.size == 1)
         puts("NOTE: with one GPU, the communicator has one rank, and nothing is received");
     fanout *maker;
-    MUST(fanout_create(PATIENCE, &maker, &fault));
+    MUST(fanout_create(PATIENCE, false, &maker, &fault));
     MUST(fanout_make_id(maker, &first.id, &fault));
-    fanout_destroy(maker);
+    MUST(fanout_destroy(maker, &fault));
     pthread_t threads[MEMBERS_MAX];
     for (int rank = 0; rank < first.size; rank++) {
         members[rank] = first;

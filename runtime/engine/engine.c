@@ -1,5 +1,6 @@
 #include "runtime/engine/engine.h"
 
+#include "cuda/device.h"
 #include "runtime/engine/reading.h"
 
 #include <stdlib.h>
@@ -53,16 +54,23 @@ static riffle_status create(const engine_spec *spec, engine **out, riffle_error 
                        : RIFFLE_OK;
 }
 
+/* A stage that does not load gets its GPU too, since the trainer may count on that. */
+static riffle_status open_gpu(engine *self, const engine_spec *spec, riffle_error *err) {
+    gpu_feed_spec feed = {.catalog = spec->catalog,
+                          .expander = spec->expander,
+                          .shape = self->shape,
+                          .only_receives = self->fans_out_by_nccl && !self->reads};
+    TRY(device_choose(spec->catalog->job.gpu == GPU_CURRENT, &feed.device, err));
+    return spec->seat->loads ? gpu_feed_open(&feed, &self->feed, err) : RIFFLE_OK;
+}
+
 static riffle_status equip(engine *self, const engine_spec *spec, riffle_error *err) {
     if (self->reads)
         TRY(reading_equip(&self->reading, self->collective.shared, err));
-    if (spec->catalog->job.device != DEVICE_CUDA || !spec->seat->loads)
+    if (spec->catalog->job.device != DEVICE_CUDA || open_gpu(self, spec, err) == RIFFLE_OK)
         return RIFFLE_OK;
-    const gpu_feed_spec feed = {.catalog = spec->catalog,
-                                .expander = spec->expander,
-                                .shape = self->shape,
-                                .only_receives = self->fans_out_by_nccl && !self->reads};
-    return gpu_feed_open(&feed, &self->feed, err);
+    error_prepend(err, "`device: cuda`: ");
+    return err->status;
 }
 
 /* A timeout counts only while the trainer waits, so the thread itself has none. */

@@ -1,6 +1,5 @@
 #include "runtime/engine/gpu_feed.h"
 
-#include "cuda/device.h"
 #include "cuda/ring.h"
 
 #include <stdlib.h>
@@ -8,11 +7,11 @@
 struct gpu_feed {
     gpu_feed_spec spec;
     uint64_t timeout;
-    int device;
     packet_shape packet;
     ring *ring;
     fanout *fanout; /* or NULL */
     atomic_bool is_waiting;
+    bool may_hang; /* the first broadcast failed, and freeing GPU memory would wait for it */
 };
 
 /* With no `eos` anywhere, each row is one sequence. */
@@ -25,13 +24,12 @@ static uint32_t most_sequences(const gpu_feed_spec *spec) {
 
 static riffle_status equip(gpu_feed *self, riffle_error *err) {
     const gpu_feed_spec *spec = &self->spec;
-    TRY(device_choose(spec->catalog->job.gpu == GPU_CURRENT, &self->device, err));
     self->packet = (packet_shape){.rows = spec->shape.batch,
                                   .seq_len = (uint32_t)spec->expander->seq_len,
                                   .width = spec->expander->width,
                                   .row_bytes = (uint32_t)spec->shape.row_bytes};
     const size_t largest = packet_bytes(&self->packet, most_sequences(spec));
-    const ring_spec ring = {.device = self->device,
+    const ring_spec ring = {.device = spec->device,
                             .slots = spec->only_receives ? 1 : spec->shape.depth,
                             .slot_bytes = largest * (spec->only_receives ? 1 : spec->shape.calls),
                             .only_receives = spec->only_receives};
@@ -45,12 +43,10 @@ riffle_status gpu_feed_open(const gpu_feed_spec *spec, gpu_feed **out, riffle_er
     self->spec = *spec;
     self->timeout = settings_timeout(&spec->catalog->job);
     const riffle_status status = equip(self, err);
-    if (status == RIFFLE_OK) {
+    if (status == RIFFLE_OK)
         *out = self;
-        return RIFFLE_OK;
-    }
-    error_prepend(err, "`device: cuda`: ");
-    free(self);
+    else
+        free(self);
     return status;
 }
 
@@ -64,8 +60,8 @@ static riffle_status join_new(gpu_feed *self, team *siblings, riffle_error *err)
 
 static riffle_status connect(gpu_feed *self, team *siblings, void *comm, riffle_error *err) {
     uint64_t gave[] = {comm != NULL, comm == NULL};
-    TRY(team_agree_with_maxima(siblings, fanout_create(self->timeout, &self->fanout, err), gave, 2,
-                               err));
+    TRY(team_agree_with_maxima(
+        siblings, fanout_create(self->timeout, comm != NULL, &self->fanout, err), gave, 2, err));
     if (gave[0] && gave[1])
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "only some ranks gave an NCCL communicator; give one on all or on none");
@@ -75,7 +71,9 @@ static riffle_status connect(gpu_feed *self, team *siblings, void *comm, riffle_
                    err));
     int first[] = {fanout_rank(self->fanout), siblings->job_rank};
     TRY(team_broadcast(siblings, first, sizeof first, 0, err));
-    return fanout_set_root(self->fanout, first[0], first[1], err);
+    const riffle_status status = fanout_set_root(self->fanout, first[0], first[1], err);
+    self->may_hang = status != RIFFLE_OK && status != RIFFLE_ERR_USAGE;
+    return status;
 }
 
 riffle_status gpu_feed_connect(gpu_feed *self, team *siblings, void *comm, riffle_error *err) {
@@ -119,6 +117,10 @@ static expand_outputs outputs_of(const riffle_batch *batch) {
 }
 
 riffle_status gpu_feed_check(gpu_feed *self, const riffle_batch *batch, riffle_error *err) {
+    if (self->fanout && batch->stream == cudaStreamPerThread)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_next: NCCL may mistake cudaStreamPerThread for another thread's "
+                    "stream; create a stream");
     const expand_outputs outputs = outputs_of(batch);
     return ring_check_request(self->ring, &outputs, batch->stream, err);
 }
@@ -143,24 +145,24 @@ riffle_status gpu_feed_hand_over(gpu_feed *self, const read_round *round, uint32
 }
 
 int gpu_feed_device(const gpu_feed *self) {
-    return self->device;
+    return self->spec.device;
 }
 
 bool gpu_feed_is_waiting(const gpu_feed *self) {
     return self->is_waiting;
 }
 
-riffle_status gpu_feed_end(gpu_feed *self, bool in_order, riffle_error *err) {
-    riffle_status status = in_order ? ring_drain(self->ring, self->timeout, err) : RIFFLE_OK;
-    if (in_order && status == RIFFLE_OK && self->fanout)
-        status = fanout_finish(self->fanout, err);
-    fanout_destroy(self->fanout);
+riffle_status gpu_feed_end(gpu_feed *self, riffle_error *err) {
+    TRY(ring_drain(self->ring, self->timeout, err));
+    fanout *idle = self->fanout;
     self->fanout = NULL;
-    return status;
+    return fanout_destroy(idle, err);
 }
 
 void gpu_feed_destroy(gpu_feed *self) {
-    fanout_destroy(self->fanout);
+    if (self->may_hang)
+        return;
+    fanout_destroy(self->fanout, &(riffle_error){0});
     ring_destroy(self->ring);
     free(self);
 }

@@ -13,10 +13,11 @@ typedef struct gpu_feed_spec {
     const catalog *catalog;
     const expander *expander;
     round_shape shape;
+    int device;         /* the calling thread's current one */
     bool only_receives; /* from its first sibling, over NCCL */
 } gpu_feed_spec;
 
-/* Picks the GPU, makes it this thread's current one, and allocates all that will be needed. */
+/* Allocates all that will be needed. */
 riffle_status gpu_feed_open(const gpu_feed_spec *spec, gpu_feed **out, riffle_error *err);
 
 /* Collective over `siblings`. From now on the first one's batches reach all over NCCL: over the
@@ -40,9 +41,9 @@ int gpu_feed_device(const gpu_feed *self);
 /* Whether the filling thread waits for the GPU. */
 bool gpu_feed_is_waiting(const gpu_feed *self);
 
-/* Waits for the queued work if all is `in_order`, and ends Riffle's own NCCL communicator. After a
- * failure, or if not in order, the feed must be leaked. */
-riffle_status gpu_feed_end(gpu_feed *self, bool in_order, riffle_error *err);
+/* Waits for the queued work, and ends Riffle's own NCCL communicator. After a failure the feed must
+ * be leaked. */
+riffle_status gpu_feed_end(gpu_feed *self, riffle_error *err);
 
 /* Before the first round, or after a successful end. */
 void gpu_feed_destroy(gpu_feed *self);

@@ -163,8 +163,8 @@ RIFFLE_API riffle_status riffle_save_wait(riffle_loader *loader, riffle_error *e
 RIFFLE_API riffle_status riffle_restore(riffle_loader *loader, const char *dir, uint64_t step,
                                         riffle_error *err);
 
-/* Local. The state as bytes, the same on every rank, for a trainer's own checkpoint. The caller
- * passes *bytes to riffle_state_free. */
+/* Local. The state as bytes, the same on every rank that has made the same calls, for a trainer's
+ * own checkpoint. The caller passes *bytes to riffle_state_free. */
 RIFFLE_API riffle_status riffle_state_get(riffle_loader *loader, void **bytes, size_t *size,
                                           riffle_error *err);
 RIFFLE_API void riffle_state_free(void *bytes);

@@ -5,10 +5,9 @@
 int main(void) {
     fanout *loaded;
     riffle_error err;
-    if (fanout_create(1, &loaded, &err) != RIFFLE_OK) {
+    if (fanout_create(1, true, &loaded, &err) != RIFFLE_OK) {
         puts(err.message);
         return 1;
     }
-    fanout_destroy(loaded);
-    return 0;
+    return fanout_destroy(loaded, &err) != RIFFLE_OK;
 }

@@ -111,7 +111,11 @@ Test(checkpoints, keep_prunes_whole_steps_and_nothing_of_the_trainers) {
 }
 
 Test(checkpoints, writers_limits_who_writes) {
-    save_steps(4, 1, "writers=2");
+    for (int rank = 0; rank < 4; rank++) {
+        riffle_loader *loader = open_rank(rank, 4, "writers=2");
+        save_at(loader, 10, 1);
+        MUST(riffle_close(loader));
+    }
     cr_assert(exists("ckpt/step-1/rank-1.json") && !exists("ckpt/step-1/rank-2.json"));
 }
 

@@ -123,6 +123,10 @@ Test(gpu, the_innermost_launcher_picks_the_gpu) {
     cr_assert_eq(gpu_chosen(""), 5);
     setenv("LOCAL_RANK", "10", 1);
     cr_assert_eq(gpu_chosen(""), 2);
+    setenv("LOCAL_RANK", "4", 1);
+    MUST(riffle_close(open_replica(settings_for(&job, "device=cuda layout.pp=3"), 1, 3)));
+    int of_middle_stage;
+    cr_assert(cudaGetDevice(&of_middle_stage) == cudaSuccess && of_middle_stage == 4);
     setenv("DOUBLE_GPUS", "1", 1); /* as under --gpus-per-task */
     cr_assert_eq(gpu_chosen(""), 0);
 }

@@ -107,6 +107,12 @@ RANKS_TEST(layouts, a_middle_stage_that_takes_no_batches_saves_no_stale_position
     const bool is_middle = rank > 0 && rank < size - 1;
     MUST_FOLLOW(&check, loader, is_middle ? 0 : 5);
     MUST(riffle_save(loader, "ckpt", 1, &problem));
+    void *state;
+    size_t bytes;
+    MUST(riffle_state_get(loader, &state, &bytes, &problem));
+    MUST_FAIL(riffle_state_set(loader, state, bytes, &problem), RIFFLE_ERR_USAGE,
+              "different samples, 0 and 5");
+    riffle_state_free(state);
     MUST(riffle_close(loader));
     MPI_Barrier(MPI_COMM_WORLD);
     cr_assert(exists("ckpt/step-1/rank-0.json") && !exists("ckpt/step-1/rank-1.json"));
@@ -199,7 +205,7 @@ RANKS_TEST(layouts, a_read_fault_reaches_the_ranks_that_do_not_read) {
 }
 
 #if RIFFLE_HAS_NCCL
-/* Its ranks run backwards, so the one that loads is not NCCL's rank 0. */
+/* It is nonblocking. Its ranks run backwards, so the one that loads is not NCCL's rank 0. */
 static ncclComm_t trainers_comm(int colour) {
     MPI_Comm group;
     MPI_Comm_split(MPI_COMM_WORLD, colour, -rank, &group);
@@ -211,7 +217,9 @@ static ncclComm_t trainers_comm(int colour) {
     ncclGetUniqueId(&id);
     MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, group);
     cudaSetDevice(rank);
-    cr_assert_eq(ncclCommInitRankConfig(&comm, members, id, member, NULL), ncclSuccess);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    cr_assert_eq(ncclCommInitRankConfig(&comm, members, id, member, &config), ncclInProgress);
     MPI_Comm_free(&group);
     return comm;
 }
@@ -231,6 +239,9 @@ RANKS_TEST(layouts, fan_out_over_the_trainers_nccl_communicator) {
     riffle_loader *loader;
     ncclComm_t right = trainers_comm(rank / 2);
     MUST(open_over(right, &loader));
+    riffle_batch batch = RIFFLE_BATCH_INIT;
+    batch.input_ids = notices, batch.stream = cudaStreamPerThread;
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "cudaStreamPerThread");
     MUST_FOLLOW(&check, loader, SIZE_MAX);
     MUST(riffle_close(loader));
     MUST_FAIL(open_over(rank == 1 ? NULL : right, &loader), RIFFLE_ERR_USAGE, "only some ranks");

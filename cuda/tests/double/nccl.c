@@ -32,7 +32,6 @@ struct ncclComm {
     broadcast pending;
     cudaStream_t pending_stream;
     atomic_int running;
-    atomic_bool is_aborted;
 };
 
 typedef struct file_name {
@@ -62,10 +61,8 @@ static void send_to(const broadcast *job, int rank) {
 static bool receive_from(const broadcast *job, int rank) {
     const file_name name = name_of(job, rank, job->comm->rank);
     FILE *file;
-    for (const uint64_t start = clock_now(); !(file = fopen(name.text, "re"));
-         clock_back_off(start))
-        if (job->comm->is_aborted)
-            return true;
+    for (const uint64_t start = clock_now(); !(file = fopen(name.text, "re"));)
+        clock_back_off(start);
     message_head theirs;
     if (fread(&theirs, sizeof theirs, 1, file) != 1 || theirs.bytes != job->head.bytes ||
         theirs.root != job->head.root ||
@@ -130,6 +127,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     return self->is_blocking ? self->outcome : ncclInProgress;
 }
 
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank) {
+    return ncclCommInitRankConfig(comm, nranks, commId, rank, NULL);
+}
+
 static void queue_pending(ncclComm_t comm) {
     broadcast *job = &comm->pending;
     cudaStream_t stream = comm->pending_stream;
@@ -147,6 +148,8 @@ ncclResult_t ncclBroadcast(const void *sendbuff, void *recvbuff, size_t count,
     check_caller(comm, false);
     if (sendbuff != recvbuff || datatype != ncclUint8 || comm->device != current_device)
         return ncclInvalidArgument;
+    if (!comm->is_blocking && stream == cudaStreamPerThread)
+        rule_broken("a nonblocking communicator would launch on another thread's stream");
     comm->pending = (broadcast){comm, comm->calls++, {count, root, comm->device}, recvbuff};
     comm->pending_stream = stream_resolve(stream);
     if (comm->is_blocking || comm->calls % 3 == 0) {
@@ -189,30 +192,11 @@ ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device) {
     return tell(comm, comm->device, device);
 }
 
-ncclResult_t ncclCommFinalize(ncclComm_t comm) {
-    ENTER(ncclSystemError);
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
     check_caller(comm, false);
-    comm->polls_left = comm->is_blocking ? 0 : 2;
-    return comm->is_blocking ? ncclSuccess : ncclInProgress;
-}
-
-static ncclResult_t release(ncclComm_t comm) {
     for (const uint64_t start = clock_now(); comm->running > 0;)
         clock_back_off(start);
     free(comm);
     live_objects--;
     return ncclSuccess;
-}
-
-ncclResult_t ncclCommDestroy(ncclComm_t comm) {
-    check_caller(comm, false);
-    return release(comm);
-}
-
-ncclResult_t ncclCommAbort(ncclComm_t comm) {
-    check_caller(comm, true);
-    if (comm->is_blocking)
-        rule_broken("only a nonblocking communicator can be aborted safely");
-    comm->is_aborted = true;
-    return release(comm);
 }
