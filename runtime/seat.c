@@ -56,6 +56,7 @@ static riffle_status place_as_megatron(riffle_coordinates *at, const layout_sett
 static riffle_status cut_rows(seat *self, const job_settings *job, riffle_error *err) {
     const uint32_t rank = (uint32_t)self->at.cp_rank, ranks = (uint32_t)self->at.cp_size;
     const uint32_t chunks = ranks > 1 && job->cp_split == CP_SPLIT_ZIGZAG ? 2 : 1;
+    assert(ranks > 0);
     const uint32_t in_row = chunks * ranks, length = (uint32_t)job->seq_len / in_row;
     if (job->seq_len % in_row != 0)
         return FAIL(

@@ -191,9 +191,10 @@ RANKS_TEST(layouts, take_the_trainers_own_coordinates) {
 }
 
 RANKS_TEST(layouts, a_read_fault_reaches_the_ranks_that_do_not_read) {
+    const char *extra = getenv("TEST_SETTINGS");
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 1000);
-    riffle_loader *loader = open_under((layout){2, 1, 1}, getenv("TEST_SETTINGS"));
+    riffle_loader *loader = open_under((layout){2, 1, 1}, extra ? extra : "");
     if (rank == 0)
         cr_assert_eq(truncate("web/part-0.h5", 3000), 0);
     MPI_Barrier(MPI_COMM_WORLD);

@@ -21,11 +21,11 @@ typedef struct work work;
 
 struct CUstream_st {
     int index, device;
-    uint32_t done;
     vector_clock clock; /* by the end of what is queued; at[index] counts that */
     work *first, *last;
     pthread_t thread;
     pthread_cond_t has_work;
+    uint32_t done;
     bool is_destroyed, is_capturing;
     bool awaits_nccl; /* a nonblocking NCCL call has not queued its work yet */
 };
