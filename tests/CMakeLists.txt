@@ -152,6 +152,8 @@ target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
 get_directory_property(all_tests TESTS)
 list(FILTER all_tests INCLUDE REGEX 
   "^(batches|checkpoints|resume|gpu)/|^calls/.*:multiple|:3:ompio:multiple|^layouts/.*:4:.*:multiple")
+# To match its suppressions it reads symbol tables, which would count among a rank's bytes.
+list(FILTER all_tests EXCLUDE REGEX reads_its_share)
 set_property(TEST ${all_tests} APPEND PROPERTY LABELS threads)
 set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT
   TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/tsan.supp)
