@@ -72,7 +72,8 @@ static riffle_status deliver(riffle_loader *self, riffle_batch *batch, riffle_er
 static void count_rows(const riffle_loader *self, uint64_t position, riffle_batch *batch) {
     const uint64_t replicas = (uint64_t)self->seat.at.replicas, rows = self->catalog.job.batch;
     const uint64_t turn = deal_turn(self->catalog.job.seed, position, replicas);
-    const uint64_t first = position + (self->seat.at.replica + turn) % replicas * rows;
+    const uint64_t first =
+        deal_first_sample(position, turn, (uint64_t)self->seat.at.replica, replicas, rows);
     batch->row_count =
         (int32_t)(clamp_u64(stream_position(self->stream), first, first + rows) - first);
     batch->label_count = batch->sequence_count = batch->max_seqlen = 0;

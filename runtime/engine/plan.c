@@ -27,8 +27,9 @@ bool plan_next(plan *self, planned_row *out) {
         return false;
     out->member = (self->lowest_member + self->visited) % group->members;
     out->row = (size_t)self->call * self->batch + self->row;
-    const uint64_t slice = (group->first + out->member + self->turn) % group->replicas;
-    const uint64_t position = self->call_position + slice * self->batch + self->row;
+    const uint64_t first = deal_first_sample(
+        self->call_position, self->turn, group->first + out->member, group->replicas, self->batch);
+    const uint64_t position = first + self->row;
     stream_seek(self->stream, position);
     if (stream_has_ended(self->stream))
         return false;
