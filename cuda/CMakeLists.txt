@@ -6,16 +6,21 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   set(RIFFLE_TESTS ON)
   include(../base/compiler.cmake)
   include(toolkit.cmake)
+  if(NOT RIFFLE_HAS_NCCL)
+    message(FATAL_ERROR "The checks need NCCL. Set NCCL_HOME to the folder of include/nccl.h; "
+                        "with torch installed, that is site-packages/nvidia/nccl.")
+  endif()
   add_subdirectory(../base base)
 endif()
 
 # The host side. A program links it with riffle_cuda_runtime; tests may link the double instead.
-add_library(riffle_cuda OBJECT device.c ring.c)
+add_library(riffle_cuda OBJECT context.c device.c ring.c)
 target_include_directories(riffle_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(riffle_cuda PUBLIC riffle_base ${CMAKE_DL_LIBS})
 if(RIFFLE_HAS_NCCL)
   target_sources(riffle_cuda PRIVATE fanout.c)
-  target_include_directories(riffle_cuda SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+  # First, since the toolkit may have an nccl.h of its own.
+  target_include_directories(riffle_cuda SYSTEM BEFORE PUBLIC ${NCCL_INCLUDE_DIR})
 else()
   target_sources(riffle_cuda PRIVATE fanout_absent.c)
 endif()

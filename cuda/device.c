@@ -44,11 +44,13 @@ static riffle_status count_devices(int *count, riffle_error *err) {
     return cuda_status(code, "count the GPUs", err);
 }
 
-riffle_status device_choose(bool keep_current, int *device, riffle_error *err) {
+riffle_status device_choose(int wanted, int *device, riffle_error *err) {
     int count = 0;
     TRY(count_devices(&count, err));
-    TRY_CUDA(cudaGetDevice(device), "find the current GPU", err);
-    const char *name = keep_current ? NULL : local_rank_variable();
+    *device = wanted;
+    if (wanted < 0)
+        TRY_CUDA(cudaGetDevice(device), "find the current GPU", err);
+    const char *name = wanted == DEVICE_OF_LOCAL_RANK ? local_rank_variable() : NULL;
     const char *text = name ? getenv(name) : NULL;
     if (text) {
         char *end;

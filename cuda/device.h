@@ -4,14 +4,16 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Makes this rank's GPU the thread's current one: that of its rank on the node, or the one that is
- * current already if `keep_current` or if no launcher gave a rank. With no usable GPU, the error
- * says what is missing. */
-riffle_status device_choose(bool keep_current, int *device, riffle_error *err);
+/* Instead of a GPU's number: the current one, or that of the rank on the node. If no launcher gave
+ * a rank, that is the current one too. */
+enum { DEVICE_CURRENT = -1, DEVICE_OF_LOCAL_RANK = -2 };
+
+/* Makes the `wanted` GPU the thread's current one. With no usable GPU, the error says what is
+ * missing. */
+riffle_status device_choose(int wanted, int *device, riffle_error *err);
 
 riffle_status device_allocate(size_t bytes, void **memory, riffle_error *err);
 void device_free(void *memory);

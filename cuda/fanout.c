@@ -14,11 +14,12 @@ _Static_assert(sizeof(fanout_id) == sizeof(ncclUniqueId), "passed on as it is");
 /* NCCL is loaded only when wanted: it is hundreds of megabytes, a node may lack it, and a
  * trainer's communicator works only with the copy that the trainer has loaded. */
 #define LIBRARY "libnccl.so.2"
+#define LAUNCH_ORDER "NCCL_LAUNCH_ORDER_IMPLICIT"
 /* clang-format off */
 #define EACH_FUNCTION(apply) \
     apply(ncclBroadcast) apply(ncclCommCount) apply(ncclCommCuDevice) apply(ncclCommDestroy) \
     apply(ncclCommGetAsyncError) apply(ncclCommInitRank) apply(ncclCommUserRank) \
-    apply(ncclGetErrorString) apply(ncclGetUniqueId)
+    apply(ncclGetErrorString) apply(ncclGetUniqueId) apply(ncclGetVersion)
 /* clang-format on */
 
 struct fanout {
@@ -41,17 +42,8 @@ static riffle_status load(fanout *self, bool to_adopt, riffle_error *err) {
                     dlerror());
 #define FIND(name)                                                                                 \
     if (!(self->name = dlsym(library, #name)))                                                     \
-        return FAIL(err, RIFFLE_ERR_NCCL, LIBRARY " lacks " #name "; use NCCL 2.14 or newer");
+        return FAIL(err, RIFFLE_ERR_NCCL, LIBRARY " lacks " #name "; use NCCL 2.26 or newer");
     EACH_FUNCTION(FIND)
-    return RIFFLE_OK;
-}
-
-riffle_status fanout_create(uint64_t timeout, bool to_adopt, fanout **out, riffle_error *err) {
-    fanout loaded = {.timeout = timeout};
-    TRY(load(&loaded, to_adopt, err));
-    if (!(*out = malloc(sizeof loaded)))
-        return FAIL_MEMORY(err);
-    **out = loaded;
     return RIFFLE_OK;
 }
 
@@ -78,6 +70,35 @@ static riffle_status settle(const fanout *self, ncclResult_t result, const char 
                 "timeout: NCCL could not %s in %g s; run with NCCL_DEBUG=WARN, or raise `timeout`",
                 action, clock_seconds(self->timeout));
     }
+}
+
+/* NCCL's kernels wait for their peers while they hold the GPU. If the broadcast starts first on one
+ * GPU, and a collective of another communicator on the next, each may keep the other from starting.
+ * Calling them in one order prevents that only if NCCL is told to keep to that order. */
+static riffle_status check_launch_order(const fanout *self, riffle_error *err) {
+    int version;
+    TRY(check(self, self->ncclGetVersion(&version), "tell its version", err));
+    if (version < NCCL_VERSION(2, 26, 0))
+        return FAIL(err, RIFFLE_ERR_NCCL,
+                    "under NCCL %d.%d, a broadcast can deadlock beside the trainer's collectives; "
+                    "use NCCL 2.26 or newer, with " LAUNCH_ORDER "=1",
+                    version / 10000, version % 10000 / 100);
+    const char *text = getenv(LAUNCH_ORDER);
+    if (!text || strtoll(text, NULL, 0) == 0)
+        return FAIL(err, RIFFLE_ERR_NCCL,
+                    "a broadcast can deadlock beside the trainer's collectives on other streams; "
+                    "start every rank with " LAUNCH_ORDER "=1 in its environment");
+    return RIFFLE_OK;
+}
+
+riffle_status fanout_create(uint64_t timeout, bool to_adopt, fanout **out, riffle_error *err) {
+    fanout loaded = {.timeout = timeout};
+    TRY(load(&loaded, to_adopt, err));
+    TRY(check_launch_order(&loaded, err));
+    if (!(*out = malloc(sizeof loaded)))
+        return FAIL_MEMORY(err);
+    **out = loaded;
+    return RIFFLE_OK;
 }
 
 riffle_status fanout_make_id(fanout *self, fanout_id *id, riffle_error *err) {

@@ -17,8 +17,9 @@ typedef struct fanout_id {
     char bytes[128];
 } fanout_id;
 
-/* Loads NCCL or, if it is `to_adopt` a communicator, finds the copy that the trainer has loaded. No
- * later call polls for longer than `timeout` nanoseconds. */
+/* Loads NCCL or, if it is `to_adopt` a communicator, finds the copy that the trainer has loaded.
+ * Refuses one that would not keep launches in the order of the calls. No later call polls for
+ * longer than `timeout` nanoseconds. */
 riffle_status fanout_create(uint64_t timeout, bool to_adopt, fanout **out, riffle_error *err);
 
 /* Collective, once the GPU has done all broadcasts; accepts NULL. If one may never end, leak the

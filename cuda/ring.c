@@ -74,17 +74,10 @@ void ring_destroy(ring *self) {
     free(self);
 }
 
-/* The current device is per thread. And while the trainer captures a graph, only a thread in
- * relaxed mode may wait for an event. */
 riffle_status ring_acquire(ring *self, uint32_t slot, char **pinned, riffle_error *err) {
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    TRY_CUDA(cudaThreadExchangeStreamCaptureMode(&mode), "set the capture mode", err);
-    cudaError_t code = cudaSetDevice(self->spec.device);
-    if (code == cudaSuccess)
-        code = cudaEventSynchronize(self->slots[slot].copied);
-    const cudaError_t restored = cudaThreadExchangeStreamCaptureMode(&mode);
     *pinned = self->pinned + slot * self->spec.slot_bytes;
-    return cuda_status(code != cudaSuccess ? code : restored, "finish a copy to the GPU", err);
+    return cuda_status(cudaEventSynchronize(self->slots[slot].copied), "finish a copy to the GPU",
+                       err);
 }
 
 riffle_status ring_send(ring *self, uint32_t slot, size_t bytes, riffle_error *err) {
@@ -105,7 +98,7 @@ static riffle_status check_buffer(const ring *self, const void *buffer, const ch
                                   riffle_error *err) {
     struct cudaPointerAttributes about;
     TRY_CUDA(cudaPointerGetAttributes(&about, buffer), "look at a buffer", err);
-    if (about.type == cudaMemoryTypeUnregistered)
+    if (about.type == cudaMemoryTypeUnregistered || about.type == cudaMemoryTypeHost)
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "riffle_next: `%s` is host memory; under `device: cuda` every buffer must be "
                     "on the GPU",
@@ -125,14 +118,6 @@ riffle_status ring_check_request(ring *self, const expand_outputs *out, cudaStre
     const void *const buffers[OUTPUT_COUNT] = {out->input_ids, out->labels,     out->position_ids,
                                                out->loss_mask, out->cu_seqlens, out->samples,
                                                out->sources};
-    int current;
-    TRY_CUDA(cudaGetDevice(&current), "find the current GPU", err);
-    if (current != self->spec.device)
-        return FAIL(err, RIFFLE_ERR_USAGE,
-                    "riffle_next: this thread's current GPU is %d, and the loader's is %d; call "
-                    "cudaSetDevice "
-                    "first, or to choose the GPU yourself, set `gpu: current`",
-                    current, self->spec.device);
     enum cudaStreamCaptureStatus capture;
     TRY_CUDA(cudaStreamIsCapturing(stream, &capture), "look at the batch's stream", err);
     if (capture != cudaStreamCaptureStatusNone)

@@ -2,7 +2,9 @@
  *
  * One thread fills a slot (acquire, write, send). Another, or the same, then hands over the packets
  * in it. The caller must keep the two apart: a slot is sent before its first hand-over, and
- * acquired again only after its last. The ring orders what happens on the GPU. */
+ * acquired again only after its last. The ring orders what happens on the GPU.
+ *
+ * Every call needs the ring's GPU to be the thread's current one: see context.h. */
 #ifndef CUDA_RING_H
 #define CUDA_RING_H
 
@@ -14,7 +16,7 @@
 typedef struct ring ring;
 
 typedef struct ring_spec {
-    int device; /* the calling thread's current one */
+    int device;
     uint32_t slots;
     size_t slot_bytes;
     bool only_receives; /* its slots are filled by a fanout, and never sent */

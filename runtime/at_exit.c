@@ -21,6 +21,12 @@ static void await_threads(void) {
         continue;
 }
 
+/* It may be registered twice, and a stuck thread should hold up the exit only once. */
+static void before_exit(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, await_threads);
+}
+
 static int before_finalizing(MPI_Comm comm, int key, void *value, void *context) {
     (void)comm, (void)key, (void)value, (void)context;
     await_threads();
@@ -32,7 +38,11 @@ static void watch_exit(void) {
     hdf5_lock();
     hdf5_unlock();
     owner = getpid();
-    atexit(await_threads);
+    atexit(before_exit);
+}
+
+static void watch_exit_again(void) {
+    atexit(before_exit);
 }
 
 static void watch_finalizing(void) {
@@ -46,4 +56,9 @@ void at_exit_let_threads_finish(bool uses_mpi) {
     pthread_once(&exit_once, watch_exit);
     if (uses_mpi)
         pthread_once(&mpi_once, watch_finalizing);
+}
+
+void at_exit_precede_cuda(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_exit_again);
 }

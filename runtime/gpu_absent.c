@@ -46,7 +46,7 @@ riffle_status gpu_feed_end(gpu_feed *self, riffle_error *err) {
 
 void gpu_feed_destroy(gpu_feed *self) {}
 
-riffle_status device_choose(bool keep_current, int *device, riffle_error *err) {
+riffle_status device_choose(int wanted, int *device, riffle_error *err) {
     return absent(err);
 }
 

@@ -2,14 +2,15 @@ add_compile_options($<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
 
 # Under NCCL's name, so that the fanout's dlopen finds it loaded. It lies in a folder of its own.
 add_library(gpu_double SHARED
-  double/kernels.c double/memory.c double/rules.c double/runtime.c double/streams.c)
+  double/contexts.c double/kernels.c double/memory.c double/rules.c double/runtime.c
+  double/streams.c)
 if(RIFFLE_HAS_NCCL)
   target_sources(gpu_double PRIVATE double/nccl.c)
 endif()
 target_link_libraries(gpu_double PRIVATE Threads::Threads)
 target_include_directories(gpu_double PRIVATE ../.. ../../base/include)
 target_include_directories(gpu_double SYSTEM PRIVATE
-  ${CUDAToolkit_INCLUDE_DIRS} $<$<BOOL:${RIFFLE_HAS_NCCL}>:${NCCL_INCLUDE_DIR}>)
+  $<$<BOOL:${RIFFLE_HAS_NCCL}>:${NCCL_INCLUDE_DIR}> ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_definitions(gpu_double PRIVATE _GNU_SOURCE)
 target_link_options(gpu_double INTERFACE LINKER:--no-as-needed)
 set_target_properties(gpu_double PROPERTIES OUTPUT_NAME nccl SOVERSION 2 C_VISIBILITY_PRESET default

@@ -15,7 +15,7 @@ void rig_fail(const char *file, int line, const char *problem) {
 
 int rig_find_gpu(void) {
     int device;
-    if (device_choose(true, &device, &fault) != RIFFLE_OK) {
+    if (device_choose(DEVICE_CURRENT, &device, &fault) != RIFFLE_OK) {
         printf("SKIPPED: %s\n", fault.message);
         exit(EXIT_SKIPPED);
     }
@@ -79,6 +79,8 @@ static void send_round(void *context, uint64_t round) {
     const uint32_t slot = (uint32_t)(round % self->spec.slots);
     char *pinned;
     size_t used = 0;
+    thread_state before;
+    MUST(context_enter(&self->context, &before, &fault));
     MUST(ring_acquire(self->ring, slot, &pinned, &fault));
     for (uint32_t call = 0; call < self->spec.calls; call++) {
         const made_batch *batch = rig_batch(self, round * self->spec.calls + call);
@@ -88,6 +90,7 @@ static void send_round(void *context, uint64_t round) {
         used += packet_bytes(&self->shape, batch->sequences);
     }
     MUST(ring_send(self->ring, slot, used, &fault));
+    MUST(context_leave(&self->context, before, RIFFLE_OK, &fault));
 }
 
 rig *rig_create(const rig_spec *spec) {
@@ -118,6 +121,7 @@ rig *rig_create(const rig_spec *spec) {
                       .slot_bytes =
                           spec->calls * packet_bytes(&self->shape, spec->rows * spec->seq_len)};
     MUST_CUDA(cudaGetDevice(&ring.device));
+    MUST(context_find(&self->context, &fault));
     MUST(ring_create(&ring, &self->ring, &fault));
     if (!spec->only_receives)
         MUST(worker_start("riffle-read", send_round, self, &self->sender, &fault));
@@ -156,8 +160,12 @@ void rig_next(rig *self, const expand_outputs *out, cudaStream_t stream) {
         .job = {.shape = self->shape, .part = self->spec.part, .sequences = sequences, .out = *out},
         .fanout = self->spec.fanout,
         .stream = stream};
-    MUST(ring_check_request(self->ring, out, stream, &fault));
-    MUST(ring_hand_over(self->ring, &work, &fault));
+    thread_state before;
+    MUST(context_enter(&self->context, &before, &fault));
+    MUST(context_leave(&self->context, before, ring_check_request(self->ring, out, stream, &fault),
+                       &fault));
+    MUST(context_enter(&self->context, &before, &fault));
+    MUST(context_leave(&self->context, before, ring_hand_over(self->ring, &work, &fault), &fault));
     self->offset += packet_bytes(&self->shape, sequences);
     self->hand_over_time = clock_now() - start;
 }

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/worker.h"
+#include "cuda/context.h"
 #include "cuda/ring.h"
 #include "cuda/status.h"
 
@@ -46,6 +47,7 @@ typedef struct rig {
     rig_spec spec;
     packet_shape shape;
     made_batch *batches;
+    gpu_context context;
     ring *ring;
     worker *sender;
     uint64_t taken;

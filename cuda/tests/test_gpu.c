@@ -122,10 +122,15 @@ static void a_graph_capture_is_neither_broken_nor_fed(void) {
 
 static void host_memory_is_refused_by_name(void) {
     rig *source = rig_create(&small);
-    int64_t on_host[1];
-    CHECK(ring_check_request(source->ring, &(expand_outputs){.labels = on_host}, NULL, &fault) ==
-          RIFFLE_ERR_USAGE);
-    CHECK(strstr(fault.message, "`labels` is host memory"));
+    int64_t pageable[1];
+    void *on_host[] = {pageable, NULL};
+    MUST_CUDA(cudaHostAlloc(&on_host[1], sizeof pageable, cudaHostAllocDefault));
+    for (size_t i = 0; i < LENGTH_OF(on_host); i++) {
+        const expand_outputs out = {.labels = on_host[i]};
+        CHECK(ring_check_request(source->ring, &out, NULL, &fault) == RIFFLE_ERR_USAGE);
+        CHECK(strstr(fault.message, "`labels` is host memory"));
+    }
+    MUST_CUDA(cudaFreeHost(on_host[1]));
     rig_destroy(source);
 }
 
@@ -160,6 +165,7 @@ static void nccl_gives_every_gpu_the_roots_batches(void) {
     member first = {.size = gpus < MEMBERS_MAX ? gpus : MEMBERS_MAX}, members[MEMBERS_MAX];
     if (first.size == 1)
         puts("NOTE: with one GPU, the communicator has one rank, and nothing is received");
+    setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 1);
     fanout *maker;
     MUST(fanout_create(PATIENCE, false, &maker, &fault));
     MUST(fanout_make_id(maker, &first.id, &fault));

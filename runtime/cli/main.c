@@ -5,6 +5,7 @@
 #include "runtime/settings/values.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const command *const commands[] = {&pack_command,   &run_command,    &plan_command,
@@ -108,6 +109,8 @@ static riffle_status dispatch(job *job, int argc, char **argv, riffle_error *err
 }
 
 int main(int argc, char **argv) {
+    /* `fanout: nccl` needs this. Only a program can set it safely: before it has other threads. */
+    setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", false);
     job job;
     riffle_error err;
     riffle_status status = job_start(&job, &err);

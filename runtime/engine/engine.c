@@ -41,13 +41,19 @@ static riffle_status create(const engine_spec *spec, engine **out, riffle_error 
                : RIFFLE_OK;
 }
 
+static int wanted_gpu(const riffle_config *config) {
+    if (config->job.gpu == CHOICE_UNSET && config->default_gpu >= 0)
+        return config->default_gpu;
+    return config->job.gpu == GPU_CURRENT ? DEVICE_CURRENT : DEVICE_OF_LOCAL_RANK;
+}
+
 /* A stage that does not load gets its GPU too, since the trainer may count on that. */
 static riffle_status open_gpu(engine *self, const engine_spec *spec, riffle_error *err) {
     gpu_feed_spec feed = {.catalog = spec->catalog,
                           .expander = spec->expander,
                           .shape = self->shape,
                           .only_receives = self->fans_out_by_nccl && !self->reads};
-    TRY(device_choose(spec->catalog->job.gpu == GPU_CURRENT, &feed.device, err));
+    TRY(device_choose(wanted_gpu(spec->config), &feed.device, err));
     return spec->seat->loads ? gpu_feed_open(&feed, &self->feed, err) : RIFFLE_OK;
 }
 

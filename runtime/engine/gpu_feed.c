@@ -1,6 +1,8 @@
 #include "runtime/engine/gpu_feed.h"
 
+#include "cuda/context.h"
 #include "cuda/ring.h"
+#include "runtime/at_exit.h"
 
 #include <stdlib.h>
 
@@ -8,6 +10,7 @@ struct gpu_feed {
     gpu_feed_spec spec;
     uint64_t timeout;
     packet_shape packet;
+    gpu_context context; /* which each call after opening enters, whatever its thread */
     ring *ring;
     fanout *fanout; /* or NULL */
     atomic_bool is_waiting;
@@ -30,7 +33,10 @@ static riffle_status equip(gpu_feed *self, riffle_error *err) {
                             .slots = spec->only_receives ? 1 : spec->shape.depth,
                             .slot_bytes = largest * (spec->only_receives ? 1 : spec->shape.calls),
                             .only_receives = spec->only_receives};
-    return ring_create(&ring, &self->ring, err);
+    TRY(context_find(&self->context, err));
+    TRY(ring_create(&ring, &self->ring, err));
+    at_exit_precede_cuda();
+    return RIFFLE_OK;
 }
 
 riffle_status gpu_feed_open(const gpu_feed_spec *spec, gpu_feed **out, riffle_error *err) {
@@ -84,7 +90,7 @@ static uint32_t slot_of(const gpu_feed *self, const read_round *round) {
     return self->spec.only_receives ? 0 : (uint32_t)(round->number % self->spec.shape.depth);
 }
 
-riffle_status gpu_feed_stage(gpu_feed *self, read_round *round, riffle_error *err) {
+static riffle_status stage(gpu_feed *self, read_round *round, riffle_error *err) {
     char *pinned;
     self->is_waiting = true;
     const riffle_status status = ring_acquire(self->ring, slot_of(self, round), &pinned, err);
@@ -100,6 +106,12 @@ riffle_status gpu_feed_stage(gpu_feed *self, read_round *round, riffle_error *er
         used += packet_bytes(&self->packet, (uint32_t)bounds.sequence_count);
     }
     return ring_send(self->ring, slot_of(self, round), used, err);
+}
+
+riffle_status gpu_feed_stage(gpu_feed *self, read_round *round, riffle_error *err) {
+    thread_state before;
+    TRY(context_enter(&self->context, &before, err));
+    return context_leave(&self->context, before, stage(self, round, err), err);
 }
 
 static expand_outputs outputs_of(const riffle_batch *batch) {
@@ -119,7 +131,10 @@ riffle_status gpu_feed_check(gpu_feed *self, const riffle_batch *batch, riffle_e
                     "riffle_next: NCCL may mistake cudaStreamPerThread for another thread's "
                     "stream; create a stream");
     const expand_outputs outputs = outputs_of(batch);
-    return ring_check_request(self->ring, &outputs, batch->stream, err);
+    thread_state before;
+    TRY(context_enter(&self->context, &before, err));
+    return context_leave(&self->context, before,
+                         ring_check_request(self->ring, &outputs, batch->stream, err), err);
 }
 
 riffle_status gpu_feed_hand_over(gpu_feed *self, const read_round *round, uint32_t call,
@@ -133,7 +148,9 @@ riffle_status gpu_feed_hand_over(gpu_feed *self, const read_round *round, uint32
                                     .out = outputs_of(batch)},
                             .fanout = self->fanout,
                             .stream = batch->stream};
-    TRY(ring_hand_over(self->ring, &work, err));
+    thread_state before;
+    TRY(context_enter(&self->context, &before, err));
+    TRY(context_leave(&self->context, before, ring_hand_over(self->ring, &work, err), err));
     const compact_rows rows = round_rows_of(round, &self->spec.shape, call);
     expand_count(self->spec.expander, &rows, batch);
     batch->sequence_count = batch->cu_seqlens ? note->sequence_count : 0;
@@ -149,17 +166,26 @@ bool gpu_feed_is_waiting(const gpu_feed *self) {
     return self->is_waiting;
 }
 
-riffle_status gpu_feed_end(gpu_feed *self, riffle_error *err) {
+static riffle_status end(gpu_feed *self, riffle_error *err) {
     TRY(ring_drain(self->ring, self->timeout, err));
     fanout *idle = self->fanout;
     self->fanout = NULL;
     return fanout_destroy(idle, err);
 }
 
+riffle_status gpu_feed_end(gpu_feed *self, riffle_error *err) {
+    thread_state before;
+    TRY(context_enter(&self->context, &before, err));
+    return context_leave(&self->context, before, end(self, err), err);
+}
+
 void gpu_feed_destroy(gpu_feed *self) {
-    if (self->may_hang)
+    thread_state before;
+    riffle_error ignored;
+    if (self->may_hang || context_enter(&self->context, &before, &ignored) != RIFFLE_OK)
         return;
-    fanout_destroy(self->fanout, &(riffle_error){0});
+    fanout_destroy(self->fanout, &ignored);
     ring_destroy(self->ring);
+    context_leave(&self->context, before, RIFFLE_OK, &ignored);
     free(self);
 }

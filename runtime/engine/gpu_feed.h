@@ -1,5 +1,8 @@
 /* From rounds to the trainer's buffers on a GPU, through cuda/. A build without CUDA has
- * runtime/gpu_absent.c in its place. */
+ * runtime/gpu_absent.c in its place.
+ *
+ * Opening and connecting need the GPU to be the thread's current one. All later calls work on a
+ * thread with any current GPU or none, and leave it so. */
 #ifndef RUNTIME_ENGINE_GPU_FEED_H
 #define RUNTIME_ENGINE_GPU_FEED_H
 

@@ -99,6 +99,10 @@ RIFFLE_API riffle_status riffle_config_set_coordinates(riffle_config *config,
  * loader. */
 RIFFLE_API void riffle_config_set_nccl_comm(riffle_config *config, void *comm);
 
+/* For a framework that has chosen its GPU already: under `device: cuda`, the loader takes that one,
+ * by CUDA's number, unless the settings have a `gpu`. A negative number takes this back. */
+RIFFLE_API void riffle_config_set_default_gpu(riffle_config *config, int gpu);
+
 /* Accepts NULL. A loader does not need its config after opening. */
 RIFFLE_API void riffle_config_destroy(riffle_config *config);
 
@@ -134,7 +138,7 @@ typedef struct riffle_batch {
     int32_t *cu_seqlens;    /* room for batch * seq_len + 1; sequence_count + 1 are written */
     int64_t *samples;       /* [batch]: each row's number in the stream; -1 for a filler row */
     int32_t *sources;       /* [batch]: see riffle_get_source; -1 for a filler row */
-    void *stream; /* the cudaStream_t on which they are written; NULL is CUDA's default stream */
+    void *stream; /* the cudaStream_t on which they are written; NULL is that GPU's default one */
 
     /* Set by riffle_next, on the host and at once. */
     int64_t label_count;    /* this rank's labels that are not masked */

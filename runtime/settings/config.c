@@ -80,6 +80,7 @@ riffle_status riffle_config_create(riffle_config **config, riffle_error *err) {
         return FAIL_MEMORY(err);
     options_reset(job_options, *config);
     (*config)->notices.handler = notice_to_stderr;
+    (*config)->default_gpu = -1;
     return RIFFLE_OK;
 }
 
@@ -100,6 +101,11 @@ void riffle_config_set_notice_handler(riffle_config *config, riffle_notice_handl
 void riffle_config_set_nccl_comm(riffle_config *config, void *comm) {
     if (config)
         config->nccl_comm = comm;
+}
+
+void riffle_config_set_default_gpu(riffle_config *config, int gpu) {
+    if (config)
+        config->default_gpu = gpu;
 }
 
 void riffle_config_set_transform(riffle_config *config, riffle_transform transform, void *context) {

@@ -88,6 +88,7 @@ struct riffle_config {
     notifier notices;
     riffle_coordinates coordinates; /* zeroed unless the trainer gave them */
     void *nccl_comm;
+    int default_gpu; /* that the trainer has chosen; negative if it has not */
     riffle_transform transform;
     void *transform_context;
     int (*is_interrupted)(void *context);

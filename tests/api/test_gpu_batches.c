@@ -6,6 +6,7 @@
 #include "runtime/expand/expand.h"
 #include "tests/support/checker.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -121,6 +122,7 @@ static int gpu_chosen(const char *extra) {
 Test(gpu, the_innermost_launcher_picks_the_gpu) {
     write_sources(&job, (storage){0});
     unsetenv("SLURM_LOCALID"), unsetenv("OMPI_COMM_WORLD_LOCAL_RANK"), unsetenv("LOCAL_RANK");
+    setenv("DOUBLE_CONTEXTS", "6", 1);
     cudaSetDevice(6);
     cr_assert_eq(gpu_chosen(""), 6);
     setenv("SLURM_LOCALID", "3", 1);
@@ -138,8 +140,23 @@ Test(gpu, the_innermost_launcher_picks_the_gpu) {
     cr_assert_eq(gpu_chosen(""), 0);
 }
 
+Test(gpu, the_trainers_gpu_counts_unless_the_settings_choose) {
+    write_sources(&job, (storage){0});
+    setenv("DOUBLE_CONTEXTS", "2", 1), setenv("LOCAL_RANK", "3", 1);
+    for (int is_set = 0; is_set < 2; is_set++) {
+        riffle_config *config = settings_for(&job, "device=cuda %s", is_set ? "gpu=local" : "");
+        riffle_config_set_default_gpu(config, 5);
+        riffle_loader *loader = open_replica(config, 0, 1);
+        riffle_info info = RIFFLE_INFO_INIT;
+        MUST(riffle_get_info(loader, &info, &problem));
+        cr_assert_eq(info.gpu, is_set ? 3 : 5);
+        MUST(riffle_close(loader));
+    }
+}
+
 Test(gpu, buffers_elsewhere_are_refused_and_nothing_is_lost) {
     write_sources(&job, (storage){0});
+    setenv("DOUBLE_CONTEXTS", "2", 1);
     cudaSetDevice(1);
     riffle_batch batch = batch_on_gpu();
     cudaSetDevice(2);
@@ -148,14 +165,68 @@ Test(gpu, buffers_elsewhere_are_refused_and_nothing_is_lost) {
     device_free(batch.input_ids);
     batch.input_ids = notices;
     MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "is host memory");
-    cudaSetDevice(0);
-    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "current GPU is 0");
-    cudaSetDevice(2);
+    cudaHostAlloc(&batch.input_ids, 16 * sizeof(int64_t), cudaHostAllocDefault);
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "is host memory");
+    cudaFreeHost(batch.input_ids);
     checker check = checker_for(&job, 100);
     cr_assert_eq(riffle_position(loader), 0);
     MUST_FOLLOW(&check, loader, 9);
     MUST(riffle_close(loader));
     checker_free(&check);
+}
+
+typedef struct other_thread {
+    riffle_loader *loader;
+    riffle_batch batch;
+    int gpu; /* that it chooses for itself; or 0, for it to choose none */
+    int calls_that_went_well;
+} other_thread;
+
+static void note_call(other_thread *self, riffle_status status) {
+    int current;
+    cudaGetDevice(&current);
+    self->calls_that_went_well += status == RIFFLE_OK && current == self->gpu;
+}
+
+static void *use_and_close(void *argument) {
+    other_thread *self = argument;
+    if (self->gpu != 0)
+        cudaSetDevice(self->gpu);
+    note_call(self, riffle_next(self->loader, &self->batch, NULL));
+    note_call(self, riffle_seek(self->loader, 50, NULL));
+    note_call(self, riffle_next(self->loader, &self->batch, NULL));
+    note_call(self, riffle_close(self->loader));
+    return NULL;
+}
+
+/* The double aborts if GPU 0, where a new thread begins, gets a context. */
+Test(gpu, another_thread_keeps_its_gpu_and_makes_no_context) {
+    write_sources(&job, (storage){0});
+    setenv("LOCAL_RANK", "3", 1);
+    for (int gpu = 0; gpu < 2; gpu++) {
+        other_thread other = {open_replica(settings_for(&job, "device=cuda"), 0, 1), .gpu = gpu};
+        other.batch = batch_on_gpu();
+        pthread_t thread;
+        cr_assert_eq(pthread_create(&thread, NULL, use_and_close, &other), 0);
+        pthread_join(thread, NULL);
+        cr_assert_eq(other.calls_that_went_well, 4);
+        device_free(other.batch.input_ids);
+        cr_assert_eq(double_live_objects(), 0);
+        setenv("DOUBLE_CONTEXTS", "2", 1);
+    }
+}
+
+/* Python's garbage collector may close a loader at any moment. */
+Test(gpu, closing_does_not_break_a_graph_capture) {
+    write_sources(&job, (storage){0});
+    riffle_loader *loader = open_replica(settings_for(&job, "device=cuda"), 0, 1);
+    cudaStream_t captured;
+    cudaStreamCreateWithFlags(&captured, cudaStreamNonBlocking);
+    cudaStreamBeginCapture(captured, cudaStreamCaptureModeGlobal);
+    MUST(riffle_close(loader));
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    cr_assert_eq(mode, cudaStreamCaptureModeGlobal);
 }
 
 /* A loader that cannot know that the GPU is done with it is leaked, on purpose. */

@@ -268,6 +268,11 @@ RANKS_TEST(layouts, fan_out_over_the_trainers_nccl_communicator) {
     MUST_FOLLOW(&check, loader, SIZE_MAX);
     MUST(riffle_close(loader));
     MUST_FAIL(open_over(rank == 1 ? NULL : right, &loader), RIFFLE_ERR_USAGE, "only some ranks");
+    if (rank == 3)
+        unsetenv("NCCL_LAUNCH_ORDER_IMPLICIT");
+    MUST_FAIL(open_over(right, &loader), RIFFLE_ERR_NCCL, "NCCL_LAUNCH_ORDER_IMPLICIT=1");
+    MUST_FAIL(open_over(NULL, &loader), RIFFLE_ERR_NCCL, "NCCL_LAUNCH_ORDER_IMPLICIT=1");
+    setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 1);
     cr_assert_eq(ncclCommDestroy(right), ncclSuccess);
     MUST_FAIL(open_over(trainers_comm(0), &loader), RIFFLE_ERR_USAGE, "has 4 ranks");
     MUST_FAIL(open_over(trainers_comm(rank % 2), &loader), RIFFLE_ERR_USAGE, "joins other ranks");

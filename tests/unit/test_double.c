@@ -14,11 +14,14 @@
 
 TestSuite(gpu_double, .init = workspace_enter, .fini = workspace_leave);
 
+enum { OWN_GPU = 1 };
+
 static cudaStream_t first, second;
 static cudaEvent_t event;
 static void *pinned, *slot, *copy;
 
 static void prepare(void) {
+    cudaSetDevice(OWN_GPU);
     cudaStreamCreateWithFlags(&first, cudaStreamNonBlocking);
     cudaStreamCreateWithFlags(&second, cudaStreamNonBlocking);
     cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming);
@@ -81,6 +84,47 @@ Test(gpu_double, catches_a_slot_reused_too_early) {
     must_catch(refill_pinned, "pinned memory is reused too early");
 }
 
+static void *free_a_slot(void *is_careful) {
+    if (is_careful)
+        cudaSetDevice(OWN_GPU);
+    cudaFree(slot);
+    return NULL;
+}
+
+static void *look_at_the_capture_mode(void *is_careful) {
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    if (is_careful)
+        cudaSetDevice(OWN_GPU);
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    return NULL;
+}
+
+static void *switch_there_and_back(void *is_careful) {
+    int before;
+    cudaGetDevice(&before);
+    cudaSetDevice(OWN_GPU);
+    if (!is_careful)
+        cudaSetDevice(before);
+    return NULL;
+}
+
+static void *(*thread_body)(void *is_careful);
+
+static void call_from_a_new_thread(bool is_careful) {
+    pthread_t other;
+    if (pthread_create(&other, NULL, thread_body, is_careful ? &other : NULL) == 0)
+        pthread_join(other, NULL);
+}
+
+Test(gpu_double, catches_a_context_on_another_gpu) {
+    void *(*const bodies[])(void *) = {free_a_slot, look_at_the_capture_mode,
+                                       switch_there_and_back};
+    for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++) {
+        thread_body = bodies[i];
+        must_catch(call_from_a_new_thread, "makes a context on GPU 0");
+    }
+}
+
 #if RIFFLE_HAS_NCCL
 static ncclComm_t join(ncclUniqueId id, int rank, int size) {
     ncclComm_t comm;
@@ -89,6 +133,7 @@ static ncclComm_t join(ncclUniqueId id, int rank, int size) {
 }
 
 static void *broadcast(void *comm) {
+    cudaSetDevice(OWN_GPU);
     ncclBroadcast(slot, slot, 64, ncclUint8, 0, comm, first);
     return NULL;
 }
@@ -127,6 +172,7 @@ static void broadcast_in_some_order(bool is_careful) {
 Test(gpu_double, catches_nccl_from_the_wrong_thread_or_in_the_wrong_order) {
 #if RIFFLE_HAS_NCCL
     must_catch(broadcast_from_a_thread, "wrong thread");
+    setenv("DOUBLE_CONTEXTS", "2", 1);
     must_catch(broadcast_in_some_order, "wrong order");
 #else
     cr_skip_test("built without NCCL");

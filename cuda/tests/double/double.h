@@ -5,7 +5,9 @@
  * memory cannot be touched from the host. A broken rule prints "gpu double: ..." and aborts.
  *
  *   DOUBLE_GPUS        how many there are (8)
+ *   DOUBLE_CONTEXTS    on how many of them the process may make a context (1)
  *   DOUBLE_DRIVER      the CUDA version of the driver, such as 11040
+ *   DOUBLE_NCCL        NCCL's version, such as 22501
  *   DOUBLE_FAIL        a function that returns an error once, or * for any
  *   DOUBLE_FAIL_AFTER  how many such calls succeed first
  *   DOUBLE_FAIL_RANK   the MPI rank where that happens; all if unset */

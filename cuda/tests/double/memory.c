@@ -90,6 +90,7 @@ static cudaError_t allocate(void **address, size_t bytes, int device) {
 }
 
 static cudaError_t release(void *address, bool is_pinned) {
+    context_need("freeing");
     pthread_mutex_lock(&model_lock);
     note_slow_call("freeing");
     host_await_all();
@@ -112,7 +113,7 @@ static cudaError_t release(void *address, bool is_pinned) {
 
 cudaError_t cudaMalloc(void **devPtr, size_t size) {
     ENTER(cudaErrorMemoryAllocation);
-    return allocate(devPtr, size, current_device);
+    return allocate(devPtr, size, current_device());
 }
 
 cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned int flags) {

@@ -1,4 +1,4 @@
-/* The inside of the double. All but rule_broken, setting and fails run under model_lock. */
+/* The inside of the double. What concerns streams and memory runs under model_lock. */
 #ifndef CUDA_TESTS_DOUBLE_MODEL_H
 #define CUDA_TESTS_DOUBLE_MODEL_H
 
@@ -31,7 +31,6 @@ struct CUstream_st {
 };
 
 extern pthread_mutex_t model_lock;
-extern _Thread_local int current_device;
 extern _Thread_local uint64_t slow_calls;
 extern _Atomic int64_t live_objects;
 
@@ -41,13 +40,25 @@ long setting(const char *name, long otherwise);
 /* Whether DOUBLE_FAIL strikes this call. */
 bool fails(const char *function);
 
+/* The thread's current GPU. */
+int current_device(void);
+
+/* The first starts CUDA, and refuses a call after its shutdown. The second also gives the thread a
+ * context, on its current GPU. */
+void runtime_need(const char *function);
+void context_need(const char *function);
+
 /* Opens a function of the API: may fail it, and else holds the lock until it returns. */
 void model_unlock(const int *unused);
-#define ENTER(failure)                                                                             \
+#define ENTER_WITHOUT_CONTEXT(failure)                                                             \
+    runtime_need(__func__);                                                                        \
     if (fails(__func__))                                                                           \
         return failure;                                                                            \
     __attribute__((cleanup(model_unlock), unused)) const int locked =                              \
         pthread_mutex_lock(&model_lock)
+#define ENTER(failure)                                                                             \
+    context_need(__func__);                                                                        \
+    ENTER_WITHOUT_CONTEXT(failure)
 
 cudaStream_t stream_make(void);
 

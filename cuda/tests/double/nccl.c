@@ -102,8 +102,13 @@ const char *ncclGetErrorString(ncclResult_t result) {
     return result == ncclInvalidUsage ? "invalid usage" : "an error of the double";
 }
 
+ncclResult_t ncclGetVersion(int *version) {
+    *version = (int)setting("DOUBLE_NCCL", NCCL_VERSION(2, 26, 2));
+    return ncclSuccess;
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
-    ENTER(ncclSystemError);
+    ENTER_WITHOUT_CONTEXT(ncclSystemError);
     *uniqueId = (ncclUniqueId){0};
     snprintf(uniqueId->internal, sizeof uniqueId->internal, ".nccl-%d-%lu", getpid(), clock_now());
     return ncclSuccess;
@@ -111,13 +116,14 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
                                     ncclConfig_t *config) {
+    context_need(__func__);
     if (fails(__func__))
         return ncclSystemError;
     ncclComm_t self = *comm = malloc(sizeof *self);
     *self = (struct ncclComm){.id = commId,
                               .rank = rank,
                               .size = nranks,
-                              .device = current_device,
+                              .device = current_device(),
                               .owner = pthread_self(),
                               .is_blocking = !config || config->blocking != 0};
     live_objects++;
@@ -146,7 +152,7 @@ ncclResult_t ncclBroadcast(const void *sendbuff, void *recvbuff, size_t count,
                            cudaStream_t stream) {
     ENTER(ncclSystemError);
     check_caller(comm, false);
-    if (sendbuff != recvbuff || datatype != ncclUint8 || comm->device != current_device)
+    if (sendbuff != recvbuff || datatype != ncclUint8 || comm->device != current_device())
         return ncclInvalidArgument;
     if (!comm->is_blocking && stream == cudaStreamPerThread)
         rule_broken("a nonblocking communicator would launch on another thread's stream");
@@ -192,7 +198,9 @@ ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device) {
     return tell(comm, comm->device, device);
 }
 
+/* NCCL switches to the communicator's GPU, and back with cudaSetDevice, which makes a context. */
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+    context_need(__func__);
     check_caller(comm, false);
     for (const uint64_t start = clock_now(); comm->running > 0;)
         clock_back_off(start);

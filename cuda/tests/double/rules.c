@@ -7,7 +7,6 @@
 #include <string.h>
 
 pthread_mutex_t model_lock = PTHREAD_MUTEX_INITIALIZER;
-_Thread_local int current_device;
 _Thread_local uint64_t slow_calls;
 _Atomic int64_t live_objects;
 

@@ -1,8 +1,7 @@
-/* CUDA's calls on devices, streams and events. */
+/* CUDA's calls on streams and events. */
 #include "base/clock.h"
 #include "cuda/tests/double/model.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 const char *cudaGetErrorString(cudaError_t error) {
@@ -11,38 +10,6 @@ const char *cudaGetErrorString(cudaError_t error) {
 
 const char *cudaGetErrorName(cudaError_t error) {
     return error == cudaErrorMemoryAllocation ? "cudaErrorMemoryAllocation" : "cudaErrorUnknown";
-}
-
-cudaError_t cudaDriverGetVersion(int *driverVersion) {
-    *driverVersion = (int)setting("DOUBLE_DRIVER", CUDART_VERSION);
-    return cudaSuccess;
-}
-
-cudaError_t cudaGetDeviceCount(int *count) {
-    ENTER(cudaErrorUnknown);
-    if (setting("DOUBLE_DRIVER", CUDART_VERSION) / 1000 < CUDART_VERSION / 1000)
-        return cudaErrorInsufficientDriver;
-    *count = (int)setting("DOUBLE_GPUS", GPUS_MAX);
-    return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
-}
-
-cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
-    snprintf(prop->name, sizeof prop->name, "double %d, which is no GPU", device);
-    return cudaSuccess;
-}
-
-cudaError_t cudaGetDevice(int *device) {
-    ENTER(cudaErrorUnknown);
-    *device = current_device;
-    return cudaSuccess;
-}
-
-cudaError_t cudaSetDevice(int device) {
-    ENTER(cudaErrorUnknown);
-    if (device < 0 || device >= setting("DOUBLE_GPUS", GPUS_MAX))
-        return cudaErrorInvalidDevice;
-    current_device = device;
-    return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned int flags) {
@@ -56,6 +23,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned int flags)
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    context_need(__func__);
     pthread_mutex_lock(&model_lock);
     stream->is_destroyed = true;
     pthread_cond_signal(&stream->has_work);
@@ -136,12 +104,13 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int flags) {
     ENTER(cudaErrorUnknown);
     note_slow_call(__func__);
     *event = malloc(sizeof **event);
-    **event = (struct CUevent_st){.flags = flags, .device = current_device};
+    **event = (struct CUevent_st){.flags = flags, .device = current_device()};
     live_objects++;
     return cudaSuccess;
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    context_need(__func__);
     free(event);
     live_objects--;
     return cudaSuccess;

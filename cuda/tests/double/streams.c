@@ -60,7 +60,7 @@ cudaStream_t stream_make(void) {
         rule_broken("more than %d streams in one process", STREAMS_MAX);
     cudaStream_t self = &streams[stream_count];
     self->index = stream_count++;
-    self->device = current_device;
+    self->device = current_device();
     pthread_cond_init(&self->has_work, NULL);
     sigset_t all, before;
     sigfillset(&all);
@@ -75,14 +75,15 @@ cudaStream_t stream_resolve(cudaStream_t handle) {
     static cudaStream_t legacy[GPUS_MAX];
     static _Thread_local cudaStream_t per_thread[GPUS_MAX];
     if (!handle || handle == cudaStreamLegacy || handle == cudaStreamPerThread) {
-        cudaStream_t *made = &(handle == cudaStreamPerThread ? per_thread : legacy)[current_device];
+        cudaStream_t *made =
+            &(handle == cudaStreamPerThread ? per_thread : legacy)[current_device()];
         return *made ? *made : (*made = stream_make());
     }
     if (handle->is_destroyed)
         rule_broken("a stream is used after it was destroyed");
-    if (handle->device != current_device)
+    if (handle->device != current_device())
         rule_broken("a stream of GPU %d is used by a thread whose current GPU is %d",
-                    handle->device, current_device);
+                    handle->device, current_device());
     return handle;
 }
 
@@ -129,7 +130,7 @@ void host_await(const vector_clock *clock) {
 
 void host_await_all(void) {
     for (int s = 0; s < stream_count; s++)
-        if (streams[s].device == current_device)
+        if (streams[s].device == current_device())
             host_await(&streams[s].clock);
 }
 

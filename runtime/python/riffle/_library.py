@@ -83,6 +83,7 @@ OTHERS: dict[str, list[Any]] = {
     "riffle_version": [c_char_p],
     "riffle_config_set_notice_handler": [None, pointer, NoticeHandler, pointer],
     "riffle_config_set_nccl_comm": [None, pointer, pointer],
+    "riffle_config_set_default_gpu": [None, pointer, c_int],
     "riffle_config_set_interrupt": [None, pointer, pointer, pointer],
     "riffle_config_set_transform": [None, pointer, pointer, pointer],
     "riffle_config_destroy": [None, pointer],

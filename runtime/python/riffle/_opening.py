@@ -25,6 +25,12 @@ def with_torch_device(overrides: dict[str, Any]) -> dict[str, Any]:
     return overrides | {"device": "cuda", "gpu": "current"}
 
 
+def follow_torch_gpu(config: c_void_p) -> None:
+    """To torch, "cuda" means its current device. Asking for that must not be what starts CUDA."""
+    if torch and torch.cuda.is_initialized():
+        lib.riffle_config_set_default_gpu(config, torch.cuda.current_device())
+
+
 def _check_comm(comm: Any) -> None:
     """A communicator of another MPI library would crash this one."""
     mpi = sys.modules.get("mpi4py.MPI")

@@ -76,6 +76,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
                 overrides = _opening.with_torch_device(overrides)
                 config = until_open.enter_context(configured(settings, overrides))
                 rank_and_size = _opening.set_place(config, place)
+                _opening.follow_torch_gpu(config)
                 lib.riffle_config_set_nccl_comm(config, nccl_comm)
                 self._handle.attach(config)
             if comm is None:

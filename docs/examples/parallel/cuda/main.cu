@@ -8,6 +8,7 @@
 #include "kernels.h"
 
 #include <cstdio>
+#include <cstdlib>
 #include <nccl.h>
 
 constexpr int THREADS = 256, PRINT_EVERY = 10, TOKENS_MAX = 1 << 22;
@@ -159,6 +160,8 @@ static void train(riffle_loader *loader, const peers &with, int last_step, cudaS
 }
 
 int main(int argc, char **argv) {
+    /* For `fanout: nccl`, and before NCCL's first call, which reads it for good. */
+    setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", false);
     int level;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     if (argc < 4)

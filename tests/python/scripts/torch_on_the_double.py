@@ -1,7 +1,6 @@
-"""`device: cuda` on the double of CUDA, which also stands in for torch's allocator and streams."""
+"""Once imported, this stands in for torch's devices, allocator and streams, on the GPU double."""
 
 import ctypes
-import json
 import os
 import sys
 import types
@@ -16,8 +15,30 @@ def created(function, *arguments):
     return made
 
 
+class Cuda:
+    has_started, stream = False, ctypes.c_void_p()
+
+    def is_initialized():
+        return Cuda.has_started
+
+    def set_device(number):
+        Cuda.has_started = True
+        assert cuda.cudaSetDevice(number) == 0
+
+    def current_device():
+        Cuda.has_started = True
+        return created(cuda.cudaGetDevice).value or 0
+
+    def current_stream(gpu):
+        return types.SimpleNamespace(cuda_stream=Cuda.stream.value)
+
+    def use_new_stream():
+        Cuda.stream = created(cuda.cudaStreamCreateWithFlags, NON_BLOCKING)
+
+
 class Tensor:
     def __init__(self, shape, dtype, device):
+        Cuda.has_started = True
         self.shape, self.dtype, self.device = shape, dtype, device
         self.host = (ctypes.c_int64 * (shape[0] * shape[1]))()
         self.memory = created(cuda.cudaMalloc, ctypes.c_size_t(ctypes.sizeof(self.host)))
@@ -27,29 +48,17 @@ class Tensor:
 
     def tolist(self):
         """On the current stream. The double aborts if that does not follow the write."""
-        size = ctypes.c_size_t(ctypes.sizeof(self.host))
+        size, stream = ctypes.c_size_t(ctypes.sizeof(self.host)), Cuda.stream
         assert cuda.cudaMemcpyAsync(self.host, self.memory, size, DEVICE_TO_HOST, stream) == 0
         assert cuda.cudaStreamSynchronize(stream) == 0
         return list(self.host)
 
 
-torch = sys.modules["torch"] = types.SimpleNamespace(
+sys.modules["torch"] = types.SimpleNamespace(
     Tensor=Tensor,
     int64="int64",
     empty=Tensor,
     empty_like=lambda model: Tensor(model.shape, model.dtype, model.device),
     utils=types.SimpleNamespace(data=types.SimpleNamespace(IterableDataset=object)),
-    cuda=types.SimpleNamespace(
-        set_device=cuda.cudaSetDevice,
-        current_stream=lambda gpu: types.SimpleNamespace(cuda_stream=stream.value),
-    ),
+    cuda=Cuda,
 )
-
-import riffle  # noqa: E402
-
-job = {"seq_len": 8, "shuffle": "none", "sources": [{"path": "counting.h5"}]}
-with riffle.Loader(job, device="cuda:3") as loader:
-    for _ in range(3):
-        stream = created(cuda.cudaStreamCreateWithFlags, NON_BLOCKING)
-        labels = next(loader)["labels"]
-        print(json.dumps([labels.device, labels.tolist()]))

@@ -1,0 +1,36 @@
+/* Lets any thread work on the loader's GPU for a moment, and then leaves it as it was.
+ *
+ * cudaSetDevice cannot do that. A thread that has chosen no GPU counts as being on GPU 0, and
+ * switching back would make a context there, which takes some 500 MB from the rank that owns it. So
+ * this uses the driver's stack of contexts. */
+#ifndef CUDA_CONTEXT_H
+#define CUDA_CONTEXT_H
+
+#include "base/error.h"
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+typedef struct gpu_context {
+    CUcontext handle;
+    CUresult (*push)(CUcontext handle);
+    CUresult (*pop)(CUcontext *handle);
+} gpu_context;
+
+/* What a thread gets back when it leaves. */
+typedef struct thread_state {
+    enum cudaStreamCaptureMode capture_mode;
+} thread_state;
+
+/* The context of the GPU that the calling thread has set. It needs no freeing. */
+riffle_status context_find(gpu_context *self, riffle_error *err);
+
+/* Until it leaves, the thread is on that GPU, and its calls do not disturb a graph that the trainer
+ * is capturing. After a failure it has not entered. */
+riffle_status context_enter(const gpu_context *self, thread_state *before, riffle_error *err);
+
+/* Returns `status`, that of the work in between, unless that is OK and leaving fails. */
+riffle_status context_leave(const gpu_context *self, thread_state before, riffle_status status,
+                            riffle_error *err);
+
+#endif
