@@ -3,6 +3,41 @@ set(RIFFLE_CUDA AUTO CACHE STRING "Build the CUDA code: AUTO (where the toolkit 
 set(RIFFLE_HAS_CUDA OFF)
 set(RIFFLE_HAS_NCCL OFF)
 
+# A machine often has several copies of NCCL. The one that the environment names comes first, and
+# the library is always the one that lies beside the header.
+function(find_nccl)
+  set(named $ENV{NCCL_HOME} $ENV{NCCL_ROOT})
+  # What an earlier run has cached must not outlive the choice that it followed from.
+  if(named AND DEFINED nccl_last_named AND NOT named STREQUAL nccl_last_named)
+    unset(NCCL_INCLUDE_DIR CACHE)
+  endif()
+  if(named OR NOT DEFINED nccl_last_named)
+    set(nccl_last_named "${named}" CACHE INTERNAL "")
+  endif()
+  find_path(NCCL_INCLUDE_DIR nccl.h PATHS ${named} PATH_SUFFIXES include NO_DEFAULT_PATH)
+  if(named AND NCCL_INCLUDE_DIR MATCHES "-NOTFOUND$")
+    message(WARNING "NCCL_HOME or NCCL_ROOT is ${named}, which has no include/nccl.h.")
+  endif()
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_BIN_DIR}/.. PATH_SUFFIXES include)
+  if(DEFINED nccl_last_header AND NOT NCCL_INCLUDE_DIR STREQUAL nccl_last_header)
+    unset(NCCL_LIBRARY CACHE)
+  endif()
+  set(nccl_last_header "${NCCL_INCLUDE_DIR}" CACHE INTERNAL "")
+  if(NOT NCCL_INCLUDE_DIR)
+    return()
+  endif()
+  file(REAL_PATH ${NCCL_INCLUDE_DIR}/nccl.h header)
+  cmake_path(GET header PARENT_PATH linked_folder)
+  # pip's NCCL has only the name with a version.
+  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR NO_DEFAULT_PATH
+    PATHS ${NCCL_INCLUDE_DIR}/.. ${linked_folder}/..
+    PATH_SUFFIXES lib lib64 lib/${CMAKE_LIBRARY_ARCHITECTURE})
+  if(NOT NCCL_LIBRARY)
+    message(WARNING "There is no libnccl.so.2 beside ${NCCL_INCLUDE_DIR}, so Riffle is built "
+                    "without NCCL. Name the library with -DNCCL_LIBRARY=...")
+  endif()
+endfunction()
+
 if(RIFFLE_CUDA STREQUAL AUTO)
   find_package(CUDAToolkit 12 QUIET)
   if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
@@ -42,9 +77,7 @@ if(RIFFLE_HAS_CUDA)
     add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>)
   endif()
 
-  set(nccl_hints $ENV{NCCL_HOME} $ENV{NCCL_ROOT} ${CUDAToolkit_BIN_DIR}/..)
-  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} PATH_SUFFIXES include)
-  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${nccl_hints} PATH_SUFFIXES lib lib64)
+  find_nccl()
   if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
     set(RIFFLE_HAS_NCCL ON)
   endif()

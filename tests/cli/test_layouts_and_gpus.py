@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -14,7 +15,8 @@ ON_DOUBLE = BUILD / "bin/riffle_on_double"
 CACHE = (BUILD / "CMakeCache.txt").read_text()
 needs_cuda = pytest.mark.skipif(not ON_DOUBLE.exists(), reason="built without CUDA")
 needs_nccl = pytest.mark.skipif(
-    not ON_DOUBLE.exists() or "NCCL_LIBRARY-NOTFOUND" in CACHE, reason="built without NCCL"
+    not ON_DOUBLE.exists() or re.search("NCCL_.*-NOTFOUND", CACHE) is not None,
+    reason="built without NCCL",
 )
 CUDA = ["--set", "device=cuda"]
 NCCL = [*CUDA, "--set", "fanout=nccl"]
@@ -127,6 +129,21 @@ def test_nccl_with_two_ranks_on_one_gpu(job):
 
 @needs_nccl
 @pytest.mark.parametrize(
+    "env, message",
+    [
+        ({"DOUBLE_NCCL": 22501}, "under NCCL 2.25, a broadcast can deadlock"),
+        ({"NCCL_LAUNCH_ORDER_IMPLICIT": 0}, "with NCCL_LAUNCH_ORDER_IMPLICIT=1"),
+        ({"NCCL_LAUNCH_ORDER_IMPLICIT": "true"}, "with NCCL_LAUNCH_ORDER_IMPLICIT=1"),
+    ],
+)
+def test_an_nccl_that_may_launch_out_of_order_is_refused(job, env, message):
+    words = ["run", job, *NCCL, *layout(tp=2)]
+    error = refusal(*words, status=1, ranks=2, env=env, program=ON_DOUBLE)
+    assert message in error and "`fanout: host`" in error
+
+
+@needs_nccl
+@pytest.mark.parametrize(
     "flags, function, rank",
     [
         (CUDA, "cudaMemcpyAsync", 0),
@@ -150,21 +167,47 @@ def test_a_gpu_fault_on_one_rank_ends_the_job_by_name(job, flags, function, rank
 def test_the_double_is_not_in_the_library_and_the_kernel_is_vectorised():
     library = (BUILD / "lib/libriffle.so").read_bytes()
     assert b"riffle_expand" in library and b"gpu double" not in library
-    nvcc = CACHE.split("CUDAToolkit_NVCC_EXECUTABLE:FILEPATH=")[1].split("\n")[0]
+    nvcc = cached("CUDAToolkit_NVCC_EXECUTABLE")
     subprocess.run([nvcc, "-ptx", "-arch=sm_80", "-I", ROOT, ROOT / "cuda/expand.cu"], check=True)
     ptx = Path("expand.ptx").read_text()
     assert all(s in ptx for s in ("ld.global.v4.u16", "st.global.v2.u64", "st.global.v4.u32"))
     assert ".local" not in ptx
 
 
-@needs_cuda
-@needs_no_driver
-@pytest.mark.unsanitized
-def test_the_gpu_checks_build_from_cuda_and_base_alone():
+def cached(name, cache=CACHE):
+    return Path(re.search(rf"^{name}:\w+=(.*)", cache, re.MULTILINE)[1])
+
+
+def check_with_nccl_as_pip_has_it(has_library):
+    """Runs a copy of cuda/check, with a second NCCL in NCCL_HOME, after CMake found the first."""
     for folder in "cuda", "base":
         shutil.copytree(ROOT / folder, folder)
-    done = launch(program="cuda/check")
+    subprocess.run(["cmake", "-S", "cuda", "-B", "build/gpu"], check=True)
+    for folder in "pip/include", "pip/lib":
+        Path(folder).mkdir(parents=True)
+    shutil.copy(cached("NCCL_INCLUDE_DIR") / "nccl.h", "pip/include")
+    if has_library:
+        Path("pip/lib/libnccl.so.2").symlink_to(cached("NCCL_LIBRARY"))
+    return launch(program="cuda/check", env={"NCCL_HOME": Path("pip").resolve()})
+
+
+@needs_nccl
+@needs_no_driver
+@pytest.mark.unsanitized
+def test_the_gpu_checks_build_from_cuda_and_base_alone_with_the_nccl_that_is_named():
+    done = check_with_nccl_as_pip_has_it(has_library=True)
     assert done.returncode == 77 and "SKIPPED: this node has no NVIDIA" in done.stdout, done.stderr
+    library = cached("NCCL_LIBRARY", Path("build/gpu/CMakeCache.txt").read_text())
+    assert library == Path("pip/lib").resolve() / "libnccl.so.2"
+    headers = next(Path("build/gpu").rglob("fanout.c.o.d")).read_text()
+    assert re.findall(r"\S*/nccl\.h", headers) == [str(Path("pip/include/nccl.h").resolve())]
+
+
+@needs_nccl
+@pytest.mark.unsanitized
+def test_the_gpu_checks_fail_without_nccl():
+    done = check_with_nccl_as_pip_has_it(has_library=False)
+    assert done.returncode == 1 and "The checks need NCCL" in done.stderr, done.stderr
 
 
 @pytest.mark.unsanitized

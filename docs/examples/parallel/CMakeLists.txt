@@ -11,6 +11,7 @@ if(RIFFLE_HAS_CUDA AND RIFFLE_HAS_NCCL)
   add_executable(example_cuda cuda/main.cu)
   # To a C++ compiler, mpi.h would also declare MPI's C++ bindings, which are another library.
   target_compile_definitions(example_cuda PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-  target_include_directories(example_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  # Not as a system folder, which nvcc would search only after its toolkit's.
+  target_include_directories(example_cuda PRIVATE ${NCCL_INCLUDE_DIR})
   target_link_libraries(example_cuda PRIVATE example_job ${NCCL_LIBRARY} CUDA::cudart_static)
 endif()

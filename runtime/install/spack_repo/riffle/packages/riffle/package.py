@@ -28,7 +28,10 @@ class Riffle(CMakePackage, CudaPackage):
     depends_on("xxhash@0.8:")
     depends_on("zlib-api")
     depends_on("cuda@12:", when="+cuda")
-    depends_on("nccl@2.14:", when="+nccl")
+    depends_on("nccl@2.26:", when="+nccl")
+    # Spack does not hand a variant down, and nccl refuses to build without this one.
+    for arch in CudaPackage.cuda_arch_values:
+        depends_on(f"nccl cuda_arch={arch}", when=f"+nccl cuda_arch={arch}")
 
     requires("platform=linux")
 
