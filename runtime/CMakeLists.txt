@@ -29,6 +29,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(riffle_runtime PRIVATE expand/kernels_avx2.c expand/kernels_avx512.c)
   set_source_files_properties(expand/kernels_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
   set_source_files_properties(expand/kernels_avx512.c PROPERTIES COMPILE_OPTIONS -mavx512bw)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  target_sources(riffle_runtime PRIVATE expand/kernels_neon.c)
 endif()
 
 # For the command and the tests, which use more than the public API. Link riffle_cuda_runtime too.

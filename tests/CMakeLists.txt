@@ -1,4 +1,3 @@
-pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
 enable_language(CXX)
 
 # Criterion's macros and short initializers would drown the library's own warnings.
@@ -10,9 +9,10 @@ add_library(test_support STATIC
 target_link_libraries(test_support PUBLIC riffle_internals m)
 add_library(in_process OBJECT support/in_process/main.c)
 target_include_directories(in_process PUBLIC .. support/in_process)
-if(RIFFLE_SANITIZE STREQUAL thread)
+if(RIFFLE_SANITIZE STREQUAL thread OR CMAKE_CROSSCOMPILING)
   target_link_libraries(test_support PUBLIC in_process)
 else()
+  pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
   target_link_libraries(test_support PUBLIC PkgConfig::criterion)
 endif()
 
@@ -91,7 +91,8 @@ function(add_mpi_test test)
       foreach(level ${arg_LEVEL})
         string(REPLACE " " , name "${test}:${ranks}:${io}:${level}:${arg_SETTINGS}")
         add_test(NAME ${name} COMMAND ${MPIEXEC_EXECUTABLE} -n ${ranks} ${mpiexec_flags}
-          --bind-to none $<TARGET_FILE:mpi_tests> -j1 --filter ${test})
+          --bind-to none ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:mpi_tests>
+          -j1 --filter ${test})
         judge_by_output(${name})
         # Two long tests whose ranks poll take five times as long side by side.
         if(test MATCHES ^engines/match AND ranks GREATER 2)

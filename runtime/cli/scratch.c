@@ -6,11 +6,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
 static char paths[4][PATH_MAX];
-static volatile sig_atomic_t path_count;
+/* Atomic, since a handler may run on one of MPI's threads, which must see a path once it counts. */
+static atomic_int path_count;
 
 void scratch_remove_all(void) {
     for (; path_count > 0; path_count--)

@@ -44,6 +44,9 @@ const kernel_set *const *kernels_available(void) {
     if (__builtin_cpu_supports("avx512bw"))
         return all;
     return __builtin_cpu_supports("avx2") ? all + 1 : all + 2;
+#elif defined __aarch64__
+    static const kernel_set *const all[] = {&neon_kernels, &scalar_kernels, NULL};
+    return all; /* every such CPU has NEON */
 #else
     static const kernel_set *const all[] = {&scalar_kernels, NULL};
     return all;

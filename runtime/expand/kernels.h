@@ -25,7 +25,7 @@ static inline int compact_index(unsigned width) {
     return width == 4;
 }
 
-extern const kernel_set scalar_kernels, avx2_kernels, avx512_kernels;
+extern const kernel_set scalar_kernels, avx2_kernels, avx512_kernels, neon_kernels;
 
 /* Those that this CPU runs, fastest first, ending in NULL. */
 const kernel_set *const *kernels_available(void);

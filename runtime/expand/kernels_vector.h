@@ -1,4 +1,4 @@
-/* The loops that the AVX2 and AVX-512 kernels share. Before including this, a file defines the type
+/* The loops that the vector kernels share. Before including this, a file defines the type
  * `vector`, and store, load_FROM_TO, ramp_TO, add_TO and match_FROM for each width in bits. */
 #ifndef RUNTIME_EXPAND_KERNELS_VECTOR_H
 #define RUNTIME_EXPAND_KERNELS_VECTOR_H

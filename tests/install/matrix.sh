@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds Riffle with each compiler, MPI and HDF5, runs the C tests, and compares the streams.
+# Builds Riffle with each compiler, MPI, HDF5 and CPU, runs the C tests, and compares the streams
+# and checkpoints with those of the plain build.
 # Run it through `./dev matrix [NAME...]`, which installs what it needs.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
@@ -11,6 +12,7 @@ declare -A builds=(
     [clang-cuda-mpich]="clang ON debian mpich"
     [gcc-mpich-hdf5-1.14]="gcc OFF conda hdf5=1.14.6=mpi_mpich*"
     [clang-openmpi-hdf5-2]="clang OFF conda hdf5=2.2.0=mpi_openmpi*"
+    [aarch64]="aarch64-linux-gnu-gcc OFF arm64 openmpi"
 )
 
 fail() {
@@ -18,7 +20,7 @@ fail() {
     exit 1
 }
 
-# Each sets `mpiexec` and `options`.
+# Each sets `mpiexec` and `options`, and may set `emulator`.
 from_debian() {
     mpiexec=$(command -v "mpiexec.$2")
     options=(-DMPI_C_COMPILER="$(command -v "mpicc.$2")"
@@ -35,14 +37,56 @@ from_conda() {
     options=(-DMPI_C_COMPILER="$prefix/bin/mpicc" -DCMAKE_PREFIX_PATH="$prefix" -DHDF5_ROOT="$prefix")
 }
 
-# The digest of a mixture of a native file and a headerless one, read by 3 ranks together.
+# The packages are only unpacked, with an apt state of their own, so the system stays as it is.
+unpack_arm64_packages() {
+    local state=$1/apt package link
+    local apt=(apt-get -qq -oAPT::Architecture=arm64 -oAPT::Architectures=arm64 -oDebug::NoLocking=1
+        -oDir::State="$state" -oDir::State::status="$state/status" -oDir::Cache="$state")
+    rm -rf "$state" "$1/unpacking"
+    mkdir -p "$state"/{lists,archives}/partial
+    touch "$state/status"
+    "${apt[@]}" update
+    "${apt[@]}" install -y --download-only --no-install-recommends libhdf5-openmpi-dev \
+        libopenmpi-dev libyaml-dev libjansson-dev libxxhash-dev zlib1g-dev liblzf-dev libc-bin
+    for package in "$state"/archives/*.deb; do dpkg -x "$package" "$1/unpacking"; done
+    # An absolute link would lead to the host's files.
+    find "$1/unpacking" -type l -lname '/*' | while read -r link; do
+        ln -sfnr "$1/unpacking$(readlink "$link")" "$link"
+    done
+    # A kernel maps a file's last page whole. With pretended pages, qemu 7 maps only 4 KiB of it.
+    find "$1/unpacking" -type f -name '*.so*' -size +16k -exec truncate -s %64K {} +
+    mv "$1/unpacking" "$1/root"
+    rm -r "$state"
+}
+
+# The ranks are emulated, and started by the host's Open MPI, which is the same release.
+from_arm64() {
+    export QEMU_LD_PREFIX=$top/$1/root
+    [[ -d $QEMU_LD_PREFIX ]] || unpack_arm64_packages "$top/$1" >&2
+    mpiexec=$(command -v "mpiexec.$2")
+    options=(--toolchain "$PWD/tests/install/aarch64.cmake")
+    emulator=(qemu-aarch64)
+    export OMPI_MCA_btl_vader_single_copy_mechanism=none # qemu lacks that system call
+    # Grace Hopper nodes often run with pages of 64 KiB.
+    export QEMU_PAGESIZE=65536
+    [[ $(qemu-aarch64 "$QEMU_LD_PREFIX/usr/bin/getconf" PAGESIZE) == "$QEMU_PAGESIZE" ]] ||
+        fail "this qemu-aarch64 cannot pretend pages of 64 KiB"
+}
+
+# For a mixture of a native file and a headerless one, which 3 ranks read together: the digest, and
+# the checksum of the checkpoint. The paths are the same for every build.
 digest() {
-    local riffle=$1/bin/riffle
-    "$mpiexec" -n 2 "$riffle" pack --force "$1/text.h5" LICENSE >/dev/null
-    "$mpiexec" -n 3 "$riffle" run /dev/null --digest --json --set seq_len=16 --set epochs=3 \
-        --set "sources=[{name: a, path: '$1/text.h5', weight: 0.7},
-                        {name: b, path: LICENSE, dtype: uint8, weight: 0.3}]" |
-        python3 -c 'import json, sys; print(json.load(sys.stdin)["digest"])'
+    local riffle=("${emulator[@]}" "$1/bin/riffle") work=$top/work
+    rm -rf "$work"
+    mkdir -p "$work"
+    "$mpiexec" -n 2 "${riffle[@]}" pack "$work/text.h5" LICENSE >/dev/null
+    "$mpiexec" -n 3 "${riffle[@]}" run /dev/null --digest --json --ckpt "$work/ckpt" \
+        --samples 1500 --set seq_len=16 \
+        --set "sources=[{name: a, path: '$work/text.h5', weight: 0.7},
+                        {name: b, path: LICENSE, dtype: uint8, weight: 0.3}]" >"$work/report"
+    python3 -c 'import json, sys
+report, checkpoint = (json.load(open(path)) for path in sys.argv[1:])
+print(report["digest"], checkpoint["checksum"])' "$work/report" "$work/ckpt/step-500/rank-0.json"
 }
 
 run_tests() {
@@ -60,7 +104,7 @@ run_tests() {
 }
 
 check() {
-    local name=$1 folder=$top/$1 compiler cuda origin which
+    local name=$1 folder=$top/$1 compiler cuda origin which emulator=()
     read -r compiler cuda origin which <<<"${builds[$name]:?is no build; there are ${!builds[*]}}"
     echo "== $name" >&2
     mkdir -p "$folder"
@@ -73,12 +117,16 @@ check() {
     cmake --build "$folder" -j "$(nproc)" -- --no-print-directory -s >/dev/null
     run_tests "$folder" "$which"
     # The libraries that were really loaded, so that a build on the wrong ones shows.
-    ldd "$folder/bin/riffle" | grep -oE '/\S*/lib(hdf5|mpi)\S*' | xargs realpath >&2
+    ((${#emulator[@]})) || ldd "$folder/bin/riffle" | grep -oE '/\S*/lib(hdf5|mpi)\S*' | xargs realpath >&2
     digest "$folder" >"$folder/digest"
 }
 
-for name; do check "$name"; done
+mkdir -p "$top/plain"
+emulator=()
+mpiexec=mpirun digest build >"$top/plain/digest"
+for name; do (check "$name"); done
+set -- plain "$@"
 for name; do printf '%-22s %s\n' "$name" "$(<"$top/$name/digest")"; done
 if [[ $(for name; do cat "$top/$name/digest"; done | sort -u | wc -l) != 1 ]]; then
-    fail "the streams differ"
+    fail "the streams or the checkpoints differ"
 fi

@@ -66,3 +66,7 @@ Test(kernels, avx2_equals_scalar) {
 Test(kernels, avx512_equals_scalar) {
     compare_with_scalar(kernels_named("avx512"));
 }
+
+Test(kernels, neon_equals_scalar) {
+    compare_with_scalar(kernels_named("neon"));
+}

@@ -1,5 +1,6 @@
-/* For ThreadSanitizer builds only. Criterion's sandbox maps memory where that sanitizer forbids it,
- * so there the same tests run in their own process, under these macros. */
+/* Criterion's sandbox maps memory where ThreadSanitizer forbids it, and starts its program anew,
+ * which an emulator does not follow. There the same tests run in one process, under these macros.
+ */
 #ifndef TESTS_IN_PROCESS_CRITERION_H
 #define TESTS_IN_PROCESS_CRITERION_H
 
@@ -34,6 +35,8 @@ void fixture_register(fixture entry);
         }                                                                                          \
     } while (0)
 #define cr_assert_eq(a, b, ...) cr_assert((a) == (b), __VA_ARGS__)
+#define cr_expect_eq cr_assert_eq
+#define cr_assert_neq(a, b, ...) cr_assert((a) != (b), __VA_ARGS__)
 #define cr_assert_lt(a, b, ...) cr_assert((a) < (b), __VA_ARGS__)
 #define cr_assert_leq(a, b, ...) cr_assert((a) <= (b), __VA_ARGS__)
 #define cr_assert_gt(a, b, ...) cr_assert((a) > (b), __VA_ARGS__)
@@ -42,5 +45,8 @@ void fixture_register(fixture entry);
 #define cr_assert_null(a, ...) cr_assert(!(a), __VA_ARGS__)
 #define cr_assert_not_null(a, ...) cr_assert(a, __VA_ARGS__)
 #define cr_assert_str_eq(a, b) cr_assert(strcmp(a, b) == 0, "%s", a)
+
+/* CTest knows a skipped test by Criterion's own words. */
+#define cr_skip_test(...) (printf(__VA_ARGS__), puts("; Tested: 0 "), exit(0))
 
 #endif
