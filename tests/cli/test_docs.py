@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from driver import BUILD, ROOT, launch, riffle, settings
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 WITH_COMMANDS = [page for page in PAGES if "```sh\n" in page.read_text()]
 ON_PATH = {"PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}"}
 
