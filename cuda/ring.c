@@ -15,11 +15,16 @@ typedef struct slot_state {
 
 enum { OUTPUT_COUNT = 7 };
 
+/* Asking CUDA about a buffer takes as long as half a kernel launch. A trainer that allocates each
+ * batch anew, as torch does, gets the same few addresses in turn. */
+enum { BUFFERS_REMEMBERED = 3 * OUTPUT_COUNT };
+
 struct ring {
     ring_spec spec;
     char *pinned, *on_device;
     cudaStream_t copies;
-    const void *checked[OUTPUT_COUNT]; /* the buffers of the last request */
+    const void *checked[BUFFERS_REMEMBERED]; /* the last buffers that passed the check */
+    size_t checks_passed;
     slot_state slots[];
 };
 
@@ -111,6 +116,13 @@ static riffle_status check_buffer(const ring *self, const void *buffer, const ch
     return RIFFLE_OK;
 }
 
+static bool was_checked(const ring *self, const void *buffer) {
+    for (size_t i = 0; i < BUFFERS_REMEMBERED; i++)
+        if (self->checked[i] == buffer)
+            return true;
+    return false;
+}
+
 riffle_status ring_check_request(ring *self, const expand_outputs *out, cudaStream_t stream,
                                  riffle_error *err) {
     static const char *const names[OUTPUT_COUNT] = {
@@ -126,9 +138,10 @@ riffle_status ring_check_request(ring *self, const expand_outputs *out, cudaStre
             "riffle_next: the batch's stream is capturing a graph, which would give one batch over "
             "and over; call riffle_next outside the graph");
     for (size_t i = 0; i < OUTPUT_COUNT; i++) {
-        if (buffers[i] && buffers[i] != self->checked[i])
-            TRY(check_buffer(self, buffers[i], names[i], err));
-        self->checked[i] = buffers[i];
+        if (!buffers[i] || was_checked(self, buffers[i]))
+            continue;
+        TRY(check_buffer(self, buffers[i], names[i], err));
+        self->checked[self->checks_passed++ % BUFFERS_REMEMBERED] = buffers[i];
     }
     return RIFFLE_OK;
 }

@@ -1,4 +1,5 @@
 /* The whole loader under `device: cuda`, on the double. */
+#include "base/arithmetic.h"
 #include "cuda/device.h"
 #include "cuda/expand_thread.h"
 #include "cuda/tests/double/double.h"
@@ -173,6 +174,27 @@ Test(gpu, buffers_elsewhere_are_refused_and_nothing_is_lost) {
     MUST_FOLLOW(&check, loader, 9);
     MUST(riffle_close(loader));
     checker_free(&check);
+}
+
+Test(gpu, buffers_that_take_turns_are_checked_once_and_refused_ones_always) {
+    write_sources(&job, (storage){0});
+    /* The fifth check fails. Two buffers pass one each, and the refused one takes two. */
+    setenv("DOUBLE_FAIL", "cudaPointerGetAttributes", 1);
+    setenv("DOUBLE_FAIL_AFTER", "4", 1);
+    riffle_batch batches[] = {batch_on_gpu(), batch_on_gpu(), batch_on_gpu()};
+    riffle_loader *loader = open_replica(settings_for(&job, "device=cuda"), 0, 1);
+    riffle_batch on_host = RIFFLE_BATCH_INIT;
+    on_host.input_ids = notices;
+    for (size_t turn = 0; turn < 2; turn++)
+        MUST(riffle_next(loader, &batches[turn], &problem));
+    for (int attempt = 0; attempt < 2; attempt++)
+        MUST_FAIL(riffle_next(loader, &on_host, &problem), RIFFLE_ERR_USAGE, "is host memory");
+    for (size_t turn = 0; turn < 6; turn++)
+        MUST(riffle_next(loader, &batches[turn % 2], &problem));
+    MUST_FAIL(riffle_next(loader, &batches[2], &problem), RIFFLE_ERR_CUDA, "look at a buffer");
+    MUST(riffle_close(loader));
+    for (size_t i = 0; i < LENGTH_OF(batches); i++)
+        device_free(batches[i].input_ids);
 }
 
 typedef struct other_thread {

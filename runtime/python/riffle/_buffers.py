@@ -85,7 +85,9 @@ class Buffers:
             arrays[name] = array = make()
             setattr(self.batch, name, self._address(array))
         if self._gpu is not None:
-            self.batch.stream = torch.cuda.current_stream(self._gpu).cuda_stream
+            # Code from torch.compile asks this way too. torch.cuda.current_stream builds an
+            # object, which takes tens of microseconds after a training step.
+            self.batch.stream = torch._C._cuda_getCurrentRawStream(self._gpu)
         return arrays
 
     def finish(self, arrays: dict[str, Any]) -> dict[str, Any]:

@@ -29,9 +29,6 @@ class Cuda:
         Cuda.has_started = True
         return created(cuda.cudaGetDevice).value or 0
 
-    def current_stream(gpu):
-        return types.SimpleNamespace(cuda_stream=Cuda.stream.value)
-
     def use_new_stream():
         Cuda.stream = created(cuda.cudaStreamCreateWithFlags, NON_BLOCKING)
 
@@ -61,4 +58,5 @@ sys.modules["torch"] = types.SimpleNamespace(
     empty_like=lambda model: Tensor(model.shape, model.dtype, model.device),
     utils=types.SimpleNamespace(data=types.SimpleNamespace(IterableDataset=object)),
     cuda=Cuda,
+    _C=types.SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu: Cuda.stream.value),
 )
