@@ -72,12 +72,3 @@ void notice_to_stderr(const char *message, void *context) {
     (void)context;
     fprintf(stderr, "riffle: notice: %s\n", message);
 }
-
-riffle_status error_check_size(size_t size, size_t known, const char *macro, riffle_error *err) {
-    if (size == known)
-        return RIFFLE_OK;
-    return FAIL(err, RIFFLE_ERR_USAGE,
-                "a struct has `size` %zu, not %zu; start it from %s, with the header of this "
-                "library's version or an older one",
-                size, known, macro);
-}

@@ -39,9 +39,6 @@ void error_blame(riffle_error *err, int rank, int ranks);
 #define REQUIRE(argument, err)                                                                     \
     ((argument) ? RIFFLE_OK : FAIL(err, RIFFLE_ERR_USAGE, "%s: `" #argument "` is NULL", __func__))
 
-/* Refuses a caller's struct whose `size` no release up to this one has had. */
-riffle_status error_check_size(size_t size, size_t known, const char *macro, riffle_error *err);
-
 typedef struct notifier {
     riffle_notice_handler handler; /* NULL drops notices */
     void *context;

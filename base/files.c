@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/watchdog.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -135,6 +136,7 @@ static riffle_status read_to_end(int fd, const char *path, size_t limit, byte_ar
 
 static riffle_status read_whole_once(const char *path, size_t limit, char **text, size_t *bytes,
                                      riffle_error *err) {
+    watchdog_note(path);
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return FAIL_ERRNO(err, "%s: cannot open", path);

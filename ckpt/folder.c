@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
+#include "base/watchdog.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -20,26 +21,29 @@
 static bool parse_name(const char *name, const char *prefix, const char *suffix, uint64_t *number) {
     if (strncmp(name, prefix, strlen(prefix)) != 0)
         return false;
-    char spelled[NAME_MAX + 1];
-    *number = strtoull(name + strlen(prefix), NULL, 10);
-    snprintf(spelled, sizeof spelled, "%s%" PRIu64 "%s", prefix, *number, suffix);
-    return strcmp(name, spelled) == 0;
+    const char *digits = name + strlen(prefix);
+    const size_t length = strspn(digits, "0123456789");
+    *number = strtoull(digits, NULL, 10);
+    return length > 0 && (length == 1 || *digits != '0') && *number <= INT64_MAX &&
+           strcmp(digits + length, suffix) == 0;
 }
 
 static riffle_status list_numbers(const char *folder, const char *prefix, const char *suffix,
                                   number_list *numbers, riffle_error *err) {
-    struct dirent **entries;
-    const int count = scandir(folder, &entries, NULL, NULL);
-    if (count < 0)
+    watchdog_note(folder);
+    DIR *entries = opendir(folder);
+    if (!entries)
         return errno == ENOENT ? RIFFLE_OK : FAIL_ERRNO(err, "%s: cannot list the folder", folder);
     riffle_status status = RIFFLE_OK;
-    for (int i = 0; i < count; i++) {
+    for (const struct dirent *entry;
+         status == RIFFLE_OK && (errno = 0, entry = readdir(entries));) {
         uint64_t number;
-        if (status == RIFFLE_OK && parse_name(entries[i]->d_name, prefix, suffix, &number))
+        if (parse_name(entry->d_name, prefix, suffix, &number))
             status = ARRAY_PUSH(numbers, number, err);
-        free(entries[i]);
     }
-    free(entries);
+    if (status == RIFFLE_OK && errno != 0 && errno != ENOENT)
+        status = FAIL_ERRNO(err, "%s: cannot list the folder", folder);
+    closedir(entries);
     if (numbers->count > 1)
         qsort(numbers->items, numbers->count, sizeof(uint64_t), by_rising_u64);
     return status;
@@ -59,6 +63,14 @@ riffle_status folder_list_steps(const char *dir, number_list *steps, riffle_erro
 riffle_status folder_list_ranks(const char *dir, uint64_t step, number_list *ranks,
                                 riffle_error *err) {
     return list_rank_files(dir, step, FINAL_SUFFIX, ranks, err);
+}
+
+riffle_status folder_has_ranks(const char *dir, uint64_t step, bool *has_ranks, riffle_error *err) {
+    number_list ranks = {0};
+    const riffle_status status = folder_list_ranks(dir, step, &ranks, err);
+    free(ranks.items);
+    *has_ranks = ranks.count > 0;
+    return status;
 }
 
 bool folder_is_of_one_step(const char *dir) {
@@ -82,6 +94,7 @@ riffle_status folder_read(const char *dir, uint64_t step, uint64_t rank, record 
         out->state = NULL;
         status = FAIL(err, RIFFLE_ERR_CHECKPOINT, "it was saved as step %" PRIu64, out->step);
     }
+    out->rank = (int)rank; /* a copy of another rank's file serves as well */
     if (status != RIFFLE_OK)
         error_prepend(err, "%s: ", path);
     return status;
@@ -103,13 +116,10 @@ riffle_status folder_temporary_path(const char *dir, uint64_t step, uint64_t ran
     return path_format(path, err, RANK_FILE, dir, step, rank, TEMPORARY_SUFFIX);
 }
 
-static riffle_status write_text(const char *dir, const record *content, const char *text,
-                                bool *vanished, riffle_error *err) {
-    char folder[PATH_MAX], temporary[PATH_MAX], path[PATH_MAX];
-    const uint64_t step = content->step, rank = (uint64_t)content->rank;
-    TRY(path_format(folder, err, STEP_FOLDER, dir, step));
-    TRY(folder_temporary_path(dir, step, rank, temporary, err));
-    TRY(path_format(path, err, RANK_FILE, dir, step, rank, FINAL_SUFFIX));
+riffle_status folder_replace_file(const char *path, const char *temporary, const char *text,
+                                  bool *vanished, riffle_error *err) {
+    char folder[PATH_MAX];
+    path_parent(path, folder);
     riffle_status status = folder_make(folder, err);
     if (status == RIFFLE_OK)
         status = write_durably(temporary, text, err);
@@ -125,38 +135,49 @@ static riffle_status write_text(const char *dir, const record *content, const ch
 
 riffle_status folder_write(const char *dir, const record *content, bool *vanished,
                            riffle_error *err) {
-    char *text;
+    char temporary[PATH_MAX], path[PATH_MAX], *text;
+    const uint64_t step = content->step, rank = (uint64_t)content->rank;
     *vanished = false;
+    TRY(folder_temporary_path(dir, step, rank, temporary, err));
+    TRY(path_format(path, err, RANK_FILE, dir, step, rank, FINAL_SUFFIX));
     TRY(record_encode(content, &text, err));
-    const riffle_status status = write_text(dir, content, text, vanished, err);
+    const riffle_status status = folder_replace_file(path, temporary, text, vanished, err);
     free(text);
     return status;
 }
 
-static riffle_status remove_rank_files(const char *dir, uint64_t step, uint64_t first,
+bool writer_set_has(writer_set self, uint64_t rank) {
+    if (rank >= self.ranks)
+        return false;
+    const uint64_t writer = ceil_div(rank * self.writers, self.ranks);
+    return share_start(self.ranks, writer, self.writers) == rank;
+}
+
+static riffle_status remove_rank_files(const char *dir, uint64_t step, writer_set kept,
                                        const char *suffix, riffle_error *err) {
     number_list ranks = {0};
     riffle_status status = list_rank_files(dir, step, suffix, &ranks, err);
     for (size_t i = 0; i < ranks.count && status == RIFFLE_OK; i++) {
         char path[PATH_MAX];
         status = path_format(path, err, RANK_FILE, dir, step, ranks.items[i], suffix);
-        if (status == RIFFLE_OK && ranks.items[i] >= first && unlink(path) != 0 && errno != ENOENT)
+        if (status == RIFFLE_OK && !writer_set_has(kept, ranks.items[i]) && unlink(path) != 0 &&
+            errno != ENOENT)
             status = FAIL_ERRNO(err, "%s: cannot remove this old checkpoint", path);
     }
     free(ranks.items);
     return status;
 }
 
-riffle_status folder_remove_ranks(const char *dir, uint64_t step, uint64_t first,
+riffle_status folder_remove_ranks(const char *dir, uint64_t step, writer_set kept,
                                   riffle_error *err) {
-    TRY(remove_rank_files(dir, step, first, TEMPORARY_SUFFIX, err));
-    return remove_rank_files(dir, step, first, FINAL_SUFFIX, err);
+    TRY(remove_rank_files(dir, step, kept, TEMPORARY_SUFFIX, err));
+    return remove_rank_files(dir, step, kept, FINAL_SUFFIX, err);
 }
 
 riffle_status folder_remove_step(const char *dir, uint64_t step, riffle_error *err) {
     char folder[PATH_MAX];
     TRY(path_format(folder, err, STEP_FOLDER, dir, step));
-    TRY(folder_remove_ranks(dir, step, 0, err));
+    TRY(folder_remove_ranks(dir, step, (writer_set){0}, err));
     rmdir(folder); /* fails, as it should, while anything else is in it */
     return RIFFLE_OK;
 }

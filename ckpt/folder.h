@@ -15,6 +15,8 @@ riffle_status folder_list_steps(const char *dir, number_list *steps, riffle_erro
 riffle_status folder_list_ranks(const char *dir, uint64_t step, number_list *ranks,
                                 riffle_error *err);
 
+riffle_status folder_has_ranks(const char *dir, uint64_t step, bool *has_ranks, riffle_error *err);
+
 /* Whether rank files lie in `dir` itself. */
 bool folder_is_of_one_step(const char *dir);
 
@@ -22,17 +24,29 @@ bool folder_is_of_one_step(const char *dir);
 riffle_status folder_read(const char *dir, uint64_t step, uint64_t rank, record *out,
                           riffle_error *err);
 
+/* Where a file is written before it gets its final name. */
+riffle_status folder_temporary_path(const char *dir, uint64_t step, uint64_t rank,
+                                    char path[PATH_MAX], riffle_error *err);
+
 /* Durable once it returns. A reader sees the whole file or none of it. `vanished` says that it
  * failed because the file or its folder was removed meanwhile. */
 riffle_status folder_write(const char *dir, const record *content, bool *vanished,
                            riffle_error *err);
 
-/* Where a file is written before it gets its final name. */
-riffle_status folder_temporary_path(const char *dir, uint64_t step, uint64_t rank,
-                                    char path[PATH_MAX], riffle_error *err);
+/* The same for any text. It makes the file's folder if that is missing. */
+riffle_status folder_replace_file(const char *path, const char *temporary, const char *text,
+                                  bool *vanished, riffle_error *err);
 
-/* Removes a step's files from rank `first` on. */
-riffle_status folder_remove_ranks(const char *dir, uint64_t step, uint64_t first,
+/* The ranks that write files: rank 0, and others at even distances, which puts them on different
+ * nodes. Zeroed is none. */
+typedef struct writer_set {
+    uint64_t writers, ranks; /* the first is at most the second */
+} writer_set;
+
+bool writer_set_has(writer_set self, uint64_t rank);
+
+/* Removes a step's files of all ranks but those. */
+riffle_status folder_remove_ranks(const char *dir, uint64_t step, writer_set kept,
                                   riffle_error *err);
 
 /* Removes a step's rank files, and its folder unless the trainer keeps files of its own there. */

@@ -129,3 +129,24 @@ riffle_status journal_history(const char *text, uint64_t head, line_list *lines,
     free(known.items);
     return status;
 }
+
+riffle_status journal_find_later_start(const char *text, uint64_t generation, uint64_t *position,
+                                       riffle_error *err) {
+    line_list lines = {0};
+    riffle_status status = journal_history(text, 0, &lines, err);
+    for (size_t i = 0; i < lines.count && status == RIFFLE_OK; i++) {
+        json_t *line;
+        status = seal_decode(text + lines.items[i].first, lines.items[i].count, &line, err);
+        if ((uint64_t)json_integer_value(json_object_get(line, "generation")) > generation)
+            *position =
+                min_u64(*position, (uint64_t)json_integer_value(json_object_get(line, "position")));
+        json_decref(line);
+    }
+    free(lines.items);
+    return status;
+}
+
+void journal_blank_zeros(char *text, size_t bytes) {
+    for (char *zero = text; (zero = memchr(zero, '\0', bytes - (size_t)(zero - text)));)
+        *zero = ' ';
+}

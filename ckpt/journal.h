@@ -1,7 +1,7 @@
 /* The journal's file: a sealed JSON object on each line, only ever appended to.
  *
  * Each line names the one before it in its run's history. So a rollback needs to remove nothing:
- * the history that counts is the one that leads to the last line. ckpt/ looks at no other fields.
+ * the history that counts is the one that leads to the last line.
  */
 #ifndef CKPT_JOURNAL_H
 #define CKPT_JOURNAL_H
@@ -37,5 +37,13 @@ typedef ARRAY_OF(span) line_list;
 /* Lists the history that leads to the line `head`, or for 0 to the last one, oldest first. It
  * begins later than the run did if a line is lost, and is empty if `head` is. */
 riffle_status journal_history(const char *text, uint64_t head, line_list *lines, riffle_error *err);
+
+/* Lowers *position to where the journal's history enters a generation after `generation`, if it
+ * does. */
+riffle_status journal_find_later_start(const char *text, uint64_t generation, uint64_t *position,
+                                       riffle_error *err);
+
+/* A power cut can leave zeros in place of an append. This makes them blanks. */
+void journal_blank_zeros(char *text, size_t bytes);
 
 #endif

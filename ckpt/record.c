@@ -1,19 +1,46 @@
 #include "ckpt/record.h"
 
+#include "ckpt/journal.h"
 #include "ckpt/seal.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #define FORMAT_NAME "riffle-checkpoint"
 
+bool record_outranks(const record *self, const record *other) {
+    if (self->generation != other->generation)
+        return self->generation > other->generation;
+    return self->step != other->step ? self->step > other->step : self->revision > other->revision;
+}
+
+bool record_is_at(const record *self, const record *other) {
+    return self->run == other->run && self->position == other->position &&
+           self->last_change == other->last_change;
+}
+
 riffle_status record_encode(const record *self, char **text, riffle_error *err) {
-    json_t *document = json_pack("{ss si sI sI si sO}", "format", FORMAT_NAME, "version",
-                                 RECORD_VERSION, "generation", (json_int_t)self->generation, "step",
-                                 (json_int_t)self->step, "rank", self->rank, "state", self->state);
+    json_t *document =
+        json_pack("{ss si so sI sI sI si sO}", "format", FORMAT_NAME, "version", RECORD_VERSION,
+                  "run", journal_id_to_json(self->run), "generation", (json_int_t)self->generation,
+                  "step", (json_int_t)self->step, "revision", (json_int_t)self->revision, "rank",
+                  self->rank, "state", self->state);
     const riffle_status status =
         document ? seal_encode(document, JSON_INDENT(1), text, err) : FAIL_MEMORY(err);
     json_decref(document);
     return status;
+}
+
+/* For a file that names no run: the settings that no resume may change stand for it. */
+static riffle_status name_run(record *self, riffle_error *err) {
+    const json_t *settings = json_object_get(self->state, "settings");
+    char *text = json_dumps(settings ? settings : json_null(), JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    if (!text)
+        return FAIL_MEMORY(err);
+    self->run = XXH3_64bits(text, strlen(text)) | 1;
+    free(text);
+    return RIFFLE_OK;
 }
 
 static riffle_status unpack(json_t *document, record *out, riffle_error *err) {
@@ -32,6 +59,12 @@ static riffle_status unpack(json_t *document, record *out, riffle_error *err) {
         return FAIL(err, RIFFLE_ERR_CHECKPOINT, "a field is missing or out of range");
     out->generation = (uint64_t)generation;
     out->step = (uint64_t)step;
+    out->revision = (uint64_t)json_integer_value(json_object_get(document, "revision"));
+    out->position = (uint64_t)json_integer_value(json_object_get(out->state, "position"));
+    out->last_change = journal_id_at(json_object_get(out->state, "journal"), "last_change");
+    out->run = journal_id_at(document, "run");
+    if (out->run == 0)
+        TRY(name_run(out, err));
     json_incref(out->state);
     return RIFFLE_OK;
 }

@@ -5,16 +5,27 @@
 #include "base/error.h"
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { RECORD_VERSION = 1, RECORD_BYTES_MAX = 64 << 20 };
 
 typedef struct record {
+    uint64_t run;        /* follows from the settings and data that the run began with */
     uint64_t generation; /* 1 for a fresh start; each resume begins a higher one */
     uint64_t step;
+    uint64_t revision; /* how often the generation had just saved that same step */
     int rank;
-    json_t *state; /* what the loader saved; ckpt/ does not look inside */
+    json_t *state; /* what the loader saved */
+    /* Decoding copies these from the state, to compare the files of one step. */
+    uint64_t position, last_change;
 } record;
+
+/* Whether `self` is the later save. */
+bool record_outranks(const record *self, const record *other);
+
+/* Whether both are at one place in one stream. */
+bool record_is_at(const record *self, const record *other);
 
 /* The caller frees *text, which ends in a line break and a NUL. */
 riffle_status record_encode(const record *self, char **text, riffle_error *err);

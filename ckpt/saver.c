@@ -3,18 +3,29 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/worker.h"
-#include "ckpt/folder.h"
-#include "ckpt/survey.h"
+#include "ckpt/claim.h"
+#include "ckpt/prune.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef struct save {
     char dir[PATH_MAX];
-    uint64_t generation, step;
+    save_request request; /* its `dir` is the one above */
+    uint64_t revision;
     riffle_error outcome;
 } save;
+
+/* A folder that is forgotten is claimed again, which costs only a few reads. */
+enum { FOLDERS_REMEMBERED = 8 };
+
+typedef struct known_folder {
+    char dir[PATH_MAX];
+    owner held;
+    pruner pruner;
+} known_folder;
 
 struct saver {
     saver_spec spec;
@@ -23,29 +34,37 @@ struct saver {
     uint64_t reviewed; /* saves whose outcome was looked at */
     save queue[SAVES_WAITING_MAX];
     char *snapshots;
-    string_list own_folders; /* the thread's: those known to hold no other run */
+    restored_folder restored;
+    /* The thread's. */
+    owner process;
+    known_folder folders[FOLDERS_REMEMBERED];
+    size_t folders_begun;
 };
 
 static void *snapshot_of(const saver *self, uint64_t number) {
     return self->snapshots + number % SAVES_WAITING_MAX * self->spec.snapshot_bytes;
 }
 
-static riffle_status claim_folder(saver *self, const char *dir, const record *content,
-                                  riffle_error *err) {
-    string_list *own = &self->own_folders;
-    for (size_t i = 0; i < own->count; i++)
-        if (strcmp(own->items[i], dir) == 0)
-            return RIFFLE_OK;
-    TRY(survey_check_unused(dir, content, err));
-    /* A trainer that uses a new folder for each save must not make the list grow. */
-    if (own->count == SAVES_WAITING_MAX)
-        string_list_clear(own);
-    return string_list_add(own, err, "%s", dir);
+static known_folder *know_folder(saver *self, const char *dir) {
+    for (size_t i = 0; i < FOLDERS_REMEMBERED; i++)
+        if (strcmp(self->folders[i].dir, dir) == 0)
+            return &self->folders[i];
+    known_folder *folder = &self->folders[self->folders_begun++ % FOLDERS_REMEMBERED];
+    free(folder->pruner.steps.items);
+    *folder = (known_folder){0};
+    memcpy(folder->dir, dir, strlen(dir));
+    return folder;
+}
+
+static bool was_restored_from(const saver *self, const char *dir) {
+    struct stat a, b;
+    return strcmp(self->restored.dir, dir) == 0 ||
+           (stat(self->restored.dir, &a) == 0 && stat(dir, &b) == 0 && a.st_dev == b.st_dev &&
+            a.st_ino == b.st_ino);
 }
 
 /* Rank 0 may prune a step while this rank writes it, which is no failure, or before, and then the
- * step must not come back. It also prunes an older generation's step of this number: then try
- * again. */
+ * step must not come back. If the whole folder has vanished, this tries again. */
 static riffle_status write_beside_pruning(const saver *self, const char *dir, const record *content,
                                           uint64_t number, riffle_error *err) {
     const uint64_t keep = self->spec.rank == 0 ? 0 : self->spec.keep;
@@ -53,7 +72,7 @@ static riffle_status write_beside_pruning(const saver *self, const char *dir, co
         bool vanished, is_passed = false;
         const riffle_status status = folder_write(dir, content, &vanished, err);
         if (keep && (vanished || (status == RIFFLE_OK && self->submitted - number > keep)))
-            TRY(survey_prune_late(dir, content, keep, &is_passed, err));
+            TRY(prune_late_save(dir, content, keep, &is_passed, err));
         if (is_passed)
             return RIFFLE_OK;
         if (!vanished || attempt == FILE_WRITE_ATTEMPTS)
@@ -61,28 +80,48 @@ static riffle_status write_beside_pruning(const saver *self, const char *dir, co
     }
 }
 
-static riffle_status write_save(saver *self, const save *job, uint64_t number, riffle_error *err) {
-    record content = {.generation = job->generation, .step = job->step, .rank = self->spec.rank};
-    content.state = self->spec.render(snapshot_of(self, number), self->spec.context);
-    riffle_status status =
-        content.state ? claim_folder(self, job->dir, &content, err) : FAIL_MEMORY(err);
+static riffle_status write_file(saver *self, const char *dir, record content, uint64_t number,
+                                riffle_error *journal, riffle_error *err) {
+    if (!(content.state = self->spec.render(snapshot_of(self, number), self->spec.context)))
+        return FAIL_MEMORY(err);
     /* Resuming does not need the journal, so its failure stops no checkpoint. */
-    riffle_error journal = {0};
-    if (status == RIFFLE_OK && self->spec.journal)
-        journal.status = scribe_flush(self->spec.journal, job->dir, &journal);
-    if (status == RIFFLE_OK)
-        status = write_beside_pruning(self, job->dir, &content, number, err);
+    if (self->spec.journal)
+        journal->status = scribe_flush(self->spec.journal, dir, journal);
+    const riffle_status status = write_beside_pruning(self, dir, &content, number, err);
     json_decref(content.state);
+    return status;
+}
+
+static riffle_status write_save(saver *self, const save *job, uint64_t number, riffle_error *err) {
+    const save_request *request = &job->request;
+    const record content = {.run = request->run,
+                            .generation = request->generation,
+                            .step = request->step,
+                            .revision = job->revision,
+                            .rank = self->spec.rank};
+    known_folder *folder = know_folder(self, job->dir);
+    self->process.job = request->job;
+    const bool has_view =
+        folder->held.generation != content.generation && was_restored_from(self, job->dir);
+    const claim_request claim = {job->dir, &content, &self->process,
+                                 has_view ? &self->restored.view : NULL};
+    riffle_status status = claim_folder(&claim, &folder->held, err);
+    if (request->only_claims)
+        return status;
+    riffle_error journal = {0};
+    if (status == RIFFLE_OK)
+        status = write_file(self, job->dir, content, number, &journal, err);
     if (status != RIFFLE_OK) {
-        error_prepend(err, "step %" PRIu64 " was not saved: ", job->step);
+        error_prepend(err, "step %" PRIu64 " was not saved: ", content.step);
         return status;
     }
+    TRY(claim_confirm(&claim, &folder->held, err));
     if (self->spec.rank != 0)
         return RIFFLE_OK;
     /* What a larger job left in this step would stand in for this run's files, were they lost. */
-    TRY(folder_remove_ranks(job->dir, job->step, self->spec.writers, err));
+    TRY(folder_remove_ranks(job->dir, content.step, self->spec.writers, err));
     if (self->spec.keep)
-        TRY(survey_prune(job->dir, &content, self->spec.keep, err));
+        TRY(prune_folder(&folder->pruner, job->dir, &content, self->spec.keep, err));
     *err = journal;
     return journal.status;
 }
@@ -98,6 +137,7 @@ riffle_status saver_create(const saver_spec *spec, saver **out, riffle_error *er
     if (!self)
         return FAIL_MEMORY(err);
     self->spec = *spec;
+    owner_describe_process(&self->process);
     self->snapshots = calloc(SAVES_WAITING_MAX, spec->snapshot_bytes);
     const riffle_status status =
         self->snapshots ? worker_start("riffle-save", run_save, self, &self->worker, err)
@@ -116,7 +156,8 @@ bool saver_destroy(saver *self) {
         return true;
     if (!worker_stop(self->worker))
         return false;
-    string_list_clear(&self->own_folders);
+    for (size_t i = 0; i < FOLDERS_REMEMBERED; i++)
+        free(self->folders[i].pruner.steps.items);
     free(self->snapshots);
     free(self);
     return true;
@@ -135,18 +176,32 @@ static riffle_status review(saver *self, riffle_error *err) {
     return status;
 }
 
-riffle_status saver_submit(saver *self, const char *dir, uint64_t generation, uint64_t step,
-                           const void *snapshot, riffle_error *err) {
+void saver_note_restore(saver *self, const restored_folder *restored) {
+    self->restored = *restored;
+}
+
+/* A kill can leave some ranks' files from the earlier of two saves as one step. */
+static uint64_t revision_of(const saver *self, const save *job) {
+    const save *last = &self->queue[(self->submitted - 1) % SAVES_WAITING_MAX];
+    const bool repeats = self->submitted > 0 && !last->request.only_claims &&
+                         last->request.generation == job->request.generation &&
+                         last->request.step == job->request.step;
+    return repeats ? last->revision + 1 : 0;
+}
+
+riffle_status saver_submit(saver *self, const save_request *request, const void *snapshot,
+                           riffle_error *err) {
     const riffle_status earlier = review(self, err);
     if (self->submitted - self->reviewed == SAVES_WAITING_MAX)
         return FAIL(err, RIFFLE_ERR_BUSY,
                     "%s: step %" PRIu64 " was not saved: %d earlier saves still wait for the disk; "
                     "save less often, or call riffle_save_wait",
-                    dir, step, SAVES_WAITING_MAX);
+                    request->dir, request->step, SAVES_WAITING_MAX);
     save *job = &self->queue[self->submitted % SAVES_WAITING_MAX];
-    TRY(path_absolute(dir, job->dir, err));
-    job->generation = generation;
-    job->step = step;
+    TRY(path_absolute(request->dir, job->dir, err));
+    job->request = *request;
+    job->request.dir = job->dir;
+    job->revision = revision_of(self, job);
     memcpy(snapshot_of(self, self->submitted), snapshot, self->spec.snapshot_bytes);
     worker_issue(self->worker, ++self->submitted);
     return earlier;
@@ -163,7 +218,7 @@ riffle_status saver_wait(saver *self, uint64_t timeout, riffle_error *err) {
             return FAIL(err, RIFFLE_ERR_TIMEOUT,
                         "%s: timeout: step %" PRIu64 " is still not on the disk after %g s; check "
                         "the file system, or raise `timeout`",
-                        job->dir, job->step, clock_seconds(timeout));
+                        job->dir, job->request.step, clock_seconds(timeout));
     }
     return review(self, err);
 }

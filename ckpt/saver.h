@@ -2,8 +2,8 @@
 #ifndef CKPT_SAVER_H
 #define CKPT_SAVER_H
 
-#include "ckpt/record.h"
 #include "ckpt/scribe.h"
+#include "ckpt/select.h"
 
 #include <stdbool.h>
 
@@ -13,8 +13,8 @@ typedef struct saver saver;
 
 typedef struct saver_spec {
     int rank;
-    uint64_t writers; /* in the job: the ranks below this */
-    uint64_t keep;    /* rank 0 prunes to this many steps; 0 never prunes */
+    writer_set writers;
+    uint64_t keep; /* rank 0 prunes to this many steps; 0 never prunes */
     size_t snapshot_bytes;
     /* Runs on the saver's thread, so that a save costs the trainer only a copy. Returns NULL when
      * out of memory. */
@@ -28,10 +28,26 @@ riffle_status saver_create(const saver_spec *spec, saver **out, riffle_error *er
 /* Accepts NULL. False if a write is stuck: then the saver is leaked, and so must `context` be. */
 bool saver_destroy(saver *self);
 
+/* What a restore saw of a folder. */
+typedef struct restored_folder {
+    char dir[PATH_MAX]; /* absolute; empty if there was no such restore */
+    folder_view view;
+} restored_folder;
+
+/* For the saves from now on. No save may be waiting. */
+void saver_note_restore(saver *self, const restored_folder *restored);
+
+typedef struct save_request {
+    const char *dir;
+    uint64_t run, generation, step; /* see record */
+    uint64_t job;                   /* see owner */
+    bool only_claims;               /* the folder, and writes no checkpoint */
+} save_request;
+
 /* Copies the snapshot and returns at once. Reports an earlier save's failure, once; this save is
  * queued all the same. */
-riffle_status saver_submit(saver *self, const char *dir, uint64_t generation, uint64_t step,
-                           const void *snapshot, riffle_error *err);
+riffle_status saver_submit(saver *self, const save_request *request, const void *snapshot,
+                           riffle_error *err);
 
 /* Whether no save waits or runs. True for NULL. */
 bool saver_is_idle(const saver *self);

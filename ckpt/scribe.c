@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/worker.h"
 #include "ckpt/journal.h"
+#include "ckpt/owner.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -26,6 +27,7 @@ struct scribe {
     worker *worker;
     uint64_t issued;
     bool is_named;
+    uint64_t job;
     pthread_mutex_t writing; /* held through a write, and so never by the trainer's thread */
 
     pthread_mutex_t lock; /* of the rest */
@@ -72,6 +74,16 @@ static riffle_status append_despite_removal(const char *path, const char *text, 
     }
 }
 
+/* The history that counts leads to the last line, so a job that has lost the folder adds none. */
+static riffle_status check_owner(const scribe *self, const char *path, riffle_error *err) {
+    char dir[PATH_MAX];
+    path_parent(path, dir);
+    owner found = {0};
+    if (!self->is_named)
+        TRY(owner_read(dir, &found, err));
+    return found.job == 0 || found.job == self->job ? RIFFLE_OK : owner_refuse(dir, &found, err);
+}
+
 /* Under the lock. NULL when out of memory. */
 static char *join_unwritten(const scribe *self) {
     const size_t first = max_u64(self->files->lines, self->dropped) - self->dropped;
@@ -108,8 +120,8 @@ static riffle_status write_out(scribe *self, const char *path, riffle_error *err
     char *text = is_due ? join_unwritten(self) : NULL;
     pthread_mutex_unlock(&self->lock);
 
-    riffle_status status = RIFFLE_OK;
-    if (is_due)
+    riffle_status status = is_due ? check_owner(self, current, err) : RIFFLE_OK;
+    if (is_due && status == RIFFLE_OK)
         status = text ? append_despite_removal(current, text, err) : FAIL_MEMORY(err);
     if (status != RIFFLE_OK)
         error_prepend(err, "the journal was not written: ");
@@ -129,13 +141,14 @@ static void run_job(void *context, uint64_t number) {
     write_out(context, NULL, &(riffle_error){0});
 }
 
-riffle_status scribe_create(const char *file, scribe **out, riffle_error *err) {
+riffle_status scribe_create(const char *file, uint64_t job, scribe **out, riffle_error *err) {
     scribe *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
     pthread_mutex_init(&self->writing, NULL);
     pthread_mutex_init(&self->lock, NULL);
     self->is_named = file != NULL;
+    self->job = job;
     if (file)
         make_current(self, file);
     const riffle_status status = worker_start("riffle-journal", run_job, self, &self->worker, err);

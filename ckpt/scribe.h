@@ -10,8 +10,8 @@
 
 typedef struct scribe scribe;
 
-/* `file` may be NULL. */
-riffle_status scribe_create(const char *file, scribe **out, riffle_error *err);
+/* `file` may be NULL. `job` is that of the owner file. */
+riffle_status scribe_create(const char *file, uint64_t job, scribe **out, riffle_error *err);
 
 /* Accepts NULL. False if a write is stuck: then the scribe is leaked. */
 bool scribe_destroy(scribe *self);

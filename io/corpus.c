@@ -156,6 +156,11 @@ void corpus_warn(const corpus *self, const notifier *notices) {
         warn_of_source(self->files.items + source->first_file, source->file_count, notices);
 }
 
+void corpus_note_touched(const corpus *self, size_t file) {
+    if (self->touched_file == 0)
+        ((corpus *)self)->touched_file = file + 1; /* the one field that changes after opening */
+}
+
 /* The last file that begins at or before the token or document; that passes over empty files. */
 static size_t find_file(const corpus *self, uint32_t source, uint64_t wanted, bool is_document) {
     size_t low = self->sources.items[source].first_file;

@@ -35,6 +35,7 @@ typedef struct corpus {
     unsigned width;        /* of a compact token: 2 bytes if that holds every file's type, else 4 */
     uint64_t listed_at;    /* by identity_time */
     uint64_t retries;      /* that probing needed, on all ranks */
+    _Atomic size_t touched_file; /* see corpus_note_touched; plus 1, or 0 */
 } corpus;
 
 /* Copies its arguments. */
@@ -49,6 +50,10 @@ riffle_status corpus_measure(corpus *self, riffle_error *err);
 
 /* Tells of files that can be read, but perhaps not as the user means. */
 void corpus_warn(const corpus *self, const notifier *notices);
+
+/* For any thread that reads: notes the first file whose time has changed, though its content seems
+ * the same. The caller's thread gives the notice. */
+void corpus_note_touched(const corpus *self, size_t file);
 
 /* The file that holds token number `token` of a source. */
 size_t corpus_file_at(const corpus *self, uint32_t source, uint64_t token);

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
+#include "base/watchdog.h"
 #include "io/chunk_cache.h"
 #include "io/flat.h"
 
@@ -24,8 +25,8 @@ typedef struct pool_slot {
 } pool_slot;
 
 typedef struct member_state {
-    uint64_t stamp; /* at this process's first open, or 0 */
-    size_t slot;    /* plus 1; 0 while closed */
+    file_sighting seen;
+    size_t slot; /* plus 1; 0 while closed */
     void *kept;
 } member_state;
 
@@ -185,10 +186,19 @@ static void add_slot(file_pool *self, size_t member) {
 static riffle_status open_slot(const file_pool *self, size_t member, riffle_error *err) {
     int *fd = &slot_of(self, member)->file.fd;
     char room[PATH_MAX];
-    TRY(identity_reopen(path_of(self, member, room), identity_of(self, member),
-                        self->corpus->listed_at, fd, &self->states[member].stamp, err));
+    TRY(identity_reopen(path_of(self, member, room), identity_of(self, member), fd,
+                        &self->states[member].seen, err));
     if (self->scattered)
         posix_fadvise(*fd, 0, 0, POSIX_FADV_RANDOM);
+    return RIFFLE_OK;
+}
+
+static riffle_status check_identity(file_pool *self, size_t member, riffle_error *err) {
+    file_sighting *seen = &self->states[member].seen;
+    const file_identity *probed = identity_of(self, member);
+    TRY(identity_check(slot_of(self, member)->file.fd, probed, seen, err));
+    if (identity_was_touched(probed, seen, self->corpus->listed_at))
+        corpus_note_touched(self->corpus, member / MEMBERS);
     return RIFFLE_OK;
 }
 
@@ -210,7 +220,7 @@ static riffle_status read_once(file_pool *self, size_t member, file_part part,
     self->has_kept |= state->kept != NULL;
     /* HDF5 reads past the end of a file as zeros, and any file can be written over in place. A
      * change is the better explanation of a failed read, too. */
-    TRY(identity_check(file->fd, identity_of(self, member), state->stamp, err));
+    TRY(check_identity(self, member, err));
     return status;
 }
 
@@ -220,6 +230,7 @@ riffle_status file_pool_read(file_pool *self, size_t file, file_part part,
     const uint64_t before = file_retry_count();
     riffle_status status;
     self->queue.paths[0] = file_of(self, member)->path;
+    watchdog_note(file_of(self, member)->path);
     for (int tries = 1;; tries++) {
         status = read_once(self, member, part, ranges, count, err);
         if (status == RIFFLE_OK || !file_should_retry(tries, err))
@@ -282,8 +293,7 @@ static bool is_unchanged(file_pool *self, size_t member) {
     const int fd = slot_of(self, member)->file.fd;
     riffle_error ignored;
     atomic_store_explicit(self->queue.paths, file_of(self, member)->path, memory_order_relaxed);
-    return fd >= 0 && identity_check(fd, identity_of(self, member), self->states[member].stamp,
-                                     &ignored) == RIFFLE_OK;
+    return fd >= 0 && check_identity(self, member, &ignored) == RIFFLE_OK;
 }
 
 /* Requests that are read side by side. Each file is checked after the reads of it. */
@@ -309,18 +319,25 @@ static void check_ended(void *context, size_t ended_reads) {
     }
 }
 
+static const char *current_path(void *queue) {
+    return read_queue_current_path(queue);
+}
+
 /* A request that fails here is made again alone, which words the error or mends the fault. */
 static riffle_status read_side_by_side(file_pool *self, const pool_request *requests, size_t count,
                                        riffle_error *err) {
     const uint64_t before = file_retry_count();
     bool failed[POOL_RANGES_MAX];
     checklist list = {.pool = self, .requests = requests, .count = count, .failed = failed};
+    watchdog_note(file_of(self, MEMBERS * requests->file)->path);
+    watchdog_follow(current_path, &self->queue);
     open_all(self, requests, count);
     const size_t reads = list_reads(self, requests, count);
     self->queue.on_progress = check_ended;
     self->queue.context = &list;
     read_queue_run(&self->queue, self->reads, reads, err);
     self->queue.on_progress = NULL;
+    watchdog_follow(NULL, NULL);
     check_ended(&list, reads);
     self->queue.paths[0] = NULL;
     self->retries += file_retry_count() - before;

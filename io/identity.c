@@ -25,11 +25,16 @@ static uint64_t stamp_of(const struct stat *info) {
     return XXH3_64bits(facts, sizeof facts) | 1;
 }
 
+/* Evenly spread from the first byte to the last. A small file is read whole, in one call. */
 static riffle_status read_mark(int fd, uint64_t bytes, uint64_t *mark, riffle_error *err) {
-    char middle[KIB];
-    const size_t length = min_u64(sizeof middle, bytes);
-    TRY(file_read_at(fd, NULL, middle, length, (bytes - length) / 2, err));
-    *mark = XXH3_64bits(middle, length);
+    enum { BLOCKS = 5, BLOCK_BYTES = 4 * KIB };
+    char blocks[BLOCKS][BLOCK_BYTES];
+    if (bytes <= sizeof blocks)
+        TRY(file_read_at(fd, NULL, blocks, bytes, 0, err));
+    for (uint64_t i = 0; i < BLOCKS && bytes > sizeof blocks; i++)
+        TRY(file_read_at(fd, NULL, blocks[i], BLOCK_BYTES,
+                         share_start(bytes - BLOCK_BYTES, i, BLOCKS - 1), err));
+    *mark = XXH3_64bits(blocks, min_u64(bytes, sizeof blocks));
     return RIFFLE_OK;
 }
 
@@ -55,53 +60,46 @@ static riffle_status close_on_failure(riffle_status status, int *fd) {
 riffle_status identity_open(const char *path, int *fd, file_identity *out, riffle_error *err) {
     struct stat info;
     TRY(close_on_failure(open_regular(path, fd, &info, err), fd));
-    *out = (file_identity){.bytes = (uint64_t)info.st_size, .stamp = stamp_of(&info)};
+    *out = (file_identity){.bytes = (uint64_t)info.st_size,
+                           .stamp = stamp_of(&info),
+                           .modified = nanoseconds(info.st_mtim)};
     return close_on_failure(read_mark(*fd, out->bytes, &out->mark, err), fd);
 }
 
-static riffle_status compare(const struct stat *info, const file_identity *probed, uint64_t stamp,
-                             riffle_error *err) {
-    const uint64_t bytes = (uint64_t)info->st_size;
+static riffle_status compare(int fd, const struct stat *info, const file_identity *probed,
+                             file_sighting *seen, riffle_error *err) {
+    const uint64_t bytes = (uint64_t)info->st_size, stamp = stamp_of(info);
     if (bytes != probed->bytes)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "the file was %s: it had %" PRIu64 " bytes when the job opened it, and has "
                     "%" PRIu64 " here now; put it back",
                     bytes < probed->bytes ? "cut short" : "changed", probed->bytes, bytes);
-    if (stamp_of(info) != stamp)
+    uint64_t mark = probed->mark;
+    if (stamp != (seen->stamp ? seen->stamp : probed->stamp))
+        TRY(read_mark(fd, bytes, &mark, err));
+    if (mark != probed->mark)
         return FAIL(err, RIFFLE_ERR_DATA,
-                    "the file was changed, or another file took its place, while the job ran; "
-                    "restart from a checkpoint");
+                    "the file was changed, or another file took its place, while the job ran%s; "
+                    "put it back, and restart from a checkpoint",
+                    seen->stamp ? "" : ", or it differs between nodes");
+    seen->modified = nanoseconds(info->st_mtim);
+    if (!seen->stamp)
+        seen->first_modified = seen->modified;
+    seen->stamp = stamp;
     return RIFFLE_OK;
 }
 
-static riffle_status reopen(const char *path, const file_identity *probed, uint64_t began, int *fd,
-                            uint64_t *stamp, riffle_error *err) {
+riffle_status identity_reopen(const char *path, const file_identity *probed, int *fd,
+                              file_sighting *seen, riffle_error *err) {
     struct stat info;
-    TRY(open_regular(path, fd, &info, err));
-    uint64_t expected = *stamp ? *stamp : probed->stamp;
-    if (!*stamp && stamp_of(&info) != expected && (uint64_t)info.st_size == probed->bytes &&
-        nanoseconds(info.st_mtim) < began) {
-        uint64_t mark;
-        TRY(read_mark(*fd, probed->bytes, &mark, err));
-        if (mark != probed->mark)
-            return FAIL(err, RIFFLE_ERR_DATA,
-                        "another file took its place, or it differs between nodes; put it back");
-        expected = stamp_of(&info);
-    }
-    TRY(compare(&info, probed, expected, err));
-    *stamp = expected;
-    return RIFFLE_OK;
+    TRY(close_on_failure(open_regular(path, fd, &info, err), fd));
+    return close_on_failure(compare(*fd, &info, probed, seen, err), fd);
 }
 
-riffle_status identity_reopen(const char *path, const file_identity *probed, uint64_t began,
-                              int *fd, uint64_t *stamp, riffle_error *err) {
-    return close_on_failure(reopen(path, probed, began, fd, stamp, err), fd);
-}
-
-riffle_status identity_check(int fd, const file_identity *probed, uint64_t stamp,
+riffle_status identity_check(int fd, const file_identity *probed, file_sighting *seen,
                              riffle_error *err) {
     struct stat info;
     if (fstat(fd, &info) != 0)
         return FAIL_ERRNO(err, "cannot read");
-    return compare(&info, probed, stamp, err);
+    return compare(fd, &info, probed, seen, err);
 }

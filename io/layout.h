@@ -48,6 +48,7 @@ typedef struct file_layout {
     uint64_t row_tokens;   /* of a 2-D or 3-D array; else 0 */
     uint64_t chunk_tokens; /* or 0 */
     uint64_t dataset_hash; /* of its name; 0 in a format without names */
+    uint64_t token_sample; /* a hash of a few tokens, in a source of several files */
     file_identity identity;
     file_identity index_identity, mask_identity; /* where those are files of their own */
     stored_array arrays[PART_COUNT];

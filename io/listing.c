@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
+#include "base/watchdog.h"
 #include "io/megatron.h"
 
 #include <dirent.h>
@@ -70,6 +71,7 @@ static bool find_owner(const char *path, char out[PATH_MAX]) {
 
 static bool is_folder(const char *path) {
     struct stat info;
+    watchdog_note(path);
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
@@ -102,6 +104,7 @@ static riffle_status add_entry(string_list *files, const char *folder, const str
 static riffle_status add_folder(string_list *files, const char *folder, bool text_wanted,
                                 riffle_error *err) {
     struct dirent **entries;
+    watchdog_note(folder);
     const int count = scandir(folder, &entries, NULL, NULL);
     if (count < 0)
         return FAIL_ERRNO(err, "%s: cannot list the folder", folder);
@@ -251,6 +254,7 @@ riffle_status listing_add(string_list *files, const char *base, const char *patt
     char path[PATH_MAX];
     TRY(pattern[0] == '/' ? path_format(path, err, "%s", pattern)
                           : path_format(path, err, "%s/%s", base, pattern));
+    watchdog_note(path);
     if (follows_its_owner(files, path, err))
         return RIFFLE_OK;
     const size_t before = files->count;

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
+#include "base/watchdog.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -70,6 +71,7 @@ const token_reader *reader_of(const file_layout *layout) {
 
 /* Close the file, if it has a descriptor, even after a failure. */
 static riffle_status begin_probe(probed_file *file, file_identity *identity, riffle_error *err) {
+    watchdog_note(file->path);
     TRY(identity_open(file->path, &file->fd, identity, err));
     file->bytes = identity->bytes;
     file->head_bytes = min_u64(sizeof file->head, file->bytes);
@@ -158,7 +160,7 @@ static riffle_status probe_once(const char *path, const read_options *options, f
     return status;
 }
 
-static _Thread_local uint64_t probes;
+static _Atomic uint64_t probes;
 
 uint64_t reader_probe_count(void) {
     return probes;

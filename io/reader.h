@@ -94,7 +94,7 @@ const token_reader *reader_of(const file_layout *layout);
 riffle_status reader_probe(const char *path, const read_options *options, file_layout *layout,
                            file_details *details, riffle_error *err);
 
-/* How many files this thread has probed. */
+/* How many files this process has probed. */
 uint64_t reader_probe_count(void);
 
 /* Whether the file begins like text and is in no format that Riffle knows. */

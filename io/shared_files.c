@@ -1,5 +1,6 @@
 #include "io/shared_files.h"
 
+#include "base/watchdog.h"
 #include "io/hdf5_dataset.h"
 #include "io/hdf5_lock.h"
 
@@ -73,6 +74,7 @@ static riffle_status open_one(shared_files *self, size_t number, hid_t access, r
     const token_file *file = &self->corpus->files.items[self->files[number]];
     const char *wanted = self->corpus->sources.items[file->source].options.dataset;
     hdf5_dataset *dataset = &self->datasets[number];
+    watchdog_note(file->path);
     riffle_status status = hdf5_dataset_open(dataset, file->path, wanted, access, 0, err);
     if (status == RIFFLE_OK)
         status = hdf5_dataset_check(dataset, &file->layout, err);
@@ -87,6 +89,7 @@ riffle_status shared_files_open(shared_files *self, MPI_Comm comm, const shared_
         return RIFFLE_OK;
     /* Or each open by Open MPI writes a lock-test file beside the data. */
     setenv("OMPI_MCA_sharedfp", "^lockedfile,sm", 0);
+    watchdog_note(self->corpus->files.items[self->files[0]].path);
     MPI_Info hints = make_hints(options);
     hdf5_lock();
     self->transfer = H5Pcreate(H5P_DATASET_XFER);

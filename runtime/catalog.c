@@ -1,8 +1,11 @@
 #include "runtime/catalog.h"
 
+#include "base/watchdog.h"
 #include "io/listing.h"
 #include "runtime/consensus.h"
+#include "runtime/file_order.h"
 #include "runtime/identity.h"
+#include "runtime/json_parts.h"
 #include "runtime/study.h"
 
 #include <inttypes.h>
@@ -13,6 +16,13 @@
 static int by_name(const void *a, const void *b) {
     return strcmp(source_name(a), source_name(b));
 }
+
+/* All that the tasks of opening touch. After a stall it is left to the stalled thread. */
+typedef struct opening {
+    catalog catalog;
+    uint32_t rank, ranks;
+    bool has_stalled;
+} opening;
 
 static riffle_status list_files(const source_settings *given, string_list *files,
                                 riffle_error *err) {
@@ -26,6 +36,42 @@ static riffle_status list_files(const source_settings *given, string_list *files
             return FAIL(err, RIFFLE_ERR_SETTINGS,
                         "%s is in its `path` twice, so its tokens would repeat; list it once",
                         files->items[i]);
+    return RIFFLE_OK;
+}
+
+static riffle_status list_source(catalog *self, const source_settings *source, riffle_error *err) {
+    const read_options options = {.dataset = source->dataset,
+                                  .dtype = source->dtype,
+                                  .vocab_size =
+                                      self->job.vocab_size == COUNT_WORD ? 0 : self->job.vocab_size,
+                                  .ignores_mask = source->loss_mask == false};
+    string_list files = {0};
+    riffle_status status = list_files(source, &files, err);
+    if (status == RIFFLE_OK)
+        status = corpus_add_source(&self->corpus, &files, &options, err);
+    string_list_clear(&files);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "source `%s`: ", source->name);
+    return status;
+}
+
+static riffle_status list_sources(void *context, riffle_error *err) {
+    catalog *self = &((opening *)context)->catalog;
+    for (uint32_t s = 0; s < self->spec.source_count; s++)
+        TRY(list_source(self, &self->sources[s].settings, err));
+    return RIFFLE_OK;
+}
+
+/* The caller may destroy its config while a stalled listing still looks at these. */
+static riffle_status copy_texts(source_settings *to, const source_settings *given,
+                                riffle_error *err) {
+    to->name = strdup(source_name(given));
+    to->dataset = given->dataset ? strdup(given->dataset) : NULL;
+    to->path = (path_setting){.base = given->path.base ? strdup(given->path.base) : NULL};
+    if (!to->name || (given->dataset && !to->dataset) || (given->path.base && !to->path.base))
+        return FAIL_MEMORY(err);
+    for (size_t i = 0; i < given->path.patterns.count; i++)
+        TRY(string_list_add(&to->path.patterns, err, "%s", given->path.patterns.items[i]));
     return RIFFLE_OK;
 }
 
@@ -49,25 +95,11 @@ static riffle_status add_source(catalog *self, const source_settings *given,
     const uint32_t s = self->spec.source_count++;
     source_settings *settled = &self->sources[s].settings;
     *settled = source_settled(given, job);
-    settled->name = strdup(source_name(given));
-    settled->dataset = NULL;
-    settled->path = (path_setting){0};
+    TRY(copy_texts(settled, given, err));
     self->stream_sources[s] = to_stream_source(settled, job);
     self->has_groups |= source_has_groups(&self->stream_sources[s]);
     self->eos[s] = source_has_groups(&self->stream_sources[s]) ? COUNT_WORD : given->eos;
-    const read_options options = {.dataset = given->dataset,
-                                  .dtype = given->dtype,
-                                  .vocab_size =
-                                      self->job.vocab_size == COUNT_WORD ? 0 : self->job.vocab_size,
-                                  .ignores_mask = given->loss_mask == false};
-    string_list files = {0};
-    riffle_status status = settled->name ? list_files(given, &files, err) : FAIL_MEMORY(err);
-    if (status == RIFFLE_OK)
-        status = corpus_add_source(&self->corpus, &files, &options, err);
-    string_list_clear(&files);
-    if (status != RIFFLE_OK)
-        error_prepend(err, "source `%s`: ", source_name(given));
-    return status;
+    return RIFFLE_OK;
 }
 
 static riffle_status add_listed(catalog *self, const source_list *sources, riffle_error *err) {
@@ -119,29 +151,18 @@ static json_t *describe_listing(const catalog *self) {
     return all;
 }
 
-static riffle_status probe_share(corpus *files, const team *world, file_layout *layouts,
-                                 riffle_error *err) {
-    for (size_t i = (size_t)world->rank; i < files->files.count; i += (size_t)world->size) {
-        TRY(corpus_probe(files, i, err));
-        layouts[i] = files->files.items[i].layout;
+static riffle_status probe_share(void *context, riffle_error *err) {
+    opening *self = context;
+    corpus *files = &self->catalog.corpus;
+    file_pool *pool = NULL;
+    riffle_status status = file_pool_create(files, true, &pool, err);
+    for (size_t i = self->rank; i < files->files.count && status == RIFFLE_OK; i += self->ranks) {
+        status = corpus_probe(files, i, err);
+        if (status == RIFFLE_OK)
+            status = file_order_sample(files, pool, i, err);
     }
-    return RIFFLE_OK;
-}
-
-riffle_status catalog_probe_together(corpus *files, team *world, riffle_error *err) {
-    _Static_assert(sizeof(file_layout) % sizeof(uint64_t) == 0, "reduced as 64-bit words");
-    const size_t count = files->files.count;
-    file_layout *layouts = calloc(count, sizeof *layouts);
-    riffle_status status = team_agree(
-        world, layouts ? probe_share(files, world, layouts, err) : FAIL_MEMORY(err), err);
-    if (status == RIFFLE_OK)
-        status =
-            team_reduce(world, layouts, count * sizeof *layouts / sizeof(uint64_t), MPI_BOR, err);
-    for (size_t i = 0; i < count && layouts; i++)
-        files->files.items[i].layout = layouts[i];
-    free(layouts);
-    TRY(status);
-    return team_agree(world, corpus_measure(files, err), err);
+    file_pool_destroy(pool);
+    return status;
 }
 
 static bool adds_wide_id(const source_settings *source) {
@@ -149,46 +170,105 @@ static bool adds_wide_id(const source_settings *source) {
            (source->add_eos && source->eos > UINT16_MAX);
 }
 
-static riffle_status study_sources(catalog *self, const team *world, riffle_error *err) {
+static riffle_status study_sources(void *context, riffle_error *err) {
+    opening *work = context;
+    catalog *self = &work->catalog;
+    TRY(corpus_measure(&self->corpus, err));
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
         TRY(study_measure(self, s, err));
         self->planes = (uint32_t)max_u64(self->planes, self->sources[s].planes);
         if (self->transform || adds_wide_id(&self->sources[s].settings))
             self->corpus.width = 4;
     }
-    return study_read(self, (uint32_t)world->rank, (uint32_t)world->size, err);
+    return study_read(self, work->rank, work->ranks, err);
 }
 
 static riffle_status identify_sources(catalog *self, riffle_error *err) {
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
         identity_labelling(self, s, self->sources[s].labelling);
+        file_order_describe(self, s, &self->sources[s].file_order);
         if (!(self->sources[s].identity = identity_of_source(self, s)))
             return FAIL_MEMORY(err);
     }
     return RIFFLE_OK;
 }
 
+static riffle_status run_task(opening *self, watched_task task, team *world, riffle_error *err) {
+    const riffle_status status =
+        watchdog_run(task, self, settings_timeout(&self->catalog.job), err);
+    self->has_stalled = status == RIFFLE_ERR_TIMEOUT;
+    return team_agree(world, status, err);
+}
+
+static riffle_status check_same_files(const catalog *self, team *world, riffle_error *err) {
+    return consensus_check(world, describe_listing(self),
+                           "every rank must see the same files under the same paths", err);
+}
+
+static riffle_status build(opening *work, const riffle_config *config,
+                           const former_sources *formers, team *world, riffle_error *err) {
+    _Static_assert(sizeof(file_layout) <= TEAM_ITEM_BYTES_MAX, "gathered as one item");
+    catalog *self = &work->catalog;
+    TRY(team_agree(world, add_sources(self, config, formers, err), err));
+    TRY(run_task(work, list_sources, world, err));
+    TRY(check_same_files(self, world, err));
+    TRY(run_task(work, probe_share, world, err));
+    TRY(team_gather_shares(world, &self->corpus.files.items->layout, sizeof(file_layout),
+                           sizeof(token_file), self->corpus.files.count, err));
+    TRY(run_task(work, study_sources, world, err));
+    TRY(team_gather_shares(world, self->findings, sizeof *self->findings, sizeof *self->findings,
+                           self->spec.source_count, err));
+    return team_agree(world, identify_sources(self, err), err);
+}
+
 riffle_status catalog_open(catalog *self, const riffle_config *config,
                            const former_sources *formers, team *world, riffle_error *err) {
-    *self = (catalog){.job = config->job,
-                      .corpus.read_threads = (unsigned)config->job.read_threads,
-                      .listed = (uint32_t)config->sources.count,
-                      .transform = config->transform,
-                      .transform_context = config->transform_context};
-    TRY(team_agree(world, add_sources(self, config, formers, err), err));
-    TRY(consensus_check(world, describe_listing(self),
-                        "every rank must see the same files under the same paths", err));
-    TRY(catalog_probe_together(&self->corpus, world, err));
-    TRY(team_agree(world, study_sources(self, world, err), err));
-    TRY(team_reduce(world, self->findings,
-                    self->spec.source_count * sizeof *self->findings / sizeof(uint64_t), MPI_BOR,
-                    err));
-    return team_agree(world, identify_sources(self, err), err);
+    *self = (catalog){0};
+    opening *work = malloc(sizeof *work);
+    if (!work)
+        return team_agree(world, FAIL_MEMORY(err), err);
+    *work = (opening){.catalog = {.job = config->job,
+                                  .corpus.read_threads = (unsigned)config->job.read_threads,
+                                  .listed = (uint32_t)config->sources.count,
+                                  .transform = config->transform,
+                                  .transform_context = config->transform_context},
+                      .rank = (uint32_t)world->rank,
+                      .ranks = (uint32_t)world->size};
+    const riffle_status status = build(work, config, formers, world, err);
+    if (work->has_stalled)
+        return status;
+    *self = work->catalog;
+    free(work);
+    return status;
+}
+
+/* Text that is equal where a source's tokens are. */
+static json_t *describe_content(const catalog *self) {
+    json_t *all = json_object();
+    bool whole = true;
+    for (uint32_t s = 0; whole && s < self->spec.source_count; s++) {
+        const catalog_source *source = &self->sources[s];
+        const uint64_t hash =
+            XXH3_64bits_withSeed(source->identity, strlen(source->identity),
+                                 XXH3_64bits(&source->file_order, sizeof source->file_order));
+        json_t *key = json_sprintf("sources.%s", source->settings.name);
+        whole = json_object_set_new(all, json_string_value(key),
+                                    json_sprintf("%" PRIu64 " tokens (content hash %016" PRIx64 ")",
+                                                 self->corpus.sources.items[s].tokens, hash)) == 0;
+        json_decref(key);
+    }
+    return if_whole(all, whole);
+}
+
+riffle_status catalog_check_together(const catalog *self, team *world, riffle_error *err) {
+    TRY(check_same_files(self, world, err));
+    return consensus_check(world, describe_content(self),
+                           "every rank must see the same tokens in its files", err);
 }
 
 void catalog_clear(catalog *self) {
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
-        free(self->sources[s].settings.name);
+        source_settings_clear(&self->sources[s].settings);
         free(self->sources[s].identity);
     }
     free(self->sources);

@@ -15,13 +15,21 @@ typedef struct source_findings {
     span tokens; /* that its range covers */
 } source_findings;
 
-enum { LABELLING_SIZE = 64 };
+enum { LABELLING_SIZE = 64, FILE_GROUPS_MAX = 32 };
+
+/* See file_order.h. Zeroed for a source of one file. */
+typedef struct file_order {
+    uint64_t sizes;                   /* a hash of the files' token counts, in order */
+    uint64_t groups;                  /* runs of files, as equal in length as can be */
+    uint32_t tokens[FILE_GROUPS_MAX]; /* for each, a hash of its files' sampled tokens */
+} file_order;
 
 typedef struct catalog_source {
-    source_settings settings; /* settled; of its texts, only the name is there */
+    source_settings settings; /* settled, with its own copy of each text */
     uint32_t planes;          /* that are read: the first so many of token_plane */
     char *identity;           /* this and the next: see identity.h */
     char labelling[LABELLING_SIZE];
+    file_order file_order;
 } catalog_source;
 
 /* Sources that the settings no longer list, but that a replay needs: a config for each. */
@@ -54,7 +62,7 @@ uint32_t catalog_find(const catalog *self, const char *name, uint32_t from);
 
 row_format catalog_row_format(const catalog *self, uint64_t seq_len);
 
-/* Collective. Probes each file of a corpus on one rank, tells the others, and measures it. */
-riffle_status catalog_probe_together(corpus *files, team *world, riffle_error *err);
+/* Collective. For catalogs that each rank has opened on its own: checks that they are the same. */
+riffle_status catalog_check_together(const catalog *self, team *world, riffle_error *err);
 
 #endif

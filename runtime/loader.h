@@ -47,10 +47,19 @@ struct riffle_loader {
     stream_state *fallback; /* where a refused seek returns to */
     double *shares;         /* by source, at the snapshot */
     bool snapshot_is_current, shares_are_current;
-    uint64_t generation, restored_step;
+    uint64_t run, generation; /* see record */
+    uint64_t job_id;          /* see owner */
+    uint64_t restored_step;
+    uint64_t newest_step;   /* of the folder that it was restored from */
+    json_t *restored_files; /* what the restored state says of the sources' files; or NULL */
+    json_t *settings;       /* for riffle_connect to compare; else NULL */
+    bool has_told_of_touch;
+    bool has_noted_progress; /* since it was opened or restored */
     control_file control;
     tracer *tracer; /* made by the first show or locate */
 };
+
+#define SAME_SETTINGS_ADVICE "give every rank the same settings"
 
 /* How many samples one call deals. */
 static inline uint64_t loader_call_samples(const riffle_loader *self) {
@@ -89,12 +98,24 @@ riffle_status loader_set_weights(riffle_loader *self, team *ranks, riffle_status
 riffle_status loader_check_weights(const riffle_loader *self, const weight_list *weights,
                                    riffle_error *err);
 
-/* Starts the saver, on a rank that writes. */
-riffle_status loader_start_saver(riffle_loader *self, riffle_error *err);
+/* A team on a caller's table. */
+riffle_status loader_make_team(const riffle_collectives *ranks, uint64_t timeout, team **out,
+                               riffle_error *err);
 
-/* Has the journal written into a checkpoint folder from now on, and not only from the first save.
- */
-riffle_status loader_keep_journal_in(riffle_loader *self, const char *dir, riffle_error *err);
+/* Collective over `ranks`. Agrees on `status`, checks that all stand at one place in one stream,
+ * and replaces each of up to 3 `values` with its maximum. */
+riffle_status loader_check_in_step(const riffle_loader *self, team *ranks, riffle_status status,
+                                   uint64_t *values, size_t count, riffle_error *err);
+
+/* Starts the saver, on a rank that is among the `writers`, or on any rank if `is_forced`. */
+riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_error *err);
+
+/* Local. Takes a checkpoint folder over ahead of the first save, and has the journal written there
+ * from now on. `step` is where the run stands. */
+riffle_status loader_claim_folder(riffle_loader *self, const char *dir, uint64_t step,
+                                  riffle_error *err);
+
+riffle_status loader_check_folder_name(const char *dir, riffle_error *err);
 
 /* Accepts NULL. */
 void tracer_destroy(tracer *self);

@@ -1,5 +1,6 @@
 /* Looking at a loader. */
 #include "runtime/loader.h"
+#include "runtime/public_struct.h"
 #include "runtime/settings/options.h"
 
 #include <string.h>
@@ -12,13 +13,13 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
     TRY(REQUIRE(info, err));
-    TRY(error_check_size(info->size, sizeof *info, "RIFFLE_INFO_INIT", err));
+    riffle_info whole;
+    TRY(public_struct_read(STRUCT_INFO, info, &whole, err));
     const riffle_coordinates *at = &loader->seat.at;
     const row_part *part = &loader->seat.part;
     const gpu_feed *feed = engine_feed(loader->engine);
     const int64_t row_len = (int64_t)part->chunks * part->chunk_length;
-    *info = (riffle_info){.size = info->size,
-                          .engine = loader->is_collective ? "collective" : "direct",
+    whole = (riffle_info){.engine = loader->is_collective ? "collective" : "direct",
                           .seq_len = (int64_t)loader->catalog.job.seq_len,
                           .batch = (int64_t)loader->catalog.job.batch,
                           .row_len = row_len,
@@ -38,6 +39,7 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
                           .source_count = (int32_t)loader->catalog.spec.source_count,
                           .restored_step = loader->restored_step,
                           .generation = loader->generation};
+    public_struct_write(info, &whole);
     return RIFFLE_OK;
 }
 
@@ -75,7 +77,8 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
     TRY(REQUIRE(info, err));
-    TRY(error_check_size(info->size, sizeof *info, "RIFFLE_SOURCE_INFO_INIT", err));
+    riffle_source_info whole;
+    TRY(public_struct_read(STRUCT_SOURCE_INFO, info, &whole, err));
     const stream_spec *spec = &loader->catalog.spec;
     const uint32_t s = (uint32_t)source;
     if (s >= spec->source_count)
@@ -84,9 +87,8 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
     find_shares(loader);
     const stream_source *own = &spec->sources[s];
     const cursor *at = &loader_snapshot(loader)->cursors[s];
-    *info =
-        (riffle_source_info){.size = info->size,
-                             .name = own->name,
+    whole =
+        (riffle_source_info){.name = own->name,
                              .read_by = engine_reads_source_by(loader->engine, s),
                              .files = loader->catalog.corpus.sources.items[s].file_count,
                              .tokens = loader->catalog.findings[s].tokens.count,
@@ -97,6 +99,7 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
                              .share = loader->shares[s],
                              .packing = packing_names[own->packing],
                              .documents = own->packing == PACKING_CONCAT ? 0 : own->range.count};
+    public_struct_write(info, &whole);
     return RIFFLE_OK;
 }
 
@@ -105,15 +108,15 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
     TRY(REQUIRE(statistics, err));
-    TRY(error_check_size(statistics->size, sizeof *statistics, "RIFFLE_STATISTICS_INIT", err));
+    riffle_statistics whole;
+    TRY(public_struct_read(STRUCT_STATISTICS, statistics, &whole, err));
     const read_ahead_totals totals = read_ahead_get_totals(loader->read_ahead);
     const row_part *part = &loader->seat.part;
     const uint64_t rows = loader->seat.loads ? loader->batches * loader->catalog.job.batch : 0;
-    uint64_t *tokens = statistics->source_tokens;
-    double *epochs = statistics->source_epochs;
-    *statistics =
-        (riffle_statistics){.size = statistics->size,
-                            .batches = loader->batches,
+    uint64_t *tokens = whole.source_tokens;
+    double *epochs = whole.source_epochs;
+    whole =
+        (riffle_statistics){.batches = loader->batches,
                             .wait_ns = totals.waited,
                             .bytes_read = totals.reads.bytes,
                             .ranges_read = totals.reads.ranges,
@@ -123,6 +126,7 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
                             .padding_tokens = loader->padding,
                             .source_tokens = tokens,
                             .source_epochs = epochs};
+    public_struct_write(statistics, &whole);
     for (uint32_t s = 0; (tokens || epochs) && s < loader->catalog.spec.source_count; s++) {
         const stream_source *source = &loader->catalog.stream_sources[s];
         /* The snapshot only keeps an answer for later. */

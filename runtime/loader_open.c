@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 /* For a rank that has no settings to take its timeout from. */
 #define FALLBACK_TIMEOUT (600 * SECOND)
@@ -29,6 +30,8 @@ static void destroy(riffle_loader *self) {
     free(self->shares);
     free(self->control.path);
     free(self->control.text);
+    json_decref(self->restored_files);
+    json_decref(self->settings);
     free(self);
 }
 
@@ -45,6 +48,7 @@ static riffle_status check_request(const riffle_config *config, riffle_loader **
 static riffle_status equip(riffle_loader *self, const riffle_config *config, riffle_error *err) {
     const catalog *catalog = &self->catalog;
     const uint32_t sources = catalog->spec.source_count;
+    self->run = self->history.start_id;
     self->generation = 1;
     self->reported_exhausted = calloc(sources, sizeof(bool));
     self->shares = calloc(sources, sizeof(double));
@@ -64,7 +68,7 @@ static riffle_status equip(riffle_loader *self, const riffle_config *config, rif
                                   config->interrupt_context};
     TRY(read_ahead_create(&spec, &self->read_ahead, err));
     TRY(loader_go_on(self, err));
-    TRY(loader_start_saver(self, err));
+    TRY(loader_start_saver(self, false, err));
     if (self->is_collective)
         return RIFFLE_OK;
     return team_alone(self->everyone->job_rank, self->everyone->job_size, &self->world, err);
@@ -73,12 +77,28 @@ static riffle_status equip(riffle_loader *self, const riffle_config *config, rif
 static riffle_status take_seat(riffle_loader *self, const riffle_config *config,
                                riffle_error *err) {
     team *world = self->world;
-    TRY(consensus_check(world, config_describe(config), "give every rank the same settings", err));
+    json_t *settings = config_describe(config);
+    if (world->size < world->job_size)
+        self->settings = json_incref(settings);
+    TRY(consensus_check(world, settings, SAME_SETTINGS_ADVICE, err));
     TRY(team_agree(world, seat_find(&self->seat, config, world->job_rank, world->job_size, err),
                    err));
     if (config->coordinates.size == 0)
         return RIFFLE_OK;
     return seat_check_together(&self->seat, world, self->is_collective, err);
+}
+
+/* A rank that was opened on its own cannot learn rank 0's id, and does without. */
+static riffle_status name_job(riffle_loader *self, riffle_error *err) {
+    team *world = self->world;
+    riffle_status status = RIFFLE_OK;
+    if (world->size > 1 ? world->rank == 0 : self->seat.number == 0) {
+        if (getentropy(&self->job_id, sizeof self->job_id) != 0)
+            status = FAIL_ERRNO(err, "cannot get random bytes");
+        self->job_id |= 1;
+    }
+    TRY(team_agree(world, status, err));
+    return team_broadcast(world, &self->job_id, sizeof self->job_id, 0, err);
 }
 
 static riffle_status start_engine(riffle_loader *self, const riffle_config *config,
@@ -95,13 +115,15 @@ static riffle_status start_engine(riffle_loader *self, const riffle_config *conf
 
 static riffle_status build(riffle_loader *self, const riffle_config *config, riffle_error *err) {
     team *world = self->world;
-    const bool has_mpi = world->comm != MPI_COMM_NULL;
+    const bool has_mpi = team_has_mpi(world);
     self->is_collective = has_mpi && config->job.engine != ENGINE_DIRECT;
     self->own_notices = config->notices;
     self->job_notices = world->job_rank == 0 ? config->notices : (notifier){0};
     at_exit_let_threads_finish(has_mpi);
     TRY(take_seat(self, config, err));
-    TRY(history_open(&self->history, &self->catalog, config, world, self->seat.number == 0, err));
+    TRY(name_job(self, err));
+    TRY(history_open(&self->history, &self->catalog, config, world,
+                     self->seat.number == 0 ? self->job_id : 0, err));
     corpus_warn(&self->catalog.corpus, &self->job_notices);
     TRY(start_engine(self, config, err));
     if (team_agree(world, equip(self, config, err), err) != RIFFLE_OK) {
@@ -137,6 +159,8 @@ static riffle_status open_on(team *world, const riffle_config *config, riffle_lo
         return RIFFLE_OK;
     }
     loader_conclude(self, status, err);
+    if (engine_has_stalled(self->engine))
+        return status;
     saver_destroy(self->saver);
     scribe_destroy(self->history.scribe);
     destroy(self);
@@ -158,6 +182,21 @@ riffle_status riffle_open(const riffle_config *config, int rank, int size, riffl
     return open_on(alone, config, loader, err);
 }
 
+static uint64_t timeout_of(const riffle_config *config) {
+    const uint64_t timeout = config ? settings_timeout(&config->job) : 0;
+    return timeout ? timeout : FALLBACK_TIMEOUT;
+}
+
+riffle_status riffle_open_with(const riffle_config *config, const riffle_collectives *ranks,
+                               riffle_loader **loader, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    if (loader)
+        *loader = NULL;
+    team *world;
+    TRY(loader_make_team(ranks, timeout_of(config), &world, err));
+    return open_on(world, config, loader, err);
+}
+
 riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle_loader **loader,
                               riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
@@ -173,9 +212,8 @@ riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle
     if (comm == MPI_COMM_NULL)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_open_mpi: `comm` is MPI_COMM_NULL");
     TRY(launch_check(err));
-    const uint64_t timeout = config ? settings_timeout(&config->job) : 0;
     team *world;
-    TRY(team_join(comm, timeout ? timeout : FALLBACK_TIMEOUT, &world, err));
+    TRY(team_join(comm, timeout_of(config), &world, err));
     return open_on(world, config, loader, err);
 }
 

@@ -1,5 +1,7 @@
 /* Handing out batches. */
 #include "runtime/loader.h"
+#include "runtime/progress_file.h"
+#include "runtime/public_struct.h"
 #include "shuffle/deal.h"
 
 #include <inttypes.h>
@@ -77,6 +79,18 @@ static void report_exhausted(riffle_loader *self) {
     }
 }
 
+/* Once, since a `touch` usually covers all files. */
+static void report_touched(riffle_loader *self) {
+    const corpus *files = &self->catalog.corpus;
+    if (self->has_told_of_touch || files->touched_file == 0)
+        return;
+    self->has_told_of_touch = true;
+    notify(&self->own_notices,
+           "%s: its time of change is new, as after a `touch`; its size and sampled blocks are the "
+           "same, so the job goes on. Other such files get no notice",
+           files->files.items[files->touched_file - 1].path);
+}
+
 static riffle_status report_stop(riffle_loader *self, riffle_error *err) {
     if (stream_stopped(self->stream) == STOP_END)
         return FAIL(err, RIFFLE_END, "the stream has ended");
@@ -93,14 +107,48 @@ static riffle_status report_stop(riffle_loader *self, riffle_error *err) {
                 stream_position(self->stream));
 }
 
+/* A field that is 0 states nothing. */
+static riffle_status check_buffers(const riffle_loader *self, const riffle_batch *batch,
+                                   riffle_error *err) {
+    const job_settings *job = &self->catalog.job;
+    const uint64_t row_len = (uint64_t)self->seat.part.chunks * self->seat.part.chunk_length;
+    const unsigned width = batch->id_type == RIFFLE_INT64 ? sizeof(int64_t) : sizeof(int32_t);
+    const uint64_t ids_bytes = job->batch * row_len * width;
+    const uint64_t bounds_bytes = (job->batch * job->seq_len + 1) * sizeof(int32_t);
+    if (batch->rows != 0 && (uint64_t)batch->rows != job->batch)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_next: the buffers have %" PRId64 " rows, but `batch` is %" PRIu64
+                    "; make them equal",
+                    batch->rows, job->batch);
+    if (batch->row_len != 0 && (uint64_t)batch->row_len != row_len)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_next: the buffers have rows of %" PRId64
+                    " tokens, but `seq_len` %" PRIu64 " gives this rank rows of %" PRIu64
+                    "; make them equal",
+                    batch->row_len, job->seq_len, row_len);
+    if (batch->ids_bytes != 0 && batch->ids_bytes != ids_bytes)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_next: `ids_bytes` is %zu, but %" PRIu64 " rows of %" PRIu64
+                    " int%u ids take %" PRIu64 "; set `id_type` to the buffers' type, and `batch` "
+                    "and `seq_len` to their shape",
+                    batch->ids_bytes, job->batch, row_len, 8 * width, ids_bytes);
+    if (batch->cu_seqlens && batch->cu_seqlens_bytes != 0 && batch->cu_seqlens_bytes < bounds_bytes)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_next: `cu_seqlens_bytes` is %zu, but %" PRIu64
+                    " may be written; make room for batch * seq_len + 1 values",
+                    batch->cu_seqlens_bytes, bounds_bytes);
+    return RIFFLE_OK;
+}
+
 static riffle_status check_batch(const riffle_loader *self, const riffle_batch *batch,
                                  riffle_error *err) {
-    TRY(error_check_size(batch->size, sizeof *batch, "RIFFLE_BATCH_INIT", err));
     if (batch->id_type != RIFFLE_INT64 && batch->id_type != RIFFLE_INT32)
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "riffle_next: `id_type` must be RIFFLE_INT64 or RIFFLE_INT32");
     if (!batch->input_ids && self->seat.loads)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_next: the batch's `input_ids` is NULL");
+    if (self->seat.loads)
+        TRY(check_buffers(self, batch, err));
     gpu_feed *feed = engine_feed(self->engine);
     return feed ? gpu_feed_check(feed, batch, err) : RIFFLE_OK;
 }
@@ -152,6 +200,10 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
             TRY(status);
         history_settle(&self->history);
     }
+    if (!self->has_noted_progress && self->seat.number == 0) {
+        progress_file_note(stream_position(self->stream), history_patience(&self->history));
+        self->has_noted_progress = true;
+    }
     if (stream_stopped(self->stream) != STOP_NONE)
         return report_stop(self, err);
     uint32_t call = 0;
@@ -170,6 +222,7 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
     if (needed >= stream_position(self->stream))
         return report_stop(self, err);
     self->batches++;
+    report_touched(self);
     if (!self->seat.loads)
         count_rows(self, position, batch);
     return RIFFLE_OK;
@@ -179,7 +232,10 @@ riffle_status riffle_next(riffle_loader *loader, riffle_batch *batch, riffle_err
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
     TRY(REQUIRE(batch, err));
-    const riffle_status status = next(loader, batch, err);
+    riffle_batch whole;
+    TRY(loader_conclude(loader, public_struct_read(STRUCT_BATCH, batch, &whole, err), err));
+    const riffle_status status = next(loader, &whole, err);
+    public_struct_write(batch, &whole);
     return status == RIFFLE_END ? status : loader_conclude(loader, status, err);
 }
 

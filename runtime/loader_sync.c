@@ -1,9 +1,12 @@
 /* Job-wide decisions: the control file, and when to stop. */
 #include "base/files.h"
+#include "base/watchdog.h"
 #include "runtime/loader.h"
+#include "runtime/public_struct.h"
 #include "runtime/settings/weights.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -22,13 +25,37 @@ static void refuse_once(riffle_loader *self, uint64_t hash, const riffle_error *
     self->control.refused = hash;
 }
 
-static riffle_status read_text(const char *path, char **text, size_t *bytes, riffle_error *err) {
+typedef struct control_text {
+    char path[PATH_MAX];
+    char *text; /* NULL if there is no such file */
+    size_t bytes;
+} control_text;
+
+static riffle_status read_text(void *context, riffle_error *err) {
+    control_text *file = context;
     struct stat info;
-    if (stat(path, &info) != 0)
-        return errno == ENOENT ? RIFFLE_OK : FAIL_ERRNO(err, "%s: cannot open", path);
+    watchdog_note(file->path);
+    if (stat(file->path, &info) != 0)
+        return errno == ENOENT ? RIFFLE_OK : FAIL_ERRNO(err, "%s: cannot open", file->path);
     if (!S_ISREG(info.st_mode))
-        return FAIL(err, RIFFLE_ERR_IO, "%s: not a regular file; put one there", path);
-    return file_read_whole(path, CONTROL_BYTES_MAX, text, bytes, err);
+        return FAIL(err, RIFFLE_ERR_IO, "%s: not a regular file; put one there", file->path);
+    return file_read_whole(file->path, CONTROL_BYTES_MAX, &file->text, &file->bytes, err);
+}
+
+static riffle_status read_in_time(const riffle_loader *self, char **text, size_t *bytes,
+                                  riffle_error *err) {
+    control_text *file = calloc(1, sizeof *file);
+    if (!file)
+        return FAIL_MEMORY(err);
+    snprintf(file->path, sizeof file->path, "%s", self->control.path);
+    const riffle_status status =
+        watchdog_run(read_text, file, settings_timeout(&self->catalog.job), err);
+    if (status == RIFFLE_ERR_TIMEOUT)
+        return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
+    *text = file->text;
+    *bytes = file->bytes;
+    free(file);
+    return status;
 }
 
 /* An edit is handed on as JSON: that is UTF-8, whatever the file's encoding. */
@@ -54,18 +81,23 @@ static riffle_status judge_edit(riffle_loader *self, const char *text, size_t by
     return status;
 }
 
-/* Leaves control.text NULL unless the file holds a new and good edit. */
-static void read_control(riffle_loader *self) {
+/* Leaves control.text NULL unless the file holds a new and good edit. Only a stall fails. */
+static riffle_status read_control(riffle_loader *self, riffle_error *err) {
     free(self->control.text);
     self->control.text = NULL;
     if (!self->control.path || self->catalog.job.replay)
-        return;
+        return RIFFLE_OK;
     char *text = NULL;
     size_t bytes = 0;
     riffle_error why;
-    if (read_text(self->control.path, &text, &bytes, &why) != RIFFLE_OK) {
+    const riffle_status reading = read_in_time(self, &text, &bytes, &why);
+    if (reading == RIFFLE_ERR_TIMEOUT) {
+        *err = why;
+        return reading;
+    }
+    if (reading != RIFFLE_OK) {
         refuse_once(self, hash_of(why.message, strlen(why.message)), &why);
-        return;
+        return RIFFLE_OK;
     }
     const uint64_t hash = hash_of(text, bytes);
     if (text && hash != self->control.applied && hash != self->control.refused) {
@@ -76,6 +108,7 @@ static void read_control(riffle_loader *self) {
             refuse_once(self, status == RIFFLE_ERR_MEMORY ? hash_of("", 0) : hash, &why);
     }
     free(text);
+    return RIFFLE_OK;
 }
 
 /* `list` borrows the names. */
@@ -114,9 +147,9 @@ riffle_status riffle_control_read(riffle_loader *loader, const char **text, riff
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
     TRY(REQUIRE(text, err));
-    read_control(loader);
+    const riffle_status status = read_control(loader, err);
     *text = loader->control.text;
-    return RIFFLE_OK;
+    return loader_conclude(loader, status, err);
 }
 
 riffle_status riffle_control_apply(riffle_loader *loader, const char *text, riffle_error *err) {
@@ -128,55 +161,86 @@ riffle_status riffle_control_apply(riffle_loader *loader, const char *text, riff
                 : RIFFLE_OK;
 }
 
-static riffle_status check_sync(const riffle_loader *self, const riffle_decision *decision,
-                                riffle_error *err) {
-    TRY(error_check_size(decision->size, sizeof *decision, "RIFFLE_DECISION_INIT", err));
-    if (self->everyone->comm == MPI_COMM_NULL && self->everyone->job_size > 1)
-        return FAIL(err, RIFFLE_ERR_USAGE,
-                    "riffle_sync needs riffle_open_mpi to reach the other ranks; without MPI, "
-                    "broadcast what riffle_control_read gives, and call riffle_control_apply");
-    return RIFFLE_OK;
-}
-
-static riffle_status decide(riffle_loader *self, riffle_decision *decision, riffle_error *err) {
-    enum { STOP, HAS_EDIT, HIGHEST, LOWEST, ENTRY, OTHER_ENTRY, AGENDA };
-    team *everyone = self->everyone;
-    const riffle_status status = check_sync(self, decision, err);
-    if (status == RIFFLE_OK && everyone->rank == 0)
-        read_control(self);
-    uint64_t most[AGENDA] = {[STOP] = status == RIFFLE_OK && decision->stop,
-                             [HAS_EDIT] = everyone->rank == 0 && self->control.text};
-    if (loader_knows_position(self)) {
+riffle_status loader_check_in_step(const riffle_loader *self, team *ranks, riffle_status status,
+                                   uint64_t *values, size_t count, riffle_error *err) {
+    enum { HIGHEST, LOWEST, ENTRY, OTHER_ENTRY, VALUES };
+    uint64_t most[TEAM_TABLE_MAXIMA_MAX] = {0};
+    assert(VALUES + count <= LENGTH_OF(most));
+    for (size_t i = 0; i < count; i++)
+        most[VALUES + i] = values[i];
+    if (loader_knows_position(self))
         most[LOWEST] = ~(most[HIGHEST] = stream_position(self->stream));
+    /* Loaders that each opened as a job of their own may have different streams. */
+    if (loader_knows_position(self) && self->everyone->job_size > 1)
         most[OTHER_ENTRY] = ~(most[ENTRY] = entry_of(stream_last_change(self->stream))->change_id);
-    }
-    TRY(team_agree_with_maxima(everyone, status, most, AGENDA, err));
+    TRY(team_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
     if (most[HIGHEST] > ~most[LOWEST])
         return FAIL(err, RIFFLE_ERR_USAGE,
-                    "riffle_sync: the ranks stand at different samples, %" PRIu64 " and %" PRIu64
-                    "; call it between optimizer steps, after as many calls on every rank",
+                    "the ranks stand at different samples, %" PRIu64 " and %" PRIu64
+                    "; make the same calls on every rank, and sync between optimizer steps",
                     ~most[LOWEST], most[HIGHEST]);
     if (most[ENTRY] > ~most[OTHER_ENTRY])
         return FAIL(err, RIFFLE_ERR_USAGE,
-                    "riffle_sync: the ranks have made different changes to the stream; make the "
-                    "same ones on every rank, and restore the last checkpoint");
+                    "the ranks have made different changes to the stream, or began with different "
+                    "settings or data; make them the same on every rank, and restore the last "
+                    "checkpoint");
+    for (size_t i = 0; i < count; i++)
+        values[i] = most[VALUES + i];
+    return RIFFLE_OK;
+}
+
+/* `status` says whether this rank has `decision`. */
+static riffle_status decide(riffle_loader *self, team *ranks, riffle_status status,
+                            riffle_decision *decision, riffle_error *err) {
+    enum { STOP, HAS_EDIT };
+    if (status == RIFFLE_OK && ranks->rank == 0)
+        status = read_control(self, err);
+    uint64_t most[] = {
+        [STOP] = decision->stop != 0, [HAS_EDIT] = ranks->rank == 0 && self->control.text};
+    TRY(loader_check_in_step(self, ranks, status, most, LENGTH_OF(most), err));
     bool changed = false;
     if (most[HAS_EDIT]) {
-        if (everyone->rank != 0) {
+        if (ranks->rank != 0) {
             free(self->control.text);
             self->control.text = NULL;
         }
-        TRY(team_broadcast_text(everyone, &self->control.text, err));
-        TRY(apply_edit(self, everyone, self->control.text, &changed, err));
+        TRY(team_broadcast_text(ranks, &self->control.text, err));
+        TRY(apply_edit(self, ranks, self->control.text, &changed, err));
     }
     decision->stop = most[STOP] != 0;
     decision->weights_changed = changed;
     return RIFFLE_OK;
 }
 
+static riffle_status sync_over(riffle_loader *self, team *ranks, riffle_decision *given,
+                               riffle_error *err) {
+    riffle_decision whole = RIFFLE_DECISION_INIT;
+    riffle_status status =
+        given ? public_struct_read(STRUCT_DECISION, given, &whole, err) : RIFFLE_OK;
+    status = decide(self, ranks, status, &whole, err);
+    if (status == RIFFLE_OK && given)
+        public_struct_write(given, &whole);
+    return loader_conclude(self, status, err);
+}
+
 riffle_status riffle_sync(riffle_loader *loader, riffle_decision *decision, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    riffle_decision unwanted = RIFFLE_DECISION_INIT;
-    return loader_conclude(loader, decide(loader, decision ? decision : &unwanted, err), err);
+    if (team_is_connected(loader->everyone) || loader->everyone->job_size == 1)
+        return sync_over(loader, loader->everyone, decision, err);
+    error_set(err, RIFFLE_ERR_USAGE,
+              "riffle_sync needs riffle_open_mpi or riffle_open_with to reach the other ranks; "
+              "or broadcast what riffle_control_read gives, and call riffle_control_apply");
+    return loader_conclude(loader, err->status, err);
+}
+
+riffle_status riffle_sync_with(riffle_loader *loader, const riffle_collectives *ranks,
+                               riffle_decision *decision, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    team *everyone;
+    TRY(loader_make_team(ranks, settings_timeout(&loader->catalog.job), &everyone, err));
+    const riffle_status status = sync_over(loader, everyone, decision, err);
+    team_leave(everyone);
+    return status;
 }

@@ -1,6 +1,7 @@
 #include "runtime/seat.h"
 
 #include "base/arithmetic.h"
+#include "runtime/public_struct.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,7 +19,9 @@ riffle_status riffle_config_set_coordinates(riffle_config *config, const riffle_
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(config, err));
     TRY(REQUIRE(at, err));
-    TRY(error_check_size(at->size, sizeof *at, "RIFFLE_COORDINATES_INIT", err));
+    riffle_coordinates whole;
+    TRY(public_struct_read(STRUCT_COORDINATES, at, &whole, err));
+    at = &whole;
     TRY(check_axis("replica", at->replica, at->replicas, err));
     TRY(check_axis("tp_rank", at->tp_rank, at->tp_size, err));
     TRY(check_axis("cp_rank", at->cp_rank, at->cp_size, err));
@@ -92,38 +95,44 @@ riffle_status seat_find(seat *self, const riffle_config *config, int rank, int s
     return cut_rows(self, &config->job, err);
 }
 
-static riffle_status judge(const seat *self, const uint64_t *takers, bool whole_stages,
+/* `taken` has the seat of each of the team's ranks, in rising order. */
+static riffle_status judge(const seat *self, const uint64_t *taken, size_t ranks, bool whole_stages,
                            riffle_error *err) {
     const riffle_coordinates *at = &self->at;
-    if (takers[self->number] > 1)
+    size_t takers = 0;
+    for (size_t i = 0; i < ranks; i++)
+        takers += taken[i] == (uint64_t)self->number;
+    if (takers > 1)
         return FAIL(
             err, RIFFLE_ERR_USAGE,
-            "%" PRIu64
-            " ranks have the coordinates replica %d, tp %d, cp %d, stage %d; give each its own",
-            takers[self->number], at->replica, at->tp_rank, at->cp_rank, at->stage);
+            "%zu ranks have the coordinates replica %d, tp %d, cp %d, stage %d; give each its own",
+            takers, at->replica, at->tp_rank, at->cp_rank, at->stage);
     const int siblings = seat_siblings(self), in_stage = siblings * at->replicas;
-    for (int i = 0; i < in_stage && whole_stages && self->loads; i++)
-        if (takers[at->stage * in_stage + i] == 0)
+    for (int i = 0; i < in_stage && whole_stages && self->loads; i++) {
+        const uint64_t wanted = (uint64_t)at->stage * (uint64_t)in_stage + (uint64_t)i;
+        if (!bsearch(&wanted, taken, ranks, sizeof *taken, by_rising_u64))
             return FAIL(err, RIFFLE_ERR_USAGE,
                         "no rank of the communicator has the coordinates replica %d, tp %d, cp %d, "
                         "stage %d; "
                         "pass all ranks of the stage, or use `engine: direct`",
                         i / siblings, i % at->tp_size, i % siblings / at->tp_size, at->stage);
+    }
     return RIFFLE_OK;
 }
 
 riffle_status seat_check_together(const seat *self, team *world, bool whole_stages,
                                   riffle_error *err) {
-    const size_t seats = (size_t)seat_count(self);
-    uint64_t *takers = calloc(seats, sizeof *takers);
-    if (!takers)
+    const size_t ranks = (size_t)world->size;
+    uint64_t *taken = calloc(ranks, sizeof *taken);
+    if (!taken)
         return team_agree(world, FAIL_MEMORY(err), err);
-    takers[self->number] = 1;
+    taken[world->rank] = (uint64_t)self->number;
     riffle_status status = team_agree(world, RIFFLE_OK, err);
     if (status == RIFFLE_OK)
-        status = team_reduce(world, takers, seats, MPI_SUM, err);
+        status = team_gather_shares(world, taken, sizeof *taken, sizeof *taken, ranks, err);
+    qsort(taken, ranks, sizeof *taken, by_rising_u64);
     if (status == RIFFLE_OK)
-        status = team_agree(world, judge(self, takers, whole_stages, err), err);
-    free(takers);
+        status = team_agree(world, judge(self, taken, ranks, whole_stages, err), err);
+    free(taken);
     return status;
 }

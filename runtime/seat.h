@@ -6,7 +6,7 @@
 #include "runtime/settings/config.h"
 #include "runtime/team.h"
 
-enum { SEATS_MAX = 1 << 24 };
+enum { SEATS_MAX = TEAM_RANKS_MAX };
 
 /* Siblings are the tensor- and context-parallel ranks of one replica and stage: they get the same
  * rows. */

@@ -1,3 +1,4 @@
+/* What ranks agree on, built on a broadcast and an all-gather of bytes. */
 #include "runtime/team.h"
 
 #include "base/arithmetic.h"
@@ -6,57 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SCRATCH_BYTES (256 * KIB)
-
-/* Open MPI moves a collective on by one step for each test. */
-enum { TESTS_PER_WAKE = 8, ALARM_TAG = 1 };
-
-static riffle_status check_mpi(team *self, int code, riffle_error *err) {
-    if (code == MPI_SUCCESS)
-        return RIFFLE_OK;
-    char words[MPI_MAX_ERROR_STRING] = "";
-    int length;
-    MPI_Error_string(code, words, &length);
-    self->broken = true;
-    return FAIL(err, RIFFLE_ERR_MPI, "MPI failed (%s); another rank may have died", words);
-}
-
-static riffle_status check_usable(const team *self, riffle_error *err) {
-    if (self->broken)
-        return FAIL(err, RIFFLE_ERR_MPI, "the ranks lost touch earlier; abort the job");
-    return RIFFLE_OK;
-}
-
-static riffle_status check_patience(team *self, uint64_t waited, riffle_error *err) {
-    TRY(check_usable(self, err));
-    if (self->timeout == TEAM_NO_TIMEOUT)
-        return RIFFLE_OK; /* a background thread's team: its owner keeps watch */
-    TRY(team_check_alarm(self, err));
-    if (waited < self->timeout)
-        return RIFFLE_OK;
-    self->broken = true;
-    return FAIL(err, RIFFLE_ERR_TIMEOUT,
-                "timeout: other ranks did not answer for %g s; one has stalled or died, or makes "
-                "other calls than this one. If it is only slow, raise `timeout`",
-                clock_seconds(self->timeout));
-}
-
-/* `code` is that of the call that began `request`. */
-static riffle_status finish(team *self, int code, MPI_Request *request, riffle_error *err) {
-    TRY(check_mpi(self, code, err));
-    for (const uint64_t start = clock_now();;) {
-        for (int i = 0; i < TESTS_PER_WAKE; i++) {
-            int done = 0;
-            TRY(check_mpi(self, MPI_Test(request, &done, MPI_STATUS_IGNORE), err));
-            if (done)
-                return RIFFLE_OK;
-        }
-        TRY(check_patience(self, clock_back_off(start), err));
-    }
-}
-
-riffle_status team_alone(int job_rank, int job_size, team **out, riffle_error *err) {
-    team *self = calloc(1, sizeof *self + SCRATCH_BYTES);
+riffle_status team_create(int job_rank, int job_size, int most_members, team **out,
+                          riffle_error *err) {
+    const size_t scratch_bytes = max_u64(256 * KIB, (uint64_t)most_members * TEAM_ITEM_BYTES_MAX);
+    team *self = calloc(1, sizeof *self + scratch_bytes);
     if (!self)
         return FAIL_MEMORY(err);
     self->comm = MPI_COMM_NULL;
@@ -64,122 +18,127 @@ riffle_status team_alone(int job_rank, int job_size, team **out, riffle_error *e
     self->job_rank = job_rank;
     self->job_size = job_size;
     self->timeout = TEAM_NO_TIMEOUT;
+    self->scratch_bytes = scratch_bytes;
     *out = self;
     return RIFFLE_OK;
 }
 
-/* `code` is that of the call that made self->comm. */
-static riffle_status settle_in(team *self, int code, uint64_t timeout, team **out,
-                               riffle_error *err) {
-    if (check_mpi(self, code, err) != RIFFLE_OK) {
-        free(self);
-        return RIFFLE_ERR_MPI;
-    }
-    if (self->comm == MPI_COMM_NULL) {
-        free(self);
-        *out = NULL;
-        return RIFFLE_OK;
-    }
-    MPI_Comm_set_errhandler(self->comm, MPI_ERRORS_RETURN);
-    MPI_Comm_rank(self->comm, &self->rank);
-    MPI_Comm_size(self->comm, &self->size);
-    self->timeout = timeout;
-    *out = self;
+riffle_status team_alone(int job_rank, int job_size, team **out, riffle_error *err) {
+    return team_create(job_rank, job_size, 1, out, err);
+}
+
+riffle_status team_of_table(const riffle_collectives *table, uint64_t timeout, team **out,
+                            riffle_error *err) {
+    if (table->rank < 0 || table->rank >= table->ranks || table->ranks > TEAM_RANKS_MAX)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_collectives: there is no rank %d of %d; ranks count from 0, and are at "
+                    "most %d",
+                    table->rank, table->ranks, TEAM_RANKS_MAX);
+    if (!table->broadcast || !table->all_gather)
+        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_collectives: a function is NULL; give both");
+    TRY(team_create(table->rank, table->ranks, table->ranks, out, err));
+    (*out)->table = *table;
+    (*out)->rank = table->rank;
+    (*out)->size = table->ranks;
+    (*out)->timeout = timeout;
     return RIFFLE_OK;
-}
-
-riffle_status team_join(MPI_Comm comm, uint64_t timeout, team **out, riffle_error *err) {
-    int rank, size;
-    MPI_Comm_rank(comm, &rank);
-    MPI_Comm_size(comm, &size);
-    /* Copying a communicator blocks, so first see that everyone has come, and has the memory. The
-     * buffer is static, since MPI may write to it after a timeout. */
-    static _Thread_local int rank_in_want;
-    team *self = NULL;
-    rank_in_want = team_alone(rank, size, &self, err) == RIFFLE_OK ? -1 : rank;
-    team waiting = {.comm = MPI_COMM_NULL, .size = 1, .timeout = timeout};
-    MPI_Request request;
-    const int code =
-        MPI_Iallreduce(MPI_IN_PLACE, &rank_in_want, 1, MPI_INT, MPI_MAX, comm, &request);
-    const riffle_status status = finish(&waiting, code, &request, err);
-    if (status == RIFFLE_OK && self && rank_in_want < 0)
-        return settle_in(self, MPI_Comm_dup(comm, &self->comm), timeout, out, err);
-    free(self);
-    TRY(status);
-    (void)FAIL_MEMORY(err);
-    error_blame(err, rank_in_want, size);
-    return RIFFLE_ERR_MEMORY;
-}
-
-riffle_status team_split(team *self, int colour, int key, team **out, riffle_error *err) {
-    team *part = NULL;
-    const riffle_status status =
-        team_agree(self, team_alone(self->job_rank, self->job_size, &part, err), err);
-    if (status == RIFFLE_OK && part)
-        return settle_in(part, MPI_Comm_split(self->comm, colour, key, &part->comm), self->timeout,
-                         out, err);
-    free(part);
-    return status;
 }
 
 void team_leave(team *self) {
-    if (!self || self->broken)
-        return;
-    int finalized = 1;
-    if (self->comm != MPI_COMM_NULL)
-        MPI_Finalized(&finalized);
-    if (!finalized)
-        MPI_Comm_free(&self->comm);
-    free(self);
+    if (self && team_has_mpi(self))
+        team_mpi_leave(self);
+    else
+        free(self);
 }
 
-/* Data passes through the team's own buffer, so that a call that never ends holds none of the
- * caller's memory. A negative `root` reduces, and any other broadcasts. */
-static riffle_status pass_through(team *self, char *data, size_t bytes, int root, MPI_Op operation,
-                                  riffle_error *err) {
-    TRY(check_usable(self, err));
-    for (size_t done = 0; done < bytes && self->size > 1; done += SCRATCH_BYTES) {
-        const size_t part = min_u64(bytes - done, SCRATCH_BYTES);
-        memcpy(self->scratch, data + done, part);
-        MPI_Request request;
-        const int code =
-            root < 0 ? MPI_Iallreduce(MPI_IN_PLACE, self->scratch, (int)(part / sizeof(uint64_t)),
-                                      MPI_UINT64_T, operation, self->comm, &request)
-                     : MPI_Ibcast(self->scratch, (int)part, MPI_BYTE, root, self->comm, &request);
-        TRY(finish(self, code, &request, err));
-        memcpy(data + done, self->scratch, part);
+riffle_status team_check_usable(const team *self, riffle_error *err) {
+    if (self->broken)
+        return FAIL(err, RIFFLE_ERR_MPI, "the ranks lost touch earlier; abort the job");
+    return RIFFLE_OK;
+}
+
+/* A negative `root` gathers `bytes` from each rank in the scratch buffer, and any other broadcasts
+ * them. Only that buffer is used, so that a call that never ends holds no memory of the caller. */
+static riffle_status communicate(team *self, size_t bytes, int root, riffle_error *err) {
+    TRY(team_check_usable(self, err));
+    const riffle_collectives *table = &self->table;
+    const double seconds = clock_seconds(self->timeout);
+    riffle_error cause;
+    cause.rank = -1;
+    cause.message[0] = '\0';
+    const riffle_status status =
+        root < 0 ? table->all_gather(table->context, self->scratch, bytes, seconds, &cause)
+                 : table->broadcast(table->context, self->scratch, bytes, root, seconds, &cause);
+    if (status == RIFFLE_OK)
+        return RIFFLE_OK;
+    self->broken = true;
+    cause.message[sizeof cause.message - 1] = '\0';
+    /* A caller's function must not make a failure pass for the end of the stream. */
+    const bool is_kept = team_has_mpi(self) || status == RIFFLE_ERR_TIMEOUT;
+    error_set(err, is_kept ? status : RIFFLE_ERR_MPI, "%s",
+              *cause.message ? cause.message : "the ranks cannot reach each other; end the job");
+    err->rank = team_has_mpi(self) ? cause.rank : -1;
+    return err->status;
+}
+
+riffle_status team_broadcast(team *self, void *data, size_t bytes, int root, riffle_error *err) {
+    TRY(team_check_usable(self, err));
+    /* The buffer is as large on every member, so all cut the data alike. */
+    for (size_t done = 0; done < bytes && self->size > 1; done += self->scratch_bytes) {
+        const size_t part = min_u64(bytes - done, self->scratch_bytes);
+        memcpy(self->scratch, (char *)data + done, part);
+        TRY(communicate(self, part, root, err));
+        memcpy((char *)data + done, self->scratch, part);
     }
     return RIFFLE_OK;
 }
 
-riffle_status team_reduce(team *self, void *values, size_t count, MPI_Op operation,
-                          riffle_error *err) {
-    return pass_through(self, values, count * sizeof(uint64_t), -1, operation, err);
+riffle_status team_gather_shares(team *self, void *first, size_t item_bytes, size_t stride,
+                                 size_t count, riffle_error *err) {
+    assert(item_bytes <= TEAM_ITEM_BYTES_MAX);
+    const size_t ranks = (size_t)self->size, rank = (size_t)self->rank;
+    char *buffer = (char *)self->scratch;
+    for (size_t done = 0, part; done < count && ranks > 1; done += part) {
+        part = min_u64(count - done, self->scratch_bytes / item_bytes / ranks * ranks);
+        const size_t share_bytes = ceil_div(part, ranks) * item_bytes;
+        char *items = (char *)first + done * stride;
+        TRY(team_check_usable(self, err));
+        for (size_t i = rank; i < part; i += ranks)
+            memcpy(buffer + rank * share_bytes + i / ranks * item_bytes, items + i * stride,
+                   item_bytes);
+        TRY(communicate(self, share_bytes, -1, err));
+        for (size_t i = 0; i < part; i++)
+            memcpy(items + i * stride, buffer + i % ranks * share_bytes + i / ranks * item_bytes,
+                   item_bytes);
+    }
+    return RIFFLE_OK;
 }
 
-riffle_status team_broadcast(team *self, void *data, size_t bytes, int root, riffle_error *err) {
-    return pass_through(self, data, bytes, root, MPI_OP_NULL, err);
-}
-
-riffle_status team_broadcast_in_place(team *self, void *data, size_t bytes, riffle_error *err) {
-    TRY(check_usable(self, err));
-    assert(bytes <= INT32_MAX);
-    MPI_Request request;
-    return finish(self, MPI_Ibcast(data, (int)bytes, MPI_BYTE, 0, self->comm, &request), &request,
-                  err);
+/* The message is always as long, so that ranks that are out of step still meet. Without MPI's
+ * reduction every rank gets every message, so there it is shorter. */
+static riffle_status take_maxima(team *self, uint64_t message[1 + TEAM_MAXIMA_MAX],
+                                 riffle_error *err) {
+    enum { WORDS = 1 + TEAM_TABLE_MAXIMA_MAX };
+    if (team_has_mpi(self) || self->size == 1)
+        return team_reduce(self, message, 1 + TEAM_MAXIMA_MAX, MPI_MAX, err);
+    memcpy(self->scratch + (size_t)self->rank * WORDS, message, WORDS * sizeof *message);
+    TRY(communicate(self, WORDS * sizeof *message, -1, err));
+    for (size_t i = 0; i < (size_t)self->size * WORDS; i++)
+        message[i % WORDS] = max_u64(message[i % WORDS], self->scratch[i]);
+    return RIFFLE_OK;
 }
 
 riffle_status team_agree_with_maxima(team *self, riffle_status status, uint64_t *values,
                                      size_t count, riffle_error *err) {
     if (status != RIFFLE_OK)
         error_blame(err, self->job_rank, self->job_size);
-    /* Always as long, so that ranks that are out of step still meet. */
+    assert(count <= TEAM_TABLE_MAXIMA_MAX || team_has_mpi(self) || self->size == 1);
     uint64_t message[1 + TEAM_MAXIMA_MAX] = {
         status == RIFFLE_OK ? 0 : (uint64_t)(self->size - self->rank)};
     for (size_t i = 0; i < count; i++)
         message[1 + i] = values[i];
     riffle_error lost_touch;
-    riffle_status passed = team_reduce(self, message, LENGTH_OF(message), MPI_MAX, &lost_touch);
+    riffle_status passed = take_maxima(self, message, &lost_touch);
     if (passed == RIFFLE_OK && message[0] != 0)
         passed = team_broadcast(self, err, sizeof *err, self->size - (int)message[0], &lost_touch);
     if (passed != RIFFLE_OK && status == RIFFLE_OK)
@@ -202,51 +161,4 @@ riffle_status team_broadcast_text(team *self, char **text, riffle_error *err) {
         *text = calloc(1, max_u64(bytes, 1));
     TRY(team_agree(self, *text ? RIFFLE_OK : FAIL_MEMORY(err), err));
     return team_broadcast(self, *text, bytes, 0, err);
-}
-
-riffle_status team_exchange(team *self, const exchange_side *out, const exchange_side *in,
-                            MPI_Datatype element, riffle_error *err) {
-    TRY(check_usable(self, err));
-    if (self->size == 1)
-        return RIFFLE_OK;
-    MPI_Request request;
-    const int code = MPI_Ialltoallv(out->buffer, out->counts, out->starts, element, in->buffer,
-                                    in->counts, in->starts, element, self->comm, &request);
-    return finish(self, code, &request, err);
-}
-
-void team_raise_alarm(team *self, const riffle_error *fault) {
-    if (self->size == 1 || self->broken || atomic_flag_test_and_set(&self->has_raised_alarm))
-        return;
-    self->alarm = *fault;
-    error_blame(&self->alarm, self->job_rank, self->job_size);
-    const uint64_t deadline = clock_now() + SECOND;
-    for (int rank = 0; rank < self->size; rank++) {
-        MPI_Request request;
-        if (rank == self->rank || MPI_Isend(&self->alarm, sizeof self->alarm, MPI_BYTE, rank,
-                                            ALARM_TAG, self->comm, &request) != MPI_SUCCESS)
-            continue;
-        /* MPI has no thread of its own to get the message out. */
-        int sent = 0;
-        while (MPI_Test(&request, &sent, MPI_STATUS_IGNORE) == MPI_SUCCESS && !sent &&
-               clock_now() < deadline)
-            clock_sleep(100 * MICROSECOND);
-    }
-    self->broken = true;
-}
-
-riffle_status team_check_alarm(team *self, riffle_error *err) {
-    if (self->size == 1)
-        return RIFFLE_OK;
-    int came = 0;
-    MPI_Status sender;
-    MPI_Iprobe(MPI_ANY_SOURCE, ALARM_TAG, self->comm, &came, &sender);
-    if (!came)
-        return RIFFLE_OK;
-    self->broken = true;
-    TRY(check_mpi(self,
-                  MPI_Recv(err, sizeof *err, MPI_BYTE, sender.MPI_SOURCE, ALARM_TAG, self->comm,
-                           MPI_STATUS_IGNORE),
-                  err));
-    return err->status;
 }

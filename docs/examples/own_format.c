@@ -97,6 +97,9 @@ static riffle_status open_loader(const char *path, riffle_loader **loader, riffl
 static riffle_status copy(riffle_loader *loader, riffle_writer *writer, riffle_error *err) {
     int64_t row[1 + SEQ_LEN], inputs[SEQ_LEN];
     riffle_batch batch = RIFFLE_BATCH_INIT;
+    batch.rows = 1;
+    batch.row_len = SEQ_LEN;
+    batch.ids_bytes = sizeof inputs;
     batch.input_ids = inputs;
     batch.labels = row + 1;
     riffle_status status = RIFFLE_OK;

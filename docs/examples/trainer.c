@@ -108,8 +108,11 @@ static bool train(riffle_loader *loader, const char *dir, uint64_t last_step) {
     const size_t tokens = (size_t)(info.batch * info.row_len);
     riffle_batch batch = RIFFLE_BATCH_INIT;
     batch.id_type = RIFFLE_INT32;
-    batch.input_ids = calloc(tokens, sizeof(int32_t));
-    batch.labels = calloc(tokens, sizeof(int32_t));
+    batch.rows = info.batch;
+    batch.row_len = info.row_len;
+    batch.ids_bytes = tokens * sizeof(int32_t);
+    batch.input_ids = malloc(batch.ids_bytes);
+    batch.labels = malloc(batch.ids_bytes);
     if (!batch.input_ids || !batch.labels)
         die("out of memory");
 

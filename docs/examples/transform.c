@@ -29,6 +29,9 @@ static riffle_status print_samples(riffle_loader *loader, riffle_error *err) {
     riffle_get_info(loader, &info, err);
     int64_t sample, *ids = calloc(2 * (size_t)info.row_len, sizeof *ids);
     riffle_batch batch = RIFFLE_BATCH_INIT;
+    batch.rows = 1;
+    batch.row_len = info.row_len;
+    batch.ids_bytes = (size_t)info.row_len * sizeof *ids;
     batch.input_ids = ids;
     batch.labels = ids ? ids + info.row_len : NULL;
     batch.samples = &sample;

@@ -4,6 +4,7 @@
 #include "runtime/settings/values.h"
 
 #include <getopt.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,6 +47,9 @@ static const flag flags[] = {
      .help = "take the lengths for `padding` from this token file"},
     {FLAG("step-ms", "MS", DECIMAL, step_ms), .help = "sleep after each batch"},
     {FLAG("ckpt", "DIR", TEXT, ckpt), .help = "the run's checkpoint folder"},
+    {FLAG("from", "DIR", TEXT, from),
+     .help = "begin at a checkpoint there, and write nothing there"},
+    {FLAG("rollback", "", SWITCH, rollback), .help = "let --step go back in the --ckpt folder"},
     {FLAG("step", "S", COUNT, step), .max = COUNT_MAX,
      .help = "resume from this step, not the newest"},
     {FLAG("save-every", "K", COUNT, save_every), .min = 1, .max = COUNT_MAX,
@@ -218,4 +222,8 @@ riffle_status arguments_point_to_flags(riffle_status status, riffle_error *err) 
     else if (status != RIFFLE_OK && strstr(err->message, "`loss_mask`"))
         error_append(err, " (the flag is --no-loss-mask)");
     return status;
+}
+
+json_t *arguments_count_as_text(uint64_t count) {
+    return count == NOT_GIVEN ? json_string("unset") : json_sprintf("%" PRIu64, count);
 }

@@ -16,8 +16,8 @@ enum { FROM_UNSET = -1, FROM_STORED, FROM_EOS, FROM_FILES, FROM_NONE };
 typedef struct arguments {
     char **operands;
     int operand_count;
-    bool help, json, force, digest, no_loss_mask;
-    const char *dataset, *tokenizer, *ckpt, *dump, *dir, *sparse_dir, *parts;
+    bool help, json, force, digest, no_loss_mask, rollback;
+    const char *dataset, *tokenizer, *ckpt, *from, *dump, *dir, *sparse_dir, *parts;
     int dtype, bounds;
     uint64_t eos, vocab_size, samples, step, save_every, tokens, repeats, seq_len, shards;
     const char *control, *replay, *journal, *source, *documents;
@@ -52,5 +52,8 @@ riffle_status arguments_point_to_flags(riffle_status status, riffle_error *err);
 static inline uint64_t given_or(uint64_t count, uint64_t otherwise) {
     return count == NOT_GIVEN ? otherwise : count;
 }
+
+/* For ranks to compare their flags; NULL when out of memory. */
+json_t *arguments_count_as_text(uint64_t count);
 
 #endif

@@ -6,15 +6,17 @@
 #include "runtime/cli/following.h"
 #include "runtime/cli/progress.h"
 #include "runtime/cli/run_report.h"
+#include "runtime/cli/run_resume.h"
 #include "runtime/consensus.h"
 #include "runtime/loader.h"
 
-#include <inttypes.h>
 #include <signal.h>
 
 /* Ranks meet about this often, to read the control file and to agree on stopping. Under `direct`
  * nothing else keeps them near each other, or notices one that has stopped. */
 #define MEETING_INTERVAL (100 * MILLISECOND)
+/* How long a rank with a read fault waits for the others, to save with them. */
+#define FAULT_PATIENCE (30 * SECOND)
 enum { STEPS_BETWEEN_MEETINGS_MAX = 1024 };
 
 static volatile sig_atomic_t signal_seen;
@@ -27,15 +29,16 @@ typedef struct runner {
     dump dump;
     run_outcome done;
     uint64_t saved_step;
-    bool is_agreed; /* all ranks know of any failure from here on */
+    bool is_agreed;      /* all ranks know of any failure from here on */
+    bool has_read_fault; /* this rank, and there is a folder to save in */
+    bool knows_of_fault; /* of that kind, on any rank */
     uint64_t timed_since, waited_in_all;
     uint64_t next_meeting, last_meeting_step, last_meeting_time;
 } runner;
 
 static riffle_status load_settings(const arguments *given, riffle_config **config,
                                    riffle_error *err) {
-    if (!given->ckpt && (given->step != NOT_GIVEN || given->save_every != NOT_GIVEN))
-        return FAIL(err, RIFFLE_ERR_USAGE, "--step and --save-every need --ckpt DIR");
+    TRY(run_resume_check_flags(given, err));
     TRY(riffle_config_load(given->operands[0], config, err));
     TRY(arguments_apply_sets(given, *config, err));
     if (given->control)
@@ -43,51 +46,59 @@ static riffle_status load_settings(const arguments *given, riffle_config **confi
     return given->replay ? following_set_journal(*config, given->replay, err) : RIFFLE_OK;
 }
 
-static json_t *count_as_text(uint64_t count) {
-    return count == NOT_GIVEN ? json_string("unset") : json_sprintf("%" PRIu64, count);
-}
-
 static riffle_status check_same_flags(const runner *self, riffle_error *err) {
     const arguments *given = self->given;
     json_t *facts = json_pack(
-        "{so so so so ss}", "--sync-every", count_as_text(given->sync_every), "--samples",
-        count_as_text(given->samples), "--step", count_as_text(given->step), "--save-every",
-        count_as_text(given->save_every), "--ckpt", given->ckpt ? "given" : "unset");
+        "{so so so so ss ss ss}", "--sync-every", arguments_count_as_text(given->sync_every),
+        "--samples", arguments_count_as_text(given->samples), "--step",
+        arguments_count_as_text(given->step), "--save-every",
+        arguments_count_as_text(given->save_every), "--ckpt", given->ckpt ? "given" : "unset",
+        "--from", given->from ? "given" : "unset", "--rollback",
+        given->rollback ? "given" : "unset");
     return consensus_check(self->world, facts, "give every rank the same flags", err);
 }
 
-static riffle_status restore(runner *self, riffle_error *err) {
-    trainer *trainer = &self->trainer;
-    const riffle_status status = riffle_restore(trainer->loader, self->given->ckpt,
-                                                given_or(self->given->step, RIFFLE_NEWEST), err);
-    if (status == RIFFLE_ERR_NO_CHECKPOINT)
-        return RIFFLE_OK;
-    TRY(status);
-    TRY(riffle_get_info(trainer->loader, &trainer->info, err));
-    self->done.step = self->saved_step = self->done.resumed_step = trainer->info.restored_step;
-    self->done.start_position = riffle_position(trainer->loader);
-    return RIFFLE_OK;
+/* Every meeting of the loop goes through here, so a rank with a read fault can join whichever
+ * comes next. The others then end their loops as if the stream had ended. */
+static riffle_status agree(runner *self, riffle_status status, uint64_t *time, riffle_error *err) {
+    uint64_t most[] = {self->has_read_fault, time ? *time : 0};
+    TRY(team_agree_with_maxima(self->world, status, most, LENGTH_OF(most), err));
+    self->knows_of_fault = most[0] != 0;
+    if (time)
+        *time = most[1];
+    return self->knows_of_fault ? RIFFLE_END : RIFFLE_OK;
 }
 
-/* Under `direct` each rank looks for itself, and they may see different folders. */
-static riffle_status resume(runner *self, riffle_error *err) {
-    TRY(team_agree(self->world, restore(self, err), err));
-    json_t *facts = json_pack("{so so}", "resumed step", count_as_text(self->done.resumed_step),
-                              "resumed position", count_as_text(self->done.start_position));
-    return consensus_check(self->world, facts, "put --ckpt on a file system that all ranks share",
-                           err);
-}
-
-/* Ranks meet first, as at an optimizer step, so that no checkpoint is ahead of any rank's rows. */
-static riffle_status save(runner *self, riffle_error *err) {
+static riffle_status queue_save(runner *self, riffle_error *err) {
     riffle_loader *loader = self->trainer.loader;
-    TRY(team_agree(self->world, dump_flush(&self->dump, err), err));
     self->saved_step = self->done.step;
     const riffle_status status = riffle_save(loader, self->given->ckpt, self->done.step, err);
     if (status != RIFFLE_ERR_BUSY)
         return status;
     TRY(riffle_save_wait(loader, err));
     return riffle_save(loader, self->given->ckpt, self->done.step, err);
+}
+
+/* Ranks meet first, as at an optimizer step, so that no checkpoint is ahead of any rank's rows. */
+static riffle_status save(runner *self, riffle_error *err) {
+    TRY(agree(self, dump_flush(&self->dump, err), NULL, err));
+    return queue_save(self, err);
+}
+
+/* Other ranks may have gone on past the fault. Only those that stand at the lowest step save, and
+ * the first of them does so even if it is not among the `writers`. */
+static riffle_status save_at_fault(runner *self, riffle_error *err) {
+    riffle_loader *loader = self->trainer.loader;
+    uint64_t lowest = ~self->done.step;
+    TRY(team_agree_with_maxima(self->world, dump_flush(&self->dump, err), &lowest, 1, err));
+    const bool saves = self->done.step == ~lowest && loader_knows_position(loader);
+    uint64_t first = saves ? ~(uint64_t)self->world->rank : 0;
+    TRY(team_agree_with_maxima(self->world, RIFFLE_OK, &first, 1, err));
+    riffle_status status = loader_start_saver(loader, ~first == (uint64_t)self->world->rank, err);
+    if (status == RIFFLE_OK && saves && self->saved_step != self->done.step)
+        status = queue_save(self, err);
+    return team_agree(self->world, status == RIFFLE_OK ? riffle_save_wait(loader, err) : status,
+                      err);
 }
 
 static void note_time(runner *self) {
@@ -108,7 +119,10 @@ static riffle_status take_step(runner *self, uint64_t pause, riffle_error *err) 
     const arguments *given = self->given;
     trainer *trainer = &self->trainer;
     const bool counts = trainer_counts(trainer);
-    TRY(trainer_next(trainer, err));
+    const riffle_status status = trainer_next(trainer, err);
+    self->has_read_fault = given->ckpt && (status == RIFFLE_ERR_IO || status == RIFFLE_ERR_DATA ||
+                                           status == RIFFLE_ERR_TIMEOUT);
+    TRY(status);
     self->done.step++;
     self->done.rows += (uint64_t)trainer->batch.row_count;
     if (given->dump || (given->digest && counts))
@@ -128,7 +142,7 @@ static riffle_status take_step(runner *self, uint64_t pause, riffle_error *err) 
 static riffle_status meet(runner *self, riffle_error *err) {
     const uint64_t now = clock_now(), steps = self->done.step - self->last_meeting_step;
     uint64_t took = now - self->last_meeting_time;
-    TRY(team_agree_with_maxima(self->world, RIFFLE_OK, &took, 1, err));
+    TRY(agree(self, RIFFLE_OK, &took, err));
     const uint64_t fitting = share_start(steps, MEETING_INTERVAL, max_u64(took, 1));
     const uint64_t ahead = clamp_u64(min_u64(fitting, 2 * steps), 1, STEPS_BETWEEN_MEETINGS_MAX);
     self->next_meeting = self->done.step + given_or(self->given->sync_every, ahead);
@@ -166,20 +180,45 @@ static riffle_status take_steps(runner *self, riffle_error *err) {
     return status;
 }
 
+/* Always fails, with the fault of the lowest rank that had one. `fault` is this rank's outcome. */
+static riffle_status end_at_fault(runner *self, const riffle_error *fault, riffle_error *err) {
+    riffle_error saving;
+    /* After a timeout the others have waited as long, so any that will come are there. */
+    const uint64_t patience = fault->status == RIFFLE_ERR_TIMEOUT ? SECOND : FAULT_PATIENCE;
+    const uint64_t usual = self->world->timeout;
+    self->world->timeout = min_u64(usual, patience);
+    saving.status = self->knows_of_fault ? RIFFLE_OK : agree(self, RIFFLE_OK, NULL, &saving);
+    self->world->timeout = usual;
+    if (self->knows_of_fault)
+        saving.status = save_at_fault(self, &saving);
+    self->is_agreed = true;
+    *err = *fault;
+    team_agree(self->world, self->has_read_fault ? fault->status : RIFFLE_OK, err);
+    if (saving.status != RIFFLE_OK)
+        error_append(err, "; the steps since the last checkpoint are not saved: %s",
+                     saving.message);
+    return err->status;
+}
+
 static riffle_status stream_and_save(runner *self, riffle_error *err) {
     const arguments *given = self->given;
     riffle_error stop;
     stop.status = take_steps(self, &stop);
     /* All ranks meet this at one position, and the run can go on from there with other settings. */
-    if (stop.status != RIFFLE_OK && stop.status != RIFFLE_ERR_EXHAUSTED) {
+    const bool has_stopped = stop.status == RIFFLE_OK || stop.status == RIFFLE_ERR_EXHAUSTED;
+    if (!has_stopped && !self->has_read_fault) {
         *err = stop;
         return stop.status;
     }
     const uint64_t start = clock_now();
-    /* A rollback must be saved even if no step followed, or the next run would undo it. */
-    if (given->ckpt && (self->saved_step != self->done.step || self->done.step == given->step))
-        TRY(save(self, err));
-    TRY(dump_flush(&self->dump, err));
+    const riffle_status status = self->has_read_fault || self->knows_of_fault
+                                     ? RIFFLE_END
+                                     : agree(self, dump_flush(&self->dump, err), NULL, err);
+    if (status == RIFFLE_END)
+        return end_at_fault(self, &stop, err);
+    TRY(status);
+    if (given->ckpt && self->saved_step != self->done.step)
+        TRY(queue_save(self, err));
     self->is_agreed = true;
     TRY(team_agree(self->world, riffle_save_wait(self->trainer.loader, err), err));
     self->done.saving = given->ckpt ? clock_now() - start : 0;
@@ -187,16 +226,37 @@ static riffle_status stream_and_save(runner *self, riffle_error *err) {
     return stop.status;
 }
 
+static riffle_status begin(runner *self, riffle_error *err) {
+    const arguments *given = self->given;
+    trainer *trainer = &self->trainer;
+    run_start start;
+    const uint64_t began = clock_now();
+    TRY(run_resume(trainer->loader, self->world, given, &start, err));
+    self->done.restoring = clock_now() - began;
+    TRY(riffle_get_info(trainer->loader, &trainer->info, err));
+    self->done.resumed_step = start.step;
+    self->done.step = given_or(start.step, 0);
+    if (start.step != NOT_GIVEN)
+        self->done.start_position = riffle_position(trainer->loader);
+    if (start.is_in_ckpt)
+        self->saved_step = start.step;
+    /* A run that will take no step leaves the folder to whoever has it. */
+    if (!given->ckpt || (start.is_in_ckpt && self->done.start_position >= given->samples))
+        return RIFFLE_OK;
+    TRY(team_agree(self->world,
+                   loader_claim_folder(trainer->loader, given->ckpt, self->done.step, err), err));
+    if (!start.rolls_back)
+        return RIFFLE_OK;
+    /* At once, so that a kill cannot undo it. */
+    TRY(team_agree(self->world, queue_save(self, err), err));
+    return team_agree(self->world, riffle_save_wait(trainer->loader, err), err);
+}
+
 static riffle_status train(runner *self, json_t **report, riffle_error *err) {
     const arguments *given = self->given;
     TRY(check_same_flags(self, err));
-    if (given->ckpt) {
-        const uint64_t start = clock_now();
-        TRY(resume(self, err));
-        self->done.restoring = clock_now() - start;
-        TRY(team_agree(self->world, loader_keep_journal_in(self->trainer.loader, given->ckpt, err),
-                       err));
-    }
+    if (given->ckpt || given->from)
+        TRY(begin(self, err));
     TRY(team_agree(self->world,
                    given->dump ? dump_open(&self->dump, given->dump, self->world->rank, err)
                                : RIFFLE_OK,
@@ -242,9 +302,9 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
     return status;
 }
 
-static const char *const flags[] = {"samples", "step-ms", "ckpt",    "step",       "save-every",
-                                    "digest",  "dump",    "control", "sync-every", "replay",
-                                    "warm-up", "set",     NULL};
+static const char *const flags[] = {"samples",    "step-ms",    "ckpt",    "from", "rollback",
+                                    "step",       "save-every", "digest",  "dump", "control",
+                                    "sync-every", "replay",     "warm-up", "set",  NULL};
 
 const command run_command = {
     .syntax = {"run", "CONFIG", 1, 1, flags},
@@ -258,6 +318,7 @@ const command run_command = {
         "  mpirun -n 8 riffle run train.yaml --ckpt ckpt --save-every 100 --step-ms 50\n"
         "  riffle run train.yaml --set batch=8 --set sources.web.weight=0.5 --samples 64 "
         "--dump rows\n"
+        "  riffle run train.yaml --from ckpt --step 100 --samples 1e4 --dump rows\n"
         "  riffle run train.yaml --ckpt ckpt --control mix.yaml\n"
         "  riffle run train.yaml --replay ckpt/journal.jsonl --samples 1e6 --digest\n",
     .takes_settings = true,

@@ -1,5 +1,6 @@
 #include "runtime/engine/collective.h"
 
+#include "base/watchdog.h"
 #include "io/shared_files.h"
 #include "shuffle/keys.h"
 
@@ -38,6 +39,17 @@ static void close_shared(collective *self) {
     self->has_claim = false;
 }
 
+static riffle_status try_files_alone(void *context, riffle_error *err) {
+    collective *self = context;
+    return gather_share(self->opening.reads, self->shared, self->opening.may_leave, err);
+}
+
+static riffle_status open_shared(void *context, riffle_error *err) {
+    collective *self = context;
+    const shared_options options = {self->opening.aggregate, &self->opening.hints};
+    return shared_files_open(self->shared, self->readers.team->comm, &options, err);
+}
+
 static riffle_status choose_shared(collective *self, const catalog *catalog,
                                    const string_list *hints, gather *reads, riffle_error *err) {
     if (catalog->job.mpi_io == MPI_IO_NEVER)
@@ -45,10 +57,32 @@ static riffle_status choose_shared(collective *self, const catalog *catalog,
     TRY(shared_files_choose(&catalog->corpus, &self->shared, err));
     if (shared_files_count(self->shared) == 0)
         return RIFFLE_OK;
-    const bool may_leave =
+    self->opening.reads = reads;
+    self->opening.aggregate = catalog->job.aggregate;
+    self->opening.may_leave =
         catalog->job.mpi_io == MPI_IO_AUTO && !catalog->job.aggregate && hints->count == 0;
+    for (size_t i = 0; i < hints->count; i++)
+        TRY(string_list_add(&self->opening.hints, err, "%s", hints->items[i]));
     /* A collective open that fails on one rank can hang, so each tries alone first. */
-    return gather_share(reads, self->shared, may_leave, err);
+    const riffle_status status =
+        watchdog_run(try_files_alone, self, settings_timeout(&catalog->job), err);
+    self->has_stalled = status == RIFFLE_ERR_TIMEOUT;
+    return status;
+}
+
+/* Below MPI_THREAD_MULTIPLE, only the caller's thread may enter MPI-IO. */
+static riffle_status open_together(collective *self, const catalog *catalog, team *world,
+                                   riffle_error *err) {
+    if (self->lacks_threads)
+        return team_agree(world, self->shared ? open_shared(self, err) : RIFFLE_OK, err);
+    watchdog *watch = NULL;
+    const riffle_status ready =
+        team_agree(world, self->shared ? watchdog_start(&watch, err) : RIFFLE_OK, err);
+    const riffle_status status = watchdog_finish(watch, ready == RIFFLE_OK ? open_shared : NULL,
+                                                 self, settings_timeout(&catalog->job), err);
+    TRY(ready);
+    self->has_stalled = status == RIFFLE_ERR_TIMEOUT;
+    return team_agree(world, status, err);
 }
 
 riffle_status collective_open(collective *self, const catalog *catalog, const seat *seat,
@@ -67,12 +101,7 @@ riffle_status collective_open(collective *self, const catalog *catalog, const se
                    err));
     if (shared_files_count(self->shared) == 0)
         close_shared(self);
-    const shared_options options = {.aggregate = catalog->job.aggregate, .hints = hints};
-    return team_agree(world,
-                      self->shared
-                          ? shared_files_open(self->shared, self->readers.team->comm, &options, err)
-                          : RIFFLE_OK,
-                      err);
+    return open_together(self, catalog, world, err);
 }
 
 /* A failure to count a group has been agreed on already. */
@@ -143,6 +172,7 @@ riffle_status collective_end(collective *self, riffle_error *err) {
 
 void collective_clear(collective *self) {
     close_shared(self);
+    string_list_clear(&self->opening.hints);
     team_leave(self->readers.team);
     team_leave(self->siblings.team);
     self->readers.team = self->siblings.team = NULL;

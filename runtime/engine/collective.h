@@ -15,6 +15,13 @@ typedef struct collective {
     shared_files *shared; /* NULL if another loader has the right to collective HDF5 calls */
     bool has_claim;
     bool lacks_threads; /* some rank has no MPI_THREAD_MULTIPLE */
+    /* For the thread that opens the shared files. If that has stalled, nothing may be cleared. */
+    struct {
+        gather *reads;
+        string_list hints;
+        bool aggregate, may_leave;
+    } opening;
+    bool has_stalled;
 } collective;
 
 /* Collective over `world`. Forms the teams and opens the shared files. `reads` is NULL on a rank

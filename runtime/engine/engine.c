@@ -97,14 +97,19 @@ riffle_status engine_open(const engine_spec *spec, team *world, engine **out, ri
     riffle_status status = team_agree(world, create(spec, &self, err), err);
     if (status == RIFFLE_OK)
         status = assemble(self, spec, world, err);
-    if (status == RIFFLE_OK) {
+    if (status == RIFFLE_OK || engine_has_stalled(self)) {
         *out = self;
-        return RIFFLE_OK;
+        return status;
     }
-    if (world->broken && self)
+    /* After a timeout, another rank may be stuck in MPI-IO, and would never join in closing. */
+    if (self && (world->broken || status == RIFFLE_ERR_TIMEOUT))
         engine_abandon(self);
     engine_destroy(self);
     return status;
+}
+
+bool engine_has_stalled(const engine *self) {
+    return self && self->collective.has_stalled;
 }
 
 void engine_destroy(engine *self) {

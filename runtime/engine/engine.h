@@ -26,8 +26,13 @@ round_shape engine_shape_for(const catalog *catalog, uint64_t members);
 /* About the most bytes that a reading rank then takes on the host, besides MPI's own. */
 uint64_t engine_memory(const catalog *catalog, uint64_t members);
 
-/* Collective over `world`, whose ranks need not all load. */
+/* Collective over `world`, whose ranks need not all load. A failure sets *out only if the engine
+ * has stalled. */
 riffle_status engine_open(const engine_spec *spec, team *world, engine **out, riffle_error *err);
+
+/* Whether a thread is stuck in opening its files. Then the engine and the catalog must be leaked.
+ * False for NULL. */
+bool engine_has_stalled(const engine *self);
 
 /* These four are for one thread at a time. Filling and ending are collective over its teams. */
 riffle_status engine_fill(engine *self, read_round *round, riffle_error *err);

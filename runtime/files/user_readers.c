@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "io/reader.h"
 #include "riffle_files.h"
+#include "runtime/public_struct.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -169,7 +170,9 @@ static riffle_status add_reader(const riffle_reader *table, riffle_error *err) {
 riffle_status riffle_register_reader(const riffle_reader *reader, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(reader, err));
-    TRY(error_check_size(reader->size, sizeof *reader, "RIFFLE_READER_INIT", err));
+    riffle_reader whole;
+    TRY(public_struct_read(STRUCT_READER, reader, &whole, err));
+    reader = &whole;
     TRY(REQUIRE(reader->name, err));
     TRY(REQUIRE(reader->recognises, err));
     TRY(REQUIRE(reader->open, err));

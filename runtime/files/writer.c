@@ -3,6 +3,7 @@
 #include "io/native.h"
 #include "riffle_files.h"
 #include "runtime/files/spool.h"
+#include "runtime/public_struct.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -34,7 +35,6 @@ void riffle_writer_abort(riffle_writer *writer) {
 }
 
 static riffle_status check_options(const riffle_writer_options *options, riffle_error *err) {
-    TRY(error_check_size(options->size, sizeof *options, "RIFFLE_WRITER_OPTIONS_INIT", err));
     const int64_t most = (int64_t)TOKEN_ID_MAX + 1, vocabulary = options->vocab_size;
     if (vocabulary < -1 || vocabulary == 0 || vocabulary > most)
         return FAIL(err, RIFFLE_ERR_USAGE,
@@ -69,7 +69,9 @@ riffle_status riffle_writer_open(const char *path, const riffle_writer_options *
     TRY(REQUIRE(writer, err));
     *writer = NULL;
     TRY(REQUIRE(path, err));
-    options = options ? options : &defaults;
+    riffle_writer_options whole;
+    TRY(public_struct_read(STRUCT_WRITER_OPTIONS, options ? options : &defaults, &whole, err));
+    options = &whole;
     TRY(check_options(options, err));
     riffle_writer *self = calloc(1, sizeof *self);
     const riffle_status status = self ? begin(self, path, options, err) : FAIL_MEMORY(err);
@@ -81,7 +83,6 @@ riffle_status riffle_writer_open(const char *path, const riffle_writer_options *
 }
 
 static riffle_status check_shape(const riffle_documents *given, riffle_error *err) {
-    TRY(error_check_size(given->size, sizeof *given, "RIFFLE_DOCUMENTS_INIT", err));
     if ((unsigned)given->type > RIFFLE_TOKEN_INT64)
         return FAIL(err, RIFFLE_ERR_USAGE, "`type` is no riffle_token_type");
     if (given->token_count > 0 &&
@@ -167,6 +168,9 @@ riffle_status riffle_writer_append(riffle_writer *writer, const riffle_documents
     TRY(REQUIRE(writer, err));
     TRY(REQUIRE(documents, err));
     TRY(recall_fault(writer, err));
+    riffle_documents whole;
+    TRY(public_struct_read(STRUCT_DOCUMENTS, documents, &whole, err));
+    documents = &whole;
     TRY(check_shape(documents, err));
     for (uint64_t at = 0; at < documents->token_count; at += RUN_TOKENS) {
         uint32_t run[RUN_TOKENS];
@@ -216,7 +220,6 @@ static riffle_status fill(riffle_writer *self, const char *partial, int fd, char
 
 static riffle_status finish(riffle_writer *self, riffle_written *written, riffle_error *err) {
     TRY(recall_fault(self, err));
-    TRY(error_check_size(written->size, sizeof *written, "RIFFLE_WRITTEN_INIT", err));
     if (self->spec.tokens == 0)
         return FAIL(err, RIFFLE_ERR_DATA, "%s: no tokens were given, so nothing is written",
                     self->path);
@@ -244,8 +247,13 @@ riffle_status riffle_writer_finish(riffle_writer *writer, riffle_written *writte
                                    riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(writer, err));
-    riffle_written unwanted = RIFFLE_WRITTEN_INIT;
-    const riffle_status status = finish(writer, written ? written : &unwanted, err);
+    riffle_written whole = RIFFLE_WRITTEN_INIT;
+    riffle_status status =
+        written ? public_struct_read(STRUCT_WRITTEN, written, &whole, err) : RIFFLE_OK;
+    if (status == RIFFLE_OK)
+        status = finish(writer, &whole, err);
+    if (status == RIFFLE_OK && written)
+        public_struct_write(written, &whole);
     riffle_writer_abort(writer);
     return status;
 }

@@ -1,12 +1,11 @@
 #include "runtime/history/chain.h"
 
-#include "base/files.h"
+#include "base/watchdog.h"
 #include "ckpt/seal.h"
 #include "runtime/history/state.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 void chain_clear(chain *self) {
     free(self->text);
@@ -14,14 +13,13 @@ void chain_clear(chain *self) {
     *self = (chain){0};
 }
 
-riffle_status chain_read_text(chain *self, const char *path, bool needed, riffle_error *err) {
-    if (!needed && access(path, F_OK) != 0 && errno == ENOENT)
-        return (self->text = strdup("")) ? RIFFLE_OK : FAIL_MEMORY(err);
+riffle_status chain_read_text(chain *self, const char *path, bool needed, uint64_t timeout,
+                              riffle_error *err) {
     size_t bytes;
-    TRY(file_read_whole(path, JOURNAL_BYTES_MAX, &self->text, &bytes, err));
-    /* A power cut can leave zeros in place of an append. */
-    for (char *zero = self->text; (zero = memchr(zero, '\0', bytes - (size_t)(zero - self->text)));)
-        *zero = ' ';
+    TRY(watchdog_read_file(path, JOURNAL_BYTES_MAX, !needed, timeout, &self->text, &bytes, err));
+    if (!self->text)
+        return (self->text = strdup("")) ? RIFFLE_OK : FAIL_MEMORY(err);
+    journal_blank_zeros(self->text, bytes);
     return RIFFLE_OK;
 }
 
@@ -35,24 +33,6 @@ riffle_status chain_trace(chain *self, const char *path, uint64_t head, riffle_e
 riffle_status chain_line(const chain *self, size_t number, json_t **line, riffle_error *err) {
     const span bytes = self->lines.items[number];
     return seal_decode(self->text + bytes.first, bytes.count, line, err);
-}
-
-bool chain_find_later_start(const char *path, uint64_t generation, uint64_t *position) {
-    chain all = {0};
-    riffle_error ignored;
-    bool found = false;
-    if (chain_read_text(&all, path, true, &ignored) == RIFFLE_OK)
-        chain_trace(&all, path, 0, &ignored);
-    for (size_t i = 0; i < all.lines.count && !found; i++) {
-        json_t *line = NULL;
-        uint64_t own;
-        found = chain_line(&all, i, &line, &ignored) == RIFFLE_OK &&
-                state_count_at(line, "generation", COUNT_MAX, &own) && own > generation &&
-                state_count_at(line, "position", COUNT_MAX, position);
-        json_decref(line);
-    }
-    chain_clear(&all);
-    return found;
 }
 
 riffle_status chain_parse_leg(const catalog *catalog, const json_t *line, entry **leg,
@@ -180,7 +160,7 @@ static riffle_status open_wanted(const json_t *all, team *world, const notifier 
             continue;
         }
         riffle_config_destroy(config);
-        if (world->broken || status == RIFFLE_ERR_MEMORY)
+        if (world->broken || status == RIFFLE_ERR_MEMORY || status == RIFFLE_ERR_TIMEOUT)
             return status;
         notify(notices, "the journal's source `%s` cannot be opened as it was: %s",
                json_string_value(json_object_get(wanted, "name")), err->message);

@@ -13,7 +13,8 @@ typedef struct chain {
 void chain_clear(chain *self);
 
 /* A missing file reads as an empty one, unless it is `needed`. */
-riffle_status chain_read_text(chain *self, const char *path, bool needed, riffle_error *err);
+riffle_status chain_read_text(chain *self, const char *path, bool needed, uint64_t timeout,
+                              riffle_error *err);
 
 /* Finds the lines that lead to `head`, as journal_history does. */
 riffle_status chain_trace(chain *self, const char *path, uint64_t head, riffle_error *err);
@@ -33,9 +34,5 @@ riffle_status chain_find_formers(const chain *self, const catalog *catalog, team
 /* The entries of a leg's line. `origin` is NULL unless its last real change is earlier. */
 riffle_status chain_parse_leg(const catalog *catalog, const json_t *line, entry **leg,
                               entry **origin, riffle_error *err);
-
-/* Where the journal's history enters a generation after `generation`. False if it does not, or if
- * the file cannot tell. */
-bool chain_find_later_start(const char *path, uint64_t generation, uint64_t *position);
 
 #endif

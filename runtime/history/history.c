@@ -177,10 +177,13 @@ riffle_status history_write(history *self, uint64_t generation, riffle_error *er
     return RIFFLE_OK;
 }
 
+uint64_t history_patience(const history *self) {
+    return min_u64(settings_timeout(&self->catalog->job) / 4, 5 * SECOND);
+}
+
 void history_settle(history *self) {
-    /* A stalled disk must not stop the training, nor make other ranks time out. */
     if (self->scribe)
-        scribe_settle(self->scribe, min_u64(settings_timeout(&self->catalog->job) / 4, 5 * SECOND));
+        scribe_settle(self->scribe, history_patience(self));
 }
 
 void history_collect(history *self) {
@@ -211,7 +214,7 @@ static riffle_status prepend_from(history *self, const char *path, chain *lines,
     const uint64_t head = entry_of(self->run.first)->links.last_change;
     if (!*path || head == 0)
         return RIFFLE_OK;
-    TRY(chain_read_text(lines, path, false, err));
+    TRY(chain_read_text(lines, path, false, settings_timeout(&self->catalog->job), err));
     TRY(chain_trace(lines, path, head, err));
     entry *first, *last;
     if (chain_parse(lines, self, &first, &last, err) != RIFFLE_OK) {

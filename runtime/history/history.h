@@ -16,8 +16,9 @@ typedef struct history {
     timeline run;
     uint64_t edition; /* goes up with each change of `run` */
     ARRAY_OF(entry *) owned;
-    entry *borrowed; /* under a replay, the restored state whose weights the streams point at */
-    char *fresh;     /* the settings' state at position 0, as JSON text */
+    entry *borrowed;   /* under a replay, the restored state whose weights the streams point at */
+    char *fresh;       /* the settings' state at position 0, as JSON text */
+    uint64_t start_id; /* of the journal's line for that state */
 
     /* The file of the `journal` setting, or else the checkpoint folders' files; each may be empty.
      */
@@ -32,9 +33,10 @@ typedef struct history {
 } history;
 
 /* Collective. Opens the catalog too, since a journal may add sources to it. The timeline is the
- * journal's if that is to be followed. Clear both even after a failure. */
+ * journal's if that is to be followed. `writer` is the job's id on the rank that writes the
+ * journal, and 0 on the others. Clear both even after a failure. */
 riffle_status history_open(history *self, catalog *catalog, const riffle_config *config,
-                           team *world, bool writes, riffle_error *err);
+                           team *world, uint64_t writer, riffle_error *err);
 
 /* The scribe must have been destroyed. */
 void history_clear(history *self);
@@ -69,6 +71,10 @@ riffle_status history_adopt(history *self, proposal *next, const change *last, b
 
 /* Before a loader's first use since it was opened or restored, and after each change. */
 riffle_status history_write(history *self, uint64_t generation, riffle_error *err);
+
+/* How long the trainer may wait for a write that it can do without. A stalled disk must not stop
+ * the training, nor make other ranks time out. */
+uint64_t history_patience(const history *self);
 
 /* Gives written lines a little while to reach the disk. Else a kill could leave another rank's
  * checkpoint that follows from a line which the journal never got. */

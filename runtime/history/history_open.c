@@ -11,7 +11,7 @@ static char *dump_and_drop(json_t *value) {
     return text;
 }
 
-static riffle_status prepare(history *self, const riffle_config *config, bool writes,
+static riffle_status prepare(history *self, const riffle_config *config, uint64_t writer,
                              json_t **start, riffle_error *err) {
     json_t *fresh = state_of_settings(self->catalog, config);
     json_t *event = json_pack("{ss si sb sO}", "event", "start", "position", 0, "changes", true,
@@ -20,14 +20,15 @@ static riffle_status prepare(history *self, const riffle_config *config, bool wr
     json_decref(event);
     if (!(self->fresh = dump_and_drop(fresh)) || !*start)
         return FAIL_MEMORY(err);
+    self->start_id = journal_links_of(*start).id;
     self->is_named = config->journal != NULL;
     if (self->is_named)
         snprintf(self->journals[JOURNAL_RESTORED], PATH_MAX, "%s", config->journal);
-    if (!writes || config->job.replay)
+    if (!writer || config->job.replay)
         return RIFFLE_OK;
     if (!(self->sources = dump_and_drop(config_export_sources(config))))
         return FAIL_MEMORY(err);
-    return scribe_create(config->journal, &self->scribe, err);
+    return scribe_create(config->journal, writer, &self->scribe, err);
 }
 
 static riffle_status check_same_start(const chain *lines, const json_t *start, const char *path,
@@ -105,8 +106,11 @@ static riffle_status begin(history *self, catalog *catalog, const riffle_config 
     const char *path = config->journal;
     if (path) {
         const bool reads = world->rank == 0;
-        TRY(team_agree(
-            world, reads ? chain_read_text(lines, path, config->job.replay, err) : RIFFLE_OK, err));
+        TRY(team_agree(world,
+                       reads ? chain_read_text(lines, path, config->job.replay,
+                                               settings_timeout(&config->job), err)
+                             : RIFFLE_OK,
+                       err));
         TRY(team_broadcast_text(world, &lines->text, err));
         TRY(team_agree(world, judge(self, config, start, lines, err), err));
     }
@@ -117,12 +121,12 @@ static riffle_status begin(history *self, catalog *catalog, const riffle_config 
 }
 
 riffle_status history_open(history *self, catalog *catalog, const riffle_config *config,
-                           team *world, bool writes, riffle_error *err) {
+                           team *world, uint64_t writer, riffle_error *err) {
     self->catalog = catalog;
     TRY(catalog_open(catalog, config, NULL, world, err));
     json_t *start = NULL;
     chain lines = {0};
-    riffle_status status = team_agree(world, prepare(self, config, writes, &start, err), err);
+    riffle_status status = team_agree(world, prepare(self, config, writer, &start, err), err);
     if (status == RIFFLE_OK)
         status = begin(self, catalog, config, world, start, &lines, err);
     json_decref(start);

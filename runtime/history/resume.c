@@ -1,5 +1,6 @@
 #include "runtime/history/resume.h"
 
+#include "runtime/file_order.h"
 #include "runtime/history/state.h"
 #include "runtime/identity.h"
 
@@ -79,15 +80,18 @@ static riffle_status check_same(const merger *self, const catalog_source *source
     char *identity = state_identity(self->saved, name);
     if (!identity)
         return FAIL_MEMORY(err);
-    const bool is_same = strcmp(identity, source->identity) == 0;
-    if (!is_same) {
-        identity_refuse(source->identity, identity, err);
+    const riffle_status status =
+        strcmp(identity, source->identity) != 0
+            ? identity_refuse(source->identity, identity, err)
+            : file_order_check(self->catalog, (uint32_t)(source - self->catalog->sources),
+                               json_object_get(self->saved, "files"), err);
+    if (status != RIFFLE_OK) {
         error_prepend(err, "source `%s`: ", name);
         error_append(err, ", or give the source `restart: %lld` to read it from its start",
                      (integer_at(saved, "restart") & INT32_MAX) + 1);
     }
     free(identity);
-    return is_same ? RIFFLE_OK : err->status;
+    return status;
 }
 
 /* A `restart` acts once, so that it can stay in the settings through later resumes. */

@@ -6,7 +6,8 @@
  * - A call that can fail returns a status and describes the failure in `err`, which may be NULL.
  * - "Collective" means that under the collective engine every rank must make the call, in the same
  *   order; opening, restoring and changing the stream wait for other pipeline stages. Under the
- *   direct engine, only riffle_open_mpi and riffle_sync involve other ranks.
+ *   direct engine, only opening and riffle_sync involve other ranks, and so does restoring if the
+ *   loader has a riffle_collectives.
  * - A struct that begins with `size` grows at its end in later releases. Start it from its _INIT
  *   macro. */
 #ifndef RIFFLE_H
@@ -110,10 +111,41 @@ RIFFLE_API void riffle_config_destroy(riffle_config *config);
 
 typedef struct riffle_loader riffle_loader;
 
-/* Opens rank `rank` of `size`, with the direct engine and no MPI. Nothing can check that the
- * ranks have the same settings and files. */
+/* Opens rank `rank` of `size`, with the direct engine and no contact with other ranks. Nothing
+ * checks that the ranks have the same settings and files, unless riffle_connect follows. */
 RIFFLE_API riffle_status riffle_open(const riffle_config *config, int rank, int size,
                                      riffle_loader **loader, riffle_error *err);
+
+/* How the ranks of a job without MPI reach each other. Riffle copies the table, and calls it only
+ * on the caller's thread, to open, connect, restore and sync. All ranks make the same calls, with
+ * the same counts. A function waits for at most `timeout` seconds. If it fails, it returns
+ * RIFFLE_ERR_TIMEOUT or another error, puts the cause in err->message, and is not called again. */
+typedef struct riffle_collectives {
+    size_t size;
+    int32_t rank, ranks;
+    void *context;
+    /* Copies the `count` bytes of rank `root` into those of every other rank. */
+    riffle_status (*broadcast)(void *context, void *bytes, size_t count, int32_t root,
+                               double timeout, riffle_error *err);
+    /* `all` has `count` bytes for each rank, in their order, and this rank's are filled in. */
+    riffle_status (*all_gather)(void *context, void *all, size_t count, double timeout,
+                                riffle_error *err);
+} riffle_collectives;
+
+/* clang-format off */
+#define RIFFLE_COLLECTIVES_INIT {sizeof(riffle_collectives), 0, 1, 0, 0, 0}
+/* clang-format on */
+
+/* Collective. Opens with the direct engine, and makes the checks of riffle_open_mpi. Each file is
+ * probed by one rank. A rank that could not load its settings passes a NULL `config` to say so. */
+RIFFLE_API riffle_status riffle_open_with(const riffle_config *config,
+                                          const riffle_collectives *ranks, riffle_loader **loader,
+                                          riffle_error *err);
+
+/* Collective. For a loader from riffle_open, once the ranks can reach each other: checks that all
+ * have the same settings, files and position. From then on it is as if from riffle_open_with. */
+RIFFLE_API riffle_status riffle_connect(riffle_loader *loader, const riffle_collectives *ranks,
+                                        riffle_error *err);
 
 /* Collective. Waits for queued saves and reads, then frees the loader; accepts NULL. A failure
  * comes as a notice and a status. Unless it is that of a save, a thread may be stuck in MPI or in a
@@ -145,10 +177,16 @@ typedef struct riffle_batch {
     int32_t row_count;      /* rows that are not filler; they come first */
     int32_t sequence_count; /* this and the next are 0 without cu_seqlens */
     int32_t max_seqlen;
+
+    /* State what the buffers hold. riffle_next then refuses settings that would overrun them, or
+     * fill only a part. A field that is 0 is not checked. */
+    int64_t rows, row_len;
+    size_t ids_bytes;        /* of input_ids; labels and position_ids have as many */
+    size_t cu_seqlens_bytes; /* may be more than is needed */
 } riffle_batch;
 
 /* clang-format off */
-#define RIFFLE_BATCH_INIT {sizeof(riffle_batch), RIFFLE_INT64, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_BATCH_INIT {sizeof(riffle_batch), RIFFLE_INT64, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Collective. Fills the buffers with this rank's next batch, or returns RIFFLE_END, which all ranks
@@ -204,9 +242,14 @@ typedef struct riffle_decision {
 
 /* Collective under both engines. Checks that all ranks stand at one position, applies a new edit
  * of the `control` file, and agrees on stopping. `decision` may be NULL. A bad control file gets a
- * notice, and is ignored. A job of several ranks must have been opened with riffle_open_mpi. */
+ * notice, and is ignored. The ranks of a job need a communicator or a riffle_collectives. */
 RIFFLE_API riffle_status riffle_sync(riffle_loader *loader, riffle_decision *decision,
                                      riffle_error *err);
+
+/* The same over `ranks`, which the loader does not keep. For loaders that are not the ranks of one
+ * job, such as several that each opened as rank 0 of 1. */
+RIFFLE_API riffle_status riffle_sync_with(riffle_loader *loader, const riffle_collectives *ranks,
+                                          riffle_decision *decision, riffle_error *err);
 
 /* For a job with no communicator. One rank reads: *text is NULL unless the control file holds a new
  * and good edit, and lives until the next such call. The trainer broadcasts it, and every rank

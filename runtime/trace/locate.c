@@ -1,5 +1,6 @@
 /* From a token or a document to the samples that hold it. In each epoch, the order's inverse gives
  * their places, and the stream is taken to each. */
+#include "runtime/public_struct.h"
 #include "runtime/settings/values.h"
 #include "runtime/trace/tracer.h"
 
@@ -198,7 +199,6 @@ static riffle_status search_legs(search *self, riffle_error *err) {
 
 static riffle_status check_query(const catalog *catalog, const riffle_query *query,
                                  riffle_error *err) {
-    TRY(error_check_size(query->size, sizeof *query, "RIFFLE_QUERY_INIT", err));
     if (!query->source || (query->token < 0) == (query->document < 0))
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "riffle_locate: give a `source`, and either a `token` or a `document`");
@@ -233,7 +233,10 @@ riffle_status riffle_locate(riffle_loader *loader, const riffle_query *query, ri
     TRY(REQUIRE(loader, err));
     TRY(REQUIRE(query, err));
     TRY(REQUIRE(out, err));
-    search self = {.loader = loader, .query = query};
+    *out = NULL;
+    riffle_query whole;
+    TRY(loader_conclude(loader, public_struct_read(STRUCT_QUERY, query, &whole, err), err));
+    search self = {.loader = loader, .query = &whole};
     const riffle_status status = locate(&self, err);
     free(self.indexes.items);
     *out = status == RIFFLE_OK ? &self.hits->view : NULL;

@@ -18,6 +18,8 @@ ranks_per_node=${SLURM_GPUS_ON_NODE:-1} # each takes the GPU of its LOCAL_RANK
 cpus_per_rank=$((SLURM_CPUS_ON_NODE / ranks_per_node))
 
 export OMP_NUM_THREADS=$((cpus_per_rank > 1 ? cpus_per_rank - 1 : 1)) # one is for reading ahead
+# After a signal torchrun would kill its ranks in 30 s, in mid-save. Slurm's own limits are enough.
+export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=${TORCH_ELASTIC_SHUTDOWN_TIMEOUT:-86400}
 first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 
 # Slurm signals torchrun and its ranks alike. SIGUSR1 would kill torchrun, so that ignores it.

@@ -11,7 +11,7 @@ from describe import HEADER_FOLDERS, STORED, breaks, describe
 from programs import BUILD, run
 
 import riffle
-from riffle import _library, _structs, changes, formats, trace, writer
+from riffle import _collectives, _library, _structs, changes, formats, trace, writer
 
 LIBRARY = BUILD / "lib/libriffle.so"
 
@@ -90,6 +90,7 @@ def passed_as(c_type):
 
 
 MIRRORS = {
+    "collectives": _collectives.Collectives,
     "coordinates": riffle.Coordinates,
     "decision": riffle.Decision,
     "documents": writer.Documents,

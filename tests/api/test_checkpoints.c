@@ -88,8 +88,9 @@ Test(checkpoints, a_rollback_and_a_shrink_outrank_what_they_leave_behind) {
     uint64_t position;
     write_text("ckpt/step-3/rank-0.json", "");
     MUST_FAIL(try_restore(3, &position), RIFFLE_ERR_CHECKPOINT, "damaged");
-    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 50);
-    cr_assert_not_null(strstr(notices, "step-3/rank-0.json"));
+    MUST_FAIL(try_restore(RIFFLE_NEWEST, &position), RIFFLE_ERR_CHECKPOINT,
+              "step 2 keeps the rollback, and step 5 undoes it");
+    cr_assert_eq(position_after_restore(5), 50);
 }
 
 Test(checkpoints, within_a_step_the_later_generation_counts) {
@@ -116,7 +117,8 @@ Test(checkpoints, writers_limits_who_writes) {
         save_at(loader, 10, 1);
         MUST(riffle_close(loader));
     }
-    cr_assert(exists("ckpt/step-1/rank-1.json") && !exists("ckpt/step-1/rank-2.json"));
+    cr_assert(exists("ckpt/step-1/rank-0.json") && exists("ckpt/step-1/rank-2.json"));
+    cr_assert(!exists("ckpt/step-1/rank-1.json") && !exists("ckpt/step-1/rank-3.json"));
 }
 
 Test(checkpoints, a_failed_save_is_reported_once_and_prunes_nothing) {

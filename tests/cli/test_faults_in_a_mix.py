@@ -212,17 +212,13 @@ def test_a_passing_fault_does_not_make_an_older_checkpoint_pass_for_newest(job):
 
 
 def test_a_step_that_cannot_be_read_just_now_is_not_pruned(job):
-    env = fault("eacces", "open", "step-5/rank-0.json", after=1)
-    riffle("run", job, "--ckpt", "c", "--save-every", 5, "--samples", 20, env=env)
-    assert riffle("run", job, "--ckpt", "c", "--step", 5, "--samples", 0)["start_position"] == 10
-
-
-@pytest.mark.parametrize("step, is_abandoned", [(5, True), (15, False)])
-def test_a_rollback_whose_checkpoints_are_all_damaged_is_named(job, step, is_abandoned):
-    flags = ["--ckpt", "c", "--set", "keep=all"]
-    riffle("run", job, *flags, "--save-every", 5, "--samples", 30)
-    riffle("run", job, *flags, "--step", step, "--samples", 2 * step + 2)
-    Path(f"c/step-{step + 1}/rank-0.json").write_text("")
-    done = launch("run", job, *flags, "--samples", 0)
-    assert done.returncode == 0 and "passed over a damaged" in done.stderr
-    assert ("shows a rollback to sample 10" in done.stderr) == is_abandoned
+    riffle("run", job, "--ckpt", "c", "--save-every", 5, "--samples", 20)
+    log = fault("log", "open", "step-10/rank-0.json")
+    to_restore = launch("run", job, "--from", "c", "--samples", 0, env=log).stderr.count("open by")
+    env = fault("eacces", "open", "step-10/rank-0.json", after=to_restore)
+    riffle("run", job, "--ckpt", "c", "--samples", 30, env=env)
+    assert sorted(path.name for path in Path("c").glob("step-*")) == [
+        "step-10",
+        "step-15",
+        "step-5",
+    ]

@@ -105,7 +105,7 @@ def test_sources_come_and_go_and_a_rollback_is_not_replayed(job):
 
     leg([WEB, CODE], 50, "--dump", "a")
     leg([WEB], 70)
-    leg([WEB, MATH], 100, "--dump", "b", "--step", 50)
+    leg([WEB, MATH], 100, "--dump", "b", "--step", 50, "--rollback")
     leg([CODE, MATH], 150, "--dump", "c")
     rows = dumped("a", "b", "c")
     riffle("run", job, "--replay", "c/journal.jsonl", "--samples", 150, "--dump", "all", ranks=2)

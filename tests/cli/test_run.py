@@ -49,9 +49,18 @@ def test_stopping_and_resuming_on_4_3_1_and_5_ranks(job, engine):
 
 def test_save_every_keep_and_a_rollback(job):
     riffle("run", job, "--ckpt", "c", "--save-every", 1, "--samples", 100, "--set", "keep=3")
-    assert sorted(os.listdir("c")) == ["journal.jsonl", "step-48", "step-49", "step-50"]
+    assert sorted(os.listdir("c")) == [
+        "journal.jsonl",
+        "owner.json",
+        "step-48",
+        "step-49",
+        "step-50",
+    ]
     assert "no checkpoint of step 7" in refusal("run", job, "--ckpt", "c", "--step", 7, status=1)
-    assert riffle("run", job, "--ckpt", "c", "--step", 48, "--samples", 0)["position"] == 96
+    assert (
+        riffle("run", job, "--ckpt", "c", "--step", 48, "--rollback", "--samples", 0)["position"]
+        == 96
+    )
     assert riffle("run", job, "--ckpt", "c", "--samples", 0)["position"] == 96
 
 

@@ -84,6 +84,9 @@ micro_batch *trainer_next(trainer *self) {
     micro_batch *batch = &self->batches[self->calls];
     riffle_batch rows = RIFFLE_BATCH_INIT;
     rows.id_type = RIFFLE_INT32;
+    rows.rows = self->at.batch;
+    rows.row_len = self->at.row_len;
+    rows.ids_bytes = (size_t)(rows.rows * rows.row_len) * sizeof *batch->inputs;
     rows.input_ids = batch->inputs; /* NULL on a middle stage, which gets only row_count */
     rows.labels = batch->labels;
     if (check(riffle_next(self->loader, &rows, &err)) == RIFFLE_END)

@@ -41,6 +41,10 @@ class Batch(ctypes.Structure):
         ("row_count", c_int32),
         ("sequence_count", c_int32),
         ("max_seqlen", c_int32),
+        ("rows", c_int64),
+        ("row_len", c_int64),
+        ("ids_bytes", c_size_t),
+        ("cu_seqlens_bytes", c_size_t),
     )
 
 
@@ -53,6 +57,8 @@ FALLIBLE: dict[str, list[Any]] = {
     "riffle_config_set": [pointer, c_char_p, c_char_p],
     "riffle_config_set_coordinates": [pointer, pointer],
     "riffle_open": [pointer, c_int, c_int, pointer],
+    "riffle_open_with": [pointer, pointer, pointer],
+    "riffle_connect": [pointer, pointer],
     "riffle_open_mpi": [pointer, pointer, pointer],
     "riffle_next": [pointer, pointer],
     "riffle_seek": [pointer, c_uint64],
@@ -60,6 +66,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "riffle_set_weights": [pointer, pointer, c_size_t],
     "riffle_skip": [pointer, c_uint64, c_uint64],
     "riffle_sync": [pointer, pointer],
+    "riffle_sync_with": [pointer, pointer, pointer],
     "riffle_control_read": [pointer, pointer],
     "riffle_control_apply": [pointer, c_char_p],
     "riffle_save": [pointer, c_char_p, c_uint64],

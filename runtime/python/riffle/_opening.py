@@ -8,10 +8,11 @@ from ctypes import byref, c_int, c_void_p, create_string_buffer
 from typing import Any
 
 from ._buffers import torch
+from ._collectives import TorchRanks
 from ._library import c_count, call, lib
 from ._structs import new_struct
 from .errors import UsageError
-from .ranks import Coordinates, Place
+from .ranks import Coordinates, Place, rank_in_torch
 
 
 def with_torch_device(overrides: dict[str, Any]) -> dict[str, Any]:
@@ -49,8 +50,14 @@ def _check_comm(comm: Any) -> None:
         )
 
 
+def torch_ranks() -> TorchRanks | None:
+    """If this process is in a process group of several."""
+    found = rank_in_torch()
+    return TorchRanks(*found) if found and found[1] > 1 else None
+
+
 @contextlib.contextmanager
-def failing_together(comm: Any) -> Iterator[None]:
+def failing_together(comm: Any, ranks: TorchRanks | None) -> Iterator[None]:
     """A rank that fails before opening tells the others, which would wait for it."""
     if comm is not None:
         _check_comm(comm)
@@ -59,6 +66,10 @@ def failing_together(comm: Any) -> Iterator[None]:
     except Exception:
         if comm is not None:
             lib.riffle_open_mpi(None, comm.handle, byref(c_void_p()), None)
+        elif ranks:
+            # Not for long: it has no `timeout` yet, and its launcher ends those that come later.
+            with ranks.calling("open", patience=20):
+                lib.riffle_open_with(None, ranks.address, byref(c_void_p()), None)
         raise
 
 

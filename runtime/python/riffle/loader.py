@@ -5,12 +5,13 @@ import contextlib
 import ctypes
 import os
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import byref
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _misuse, _opening, changes, trace
 from ._buffers import Buffers, torch
+from ._collectives import TorchRanks
 from ._handle import Handle, log
 from ._library import NEWEST, c_count, c_text, lib
 from ._settings import Settings, configured
@@ -46,6 +47,9 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
     names; or an mpi4py communicator as `comm`, which gives the collective engine. `coordinates`
     replaces the `layout`. `nccl_comm` is the address of an ncclComm_t, for `fanout: nccl`.
 
+    In a process group, all ranks open and restore together, and are compared. With `rank` and
+    `world_size`, only `sync` involves other ranks.
+
     `fields` are the keys of a batch. `id_type` is int64 or int32. `tensors` is torch or numpy.
     `transform` changes each Row in place, on the reading thread.
     """
@@ -68,21 +72,26 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         **overrides: Any,
     ) -> None:
         place = Place(rank, world_size, mesh, mesh_axes, comm, coordinates)
+        _misuse.refuse_worker()
+        self._handle = Handle(comm is not None, transform)
+        is_placed = comm is not None or rank is not None or world_size is not None
+        self._ranks = None if is_placed else _opening.torch_ranks()
         with contextlib.ExitStack() as until_open:
-            with _opening.failing_together(comm):
-                _misuse.refuse_worker()
+            with _opening.failing_together(comm, self._ranks):
                 self._buffers = Buffers(fields, id_type, tensors)
-                self._handle = Handle(comm is not None, transform)
                 overrides = _opening.with_torch_device(overrides)
                 config = until_open.enter_context(configured(settings, overrides))
                 rank_and_size = _opening.set_place(config, place)
                 _opening.follow_torch_gpu(config)
                 lib.riffle_config_set_nccl_comm(config, nccl_comm)
                 self._handle.attach(config)
-            if comm is None:
-                self._handle.open(lib.riffle_open, config, *rank_and_size)
-            else:
+            if comm is not None:
                 self._handle.open(lib.riffle_open_mpi, config, comm.handle)
+            elif self._ranks:
+                with self._ranks.calling("open"):
+                    self._handle.open(lib.riffle_open_with, config, self._ranks.address)
+            else:
+                self._handle.open(lib.riffle_open, config, *rank_and_size)
         weakref.finalize(self, self._handle.release).atexit = False
         self._buffers.fit(self.info)
         self._found_rank = place.found
@@ -111,9 +120,26 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         return batch
 
     def _begin(self) -> None:
-        if self._found_rank:
-            _misuse.refuse_changed_rank(self._found_rank)
+        self._connect()
         self._has_begun = True
+
+    def _connect(self) -> None:
+        """A loader that was opened before the process group compares itself with the others now."""
+        if not self._found_rank:
+            return
+        _misuse.refuse_changed_rank(self._found_rank)
+        if not self._ranks and (ranks := _opening.torch_ranks()):
+            self._handle.check_process()
+            with ranks.calling("begin with"):
+                self._handle.call(lib.riffle_connect, ranks.address)
+            self._ranks = ranks
+
+    @contextlib.contextmanager
+    def _together(self, purpose: str) -> Iterator[None]:
+        """Around a call in which the library may use torch.distributed."""
+        self._connect()
+        with self._ranks.calling(purpose) if self._ranks else contextlib.nullcontext():
+            yield
 
     @property
     def position(self) -> int:
@@ -142,10 +168,13 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
 
     def sync(self, stop: bool = False) -> changes.Decision:
         """Between optimizer steps: agrees on whether to stop, and applies the `control` file."""
-        if not self._handle.is_on_comm and rank_in_torch():
-            position = None if self._is_idle() else self.position
-            return changes.sync_by_torch(self, stop, position)
-        return changes.sync(self._handle, stop)
+        was_given_rank = not self._handle.is_on_comm and not self._found_rank
+        if was_given_rank and (in_torch := rank_in_torch()):
+            ranks = TorchRanks(*in_torch)
+            with ranks.calling("sync"):
+                return changes.sync(self._handle, stop, ranks.address)
+        with self._together("sync"):
+            return changes.sync(self._handle, stop)
 
     def read_control(self) -> str | None:
         """For a trainer that broadcasts by itself: on one rank, a good, new edit of the file."""
@@ -174,7 +203,8 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         text = text.encode() if isinstance(text, str) else text
         if not isinstance(text, bytes):
             raise CheckpointError("that is no state of a Riffle loader; pass what state_dict gave")
-        self._handle.call(lib.riffle_state_set, text, len(text))
+        with self._together("restore"):
+            self._handle.call(lib.riffle_state_set, text, len(text))
         self._has_ended = False
 
     def save(self, folder: str | os.PathLike[str], step: int) -> None:
@@ -188,7 +218,8 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
     def restore(self, folder: str | os.PathLike[str], step: int | None = None) -> int:
         """Continues from that step of `save`, or from the newest. Returns the step."""
         wanted = NEWEST if step is None else c_count("step", step)
-        self._handle.call(lib.riffle_restore, c_text(folder), wanted)
+        with self._together("restore"):
+            self._handle.call(lib.riffle_restore, c_text(folder), wanted)
         self._has_ended = False
         return self.info.restored_step
 

@@ -145,6 +145,9 @@ static void train(riffle_loader *loader, const peers &with, int last_step, cudaS
     /* One pair of buffers is enough: the stream writes a batch only after the last one's step. */
     riffle_batch batch = RIFFLE_BATCH_INIT;
     batch.id_type = RIFFLE_INT32;
+    batch.rows = at.batch;
+    batch.row_len = at.row_len;
+    batch.ids_bytes = m.tokens * sizeof *m.inputs;
     batch.input_ids = m.inputs;
     batch.labels = m.labels;
     batch.stream = stream;

@@ -1,0 +1,138 @@
+#include "base/watchdog.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/worker.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct watchdog {
+    worker *thread;
+    watched_task task;
+    void *context;
+    riffle_error outcome;
+    pthread_mutex_t lock; /* of the rest */
+    uint64_t progress_time;
+    char path[PATH_MAX];
+    const char *(*current_path)(void *context);
+    void *path_context;
+};
+
+static _Thread_local watchdog *current;
+
+void watchdog_follow(const char *(*current_path)(void *context), void *context) {
+    if (!current)
+        return;
+    pthread_mutex_lock(&current->lock);
+    current->current_path = current_path;
+    current->path_context = context;
+    pthread_mutex_unlock(&current->lock);
+}
+
+void watchdog_note(const char *path) {
+    if (!current)
+        return;
+    pthread_mutex_lock(&current->lock);
+    current->progress_time = clock_now();
+    snprintf(current->path, sizeof current->path, "%s", path);
+    pthread_mutex_unlock(&current->lock);
+}
+
+static void run_task(void *context, uint64_t number) {
+    (void)number;
+    current = context;
+    current->outcome.status = current->task(current->context, &current->outcome);
+}
+
+/* Words the timeout, if it comes to that. */
+static void await_task(watchdog *self, uint64_t timeout, riffle_error *err) {
+    riffle_status status = RIFFLE_OK;
+    for (uint64_t deadline = clock_now() + timeout;
+         status == RIFFLE_OK && !worker_await(self->thread, 1, deadline);) {
+        pthread_mutex_lock(&self->lock);
+        deadline = self->progress_time + timeout;
+        const char *path = self->current_path ? self->current_path(self->path_context) : NULL;
+        path = path ? path : self->path;
+        if (clock_now() >= deadline)
+            status = FAIL(err, RIFFLE_ERR_TIMEOUT,
+                          "%s%stimeout: the file system did not answer for %g s; check it, or "
+                          "raise `timeout`",
+                          path, *path ? ": " : "", clock_seconds(timeout));
+        pthread_mutex_unlock(&self->lock);
+    }
+}
+
+riffle_status watchdog_start(watchdog **out, riffle_error *err) {
+    watchdog *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    const riffle_status status = worker_start("riffle-files", run_task, self, &self->thread, err);
+    if (status != RIFFLE_OK) {
+        free(self);
+        return status;
+    }
+    pthread_mutex_init(&self->lock, NULL);
+    *out = self;
+    return RIFFLE_OK;
+}
+
+riffle_status watchdog_finish(watchdog *self, watched_task task, void *context, uint64_t timeout,
+                              riffle_error *err) {
+    if (!self)
+        return RIFFLE_OK;
+    self->task = task;
+    self->context = context;
+    if (task) {
+        worker_issue(self->thread, 1);
+        await_task(self, timeout, err);
+    }
+    if (!worker_stop(self->thread))
+        return RIFFLE_ERR_TIMEOUT;
+    const riffle_status status = self->outcome.status;
+    if (status != RIFFLE_OK)
+        *err = self->outcome;
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+    return status;
+}
+
+riffle_status watchdog_run(watched_task task, void *context, uint64_t timeout, riffle_error *err) {
+    watchdog *self;
+    TRY(watchdog_start(&self, err));
+    return watchdog_finish(self, task, context, timeout, err);
+}
+
+typedef struct whole_file {
+    char path[PATH_MAX];
+    size_t limit, bytes;
+    bool may_be_absent;
+    char *text;
+} whole_file;
+
+static riffle_status read_whole(void *context, riffle_error *err) {
+    whole_file *file = context;
+    watchdog_note(file->path);
+    if (file->may_be_absent && access(file->path, F_OK) != 0 && errno == ENOENT)
+        return RIFFLE_OK;
+    return file_read_whole(file->path, file->limit, &file->text, &file->bytes, err);
+}
+
+riffle_status watchdog_read_file(const char *path, size_t limit, bool may_be_absent,
+                                 uint64_t timeout, char **text, size_t *bytes, riffle_error *err) {
+    whole_file *file = calloc(1, sizeof *file);
+    if (!file)
+        return FAIL_MEMORY(err);
+    file->limit = limit;
+    file->may_be_absent = may_be_absent;
+    snprintf(file->path, sizeof file->path, "%s", path);
+    const riffle_status status = watchdog_run(read_whole, file, timeout, err);
+    if (status == RIFFLE_ERR_TIMEOUT)
+        return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
+    *text = file->text;
+    *bytes = file->bytes;
+    free(file);
+    return status;
+}

@@ -1,0 +1,41 @@
+/* A timeout for file operations that a public call would otherwise make on the caller's thread.
+ *
+ * A system call that has stalled cannot be cancelled. So the task runs on a thread of its own, and
+ * the caller stops waiting for it. */
+#ifndef BASE_WATCHDOG_H
+#define BASE_WATCHDOG_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef riffle_status (*watched_task)(void *context, riffle_error *err);
+
+/* Runs `task`, which must not give notices or return RIFFLE_ERR_TIMEOUT. That status means that it
+ * made no progress for `timeout` nanoseconds. It may yet wake, so the caller must then leak all
+ * that it touches; `context` is therefore never on the stack. */
+riffle_status watchdog_run(watched_task task, void *context, uint64_t timeout, riffle_error *err);
+
+/* The same in two steps, for a collective task: ranks can agree that each has its thread before any
+ * begins. watchdog_finish frees the watchdog. It runs nothing if `task` is NULL, and then accepts a
+ * NULL watchdog. */
+typedef struct watchdog watchdog;
+riffle_status watchdog_start(watchdog **out, riffle_error *err);
+riffle_status watchdog_finish(watchdog *self, watched_task task, void *context, uint64_t timeout,
+                              riffle_error *err);
+
+/* Counts as progress, and names the file that a timeout will blame. Outside a task it does nothing.
+ */
+void watchdog_note(const char *path);
+
+/* For a task that waits for several files at once. A timeout blames the one that `current_path`
+ * gives, which it calls from another thread. NULL ends that. */
+void watchdog_follow(const char *(*current_path)(void *context), void *context);
+
+/* file_read_whole under a watchdog. If `may_be_absent`, a missing file leaves *text NULL.
+ * Nothing of the caller's has to be leaked. */
+riffle_status watchdog_read_file(const char *path, size_t limit, bool may_be_absent,
+                                 uint64_t timeout, char **text, size_t *bytes, riffle_error *err);
+
+#endif

@@ -1,0 +1,157 @@
+#include "ckpt/claim.h"
+
+#include "base/arithmetic.h"
+#include "ckpt/step.h"
+
+#include <inttypes.h>
+
+/* Ranks that were opened on their own share no `job`, so there the generation has to do. */
+static bool is_same_job(const owner *a, const owner *b) {
+    return a->generation == b->generation && a->run == b->run &&
+           (a->job == b->job || a->job == 0 || b->job == 0);
+}
+
+static owner owner_for(const claim_request *request) {
+    owner self = *request->job;
+    self.run = request->content->run;
+    self.generation = request->content->generation;
+    return self;
+}
+
+static riffle_status refuse_if_outranked(const claim_request *request, const record *found,
+                                         riffle_error *err) {
+    const record *next = request->content;
+    if (found->generation > 0 && found->run != next->run)
+        return FAIL(err, RIFFLE_ERR_CHECKPOINT,
+                    "%s holds step %" PRIu64 " of another run, which began with other settings or "
+                    "data; give each run a folder of its own",
+                    request->dir, found->step);
+    if (found->generation != next->generation ? found->generation > next->generation
+                                              : found->step > next->step)
+        return FAIL(err, RIFFLE_ERR_CHECKPOINT,
+                    "%s holds step %" PRIu64 " of an earlier run, which would pass for newer than "
+                    "this one; restore from that folder, or save to an empty one",
+                    request->dir, found->step);
+    return RIFFLE_OK;
+}
+
+static riffle_status refuse_if_written(const claim_request *request, const owner *found,
+                                       uint64_t step_end, riffle_error *err) {
+    const owner *then = &request->view->owner;
+    if (step_end <= request->view->step_end &&
+        (found->generation == 0 ||
+         (is_same_job(found, then) && found->newest_step == then->newest_step)))
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_CHECKPOINT,
+                "%s: another job%s%s%s has written there since this one started; let only one job "
+                "write there, and give the other a folder of its own",
+                request->dir, *found->who ? " (" : "", found->who, *found->who ? ")" : "");
+}
+
+/* `found` is another job, or this one before its last restore. */
+static riffle_status take_over(const claim_request *request, const owner *found, bool was_own,
+                               owner *wanted, riffle_error *err) {
+    uint64_t step_end;
+    TRY(select_step_end(request->dir, &step_end, err));
+    if (!request->view) {
+        record newest;
+        TRY(select_newest_header(request->dir, found, &newest, err));
+        TRY(refuse_if_outranked(request, &newest, err));
+    } else if (!was_own) {
+        TRY(refuse_if_written(request, found, step_end, err));
+    }
+    /* A folder that had no owner file may have checkpoints all the same. */
+    wanted->saved_generation = found->generation > 0 ? found->saved_generation
+                               : step_end > 0        ? wanted->generation - 1
+                                                     : 0;
+    wanted->newest_step = request->content->step;
+    wanted->highest_step = max_u64(step_end, 1) - 1;
+    return RIFFLE_OK;
+}
+
+/* Another rank of this job seems to have claimed the folder. If that was an earlier job which only
+ * looks the same, this rank's own file gives it away. */
+static riffle_status join(const claim_request *request, const owner *found, riffle_error *err) {
+    if (found->job != 0 && found->job == request->job->job)
+        return RIFFLE_OK;
+    uint64_t step_end;
+    TRY(select_step_end(request->dir, &step_end, err));
+    record own = {0};
+    if (step_end > 0)
+        TRY(step_read_header(request->dir, step_end - 1, (uint64_t)request->content->rank, &own,
+                             err));
+    return own.generation >= request->content->generation ? refuse_if_outranked(request, &own, err)
+                                                          : RIFFLE_OK;
+}
+
+/* The first save of a generation. `found` may be read again. */
+static riffle_status begin(const claim_request *request, const owner *held, owner *found,
+                           owner *wanted, riffle_error *err) {
+    if (!is_same_job(found, wanted)) {
+        const bool was_own = held->generation > 0 && is_same_job(found, held);
+        const riffle_status status = take_over(request, found, was_own, wanted, err);
+        if (status != RIFFLE_ERR_CHECKPOINT)
+            return status;
+        /* What was refused may be the work of a faster rank, which has claimed it meanwhile. */
+        riffle_error unread;
+        if (owner_read(request->dir, found, &unread) != RIFFLE_OK || !is_same_job(found, wanted))
+            return status;
+    }
+    TRY(join(request, found, err));
+    *wanted = *found;
+    return RIFFLE_OK;
+}
+
+static riffle_status put(const claim_request *request, const owner *found, const owner *wanted,
+                         owner *held, riffle_error *err) {
+    if (found->generation != wanted->generation || found->run != wanted->run ||
+        found->job != wanted->job || found->saved_generation != wanted->saved_generation ||
+        found->newest_step != wanted->newest_step)
+        TRY(owner_write(request->dir, wanted, request->content->rank, err));
+    *held = *wanted;
+    return RIFFLE_OK;
+}
+
+/* Only rank 0 keeps the file up to date, so that the others do not all rename it at each save. */
+static void bring_up_to_date(const claim_request *request, const owner *held, owner *wanted) {
+    const owner own = owner_for(request);
+    const owner found = *wanted;
+    *wanted = own;
+    wanted->saved_generation = max_u64(found.saved_generation, held->saved_generation);
+    wanted->highest_step = found.highest_step;
+    wanted->newest_step = owner_is_behind(&found)
+                              ? max_u64(found.newest_step, request->content->step)
+                              : found.newest_step;
+}
+
+riffle_status claim_folder(const claim_request *request, owner *held, riffle_error *err) {
+    owner found, wanted = owner_for(request);
+    TRY(owner_read(request->dir, &found, err));
+    /* This rank's saves lag behind a restore that the rest of its job has made. */
+    if (found.job != 0 && found.job == wanted.job && found.generation > wanted.generation)
+        return RIFFLE_OK;
+    if (held->generation != wanted.generation)
+        TRY(begin(request, held, &found, &wanted, err));
+    else if (found.generation == 0)
+        wanted = *held;
+    else if (is_same_job(&found, &wanted))
+        wanted = found;
+    else
+        return owner_refuse(request->dir, &found, err);
+    if (request->content->rank == 0)
+        bring_up_to_date(request, held, &wanted);
+    return put(request, &found, &wanted, held, err);
+}
+
+riffle_status claim_confirm(const claim_request *request, owner *held, riffle_error *err) {
+    const uint64_t generation = request->content->generation;
+    if (held->generation != generation || held->saved_generation == generation)
+        return RIFFLE_OK;
+    owner found;
+    TRY(owner_read(request->dir, &found, err));
+    if (found.generation > 0 && !is_same_job(&found, held))
+        return RIFFLE_OK; /* the next save reports that */
+    owner wanted = found.generation > 0 ? found : *held;
+    wanted.saved_generation = generation;
+    return put(request, &found, &wanted, held, err);
+}

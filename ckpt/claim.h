@@ -1,0 +1,25 @@
+/* Keeps a checkpoint folder to one job, without locks. For the saver's thread.
+ *
+ * A killed job cannot be told from a live one without waiting. So a job takes a folder over at its
+ * first save, unless someone has written there since it restored, and every later save checks that
+ * the folder is still its own. Each rank that writes does so by itself. */
+#ifndef CKPT_CLAIM_H
+#define CKPT_CLAIM_H
+
+#include "ckpt/select.h"
+
+/* What a save brings to the folder. */
+typedef struct claim_request {
+    const char *dir;
+    const record *content;
+    const owner *job;        /* of which only `job` and `who` count */
+    const folder_view *view; /* that the loader's last restore had of this folder; or NULL */
+} claim_request;
+
+/* Before a save. `held` is the owner file as this rank last saw it, and zeroed at first. */
+riffle_status claim_folder(const claim_request *request, owner *held, riffle_error *err);
+
+/* After a save has become durable. */
+riffle_status claim_confirm(const claim_request *request, owner *held, riffle_error *err);
+
+#endif

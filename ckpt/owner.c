@@ -1,0 +1,111 @@
+#include "ckpt/owner.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+#include "ckpt/folder.h"
+#include "ckpt/journal.h"
+#include "ckpt/seal.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FORMAT_NAME "riffle-owner"
+enum { OWNER_VERSION = 1 };
+
+void owner_describe_process(owner *self) {
+    char host[HOST_NAME_MAX + 1] = "", since[32], job[48] = "";
+    gethostname(host, sizeof host - 1);
+    for (char *c = host; *c; c++) /* JSON takes only UTF-8 */
+        if (*c < ' ' || *c > '~')
+            *c = '?';
+    struct tm now;
+    strftime(since, sizeof since, "%F %T UTC", gmtime_r(&(time_t){time(NULL)}, &now));
+    const char *slurm_job = getenv("SLURM_JOB_ID");
+    if (slurm_job)
+        snprintf(job, sizeof job, "Slurm job %llu, ", strtoull(slurm_job, NULL, 10));
+    snprintf(self->who, sizeof self->who, "%sprocess %d on %s, started %s", job, getpid(), host,
+             since);
+}
+
+static riffle_status unpack(json_t *document, const char *path, owner *out, riffle_error *err) {
+    const char *format, *who;
+    json_int_t version, generation, saved, newest, highest;
+    if (json_unpack(document, "{ss sI}", "format", &format, "version", &version) != 0 ||
+        strcmp(format, FORMAT_NAME) != 0)
+        return RIFFLE_OK;
+    if (version > OWNER_VERSION)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "%s: it has format version %lld, and this Riffle reads up to %d; upgrade", path,
+                    version, OWNER_VERSION);
+    if (json_unpack(document, "{sI sI sI sI ss}", "generation", &generation, "saved_generation",
+                    &saved, "newest_step", &newest, "highest_step", &highest, "who", &who) != 0 ||
+        generation < 1 || (uint64_t)generation > COUNT_MAX)
+        return RIFFLE_OK;
+    *out = (owner){.run = journal_id_at(document, "run"),
+                   .generation = (uint64_t)generation,
+                   .job = journal_id_at(document, "job"),
+                   .saved_generation = (uint64_t)saved,
+                   .newest_step = (uint64_t)newest,
+                   .highest_step = (uint64_t)highest};
+    snprintf(out->who, sizeof out->who, "%s", who);
+    return RIFFLE_OK;
+}
+
+riffle_status owner_read(const char *dir, owner *out, riffle_error *err) {
+    *out = (owner){0};
+    char path[PATH_MAX], *text;
+    size_t bytes;
+    TRY(path_format(path, err, "%s/" OWNER_NAME, dir));
+    riffle_status status = file_read_whole(path, MIB, &text, &bytes, err);
+    if (status != RIFFLE_OK)
+        return status == RIFFLE_ERR_DATA || file_has_vanished(status) ? RIFFLE_OK : status;
+    json_t *document;
+    status = seal_decode(text, bytes, &document, err);
+    free(text);
+    if (status == RIFFLE_OK)
+        status = unpack(document, path, out, err);
+    json_decref(document);
+    return status == RIFFLE_ERR_CHECKPOINT ? RIFFLE_OK : status;
+}
+
+static riffle_status write_text(const char *dir, const owner *self, int rank, const char *text,
+                                riffle_error *err) {
+    char path[PATH_MAX], temporary[PATH_MAX];
+    TRY(path_format(path, err, "%s/" OWNER_NAME, dir));
+    TRY(path_format(temporary, err, "%s/.owner-%" PRIx64 "-%d.tmp", dir, self->job, rank));
+    for (int attempt = 1;; attempt++) {
+        bool vanished;
+        const riffle_status status = folder_replace_file(path, temporary, text, &vanished, err);
+        if (!vanished || attempt == FILE_WRITE_ATTEMPTS)
+            return status;
+    }
+}
+
+riffle_status owner_write(const char *dir, const owner *self, int rank, riffle_error *err) {
+    json_t *document =
+        json_pack("{ss si ss so so sI sI sI sI}", "format", FORMAT_NAME, "version", OWNER_VERSION,
+                  "who", self->who, "job", journal_id_to_json(self->job), "run",
+                  journal_id_to_json(self->run), "generation", (json_int_t)self->generation,
+                  "saved_generation", (json_int_t)self->saved_generation, "newest_step",
+                  (json_int_t)self->newest_step, "highest_step", (json_int_t)self->highest_step);
+    char *text = NULL;
+    riffle_status status =
+        document ? seal_encode(document, JSON_INDENT(1), &text, err) : FAIL_MEMORY(err);
+    json_decref(document);
+    TRY(status);
+    status = write_text(dir, self, rank, text, err);
+    free(text);
+    return status;
+}
+
+riffle_status owner_refuse(const char *dir, const owner *other, riffle_error *err) {
+    return FAIL(err, RIFFLE_ERR_CHECKPOINT,
+                "%s: another job has taken this folder over (%s); let only one job write there. "
+                "To look at a running job's checkpoint, restore it and save elsewhere, as `riffle "
+                "run --from` does",
+                dir, other->who);
+}

@@ -1,0 +1,138 @@
+#include "runtime/file_order.h"
+
+#include "ckpt/journal.h"
+#include "runtime/json_parts.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <xxhash.h>
+
+/* Checkpoints depend on where the tokens are taken and how they are hashed. */
+enum { RUN_TOKENS = 32, GROUP_DIGITS = 8 };
+
+/* From the start and from the middle: the one may be boilerplate, and the other padding. */
+riffle_status file_order_sample(corpus *files, file_pool *pool, size_t file, riffle_error *err) {
+    file_layout *layout = &files->files.items[file].layout;
+    if (files->sources.items[files->files.items[file].source].file_count == 1 ||
+        layout->tokens == 0)
+        return RIFFLE_OK;
+    uint64_t stored[2 * RUN_TOKENS], values[2 * RUN_TOKENS];
+    const uint64_t middle = layout->tokens / 2, first_count = min_u64(middle, RUN_TOKENS);
+    const uint64_t second_count = min_u64(layout->tokens - middle, RUN_TOKENS);
+    const token_range runs[] = {
+        {0, first_count, stored},
+        {middle, second_count, (char *)stored + first_count * layout->encoding.width}};
+    const size_t skipped = first_count == 0;
+    const uint64_t retries = file_pool_retries(pool);
+    TRY(file_pool_read(pool, file, PART_TOKENS, runs + skipped, LENGTH_OF(runs) - skipped, err));
+    file_pool_close_all(pool);
+    layout->retries =
+        (uint8_t)min_u64(layout->retries + file_pool_retries(pool) - retries, UINT8_MAX);
+    encoding_widen(layout->encoding, stored, first_count + second_count, values);
+    layout->token_sample = XXH3_64bits(values, (first_count + second_count) * sizeof *values);
+    return RIFFLE_OK;
+}
+
+/* A file that lies partly outside the source's `range` may change there, so it is left to the
+ * fingerprint, which looks at both ends of the range. */
+static bool counts(const token_file *file, span range) {
+    return file->layout.tokens > 0 && file->first >= range.first &&
+           file->first + file->layout.tokens <= span_end(range);
+}
+
+typedef struct file_walk {
+    const token_file *next, *end;
+    span range;
+    uint64_t count, taken; /* of the files that count */
+} file_walk;
+
+static file_walk walk_over(const catalog *catalog, uint32_t source) {
+    const corpus_source *stored = &catalog->corpus.sources.items[source];
+    file_walk walk = {.next = catalog->corpus.files.items + stored->first_file,
+                      .range = catalog->findings[source].tokens};
+    walk.end = walk.next + stored->file_count;
+    for (const token_file *file = walk.next; file < walk.end; file++)
+        walk.count += counts(file, walk.range);
+    return walk;
+}
+
+/* NULL after the last. */
+static const token_file *next_file(file_walk *walk, uint64_t *group) {
+    while (walk->next < walk->end && !counts(walk->next, walk->range))
+        walk->next++;
+    if (walk->next == walk->end)
+        return NULL;
+    *group = share_start(min_u64(walk->count, FILE_GROUPS_MAX), walk->taken++, walk->count);
+    return walk->next++;
+}
+
+void file_order_describe(const catalog *catalog, uint32_t source, file_order *out) {
+    *out = (file_order){0};
+    if (catalog->corpus.sources.items[source].file_count == 1)
+        return;
+    file_walk walk = walk_over(catalog, source);
+    uint64_t group;
+    for (const token_file *file; (file = next_file(&walk, &group));) {
+        const uint64_t extent[] = {file->first, file->layout.tokens};
+        out->sizes = XXH3_64bits_withSeed(extent, sizeof extent, out->sizes) | 1;
+        out->tokens[group] = (uint32_t)XXH3_64bits_withSeed(&file->layout.token_sample,
+                                                            sizeof(uint64_t), out->tokens[group]);
+        out->groups = group + 1;
+    }
+}
+
+static void spell_tokens(const file_order *order, char text[FILE_GROUPS_MAX * GROUP_DIGITS + 1]) {
+    *text = '\0';
+    for (uint64_t group = 0; group < order->groups; group++)
+        snprintf(text + group * GROUP_DIGITS, GROUP_DIGITS + 1, "%08" PRIx32, order->tokens[group]);
+}
+
+json_t *file_order_to_json(const catalog *catalog, const json_t *earlier) {
+    json_t *all = json_is_object(earlier) ? json_deep_copy(earlier) : json_object();
+    bool whole = all != NULL;
+    for (uint32_t s = 0; whole && s < catalog->listed; s++) {
+        const catalog_source *source = &catalog->sources[s];
+        char tokens[FILE_GROUPS_MAX * GROUP_DIGITS + 1];
+        spell_tokens(&source->file_order, tokens);
+        json_object_del(all, source->settings.name);
+        whole = source->file_order.groups == 0 ||
+                json_object_set_new(all, source->settings.name,
+                                    json_pack("{so ss}", "sizes",
+                                              journal_id_to_json(source->file_order.sizes),
+                                              "tokens", tokens)) == 0;
+    }
+    return if_whole(all, whole);
+}
+
+static riffle_status refuse_group(const catalog *catalog, uint32_t source, uint64_t wrong,
+                                  riffle_error *err) {
+    file_walk walk = walk_over(catalog, source);
+    const token_file *first = NULL, *last = NULL;
+    uint64_t group;
+    for (const token_file *file; (file = next_file(&walk, &group)) && group <= wrong; last = file)
+        if (group == wrong && !first)
+            first = file;
+    assert(first && last);
+    error_set(err, RIFFLE_ERR_DATA, "its content changed: %s%s%s%s",
+              first == last ? "" : "a file from ", first->path, first == last ? "" : " to ",
+              first == last ? "" : last->path);
+    error_append(err, " has other tokens than the file in its place had at the save; put the old "
+                      "files back in their old order");
+    return RIFFLE_ERR_DATA;
+}
+
+riffle_status file_order_check(const catalog *catalog, uint32_t source, const json_t *saved,
+                               riffle_error *err) {
+    const file_order *order = &catalog->sources[source].file_order;
+    const json_t *then = json_object_get(saved, catalog->sources[source].settings.name);
+    if (order->groups == 0 || journal_id_at(then, "sizes") != order->sizes)
+        return RIFFLE_OK;
+    char tokens[FILE_GROUPS_MAX * GROUP_DIGITS + 1];
+    spell_tokens(order, tokens);
+    const char *theirs = text_at(then, "tokens");
+    size_t same = 0;
+    while (tokens[same] && tokens[same] == theirs[same])
+        same++;
+    return tokens[same] ? refuse_group(catalog, source, same / GROUP_DIGITS, err) : RIFFLE_OK;
+}

@@ -1,0 +1,186 @@
+"""A riffle_collectives made from torch.distributed, so that the library can compare the ranks.
+
+Opening and restoring go through the process group's key-value store. That needs no GPU, and a rank
+that is in one of the trainer's own collectives instead is a timeout, not a mixed-up message. `sync`
+may come at every step, so it takes the group's backend, which is faster.
+"""
+
+import bisect
+import contextlib
+import ctypes
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from ctypes import CFUNCTYPE, POINTER, c_double, c_int, c_int32, c_size_t, c_void_p
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from ._library import OK, Failure
+from ._structs import Address, Int32, Sized, new_struct
+from .errors import Timeout
+
+TIMEOUT, LOST_TOUCH = 9, 10
+
+ADVICE = (
+    "Every rank must open, restore and sync the same loaders, in the same order. Give rank= and "
+    "world_size= to a loader that only some ranks open. If a rank is only slow, raise `timeout`"
+)
+
+Broadcast = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_int32, c_double, POINTER(Failure))
+AllGather = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_double, POINTER(Failure))
+
+
+@dataclass
+class Collectives(Sized):
+    rank: Int32
+    ranks: Int32
+    context: Address
+    broadcast: Annotated[Any, Broadcast]
+    all_gather: Annotated[Any, AllGather]
+
+
+def _await(is_done: Callable[[], bool], seconds: float, longest_sleep: float) -> bool:
+    """Polls, so that signal handlers run and no backend's own timeout matters."""
+    start = time.monotonic()
+    while not is_done():
+        waited = time.monotonic() - start
+        if waited > seconds:
+            return False
+        time.sleep(min(waited / 8, longest_sleep))
+    return True
+
+
+class ByStore:
+    """The exchanges of one call. Rank 0 joins the ranks' parts, and posts the whole."""
+
+    def __init__(self, purpose: str, rank: int, ranks: int) -> None:
+        self._purpose, self._rank, self._ranks = purpose, rank, ranks
+        self._store = sys.modules["torch.distributed"].distributed_c10d._get_default_store()
+        self._name = f"riffle/{self._store.add(f'riffle/calls/{rank}', 1)}/{purpose}"
+        self._rounds = 0
+
+    def _key(self, part: int | str, rounds_ago: int = 0) -> str:
+        return f"{self._name}/{self._rounds - rounds_ago}/{part}"
+
+    def _keys(self, count: int) -> list[str]:
+        return [self._key(rank) for rank in range(count)]
+
+    def _await_keys(self, keys: list[str], seconds: float) -> None:
+        if _await(lambda: self._store.check(keys), seconds, longest_sleep=0.25):
+            return
+        first_absent = bisect.bisect(
+            range(self._ranks), False, key=lambda rank: not self._store.check(self._keys(rank + 1))
+        )
+        raise Timeout(
+            f"timeout: rank {first_absent % self._ranks} did not come to {self._purpose} the "
+            f"loader within {seconds:g} s. {ADVICE}"
+        )
+
+    def join(self, part: bytes, start: int, total: int, seconds: float) -> bytes:
+        self._rounds += 1
+        self._store.set(self._key(self._rank), part)
+        if self._rank == 0:
+            keys = self._keys(self._ranks)
+            self._await_keys(keys, seconds)
+            # Every rank fetches this from one server, and the parts are mostly alike.
+            whole = b"".join(self._store.multi_get(keys))
+            self._store.set(self._key("all"), zlib.compress(whole, 1))
+            self._store.delete_key(self._key("all", rounds_ago=1))
+        self._await_keys([self._key("all")], seconds)
+        whole = zlib.decompress(self._store.get(self._key("all")))
+        self._store.delete_key(self._key(self._rank))
+        return whole
+
+    def end(self) -> None:
+        """The store may live in rank 0's process, which must not exit before all have read."""
+        left = self._key("left")
+        self._store.add(left, 1)
+        if self._rank == 0 and _await(lambda: self._store.add(left, 0) == self._ranks, 60, 0.25):
+            self._store.delete_key(self._key("all"))
+            self._store.delete_key(left)
+
+
+class ByBackend:
+    """A sum in which each byte has one term: an all-reduce is what every backend has."""
+
+    def join(self, part: bytes, start: int, total: int, seconds: float) -> bytes:
+        torch = sys.modules["torch"]
+        backends = torch.distributed.get_backend_config().split(",")
+        devices = [backend.partition(":")[0] for backend in backends]
+        whole = bytearray(total)
+        whole[start : start + len(part)] = part
+        on_host = torch.frombuffer(whole, dtype=torch.uint8)
+        summed = on_host.to("cpu" if "cpu" in devices else devices[0])
+        work = torch.distributed.all_reduce(summed, async_op=True)
+        if not _await(work.is_completed, seconds, longest_sleep=0.002):
+            raise Timeout(f"timeout: a rank did not come to sync within {seconds:g} s. {ADVICE}")
+        work.wait()
+        on_host.copy_(summed)
+        return bytes(whole)
+
+    def end(self) -> None:
+        """Nothing is left behind."""
+
+
+class TorchRanks:
+    """The table for the default process group. The library may call it only inside `calling`."""
+
+    def __init__(self, rank: int, ranks: int) -> None:
+        self._rank, self._ranks = rank, ranks
+        self._purpose, self._patience = "sync", float("inf")
+        self._way: ByStore | ByBackend | None = None
+        self._problem: BaseException | None = None
+        self._table = new_struct(
+            Collectives,
+            rank=rank,
+            ranks=ranks,
+            broadcast=Broadcast(self._broadcast),
+            all_gather=AllGather(self._all_gather),
+        )
+        self.address = ctypes.addressof(self._table)
+
+    @contextlib.contextmanager
+    def calling(self, purpose: str, patience: float = float("inf")) -> Iterator[None]:
+        """`purpose` is a verb, for messages. No exchange waits longer than `patience` seconds."""
+        self._purpose, self._patience, self._way, self._problem = purpose, patience, None, None
+        try:
+            yield
+        finally:
+            way, self._way = self._way, None  # or the store would outlive its process group
+            problem, self._problem = self._problem, None
+            if problem and not isinstance(problem, Exception):
+                raise problem from None  # Ctrl-C, or a signal handler's sys.exit
+            if way and not problem:
+                way.end()
+
+    def _fill(self, address: int, own: range, total: int, seconds: float, failure: Any) -> int:
+        """Sends the bytes at `own`, and receives all. An exception cannot cross C."""
+        try:
+            if not self._way:
+                is_sync = self._purpose == "sync"
+                self._way = (
+                    ByBackend() if is_sync else ByStore(self._purpose, self._rank, self._ranks)
+                )
+            part = ctypes.string_at(address + own.start, len(own))
+            whole = self._way.join(part, own.start, total, min(seconds, self._patience))
+            if len(whole) != total:
+                raise ValueError(f"the ranks make different calls. {ADVICE}")
+            ctypes.memmove(address, whole, total)
+        except BaseException as problem:
+            self._problem = problem
+            is_timeout = isinstance(problem, Timeout)
+            text = str(problem) if is_timeout else f"torch.distributed failed: {problem!r}"
+            failure.contents.message = text.encode(errors="replace")[:1000]
+            return TIMEOUT if is_timeout else LOST_TOUCH
+        return OK
+
+    def _broadcast(
+        self, _: int, address: int, count: int, root: int, seconds: float, failure: Any
+    ) -> int:
+        own = range(count if root == self._rank else 0)
+        return self._fill(address, own, count, seconds, failure)
+
+    def _all_gather(self, _: int, address: int, count: int, seconds: float, failure: Any) -> int:
+        own = range(self._rank * count, (self._rank + 1) * count)
+        return self._fill(address, own, self._ranks * count, seconds, failure)
