@@ -53,7 +53,7 @@ function(add_suites program)
 endfunction()
 
 add_suites(api_tests api/test_batches.c api/test_bounds.c api/test_changes.c api/test_checkpoints.c
-  api/test_documents.c api/test_fixtures.c api/test_resume.c)
+  api/test_collectives.c api/test_documents.c api/test_fixtures.c api/test_resume.c)
 target_compile_definitions(api_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 if(NOT RIFFLE_SANITIZE STREQUAL thread)
   add_suites(unit_tests unit/test_crew.c unit/test_feistel.c unit/test_kernels.c unit/test_limits.c
@@ -200,7 +200,7 @@ add_subdirectory(fuzz EXCLUDE_FROM_ALL) # it links only with Clang and RIFFLE_SA
 # What runs under ThreadSanitizer.
 get_directory_property(all_tests TESTS)
 list(FILTER all_tests INCLUDE REGEX 
-  "^(batches|changes|checkpoints|resume|gpu)/[^:]*$|^changes/any.*:4:ompio:multiple:$|^calls/.*:multiple|:3:ompio:multiple|^layouts/.*:4:.*:multiple")
+  "^(batches|changes|checkpoints|collectives|resume|gpu)/[^:]*$|^changes/any.*:4:ompio:multiple:$|^calls/.*:multiple|:3:ompio:multiple|^layouts/.*:4:.*:multiple")
 # To match its suppressions it reads symbol tables, which would count among a rank's bytes.
 list(FILTER all_tests EXCLUDE REGEX "reads_its_share|shares_the_reading")
 # Long, and with no use of threads that the others lack.

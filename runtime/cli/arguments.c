@@ -74,6 +74,8 @@ static const flag flags[] = {
     {FLAG("parts", "A,B", TEXT, parts), .help = "what to measure, or `all`"},
     {FLAG("shards", "N", COUNT, shards), .min = 10, .max = 1000000,
      .help = "the larger count of files to open (50,000)"},
+    {FLAG("saved-steps", "N", COUNT, steps), .min = 10, .max = 1000000,
+     .help = "the larger count of checkpoints in a folder (10,000)"},
     {FLAG("tokens", "N", COUNT, tokens), .min = 1, .max = COUNT_MAX / 8,
      .help = "how many tokens to plan for, or to generate"},
     {FLAG("dir", "DIR", TEXT, dir), .help = "where to generate data and save ($TMPDIR or /tmp)"},

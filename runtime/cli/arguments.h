@@ -19,7 +19,7 @@ typedef struct arguments {
     bool help, json, force, digest, no_loss_mask, rollback;
     const char *dataset, *tokenizer, *ckpt, *from, *dump, *dir, *sparse_dir, *parts;
     int dtype, bounds;
-    uint64_t eos, vocab_size, samples, step, save_every, tokens, repeats, seq_len, shards;
+    uint64_t eos, vocab_size, samples, step, save_every, tokens, repeats, seq_len, shards, steps;
     const char *control, *replay, *journal, *source, *documents;
     uint64_t sync_every, warm_up, sample, token, document, replicas;
     optional_decimal step_ms, seconds;

@@ -85,6 +85,7 @@ static const part parts[] = {
     {"mixing", "mixing", bench_mixing, bench_print_mixing, .is_usual = false},
     {"padding", "padding", bench_padding, bench_print_padding, .is_usual = false},
     {"far", "far", bench_far, bench_print_far, .is_usual = false},
+    {"steps", "steps", bench_steps, bench_print_steps, .is_usual = false},
     {"planning", "planning", bench_planning, bench_print_planning, .is_usual = false},
     {"formats", "formats", bench_formats, bench_print_formats, .is_usual = false},
     {"shards", "shards", bench_shards, bench_print_shards, .is_collective = true}};
@@ -203,8 +204,9 @@ static void print(const json_t *report) {
         }
 }
 
-static const char *const flags[] = {"documents",  "parts",   "shards",  "tokens", "dir",
-                                    "sparse-dir", "seconds", "repeats", "set",    NULL};
+static const char *const flags[] = {"documents", "parts", "shards",     "saved-steps",
+                                    "tokens",    "dir",   "sparse-dir", "seconds",
+                                    "repeats",   "set",   NULL};
 
 const command bench_command = {
     .syntax = {"bench", "[CONFIG]", 0, 1, flags},
@@ -215,8 +217,9 @@ const command bench_command = {
         "batch, and also compares start-up at 10^9 and 10^14 tokens. On several nodes, --dir\n"
         "must be on a shared file system.\n\n"
         "Those are the parts startup, saves and throughput. On request there are also: mixing\n"
-        "(many sources, and the packings), padding, far (resuming late in a run), planning (for\n"
-        "large jobs), formats (against the native file) and shards (opening many files).\n\n"
+        "(many sources, and the packings), padding, far (resuming late in a run), steps (a\n"
+        "folder of many checkpoints), planning (for large jobs), formats (against the native\n"
+        "file) and shards (opening many files).\n\n"
         "Examples:\n"
         "  mpirun -n 2 --bind-to none riffle bench\n"
         "  riffle bench --set seq_len=512 --set shuffle=blocks\n"

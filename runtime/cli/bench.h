@@ -31,11 +31,13 @@ riffle_status bench_formats(bench *self, riffle_error *err);
 riffle_status bench_mixing(bench *self, riffle_error *err);
 riffle_status bench_padding(bench *self, riffle_error *err);
 riffle_status bench_far(bench *self, riffle_error *err);
+riffle_status bench_steps(bench *self, riffle_error *err);
 riffle_status bench_planning(bench *self, riffle_error *err);
 
 void bench_print_mixing(const json_t *report);
 void bench_print_padding(const json_t *report);
 void bench_print_far(const json_t *report);
+void bench_print_steps(const json_t *report);
 void bench_print_planning(const json_t *report);
 void bench_print_formats(const json_t *report);
 void bench_print_shards(const json_t *report);

@@ -2,6 +2,7 @@
 
 #include "base/watchdog.h"
 #include "ckpt/seal.h"
+#include "runtime/file_order.h"
 #include "runtime/history/state.h"
 
 #include <stdlib.h>
@@ -43,6 +44,22 @@ riffle_status chain_parse_leg(const catalog *catalog, const json_t *line, entry 
     return entry_parse_origin(catalog, line, origin, err);
 }
 
+/* A replay must not read shards that have changed places, any more than a resume. */
+static riffle_status check_files(const catalog *catalog, const json_t *line, riffle_error *err) {
+    json_t *files = json_object_get(line, "files"), *saved;
+    const char *name;
+    json_object_foreach(files, name, saved) {
+        uint32_t source;
+        TRY(state_match_source(catalog, json_object_get(line, "state"), name, &source, err));
+        if (source < catalog->spec.source_count &&
+            file_order_check(catalog, source, files, err) != RIFFLE_OK) {
+            error_prepend(err, "source `%s`: ", name);
+            return err->status;
+        }
+    }
+    return RIFFLE_OK;
+}
+
 static void append(history *owner, entry *next, entry **first, entry **last) {
     if (!next)
         return;
@@ -67,6 +84,8 @@ riffle_status chain_parse(const chain *self, history *owner, entry **first, entr
             status = entry_parse(owner->catalog, line, *last, &next, err);
         else if (json_object_get(line, "state"))
             status = chain_parse_leg(owner->catalog, line, &next, &origin, err);
+        if (status == RIFFLE_OK && owner->catalog->job.replay)
+            status = check_files(owner->catalog, line, err);
         json_decref(line);
         append(owner, origin, first, last);
         append(owner, next, first, last);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "ckpt/seal.h"
+#include "runtime/file_order.h"
 #include "runtime/history/chain.h"
 #include "runtime/history/resume.h"
 #include "runtime/history/state.h"
@@ -166,7 +167,9 @@ riffle_status history_write(history *self, uint64_t generation, riffle_error *er
     const bool is_leg = json_object_get(line, "state") != NULL;
     const bool is_whole =
         json_object_set_new(line, "generation", json_integer((json_int_t)generation)) == 0 &&
-        (!is_leg || json_object_set_new(line, "settings", json_loads(self->sources, 0, NULL)) == 0);
+        (!is_leg || json_object_update_new(
+                        line, json_pack("{so so}", "settings", json_loads(self->sources, 0, NULL),
+                                        "files", file_order_to_json(self->catalog, NULL))) == 0);
     char *text;
     const riffle_status status = is_whole ? seal_encode(line, 0, &text, err) : FAIL_MEMORY(err);
     json_decref(line);

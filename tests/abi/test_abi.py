@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 from describe import HEADER_FOLDERS, STORED, breaks, describe
-from programs import BUILD, run
+from programs import BUILD, ROOT, attempt, run
 
 import riffle
 from riffle import _collectives, _library, _structs, changes, formats, trace, writer
 
 LIBRARY = BUILD / "lib/libriffle.so"
+FIRST_RELEASE = "8e37b1a"
 
 
 @pytest.fixture(scope="module")
@@ -134,3 +135,20 @@ def test_the_package_declares_every_function_as_the_header_does(abi):
         declared = [kind and passed_as(kind) for kind in (function.restype, *function.argtypes)]
         wanted = re.findall(r"[\w*]+", re.sub(r"\w+\([^()]*\)\*", "void*", signature))
         assert declared == [None if kind == "void" else passed_as(kind) for kind in wanted], name
+
+
+def test_a_program_built_on_the_released_headers_runs():
+    for name in "riffle.h", "riffle_files.h", "riffle_trace.h", "riffle_error.h":
+        folder = "base" if name == "riffle_error.h" else "runtime"
+        shown = attempt("git", "show", f"{FIRST_RELEASE}:{folder}/include/{name}", cwd=ROOT)
+        if shown.returncode != 0:
+            pytest.skip(f"this checkout lacks commit {FIRST_RELEASE}")
+        Path(name).write_text(shown.stdout)
+    source = Path(__file__).with_name("released_program.c")
+    run("cc", "-I.", source, LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}", "-o", "released")
+    assert ctypes.sizeof(_library.Batch) > 104
+    assert run("./released").splitlines() == [
+        "written 6",
+        "size 104 rows 1 last 103",
+        "row_len 4 source web batches 1",
+    ]

@@ -178,3 +178,38 @@ Test(batches, misuse_is_an_error_and_no_crash) {
     MUST(riffle_close(loader));
     MUST(riffle_close(NULL));
 }
+
+Test(batches, buffers_that_do_not_fit_the_settings_are_refused) {
+    write_sources(&two_sources, (storage){0});
+    riffle_loader *loader =
+        open_replica(settings_for(&two_sources, "batch=4 seq_len=16 layout.cp=2"), 0, 2);
+    int32_t ids[4][8], bounds[4 * 16 + 1];
+    const riffle_batch fitting = {.size = sizeof fitting,
+                                  .id_type = RIFFLE_INT32,
+                                  .input_ids = ids,
+                                  .cu_seqlens = bounds,
+                                  .rows = 4,
+                                  .row_len = 8,
+                                  .ids_bytes = sizeof ids,
+                                  .cu_seqlens_bytes = sizeof bounds};
+    riffle_batch batch = fitting;
+    batch.rows = 12;
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "12 rows, but `batch` is 4");
+    batch = fitting;
+    batch.row_len = 16;
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "this rank rows of 8");
+    batch = fitting;
+    batch.id_type = RIFFLE_INT64;
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "int64 ids take 256");
+    batch = fitting;
+    batch.ids_bytes *= 2;
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "int32 ids take 128");
+    batch = fitting;
+    batch.cu_seqlens_bytes--;
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "260 may be written");
+    cr_assert_eq(riffle_position(loader), 0);
+    batch = fitting;
+    MUST(riffle_next(loader, &batch, &problem));
+    cr_assert_eq(batch.row_count, 4);
+    MUST(riffle_close(loader));
+}

@@ -2,6 +2,7 @@
 #include "tests/support/workspace.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -119,6 +120,131 @@ Test(checkpoints, writers_limits_who_writes) {
     }
     cr_assert(exists("ckpt/step-1/rank-0.json") && exists("ckpt/step-1/rank-2.json"));
     cr_assert(!exists("ckpt/step-1/rank-1.json") && !exists("ckpt/step-1/rank-3.json"));
+}
+
+Test(checkpoints, of_many_ranks_64_write_and_each_is_on_another_node) {
+    enum { RANKS = 203, RANKS_PER_NODE = 3 };
+    int writers = 0, last = -RANKS_PER_NODE;
+    for (int rank = 0; rank < RANKS; rank++) {
+        riffle_loader *loader = open_rank(rank, RANKS, "");
+        save_at(loader, 10, 1);
+        MUST(riffle_close(loader));
+        char path[64];
+        snprintf(path, sizeof path, "ckpt/step-1/rank-%d.json", rank);
+        if (!exists(path))
+            continue;
+        cr_assert_gt(rank / RANKS_PER_NODE, last / RANKS_PER_NODE);
+        last = rank;
+        writers++;
+    }
+    cr_assert_eq(writers, 64);
+}
+
+static riffle_status try_save(riffle_loader *loader, uint64_t step) {
+    MUST(riffle_save(loader, "ckpt", step, &problem));
+    return riffle_save_wait(loader, &problem);
+}
+
+static riffle_loader *open_restored(void) {
+    riffle_loader *loader = open_rank(0, 1, "");
+    MUST(riffle_restore(loader, "ckpt", RIFFLE_NEWEST, &problem));
+    return loader;
+}
+
+Test(checkpoints, of_two_jobs_in_one_folder_only_one_goes_on) {
+    riffle_loader *first = open_rank(0, 1, "");
+    save_at(first, 10, 1);
+    riffle_loader *late = open_restored();
+    save_at(first, 20, 2);
+    MUST_FAIL(try_save(late, 3), RIFFLE_ERR_CHECKPOINT, "has written there since");
+    save_at(first, 30, 3);
+
+    riffle_loader *quick = open_restored(), *twin = open_restored();
+    save_at(quick, 31, 4);
+    MUST_FAIL(try_save(twin, 4), RIFFLE_ERR_CHECKPOINT, "has written there since");
+    MUST_FAIL(try_save(first, 9), RIFFLE_ERR_CHECKPOINT, "has taken this folder over (");
+    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 31);
+
+    /* The job that has lost the folder adds nothing to its journal either. */
+    struct stat before, after;
+    cr_assert_eq(stat("ckpt/journal.jsonl", &before), 0);
+    MUST(riffle_skip(first, 100, 1, &problem));
+    MUST_FAIL(riffle_save_wait(first, &problem), RIFFLE_ERR_CHECKPOINT, "journal was not written");
+    cr_assert(stat("ckpt/journal.jsonl", &after) == 0 && after.st_size == before.st_size);
+    riffle_loader *all[] = {first, late, quick, twin};
+    for (size_t i = 0; i < 4; i++)
+        MUST(riffle_close(all[i]));
+}
+
+Test(checkpoints, another_run_is_refused_on_every_rank) {
+    save_steps(2, 2, "");
+    for (int rank = 0; rank < 3; rank++) {
+        riffle_loader *other = open_rank(rank, 3, "seed=6 keep=1");
+        MUST_FAIL(try_save(other, 7), RIFFLE_ERR_CHECKPOINT, "step 2 of another run");
+        riffle_close(other);
+    }
+    cr_assert(exists("ckpt/step-1/rank-1.json") && !exists("ckpt/step-7"));
+}
+
+Test(checkpoints, a_run_keeps_its_name_through_a_state_and_other_weights) {
+    riffle_loader *loader = open_rank(0, 1, "");
+    save_at(loader, 10, 1);
+    void *state;
+    size_t bytes;
+    MUST(riffle_state_get(loader, &state, &bytes, &problem));
+    for (uint64_t step = 2; step <= 3; step++) {
+        MUST(riffle_close(loader));
+        loader = open_rank(0, 1, "epochs=5");
+        MUST(riffle_state_set(loader, state, bytes, &problem));
+        save_at(loader, 10 * step, step);
+    }
+    riffle_state_free(state);
+    MUST(riffle_close(loader));
+    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 30);
+}
+
+Test(checkpoints, ranks_that_saved_different_places_as_one_step_are_refused) {
+    enum { RANKS = 64, ODD_RANK = 61 };
+    for (int rank = 0; rank < RANKS; rank++) {
+        riffle_loader *loader = open_rank(rank, RANKS, "");
+        save_at(loader, 10, 1);
+        save_at(loader, rank == ODD_RANK ? 100 : 40, 2);
+        if (rank == ODD_RANK)
+            MUST(riffle_skip(loader, 200, 1, &problem));
+        save_at(loader, 120, 3);
+        MUST(riffle_close(loader));
+    }
+    uint64_t position;
+    MUST_FAIL(try_restore(2, &position), RIFFLE_ERR_CHECKPOINT,
+              "ranks 0 and 61 saved samples 40 and 100 as step 2");
+    MUST_FAIL(try_restore(RIFFLE_NEWEST, &position), RIFFLE_ERR_CHECKPOINT, "different streams");
+    cr_assert_eq(position_after_restore(1), 10);
+}
+
+Test(checkpoints, a_kill_in_the_second_save_of_one_step_is_no_disagreement) {
+    for (int rank = 0; rank < 2; rank++) {
+        riffle_loader *loader = open_rank(rank, 2, "");
+        save_at(loader, 10, 0);
+        if (rank == 1)
+            save_at(loader, 20, 0);
+        MUST(riffle_close(loader));
+    }
+    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 20);
+}
+
+Test(checkpoints, keep_counts_no_step_that_has_only_the_trainers_files) {
+    riffle_loader *loader = open_rank(0, 1, "keep=8");
+    for (uint64_t step = 1; step <= 60; step++) {
+        char path[64];
+        snprintf(path, sizeof path, "ckpt/step-%d", (int)step);
+        if (step % 3 == 1)
+            save_at(loader, step, step);
+        mkdir(path, 0777);
+        snprintf(path, sizeof path, "ckpt/step-%d/model.pt", (int)step);
+        write_text(path, "weights");
+    }
+    MUST(riffle_close(loader));
+    cr_assert(exists("ckpt/step-37/rank-0.json") && !exists("ckpt/step-34/rank-0.json"));
 }
 
 Test(checkpoints, a_failed_save_is_reported_once_and_prunes_nothing) {

@@ -157,3 +157,10 @@ def test_leaving_without_closing_neither_crashes_nor_loses_a_save(ranks):
     done = launch(*words, ranks=ranks, program=BUILD / "bin/careless_trainer")
     assert done.returncode == 0, done.stderr
     assert len(list(Path("ckpt/step-64").glob("*.json"))) == (ranks or 1)
+
+
+@pytest.mark.unsanitized
+def test_bench_measures_a_folder_of_many_steps():
+    rows = riffle("bench", "--parts", "steps", "--saved-steps", 20, "--dir", ".")["steps"]
+    assert len(rows) == 3 and all(row["few_seconds"] * row["many_seconds"] > 0 for row in rows)
+    assert os.listdir() == []

@@ -37,6 +37,9 @@ def torchrun(folder, ranks, steps, *functions):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("torchrun")
     write_counting(folder / "counting.h5")
+    (folder / "shards").mkdir()
+    for number in range(10):
+        write_counting(folder / f"shards/{number}.h5", 100, first=100 * number)
     run(BUILD / "bin/riffle", "pack", folder / "text.h5", ROOT / "LICENSE")
     return folder
 
@@ -44,7 +47,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def on_4(folder):
     checks = "by_the_launcher", "meshes", "save", "save_with_idle_stages", "sync"
-    return torchrun(folder, 4, 12, *checks, "has_started_mpi")
+    checks += "disagreements", "given_ranks", "only_nccl", "store_keys", "probes"
+    return torchrun(folder, 4, 12, *checks, "has_started_mpi", "a_rank_never_comes")
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +102,51 @@ def test_ranks_agree_through_torch_on_stopping_and_on_the_control_file(on_4):
         assert decisions == [[False, False], [True, False], [False, True], [False, False]]
         assert set(sources) == {1}
         assert "different samples, 20 and 24" in refusal
+
+
+@pytest.mark.parametrize(
+    "mistake, words",
+    [
+        ("seed", "rank 1: `seed` is 1235 here, but 1234 on rank 0"),
+        ("seed, before the group", "rank 1: `seed` is 1 here, but 0 on rank 0"),
+        ("files", "rank 3: `sources.default.path`"),
+        ("weights", "different changes"),
+        ("skips", "different changes"),
+        ("steps", "must restore the same step"),
+        ("states", "different samples, 0 and 4"),
+    ],
+)
+def test_ranks_that_disagree_all_get_an_error(on_4, mistake, words):
+    for rank in on_4["disagreements"]:
+        assert words in rank[mistake]
+
+
+def test_a_rank_with_bad_settings_tells_the_others(on_4):
+    messages = [rank["bad settings"] for rank in on_4["disagreements"]]
+    assert "batch" in messages.pop(1)
+    assert all("rank 1: it has no settings" in message for message in messages)
+
+
+def test_a_loader_that_is_given_its_rank_meets_others_only_in_sync(on_4):
+    assert on_4["given_ranks"] == [True] * 4
+
+
+def test_each_file_is_probed_once_for_the_job(on_4):
+    assert sorted(sum(on_4["probes"], [])) == [f"{number}.h5" for number in range(10)]
+
+
+def test_only_sync_needs_the_groups_backend_and_uses_its_device(on_4):
+    assert on_4["only_nccl"] == [[True, "cuda"]] * 4
+
+
+def test_the_store_does_not_grow(on_4):
+    first, second = on_4["store_keys"][0]
+    assert first == second
+
+
+def test_a_rank_that_never_comes_is_named(on_4):
+    for message in on_4["a_rank_never_comes"][:1] + on_4["a_rank_never_comes"][2:]:
+        assert "rank 1 did not come to open" in message and "rank= and world_size=" in message
 
 
 @pytest.fixture

@@ -7,10 +7,13 @@ argument N goes to out.N.RANK.
 import contextlib
 import ctypes
 import json
+import os
 import runpy
 import sys
 from pathlib import Path
+from unittest import mock
 
+import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch.distributed.device_mesh import init_device_mesh
@@ -30,7 +33,7 @@ def open_loader(**more):
 def refusal(action):
     try:
         action()
-    except riffle.UsageError as error:
+    except riffle.Error as error:
         return str(error)
 
 
@@ -93,6 +96,83 @@ def sync():
     return [[it.stop, it.weights_changed] for it in decisions], taken, refusal(loader.sync)
 
 
+def disagreements():
+    rank = dist.get_rank()
+    two = [{"name": name, "path": "counting.h5", "weight": 1} for name in "ab"]
+
+    def after(change, loader):
+        if rank == 2:
+            change(loader)
+        return refusal(loader.sync)
+
+    saved = open_loader()
+    states = [saved.state_dict()]
+    next(saved)
+    states.append(saved.state_dict())
+    saved.save("disagreeing", 1)
+    saved.save_wait()
+    files = [{"path": "text.h5" if rank == 3 else "counting.h5"}]
+    return {
+        "seed": refusal(lambda: open_loader(seed=1234 + rank)),
+        "seed, before the group": refusal(lambda: iter(seeded_before_the_group)),
+        "files": refusal(lambda: open_loader(sources=files)),
+        "bad settings": refusal(lambda: open_loader(batch=-1 if rank == 1 else 1)),
+        "weights": after(lambda it: it.set_weights({"a": 1}), open_loader(sources=two)),
+        "skips": after(lambda it: it.skip(100, 5), open_loader()),
+        "steps": refusal(lambda: saved.restore("disagreeing", None if rank else 1)),
+        "states": refusal(lambda: saved.load_state_dict(states[rank == 1])),
+    }
+
+
+def given_ranks():
+    if dist.get_rank() == 0:
+        alone = open_loader(rank=0, world_size=1)
+        alone.load_state_dict(alone.state_dict())
+        next(alone)
+    own = open_loader(rank=0, world_size=1, seed=dist.get_rank())
+    return own.sync(stop=dist.get_rank() == 3).stop
+
+
+def probes():
+    probed = []
+
+    def recognises(path, head):
+        probed.append(Path(path).name)
+        return False
+
+    riffle.register_reader("counts probes", recognises, lambda path: None)
+    open_loader(sources=[{"path": "shards"}])
+    return probed
+
+
+def only_nccl():
+    """With no GPU, a group whose backend refuses all tensors stands in for one with only NCCL."""
+    with mock.patch.object(dist, "get_backend_config", lambda: "cuda:nccl"):
+        with mock.patch.object(dist, "all_reduce", side_effect=AssertionError):
+            loader = open_loader()
+            loader.load_state_dict(loader.state_dict())
+        with mock.patch.object(torch.Tensor, "to", autospec=True) as move:
+            move.side_effect = lambda tensor, device: tensor.clone()
+            stop = loader.sync(stop=dist.get_rank() == 1).stop
+    return stop, move.call_args.args[1]
+
+
+def store_keys():
+    """Opening leaves nothing behind in the store."""
+    store, counts = dist.distributed_c10d._get_default_store(), []
+    for _ in range(2):
+        open_loader()
+        dist.barrier()
+        counts.append(store.num_keys())
+        dist.barrier()
+    return counts
+
+
+def a_rank_never_comes():
+    """Last, since the ranks are out of step afterwards. That rank waits in a barrier instead."""
+    return None if dist.get_rank() == 1 else refusal(lambda: open_loader(timeout=1))
+
+
 def resume():
     taken = {}
     for folder in "sync", "async":
@@ -110,6 +190,7 @@ def has_started_mpi():
 
 
 before_the_group = open_loader()
+seeded_before_the_group = open_loader(seed=os.environ["RANK"])
 dist.init_process_group("gloo")
 sys.path.insert(0, str(EXAMPLES))
 for number, task in enumerate(sys.argv[1:]):

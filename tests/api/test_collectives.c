@@ -1,0 +1,180 @@
+/* Ranks without MPI: threads here, which meet through a riffle_collectives. */
+#include "tests/support/workspace.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+enum { RANKS = 3 };
+
+static const reference_job job = {.seq_len = 8, .sources = {{.name = "web", .tokens = 5000}}};
+
+typedef struct member {
+    riffle_collectives table;
+    riffle_config *config;
+    riffle_loader *loader;
+    riffle_status (*action)(struct member *self);
+    riffle_error err;
+    void *bytes; /* of the collective call that it is in */
+} member;
+
+static member members[RANKS];
+static pthread_barrier_t barrier;
+
+static riffle_status broadcast(void *context, void *bytes, size_t count, int32_t root,
+                               double timeout, riffle_error *err) {
+    (void)timeout, (void)err;
+    member *self = context;
+    self->bytes = bytes;
+    pthread_barrier_wait(&barrier);
+    if (self != &members[root])
+        memcpy(bytes, members[root].bytes, count);
+    pthread_barrier_wait(&barrier);
+    return RIFFLE_OK;
+}
+
+static riffle_status all_gather(void *context, void *all, size_t count, double timeout,
+                                riffle_error *err) {
+    (void)timeout, (void)err;
+    member *self = context;
+    self->bytes = all;
+    pthread_barrier_wait(&barrier);
+    for (size_t rank = 0; rank < RANKS; rank++)
+        if (self != &members[rank])
+            memcpy((char *)all + rank * count, (char *)members[rank].bytes + rank * count, count);
+    pthread_barrier_wait(&barrier);
+    return RIFFLE_OK;
+}
+
+static void set_up(void) {
+    workspace_enter();
+    write_sources(&job, (storage){.files = 7});
+    pthread_barrier_init(&barrier, NULL, RANKS);
+    for (int rank = 0; rank < RANKS; rank++)
+        members[rank] = (member){.table = {sizeof(riffle_collectives), rank, RANKS, &members[rank],
+                                           broadcast, all_gather},
+                                 .config = settings_for(&job, "batch=2")};
+}
+
+static void tear_down(void) {
+    for (member *at = members; at < members + RANKS; at++) {
+        riffle_close(at->loader);
+        riffle_config_destroy(at->config);
+    }
+    pthread_barrier_destroy(&barrier);
+    workspace_leave();
+}
+
+TestSuite(collectives, .init = set_up, .fini = tear_down);
+
+static void *act(void *context) {
+    member *self = context;
+    self->err.status = self->action(self);
+    return NULL;
+}
+
+/* Every rank must get the same outcome, which `problem` then holds. */
+static riffle_status on_all(riffle_status (*action)(member *self)) {
+    pthread_t threads[RANKS];
+    for (int rank = 0; rank < RANKS; rank++) {
+        members[rank].action = action;
+        cr_assert_eq(pthread_create(&threads[rank], NULL, act, &members[rank]), 0);
+    }
+    for (int rank = 0; rank < RANKS; rank++)
+        pthread_join(threads[rank], NULL);
+    for (int rank = 1; rank < RANKS; rank++)
+        cr_assert_eq(members[rank].err.status, members->err.status, "%s",
+                     members[rank].err.message);
+    problem = members->err;
+    return problem.status;
+}
+
+static riffle_status open_together(member *self) {
+    return riffle_open_with(self->config, &self->table, &self->loader, &self->err);
+}
+
+static riffle_status connect(member *self) {
+    return riffle_connect(self->loader, &self->table, &self->err);
+}
+
+static riffle_status synchronise(member *self) {
+    return riffle_sync(self->loader, NULL, &self->err);
+}
+
+static riffle_status restore_by_rank(member *self) {
+    return riffle_restore(self->loader, "ckpt", (uint64_t)self->table.rank, &self->err);
+}
+
+static riffle_status restore_newest(member *self) {
+    return riffle_restore(self->loader, "ckpt", RIFFLE_NEWEST, &self->err);
+}
+
+static void open_alone(int rank) {
+    riffle_close(members[rank].loader);
+    MUST(riffle_open(members[rank].config, rank, RANKS, &members[rank].loader, &problem));
+}
+
+Test(collectives, an_odd_rank_fails_the_open_everywhere) {
+    MUST(riffle_config_set(members[2].config, "seed", "9", &problem));
+    MUST_FAIL(on_all(open_together), RIFFLE_ERR_SETTINGS, "rank 2: `seed` is 9 here, but 0");
+}
+
+Test(collectives, ranks_that_open_together_have_the_stream_of_one_that_opens_alone) {
+    MUST(on_all(open_together));
+    riffle_loader *alone = open_replica(settings_for(&job, "batch=2"), 0, 1);
+    void *own, *theirs;
+    size_t bytes;
+    MUST(riffle_state_get(alone, &own, &bytes, &problem));
+    for (int rank = 0; rank < RANKS; rank++) {
+        MUST(riffle_state_get(members[rank].loader, &theirs, &bytes, &problem));
+        cr_assert_str_eq(theirs, own);
+        riffle_state_free(theirs);
+    }
+    riffle_state_free(own);
+    MUST(riffle_close(alone));
+}
+
+Test(collectives, restoring_and_syncing_compare_the_ranks) {
+    MUST(on_all(open_together));
+    MUST_FAIL(on_all(restore_newest), RIFFLE_ERR_NO_CHECKPOINT, "no checkpoint");
+    for (int rank = 0; rank < RANKS; rank++) {
+        MUST(riffle_seek(members[rank].loader, 30, &problem));
+        MUST(riffle_save(members[rank].loader, "ckpt", 1, &problem));
+    }
+    MUST_FAIL(on_all(restore_by_rank), RIFFLE_ERR_SETTINGS, "must restore the same step");
+    MUST(on_all(restore_newest));
+    cr_assert_eq(riffle_position(members[2].loader), 30);
+    MUST(on_all(synchronise));
+    MUST(riffle_skip(members[1].loader, 100, 5, &problem));
+    MUST_FAIL(on_all(synchronise), RIFFLE_ERR_USAGE, "different changes");
+}
+
+Test(collectives, connecting_makes_the_checks_of_opening) {
+    open_alone(0);
+    open_alone(1);
+    write_sources(&(reference_job){.seq_len = 8, .sources = {{.name = "web", .tokens = 5001}}},
+                  (storage){.files = 7});
+    open_alone(2);
+    MUST_FAIL(on_all(connect), RIFFLE_ERR_SETTINGS, "rank 2: `sources.web` is 5001 tokens");
+    open_alone(0);
+    open_alone(1);
+    MUST(riffle_seek(members[1].loader, 6, &problem));
+    MUST_FAIL(on_all(connect), RIFFLE_ERR_USAGE, "different samples, 0 and 6");
+    MUST_FAIL(on_all(synchronise), RIFFLE_ERR_USAGE, "to reach the other ranks");
+    MUST(riffle_seek(members[1].loader, 0, &problem));
+    MUST(on_all(connect));
+    MUST(on_all(synchronise));
+}
+
+static riffle_status give_up(void *context, void *all, size_t count, double timeout,
+                             riffle_error *err) {
+    (void)context, (void)all, (void)count;
+    snprintf(err->message, sizeof err->message, "nobody came in %g s", timeout);
+    return RIFFLE_END;
+}
+
+Test(collectives, a_failure_of_the_table_is_an_error_in_its_words) {
+    members->table.all_gather = give_up;
+    MUST(riffle_config_set(members->config, "timeout", "7", &problem));
+    MUST_FAIL(riffle_open_with(members->config, &members->table, &members->loader, &problem),
+              RIFFLE_ERR_MPI, "nobody came in 7 s");
+}
