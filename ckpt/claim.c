@@ -4,6 +4,7 @@
 #include "ckpt/step.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Ranks that were opened on their own share no `job`, so there the generation has to do. */
 static bool is_same_job(const owner *a, const owner *b) {
@@ -38,9 +39,10 @@ static riffle_status refuse_if_outranked(const claim_request *request, const rec
 static riffle_status refuse_if_written(const claim_request *request, const owner *found,
                                        uint64_t step_end, riffle_error *err) {
     const owner *then = &request->view->owner;
-    if (step_end <= request->view->step_end &&
-        (found->generation == 0 ||
-         (is_same_job(found, then) && found->newest_step == then->newest_step)))
+    const bool is_same_owner = is_same_job(found, then) && found->newest_step <= then->newest_step;
+    /* The view is rank 0's. A folder on this rank's own node may be as an earlier job left it. */
+    if (found->generation < then->generation ||
+        (is_same_owner && step_end <= request->view->step_end))
         return RIFFLE_OK;
     return FAIL(err, RIFFLE_ERR_CHECKPOINT,
                 "%s: another job%s%s%s has written there since this one started; let only one job "
@@ -112,16 +114,16 @@ static riffle_status put(const claim_request *request, const owner *found, const
     return RIFFLE_OK;
 }
 
-/* Only rank 0 keeps the file up to date, so that the others do not all rename it at each save. */
+/* Any rank may be the first at a step, or the only one that writes this folder. Once the job has
+ * passed the highest step, the file stays as it is. */
 static void bring_up_to_date(const claim_request *request, const owner *held, owner *wanted) {
-    const owner own = owner_for(request);
-    const owner found = *wanted;
-    *wanted = own;
-    wanted->saved_generation = max_u64(found.saved_generation, held->saved_generation);
-    wanted->highest_step = found.highest_step;
-    wanted->newest_step = owner_is_behind(&found)
-                              ? max_u64(found.newest_step, request->content->step)
-                              : found.newest_step;
+    if (wanted->job != request->job->job && request->job->job != 0) {
+        wanted->job = request->job->job;
+        memcpy(wanted->who, request->job->who, sizeof wanted->who);
+    }
+    wanted->saved_generation = max_u64(wanted->saved_generation, held->saved_generation);
+    if (owner_is_behind(wanted))
+        wanted->newest_step = max_u64(wanted->newest_step, request->content->step);
 }
 
 riffle_status claim_folder(const claim_request *request, owner *held, riffle_error *err) {
@@ -138,8 +140,7 @@ riffle_status claim_folder(const claim_request *request, owner *held, riffle_err
         wanted = found;
     else
         return owner_refuse(request->dir, &found, err);
-    if (request->content->rank == 0)
-        bring_up_to_date(request, held, &wanted);
+    bring_up_to_date(request, held, &wanted);
     return put(request, &found, &wanted, held, err);
 }
 

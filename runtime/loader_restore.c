@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 _Static_assert(RIFFLE_NEWEST == STEP_NEWEST, "passed on as it is");
 
@@ -130,6 +131,20 @@ static riffle_status check_request(riffle_loader *self, const char *dir, char ab
     return riffle_save_wait(self, err);
 }
 
+/* Only rank 0 looks. Without MPI, a job whose ranks have a folder each would not expect that. */
+static riffle_status agree_on_folder(team *ranks, riffle_status status, const char *dir,
+                                     riffle_error *err) {
+    const uint64_t hash = dir && !team_has_mpi(ranks) ? XXH3_64bits(dir, strlen(dir)) : 0;
+    uint64_t most[] = {hash, ~hash};
+    TRY(team_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
+    if (most[0] == ~most[1])
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_USAGE,
+                "%s: other ranks restore another folder; name the same on all, or open each rank's "
+                "loader on its own, with its rank and the rank count",
+                dir);
+}
+
 static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step, char **text,
                              riffle_error *err) {
     team *ranks = restorers(self);
@@ -137,7 +152,7 @@ static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step
     TRY(consensus_check(ranks, json_pack("{so}", "step", asked),
                         "every rank must restore the same step", err));
     restored_folder folder;
-    TRY(team_agree(ranks, check_request(self, dir, folder.dir, err), err));
+    TRY(agree_on_folder(ranks, check_request(self, dir, folder.dir, err), dir, err));
     folder_facts facts = {0};
     const riffle_status status = team_agree(
         ranks, ranks->rank == 0 ? find_as_text(self, dir, step, &facts, text, err) : RIFFLE_OK,

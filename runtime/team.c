@@ -64,11 +64,14 @@ static riffle_status communicate(team *self, size_t bytes, int root, riffle_erro
     const riffle_collectives *table = &self->table;
     const double seconds = clock_seconds(self->timeout);
     riffle_error cause;
+    cause.status = RIFFLE_ERR_MPI;
     cause.rank = -1;
     cause.message[0] = '\0';
-    const riffle_status status =
-        root < 0 ? table->all_gather(table->context, self->scratch, bytes, seconds, &cause)
-                 : table->broadcast(table->context, self->scratch, bytes, root, seconds, &cause);
+    if (root < 0)
+        table->all_gather(table->context, self->scratch, bytes, seconds, &cause);
+    else
+        table->broadcast(table->context, self->scratch, bytes, root, seconds, &cause);
+    const riffle_status status = cause.status;
     if (status == RIFFLE_OK)
         return RIFFLE_OK;
     self->broken = true;

@@ -48,23 +48,23 @@ static riffle_status finish(team *self, int code, MPI_Request *request, riffle_e
     }
 }
 
-static riffle_status broadcast(void *context, void *bytes, size_t count, int32_t root,
-                               double timeout, riffle_error *err) {
+static void broadcast(void *context, void *bytes, size_t count, int32_t root, double timeout,
+                      riffle_error *outcome) {
     (void)timeout; /* `finish` knows it */
     team *self = context;
     MPI_Request request;
-    return finish(self, MPI_Ibcast(bytes, (int)count, MPI_BYTE, root, self->comm, &request),
-                  &request, err);
+    const int code = MPI_Ibcast(bytes, (int)count, MPI_BYTE, root, self->comm, &request);
+    outcome->status = finish(self, code, &request, outcome);
 }
 
-static riffle_status all_gather(void *context, void *all, size_t count, double timeout,
-                                riffle_error *err) {
+static void all_gather(void *context, void *all, size_t count, double timeout,
+                       riffle_error *outcome) {
     (void)timeout;
     team *self = context;
     MPI_Request request;
     const int code =
         MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, all, (int)count, MPI_BYTE, self->comm, &request);
-    return finish(self, code, &request, err);
+    outcome->status = finish(self, code, &request, outcome);
 }
 
 /* `code` is that of the call that made self->comm. */

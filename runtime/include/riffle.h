@@ -9,7 +9,7 @@
  *   direct engine, only opening and riffle_sync involve other ranks, and so does restoring if the
  *   loader has a riffle_collectives.
  * - A struct that begins with `size` grows at its end in later releases. Start it from its _INIT
- *   macro. */
+ *   macro. The library uses only as much of it as `size` says. */
 #ifndef RIFFLE_H
 #define RIFFLE_H
 
@@ -118,18 +118,21 @@ RIFFLE_API riffle_status riffle_open(const riffle_config *config, int rank, int 
 
 /* How the ranks of a job without MPI reach each other. Riffle copies the table, and calls it only
  * on the caller's thread, to open, connect, restore and sync. All ranks make the same calls, with
- * the same counts. A function waits for at most `timeout` seconds. If it fails, it returns
- * RIFFLE_ERR_TIMEOUT or another error, puts the cause in err->message, and is not called again. */
+ * the same counts.
+ *
+ * A function waits for at most `timeout` seconds. When it is done, it sets outcome->status to
+ * RIFFLE_OK. That comes in as a failure, so a function that an exception cuts short does not pass.
+ * After a failure it is not called again; it may set RIFFLE_ERR_TIMEOUT, and a message. */
 typedef struct riffle_collectives {
     size_t size;
     int32_t rank, ranks;
     void *context;
     /* Copies the `count` bytes of rank `root` into those of every other rank. */
-    riffle_status (*broadcast)(void *context, void *bytes, size_t count, int32_t root,
-                               double timeout, riffle_error *err);
+    void (*broadcast)(void *context, void *bytes, size_t count, int32_t root, double timeout,
+                      riffle_error *outcome);
     /* `all` has `count` bytes for each rank, in their order, and this rank's are filled in. */
-    riffle_status (*all_gather)(void *context, void *all, size_t count, double timeout,
-                                riffle_error *err);
+    void (*all_gather)(void *context, void *all, size_t count, double timeout,
+                       riffle_error *outcome);
 } riffle_collectives;
 
 /* clang-format off */
@@ -265,7 +268,8 @@ RIFFLE_API riffle_status riffle_control_apply(riffle_loader *loader, const char 
 
 /* Queues a checkpoint of the samples handed out so far and returns at once. Local, but every rank
  * should call it. A failed write is reported by the next riffle_save (whose own checkpoint is
- * still queued) or by riffle_save_wait. With 16 saves waiting, it is RIFFLE_ERR_BUSY. */
+ * still queued) or by riffle_save_wait. With 16 saves waiting, it is RIFFLE_ERR_BUSY. A save
+ * fails if another job writes `dir`, or if that holds another run. */
 RIFFLE_API riffle_status riffle_save(riffle_loader *loader, const char *dir, uint64_t step,
                                      riffle_error *err);
 
@@ -274,7 +278,8 @@ RIFFLE_API riffle_status riffle_save_wait(riffle_loader *loader, riffle_error *e
 
 /* Collective. Continues from `step`, whatever rank count and batch size saved it. RIFFLE_NEWEST
  * gives RIFFLE_ERR_NO_CHECKPOINT if nothing was ever saved in `dir`. A refusal changes nothing.
- * Under the direct engine each rank looks for itself, so all must restore before any saves. */
+ * It writes nothing; a later save in `dir` makes an older step a rollback. Under the direct engine
+ * with no riffle_collectives, each rank looks for itself, so all must restore before any saves. */
 RIFFLE_API riffle_status riffle_restore(riffle_loader *loader, const char *dir, uint64_t step,
                                         riffle_error *err);
 

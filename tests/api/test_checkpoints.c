@@ -176,6 +176,17 @@ Test(checkpoints, of_two_jobs_in_one_folder_only_one_goes_on) {
         MUST(riffle_close(all[i]));
 }
 
+Test(checkpoints, a_replica_with_a_folder_of_its_own_can_roll_back) {
+    riffle_loader *loader = open_rank(1, 2, "");
+    for (uint64_t step = 1; step <= 9; step++)
+        save_at(loader, 10 * step, step);
+    MUST(riffle_restore(loader, "ckpt", 2, &problem));
+    for (uint64_t step = 3; step <= 5; step++)
+        save_at(loader, 11 * step, step);
+    MUST(riffle_close(loader));
+    cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 55);
+}
+
 Test(checkpoints, another_run_is_refused_on_every_rank) {
     save_steps(2, 2, "");
     for (int rank = 0; rank < 3; rank++) {

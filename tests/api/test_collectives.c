@@ -20,21 +20,20 @@ typedef struct member {
 static member members[RANKS];
 static pthread_barrier_t barrier;
 
-static riffle_status broadcast(void *context, void *bytes, size_t count, int32_t root,
-                               double timeout, riffle_error *err) {
-    (void)timeout, (void)err;
+static void broadcast(void *context, void *bytes, size_t count, int32_t root, double timeout,
+                      riffle_error *err) {
+    (void)timeout;
     member *self = context;
     self->bytes = bytes;
     pthread_barrier_wait(&barrier);
     if (self != &members[root])
         memcpy(bytes, members[root].bytes, count);
     pthread_barrier_wait(&barrier);
-    return RIFFLE_OK;
+    err->status = RIFFLE_OK;
 }
 
-static riffle_status all_gather(void *context, void *all, size_t count, double timeout,
-                                riffle_error *err) {
-    (void)timeout, (void)err;
+static void all_gather(void *context, void *all, size_t count, double timeout, riffle_error *err) {
+    (void)timeout;
     member *self = context;
     self->bytes = all;
     pthread_barrier_wait(&barrier);
@@ -42,7 +41,7 @@ static riffle_status all_gather(void *context, void *all, size_t count, double t
         if (self != &members[rank])
             memcpy((char *)all + rank * count, (char *)members[rank].bytes + rank * count, count);
     pthread_barrier_wait(&barrier);
-    return RIFFLE_OK;
+    err->status = RIFFLE_OK;
 }
 
 static void set_up(void) {
@@ -165,14 +164,12 @@ Test(collectives, connecting_makes_the_checks_of_opening) {
     MUST(on_all(synchronise));
 }
 
-static riffle_status give_up(void *context, void *all, size_t count, double timeout,
-                             riffle_error *err) {
+static void give_up(void *context, void *all, size_t count, double timeout, riffle_error *err) {
     (void)context, (void)all, (void)count;
     snprintf(err->message, sizeof err->message, "nobody came in %g s", timeout);
-    return RIFFLE_END;
 }
 
-Test(collectives, a_failure_of_the_table_is_an_error_in_its_words) {
+Test(collectives, a_function_that_reports_no_success_has_failed) {
     members->table.all_gather = give_up;
     MUST(riffle_config_set(members->config, "timeout", "7", &problem));
     MUST_FAIL(riffle_open_with(members->config, &members->table, &members->loader, &problem),

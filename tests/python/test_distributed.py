@@ -113,6 +113,7 @@ def test_ranks_agree_through_torch_on_stopping_and_on_the_control_file(on_4):
         ("weights", "different changes"),
         ("skips", "different changes"),
         ("steps", "must restore the same step"),
+        ("folders", "other ranks restore another folder"),
         ("states", "different samples, 0 and 4"),
     ],
 )

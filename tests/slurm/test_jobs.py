@@ -46,6 +46,38 @@ def test_the_pytorch_trainer_saves_on_a_signal_and_comes_back_smaller(cluster):
     assert re.search(r"exitcode *: 75", job_output()), "the ranks did not stop by themselves"
 
 
+SLOW_SAVE = """
+import pathlib, signal, time
+signal.signal(signal.SIGTERM, lambda *_: pathlib.Path("signalled").touch())
+pathlib.Path("began").touch()
+while not pathlib.Path("signalled").exists():
+    time.sleep(0.1)
+time.sleep(35)
+pathlib.Path("saved").touch()
+"""
+
+
+def test_torchrun_lets_a_save_take_more_than_30_seconds(cluster):
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("torch is not installed")
+    Path("slow.py").write_text(SLOW_SAVE)
+    path = f"PATH={Path(sys.executable).parent}:{os.environ['PATH']}"
+    flags = ["--parsable", "--nodes=1", *ONE_RANK_A_NODE, JOBS / "torchrun.sbatch", "slow.py"]
+    job = cluster.run("env", path, "sbatch", *flags)
+    cluster.await_start(job, Path("began").exists)
+    cluster.run("scancel", "--signal=TERM", job)  # as at the start of a preemption's grace time
+    until(lambda: Path("saved").exists() or "SIGKILL" in job_output(), cluster.explain)
+    assert Path("saved").exists(), job_output()
+
+
+def test_a_job_that_is_always_signalled_before_its_first_step_ends(cluster):
+    trainer = ["sh", "-c", 'scancel --batch --signal=USR1 "$SLURM_JOB_ID"; sleep 999']
+    flags = ["--export=ALL,RIFFLE_STUCK_RESTARTS=1", "--nodes=1", *ONE_RANK_A_NODE]
+    job = cluster.submit(*flags, JOBS / "srun.sbatch", *trainer)
+    assert cluster.await_end(job, "FAILED")["Restarts"] == "1"
+    assert "before its first batch" in job_output() and not list(Path().glob(".riffle*"))
+
+
 def test_the_c_trainer_saves_on_a_signal_and_learns_the_same(cluster):
     trainer = BUILD / "bin/example_trainer"
     text_job(batch=2)

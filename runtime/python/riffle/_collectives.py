@@ -12,13 +12,13 @@ import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from ctypes import CFUNCTYPE, POINTER, c_double, c_int, c_int32, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_double, c_int32, c_size_t, c_void_p
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from ._library import OK, Failure
 from ._structs import Address, Int32, Sized, new_struct
-from .errors import Timeout
+from .errors import Error, Timeout
 
 TIMEOUT, LOST_TOUCH = 9, 10
 
@@ -27,8 +27,8 @@ ADVICE = (
     "world_size= to a loader that only some ranks open. If a rank is only slow, raise `timeout`"
 )
 
-Broadcast = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_int32, c_double, POINTER(Failure))
-AllGather = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_double, POINTER(Failure))
+Broadcast = CFUNCTYPE(None, c_void_p, c_void_p, c_size_t, c_int32, c_double, POINTER(Failure))
+AllGather = CFUNCTYPE(None, c_void_p, c_void_p, c_size_t, c_double, POINTER(Failure))
 
 
 @dataclass
@@ -146,6 +146,10 @@ class TorchRanks:
         self._purpose, self._patience, self._way, self._problem = purpose, patience, None, None
         try:
             yield
+        except Error as error:
+            if error.status == LOST_TOUCH:
+                self._way = None
+            raise
         finally:
             way, self._way = self._way, None  # or the store would outlive its process group
             problem, self._problem = self._problem, None
@@ -154,7 +158,7 @@ class TorchRanks:
             if way and not problem:
                 way.end()
 
-    def _fill(self, address: int, own: range, total: int, seconds: float, failure: Any) -> int:
+    def _fill(self, address: int, own: range, total: int, seconds: float, outcome: Any) -> None:
         """Sends the bytes at `own`, and receives all. An exception cannot cross C."""
         try:
             if not self._way:
@@ -171,16 +175,17 @@ class TorchRanks:
             self._problem = problem
             is_timeout = isinstance(problem, Timeout)
             text = str(problem) if is_timeout else f"torch.distributed failed: {problem!r}"
-            failure.contents.message = text.encode(errors="replace")[:1000]
-            return TIMEOUT if is_timeout else LOST_TOUCH
-        return OK
+            outcome.contents.message = text.encode(errors="replace")[:1000]
+            outcome.contents.status = TIMEOUT if is_timeout else LOST_TOUCH
+        else:
+            outcome.contents.status = OK
 
     def _broadcast(
-        self, _: int, address: int, count: int, root: int, seconds: float, failure: Any
-    ) -> int:
+        self, _: int, address: int, count: int, root: int, seconds: float, outcome: Any
+    ) -> None:
         own = range(count if root == self._rank else 0)
-        return self._fill(address, own, count, seconds, failure)
+        self._fill(address, own, count, seconds, outcome)
 
-    def _all_gather(self, _: int, address: int, count: int, seconds: float, failure: Any) -> int:
+    def _all_gather(self, _: int, address: int, count: int, seconds: float, outcome: Any) -> None:
         own = range(self._rank * count, (self._rank + 1) * count)
-        return self._fill(address, own, self._ranks * count, seconds, failure)
+        self._fill(address, own, self._ranks * count, seconds, outcome)

@@ -120,6 +120,7 @@ def disagreements():
         "weights": after(lambda it: it.set_weights({"a": 1}), open_loader(sources=two)),
         "skips": after(lambda it: it.skip(100, 5), open_loader()),
         "steps": refusal(lambda: saved.restore("disagreeing", None if rank else 1)),
+        "folders": refusal(lambda: saved.restore(f"replica-{rank}")),
         "states": refusal(lambda: saved.load_state_dict(states[rank == 1])),
     }
 
@@ -147,14 +148,19 @@ def probes():
 
 def only_nccl():
     """With no GPU, a group whose backend refuses all tensors stands in for one with only NCCL."""
+    devices = set()
+
+    def move(tensor, device):
+        devices.add(device)
+        return tensor.clone()
+
     with mock.patch.object(dist, "get_backend_config", lambda: "cuda:nccl"):
         with mock.patch.object(dist, "all_reduce", side_effect=AssertionError):
             loader = open_loader()
             loader.load_state_dict(loader.state_dict())
-        with mock.patch.object(torch.Tensor, "to", autospec=True) as move:
-            move.side_effect = lambda tensor, device: tensor.clone()
+        with mock.patch.object(torch.Tensor, "to", move):
             stop = loader.sync(stop=dist.get_rank() == 1).stop
-    return stop, move.call_args.args[1]
+    return stop, *devices
 
 
 def store_keys():
