@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef riffle_status (*watched_task)(void *context, riffle_error *err);
@@ -33,9 +32,13 @@ void watchdog_note(const char *path);
  * gives, which it calls from another thread. NULL ends that. */
 void watchdog_follow(const char *(*current_path)(void *context), void *context);
 
-/* file_read_whole under a watchdog. If `may_be_absent`, a missing file leaves *text NULL.
- * Nothing of the caller's has to be leaked. */
-riffle_status watchdog_read_file(const char *path, size_t limit, bool may_be_absent,
-                                 uint64_t timeout, char **text, size_t *bytes, riffle_error *err);
+enum {
+    READ_MAY_BE_ABSENT = 1, /* a missing file leaves *text NULL */
+    READ_NO_PIPE = 2        /* refuses all but a regular file */
+};
+
+/* file_read_whole under a watchdog. Nothing of the caller's has to be leaked. */
+riffle_status watchdog_read_file(const char *path, size_t limit, unsigned flags, uint64_t timeout,
+                                 char **text, size_t *bytes, riffle_error *err);
 
 #endif

@@ -147,7 +147,7 @@ riffle_status folder_write(const char *dir, const record *content, bool *vanishe
 }
 
 bool writer_set_has(writer_set self, uint64_t rank) {
-    if (rank >= self.ranks)
+    if (rank >= self.ranks || self.writers == 0)
         return false;
     const uint64_t writer = ceil_div(rank * self.writers, self.ranks);
     return share_start(self.ranks, writer, self.writers) == rank;

@@ -8,7 +8,7 @@
 
 /* A few of the newest steps are read, so that intact ones stay. Some more are listed, since a
  * step's folder may hold only the trainer's files. Older ones count by their names. */
-enum { INTACT_STEPS_WANTED = 4, STEPS_READ_MAX = 16, STEPS_LISTED_MAX = 64 };
+enum { INTACT_STEPS_WANTED = 4, STEPS_READ_MAX = 16, STEPS_LISTED_MAX = 32 };
 
 /* So many steps in a row with no rank file are taken for the part that was pruned earlier. */
 enum { PRUNED_STEPS_IN_A_ROW = 16 };

@@ -161,6 +161,16 @@ void corpus_note_touched(const corpus *self, size_t file) {
         ((corpus *)self)->touched_file = file + 1; /* the one field that changes after opening */
 }
 
+bool corpus_warn_of_touch(const corpus *self, const notifier *notices) {
+    const size_t touched = self->touched_file;
+    if (touched > 0)
+        notify(notices,
+               "%s: its time of change is new, as after a `touch`; its size and sampled blocks are "
+               "the same, so it is read on. Other such files get no notice",
+               self->files.items[touched - 1].path);
+    return touched > 0;
+}
+
 /* The last file that begins at or before the token or document; that passes over empty files. */
 static size_t find_file(const corpus *self, uint32_t source, uint64_t wanted, bool is_document) {
     size_t low = self->sources.items[source].first_file;

@@ -52,8 +52,11 @@ riffle_status corpus_measure(corpus *self, riffle_error *err);
 void corpus_warn(const corpus *self, const notifier *notices);
 
 /* For any thread that reads: notes the first file whose time has changed, though its content seems
- * the same. The caller's thread gives the notice. */
+ * the same. */
 void corpus_note_touched(const corpus *self, size_t file);
+
+/* Tells of that file, if there is one, and says whether there is. */
+bool corpus_warn_of_touch(const corpus *self, const notifier *notices);
 
 /* The file that holds token number `token` of a source. */
 size_t corpus_file_at(const corpus *self, uint32_t source, uint64_t token);

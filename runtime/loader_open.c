@@ -160,7 +160,7 @@ static riffle_status open_on(team *world, const riffle_config *config, riffle_lo
     }
     loader_conclude(self, status, err);
     if (engine_has_stalled(self->engine))
-        return status;
+        return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
     saver_destroy(self->saver);
     scribe_destroy(self->history.scribe);
     destroy(self);

@@ -79,18 +79,6 @@ static void report_exhausted(riffle_loader *self) {
     }
 }
 
-/* Once, since a `touch` usually covers all files. */
-static void report_touched(riffle_loader *self) {
-    const corpus *files = &self->catalog.corpus;
-    if (self->has_told_of_touch || files->touched_file == 0)
-        return;
-    self->has_told_of_touch = true;
-    notify(&self->own_notices,
-           "%s: its time of change is new, as after a `touch`; its size and sampled blocks are the "
-           "same, so the job goes on. Other such files get no notice",
-           files->files.items[files->touched_file - 1].path);
-}
-
 static riffle_status report_stop(riffle_loader *self, riffle_error *err) {
     if (stream_stopped(self->stream) == STOP_END)
         return FAIL(err, RIFFLE_END, "the stream has ended");
@@ -222,7 +210,8 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
     if (needed >= stream_position(self->stream))
         return report_stop(self, err);
     self->batches++;
-    report_touched(self);
+    if (!self->has_told_of_touch) /* once, since a `touch` usually covers all files */
+        self->has_told_of_touch = corpus_warn_of_touch(&self->catalog.corpus, &self->own_notices);
     if (!self->seat.loads)
         count_rows(self, position, batch);
     return RIFFLE_OK;

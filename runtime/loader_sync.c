@@ -1,15 +1,12 @@
 /* Job-wide decisions: the control file, and when to stop. */
-#include "base/files.h"
 #include "base/watchdog.h"
 #include "runtime/loader.h"
 #include "runtime/public_struct.h"
 #include "runtime/settings/weights.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
 #define CONTROL_BYTES_MAX (4 * MIB)
@@ -23,39 +20,6 @@ static void refuse_once(riffle_loader *self, uint64_t hash, const riffle_error *
         notify(&self->own_notices, "the control file is ignored, and the weights stay: %s",
                why->message);
     self->control.refused = hash;
-}
-
-typedef struct control_text {
-    char path[PATH_MAX];
-    char *text; /* NULL if there is no such file */
-    size_t bytes;
-} control_text;
-
-static riffle_status read_text(void *context, riffle_error *err) {
-    control_text *file = context;
-    struct stat info;
-    watchdog_note(file->path);
-    if (stat(file->path, &info) != 0)
-        return errno == ENOENT ? RIFFLE_OK : FAIL_ERRNO(err, "%s: cannot open", file->path);
-    if (!S_ISREG(info.st_mode))
-        return FAIL(err, RIFFLE_ERR_IO, "%s: not a regular file; put one there", file->path);
-    return file_read_whole(file->path, CONTROL_BYTES_MAX, &file->text, &file->bytes, err);
-}
-
-static riffle_status read_in_time(const riffle_loader *self, char **text, size_t *bytes,
-                                  riffle_error *err) {
-    control_text *file = calloc(1, sizeof *file);
-    if (!file)
-        return FAIL_MEMORY(err);
-    snprintf(file->path, sizeof file->path, "%s", self->control.path);
-    const riffle_status status =
-        watchdog_run(read_text, file, settings_timeout(&self->catalog.job), err);
-    if (status == RIFFLE_ERR_TIMEOUT)
-        return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
-    *text = file->text;
-    *bytes = file->bytes;
-    free(file);
-    return status;
 }
 
 /* An edit is handed on as JSON: that is UTF-8, whatever the file's encoding. */
@@ -90,7 +54,9 @@ static riffle_status read_control(riffle_loader *self, riffle_error *err) {
     char *text = NULL;
     size_t bytes = 0;
     riffle_error why;
-    const riffle_status reading = read_in_time(self, &text, &bytes, &why);
+    const riffle_status reading =
+        watchdog_read_file(self->control.path, CONTROL_BYTES_MAX, READ_MAY_BE_ABSENT | READ_NO_PIPE,
+                           settings_timeout(&self->catalog.job), &text, &bytes, &why);
     if (reading == RIFFLE_ERR_TIMEOUT) {
         *err = why;
         return reading;

@@ -64,7 +64,7 @@ static riffle_status compare(bench *self, riffle_config *config, riffle_error *e
     step_folder folders[] = {{.steps = 10}, {.steps = given_or(self->given->steps, 10000)}};
     for (size_t f = 0; f < LENGTH_OF(folders); f++) {
         TRY(path_format(folders[f].path, err, "%s/steps-%zu", self->folder, f));
-        TRY(try_once(self, config, &folders[f], 0, NULL, err));
+        TRY(try_once(self, config, &folders[f], 0, &(double){0}, err));
     }
     json_t *rows = json_array();
     TRY(bench_add(self, "steps", rows, err));

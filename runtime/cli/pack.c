@@ -168,6 +168,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
     scratch_remove_all();
     gather_destroy(self.reads);
     bounds_destroy(self.stored_bounds);
+    corpus_warn_of_touch(&self.inputs.corpus, &(notifier){notice_to_stderr, NULL});
     corpus_clear(&self.inputs.corpus);
     free(self.block);
     free(self.entries);

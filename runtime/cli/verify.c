@@ -190,6 +190,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
                             "ranks", job->size, "seconds", clock_seconds(clock_now() - start));
     gather_destroy(self.reads);
     bounds_destroy(self.bounds);
+    corpus_warn_of_touch(&self.corpus, &(notifier){notice_to_stderr, NULL});
     corpus_clear(&self.corpus);
     free(self.block);
     return arguments_point_to_flags(status, err);

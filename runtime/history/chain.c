@@ -17,7 +17,8 @@ void chain_clear(chain *self) {
 riffle_status chain_read_text(chain *self, const char *path, bool needed, uint64_t timeout,
                               riffle_error *err) {
     size_t bytes;
-    TRY(watchdog_read_file(path, JOURNAL_BYTES_MAX, !needed, timeout, &self->text, &bytes, err));
+    TRY(watchdog_read_file(path, JOURNAL_BYTES_MAX, needed ? 0 : READ_MAY_BE_ABSENT, timeout,
+                           &self->text, &bytes, err));
     if (!self->text)
         return (self->text = strdup("")) ? RIFFLE_OK : FAIL_MEMORY(err);
     journal_blank_zeros(self->text, bytes);

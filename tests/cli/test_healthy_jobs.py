@@ -7,7 +7,7 @@ from pathlib import Path
 import formats
 import numpy as np
 import pytest
-from driver import dumped, errors_in, fault, launch, riffle, settings
+from driver import dumped, errors_in, fault, launch, read_h5, riffle, settings
 
 pytestmark = pytest.mark.unsanitized
 
@@ -37,6 +37,14 @@ def test_a_touch_gets_a_notice(job, ranks):
     assert done.returncode == 0 and Path("ran").exists(), done.stderr
     assert 1 <= done.stderr.count(".h5: its time of change is new") <= (ranks or 1)
     assert dumped("rows") == dumped("whole")
+
+
+def test_a_touch_while_packing_gets_one_too(job):
+    env = fault("shell", "read", "web/0.h5") | {"FAULT_BYTES": 40_000}  # not the probe's reads
+    env["FAULT_COMMAND"] = "sleep 0.02; touch web/11.h5"
+    done = launch("pack", "all.h5", "web", env=env)
+    assert done.returncode == 0 and "web/11.h5: its time of change is new" in done.stderr
+    assert np.array_equal(read_h5("all.h5"), np.arange(240_000))
 
 
 def test_a_new_inode_number_gets_none(job):
