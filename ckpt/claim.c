@@ -55,17 +55,16 @@ static riffle_status take_over(const claim_request *request, const owner *found,
                                owner *wanted, riffle_error *err) {
     uint64_t step_end;
     TRY(select_step_end(request->dir, &step_end, err));
+    record newest = {0};
     if (!request->view) {
-        record newest;
         TRY(select_newest_header(request->dir, found, &newest, err));
         TRY(refuse_if_outranked(request, &newest, err));
     } else if (!was_own) {
         TRY(refuse_if_written(request, found, step_end, err));
     }
-    /* A folder that had no owner file may have checkpoints all the same. */
-    wanted->saved_generation = found->generation > 0 ? found->saved_generation
-                               : step_end > 0        ? wanted->generation - 1
-                                                     : 0;
+    /* A kill can come between a save and its note in the owner file, or there is no such file. */
+    const uint64_t seen = request->view ? request->view->saved_generation : newest.generation;
+    wanted->saved_generation = max_u64(found->saved_generation, seen);
     wanted->newest_step = request->content->step;
     wanted->highest_step = max_u64(step_end, 1) - 1;
     return RIFFLE_OK;
@@ -89,7 +88,10 @@ static riffle_status join(const claim_request *request, const owner *found, riff
 /* The first save of a generation. `found` may be read again. */
 static riffle_status begin(const claim_request *request, const owner *held, owner *found,
                            owner *wanted, riffle_error *err) {
-    if (!is_same_job(found, wanted)) {
+    /* A job that was killed in its first save has the generation of this fresh start. */
+    const bool was_there_before = request->view && found->job != 0 && found->job != wanted->job &&
+                                  found->job == request->view->owner.job;
+    if (!is_same_job(found, wanted) || was_there_before) {
         const bool was_own = held->generation > 0 && is_same_job(found, held);
         const riffle_status status = take_over(request, found, was_own, wanted, err);
         if (status != RIFFLE_ERR_CHECKPOINT)
@@ -119,6 +121,7 @@ static riffle_status put(const claim_request *request, const owner *found, const
 static void bring_up_to_date(const claim_request *request, const owner *held, owner *wanted) {
     if (wanted->job != request->job->job && request->job->job != 0) {
         wanted->job = request->job->job;
+        wanted->slurm_job = request->job->slurm_job;
         memcpy(wanted->who, request->job->who, sizeof wanted->who);
     }
     wanted->saved_generation = max_u64(wanted->saved_generation, held->saved_generation);
@@ -126,11 +129,16 @@ static void bring_up_to_date(const claim_request *request, const owner *held, ow
         wanted->newest_step = max_u64(wanted->newest_step, request->content->step);
 }
 
+/* Whether the rest of this rank's job has restored, and saved, while this save waited. */
+static bool lags_behind_restore(const claim_request *request, const owner *found) {
+    return found->job != 0 && found->job == request->job->job &&
+           found->generation > request->content->generation;
+}
+
 riffle_status claim_folder(const claim_request *request, owner *held, riffle_error *err) {
     owner found, wanted = owner_for(request);
     TRY(owner_read(request->dir, &found, err));
-    /* This rank's saves lag behind a restore that the rest of its job has made. */
-    if (found.job != 0 && found.job == wanted.job && found.generation > wanted.generation)
+    if (lags_behind_restore(request, &found))
         return RIFFLE_OK;
     if (held->generation != wanted.generation)
         TRY(begin(request, held, &found, &wanted, err));
@@ -146,12 +154,12 @@ riffle_status claim_folder(const claim_request *request, owner *held, riffle_err
 
 riffle_status claim_confirm(const claim_request *request, owner *held, riffle_error *err) {
     const uint64_t generation = request->content->generation;
-    if (held->generation != generation || held->saved_generation == generation)
-        return RIFFLE_OK;
     owner found;
     TRY(owner_read(request->dir, &found, err));
+    if (held->generation != generation || lags_behind_restore(request, &found))
+        return RIFFLE_OK;
     if (found.generation > 0 && !is_same_job(&found, held))
-        return RIFFLE_OK; /* the next save reports that */
+        return owner_refuse(request->dir, &found, err);
     owner wanted = found.generation > 0 ? found : *held;
     wanted.saved_generation = generation;
     return put(request, &found, &wanted, held, err);

@@ -19,7 +19,7 @@ typedef struct claim_request {
 /* Before a save. `held` is the owner file as this rank last saw it, and zeroed at first. */
 riffle_status claim_folder(const claim_request *request, owner *held, riffle_error *err);
 
-/* After a save has become durable. */
+/* After a save has become durable. Fails if the folder was taken over meanwhile. */
 riffle_status claim_confirm(const claim_request *request, owner *held, riffle_error *err);
 
 #endif

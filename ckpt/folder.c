@@ -73,6 +73,20 @@ riffle_status folder_has_ranks(const char *dir, uint64_t step, bool *has_ranks, 
     return status;
 }
 
+riffle_status folder_step_is_empty(const char *dir, uint64_t step, bool *is_empty,
+                                   riffle_error *err) {
+    char folder[PATH_MAX];
+    TRY(path_format(folder, err, STEP_FOLDER, dir, step));
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return FAIL_ERRNO(err, "%s: cannot list the folder", folder);
+    *is_empty = true;
+    for (const struct dirent *entry; *is_empty && (entry = readdir(entries));)
+        *is_empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+    closedir(entries);
+    return RIFFLE_OK;
+}
+
 bool folder_is_of_one_step(const char *dir) {
     number_list ranks = {0};
     riffle_error ignored;

@@ -17,6 +17,10 @@ riffle_status folder_list_ranks(const char *dir, uint64_t step, number_list *ran
 
 riffle_status folder_has_ranks(const char *dir, uint64_t step, bool *has_ranks, riffle_error *err);
 
+/* Whether the step's folder holds nothing at all. */
+riffle_status folder_step_is_empty(const char *dir, uint64_t step, bool *is_empty,
+                                   riffle_error *err);
+
 /* Whether rank files lie in `dir` itself. */
 bool folder_is_of_one_step(const char *dir);
 

@@ -25,8 +25,9 @@ void owner_describe_process(owner *self) {
     struct tm now;
     strftime(since, sizeof since, "%F %T UTC", gmtime_r(&(time_t){time(NULL)}, &now));
     const char *slurm_job = getenv("SLURM_JOB_ID");
-    if (slurm_job)
-        snprintf(job, sizeof job, "Slurm job %llu, ", strtoull(slurm_job, NULL, 10));
+    self->slurm_job = slurm_job ? min_u64(strtoull(slurm_job, NULL, 10), COUNT_MAX) : 0;
+    if (self->slurm_job)
+        snprintf(job, sizeof job, "Slurm job %" PRIu64 ", ", self->slurm_job);
     snprintf(self->who, sizeof self->who, "%sprocess %d on %s, started %s", job, getpid(), host,
              since);
 }
@@ -51,6 +52,7 @@ static riffle_status unpack(json_t *document, const char *path, owner *out, riff
                    .saved_generation = (uint64_t)saved,
                    .newest_step = (uint64_t)newest,
                    .highest_step = (uint64_t)highest};
+    out->slurm_job = (uint64_t)json_integer_value(json_object_get(document, "slurm_job"));
     snprintf(out->who, sizeof out->who, "%s", who);
     return RIFFLE_OK;
 }
@@ -86,12 +88,12 @@ static riffle_status write_text(const char *dir, const owner *self, int rank, co
 }
 
 riffle_status owner_write(const char *dir, const owner *self, int rank, riffle_error *err) {
-    json_t *document =
-        json_pack("{ss si ss so so sI sI sI sI}", "format", FORMAT_NAME, "version", OWNER_VERSION,
-                  "who", self->who, "job", journal_id_to_json(self->job), "run",
-                  journal_id_to_json(self->run), "generation", (json_int_t)self->generation,
-                  "saved_generation", (json_int_t)self->saved_generation, "newest_step",
-                  (json_int_t)self->newest_step, "highest_step", (json_int_t)self->highest_step);
+    json_t *document = json_pack(
+        "{ss si ss sI so so sI sI sI sI}", "format", FORMAT_NAME, "version", OWNER_VERSION, "who",
+        self->who, "slurm_job", (json_int_t)self->slurm_job, "job", journal_id_to_json(self->job),
+        "run", journal_id_to_json(self->run), "generation", (json_int_t)self->generation,
+        "saved_generation", (json_int_t)self->saved_generation, "newest_step",
+        (json_int_t)self->newest_step, "highest_step", (json_int_t)self->highest_step);
     char *text = NULL;
     riffle_status status =
         document ? seal_encode(document, JSON_INDENT(1), &text, err) : FAIL_MEMORY(err);

@@ -7,7 +7,8 @@
 #include <string.h>
 
 /* A few of the newest steps are read, so that intact ones stay. Some more are listed, since a
- * step's folder may hold only the trainer's files. Older ones count by their names. */
+ * step's folder may hold only the trainer's files. If none does, older ones count by their names.
+ */
 enum { INTACT_STEPS_WANTED = 4, STEPS_READ_MAX = 16, STEPS_LISTED_MAX = 32 };
 
 /* So many steps in a row with no rank file are taken for the part that was pruned earlier. */
@@ -44,29 +45,40 @@ static void forget(number_list *steps, size_t first, size_t end) {
     steps->count -= end - first;
 }
 
-/* Reads the steps before number *index of the list, newest first, and lowers *index past them. Of
- * these it keeps the best, up to *quota, and takes them off that. */
-static riffle_status prune_newest(number_list *steps, const char *dir, const record *saved,
-                                  size_t *index, uint64_t *quota, riffle_error *err) {
-    step_summary read[STEPS_READ_MAX];
-    size_t count = 0;
-    for (uint64_t wanted = min_u64(*quota, INTACT_STEPS_WANTED);
-         wanted > 0 && *index > 0 && count < STEPS_READ_MAX; count++) {
-        TRY(step_summarise(dir, steps->items[--*index], 1, &read[count], err));
-        /* A step of an older generation may be one that a rollback left behind. */
-        wanted -= read[count].best.generation == saved->generation;
+typedef ARRAY_OF(step_summary) summary_list;
+
+/* Reads the steps before number *index of the list, newest first, and lowers *index past them.
+ * After a rollback the run's own steps may lie below many that it left behind. Those are about to
+ * be removed, so reading them too at most doubles the work. */
+static riffle_status read_newest(const pruner *self, const char *dir, const record *saved,
+                                 size_t *index, uint64_t quota, summary_list *read,
+                                 riffle_error *err) {
+    const size_t most = STEPS_READ_MAX + (self->follows_rollback ? 2 * (*index - quota) : 0);
+    uint64_t wanted = self->follows_rollback ? quota : min_u64(quota, INTACT_STEPS_WANTED);
+    while (wanted > 0 && *index > 0 && read->count < most) {
+        step_summary summary;
+        TRY(step_summarise(dir, self->steps.items[--*index], 1, &summary, err));
+        TRY(ARRAY_PUSH(read, summary, err));
+        wanted -= summary.best.generation == saved->generation;
     }
-    qsort(read, count, sizeof *read, step_compare_best_first);
-    for (const step_summary *old = read; old < read + count; old++) {
+    if (read->count > 1)
+        qsort(read->items, read->count, sizeof *read->items, step_compare_best_first);
+    return RIFFLE_OK;
+}
+
+/* Keeps the best of the steps that were read, up to *quota, and takes them off that. */
+static riffle_status prune_read(number_list *steps, const char *dir, const summary_list *read,
+                                uint64_t *quota, riffle_error *err) {
+    for (size_t i = 0; i < read->count; i++) {
+        const step_summary *old = &read->items[i];
         const bool is_intact = old->best.generation > 0;
         if (is_intact && *quota > 0) {
             --*quota;
         } else if (is_intact || !old->is_unreadable) {
             TRY(folder_remove_step(dir, old->best.step, err));
-            size_t at = *index;
-            while (steps->items[at] != old->best.step)
-                at++;
-            forget(steps, at, at + 1);
+            const uint64_t *found = bsearch(&old->best.step, steps->items, steps->count,
+                                            sizeof *steps->items, by_rising_u64);
+            forget(steps, (size_t)(found - steps->items), (size_t)(found - steps->items) + 1);
         }
     }
     return RIFFLE_OK;
@@ -94,10 +106,18 @@ riffle_status prune_folder(pruner *self, const char *dir, const record *saved, u
     TRY(note_step(self, dir, saved->step, &index, err));
     if (index <= quota)
         return RIFFLE_OK;
-    TRY(prune_newest(&self->steps, dir, saved, &index, &quota, err));
-    for (int listed = 0; listed < STEPS_LISTED_MAX && quota > 0 && index > quota; listed++) {
+    summary_list read = {0};
+    riffle_status status = read_newest(self, dir, saved, &index, quota, &read, err);
+    if (status == RIFFLE_OK)
+        status = prune_read(&self->steps, dir, &read, &quota, err);
+    free(read.items);
+    TRY(status);
+    bool has_gaps = false;
+    for (int listed = 0; (has_gaps || listed < STEPS_LISTED_MAX) && quota > 0 && index > quota;
+         listed++) {
         bool has_ranks;
         TRY(folder_has_ranks(dir, self->steps.items[--index], &has_ranks, err));
+        has_gaps |= !has_ranks;
         quota -= has_ranks;
     }
     return index > quota ? prune_oldest(&self->steps, dir, index - quota, err) : RIFFLE_OK;

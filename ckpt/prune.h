@@ -9,6 +9,7 @@
 typedef struct pruner {
     number_list steps; /* that may have rank files, in rising order */
     size_t saves_until_listing;
+    bool follows_rollback; /* so the steps that it passes may be left from before that */
 } pruner;
 
 /* Keeps `saved`, which is durable, and the best `keep` - 1 steps before it. Later steps stay, also

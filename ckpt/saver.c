@@ -106,16 +106,18 @@ static riffle_status write_save(saver *self, const save *job, uint64_t number, r
     const claim_request claim = {job->dir, &content, &self->process,
                                  has_view ? &self->restored.view : NULL};
     riffle_status status = claim_folder(&claim, &folder->held, err);
+    folder->pruner.follows_rollback |= owner_is_behind(&folder->held);
     if (request->only_claims)
         return status;
     riffle_error journal = {0};
     if (status == RIFFLE_OK)
         status = write_file(self, job->dir, content, number, &journal, err);
+    if (status == RIFFLE_OK)
+        status = claim_confirm(&claim, &folder->held, err);
     if (status != RIFFLE_OK) {
         error_prepend(err, "step %" PRIu64 " was not saved: ", content.step);
         return status;
     }
-    TRY(claim_confirm(&claim, &folder->held, err));
     if (self->spec.rank != 0)
         return RIFFLE_OK;
     /* What a larger job left in this step would stand in for this run's files, were they lost. */

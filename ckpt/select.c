@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* How far below the owner's `newest_step` the newest is looked for, since that step is noted before
  * it is written. */
@@ -105,13 +106,30 @@ riffle_status select_step_end(const char *dir, uint64_t *step_end, riffle_error 
     return status;
 }
 
+/* With no owner file, Riffle's saves show in what they leave. One step's folder that holds only
+ * other files is the work of a trainer that was killed before its first riffle_save. */
+static riffle_status find_traces(const search *self, const char *journal, bool *has_traces,
+                                 riffle_error *err) {
+    char path[PATH_MAX];
+    TRY(path_format(path, err, "%s/" JOURNAL_NAME, self->dir));
+    const bool has_journal = access(path, F_OK) == 0;
+    *has_traces = self->steps.count > 1 || (has_journal && (!journal || self->steps.count > 0));
+    if (!*has_traces && self->steps.count == 1)
+        return folder_step_is_empty(self->dir, *self->steps.items, has_traces, err);
+    return RIFFLE_OK;
+}
+
 /* No step has a rank file. That is a fresh start only if no save was ever completed. */
-static riffle_status refuse_empty(const search *self, uint64_t step, riffle_error *err) {
+static riffle_status refuse_empty(const search *self, uint64_t step, const char *journal,
+                                  riffle_error *err) {
     const char *dir = self->dir;
+    bool has_saved = self->owner.saved_generation > 0;
+    if (self->owner.generation == 0)
+        TRY(find_traces(self, journal, &has_saved, err));
     if (folder_is_of_one_step(dir))
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "%s is the folder of one step; give the folder above it, and the step", dir);
-    if (self->owner.generation > 0 ? self->owner.saved_generation > 0 : self->steps.count > 0)
+    if (has_saved)
         return FAIL(err, RIFFLE_ERR_CHECKPOINT,
                     "%s: a run has saved here, but its rank files are gone, as after a purge of "
                     "scratch space; put back any one, or move the folder away to start afresh",
@@ -145,10 +163,7 @@ static riffle_status read_rollback(const search *self, const char *journal, cons
 static riffle_status refuse_abandoned(const search *self, const char *journal, riffle_error *err) {
     const record *best = &self->seen.items->best;
     const owner *owner = &self->owner;
-    bool has_damage = false;
-    for (size_t i = 0; i < self->seen.count; i++)
-        has_damage |= self->seen.items[i].damaged > 0;
-    if (owner->generation > 0 ? best->generation >= owner->saved_generation : !has_damage)
+    if (owner->generation > 0 && best->generation >= owner->saved_generation)
         return RIFFLE_OK;
     uint64_t position;
     TRY(read_rollback(self, journal, best, &position, err));
@@ -221,6 +236,12 @@ static riffle_status note_what_was_passed(const search *self, bool is_named, sel
             TRY(note_damage(self, other, &out->chosen, out, err));
         last_noted = other->best.step;
     }
+    const uint64_t highest_folder = self->steps.items[self->steps.count - 1];
+    if (highest_folder > highest && !is_named)
+        TRY(string_list_add(&out->notices, err,
+                            "resuming from step %" PRIu64 ": %s/step-%" PRIu64 " has no rank file, "
+                            "as after a kill in mid-save, or a purge",
+                            step, self->dir, highest_folder));
     if (highest <= step || !has_intact_above)
         return RIFFLE_OK;
     return string_list_add(&out->notices, err,
@@ -245,8 +266,8 @@ static riffle_status read_chosen(const search *self, uint64_t step, bool is_name
     if (summary.rival.generation > 0)
         return refuse_rivals(self, &summary, err);
     TRY(folder_read(self->dir, step, (uint64_t)summary.best.rank, &out->chosen, err));
-    out->top_generation =
-        max_u64(max_u64(best_generation(self), self->owner.generation), summary.best.generation);
+    out->view.saved_generation = max_u64(best_generation(self), summary.best.generation);
+    out->top_generation = max_u64(out->view.saved_generation, self->owner.generation);
     TRY(note_damage(self, &summary, &out->chosen, out, err));
     return note_what_was_passed(self, is_named, out, err);
 }
@@ -268,14 +289,18 @@ static riffle_status choose(search *self, uint64_t step, const char *journal, se
     out->view.owner = self->owner;
     TRY(find_step_end(self, STEP_NEWEST, &out->view.step_end, err));
     if (out->view.step_end == 0)
-        return refuse_empty(self, step, err);
-    if (is_named && self->owner.generation > 0) {
+        return refuse_empty(self, step, journal, err);
+    /* A rollback that was killed before its first save never happened, which only the files show.
+     */
+    const owner *owner = &self->owner;
+    const bool is_in_doubt = owner_is_behind(owner) && owner->saved_generation < owner->generation;
+    if (is_named && owner->generation > 0 && !is_in_doubt) {
         TRY(name_newest(self, out, err));
         return read_chosen(self, step, true, out, err);
     }
     TRY(find_newest(self, STEP_FILES_READ, err));
     if (self->seen.count == 0)
-        return refuse_empty(self, step, err);
+        return refuse_empty(self, step, journal, err);
     out->newest_step = self->seen.items->best.step;
     if (!is_named && best_generation(self) > 0)
         TRY(refuse_abandoned(self, journal, err));

@@ -14,7 +14,8 @@
  */
 typedef struct folder_view {
     owner owner;
-    uint64_t step_end; /* the highest step that has a rank file, plus 1; 0 if none has */
+    uint64_t step_end;         /* the highest step that has a rank file, plus 1; 0 if none has */
+    uint64_t saved_generation; /* the highest of the intact files that it read */
 } folder_view;
 
 /* Zeroed is empty. */

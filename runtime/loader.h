@@ -51,6 +51,7 @@ struct riffle_loader {
     uint64_t job_id;          /* see owner */
     uint64_t restored_step;
     uint64_t newest_step;   /* of the folder that it was restored from */
+    owner restored_owner;   /* likewise */
     json_t *restored_files; /* what the restored state says of the sources' files; or NULL */
     json_t *settings;       /* for riffle_connect to compare; else NULL */
     bool has_told_of_touch;

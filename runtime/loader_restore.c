@@ -41,13 +41,16 @@ static riffle_status adopt_proposal(riffle_loader *self, riffle_status status, c
     const uint64_t change = next->entry ? next->entry->change_id : 0;
     uint64_t most[] = {max_u64(saved->generation, self->generation), position, ~position, change,
                        ~change};
+    /* A stage that does not load may have saved a state of its own, which stands at the start. */
+    if (!self->seat.loads && !self->is_collective)
+        memset(most + 1, 0, sizeof most - sizeof *most);
     TRY(team_agree_with_maxima(restorers(self), status, most, LENGTH_OF(most), err));
-    if (most[1] != ~most[2])
+    if (most[1] > ~most[2])
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "the ranks' states are at different samples, %" PRIu64 " and %" PRIu64
                     "; give every rank the same bytes",
                     ~most[2], most[1]);
-    if (most[3] != ~most[4])
+    if (most[3] > ~most[4])
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "the ranks' states are of different streams; give every rank the same bytes");
     TRY(read_ahead_pause(self->read_ahead, err));
@@ -166,6 +169,7 @@ static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step
         TRY(adopt(self, record_decode(*text, strlen(*text), &saved, err), &saved, dir, err));
         self->restored_step = saved.step;
         self->newest_step = facts.newest_step;
+        self->restored_owner = facts.view.owner;
         history_note_folder(&self->history, JOURNAL_RESTORED, dir);
     }
     folder.view = facts.view;

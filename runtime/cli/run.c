@@ -226,7 +226,7 @@ static riffle_status stream_and_save(runner *self, riffle_error *err) {
     return stop.status;
 }
 
-static riffle_status begin(runner *self, riffle_error *err) {
+static riffle_status resume(runner *self, run_start *out, riffle_error *err) {
     const arguments *given = self->given;
     trainer *trainer = &self->trainer;
     run_start start;
@@ -240,6 +240,13 @@ static riffle_status begin(runner *self, riffle_error *err) {
         self->done.start_position = riffle_position(trainer->loader);
     if (start.is_in_ckpt)
         self->saved_step = start.step;
+    *out = start;
+    return RIFFLE_OK;
+}
+
+static riffle_status claim_folder(runner *self, run_start start, riffle_error *err) {
+    const arguments *given = self->given;
+    trainer *trainer = &self->trainer;
     /* A run that will take no step leaves the folder to whoever has it. */
     if (!given->ckpt || (start.is_in_ckpt && self->done.start_position >= given->samples))
         return RIFFLE_OK;
@@ -255,12 +262,15 @@ static riffle_status begin(runner *self, riffle_error *err) {
 static riffle_status train(runner *self, json_t **report, riffle_error *err) {
     const arguments *given = self->given;
     TRY(check_same_flags(self, err));
+    run_start start = {0};
     if (given->ckpt || given->from)
-        TRY(begin(self, err));
+        TRY(resume(self, &start, err));
     TRY(team_agree(self->world,
                    given->dump ? dump_open(&self->dump, given->dump, self->world->rank, err)
                                : RIFFLE_OK,
                    err));
+    /* Last, so that a command with a mistake in it ends no running job. */
+    TRY(claim_folder(self, start, err));
     if (stream_and_save(self, err) != RIFFLE_OK) {
         /* Closing waits for the other ranks, which may be waiting in a meeting for this one. */
         if (!self->is_agreed && (err->rank < 0 || err->rank == self->world->rank))

@@ -4,6 +4,7 @@
 #include "runtime/loader.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 static bool is_same_folder(const char *a, const char *b) {
@@ -24,8 +25,28 @@ riffle_status run_resume_check_flags(const arguments *given, riffle_error *err) 
     return RIFFLE_OK;
 }
 
+/* A requeued job has --rollback still, and must not lose again what it has done since. */
+static bool resumes_own_rollback(riffle_loader *loader, const arguments *given) {
+    owner self = {0};
+    owner_describe_process(&self);
+    const char *restarts = getenv("SLURM_RESTART_COUNT");
+    if (self.slurm_job == 0 || !restarts || strtoull(restarts, NULL, 10) == 0 ||
+        riffle_restore(loader, given->ckpt, RIFFLE_NEWEST, NULL) != RIFFLE_OK)
+        return false;
+    const owner *last = &loader->restored_owner;
+    const bool was_never_saved = owner_is_behind(last) && loader->restored_step > last->newest_step;
+    return last->slurm_job == self.slurm_job && !was_never_saved;
+}
+
 static riffle_status restore_own(riffle_loader *loader, const arguments *given, run_start *out,
                                  riffle_error *err) {
+    if (given->rollback && resumes_own_rollback(loader, given)) {
+        *out = (run_start){.step = loader->restored_step, .is_in_ckpt = true};
+        notify(&loader->job_notices,
+               "this job made its rollback before it was requeued, so it goes "
+               "on from the newest step");
+        return RIFFLE_OK;
+    }
     const uint64_t step = given->from ? RIFFLE_NEWEST : given_or(given->step, RIFFLE_NEWEST);
     TRY(riffle_restore(loader, given->ckpt, step, err));
     const bool goes_back = loader->restored_step != loader->newest_step;

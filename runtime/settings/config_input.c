@@ -1,5 +1,6 @@
 /* The public ways to give settings: a file, or one key at a time. */
 #include "base/files.h"
+#include "base/watchdog.h"
 #include "runtime/settings/document.h"
 #include "runtime/settings/values.h"
 
@@ -24,8 +25,12 @@ static riffle_status apply_file(riffle_config *config, const char *path, riffle_
         return FAIL_MEMORY(err);
     char *text;
     size_t bytes;
-    if (file_read_whole(path, SETTINGS_BYTES_MAX, &text, &bytes, err) != RIFFLE_OK)
-        return err->status == RIFFLE_ERR_MEMORY ? err->status : (err->status = RIFFLE_ERR_SETTINGS);
+    const riffle_status reading = watchdog_read_file(
+        path, SETTINGS_BYTES_MAX, 0, settings_timeout(&config->job), &text, &bytes, err);
+    if (reading == RIFFLE_ERR_MEMORY || reading == RIFFLE_ERR_TIMEOUT)
+        return reading;
+    if (reading != RIFFLE_OK)
+        return err->status = RIFFLE_ERR_SETTINGS;
     const riffle_status status = apply_text(config, text, bytes, err);
     free(text);
     return status;

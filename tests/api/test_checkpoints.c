@@ -187,6 +187,24 @@ Test(checkpoints, a_replica_with_a_folder_of_its_own_can_roll_back) {
     cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 55);
 }
 
+Test(checkpoints, a_fresh_start_after_a_kill_in_the_first_save_is_not_refused) {
+    riffle_loader *killed = open_rank(0, 2, ""), *ranks[2];
+    cr_assert_eq(mkdir("ckpt", 0777), 0);
+    write_text("ckpt/step-1", "a file in the way");
+    MUST_FAIL(try_save(killed, 1), RIFFLE_ERR_IO, "step 1 was not saved");
+    MUST(riffle_close(killed));
+    unlink("ckpt/step-1");
+    for (int rank = 0; rank < 2; rank++) {
+        ranks[rank] = open_rank(rank, 2, "");
+        cr_assert_eq(riffle_restore(ranks[rank], "ckpt", RIFFLE_NEWEST, &problem),
+                     RIFFLE_ERR_NO_CHECKPOINT);
+    }
+    for (int rank = 1; rank >= 0; rank--) {
+        save_at(ranks[rank], 10, 1);
+        MUST(riffle_close(ranks[rank]));
+    }
+}
+
 Test(checkpoints, another_run_is_refused_on_every_rank) {
     save_steps(2, 2, "");
     for (int rank = 0; rank < 3; rank++) {
@@ -244,18 +262,18 @@ Test(checkpoints, a_kill_in_the_second_save_of_one_step_is_no_disagreement) {
 }
 
 Test(checkpoints, keep_counts_no_step_that_has_only_the_trainers_files) {
-    riffle_loader *loader = open_rank(0, 1, "keep=8");
-    for (uint64_t step = 1; step <= 60; step++) {
+    riffle_loader *loader = open_rank(0, 1, "keep=20");
+    for (uint64_t step = 1; step <= 180; step++) {
         char path[64];
         snprintf(path, sizeof path, "ckpt/step-%d", (int)step);
-        if (step % 3 == 1)
+        if (step % 6 == 1)
             save_at(loader, step, step);
         mkdir(path, 0777);
         snprintf(path, sizeof path, "ckpt/step-%d/model.pt", (int)step);
         write_text(path, "weights");
     }
     MUST(riffle_close(loader));
-    cr_assert(exists("ckpt/step-37/rank-0.json") && !exists("ckpt/step-34/rank-0.json"));
+    cr_assert(exists("ckpt/step-61/rank-0.json") && !exists("ckpt/step-55/rank-0.json"));
 }
 
 Test(checkpoints, a_failed_save_is_reported_once_and_prunes_nothing) {

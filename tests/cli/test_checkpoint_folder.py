@@ -65,10 +65,57 @@ def test_a_second_job_takes_the_folder_over_and_the_first_says_so(job, ranks):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("flags", ["--from c --samples 150", "--ckpt c --samples 0"])
+@pytest.mark.parametrize(
+    "flags",
+    ["--from c --samples 150", "--ckpt c --samples 0", "--ckpt c --dump no/rows || echo failed"],
+)
 def test_looking_at_a_running_jobs_folder_does_not_disturb_it(job, flags):
     train(job, 600, env=meanwhile(f"{RIFFLE} run {job} {flags} >second", 200))
     assert Path("second").read_text() and restart_step(job) == 600
+
+
+@pytest.mark.unsanitized
+def test_a_takeover_during_the_last_save_fails_it_and_prunes_nothing(job):
+    env = meanwhile(f"{RIFFLE} run {job} --ckpt c --samples 520 >second", 600)
+    flags = ["--ckpt", "c", "--save-every", 100, "--samples", 600, "--set", "keep=1"]
+    assert "taken this folder over" in refusal("run", job, *flags, env=env, status=1)
+    assert restart_step(job) == 520
+
+
+def test_a_requeued_job_does_not_roll_back_again(job):
+    train(job, 500)
+    starts = []
+    for life, (number, restarts) in enumerate([(7, 1), (7, 2), (7, 3), (8, 1)]):
+        env = {"SLURM_JOB_ID": number, "SLURM_RESTART_COUNT": restarts}
+        starts += [
+            train(job, 150 + 300 * life, "--step", 100, "--rollback", env=env)["resumed_step"]
+        ]
+    assert starts == [100, 150, 450, 100]
+
+
+def test_keep_prefers_the_new_runs_steps_to_many_that_a_rollback_left(job):
+    train(job, 3000, every=50)
+    train(job, 3001, "--step", 100, "--rollback", "--set", "keep=4", every=1000)
+    assert steps_in() == [1000, 2000, 3000, 3001]
+
+
+def test_a_model_from_before_the_first_save_is_no_purge(job):
+    Path("c/step-100").mkdir(parents=True)
+    Path("c/step-100/model.pt").write_text("weights")
+    assert train(job, 10)["start_position"] == 0
+
+
+def test_higher_steps_with_no_rank_file_get_a_notice(job):
+    train(job, 300)
+    os.remove("c/step-300/rank-0.json")
+    assert "c/step-300 has no rank file" in launch("run", job, "--from", "c", "--samples", 0).stderr
+
+
+def test_a_released_folder_that_has_lost_its_rollback_is_refused():
+    shutil.copytree(ROOT / "tests/fixtures/version-1", ".", dirs_exist_ok=True)
+    shutil.rmtree("rolled-back/step-6")
+    message = refusal("run", "job.yaml", "--ckpt", "rolled-back", status=1)
+    assert "step 4 keeps the rollback, and step 12 undoes it" in message
 
 
 def test_from_writes_nothing_and_going_back_needs_rollback(job):
@@ -113,6 +160,11 @@ def test_a_kill_at_each_write_of_a_rollback_leaves_one_of_the_two_runs(job):
         flags = ["--ckpt", "c", "--step", 100, "--rollback", "--save-every", 60, "--samples", 2000]
         assert launch("run", job, *flags, env=fault("kill", "write", "/c", after)).returncode == -9
         found.append(restart_step(job))
+        if found[-1] == 500:
+            assert "--rollback" in refusal("run", job, "--ckpt", "c", "--step", 100, status=2)
+        # A second kill, in the first save of the restart.
+        killed = fault("kill", "mkdir", "/c/step-")
+        assert launch("run", job, "--ckpt", "c", "--save-every", 1, env=killed).returncode == -9
         assert train(job, found[-1] + 1)["step"] == restart_step(job) == found[-1] + 1
     rolled_back = found[found.count(500) :]
     assert found[0] == 500 and rolled_back == sorted(rolled_back) and {100, 120} <= set(found)
@@ -140,7 +192,7 @@ def test_damage_with_no_rollback_falls_back_to_the_step_before(job):
     assert restart_step(job) == 350
 
 
-@pytest.mark.parametrize("purged", ["step-*/rank-*", "**/*.json", "**/*.json*", "step-*"])
+@pytest.mark.parametrize("purged", ["step-*/rank-*", "**/*.json", "**/*.json*", "step-*", "[os]*"])
 def test_a_purge_is_no_fresh_start(job, purged):
     train(job, 200)
     for path in list(Path("c").glob(purged)):

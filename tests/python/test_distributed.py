@@ -48,7 +48,8 @@ def folder(tmp_path_factory):
 def on_4(folder):
     checks = "by_the_launcher", "meshes", "save", "save_with_idle_stages", "sync"
     checks += "disagreements", "given_ranks", "only_nccl", "store_keys", "probes"
-    return torchrun(folder, 4, 12, *checks, "has_started_mpi", "a_rank_never_comes")
+    checks += "a_rank_never_comes", "after_that", "own_states_with_idle_stages"
+    return torchrun(folder, 4, 12, *checks, "has_started_mpi")
 
 
 @pytest.fixture(scope="module")
@@ -148,6 +149,14 @@ def test_the_store_does_not_grow(on_4):
 def test_a_rank_that_never_comes_is_named(on_4):
     for message in on_4["a_rank_never_comes"][:1] + on_4["a_rank_never_comes"][2:]:
         assert "rank 1 did not come to open" in message and "rank= and world_size=" in message
+
+
+def test_what_a_failed_opening_left_in_the_store_does_no_harm(on_4):
+    assert all_of(on_4["after_that"]) == [0, 1, 2, 3]
+
+
+def test_a_stage_that_takes_no_batches_may_load_its_own_state(on_4):
+    assert on_4["own_states_with_idle_stages"] == [7, 0, 0, 7]
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver import RIFFLE, ROOT, launch, settings, write_h5
+from driver import RIFFLE, ROOT, launch, riffle, settings, write_h5
 
 SCONTROL = """#!/bin/sh
 if [ "$1" = requeue ]; then touch requeued; else echo "JobId=7 PreemptTime=${PREEMPTED:-None}"; fi
@@ -50,7 +50,8 @@ def test_a_job_that_gets_stuck_later_ends():
 
 @pytest.mark.parametrize("step", ["life + 1", "life / 3 + 1"])
 def test_a_job_that_gets_on_is_requeued_for_ever(step):
-    validation = f"{RIFFLE} run job.json --samples $((life % 3 == 0))"
+    riffle("run", "job.json", "--ckpt", "far", "--samples", 5000)
+    validation = f"{RIFFLE} run job.json --from far --samples 5001"
     trainer = f"{RIFFLE} run job.json --ckpt c --samples $(({step})); {validation}; exit 75"
     count, words = lives(trainer, most=10)
     assert count == 10 and "; requeueing job 7" in words

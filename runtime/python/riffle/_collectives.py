@@ -10,6 +10,7 @@ import contextlib
 import ctypes
 import sys
 import time
+import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from ctypes import CFUNCTYPE, POINTER, c_double, c_int32, c_size_t, c_void_p
@@ -21,6 +22,7 @@ from ._structs import Address, Int32, Sized, new_struct
 from .errors import Error, Timeout
 
 TIMEOUT, LOST_TOUCH = 9, 10
+NO_NAME = "none"
 
 ADVICE = (
     "Every rank must open, restore and sync the same loaders, in the same order. Give rank= and "
@@ -52,22 +54,27 @@ def _await(is_done: Callable[[], bool], seconds: float, longest_sleep: float) ->
 
 
 class ByStore:
-    """The exchanges of one call. Rank 0 joins the ranks' parts, and posts the whole."""
+    """The exchanges of one call. Rank 0 joins the ranks' parts, and posts the whole.
+
+    The store outlives a restart by torchrun, so each call has keys under a new random name. Rank 0
+    announces that name until all have answered to it.
+    """
 
     def __init__(self, purpose: str, rank: int, ranks: int) -> None:
         self._purpose, self._rank, self._ranks = purpose, rank, ranks
         self._store = sys.modules["torch.distributed"].distributed_c10d._get_default_store()
-        self._name = f"riffle/{self._store.add(f'riffle/calls/{rank}', 1)}/{purpose}"
+        self._announcement = f"riffle/{purpose}"
+        self._name = uuid.uuid4().hex if rank == 0 else NO_NAME
         self._rounds = 0
 
     def _key(self, part: int | str, rounds_ago: int = 0) -> str:
-        return f"{self._name}/{self._rounds - rounds_ago}/{part}"
+        return f"riffle/{self._name}/{self._rounds - rounds_ago}/{part}"
 
     def _keys(self, count: int) -> list[str]:
         return [self._key(rank) for rank in range(count)]
 
-    def _await_keys(self, keys: list[str], seconds: float) -> None:
-        if _await(lambda: self._store.check(keys), seconds, longest_sleep=0.25):
+    def _await(self, is_done: Callable[[], bool], seconds: float) -> None:
+        if _await(is_done, seconds, longest_sleep=0.25):
             return
         first_absent = bisect.bisect(
             range(self._ranks), False, key=lambda rank: not self._store.check(self._keys(rank + 1))
@@ -77,18 +84,39 @@ class ByStore:
             f"loader within {seconds:g} s. {ADVICE}"
         )
 
+    def _lead(self, part: bytes, seconds: float) -> bytes:
+        keys = self._keys(self._ranks)
+        self._store.set(keys[0], part)
+        if self._rounds == 1:
+            self._store.set(self._announcement, self._name)
+        self._await(lambda: self._store.check(keys), seconds)
+        if self._rounds == 1:
+            self._store.set(self._announcement, NO_NAME)
+        whole = b"".join(self._store.multi_get(keys))
+        # Every rank fetches this from one server, and the parts are mostly alike.
+        self._store.set(self._key("all"), zlib.compress(whole, 1))
+        self._store.delete_key(self._key("all", rounds_ago=1))
+        return whole
+
+    def _answer_announcement(self, part: bytes) -> bool:
+        """The name may be that of a killed rank 0, so this answers each new one."""
+        name = self._store.compare_set(self._announcement, "", NO_NAME).decode()
+        if name not in (NO_NAME, self._name):
+            self._name = name
+            self._store.set(self._key(self._rank), part)
+        return bool(self._store.check([self._key("all")]))
+
+    def _follow(self, part: bytes, seconds: float) -> bytes:
+        if self._rounds == 1:
+            self._await(lambda: self._answer_announcement(part), seconds)
+        else:
+            self._store.set(self._key(self._rank), part)
+            self._await(lambda: self._store.check([self._key("all")]), seconds)
+        return zlib.decompress(self._store.get(self._key("all")))
+
     def join(self, part: bytes, start: int, total: int, seconds: float) -> bytes:
         self._rounds += 1
-        self._store.set(self._key(self._rank), part)
-        if self._rank == 0:
-            keys = self._keys(self._ranks)
-            self._await_keys(keys, seconds)
-            # Every rank fetches this from one server, and the parts are mostly alike.
-            whole = b"".join(self._store.multi_get(keys))
-            self._store.set(self._key("all"), zlib.compress(whole, 1))
-            self._store.delete_key(self._key("all", rounds_ago=1))
-        self._await_keys([self._key("all")], seconds)
-        whole = zlib.decompress(self._store.get(self._key("all")))
+        whole = self._lead(part, seconds) if self._rank == 0 else self._follow(part, seconds)
         self._store.delete_key(self._key(self._rank))
         return whole
 

@@ -10,6 +10,7 @@ import json
 import os
 import runpy
 import sys
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -175,8 +176,21 @@ def store_keys():
 
 
 def a_rank_never_comes():
-    """Last, since the ranks are out of step afterwards. That rank waits in a barrier instead."""
+    """That rank waits in a barrier instead."""
     return None if dist.get_rank() == 1 else refusal(lambda: open_loader(timeout=1))
+
+
+def after_that():
+    """The store now holds half an opening, as after a restart by torchrun. Rank 0 comes last."""
+    time.sleep(0.3 if dist.get_rank() == 0 else 0)
+    return take(open_loader(timeout=30), 1)
+
+
+def own_states_with_idle_stages():
+    saved, fresh = open_loader(layout={"pp": 4}), open_loader(layout={"pp": 4})
+    take(saved, 7 if saved.info.loads else 0)
+    fresh.load_state_dict(saved.state_dict())
+    return fresh.position
 
 
 def resume():
