@@ -1,6 +1,7 @@
 #include "ckpt/claim.h"
 
 #include "base/arithmetic.h"
+#include "base/files.h"
 #include "ckpt/step.h"
 
 #include <inttypes.h>
@@ -12,10 +13,25 @@ static bool is_same_job(const owner *a, const owner *b) {
            (a->job == b->job || a->job == 0 || b->job == 0);
 }
 
+/* Ranks that restore each by itself differ in generation if one does so after another has saved.
+ * With no shared `job`, they are known by the step that they resumed from. */
+static bool is_same_job_in_any_generation(const owner *a, const owner *b) {
+    if (a->job != 0 && b->job != 0)
+        return a->job == b->job;
+    return a->run == b->run && a->resumed_end != 0 && a->resumed_end == b->resumed_end;
+}
+
+/* Whether other ranks of the job have a later generation.
+ */
+static bool lags_behind(const owner *own, const owner *found) {
+    return found->generation > own->generation && is_same_job_in_any_generation(found, own);
+}
+
 static owner owner_for(const claim_request *request) {
     owner self = *request->job;
     self.run = request->content->run;
     self.generation = request->content->generation;
+    self.resumed_end = request->view ? request->view->resumed_end : 0;
     return self;
 }
 
@@ -92,14 +108,18 @@ static riffle_status begin(const claim_request *request, const owner *held, owne
     const bool was_there_before = request->view && found->job != 0 && found->job != wanted->job &&
                                   found->job == request->view->owner.job;
     if (!is_same_job(found, wanted) || was_there_before) {
-        const bool was_own = held->generation > 0 && is_same_job(found, held);
+        const bool was_own = (held->generation > 0 && is_same_job(found, held)) ||
+                             is_same_job_in_any_generation(found, wanted);
         const riffle_status status = take_over(request, found, was_own, wanted, err);
         if (status != RIFFLE_ERR_CHECKPOINT)
             return status;
         /* What was refused may be the work of a faster rank, which has claimed it meanwhile. */
         riffle_error unread;
-        if (owner_read(request->dir, found, &unread) != RIFFLE_OK || !is_same_job(found, wanted))
+        const owner before = *found;
+        if (owner_read(request->dir, found, &unread) != RIFFLE_OK)
             return status;
+        if (!is_same_job(found, wanted))
+            return found->generation != before.generation ? RIFFLE_ERR_BUSY : status;
     }
     TRY(join(request, found, err));
     *wanted = *found;
@@ -129,38 +149,48 @@ static void bring_up_to_date(const claim_request *request, const owner *held, ow
         wanted->newest_step = max_u64(wanted->newest_step, request->content->step);
 }
 
-/* Whether the rest of this rank's job has restored, and saved, while this save waited. */
-static bool lags_behind_restore(const claim_request *request, const owner *found) {
-    return found->job != 0 && found->job == request->job->job &&
-           found->generation > request->content->generation;
+/* RIFFLE_ERR_BUSY, with the words of a refusal, says that the owner changed meanwhile. */
+static riffle_status try_claim(const claim_request *request, owner *held, riffle_error *err) {
+    owner found, wanted = owner_for(request);
+    TRY(owner_read(request->dir, &found, err));
+    if (held->generation == wanted.generation)
+        wanted.resumed_end = held->resumed_end;
+    /* The job has restored again while this save waited, which must not outrank what follows. */
+    if (lags_behind(&wanted, &found) && found.job != 0 && found.job == wanted.job)
+        return RIFFLE_OK;
+    if (lags_behind(&wanted, &found)) {
+        request->content->generation = found.generation;
+        wanted = found;
+    } else if (held->generation != wanted.generation) {
+        TRY(begin(request, held, &found, &wanted, err));
+    } else if (is_same_job(&found, &wanted)) {
+        wanted = found;
+    } else if (found.generation == 0 || is_same_job_in_any_generation(&found, &wanted)) {
+        wanted = *held; /* the file is lost, or a rank of an earlier generation wrote over it */
+    } else {
+        return owner_refuse(request->dir, &found, err);
+    }
+    bring_up_to_date(request, held, &wanted);
+    return put(request, &found, &wanted, held, err);
 }
 
 riffle_status claim_folder(const claim_request *request, owner *held, riffle_error *err) {
-    owner found, wanted = owner_for(request);
-    TRY(owner_read(request->dir, &found, err));
-    if (lags_behind_restore(request, &found))
-        return RIFFLE_OK;
-    if (held->generation != wanted.generation)
-        TRY(begin(request, held, &found, &wanted, err));
-    else if (found.generation == 0)
-        wanted = *held;
-    else if (is_same_job(&found, &wanted))
-        wanted = found;
-    else
-        return owner_refuse(request->dir, &found, err);
-    bring_up_to_date(request, held, &wanted);
-    return put(request, &found, &wanted, held, err);
+    riffle_status status = RIFFLE_ERR_BUSY;
+    for (int attempt = 0; attempt < FILE_WRITE_ATTEMPTS && status == RIFFLE_ERR_BUSY; attempt++)
+        status = try_claim(request, held, err);
+    return status == RIFFLE_OK ? status : err->status;
 }
 
 riffle_status claim_confirm(const claim_request *request, owner *held, riffle_error *err) {
     const uint64_t generation = request->content->generation;
     owner found;
     TRY(owner_read(request->dir, &found, err));
-    if (held->generation != generation || lags_behind_restore(request, &found))
+    if (held->generation != generation || lags_behind(held, &found))
         return RIFFLE_OK;
-    if (found.generation > 0 && !is_same_job(&found, held))
+    if (found.generation > 0 && !is_same_job(&found, held) &&
+        !is_same_job_in_any_generation(&found, held))
         return owner_refuse(request->dir, &found, err);
-    owner wanted = found.generation > 0 ? found : *held;
+    owner wanted = found.generation == generation ? found : *held;
     wanted.saved_generation = generation;
     return put(request, &found, &wanted, held, err);
 }

@@ -11,7 +11,7 @@
 /* What a save brings to the folder. */
 typedef struct claim_request {
     const char *dir;
-    const record *content;
+    record *content;         /* gets the generation of its job's other ranks, if that is higher */
     const owner *job;        /* of which only `job` and `who` count */
     const folder_view *view; /* that the loader's last restore had of this folder; or NULL */
 } claim_request;

@@ -52,6 +52,8 @@ static riffle_status unpack(json_t *document, const char *path, owner *out, riff
                    .saved_generation = (uint64_t)saved,
                    .newest_step = (uint64_t)newest,
                    .highest_step = (uint64_t)highest};
+    const json_t *resumed = json_object_get(document, "resumed_step");
+    out->resumed_end = json_is_integer(resumed) ? (uint64_t)json_integer_value(resumed) + 1 : 0;
     out->slurm_job = (uint64_t)json_integer_value(json_object_get(document, "slurm_job"));
     snprintf(out->who, sizeof out->who, "%s", who);
     return RIFFLE_OK;
@@ -89,9 +91,11 @@ static riffle_status write_text(const char *dir, const owner *self, int rank, co
 
 riffle_status owner_write(const char *dir, const owner *self, int rank, riffle_error *err) {
     json_t *document = json_pack(
-        "{ss si ss sI so so sI sI sI sI}", "format", FORMAT_NAME, "version", OWNER_VERSION, "who",
-        self->who, "slurm_job", (json_int_t)self->slurm_job, "job", journal_id_to_json(self->job),
-        "run", journal_id_to_json(self->run), "generation", (json_int_t)self->generation,
+        "{ss si ss sI so so sI so sI sI sI}", "format", FORMAT_NAME, "version", OWNER_VERSION,
+        "who", self->who, "slurm_job", (json_int_t)self->slurm_job, "job",
+        journal_id_to_json(self->job), "run", journal_id_to_json(self->run), "generation",
+        (json_int_t)self->generation, "resumed_step",
+        self->resumed_end ? json_integer((json_int_t)(self->resumed_end - 1)) : json_null(),
         "saved_generation", (json_int_t)self->saved_generation, "newest_step",
         (json_int_t)self->newest_step, "highest_step", (json_int_t)self->highest_step);
     char *text = NULL;

@@ -20,8 +20,9 @@ typedef struct owner {
     /* While the first is the lower, steps above it are left over, as after a rollback. Once the job
      * has passed them, neither is kept up to date: then the highest step is the newest. */
     uint64_t newest_step, highest_step;
-    uint64_t slurm_job; /* or 0 */
-    char who[192];      /* the job, in words for a message */
+    uint64_t resumed_end; /* the step of this folder that the job restored, plus 1; else 0 */
+    uint64_t slurm_job;   /* or 0 */
+    char who[192];        /* the job, in words for a message */
 } owner;
 
 static inline bool owner_is_behind(const owner *self) {

@@ -1,5 +1,6 @@
 #include "ckpt/saver.h"
 
+#include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/worker.h"
@@ -24,6 +25,7 @@ enum { FOLDERS_REMEMBERED = 8 };
 typedef struct known_folder {
     char dir[PATH_MAX];
     owner held;
+    uint64_t asked_generation; /* by the last save; `held` may have a higher one */
     pruner pruner;
 } known_folder;
 
@@ -94,18 +96,22 @@ static riffle_status write_file(saver *self, const char *dir, record content, ui
 
 static riffle_status write_save(saver *self, const save *job, uint64_t number, riffle_error *err) {
     const save_request *request = &job->request;
-    const record content = {.run = request->run,
-                            .generation = request->generation,
-                            .step = request->step,
-                            .revision = job->revision,
-                            .rank = self->spec.rank};
+    record content = {.run = request->run,
+                      .generation = request->generation,
+                      .step = request->step,
+                      .revision = job->revision,
+                      .rank = self->spec.rank};
     known_folder *folder = know_folder(self, job->dir);
+    if (folder->asked_generation == request->generation)
+        content.generation = max_u64(content.generation, folder->held.generation);
     self->process.job = request->job;
     const bool has_view =
         folder->held.generation != content.generation && was_restored_from(self, job->dir);
     const claim_request claim = {job->dir, &content, &self->process,
                                  has_view ? &self->restored.view : NULL};
     riffle_status status = claim_folder(&claim, &folder->held, err);
+    if (status == RIFFLE_OK)
+        folder->asked_generation = request->generation;
     folder->pruner.follows_rollback |= owner_is_behind(&folder->held);
     if (request->only_claims)
         return status;

@@ -266,6 +266,7 @@ static riffle_status read_chosen(const search *self, uint64_t step, bool is_name
     if (summary.rival.generation > 0)
         return refuse_rivals(self, &summary, err);
     TRY(folder_read(self->dir, step, (uint64_t)summary.best.rank, &out->chosen, err));
+    out->view.resumed_end = step + 1;
     out->view.saved_generation = max_u64(best_generation(self), summary.best.generation);
     out->top_generation = max_u64(out->view.saved_generation, self->owner.generation);
     TRY(note_damage(self, &summary, &out->chosen, out, err));

@@ -15,6 +15,7 @@
 typedef struct folder_view {
     owner owner;
     uint64_t step_end;         /* the highest step that has a rank file, plus 1; 0 if none has */
+    uint64_t resumed_end;      /* the step that it chose, plus 1; else 0 */
     uint64_t saved_generation; /* the highest of the intact files that it read */
 } folder_view;
 

@@ -119,7 +119,12 @@ static riffle_status find_as_text(riffle_loader *self, const char *dir, uint64_t
     for (size_t i = 0; i < found->notices.count; i++)
         notify(&self->job_notices, "%s", found->notices.items[i]);
     *facts = (folder_facts){found->view, found->newest_step};
-    found->chosen.generation = found->top_generation;
+    /* Under the direct engine, a faster rank may have begun the new generation already. */
+    const owner *last = &found->view.owner;
+    const bool has_begun = last->job != 0 && last->job == self->job_id &&
+                           last->generation > self->generation &&
+                           last->generation == found->top_generation;
+    found->chosen.generation = found->top_generation - has_begun;
     if (status == RIFFLE_OK)
         status = record_encode(&found->chosen, text, err);
     selection_clear(found);

@@ -205,6 +205,25 @@ Test(checkpoints, a_fresh_start_after_a_kill_in_the_first_save_is_not_refused) {
     }
 }
 
+Test(checkpoints, a_rank_may_restore_a_named_step_after_another_has_saved) {
+    for (int early = 0; early < 2; early++) {
+        remove_tree("ckpt");
+        save_steps(2, 1, "");
+        riffle_loader *ranks[] = {open_rank(early, 2, ""), open_rank(1 - early, 2, "")};
+        MUST(riffle_restore(ranks[0], "ckpt", 1, &problem));
+        save_at(ranks[0], 20, 2);
+        MUST(riffle_restore(ranks[1], "ckpt", 1, &problem));
+        for (uint64_t step = 2; step <= 4; step++) {
+            save_at(ranks[0], 10 * (step + 1), step + 1);
+            save_at(ranks[1], 10 * step, step);
+        }
+        save_at(ranks[0], 60, 6); /* counts, though the other rank began a later generation */
+        MUST(riffle_close(ranks[0]));
+        MUST(riffle_close(ranks[1]));
+        cr_assert_eq(position_after_restore(RIFFLE_NEWEST), 60);
+    }
+}
+
 Test(checkpoints, another_run_is_refused_on_every_rank) {
     save_steps(2, 2, "");
     for (int rank = 0; rank < 3; rank++) {
