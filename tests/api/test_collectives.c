@@ -125,7 +125,7 @@ Test(collectives, ranks_that_open_together_have_the_stream_of_one_that_opens_alo
     MUST(riffle_state_get(alone, &own, &bytes, &problem));
     for (int rank = 0; rank < RANKS; rank++) {
         MUST(riffle_state_get(members[rank].loader, &theirs, &bytes, &problem));
-        cr_assert_str_eq(theirs, own);
+        cr_assert_str_eq((char *)theirs, (char *)own);
         riffle_state_free(theirs);
     }
     riffle_state_free(own);
