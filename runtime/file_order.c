@@ -42,7 +42,7 @@ static bool counts(const token_file *file, span range) {
 }
 
 typedef struct file_walk {
-    const token_file *next, *end;
+    const token_file *next;
     span range;
     uint64_t count, taken; /* of the files that count */
 } file_walk;
@@ -51,18 +51,17 @@ static file_walk walk_over(const catalog *catalog, uint32_t source) {
     const corpus_source *stored = &catalog->corpus.sources.items[source];
     file_walk walk = {.next = catalog->corpus.files.items + stored->first_file,
                       .range = catalog->findings[source].tokens};
-    walk.end = walk.next + stored->file_count;
-    for (const token_file *file = walk.next; file < walk.end; file++)
+    for (const token_file *file = walk.next; file < walk.next + stored->file_count; file++)
         walk.count += counts(file, walk.range);
     return walk;
 }
 
 /* NULL after the last. */
 static const token_file *next_file(file_walk *walk, uint64_t *group) {
-    while (walk->next < walk->end && !counts(walk->next, walk->range))
-        walk->next++;
-    if (walk->next == walk->end)
+    if (walk->taken == walk->count)
         return NULL;
+    while (!counts(walk->next, walk->range))
+        walk->next++;
     *group = share_start(min_u64(walk->count, FILE_GROUPS_MAX), walk->taken++, walk->count);
     return walk->next++;
 }
