@@ -41,6 +41,11 @@ void path_parent(const char *path, char out[PATH_MAX]) {
     snprintf(out, PATH_MAX, "%s", dirname(copy));
 }
 
+bool path_is_same_file(const char *a, const char *b) {
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
 enum { TRIES_MAX = 5, INTERRUPTIONS_MAX = 1000 };
 
 static _Thread_local uint64_t retries;

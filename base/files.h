@@ -19,6 +19,9 @@ riffle_status path_absolute(const char *path, char out[PATH_MAX], riffle_error *
 /* The folder that holds `path`. */
 void path_parent(const char *path, char out[PATH_MAX]);
 
+/* Whether both exist, and lead to one file or folder. */
+bool path_is_same_file(const char *a, const char *b);
+
 /* Reads all `bytes`; meeting the end of the file is an error. `path` is for messages, and may be
  * NULL. */
 riffle_status file_read_at(int fd, const char *path, void *buffer, size_t bytes, uint64_t offset,

@@ -10,7 +10,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct save {
     char dir[PATH_MAX];
@@ -59,10 +58,7 @@ static known_folder *know_folder(saver *self, const char *dir) {
 }
 
 static bool was_restored_from(const saver *self, const char *dir) {
-    struct stat a, b;
-    return strcmp(self->restored.dir, dir) == 0 ||
-           (stat(self->restored.dir, &a) == 0 && stat(dir, &b) == 0 && a.st_dev == b.st_dev &&
-            a.st_ino == b.st_ino);
+    return strcmp(self->restored.dir, dir) == 0 || path_is_same_file(self->restored.dir, dir);
 }
 
 /* Rank 0 may prune a step while this rank writes it, which is no failure, or before, and then the

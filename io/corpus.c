@@ -1,10 +1,10 @@
 #include "io/corpus.h"
 
 #include "base/arithmetic.h"
+#include "base/files.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 riffle_status corpus_add_source(corpus *self, const string_list *paths, const read_options *options,
                                 riffle_error *err) {
@@ -44,10 +44,8 @@ static int by_stamp(const void *a, const void *b) {
 
 /* Equal stamps nearly prove it, but they may come from two nodes' own file systems. */
 static bool is_same_file(const token_file *a, const token_file *b) {
-    struct stat x, y;
     return a->layout.identity.stamp == b->layout.identity.stamp && a->layout.tokens > 0 &&
-           stat(a->path, &x) == 0 && stat(b->path, &y) == 0 && x.st_dev == y.st_dev &&
-           x.st_ino == y.st_ino;
+           path_is_same_file(a->path, b->path);
 }
 
 static riffle_status refuse_repeats(const token_file *files, size_t count, riffle_error *err) {

@@ -1,16 +1,11 @@
 #include "runtime/cli/run_resume.h"
 
+#include "base/files.h"
 #include "runtime/consensus.h"
 #include "runtime/loader.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-
-static bool is_same_folder(const char *a, const char *b) {
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
-}
 
 riffle_status run_resume_check_flags(const arguments *given, riffle_error *err) {
     if (!given->ckpt && given->save_every != NOT_GIVEN)
@@ -19,7 +14,7 @@ riffle_status run_resume_check_flags(const arguments *given, riffle_error *err) 
         return FAIL(err, RIFFLE_ERR_USAGE, "--step needs --from DIR or --ckpt DIR");
     if (given->rollback && (!given->ckpt || given->step == NOT_GIVEN || given->from))
         return FAIL(err, RIFFLE_ERR_USAGE, "--rollback needs --ckpt DIR and --step, and no --from");
-    if (given->ckpt && given->from && is_same_folder(given->ckpt, given->from))
+    if (given->ckpt && given->from && path_is_same_file(given->ckpt, given->from))
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "--from and --ckpt are one folder, but --from is never written; leave one out");
     return RIFFLE_OK;
