@@ -18,7 +18,7 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
     const riffle_coordinates *at = &loader->seat.at;
     const row_part *part = &loader->seat.part;
     const gpu_feed *feed = engine_feed(loader->engine);
-    const int64_t row_len = (int64_t)part->chunks * part->chunk_length;
+    const int64_t row_len = (int64_t)seat_row_length(&loader->seat);
     whole = (riffle_info){.engine = loader->is_collective ? "collective" : "direct",
                           .seq_len = (int64_t)loader->catalog.job.seq_len,
                           .batch = (int64_t)loader->catalog.job.batch,
@@ -111,7 +111,6 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
     riffle_statistics whole;
     TRY(public_struct_read(STRUCT_STATISTICS, statistics, &whole, err));
     const read_ahead_totals totals = read_ahead_get_totals(loader->read_ahead);
-    const row_part *part = &loader->seat.part;
     const uint64_t rows = loader->seat.loads ? loader->batches * loader->catalog.job.batch : 0;
     uint64_t *tokens = whole.source_tokens;
     double *epochs = whole.source_epochs;
@@ -122,7 +121,7 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
                             .ranges_read = totals.reads.ranges,
                             .read_retries = totals.reads.retries + loader->catalog.corpus.retries,
                             .read_ns = totals.filling,
-                            .tokens = rows * part->chunks * part->chunk_length,
+                            .tokens = rows * seat_row_length(&loader->seat),
                             .padding_tokens = loader->padding,
                             .source_tokens = tokens,
                             .source_epochs = epochs};

@@ -99,7 +99,7 @@ static riffle_status report_stop(riffle_loader *self, riffle_error *err) {
 static riffle_status check_buffers(const riffle_loader *self, const riffle_batch *batch,
                                    riffle_error *err) {
     const job_settings *job = &self->catalog.job;
-    const uint64_t row_len = (uint64_t)self->seat.part.chunks * self->seat.part.chunk_length;
+    const uint64_t row_len = seat_row_length(&self->seat);
     const unsigned width = batch->id_type == RIFFLE_INT64 ? sizeof(int64_t) : sizeof(int32_t);
     const uint64_t ids_bytes = job->batch * row_len * width;
     const uint64_t bounds_bytes = (job->batch * job->seq_len + 1) * sizeof(int32_t);

@@ -31,6 +31,11 @@ static inline int seat_siblings(const seat *self) {
     return self->at.tp_size * self->at.cp_size;
 }
 
+/* How many tokens of each row this rank gets. */
+static inline uint64_t seat_row_length(const seat *self) {
+    return (uint64_t)self->part.chunks * self->part.chunk_length;
+}
+
 /* In the whole job. */
 static inline int seat_count(const seat *self) {
     return seat_siblings(self) * self->at.replicas * self->at.stages;
