@@ -1,9 +1,9 @@
 set(layers riffle_base riffle_shuffle riffle_io riffle_ckpt)
 
 add_library(riffle_runtime OBJECT
-  at_exit.c catalog.c consensus.c file_order.c identity.c progress_file.c launch.c loader_change.c loader_checkpoint.c loader_connect.c
-  loader_restore.c loader_info.c
-  loader_open.c loader_seek.c loader_stream.c loader_sync.c public_struct.c seat.c study.c team.c team_mpi.c
+  at_exit.c catalog.c consensus.c file_order.c identity.c launch.c loader_change.c
+  loader_checkpoint.c loader_connect.c loader_info.c loader_open.c loader_restore.c loader_seek.c
+  loader_stream.c loader_sync.c progress_file.c public_struct.c seat.c study.c team.c team_mpi.c
   engine/block_cache.c engine/builder.c engine/collective.c engine/domains.c engine/engine.c
   engine/exchange.c engine/meeting.c engine/plan.c engine/read_ahead.c engine/reading.c
   engine/round.c engine/sizes.c engine/walker.c
