@@ -11,49 +11,22 @@ import sys
 import time
 from pathlib import Path
 
-import h5py
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from programs import ROOT, run
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from tokenizers import Tokenizer
+from tokenizing import EOS, UMLAUT, documents_in, tokenize, words, write_records  # noqa: F401
 
 import riffle
 from riffle.tokenize import records
 from riffle.tokenize.__main__ import main
 
 TEXTS = ["w1 w2 w3", "w4\nw5", "wü w6 w7 w8"]
-EOS, UNKNOWN, UMLAUT = 100, 101, 102
 DOCUMENTS = [[1, 2, 3, EOS], [4, 5, EOS], [UMLAUT, 6, 7, 8, EOS]]
 JSONL = "".join(json.dumps({"id": 1, "text": text}, ensure_ascii=False) + "\n" for text in TEXTS)
 
-
-@pytest.fixture(autouse=True)
-def words(in_own_folder):
-    """A tokenizer in which `w7` is 7. Like many a model's, it truncates, pads and adds tokens."""
-    vocabulary = {f"w{n}": n for n in range(100)} | {"<e>": EOS, "?": UNKNOWN, "wü": UMLAUT}
-    tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="?"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer.post_processor = processors.TemplateProcessing("? $A", None, [("?", UNKNOWN)])
-    tokenizer.enable_truncation(2)
-    tokenizer.enable_padding(length=9)
-    os.mkdir("words")
-    tokenizer.save("words/tokenizer.json")
-    Path("words/tokenizer_config.json").write_text('{"eos_token": {"content": "<e>"}}')
-
-
-def documents_in(folder):
-    documents = []
-    for path in sorted(Path(folder).glob("*.h5")):
-        with h5py.File(path) as file:
-            parts = np.split(file["tokens"][:], file["doc_offsets"][1:-1].astype(int))
-            documents += [part.tolist() for part in parts]
-    return documents
-
-
-def tokenize(*arguments):
-    return main(["out", "--tokenizer", "words", *arguments])
+pytestmark = pytest.mark.usefixtures("words")
 
 
 def arrow(writer, **columns):
@@ -70,7 +43,7 @@ def zstd(text):
     return pa.compress(text.encode(), "zstd", asbytes=True)
 
 
-IDS = [[1, 2, 3], [], [4, 5, EOS], [UMLAUT, 6, 7, 8]]
+IDS = [[1, 2, 3], [4, 5, EOS], [UMLAUT, 6, 7, 8]]
 PADDED = {
     "input_ids": [[0, 1, 2, 3], [4, 5, 0, 0], [UMLAUT, 6, 7, 8]],
     "attention_mask": [[0, 1, 1, 1], [1, 1, 0, 0], [1, 1, 1, 1]],
@@ -104,7 +77,7 @@ def test_a_text_file_is_one_document_or_one_a_line():
     assert tokenize("a.txt", "--eos", "none") == 0
     assert documents_in("out") == [[1, 2, 3, 4]]
     assert main(["lines", "a.txt", "--tokenizer", "words/tokenizer.json", "--split", "line"]) == 0
-    assert documents_in("lines") == [[1, EOS], [2, 3, EOS], [4, EOS]]
+    assert documents_in("lines") == [[1, EOS], [], [2, 3, EOS], [4, EOS]]
 
 
 def test_arrow_with_a_record_batch_for_each_document(capsys):
@@ -152,7 +125,8 @@ BAD = [
     ("a.txt", b"w1\n" * 50, "a.txt:1: the document has over 100 characters; give --split"),
     ("a.txt", b"", "hold no document"),
     ("a.jsonl.gz", gzip.compress(GOOD * 999)[:-20], "cannot be read on as gzip"),
-    ("a.jsonl.zst", zstd("{}" * 999)[:-3], "cannot be read on as zstd"),
+    ("a.jsonl.zst", zstd(GOOD.decode() * 999)[:-3], "cannot be read on as zstd"),
+    ("a.jsonl.zst", GOOD, "a.jsonl.zst: cannot be read on as zstd"),
     ("a.parquet", arrow(pq.write_table, text=["a", "b", None]), "a.parquet: row 3: `text` is null"),
     ("a.parquet", arrow(pq.write_table, input_ids=[[1], [2, None]]), "a.parquet: row 2: "),
     ("a.parquet", arrow(pq.write_table, body=["a"]), "(it has `body`); give --field"),
@@ -167,6 +141,97 @@ def test_a_bad_record_is_named_by_file_and_line(name, content, message, capsys, 
     Path(name).write_bytes(content)
     assert tokenize(name) == 1
     assert message in capsys.readouterr().err and not documents_in("out")
+
+
+def test_zstd_with_the_widest_window():
+    # As `zstd --long=31` writes from a pipe: no size, a window of 2^31, and here one raw block.
+    line = b'{"input_ids": [10, 11, 2]}\n'
+    block = (len(line) << 3 | 1).to_bytes(3, "little")
+    Path("a.jsonl.zst").write_bytes(b"\x28\xb5\x2f\xfd\x00" + bytes([21 << 3]) + block + line)
+    assert main(["out", "a.jsonl.zst"]) == 0
+    assert documents_in("out") == [[10, 11, 2]]
+
+
+@pytest.mark.parametrize("shard_tokens", ["1", "99"])
+def test_document_n_is_record_n(shard_tokens):
+    write_records("1.jsonl", [{"text": text} for text in ["", "w1", " ", ""]])
+    write_records("2.parquet", [{"input_ids": ids} for ids in [[], [5], []]])
+    Path("3.txt").touch()
+    assert tokenize("1.jsonl", "2.parquet", "3.txt", "--shard-tokens", shard_tokens) == 0
+    assert documents_in("out") == [[], [1, EOS], [], [], [], [5, EOS], [], []]
+    loader = riffle.Loader(seq_len=4, packing="rows", sources=[{"path": "out"}], epochs=1)
+    (hit,) = loader.locate("default", document=5)
+    assert loader.show(hit.sample).input_ids[0] == 5
+
+
+SKIPPED = {
+    "a.jsonl": b"\n".join(
+        [b'{"text": "w1"}', b"{", b'{"text": "%s"}' % (b"w" * 250), b"\xff", b'{"text": [103]}']
+        + [b'{"text": "w2"}']
+    ),
+    "a.txt": b"w1\n\n\xff\nw9\n\nw9\n\xff\n\n" + b"w" * 250 + b"\n\n" + b"w9\n" * 50 + b"\nw2",
+    "a.parquet": arrow(pq.write_table, input_ids=[[1], None, [None], [-1], [103], [2]]),
+}
+
+
+@pytest.mark.parametrize("name", SKIPPED)
+def test_bad_records_are_skipped_and_counted_and_keep_their_numbers(name, capsys, monkeypatch):
+    monkeypatch.setattr(records, "CHARACTERS_MAX", 100)
+    Path(name).write_bytes(SKIPPED[name])
+    assert tokenize(name, "--split", "paragraph") == 1
+    assert "give --skip-bad" in capsys.readouterr().err
+    assert tokenize(name, "--split", "paragraph", "--skip-bad", "--json") == 0
+    assert documents_in("out") == [[1, EOS], [], [], [], [], [2, EOS]]
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["skipped"] == 4 and printed.err.count(f"skipped {name}:") == 4
+
+
+@pytest.mark.parametrize(
+    "name, content, message",
+    [
+        ("a.jsonl.gz", gzip.compress(GOOD * 999)[:-20], "cannot be read on as gzip"),
+        ("a.txt", "w1\nw2\n".encode("utf-16"), "convert the file to UTF-8"),
+        ("a.parquet", arrow(pq.write_table, body=["a"]), "give --field"),
+        ("a.jsonl", b"{\n{\n", "only 2 bad records"),
+    ],
+    ids=["cut", "utf-16", "column", "all"],
+)
+def test_a_bad_file_is_not_skipped(name, content, message, capsys):
+    Path(name).write_bytes(content)
+    assert tokenize(name, "--skip-bad", "--split", "line") == 1
+    assert message in capsys.readouterr().err
+
+
+def test_a_resumed_run_may_begin_to_skip_and_counts_each_record_once(capsys):
+    lines = ['{"text": "w1"}'] * 3
+    Path("a.jsonl").write_text("\n".join([*lines, "{", *lines]))
+    Path("b.jsonl.gz").write_bytes(b"no gzip")
+    arguments = ["a.jsonl", "b.jsonl.gz", "--shard-tokens", "1", "--json"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("riffle.tokenize.conversion.BATCH_RECORDS", 1)
+        assert tokenize(*arguments) == 1
+        made = Path("out/.unfinished/part-00000.h5").stat().st_mtime_ns
+        Path("a.jsonl").write_text("\n".join([*lines, "{", *lines * 3]))
+        assert tokenize(*arguments, "--skip-bad") == 1
+    Path("b.jsonl.gz").write_bytes(gzip.compress(GOOD))
+    assert tokenize(*arguments) == 0
+    assert json.loads(capsys.readouterr().out)["skipped"] == 1
+    assert documents_in("out") == [[1, EOS]] * 3 + [[]] + [[1, EOS]] * 10
+    assert Path("out/part-00000.h5").stat().st_mtime_ns == made
+
+
+@pytest.mark.parametrize("is_done", [False, True])
+def test_a_folder_that_numbered_documents_differently_is_not_continued(is_done, capsys):
+    Path("a.txt").write_text("w1")
+    os.mkdir("out")
+    progress = dict(shards=1, tokens=2, documents=1, input=0, number=1, digest="", is_done=is_done)
+    record = json.dumps({"options": {}, "progress": progress, "inputs": []})
+    Path("out/tokenize.json").write_text(record)
+    assert tokenize("a.txt") == 1
+    assert "another version of Riffle" in capsys.readouterr().err
+    assert (
+        os.listdir("out") == ["tokenize.json"] and Path("out/tokenize.json").read_text() == record
+    )
 
 
 @pytest.mark.parametrize(
@@ -262,7 +327,8 @@ def test_raw_text_comes_back_from_batches_through_gpt2s_tokenizer():
     ids = [batches[0]["input_ids"][0, 0].item()]
     ids += [n for batch in batches for n in batch["labels"].flatten().tolist() if n >= 0]
     ends = [at for at, n in enumerate(ids) if n == 50256]
-    decode = Tokenizer.from_pretrained(gpt2).decode
+    tokenizer = Tokenizer.from_pretrained(gpt2)
+    decode = (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).decode
     assert [decode(ids[a + 1 : b]) for a, b in zip([-1, *ends], ends, strict=False)] == texts
 
     assert texts[0].startswith(start := loader.show(0).text()) and "Apache License" in start

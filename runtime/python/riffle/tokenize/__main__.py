@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from pathlib import Path
 
@@ -12,13 +11,15 @@ DESCRIPTION = """\
 Tokenizes documents into a folder of native shards, which a source's `path` can name.
 
 An input is a file, a folder or a quoted glob. Files are JSONL or text, also as .gz or .zst, or
-Parquet or Arrow. A field that holds lists of ids is taken as it is. After an interruption, the same
-command goes on from the last whole shard."""
+Parquet or Arrow. A field that holds lists of ids is taken as it is, with its labels or mask. Chats
+go through the tokenizer's chat template, and the assistant's turns are the labels. Document N is
+record N. After an interruption, the same command goes on from the last whole shard."""
 
 EXAMPLES = """\
 examples:
   python -m riffle.tokenize web/ 'crawl/*.jsonl.zst' --tokenizer openai-community/gpt2
-  python -m riffle.tokenize code/ tokenized.parquet --field input_ids --eos 50256"""
+  python -m riffle.tokenize code/ tokenized.parquet --field input_ids --eos 50256
+  python -m riffle.tokenize sft/ chats.jsonl --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"""
 
 
 def positive(text: str) -> int:
@@ -40,12 +41,26 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     add("inputs", metavar="INPUT", nargs="+")
     add("--tokenizer", metavar="NAME", help="a Hugging Face model, a folder or a tokenizer.json")
     add("--eos", help="the token or id that ends each document, or `none` (the tokenizer's)")
-    add("--field", help="the key or column to take (`text` or `input_ids`)")
+    add("--field", help="the key or column to take (`text`, `input_ids` or `messages`)")
     add("--format", choices=["jsonl", "text", "parquet", "arrow"], help="(by the file's name)")
     splits = ["file", "paragraph", "line", "batch"]
     add(
         "--split", choices=splits, default="file", help="a document of text, or of Arrow ids (file)"
     )
+    add("--chat-template", metavar="FILE", type=Path, help="a Jinja template (the tokenizer's)")
+    for flag, meaning in [
+        ("--mask", "a field that is a loss mask or labels, beside the usual ones"),
+        ("--ignore", "a field to pass over, though it looks like a mask"),
+    ]:
+        add(flag, metavar="FIELD", action="append", default=[], help=f"{meaning}; may be repeated")
+    for flag, meaning in [
+        ("--shifted", "labels and masks stand one place before their token"),
+        ("--allow-unmasked", "train on all of a record that lacks the mask that others have"),
+        ("--allow-special", "text that spells a special token becomes that token"),
+        ("--join-splits", "take a folder or glob that has several splits, such as train and test"),
+        ("--skip-bad", "count a bad record, and write an empty document for it"),
+    ]:
+        add(flag, action="store_true", help=meaning)
     add("--shard-tokens", metavar="N", type=positive, default=2**28, help="tokens a shard (2^28)")
     add("--jobs", metavar="N", type=positive, help="threads that tokenize (one a core)")
     add("--json", action="store_true", help="print the result as one JSON object")
@@ -54,12 +69,11 @@ def parse(words: list[str] | None) -> argparse.Namespace:
 
 def main(words: list[str] | None = None) -> int:
     options = parse(words)
-    if options.jobs:
-        os.environ["RAYON_NUM_THREADS"] = str(options.jobs)  # read when tokenizers first works
     try:
         from .conversion import Conversion
 
-        totals = Conversion(options).run()
+        conversion = Conversion(options)
+        totals = conversion.run()
     except ModuleNotFoundError as missing:
         print(f"riffle: {missing}; pip install 'riffle-loader[tokenize]'", file=sys.stderr)
         return 1
@@ -72,9 +86,8 @@ def main(words: list[str] | None = None) -> int:
     if options.json:
         print(json.dumps(totals))
     else:
-        source = {"path": str(options.output), "eos": totals["eos"]}
-        print("# tokens: {tokens:,}; documents: {documents:,}; shards: {shards:,}".format(**totals))
-        print(f"sources:\n  - {json.dumps(source, ensure_ascii=False)}")
+        print("# " + "; ".join(f"{key}: {n:,}" for key, n in totals.items() if key != "eos"))
+        print(f"sources:\n  - {json.dumps(conversion.source(), ensure_ascii=False)}")
     return 0
 
 

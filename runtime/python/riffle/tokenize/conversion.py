@@ -2,86 +2,92 @@
 
 import argparse
 import collections
+import contextlib
 import copy
 import hashlib
+import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from ..errors import DataError, UsageError
-from ..tokenizer import eos_of, load_tokenizer
-from ..writer import Writer
-from .folder import Folder, Progress
-from .inputs import list_inputs
-from .records import Reader, Record
+from .content import BadRecord, Chat, Content, Tokens, bytes_of, notice, size_of
+from .encoder import Encoder
+from .fields import Fields
+from .folder import Folder, Layout, Progress
+from .inputs import Listing
+from .records import Reader
+from .shards import Document, LayoutGrew, ShardWriter
 
 # Enough to keep many cores busy. Three such batches are in memory.
 BATCH_CHARACTERS, BATCH_RECORDS = 2**21, 2**14
 
+NOTICES = {
+    "skipped": "bad records that were skipped, and are empty documents: {:,}",
+    "special_text": (
+        "documents that spell a special token, which stayed text: {:,}. If they are meant as "
+        "tokens, as in rendered chats, tokenize again with --allow-special"
+    ),
+    "without_labels": "documents whose mask leaves no label, such as chats with no answer: {:,}",
+}
 
-@dataclass
-class Document:
-    content: Record
-    input: int
-    number: int  # its line or row
-    digest: str  # of its input's records up to it
-    place: str
 
-
-def _eos_id(given: str | None, name: str | None, tokenizer: Any) -> int | None:
-    eos = eos_of(name) if given is None and name else given
-    if eos is None and name:
-        raise UsageError(f"tokenizer `{name}` names no end of a document; give --eos")
+def _eos_id(options: argparse.Namespace, encoder: Encoder | None) -> int | None:
+    eos = encoder.default_eos() if options.eos is None and encoder else options.eos
+    if eos is None and encoder:
+        raise UsageError(f"tokenizer `{options.tokenizer}` names no end of a document; give --eos")
     if eos is None or str(eos).lower() == "none":
         return None
     if str(eos).isdecimal():
         return int(eos)
-    if not tokenizer or (found := tokenizer.token_to_id(eos)) is None:
+    if not encoder or eos not in encoder.vocabulary:
         raise UsageError(f"--eos: `{eos}` is neither an id nor a token of --tokenizer")
-    return int(found)
+    return encoder.vocabulary[str(eos)]
 
 
 class Conversion:
     def __init__(self, options: argparse.Namespace) -> None:
-        self.options = options
-        self.inputs = list_inputs(options.inputs, options.format, options.output)
-        self.tokenizer: Any = load_tokenizer(options.tokenizer) if options.tokenizer else None
-        self.eos = _eos_id(options.eos, options.tokenizer, self.tokenizer)
-        self.tokenizer_text = self.tokenizer.to_str() if self.tokenizer else None
-        self.vocab_size = max(self.tokenizer.get_vocab().values()) + 1 if self.tokenizer else None
-        if self.eos is not None and self.eos >= (limit := self.vocab_size or 2**31):
-            raise UsageError(f"--eos: {self.eos} is no id; the last is {limit - 1}")
-        usual = ["text", "input_ids"] if self.tokenizer else ["input_ids", "text"]
-        self.fields = [options.field] if options.field else usual
+        self._options, self._fields = options, Fields(options)
+        self._inputs = Listing(options).inputs(options.inputs)
+        self._encoder = encoder = Encoder(options) if options.tokenizer else None
+        self._eos = _eos_id(options, encoder)
+        self._id_limit = encoder.vocab_size if encoder else 2**31
+        if self._eos is not None and self._eos >= self._id_limit:
+            raise UsageError(f"--eos: {self._eos} is no id; the last is {self._id_limit - 1}")
+        # --skip-bad and --allow-unmasked change no record that passed, so a resume may add them.
         what_matters = {
-            "--tokenizer": hashlib.sha256((self.tokenizer_text or "").encode()).hexdigest(),
-            "--eos": self.eos,
+            "--tokenizer": encoder and encoder.definition_hash,
+            "--chat-template": encoder and encoder.template_hash,
+            "--eos": [self._eos, options.eos is not None],  # chats get it only if it is given
             "--field": options.field,
             "--split": options.split,
+            "--mask": sorted(options.mask),
+            "--ignore": sorted(options.ignore),
+            "--shifted": options.shifted,
+            "--allow-special": options.allow_special,
         }
-        self.folder = Folder(options.output, self.inputs, what_matters)
+        self._folder = Folder(options.output, self._inputs, what_matters)
 
     def _documents_in(self, index: int, held: Progress, bar: Any) -> Iterator[Document]:
         """Those that no shard holds yet."""
-        source, last_held = self.inputs[index], held.number if index == held.input else 0
-        reader, digest = Reader(source, self.fields, self.options.split), hashlib.sha256()
-        start = bar.n
+        source, last_held = self._inputs[index], held.number if index == held.input else 0
+        reader, digest = Reader(source, self._fields, self._options.split), hashlib.sha256()
+        start, size = bar.n, 0
         for content in reader.records():
-            bar.update(start + reader.bytes_done - bar.n)
-            digest.update(f"{len(content)}:".encode())
-            digest.update(content.encode() if isinstance(content, str) else content.tobytes())
-            if reader.number == last_held and digest.hexdigest() == held.digest:
-                last_held = 0
-            elif not last_held and len(content):
+            if (size := size + 1 + len(stored := bytes_of(content))) > 2**16:
+                size = 0
+                bar.update(start + reader.bytes_done - bar.n)
+            digest.update(b"%d:" % len(stored))
+            digest.update(stored)
+            if not last_held:
                 yield Document(content, index, reader.number, digest.hexdigest(), reader.place)
-            elif reader.number >= last_held > 0:
-                break
+            elif reader.number >= last_held:
+                if reader.number > last_held or digest.hexdigest() != held.digest:
+                    break
+                last_held = 0
         if last_held:
             raise DataError(
                 f"{source.path}: the part that is already tokenized has changed; name a new folder"
@@ -90,83 +96,98 @@ class Conversion:
 
     def _batches(self, bar: Any) -> Iterator[list[Document]]:
         batch, size = [], 0
-        held = copy.copy(self.folder.progress)
-        for index in range(held.input, len(self.inputs)):
+        held = copy.copy(self._folder.progress)
+        for index in range(held.input, len(self._inputs)):
             for document in self._documents_in(index, held, bar):
                 batch.append(document)
-                size += len(document.content)
+                size += size_of(document.content)
                 if size >= BATCH_CHARACTERS or len(batch) == BATCH_RECORDS:
                     yield batch
                     batch, size = [], 0
         yield batch
 
+    def _with_ids_checked(self, content: Content) -> Content:
+        if isinstance(content, Tokens) and len(content.ids):
+            for id_ in int(content.ids.min()), int(content.ids.max()):
+                if not 0 <= id_ < self._id_limit:
+                    return BadRecord(f"{id_} is no id; they run from 0 to {self._id_limit - 1}")
+        return content
+
     def _encode(self, batch: list[Document]) -> list[Document]:
-        texts = [document for document in batch if isinstance(document.content, str)]
-        if texts and not self.tokenizer:
-            raise UsageError(f"{texts[0].place}: it holds text; give --tokenizer")
-        if texts:
-            contents = [document.content for document in texts]
-            encoded = self.tokenizer.encode_batch_fast(contents, add_special_tokens=False)
-            for document, encoding in zip(texts, encoded, strict=True):
-                document.content = np.array(encoding.ids, np.int64)
+        contents = [self._with_ids_checked(document.content) for document in batch]
+        if self._encoder:
+            contents = self._encoder.encode(contents)
+        for document, content in zip(batch, contents, strict=True):
+            if not isinstance(content, Tokens | BadRecord):
+                what = "a chat" if isinstance(content, Chat) else "text"
+                raise UsageError(f"{document.place}: it holds {what}; give --tokenizer")
+            document.content = content
         return batch
 
-    def _encoded(self, bar: Any) -> Iterator[Document]:
+    def _encoded(self, bar: Any) -> Generator[Document, None, None]:
         with ThreadPoolExecutor(2) as pool:
             pending: collections.deque[Future[list[Document]]] = collections.deque()
-            for batch in self._batches(bar):
+            for number, batch in enumerate(self._batches(bar)):
                 pending.append(pool.submit(self._encode, batch))
-                if len(pending) > 2:
+                # The first batch mostly settles the layout, so nothing else is begun before it.
+                if len(pending) > 2 or not number:
                     yield from pending.popleft().result()
             for future in pending:
                 yield from future.result()
 
-    def _append(self, writer: Writer, document: Document) -> int:
-        ids: NDArray[Any] = np.asarray(document.content)
-        if self.eos is not None and ids[-1] != self.eos:
-            ids = np.append(ids.astype(np.int64), self.eos)
-        try:
-            writer.append(ids)
-        except (DataError, UsageError) as error:
-            raise DataError(f"{document.place}: {error}") from None
-        return len(ids)
-
-    def _write_shard(self, first: Document, rest: Iterator[Document]) -> None:
-        with Writer(
-            self.folder.next_shard,
-            eos=self.eos,
-            vocab_size=self.vocab_size,
-            tokenizer=self.options.tokenizer,
-            replace=True,
-        ) as writer:
-            last, tokens = first, self._append(writer, first)
-            while tokens < self.options.shard_tokens and (document := next(rest, None)):
-                last, tokens = document, tokens + self._append(writer, document)
-            written = writer.finish()
-        progress = self.folder.progress
-        progress.shards += 1
-        progress.tokens += written.tokens
-        progress.documents += written.documents
-        progress.input, progress.number, progress.digest = last.input, last.number, last.digest
-        self.folder.record()
+    def _write_rest(self, bar: Any) -> None:
+        held = self._inputs[: self._folder.progress.input]
+        bar.n = bar.last_print_n = bar.initial = sum(item.path.stat().st_size for item in held)
+        with contextlib.closing(self._encoded(bar)) as documents:
+            ShardWriter(self._options, self._folder, self._encoder, self._eos).write(documents)
 
     def _write_shards(self) -> None:
-        sizes = [item.path.stat().st_size for item in self.inputs]
-        shown = {"total": sum(sizes), "initial": sum(sizes[: self.folder.progress.input])}
+        total = sum(item.path.stat().st_size for item in self._inputs)
         # A log file gets a line now and then, where a terminal gets a moving bar.
         pause = 0.1 if sys.stderr.isatty() else 30
-        with tqdm(**shown, unit="B", unit_scale=True, mininterval=pause, maxinterval=pause) as bar:
-            documents = (document for document in self._encoded(bar) if len(document.content))
-            for first in documents:
-                self._write_shard(first, documents)
+        shown = {"mininterval": pause, "maxinterval": pause}
+        with tqdm(total=total, unit="B", unit_scale=True, **shown) as bar:
+            while True:
+                try:
+                    return self._write_rest(bar)
+                except LayoutGrew as grown:
+                    if self._folder.progress.shards:
+                        notice(
+                            f"{grown.place} is the first with a mask, position ids or turns, "
+                            "which all shards must agree on; writing the earlier ones again"
+                        )
+                    self._folder.begin_again(grown.layout)
 
     def run(self) -> dict[str, Any]:
-        with self.folder.claimed():
-            progress = self.folder.progress
-            if not progress.is_done:
+        """Gives the totals. Counts of unusual documents are there only if there were some."""
+        with self._folder.claimed():
+            if self._options.allow_unmasked and not self._folder.progress.shards:
+                self._folder.layout = Layout(has_mask=True)  # spares writing shards twice
+            if not self._folder.progress.is_done:
                 self._write_shards()
+            progress = self._folder.progress
             if not progress.shards:
                 raise DataError("the inputs hold no document")
-            self.folder.publish(self.tokenizer_text)
+            unused = ("empty", "skipped", "without_labels")
+            if sum(progress.counts.get(key, 0) for key in unused) == progress.documents:
+                self._folder.begin_again(Layout())
+                raise DataError(
+                    "the masks leave no token to train on; in chats, only messages with the role "
+                    "`assistant` are labels"
+                )
+            definition = self._encoder and self._encoder.definition
+            self._folder.publish(json.dumps(definition, ensure_ascii=False) if definition else None)
+        for key, text in NOTICES.items():
+            if key in progress.counts:
+                notice(text.format(progress.counts[key]))
         totals = {key: getattr(progress, key) for key in ("tokens", "documents", "shards")}
-        return totals | {"eos": self.eos}
+        return totals | {"eos": self._eos} | dict(sorted(progress.counts.items()))
+
+    def source(self) -> dict[str, Any]:
+        """The entry for a job's `sources`."""
+        source, layout = {"path": str(self._options.output)}, self._folder.layout
+        if layout.has_positions:  # the records are packed already
+            return source | {"packing": "rows"}
+        if layout.has_mask or layout.has_turns:  # an answer should stay with its prompt
+            return source | {"packing": "best_fit"}
+        return source | {"eos": self._eos}

@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,17 @@ from ..errors import FileError, UsageError
 from .inputs import Input
 
 RECORD, WAITING = "tokenize.json", ".unfinished"
+# Version 1, which the record does not state, left out empty documents and masks.
+VERSION = 2
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What all shards must agree on."""
+
+    has_mask: bool = False
+    has_positions: bool = False
+    has_turns: bool = False  # eos ends turns, so it does not tell where documents end
 
 
 @dataclass
@@ -24,6 +35,8 @@ class Progress:
     shards: int = 0
     tokens: int = 0
     documents: int = 0
+    counts: dict[str, int] = field(default_factory=dict)  # of documents that are worth a notice
+    mask_fields: dict[str, str] = field(default_factory=dict)  # each set, and where it first was
     input: int = 0  # the shards hold the inputs before this one,
     number: int = 0  # and this one up to that line or row,
     digest: str = ""  # where its records hash to this
@@ -48,7 +61,7 @@ class Folder:
     def __init__(self, path: Path, inputs: list[Input], options: dict[str, Any]) -> None:
         self._path, self._options = path, options
         self._inputs = [_describe(item) for item in inputs]
-        self.progress = Progress()
+        self.progress, self.layout = Progress(), Layout()
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -76,6 +89,10 @@ class Folder:
         try:
             saved = json.loads(record.read_bytes())
             progress = Progress(**saved["progress"])
+            if saved.get("version") != VERSION:
+                self._refuse_other_version(progress)
+                return
+            layout = Layout(**saved["layout"])
             changed = [key for key, now in self._options.items() if saved["options"][key] != now]
             inputs = list(saved["inputs"])
         except (ValueError, KeyError, TypeError):
@@ -90,14 +107,29 @@ class Folder:
                 f"{self._path} was begun with other {' and '.join(changed)}, or they have changed "
                 "since; repeat that command, or name a new folder"
             )
-        self.progress = progress
+        if progress.shards:
+            self.progress, self.layout = progress, layout
+
+    def _refuse_other_version(self, progress: Progress) -> None:
+        if progress.shards:
+            state = "Its shards can still be read" if progress.is_done else "It cannot be finished"
+            raise FileError(
+                f"{self._path} was written by another version of Riffle, which numbered documents "
+                f"and kept masks differently. {state}; to tokenize again, name a new folder"
+            )
+
+    def begin_again(self, layout: Layout) -> None:
+        """Forgets the shards. New ones replace them, and `publish` removes any that are left."""
+        self.progress, self.layout = Progress(), layout
+        self.record()
 
     @property
     def next_shard(self) -> Path:
         return self._path / WAITING / f"part-{self.progress.shards:05}.h5"
 
     def record(self) -> None:
-        content = {"options": self._options, "progress": asdict(self.progress)}
+        content = {"version": VERSION, "options": self._options, "layout": asdict(self.layout)}
+        content["progress"] = asdict(self.progress)
         _write_durably(self._path / RECORD, json.dumps(content | {"inputs": self._inputs}))
 
     def publish(self, tokenizer: str | None) -> None:
