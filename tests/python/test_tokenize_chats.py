@@ -49,10 +49,16 @@ TEMPLATES = {
         "{% if loop.index == seen.n %}<think></think>{% endif %}{{ m.content | trim }}<|im_end|>»"
         "{% endif %}{{ '\n' }}{% endfor %}" + PROMPT
     ),
+    "last header is longer": (
+        "{% for m in messages %}<|im_start|>{{ m.role }}:{% if m.role != 'assistant' %}"
+        "{{ m.content }}<|im_end|>{% else %}{% if loop.last %}<think>{% endif %}«{{ m.content }}"
+        "<|im_end|>»{% endif %}{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant:<think>{% endif %}"
+    ),
     "no header": (
         "{% for m in messages %}{% if m.role == 'system' %}{% continue %}"
-        "{% elif m.role == 'user' %}[INST] {{ m.content }} [/INST]{% else %}« {{ m.content | trim }}{{ eos_token }}»"
-        "{% endif %}{% endfor %}"
+        "{% elif m.role == 'user' %}[INST] {{ m.content }} [/INST]{% else %}"
+        "« {{ m.content | trim }}{{ eos_token }}»{% endif %}{% endfor %}"
     ),
     "no special tokens": (
         "{% for m in messages %}{{ m.role }}:{% if m.role == 'assistant' %}« {{ m.content }}.\n»"
@@ -115,7 +121,9 @@ def test_a_models_own_template(capsys):
     Path("job.yaml").write_text(capsys.readouterr().out)
     assert attribute_in("out", "eos") is None
     batch = next(
-        riffle.Loader("job.yaml", seq_len=256, epochs=1, fields=["labels", "position_ids"])
+        riffle.Loader(
+            "job.yaml", seq_len=256, epochs=1, fields=["input_ids", "labels", "position_ids"]
+        )
     )
     assert sorted(n for n in batch["labels"].flatten().tolist() if n >= 0) == sorted(
         n for one, mask in zip(ids, masks, strict=True) for n, m in zip(one, mask, strict=True) if m
@@ -149,6 +157,16 @@ def test_tools_and_variables(name, stored):
     record = {key: stored(value) for key, value in record.items()}
     ours = tokenized([record], untagged(WITH_TOOLS), name=name)
     assert ours == expected([TOOL_CHAT], WITH_TOOLS, tools=TOOLS, mood="calm")
+
+
+def test_a_result_that_is_printed_inside_the_turn_of_its_call_is_no_label():
+    template = (
+        "{% for m in messages if m.role != 'tool' %}{{ m.role }}:{{ m.content }}"
+        "{% if m.tool_calls %}call<|endoftext|>{% for r in messages if r.role == 'tool' %}"
+        "result {{ r.content }}{% endfor %}{% endif %}<|im_end|>{% endfor %}"
+    )
+    trained = trained_text(*tokenized([{"messages": TOOL_CHAT}], template))
+    assert trained == "call<|endoftext|>Nine<|im_end|>"
 
 
 def test_chats_that_datasets_saved():

@@ -40,7 +40,7 @@ def test_a_saved_data_set_is_read_without_its_caches(used, word, by_shell):
     assert documents_in("out") == ROWS
 
 
-@pytest.mark.parametrize("word", ["saved", "saved/*.arrow"])
+@pytest.mark.parametrize("word", ["saved", "saved/*.arrow", "saved/*", "saved/**"])
 def test_state_json_tells_the_files_and_their_order(datasets, word):
     datasets.Dataset.from_dict({"input_ids": [[99]] * 3}).save_to_disk("saved", num_shards=3)
     datasets.Dataset.from_dict({"input_ids": ROWS}).save_to_disk("saved", num_shards=2)
@@ -50,6 +50,7 @@ def test_state_json_tells_the_files_and_their_order(datasets, word):
     write_records("saved/export/all.parquet", [{"input_ids": [98]}])
     assert main(["out", word]) == 0
     assert documents_in("out") == list(datasets.load_from_disk("saved")["input_ids"]) != ROWS
+    assert main(["export", "saved/export"]) == 0 and documents_in("export") == [[98]]
 
 
 @pytest.mark.parametrize("word", ["top", "top/saved/*.arrow"])
@@ -90,6 +91,7 @@ def test_the_splits_of_a_dataset_dict_are_not_joined(datasets, word, capsys):
         "train-00000-of-00001.parquet test-00000-of-00001.parquet",
         "train-00000-of-00001.parquet unsupervised-00000-of-00001.parquet",
         "train_gen-00000-of-00001.parquet train_sft-00000-of-00001.parquet",
+        "fit-00000-of-00001.parquet held-00000-of-00001.parquet",
         "en/c4-train.00000.jsonl en/c4-validation.00000.jsonl",
         "Train/0.jsonl dev/0.jsonl",
     ],

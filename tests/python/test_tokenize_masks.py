@@ -5,6 +5,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow as pa
 import pytest
 from tokenizing import EOS, attribute_in, documents_in, tokenize, words, write_records  # noqa: F401
 
@@ -64,6 +65,19 @@ def test_every_form_of_a_mask_gives_the_same_labels(name, case, capsys):
     Path("job.yaml").write_text(capsys.readouterr().out)
     sample = riffle.Loader("job.yaml", seq_len=4, epochs=1).show(0)
     assert sample.labels.tolist() == [-100, -100, 13, 2]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pa.list_(pa.int32(), 5), pa.list_view(pa.int64()), pa.fixed_shape_tensor(pa.int16(), [5])],
+    ids=["fixed", "view", "tensor"],
+)
+def test_other_kinds_of_lists_in_arrow(kind):
+    table = pa.table({"input_ids": pa.array([IDS] * 3, kind), "y": pa.array([LABELS] * 3, kind)})
+    with pa.ipc.new_file("a.arrow", table.schema) as file:
+        file.write_table(table, max_chunksize=2)
+    assert main(["out", "a.arrow"]) == 1 and main(["out", "a.arrow", "--mask", "y"]) == 0
+    assert documents_in("out") == [IDS] * 3 and documents_in("out", "loss_mask") == [MASK] * 3
 
 
 def test_labels_wrapped_into_uint64():

@@ -5,6 +5,7 @@ made to print a mark before each. That takes one rendering, and holds where a te
 last turn differently, as those of reasoning models do.
 """
 
+import contextlib
 import datetime
 import itertools
 import json
@@ -111,6 +112,7 @@ class ChatTemplate:
                 "it, or give another with --chat-template"
             ) from None
         self._tokens, self._special = tokens, special
+        self._pieces = re.compile(rf"{special.pattern}|<[^<>\s]*>|\w+|.", re.DOTALL)
         self._has_tags = bool(re.search(r"\{%[-+]?\s*generation\s*[-+]?%\}", source))
         self._header: str | None = None
 
@@ -162,21 +164,43 @@ class ChatTemplate:
         before_answer = text[start:].partition(answer)[0]
         prompted = self._render(messages[:1], variables, prompts=True)[0]
         prompt = prompted[start:] if prompted.startswith(text[:start]) else ""
-        pieces = re.compile(f"{self._special.pattern}|.", re.DOTALL)
-        pairs = zip(pieces.findall(before_answer), pieces.findall(prompt), strict=False)
-        shared = "".join(a for a, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+        shared = self._shared_start(before_answer, prompt)
         return shared or ("" if before_answer.isspace() else before_answer)
+
+    def _shared_start(self, one: str, other: str) -> str:
+        """It ends at no place inside a special token, a tag or a word."""
+        pairs = zip(self._pieces.finditer(one), self._pieces.finditer(other), strict=False)
+        return "".join(a[0] for a, _ in itertools.takewhile(lambda p: p[0][0] == p[1][0], pairs))
+
+    def _without_results(self, chat: Chat, text: str, turns: list[Span]) -> list[Span]:
+        """Some templates print a tool's result inside the turn that called it."""
+        numbers = [n for n, message in enumerate(chat.messages) if message["role"] == "assistant"]
+        every_turn = sorted(turns)
+        if len(every_turn) != len(numbers):
+            return every_turn
+        next_starts = [*(start for start, _ in every_turn[1:]), len(text)]
+        for at, (number, (start, end)) in enumerate(zip(numbers, every_turn, strict=True)):
+            following = [message["role"] for message in chat.messages[number + 1 : number + 2]]
+            if following == ["tool"] and not text[end : next_starts[at]].strip():
+                through, marks = self._render(chat.messages[: number + 1], chat.variables)
+                for own_start, _ in _marked_spans(marks, TRAINED, OTHER)[-1:]:
+                    own = self._shared_start(text[start:end], through[own_start:])
+                    every_turn[at] = start, start + len(own)
+        return every_turn
 
     def _answer(self, text: str, turn: Span, header: str) -> Span:
         """From after the header through the token that ends the turn."""
         start, end = turn
         if (at := text.find(header, start, end)) >= 0:
             start = at + len(header)
+        else:  # only the last turn has all of it, such as an opening `<think>`
+            start += len(self._shared_start(text[start:end], header))
         written = text[start:end].rstrip()
         if any(found.end() == len(written) for found in self._special.finditer(written)):
             return start, start + len(written)
-        eos = self._tokens.get("eos_token", "")  # which some templates print after their loop
-        return start, end + len(eos) if text.startswith(eos, end) else end
+        # A model must learn to stop: by an eos after the loop, or by the next role's token.
+        following = self._special.match(text, end)
+        return start, following.end() if following else end
 
     def render(self, chat: Chat) -> tuple[str, list[Span]]:
         """The text, and the spans of it that are trained on, in order."""
@@ -191,11 +215,10 @@ class ChatTemplate:
                 spans = [span for span in spans if not context[span[0]]]
             return text, spans
         if self._header is None:
-            try:
+            with contextlib.suppress(BadRecord):  # if it needs variables, each chat gets its own
                 self._header = self._find_header({})
-            except BadRecord:  # the template needs variables, so each chat gets its own
-                self._header = None
         header = self._find_header(chat.variables) if self._header is None else self._header
-        return text, [
-            self._answer(text, turn, header) for turn in self._turns(chat, text, marks)[0]
-        ]
+        trained, untrained = self._turns(chat, text, marks)
+        starts = {start for start, _ in trained}
+        turns = self._without_results(chat, text, trained + untrained)
+        return text, [self._answer(text, turn, header) for turn in turns if turn[0] in starts]

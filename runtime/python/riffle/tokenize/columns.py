@@ -16,7 +16,9 @@ def _is_number(kind: Any) -> bool:
 
 
 def is_number_list(kind: Any) -> bool:
-    return isinstance(kind, LISTS) and _is_number(kind.value_type)
+    """Also a list view, or a tensor that is stored as a list."""
+    kind = getattr(kind, "storage_type", kind)
+    return kind.num_fields == 1 and not pa.types.is_struct(kind) and _is_number(kind.field(0).type)
 
 
 def _without_nulls(value: Any) -> Any:
@@ -34,7 +36,9 @@ def _value_of(cell: Any) -> Any:
 
 def cells_of(column: Any) -> Callable[[int], Any]:
     """By row. Lists of numbers come as arrays, which is many times as fast."""
-    if not is_number_list(column.type) or column.null_count or column.flatten().null_count:
+    column = getattr(column, "storage", column) if is_number_list(column.type) else column
+    is_usual = isinstance(column.type, LISTS) and is_number_list(column.type)
+    if not is_usual or column.null_count or column.flatten().null_count:
         return lambda row: _value_of(column[row])
     values = column.flatten().to_numpy(zero_copy_only=False)
     if isinstance(column.type, pa.FixedSizeListType):

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,20 @@ from typing import Any
 import numpy as np
 
 from .content import BadRecord, Completion, Content, NeedsFlag, Tokens, check_unicode
-from .masks import HARMLESS, PADDING, MaskOptions, plain_name, read_tokens
+from .masks import (
+    HARMLESS,
+    LENGTHS,
+    MASKS,
+    PADDING,
+    POSITIONS,
+    MaskOptions,
+    plain_name,
+    read_tokens,
+)
 from .messages import VARIABLES, read_chat
 
 CHATS = ["messages", "conversations", "conversation"]
+JSON_CHAT = re.compile(r"\s*\[\s*[{\]]")
 PAIR = ("prompt", "completion")
 
 
@@ -23,6 +34,7 @@ class Choice:
     taken: tuple[str, ...]  # one field, or a prompt and its completion
     rivals: tuple[tuple[str, ...], ...]  # others that might be taken, and might have a mask
     others: tuple[str, ...]  # all but the taken and the ignored ones
+    is_plain: bool  # text in the taken field needs no look at any other
 
 
 def _named(names: Iterable[str], wanted: str) -> str | None:
@@ -54,7 +66,8 @@ def _is_chat(name: str, value: Any) -> bool:
         return isinstance(value[0], dict) or (isinstance(value[0], str) and value[0][:1] == "{")
     if plain_name(name) not in CHATS:
         return False
-    return not isinstance(value, str | bytes) or value[:1] in ("[", b"[")
+    start = value[:80].decode(errors="replace") if isinstance(value, bytes) else value
+    return not isinstance(start, str) or bool(JSON_CHAT.match(start))
 
 
 def _may_be_mask(name: str) -> bool:
@@ -82,16 +95,19 @@ class Fields:
         rivals = [fields for fields in found[1:] if plain_name(fields[0]) != "text"]
         if plain_name(found[0][0]) in CHATS or not self._has_tokenizer:
             rivals = []
-        return Choice(found[0], tuple(rivals), tuple(n for n in usable if n not in found[0]))
+        taken, others = found[0], tuple(name for name in usable if name not in found[0])
+        may_be_more = taken[1:] or plain_name(taken[0]) in CHATS or any(map(_may_be_mask, others))
+        return Choice(taken, tuple(rivals), others, is_plain=not (rivals or may_be_more))
 
     def columns(self, choice: Choice, number_lists: set[str]) -> list[str]:
         """Those that `read` may look at, so that a table's other columns need not be read."""
         used = {name for fields in (choice.taken, *choice.rivals) for name in fields}
         if used & number_lists:
-            used |= number_lists | {n for n in choice.others if "label" in plain_name(n)}
+            known = {*MASKS, PADDING, POSITIONS, LENGTHS}
+            used |= number_lists | {name for name in choice.others if plain_name(name) in known}
         used |= {n for n in choice.others if _may_be_mask(n) or plain_name(n) in self._masks.named}
         if any(plain_name(name) != "text" for name in choice.taken):
-            used |= {*VARIABLES, "system", PADDING}
+            used |= {*VARIABLES, "system"}
         return [name for name in (*choice.taken, *choice.others) if name in used]
 
     def _content(self, taken: tuple[str, ...], record: dict[str, Any], choice: Choice) -> Content:
@@ -141,6 +157,9 @@ class Fields:
                 )
 
     def read(self, record: dict[str, Any], choice: Choice) -> Content:
+        if choice.is_plain and isinstance(text := record[choice.taken[0]], str):
+            check_unicode(text)
+            return text
         content = self._content(choice.taken, record, choice)
         if not (is_ids := isinstance(content, Tokens)) or not getattr(content, "mask_fields", ()):
             self._check_no_mask_is_lost(record, choice, is_ids)

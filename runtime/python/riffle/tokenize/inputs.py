@@ -1,7 +1,6 @@
 """Which files the command line means, and of which format."""
 
 import argparse
-import functools
 import glob
 import itertools
 import os
@@ -109,6 +108,8 @@ class Listing:
 
     def _without_leftovers(self, paths: list[Path]) -> list[Path]:
         leftovers = dict.fromkeys(filter(self._saved.is_leftover, paths))
+        if len(leftovers) == len(paths):  # so they are what the user means
+            leftovers = dict.fromkeys(filter(self._saved.is_own_leftover, paths))
         told = [path for path in leftovers if path.suffix != ".json"]
         _tell_left_out(told, "as `datasets` would not load it")
         return self._saved.in_saved_order([path for path in paths if path not in leftovers])
@@ -152,6 +153,7 @@ class Listing:
             found = [] if is_output else [_classify(Path(word), self._format)]
         else:
             found = self._in_folder(Path(word)) if Path(word).is_dir() else self._in_glob(word)
+            found = self._without_extras(found)
         if not found:
             raise FileError(f"{word}: there is no such file, or nothing to tokenize in it")
         _check_no_packed_copies(found)
@@ -163,15 +165,17 @@ class Listing:
             )
         return found
 
+    def _without_extras(self, inputs: list[Input]) -> list[Input]:
+        """A shell expands `saved/*` to caches and notes too. One that is named alone is wanted."""
+        leftovers = {item.path for item in inputs if self._saved.is_leftover(item.path)}
+        kept = {item.path.absolute().parent for item in inputs if item.path not in leftovers}
+        kept |= {folder.parent for folder in kept if self._saved.splits(folder.parent)}
+        extra = {path for path in leftovers if kept.intersection(path.absolute().parents[:2])}
+        _tell_left_out(sorted(extra), "as `datasets` would not load it")
+        return [item for item in inputs if item.path not in extra]
+
     def inputs(self, words: list[str]) -> list[Input]:
-        inputs = [item for word in words for item in self._named_by(word)]
-        # A shell expands `saved/*` to caches and notes too. One that is named alone is wanted.
-        is_leftover = functools.cache(self._saved.is_leftover)
-        folders = {item.path.parent for item in inputs if not is_leftover(item.path)}
-        folders |= {folder.parent for folder in folders}
-        extra = {i.path: None for i in inputs if is_leftover(i.path) and i.path.parent in folders}
-        _tell_left_out(list(extra), "as `datasets` would not load it")
-        inputs = [item for item in inputs if item.path not in extra]
+        inputs = self._without_extras([item for word in words for item in self._named_by(word)])
         _check_each(inputs)
         splits, names = self._splits_in(inputs)
         if len(splits) > 1 and splits.keys() - {None, "train"} and not self._joins_splits:

@@ -1,5 +1,6 @@
 """A tokenized record: its ids without padding, its loss mask, and where its sequences begin."""
 
+import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ class MaskOptions:
     is_shifted: bool
 
 
+@functools.lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     return name.strip().lower()
 
@@ -126,7 +128,7 @@ def _unshift(
 def _starts(fields: dict[str, Any], kept: NDArray[Any] | slice, count: int) -> NDArray[Any]:
     """Where sequences begin among the kept tokens, apart from the first."""
     starts = np.zeros(0, np.int64)
-    if PADDING in fields and fields[PADDING].max(initial=0) > 1:  # it numbers packed sequences
+    if PADDING in fields and count and fields[PADDING].max() > 1:  # it numbers packed sequences
         starts = np.flatnonzero(np.diff(fields[PADDING][kept])) + 1
     if POSITIONS in fields:
         positions = _needed_numbers(POSITIONS, fields[POSITIONS], [count])

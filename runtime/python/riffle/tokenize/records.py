@@ -24,6 +24,7 @@ else:
 # A tokenizer takes a hundred times a text's size in memory.
 CHARACTERS_MAX = 2**26
 ROWS_AT_ONCE = 256
+JSON = json.JSONDecoder(strict=False)
 UTF16_BOMS = ("\udcff\udcfe", "\udcfe\udcff")
 
 
@@ -106,7 +107,7 @@ class Reader:
         _check_line(line)
         try:
             # Joining files leaves their BOMs inside.
-            record = json.loads(line.removeprefix("\ufeff"), strict=False)
+            record = JSON.decode(line.removeprefix("\ufeff"))
         except (ValueError, RecursionError) as problem:
             reason = getattr(problem, "msg", "it is too deep or too long")
             raise BadRecord(f"not JSON ({reason}); each line must be one object") from None

@@ -65,17 +65,26 @@ class SavedDatasets:
                     "lists it; copy or save the data set again"
                 )
 
-    def is_leftover(self, path: Path) -> bool:
-        """Whether `datasets` would pass over this file of one of its folders."""
-        if (splits := self.splits(path.parent.parent)) and path.parent.name not in splits:
-            return True
+    def is_own_leftover(self, path: Path) -> bool:
+        """Whether `datasets` wrote this file, but would not read rows from it."""
         if (files := self.data_files(path.parent)) is not None:
-            return path.name not in files
-        if path.name == SPLITS or (self.splits(path.parent) and path.suffix == ".arrow"):
+            is_own = path.name in (STATE, INFO) or path.suffix == ".arrow"
+            return path.name not in files and (is_own or bool(CACHE.fullmatch(path.name)))
+        if path.name == SPLITS:
             return True
         # The cache of `load_dataset` has no state.json.
         is_note = path.name == INFO or CACHE.fullmatch(path.name)
         return bool(is_note) and os.path.lexists(path.parent / INFO)
+
+    def is_leftover(self, path: Path) -> bool:
+        """Also true of what else lies in a saved folder, such as an export or an old split."""
+        folder = Path(os.path.abspath(path.parent))
+        if (splits := self.splits(folder.parent)) and folder.name not in splits:
+            return True
+        if (files := self.data_files(folder)) is not None:
+            return path.name not in files
+        is_inside = self.splits(folder) or self.data_files(folder.parent)
+        return bool(is_inside) or self.is_own_leftover(path)
 
     def split_of(self, path: Path) -> str | None:
         return path.parent.name if self.splits(path.parent.parent) else None

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from .saved_datasets import SavedDatasets
 
-# The words by which `datasets` finds splits.
+# Mostly the words by which `datasets` finds splits.
 SPLIT_OF_WORD = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
-    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
+    **dict.fromkeys(["test", "testing", "eval", "evaluation", "holdout", "heldout"], "test"),
 }
-# How the hub names the shards of a split, whatever it is called.
+# How the hub names the shards of a split, whatever it is called, in a folder `data`.
 SHARD = re.compile(r"(\w+)-\d{5}-of-\d{5}")
 
 
@@ -29,7 +29,8 @@ def find_splits(paths: list[Path], saved: SavedDatasets) -> dict[str | None, Pat
     has_words = any(by_word)
     found: dict[str | None, Path] = {}
     for path, whole, split in zip(paths, absolute, by_word, strict=True):
-        if has_words and (shard := SHARD.match(path.name)) and (not split or _by_word(shard[1])):
+        shard = SHARD.match(path.name) if has_words or whole.parent.name == "data" else None
+        if shard and (not split or _by_word(shard[1])):
             split = shard[1]  # such as `train_sft` or `unsupervised`
         found.setdefault(saved.split_of(whole) or split, path)
     return found
