@@ -51,6 +51,13 @@ def test_a_special_token_that_is_a_letter_of_the_alphabet_is_not_dropped():
     assert tokenized("t", "e a") == [4, 2, 1]
 
 
+def test_bytes_that_were_declared_special_still_spell_what_has_no_token():
+    bytes_ = {f"<0x{n:02X}>": len(PIECES) + n for n in range(256)}
+    model = {"type": "BPE", "vocab": VOCABULARY | bytes_, "merges": [], "byte_fallback": True}
+    write_tokenizer("t", model | {"unk_token": "?"}, {"<e>": 1} | bytes_, {"eos_token": "<e>"})
+    assert tokenized("t", "a z") == [2, len(PIECES) + ord("z"), 1]
+
+
 @pytest.mark.parametrize(
     "text", ["Use <s>old</s> for struck text.", "Use ＜s＞old＜/s＞ for struck text."]
 )

@@ -43,15 +43,19 @@ def _is_special(token: dict[str, Any]) -> bool:
     return bool(token["content"] and (token.get("special") or token.get("control")))
 
 
+def _is_letter(spelling: str, model: dict[str, Any]) -> bool:
+    """Whether other text needs it, as a byte or a `!` that also pads, and would else be lost."""
+    if model.get("byte_fallback"):
+        return bool(re.fullmatch("<0x[0-9A-F]{2}>", spelling))
+    return "merges" in model and len(spelling) == 1 and spelling in model["vocab"]
+
+
 class SpecialTokens:
     def __init__(self, definition: dict[str, Any]) -> None:
         self._definition = definition
         model = definition["model"]
         spellings = {token["content"] for token in definition["added_tokens"] if _is_special(token)}
-        # A letter of a BPE model's alphabet, such as a `!` that pads, has no other spelling.
-        self._letters = {s for s in spellings if len(s) == 1 and s in model["vocab"]}
-        if "merges" not in model or model.get("byte_fallback"):
-            self._letters = set()
+        self._letters = {spelling for spelling in spellings if _is_letter(spelling, model)}
         # What the tokenizer gives does not depend on the names.
         secret = secrets.token_hex(8)
         renamed = sorted(spellings - self._letters)
