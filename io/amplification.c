@@ -35,8 +35,7 @@ amplification amplification_of(const corpus *corpus, uint32_t source, uint64_t r
         const double tokens = (double)file->layout.tokens;
         found.factor += tokens / (double)about->tokens * (double)(unit - 1) /
                         (double)max_u64(request_tokens, 1);
-        cached_bytes +=
-            tokens * file->layout.encoding.width * (file->layout.dimensions == 3 ? 3 : 1);
+        cached_bytes += tokens * file->layout.encoding.width * file->layout.planes;
         largest = max_u64(largest, unit);
     }
     /* What fits the cache is inflated only once. */

@@ -59,6 +59,8 @@ static void want_entries(bounds *self, wanted *document) {
         uint64_t *value = &document->edges[side];
         if (layout->bounds == BOUNDS_ROWS)
             *value = edge * layout->row_tokens;
+        else if (layout->bounds == BOUNDS_EACH_SEQUENCE)
+            *value = edge;
         else if (layout->bounds == BOUNDS_BROKEN || (layout->bounds == BOUNDS_ENDS && edge == 0))
             *value = 0;
         else
@@ -67,10 +69,14 @@ static void want_entries(bounds *self, wanted *document) {
     }
 }
 
+static bool counts_sequences(const file_layout *layout) {
+    return layout->bounds == BOUNDS_SEQUENCES || layout->bounds == BOUNDS_EACH_SEQUENCE;
+}
+
 /* From sequence numbers to bytes. */
 static void want_sequences(bounds *self, wanted *document) {
     const file_layout *layout = &file_of(self, document)->layout;
-    for (int side = 0; side < 2 && layout->bounds == BOUNDS_SEQUENCES; side++) {
+    for (int side = 0; side < 2 && counts_sequences(layout); side++) {
         uint64_t *value = &document->edges[side];
         if (*value < layout->sequences)
             index_cache_want(self->index, document->file, PART_SEQUENCES, *value, value);
@@ -90,7 +96,7 @@ static riffle_status to_span(const bounds *self, const wanted *document, span *o
                     "its %" PRIu64 " tokens; write the index again",
                     file->path, document->number, layout->tokens);
     const unsigned shift =
-        layout->bounds == BOUNDS_SEQUENCES ? (unsigned)__builtin_ctz(layout->encoding.width) : 0;
+        counts_sequences(layout) ? (unsigned)__builtin_ctz(layout->encoding.width) : 0;
     const uint64_t first = document->edges[0] >> shift, end = document->edges[1] >> shift;
     if (first > end || end > layout->tokens || first << shift != document->edges[0] ||
         end << shift != document->edges[1])
@@ -102,6 +108,25 @@ static riffle_status to_span(const bounds *self, const wanted *document, span *o
                     (int64_t)document->edges[0], (int64_t)document->edges[1], layout->tokens);
     *out = (span){file->first + first, end - first};
     return RIFFLE_OK;
+}
+
+/* Zeros in an index, as an interrupted copy leaves, would pass for empty documents and then for
+ * one that repeats the file. Only empty documents can lie before one that begins at token 0. */
+static riffle_status check_zero_start(bounds *self, const wanted *document, riffle_error *err) {
+    wanted earlier = {.file = document->file, .number = document->number};
+    while (earlier.number > 0 && earlier.edges[0] == 0 && earlier.edges[1] == 0) {
+        earlier.number /= 2;
+        want_entries(self, &earlier);
+        TRY(index_cache_finish(self->index, err));
+        want_sequences(self, &earlier);
+        TRY(index_cache_finish(self->index, err));
+    }
+    if (earlier.edges[0] == 0 && earlier.edges[1] == 0)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "%s: document %" PRIu64 " begins at token 0, but bounds must rise; its index is "
+                "damaged, so copy it again",
+                file_of(self, document)->path, document->number);
 }
 
 static riffle_status read_batch(bounds *self, uint32_t source, const uint64_t *documents,
@@ -117,8 +142,11 @@ static riffle_status read_batch(bounds *self, uint32_t source, const uint64_t *d
     for (size_t i = 0; i < count; i++)
         want_sequences(self, &self->batch[i]);
     TRY(index_cache_finish(self->index, err));
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         TRY(to_span(self, &self->batch[i], &out[i], err));
+        if (self->batch[i].edges[0] == 0)
+            TRY(check_zero_start(self, &self->batch[i], err));
+    }
     return RIFFLE_OK;
 }
 

@@ -1,95 +1,99 @@
 #include "io/corpus.h"
 
 #include "base/arithmetic.h"
-#include "base/files.h"
+#include "io/source_check.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-riffle_status corpus_add_source(corpus *self, const string_list *paths, const read_options *options,
-                                riffle_error *err) {
-    if (self->files.count + paths->count > CORPUS_FILES_MAX)
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "more than %d files; join small ones with `riffle pack`", CORPUS_FILES_MAX);
-    TRY(ARRAY_RESERVE(&self->files, self->files.count + paths->count, err));
-    TRY(ARRAY_RESERVE(&self->sources, self->sources.count + 1, err));
-    const uint32_t index = (uint32_t)self->sources.count++;
-    corpus_source *source = &self->sources.items[index];
-    *source = (corpus_source){
-        .options = *options, .first_file = self->files.count, .file_count = paths->count};
-    self->listed_at = identity_time();
-    if (options->dataset && !(source->options.dataset = strdup(options->dataset)))
+static riffle_status refuse_count(riffle_error *err) {
+    return FAIL(err, RIFFLE_ERR_SETTINGS, "more than %d files; join small ones with `riffle pack`",
+                CORPUS_FILES_MAX);
+}
+
+static riffle_status add_file(corpus *self, const char *path, file_part holds, riffle_error *err) {
+    if (self->files.count == CORPUS_FILES_MAX)
+        return refuse_count(err);
+    TRY(ARRAY_RESERVE(&self->files, self->files.count + 1, err));
+    token_file *file = &self->files.items[self->files.count];
+    *file = (token_file){
+        .path = strdup(path), .source = (uint32_t)self->sources.count - 1, .holds = holds};
+    if (!file->path)
         return FAIL_MEMORY(err);
-    for (size_t i = 0; i < paths->count; i++) {
-        char *path = strdup(paths->items[i]);
-        if (!path)
-            return FAIL_MEMORY(err);
-        self->files.items[self->files.count++] = (token_file){.path = path, .source = index};
+    file->companions[PART_TOKENS] = (uint32_t)self->files.count++;
+    return RIFFLE_OK;
+}
+
+static bool copy_text(const char **to, const char *from) {
+    return !from || (*to = strdup(from)) != NULL;
+}
+
+static riffle_status copy_options(corpus_source *source, const read_options *given,
+                                  riffle_error *err) {
+    read_options *own = &source->options;
+    *own = *given;
+    bool is_whole = copy_text(&own->dataset, given->dataset);
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        is_whole &= copy_text(&own->parts[part].dataset, given->parts[part].dataset);
+        source->companion_options[part] = (read_options){.dataset = own->parts[part].dataset,
+                                                         .dtype = DTYPE_UNSET,
+                                                         .ignores_mask = true,
+                                                         .refuses_holes = given->refuses_holes,
+                                                         .holds = part};
+    }
+    return is_whole ? RIFFLE_OK : FAIL_MEMORY(err);
+}
+
+static riffle_status add_companions(corpus *self, const listed_file *listed, size_t owner,
+                                    riffle_error *err) {
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        if (!listed->companions[part])
+            continue;
+        const size_t number = self->files.count;
+        TRY(add_file(self, listed->companions[part], part, err));
+        self->files.items[number].companions[PART_TOKENS] = (uint32_t)owner;
+        self->files.items[owner].companions[part] = (uint32_t)number;
     }
     return RIFFLE_OK;
 }
 
-riffle_status corpus_probe(corpus *self, size_t file, riffle_error *err) {
-    token_file *entry = &self->files.items[file];
-    file_details details;
-    return reader_probe(entry->path, &self->sources.items[entry->source].options, &entry->layout,
-                        &details, err);
-}
-
-static int by_stamp(const void *a, const void *b) {
-    const token_file *x = *(const token_file *const *)a, *y = *(const token_file *const *)b;
-    const int order = compare_u64(x->layout.identity.stamp, y->layout.identity.stamp);
-    return order ? order : (x > y) - (x < y);
-}
-
-/* Equal stamps nearly prove it, but they may come from two nodes' own file systems. */
-static bool is_same_file(const token_file *a, const token_file *b) {
-    return a->layout.identity.stamp == b->layout.identity.stamp && a->layout.tokens > 0 &&
-           path_is_same_file(a->path, b->path);
-}
-
-static riffle_status refuse_repeats(const token_file *files, size_t count, riffle_error *err) {
-    if (count < 2)
-        return RIFFLE_OK;
-    const token_file **sorted = calloc(count, sizeof(const token_file *));
-    if (!sorted)
-        return FAIL_MEMORY(err);
+riffle_status corpus_add_source(corpus *self, const listing *listed, const read_options *options,
+                                riffle_error *err) {
+    const size_t first = self->files.count, count = listed->files.count;
+    if (first + count > CORPUS_FILES_MAX)
+        return refuse_count(err);
+    TRY(ARRAY_RESERVE(&self->files, first + count, err));
+    TRY(ARRAY_RESERVE(&self->sources, self->sources.count + 1, err));
+    corpus_source *source = &self->sources.items[self->sources.count++];
+    *source = (corpus_source){.first_file = first, .file_count = count};
+    self->listed_at = identity_time();
+    TRY(copy_options(source, options, err));
+    for (size_t i = 0; i < count; i++) {
+        TRY(add_file(self, listed->files.items[i].path, PART_TOKENS, err));
+        self->files.items[first + i].group = listed->files.items[i].group;
+    }
     for (size_t i = 0; i < count; i++)
-        sorted[i] = &files[i];
-    qsort(sorted, count, sizeof(const token_file *), by_stamp);
-    riffle_status status = RIFFLE_OK;
-    for (size_t i = 1; i < count && status == RIFFLE_OK; i++)
-        if (is_same_file(sorted[i - 1], sorted[i]))
-            status = FAIL(err, RIFFLE_ERR_SETTINGS,
-                          "%s and %s are one file, which is in the `path` twice, so its tokens "
-                          "would repeat; list it once",
-                          sorted[i - 1]->path, sorted[i]->path);
-    free(sorted);
-    return status;
+        TRY(add_companions(self, &listed->files.items[i], first + i, err));
+    return RIFFLE_OK;
 }
 
 /* Files without tokens have no say. */
-static riffle_status find_features(const corpus *self, corpus_source *source, riffle_error *err) {
-    const token_file *with_labels = NULL, *without_labels = NULL;
+static void find_features(const corpus *self, corpus_source *source) {
     source->has_bounds = true;
-    source->has_loss_mask = false;
     for (size_t i = source->first_file; i < source->first_file + source->file_count; i++) {
-        const token_file *file = &self->files.items[i];
-        if (file->layout.tokens == 0)
+        const file_layout *layout = &self->files.items[i].layout;
+        if (layout->tokens == 0)
             continue;
-        if (file->layout.bounds == BOUNDS_NONE && source->has_bounds) {
+        if (layout->bounds == BOUNDS_NONE && source->has_bounds) {
             source->has_bounds = false;
             source->file_without_bounds = i;
         }
-        source->has_loss_mask |= file->layout.has_loss_mask;
-        *(file->layout.has_labels ? &with_labels : &without_labels) = file;
+        source->has_padding |= layout_has(layout, PART_PADDING);
+        source->has_positions |= layout_has(layout, PART_POSITIONS);
+        source->has_loss_mask |= layout->has_loss_mask || source->has_padding;
+        source->has_labels |= layout->has_labels;
+        source->has_flags |= layout_has_flags(layout);
     }
-    source->has_labels = with_labels != NULL;
-    if (with_labels && without_labels && !source->options.allows_mixed_labels)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "%s stores shifted labels and %s does not; make them separate sources",
-                    with_labels->path, without_labels->path);
-    return RIFFLE_OK;
 }
 
 static riffle_status measure_source(corpus *self, corpus_source *source, uint64_t *total,
@@ -111,9 +115,8 @@ static riffle_status measure_source(corpus *self, corpus_source *source, uint64_
             (layout->has_labels && layout->arrays[PART_LABELS].encoding.width > 2))
             self->width = 4;
     }
-    if (!source->options.allows_repeats)
-        TRY(refuse_repeats(files, source->file_count, err));
-    return find_features(self, source, err);
+    find_features(self, source);
+    return source_check(self, source, err);
 }
 
 riffle_status corpus_measure(corpus *self, riffle_error *err) {
@@ -123,50 +126,6 @@ riffle_status corpus_measure(corpus *self, riffle_error *err) {
     for (size_t s = 0; s < self->sources.count; s++)
         TRY(measure_source(self, &self->sources.items[s], &total, err));
     return RIFFLE_OK;
-}
-
-static void warn_of_source(const token_file *files, size_t count, const notifier *notices) {
-    const token_file *named = NULL;
-    bool told_of_names = false;
-    for (const token_file *file = files; file < files + count; file++) {
-        const file_layout *layout = &file->layout;
-        if (layout->has_holes)
-            notify(notices,
-                   "%s: some of its chunks were never written, and read as the fill value; check "
-                   "the job that wrote it",
-                   file->path);
-        if (layout->dataset_hash && !named)
-            named = file;
-        if (layout->dataset_hash && layout->dataset_hash != named->layout.dataset_hash &&
-            !told_of_names) {
-            notify(notices,
-                   "%s and %s keep their tokens under different names; check both with `riffle "
-                   "inspect`",
-                   named->path, file->path);
-            told_of_names = true;
-        }
-    }
-}
-
-void corpus_warn(const corpus *self, const notifier *notices) {
-    for (const corpus_source *source = self->sources.items;
-         source < self->sources.items + self->sources.count; source++)
-        warn_of_source(self->files.items + source->first_file, source->file_count, notices);
-}
-
-void corpus_note_touched(const corpus *self, size_t file) {
-    if (self->touched_file == 0)
-        ((corpus *)self)->touched_file = file + 1; /* the one field that changes after opening */
-}
-
-bool corpus_warn_of_touch(const corpus *self, const notifier *notices) {
-    const size_t touched = self->touched_file;
-    if (touched > 0)
-        notify(notices,
-               "%s: its time of change is new, as after a `touch`; its size and sampled blocks are "
-               "the same, so it is read on. Other such files get no notice",
-               self->files.items[touched - 1].path);
-    return touched > 0;
 }
 
 /* The last file that begins at or before the token or document; that passes over empty files. */
@@ -195,8 +154,12 @@ size_t corpus_file_of_document(const corpus *self, uint32_t source, uint64_t doc
 void corpus_clear(corpus *self) {
     for (size_t i = 0; i < self->files.count; i++)
         free(self->files.items[i].path);
-    for (size_t i = 0; i < self->sources.count; i++)
-        free((char *)self->sources.items[i].options.dataset);
+    for (size_t i = 0; i < self->sources.count; i++) {
+        const read_options *options = &self->sources.items[i].options;
+        free((char *)options->dataset);
+        for (file_part part = PART_MASK; part < PART_INDEX; part++)
+            free((char *)options->parts[part].dataset);
+    }
     free(self->files.items);
     free(self->sources.items);
     *self = (corpus){0};

@@ -4,25 +4,35 @@
 
 #include "base/array.h"
 #include "base/crew.h"
+#include "io/listing.h"
 #include "io/reader.h"
 
 enum { CORPUS_FILES_MAX = 4000000, READ_THREADS_MAX = CREW_HANDS_MAX };
 
+/* Or a companion: a file of its own that has the mask, or another part, of a token file. */
 typedef struct token_file {
     char *path;
     uint32_t source;
-    uint64_t first;          /* the source's tokens that come before this file's */
-    uint64_t first_document; /* likewise */
+    uint32_t group;  /* see listed_file */
+    file_part holds; /* PART_TOKENS, or a companion's part */
+    uint32_t
+        companions[PART_INDEX]; /* their numbers, or 0; for PART_TOKENS, that of the token file */
+    _Atomic uint64_t zeros_at;  /* see corpus_note_zeros; plus 1, or 0 */
+    uint64_t first;             /* the source's tokens that come before this file's */
+    uint64_t first_document;    /* likewise */
     file_layout layout;
 } token_file;
 
 typedef struct corpus_source {
     read_options options;
-    size_t first_file, file_count;
+    read_options companion_options[PART_INDEX];
+    size_t first_file, file_count; /* of token files; their companions follow them */
     uint64_t tokens;
-    uint64_t documents;         /* or rows; empty ones included */
-    bool has_bounds;            /* every file with tokens stores bounds, or has rows */
-    bool has_loss_mask;         /* some file has one */
+    uint64_t documents; /* or rows; empty ones included */
+    bool has_bounds;    /* every file with tokens stores bounds, or has rows */
+    bool has_loss_mask; /* some file has one, or marks padding */
+    bool has_padding, has_positions;
+    bool has_flags;             /* its mask plane must be read */
     bool has_labels;            /* all files have them, already shifted */
     size_t file_without_bounds; /* in the corpus, unless it has bounds */
 } corpus_source;
@@ -36,27 +46,32 @@ typedef struct corpus {
     uint64_t listed_at;    /* by identity_time */
     uint64_t retries;      /* that probing needed, on all ranks */
     _Atomic size_t touched_file; /* see corpus_note_touched; plus 1, or 0 */
+    _Atomic size_t files_with_zeros;
 } corpus;
 
+typedef struct part_place {
+    size_t file;
+    file_part part;
+} part_place;
+
+/* Where a part of a token file is stored: in that file, or as the one array of a companion. */
+static inline part_place corpus_locate(const corpus *self, size_t file, file_part part) {
+    const size_t companion =
+        part != PART_TOKENS && part < PART_INDEX ? self->files.items[file].companions[part] : 0;
+    return companion ? (part_place){companion, PART_TOKENS} : (part_place){file, part};
+}
+
+static inline const read_options *corpus_options(const corpus *self, const token_file *file) {
+    const corpus_source *source = &self->sources.items[file->source];
+    return file->holds == PART_TOKENS ? &source->options : &source->companion_options[file->holds];
+}
+
 /* Copies its arguments. */
-riffle_status corpus_add_source(corpus *self, const string_list *paths, const read_options *options,
+riffle_status corpus_add_source(corpus *self, const listing *listed, const read_options *options,
                                 riffle_error *err);
 
-/* Looks into one file and fills in its layout. */
-riffle_status corpus_probe(corpus *self, size_t file, riffle_error *err);
-
-/* Adds up the sources. Refuses one that has a file twice, or labels in some files only. */
+/* Adds up the sources, once all files are probed. Refuses one whose files do not go together. */
 riffle_status corpus_measure(corpus *self, riffle_error *err);
-
-/* Tells of files that can be read, but perhaps not as the user means. */
-void corpus_warn(const corpus *self, const notifier *notices);
-
-/* For any thread that reads: notes the first file whose time has changed, though its content seems
- * the same. */
-void corpus_note_touched(const corpus *self, size_t file);
-
-/* Tells of that file, if there is one, and says whether there is. */
-bool corpus_warn_of_touch(const corpus *self, const notifier *notices);
 
 /* The file that holds token number `token` of a source. */
 size_t corpus_file_at(const corpus *self, uint32_t source, uint64_t token);

@@ -1,63 +1,99 @@
 #include "io/delivery.h"
 
 #include "base/arithmetic.h"
+#include "io/label_check.h"
+#include "io/mask_flags.h"
 
 #include <inttypes.h>
 
-int delivery_uses(const file_layout *layout, token_plane plane, piece_use uses[2]) {
+int delivery_uses(const file_layout *layout, token_plane plane, piece_use uses[PLANE_USES_MAX]) {
     assert(plane != PLANE_LABELS || layout->has_labels);
     if (plane != PLANE_MASK) {
         uses[0] = plane == PLANE_TOKENS ? USE_TOKENS : USE_LABELS;
         return 1;
     }
-    uses[0] = layout_has(layout, PART_MASK) ? USE_MASK : USE_ONES;
-    uses[1] = USE_LABELS_AS_MASK;
-    const bool labels_mask = layout->has_loss_mask && layout_has(layout, PART_LABELS) &&
-                             encoding_can_mask(layout->arrays[PART_LABELS].encoding);
-    return labels_mask ? 2 : 1;
+    int count = 0;
+    uses[count++] = layout_has(layout, PART_MASK) ? USE_MASK : USE_ONES;
+    if (layout->labels_can_mask)
+        uses[count++] = USE_LABELS_AS_MASK;
+    if (layout_has(layout, PART_PADDING))
+        uses[count++] = USE_PADDING;
+    if (layout_has(layout, PART_POSITIONS))
+        uses[count++] = USE_POSITIONS;
+    return count;
 }
 
-static riffle_status make_ids(const corpus *corpus, const token_file *file, file_part part,
-                              const token_range *values, void *compact, riffle_error *err) {
-    const token_encoding encoding = file->layout.arrays[part].encoding;
-    const uint64_t vocabulary = corpus->sources.items[file->source].options.vocab_size;
-    const size_t count = values->count;
-    const size_t sound = (part == PART_TOKENS ? encoding_decode : encoding_decode_labels)(
-        encoding, values->stored, count, compact, corpus->width);
-    const size_t bad =
-        vocabulary ? compact_find_at_least(compact, sound, corpus->width, vocabulary) : sound;
-    if (bad == count)
-        return RIFFLE_OK;
+static riffle_status refuse_id(const token_file *file, file_part part, const token_range *values,
+                               size_t bad, uint64_t vocabulary, riffle_error *err) {
     char value[24];
-    encoding_format(encoding, values->stored, bad, value);
+    encoding_format(file->layout.arrays[part].encoding, values->stored, bad, value);
     error_set(err, RIFFLE_ERR_DATA, "%s: %s %" PRIu64 " is %s, but ", file->path,
               part == PART_TOKENS ? "token" : "label", values->first + bad, value);
-    if (bad < sound)
-        error_append(err,
-                     "the vocabulary size is %" PRIu64 "; check `vocab_size` and the file's type",
-                     vocabulary);
-    else
+    if (vocabulary == 0)
         error_append(err,
                      "ids run from 0 to %" PRIu32 "; check the file's type and how it was written",
                      TOKEN_ID_MAX);
+    else if (vocabulary == file->layout.tokenizer.vocab_size)
+        error_append(err,
+                     "the vocabulary size is %" PRIu64 ", as the file itself records; it is "
+                     "damaged, or its vocab_size attribute is wrong",
+                     vocabulary);
+    else
+        error_append(err,
+                     "the vocabulary size is %" PRIu64 "; check `vocab_size` and the file's type",
+                     vocabulary);
+    if (part == PART_LABELS && vocabulary == 0)
+        error_append(err, ". If such a label means none, set `ignore_label` to %s", value);
     return RIFFLE_ERR_DATA;
 }
 
-riffle_status delivery_make(const corpus *corpus, const token_file *file, piece_use use,
-                            const token_range *values, void *compact, riffle_error *err) {
-    const token_encoding encoding = file->layout.arrays[delivery_part(use)].encoding;
+static riffle_status make_ids(const read_options *options, const token_file *file, file_part part,
+                              const token_range *values, const conversion *ids, riffle_error *err) {
+    const masking_labels masking = masking_labels_of(ids->encoding, options->ignore_label);
+    const size_t sound = part == PART_TOKENS ? encoding_decode(ids->encoding, ids->stored,
+                                                               ids->count, ids->compact, ids->width)
+                                             : labels_decode(ids, &masking);
+    const uint64_t given = options->vocab_size, recorded = file->layout.tokenizer.vocab_size;
+    const uint64_t vocabulary = given && recorded ? min_u64(given, recorded) : given + recorded;
+    const size_t bad =
+        vocabulary ? compact_find_at_least(ids->compact, sound, ids->width, vocabulary) : sound;
+    return bad == ids->count
+               ? RIFFLE_OK
+               : refuse_id(file, part, values, bad, bad < sound ? vocabulary : 0, err);
+}
+
+static riffle_status mask_by_labels(const corpus *corpus, file_pool *pool, const token_file *file,
+                                    uint64_t first, const conversion *labels, riffle_error *err) {
+    const masking_labels masking =
+        masking_labels_of(labels->encoding, corpus_options(corpus, file)->ignore_label);
+    for (size_t at = 0; (at = flags_add_labels(labels, &masking, at)) < labels->count; at++)
+        TRY(label_check_one(corpus, pool, (size_t)(file - corpus->files.items), first + at, err));
+    return RIFFLE_OK;
+}
+
+riffle_status delivery_make(const corpus *corpus, file_pool *pool, const token_file *file,
+                            piece_use use, const token_range *values, void *compact,
+                            riffle_error *err) {
+    const read_options *options = corpus_options(corpus, file);
+    const conversion made = {file->layout.arrays[delivery_part(use)].encoding, values->stored,
+                             values->count, compact, corpus->width};
     switch (use) {
     case USE_ONES:
         for (size_t i = 0; i < values->count; i++)
-            compact_set(compact, corpus->width, i, 1);
+            compact_set(compact, corpus->width, i, FLAG_COUNTS);
         return RIFFLE_OK;
     case USE_MASK:
-        encoding_decode_mask(encoding, values->stored, values->count, compact, corpus->width);
+        flags_from_mask(&made, options->inverts_mask);
         return RIFFLE_OK;
     case USE_LABELS_AS_MASK:
-        encoding_mask_labels(encoding, values->stored, values->count, compact, corpus->width);
+        return mask_by_labels(corpus, pool, file, values->first, &made, err);
+    case USE_PADDING:
+        flags_add_padding(&made);
+        return RIFFLE_OK;
+    case USE_POSITIONS:
+        flags_add_starts(&made, file->layout.has_start_flags);
         return RIFFLE_OK;
     default:
-        return make_ids(corpus, file, delivery_part(use), values, compact, err);
+        return make_ids(options, file, delivery_part(use), values, &made, err);
     }
 }

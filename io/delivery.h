@@ -2,7 +2,7 @@
 #ifndef IO_DELIVERY_H
 #define IO_DELIVERY_H
 
-#include "io/corpus.h"
+#include "io/file_pool.h"
 
 /* What stored values become. A piece's uses must be made in this order. */
 typedef enum piece_use {
@@ -11,16 +11,23 @@ typedef enum piece_use {
     USE_ONES, /* reads nothing */
     USE_MASK,
     USE_LABELS_AS_MASK,
+    USE_PADDING,
+    USE_POSITIONS,
     USE_COUNT
 } piece_use;
 
+enum { PLANE_USES_MAX = 4 };
+
 /* The uses that make up a plane. Returns how many. */
-int delivery_uses(const file_layout *layout, token_plane plane, piece_use uses[2]);
+int delivery_uses(const file_layout *layout, token_plane plane, piece_use uses[PLANE_USES_MAX]);
 
 static inline file_part delivery_part(piece_use use) {
-    return use == USE_MASK                                  ? PART_MASK
-           : use == USE_LABELS || use == USE_LABELS_AS_MASK ? PART_LABELS
-                                                            : PART_TOKENS;
+    static const file_part parts[USE_COUNT] = {[USE_LABELS] = PART_LABELS,
+                                               [USE_MASK] = PART_MASK,
+                                               [USE_LABELS_AS_MASK] = PART_LABELS,
+                                               [USE_PADDING] = PART_PADDING,
+                                               [USE_POSITIONS] = PART_POSITIONS};
+    return parts[use];
 }
 
 /* Of a stored value. */
@@ -28,8 +35,10 @@ static inline unsigned delivery_width(const token_file *file, piece_use use) {
     return file->layout.arrays[delivery_part(use)].encoding.width;
 }
 
-/* Converts what was read, and refuses an id that is out of range. */
-riffle_status delivery_make(const corpus *corpus, const token_file *file, piece_use use,
-                            const token_range *values, void *compact, riffle_error *err);
+/* Converts what was read, and refuses an id that is out of range. `pool` is for a second look
+ * at a doubtful label. */
+riffle_status delivery_make(const corpus *corpus, file_pool *pool, const token_file *file,
+                            piece_use use, const token_range *values, void *compact,
+                            riffle_error *err);
 
 #endif

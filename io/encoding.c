@@ -1,7 +1,5 @@
 #include "io/encoding.h"
 
-#include "base/rows.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -23,28 +21,12 @@ bool encoding_is_compact(token_encoding encoding, unsigned width) {
     return encoding.width == width && !encoding.big_endian;
 }
 
-static inline uint64_t load(const void *stored, size_t i, unsigned width, bool swap) {
-    switch (width) {
-    case 1:
-        return ((const uint8_t *)stored)[i];
-    case 2:
-        return swap ? __builtin_bswap16(((const uint16_t *)stored)[i])
-                    : ((const uint16_t *)stored)[i];
-    case 4:
-        return swap ? __builtin_bswap32(((const uint32_t *)stored)[i])
-                    : ((const uint32_t *)stored)[i];
-    default:
-        return swap ? __builtin_bswap64(((const uint64_t *)stored)[i])
-                    : ((const uint64_t *)stored)[i];
-    }
-}
-
 /* Returns the OR of all values. Inlined with constant widths, each loop vectorises. */
 __attribute__((always_inline)) static inline uint64_t
 convert(const void *stored, unsigned from, bool swap, size_t count, void *compact, unsigned to) {
     uint64_t seen = 0;
     for (size_t i = 0; i < count; i++) {
-        const uint64_t value = load(stored, i, from, swap);
+        const uint64_t value = encoding_load(stored, i, from, swap);
         seen |= value;
         if (to == 2)
             ((uint16_t *)compact)[i] = (uint16_t)value;
@@ -83,15 +65,9 @@ static uint32_t bits_seen(const void *compact, size_t count, unsigned width) {
     return seen;
 }
 
-/* A negative value has its top bit set, so read as unsigned it is too large. */
-static uint64_t largest_id(token_encoding encoding) {
-    return encoding.width >= 4 ? TOKEN_ID_MAX
-                               : (1U << (8 * encoding.width - encoding.is_signed)) - 1;
-}
-
 size_t encoding_decode(token_encoding encoding, const void *stored, size_t count, void *compact,
                        unsigned width) {
-    const uint64_t largest = largest_id(encoding);
+    const uint64_t largest = encoding_largest_id(encoding);
     uint64_t seen;
     if (encoding_is_compact(encoding, width)) {
         if (compact != stored)
@@ -103,53 +79,9 @@ size_t encoding_decode(token_encoding encoding, const void *stored, size_t count
     if (seen <= largest)
         return count;
     size_t index = 0;
-    while (load(stored, index, encoding.width, encoding.big_endian) <= largest)
+    while (encoding_load(stored, index, encoding.width, encoding.big_endian) <= largest)
         index++;
     return index;
-}
-
-/* -100 as `load` gives it, or a value that it never gives. */
-static uint64_t masked_label(token_encoding encoding) {
-    if (!encoding_can_mask(encoding))
-        return UINT64_MAX;
-    return (uint64_t)(int64_t)MASKED_LABEL & UINT64_MAX >> (64 - 8 * encoding.width);
-}
-
-size_t encoding_decode_labels(token_encoding encoding, const void *stored, size_t count,
-                              void *compact, unsigned width) {
-    const uint64_t masked = masked_label(encoding), largest = largest_id(encoding);
-    for (size_t i = encoding_decode(encoding, stored, count, compact, width); i < count; i++) {
-        const uint64_t value = load(stored, i, encoding.width, encoding.big_endian);
-        if (value == masked)
-            compact_set(compact, width, i, 0);
-        else if (value > largest)
-            return i;
-    }
-    return count;
-}
-
-__attribute__((always_inline)) static inline void
-to_flags(const void *stored, unsigned from, size_t count, void *compact, unsigned to) {
-    for (size_t i = 0; i < count; i++)
-        compact_set(compact, to, i, load(stored, i, from, false) != 0);
-}
-
-void encoding_decode_mask(token_encoding encoding, const void *stored, size_t count, void *compact,
-                          unsigned width) {
-    if (encoding.width == 1)
-        to_flags(stored, 1, count, compact, width);
-    else if (encoding.width == 4)
-        to_flags(stored, 4, count, compact, width);
-    else
-        to_flags(stored, encoding.width, count, compact, width);
-}
-
-void encoding_mask_labels(token_encoding encoding, const void *stored, size_t count, void *compact,
-                          unsigned width) {
-    const uint64_t masked = masked_label(encoding);
-    for (size_t i = 0; i < count; i++)
-        if (load(stored, i, encoding.width, encoding.big_endian) == masked)
-            compact_set(compact, width, i, 0);
 }
 
 void encoding_widen(token_encoding encoding, const void *stored, size_t count, uint64_t *values) {
@@ -159,7 +91,7 @@ void encoding_widen(token_encoding encoding, const void *stored, size_t count, u
     }
     const uint64_t sign = (uint64_t)encoding.is_signed << (8 * encoding.width - 1);
     for (size_t i = 0; i < count; i++)
-        values[i] = (load(stored, i, encoding.width, encoding.big_endian) ^ sign) - sign;
+        values[i] = (encoding_load(stored, i, encoding.width, encoding.big_endian) ^ sign) - sign;
 }
 
 size_t compact_find_at_least(const void *compact, size_t count, unsigned width, uint64_t limit) {
@@ -193,7 +125,7 @@ void compact_narrow(void *compact, size_t count, unsigned width, unsigned to) {
 }
 
 void encoding_format(token_encoding encoding, const void *stored, size_t index, char text[24]) {
-    const uint64_t value = load(stored, index, encoding.width, encoding.big_endian);
+    const uint64_t value = encoding_load(stored, index, encoding.width, encoding.big_endian);
     const uint64_t sign = UINT64_C(1) << (8 * encoding.width - 1);
     if (encoding.is_signed && (value & sign))
         snprintf(text, 24, "-%" PRIu64, 2 * sign - value);

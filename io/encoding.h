@@ -32,17 +32,28 @@ bool encoding_is_compact(token_encoding encoding, unsigned width);
 size_t encoding_decode(token_encoding encoding, const void *stored, size_t count, void *compact,
                        unsigned width);
 
-/* The same for labels, where -100 becomes 0. `stored` is not `compact`. */
-size_t encoding_decode_labels(token_encoding encoding, const void *stored, size_t count,
-                              void *compact, unsigned width);
+/* Value number `i`, without its sign. `swap` is for the other byte order. */
+static inline uint64_t encoding_load(const void *stored, size_t i, unsigned width, bool swap) {
+    switch (width) {
+    case 1:
+        return ((const uint8_t *)stored)[i];
+    case 2:
+        return swap ? __builtin_bswap16(((const uint16_t *)stored)[i])
+                    : ((const uint16_t *)stored)[i];
+    case 4:
+        return swap ? __builtin_bswap32(((const uint32_t *)stored)[i])
+                    : ((const uint32_t *)stored)[i];
+    default:
+        return swap ? __builtin_bswap64(((const uint64_t *)stored)[i])
+                    : ((const uint64_t *)stored)[i];
+    }
+}
 
-/* Makes each compact value 1 where the stored one is not 0, and else 0. */
-void encoding_decode_mask(token_encoding encoding, const void *stored, size_t count, void *compact,
-                          unsigned width);
-
-/* Makes each compact value 0 where the stored label is -100, and leaves the others. */
-void encoding_mask_labels(token_encoding encoding, const void *stored, size_t count, void *compact,
-                          unsigned width);
+/* A negative value has its top bit set, so read as unsigned it is too large. */
+static inline uint64_t encoding_largest_id(token_encoding encoding) {
+    return encoding.width >= 4 ? TOKEN_ID_MAX
+                               : (1U << (8 * encoding.width - encoding.is_signed)) - 1;
+}
 
 /* Whether labels of this type can be -100. In a wide unsigned type it has wrapped around. */
 static inline bool encoding_can_mask(token_encoding encoding) {

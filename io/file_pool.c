@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/watchdog.h"
 #include "io/chunk_cache.h"
+#include "io/corpus_notices.h"
 #include "io/flat.h"
 
 #include <fcntl.h>
@@ -96,8 +97,8 @@ void file_pool_destroy(file_pool *self) {
     if (!self)
         return;
     file_pool_close_all(self);
-    for (size_t i = 0; self->has_kept && i < self->corpus->files.count; i++)
-        free(self->states[MEMBERS * i].kept);
+    for (size_t i = 0; self->has_kept && i < MEMBERS * self->corpus->files.count; i++)
+        free(self->states[i].kept);
     chunk_cache_clear(&self->chunks);
     free(self->states);
     free(self->slots);
@@ -164,7 +165,7 @@ static void add_slot(file_pool *self, size_t member) {
     const token_file *file = file_of(self, member);
     member_state *state = &self->states[member];
     const pool_slot slot = {.file = {.path = file->path,
-                                     .options = &self->corpus->sources.items[file->source].options,
+                                     .options = corpus_options(self->corpus, file),
                                      .layout = &file->layout,
                                      .number = member / MEMBERS,
                                      .fd = -1,
@@ -226,13 +227,14 @@ static riffle_status read_once(file_pool *self, size_t member, file_part part,
 
 riffle_status file_pool_read(file_pool *self, size_t file, file_part part,
                              const token_range *ranges, size_t count, riffle_error *err) {
-    const size_t member = member_of(self, file, part);
+    const part_place place = corpus_locate(self->corpus, file, part);
+    const size_t member = member_of(self, place.file, place.part);
     const uint64_t before = file_retry_count();
     riffle_status status;
     self->queue.paths[0] = file_of(self, member)->path;
     watchdog_note(file_of(self, member)->path);
     for (int tries = 1;; tries++) {
-        status = read_once(self, member, part, ranges, count, err);
+        status = read_once(self, member, place.part, ranges, count, err);
         if (status == RIFFLE_OK || !file_should_retry(tries, err))
             break;
         if (self->states[member].slot > 0) /* only a new descriptor mends a stale one */

@@ -14,8 +14,9 @@ void file_pool_destroy(file_pool *self);
 
 void file_pool_close_all(file_pool *self);
 
-/* Reads sorted, disjoint ranges of one array. A fault that may pass is tried again, with the file
- * opened anew. Nothing is returned from a file that has changed. */
+/* Reads sorted, disjoint ranges of one array, from a companion file if it lies there. A fault that
+ * may pass is tried again, with the file opened anew. Nothing is returned from a file that has
+ * changed. */
 riffle_status file_pool_read(file_pool *self, size_t file, file_part part,
                              const token_range *ranges, size_t count, riffle_error *err);
 
@@ -29,7 +30,7 @@ typedef struct pool_request {
 } pool_request;
 
 /* The same for several requests, of at most POOL_RANGES_MAX ranges in all and at least one each.
- * Flat arrays are opened and read side by side. */
+ * They name their parts as corpus_locate does. Flat arrays are opened and read side by side. */
 riffle_status file_pool_read_all(file_pool *self, const pool_request *requests, size_t count,
                                  riffle_error *err);
 

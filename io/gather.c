@@ -6,6 +6,7 @@
 #include "io/delivery.h"
 #include "io/file_pool.h"
 #include "io/shared_files.h"
+#include "io/zero_runs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +48,7 @@ typedef struct room {
 struct gather {
     const corpus *corpus;
     file_pool *pool;
+    zero_runs *zeros;
     shared_files *shared;
     bool may_leave;
     /* A slow call may only have waited for another rank. The next round, read alone, tells. */
@@ -81,6 +83,8 @@ riffle_status gather_create(const corpus *corpus, bool scattered, size_t pieces,
     if (status == RIFFLE_OK)
         status = file_pool_create(corpus, scattered, &self->pool, err);
     if (status == RIFFLE_OK)
+        status = zero_runs_create(corpus, self->pool, &self->zeros, err);
+    if (status == RIFFLE_OK)
         *out = self;
     else
         gather_destroy(self);
@@ -90,6 +94,7 @@ riffle_status gather_create(const corpus *corpus, bool scattered, size_t pieces,
 void gather_destroy(gather *self) {
     if (!self)
         return;
+    zero_runs_destroy(self->zeros);
     file_pool_destroy(self->pool);
     free(self->pieces.items);
     free(self->spare.items);
@@ -161,7 +166,7 @@ static riffle_status add(gather *self, uint32_t source, token_plane plane, uint6
         const token_file *file = &self->corpus->files.items[index];
         const int number = with_group ? shared_files_number(self->shared, index) : -1;
         const uint64_t taken = min_u64(end, file->first + file->layout.tokens) - first;
-        piece_use uses[2];
+        piece_use uses[PLANE_USES_MAX];
         const int use_count = delivery_uses(&file->layout, plane, uses);
         for (int i = 0; i < use_count; i++)
             TRY(add_pieces(self, index, uses[i], first - file->first, taken, compact, number, err));
@@ -232,6 +237,8 @@ static riffle_status deliver(gather *self, const request *req, riffle_error *err
     if (use != USE_ONES) {
         self->totals.bytes += req->tokens * width;
         self->totals.ranges += req->range_count;
+        TRY(zero_runs_check(self->zeros, req->pieces->file, delivery_part(use), req->ranges,
+                            req->range_count, err));
     }
     for (size_t i = 0, r = 0; i < req->piece_count; i++) {
         r += i == req->range_ends[r];
@@ -239,7 +246,7 @@ static riffle_status deliver(gather *self, const request *req, riffle_error *err
         const token_range values = {part->first, part->count,
                                     (char *)req->ranges[r].stored +
                                         (part->first - req->ranges[r].first) * width};
-        TRY(delivery_make(self->corpus, file, use, &values, part->compact, err));
+        TRY(delivery_make(self->corpus, self->pool, file, use, &values, part->compact, err));
     }
     return RIFFLE_OK;
 }
@@ -265,9 +272,10 @@ static riffle_status read_wave(gather *self, size_t *at, riffle_error *err) {
             break;
         const piece_use use = req->pieces->use;
         bypass_staging(self, req);
+        const part_place place = corpus_locate(self->corpus, req->pieces->file, delivery_part(use));
         if (use != USE_ONES)
-            self->asked[asked++] = (pool_request){req->pieces->file, delivery_part(use),
-                                                  req->ranges, req->range_count};
+            self->asked[asked++] =
+                (pool_request){place.file, place.part, req->ranges, req->range_count};
         left.range += req->range_count;
         left.byte += ceil_div(req->tokens * delivery_width(file_of(self, req), use), 8) * 8;
         *at += req->piece_count;
@@ -297,9 +305,8 @@ riffle_status gather_read_one(gather *self, uint32_t source, uint64_t first, uin
     return gather_read_alone(self, err);
 }
 
-riffle_status gather_read_stored(gather *self, size_t file, file_part part,
-                                 const token_range *range, riffle_error *err) {
-    return file_pool_read(self->pool, file, part, range, 1, err);
+file_pool *gather_pool(const gather *self) {
+    return self->pool;
 }
 
 void gather_count_calls(gather *self, uint64_t *calls) {

@@ -5,8 +5,7 @@
 #ifndef IO_GATHER_H
 #define IO_GATHER_H
 
-#include "io/corpus.h"
-#include "io/read_queue.h"
+#include "io/file_pool.h"
 
 typedef struct gather gather;
 typedef struct shared_files shared_files;
@@ -40,7 +39,7 @@ void gather_reset(gather *self);
 riffle_status gather_add(gather *self, uint32_t source, uint64_t first, uint64_t count,
                          void *compact, bool with_group, riffle_error *err);
 
-/* The same for any plane, always read independently. A mask comes as 0 and 1, in compact values.
+/* The same for any plane, always read independently. A mask comes as flags, in compact values.
  * PLANE_LABELS is only for a source that has labels. */
 riffle_status gather_add_plane(gather *self, uint32_t source, token_plane plane, uint64_t first,
                                uint64_t count, void *compact, riffle_error *err);
@@ -62,9 +61,8 @@ riffle_status gather_read_with_group(gather *self, const uint64_t *calls, bool *
 riffle_status gather_read_one(gather *self, uint32_t source, uint64_t first, uint64_t count,
                               void *compact, riffle_error *err);
 
-/* A range of one array of one file, as it is stored and unchecked. */
-riffle_status gather_read_stored(gather *self, size_t file, file_part part,
-                                 const token_range *range, riffle_error *err);
+/* For reading arrays as they are stored, between rounds. */
+file_pool *gather_pool(const gather *self);
 
 /* The file being read right now, or NULL. Any thread may ask. */
 const char *gather_current_path(const gather *self);

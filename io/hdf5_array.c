@@ -15,7 +15,7 @@ typedef struct array_reader {
     hdf5_shape shape;
     uint64_t plane;
     bool is_whole;      /* chunks go through the cache */
-    uint64_t announced; /* the last chunk, plus 1 */
+    uint64_t announced; /* the last chunk that was announced or checked, plus 1 */
     hdf5_tree tree;
     flat_reads reads;
 } array_reader;
@@ -56,7 +56,12 @@ static riffle_status fetch(array_reader *self, const segment *part, chunk_place 
     return file_read_at(self->file->fd, NULL, stored->items, place->bytes, place->offset, err);
 }
 
-/* NULL for a chunk that was never written. */
+/* HDF5 would give the fill value for it, which is a valid id. */
+static riffle_status refuse_hole(riffle_error *err) {
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "their chunk was never written, or is lost; check the job that wrote the file");
+}
+
 static riffle_status load(array_reader *self, const segment *part, const char **chunk,
                           riffle_error *err) {
     chunk_cache *cache = self->file->chunks;
@@ -66,7 +71,7 @@ static riffle_status load(array_reader *self, const segment *part, const char **
     chunk_place place;
     TRY(fetch(self, part, &place, err));
     if (place.bytes == 0)
-        return RIFFLE_OK;
+        return refuse_hole(err);
     const filtered_chunk filtered = {.filters = self->array->filters,
                                      .skipped = place.skipped_filters,
                                      .stored_bytes = place.bytes,
@@ -81,25 +86,44 @@ static riffle_status load(array_reader *self, const segment *part, const char **
     return RIFFLE_OK;
 }
 
-/* HDF5 knows the fill value of a chunk that was never written. */
 static riffle_status read_segment(array_reader *self, const segment *part, riffle_error *err) {
     const uint64_t bytes = part->values.count * self->shape.width;
     if (self->is_whole) {
         const char *chunk;
         TRY(load(self, part, &chunk, err));
-        if (!chunk)
-            return hdf5_handle_read(self->file, self->part, &part->values, err);
         memcpy(part->values.stored, chunk + part->offset, bytes);
         return RIFFLE_OK;
     }
     chunk_place place;
     TRY(hdf5_tree_find(&self->tree, part->corner, &place, err));
     if (place.bytes == 0)
-        return hdf5_handle_read(self->file, self->part, &part->values, err);
+        return refuse_hole(err);
     if (place.bytes != chunk_values(self->array) * self->shape.width)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "the chunk is damaged: it has the wrong size; copy the file again");
     return flat_add(&self->reads, place.offset + part->offset, bytes, part->values.stored, err);
+}
+
+/* The next two go around a read by the library. Where a chunk was never written, that gives all
+ * values alike or leaves them alone. So a chunk is looked up only if a segment's ends are equal. */
+
+static riffle_status clear_ends(array_reader *self, const segment *part, riffle_error *err) {
+    (void)err;
+    const size_t width = self->shape.width;
+    memset(part->values.stored, 0, width);
+    memset((char *)part->values.stored + (part->values.count - 1) * width, 0, width);
+    return RIFFLE_OK;
+}
+
+static riffle_status check_written(array_reader *self, const segment *part, riffle_error *err) {
+    const size_t width = self->shape.width;
+    const char *first = part->values.stored;
+    bool is_written = self->announced == part->key.number + 1 ||
+                      memcmp(first, first + (part->values.count - 1) * width, width) != 0;
+    if (!is_written)
+        TRY(hdf5_handle_has_chunk(self->file, self->part, part->corner, &is_written, err));
+    self->announced = part->key.number + 1;
+    return is_written ? RIFFLE_OK : refuse_hole(err);
 }
 
 /* So that storage has all the requests while the first chunk is inflated. */
@@ -116,7 +140,9 @@ static riffle_status announce_segment(array_reader *self, const segment *part, r
 
 /* From the chunk's first value to its last. */
 static void name_chunk(const array_reader *self, const segment *part, riffle_error *err) {
-    static const char *const names[] = {"tokens", "mask of tokens", "labels", "index entries"};
+    static const char *const names[] = {"tokens",       "mask of tokens",
+                                        "labels",       "attention mask of tokens",
+                                        "position ids", "index entries"};
     const uint32_t *chunk = self->array->chunk;
     const hdf5_shape *shape = &self->shape;
     const uint64_t row = shape->dimensions > 1 ? part->corner[0] : 0,
@@ -147,7 +173,7 @@ static riffle_status visit(array_reader *self, const token_range *ranges, size_t
 static riffle_status read_contiguous(array_reader *self, const token_range *range,
                                      riffle_error *err) {
     const uint64_t columns = self->shape.columns, width = self->shape.width;
-    const uint64_t planes = self->shape.dimensions == 3 ? 3 : 1;
+    const uint64_t planes = self->file->layout->planes;
     for (uint64_t done = 0; done < range->count;) {
         const uint64_t at = range->first + done, column = at % columns;
         const uint64_t count = min_u64(columns - column, range->count - done);
@@ -161,7 +187,12 @@ static riffle_status read_contiguous(array_reader *self, const token_range *rang
 
 static riffle_status read_by_library(array_reader *self, const token_range *range,
                                      riffle_error *err) {
+    const bool has_chunks = chunk_values(self->array) > 0;
+    if (has_chunks)
+        TRY(visit(self, range, 1, clear_ends, err));
     const riffle_status status = hdf5_handle_read(self->file, self->part, range, err);
+    if (status == RIFFLE_OK && has_chunks)
+        return visit(self, range, 1, check_written, err);
     if (status != RIFFLE_OK)
         error_prepend(err, "values %" PRIu64 " to %" PRIu64 ": ", range->first,
                       range->first + range->count - 1);
@@ -175,7 +206,7 @@ riffle_status hdf5_array_read(open_file *file, file_part part, const token_range
     self.part = part;
     self.array = &file->layout->arrays[part];
     self.shape = hdf5_shape_of(file->layout, part);
-    self.plane = self.shape.dimensions == 3 ? part : 0;
+    self.plane = self.array->plane;
     self.announced = self.reads.count = 0;
     self.tree = (hdf5_tree){file, self.array->offset, self.shape.dimensions, 0};
     self.is_whole = hdf5_reads_whole_chunks(file->layout, part);

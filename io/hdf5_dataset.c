@@ -68,11 +68,12 @@ static riffle_status learn_shape(hdf5_dataset *self, riffle_error *err) {
     self->rows = dimensions > 1 ? lengths[0] : 1;
     self->planes = dimensions > 2 ? lengths[1] : 1;
     self->columns = lengths[dimensions - 1];
-    if (dimensions == 3 && self->planes != 3)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "%s has 3 dimensions with %" PRIu64 " planes to a row, but Riffle knows only "
-                    "[rows, 3, length]: inputs, mask and labels; store the tokens in 2 dimensions",
-                    self->name, self->planes);
+    if (dimensions == 3 && self->planes != 3 && self->planes != 5)
+        return FAIL(
+            err, RIFFLE_ERR_DATA,
+            "%s has 3 dimensions with %" PRIu64 " planes to a row, but Riffle knows only "
+            "Cerebras's 3 (inputs, mask and labels) and 5; store the tokens in 2 dimensions",
+            self->name, self->planes);
     self->tokens = saturate((uint128)self->rows * self->columns);
     if (max_u64(self->tokens, max_u64(self->rows, self->columns)) > COUNT_MAX / 8)
         return FAIL(err, RIFFLE_ERR_DATA, "%s claims more than 2^59 tokens; the file is damaged",
@@ -80,32 +81,50 @@ static riffle_status learn_shape(hdf5_dataset *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-static void open_data(hdf5_dataset *self, size_t cache_bytes) {
+riffle_status hdf5_refuse_unopened(const char *name, riffle_error *err) {
+    hdf5_set_error(err, RIFFLE_ERR_DATA, "exists, but cannot be opened");
+    const bool is_newer = strstr(err->message, "version") != NULL;
+    error_prepend(err, "%s%s ", name[0] == '/' ? "" : "/", name);
+    unsigned major = 0, minor = 0, release = 0;
+    H5get_libversion(&major, &minor, &release);
+    if (is_newer)
+        error_append(err,
+                     "; it needs a newer HDF5 than this one, %u.%u.%u. Build Riffle with the HDF5 "
+                     "that wrote it, or write it without libver=\"latest\"",
+                     major, minor, release);
+    else
+        error_append(err, "; the file is damaged, or this is a link to something that is missing");
+    return RIFFLE_ERR_DATA;
+}
+
+static riffle_status open_data(hdf5_dataset *self, bool is_mask, size_t cache_bytes,
+                               riffle_error *err) {
     const hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
     H5Pset_chunk_cache(access, CACHE_SLOTS, cache_bytes, H5D_CHUNK_CACHE_W0_DEFAULT);
     self->data = H5Dopen2(self->file, self->name, access);
+    const riffle_status status = self->data < 0 ? hdf5_refuse_unopened(self->name, err) : RIFFLE_OK;
     hdf5_release(access);
+    TRY(status);
+    TRY(learn_type(self, is_mask, err));
+    return learn_shape(self, err);
 }
 
-riffle_status hdf5_dataset_open(hdf5_dataset *self, const char *path, const char *wanted,
+riffle_status hdf5_dataset_open(hdf5_dataset *self, const char *path, const read_options *options,
                                 hid_t file_access, size_t cache_bytes, riffle_error *err) {
-    *self = (hdf5_dataset){0};
+    *self = (hdf5_dataset){.refuses_holes = options->refuses_holes};
     self->file = H5Fopen(path, H5F_ACC_RDONLY, file_access);
     if (self->file < 0)
         return FAIL_HDF5(err, RIFFLE_ERR_DATA,
                          "HDF5 cannot open it; check that it was written and copied whole");
-    TRY(hdf5_choose_name(self, wanted, err));
-    open_data(self, cache_bytes);
-    if (self->data < 0)
-        return hdf5_refuse_name(self, err);
-    TRY(learn_type(self, false, err));
-    return learn_shape(self, err);
+    TRY(hdf5_choose_name(self, options, err));
+    return open_data(self, part_is_mask(options->holds), cache_bytes, err);
 }
 
-riffle_status hdf5_dataset_open_alone(hdf5_dataset *self, const char *path, const char *wanted,
-                                      size_t cache_bytes, riffle_error *err) {
+riffle_status hdf5_dataset_open_alone(hdf5_dataset *self, const char *path,
+                                      const read_options *options, size_t cache_bytes,
+                                      riffle_error *err) {
     const hid_t access = hdf5_read_access();
-    const riffle_status status = hdf5_dataset_open(self, path, wanted, access, cache_bytes, err);
+    const riffle_status status = hdf5_dataset_open(self, path, options, access, cache_bytes, err);
     H5Pclose(access);
     return status;
 }
@@ -116,11 +135,7 @@ riffle_status hdf5_dataset_open_beside(hdf5_dataset *self, const hdf5_dataset *o
     *self = (hdf5_dataset){.file = other->file, .refuses_holes = other->refuses_holes};
     H5Iinc_ref(self->file);
     snprintf(self->name, sizeof self->name, "%s", name);
-    open_data(self, cache_bytes);
-    if (self->data < 0)
-        return FAIL(err, RIFFLE_ERR_DATA, "%s cannot be opened as a dataset", name);
-    TRY(learn_type(self, is_mask, err));
-    return learn_shape(self, err);
+    return open_data(self, is_mask, cache_bytes, err);
 }
 
 void hdf5_dataset_close(hdf5_dataset *self) {

@@ -37,20 +37,24 @@ static inline void hdf5_release(hid_t id) {
 /* File access properties for reading, for the caller to add to and close. */
 hid_t hdf5_read_access(void);
 
-/* Opens the dataset called `wanted`, or for NULL the one that leaves no doubt. Close `self` even
+/* Opens the dataset that the options name, or else the one that leaves no doubt. Close `self` even
  * after a failure. Under the MPI-IO driver both calls are collective. */
-riffle_status hdf5_dataset_open(hdf5_dataset *self, const char *path, const char *wanted,
+riffle_status hdf5_dataset_open(hdf5_dataset *self, const char *path, const read_options *options,
                                 hid_t file_access, size_t cache_bytes, riffle_error *err);
 
 /* The same for this process alone. */
-riffle_status hdf5_dataset_open_alone(hdf5_dataset *self, const char *path, const char *wanted,
-                                      size_t cache_bytes, riffle_error *err);
+riffle_status hdf5_dataset_open_alone(hdf5_dataset *self, const char *path,
+                                      const read_options *options, size_t cache_bytes,
+                                      riffle_error *err);
 
 /* Another dataset of an open file. A mask may also be of booleans or floating-point numbers. */
 riffle_status hdf5_dataset_open_beside(hdf5_dataset *self, const hdf5_dataset *other,
                                        const char *name, bool is_mask, size_t cache_bytes,
                                        riffle_error *err);
 void hdf5_dataset_close(hdf5_dataset *self);
+
+/* Right after HDF5 has failed to open something that the file lists: words the true cause. */
+riffle_status hdf5_refuse_unopened(const char *name, riffle_error *err);
 
 /* Refuses a dataset that is no longer the one that was probed. */
 riffle_status hdf5_dataset_check(const hdf5_dataset *self, const file_layout *layout,

@@ -29,8 +29,8 @@ uint64_t hdf5_handle_memory(const file_layout *layout) {
     uint64_t bytes = 0;
     for (file_part part = 0; part <= PART_INDEX; part++) {
         const hdf5_route route = layout->arrays[part].route;
-        if (layout_has(layout, part) && (route == ROUTE_LIBRARY || route == ROUTE_RAW_CHUNKS ||
-                                         layout->has_holes || layout->has_ragged_rows))
+        if (layout_has(layout, part) &&
+            (route == ROUTE_LIBRARY || route == ROUTE_RAW_CHUNKS || layout->has_ragged_rows))
             bytes = max_u64(bytes, HANDLE_BYTES) + cache_bytes(layout, part);
     }
     return bytes;
@@ -48,7 +48,7 @@ void hdf5_handle_close(open_file *file) {
 
 /* HDF5 goes by the path, which may have come to mean another file since `file` was opened. */
 static riffle_status open_tokens(const open_file *file, hdf5_dataset *tokens, riffle_error *err) {
-    TRY(hdf5_dataset_open_alone(tokens, file->path, file->options->dataset,
+    TRY(hdf5_dataset_open_alone(tokens, file->path, file->options,
                                 cache_bytes(file->layout, PART_TOKENS), err));
     struct stat ours, now;
     if (fstat(file->fd, &ours) != 0 || stat(file->path, &now) != 0)
@@ -68,7 +68,7 @@ static riffle_status open_part(open_file *file, file_part part, hdf5_dataset **o
     riffle_status status = tokens->data > 0 ? RIFFLE_OK : open_tokens(file, tokens, err);
     const bool has_tokens = status == RIFFLE_OK;
     if (has_tokens && (*out)->data <= 0)
-        status = hdf5_companion_open(tokens, &file->layout->arrays[part],
+        status = hdf5_companion_open(tokens, file->options, &file->layout->arrays[part], part,
                                      cache_bytes(file->layout, part), *out, err);
     if (hdf5_check_reads(err) != RIFFLE_OK)
         status = RIFFLE_ERR_IO;
@@ -99,7 +99,7 @@ riffle_status hdf5_handle_read(open_file *file, file_part part, const token_rang
     if (status == RIFFLE_OK)
         status = dataset->is_ragged
                      ? make_descriptors(dataset, range, err)
-                     : hdf5_dataset_read_run(dataset, dataset->planes > 1 ? part : 0, range, err);
+                     : hdf5_dataset_read_run(dataset, file->layout->arrays[part].plane, range, err);
     hdf5_unlock();
     return status;
 }
@@ -122,9 +122,9 @@ static riffle_status read_chunk(open_file *file, file_part part, const uint64_t 
     const hsize_t first[] = {corner[0], corner[1], corner[2]};
     hsize_t bytes = 0;
     *place = (chunk_place){0};
-    /* This also fails for a chunk that was never written. H5Dread then tells which it is. */
+    /* This also fails for a chunk that was never written. */
     if (H5Dget_chunk_storage_size(dataset->data, first, &bytes) < 0 || bytes == 0)
-        return RIFFLE_OK;
+        return hdf5_check_reads(err);
     if (bytes > min_u64(file->layout->identity.bytes, UINT32_MAX))
         return FAIL(err, RIFFLE_ERR_DATA, "the list of chunks is damaged; copy the file again");
     place->bytes = (uint32_t)bytes;
@@ -132,6 +132,21 @@ static riffle_status read_chunk(open_file *file, file_part part, const uint64_t 
     if (H5Dread_chunk(dataset->data, H5P_DEFAULT, first, &place->skipped_filters, into->items) < 0)
         return FAIL_HDF5(err, RIFFLE_ERR_IO, "cannot read");
     return RIFFLE_OK;
+}
+
+riffle_status hdf5_handle_has_chunk(open_file *file, file_part part, const uint64_t *corner,
+                                    bool *is_written, riffle_error *err) {
+    hdf5_dataset *dataset;
+    const hsize_t first[] = {corner[0], corner[1], corner[2]};
+    hsize_t bytes = 0;
+    hdf5_lock();
+    riffle_status status = open_part(file, part, &dataset, err);
+    *is_written = status == RIFFLE_OK &&
+                  H5Dget_chunk_storage_size(dataset->data, first, &bytes) >= 0 && bytes > 0;
+    if (status == RIFFLE_OK)
+        status = hdf5_check_reads(err);
+    hdf5_unlock();
+    return status;
 }
 
 riffle_status hdf5_handle_read_chunk(open_file *file, file_part part, const uint64_t *corner,

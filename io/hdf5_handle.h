@@ -15,6 +15,9 @@ riffle_status hdf5_handle_read(open_file *file, file_part part, const token_rang
 riffle_status hdf5_handle_read_rows(open_file *file, file_part part, uint64_t first, uint64_t count,
                                     hvl_t *rows, riffle_error *err);
 
+riffle_status hdf5_handle_has_chunk(open_file *file, file_part part, const uint64_t *corner,
+                                    bool *is_written, riffle_error *err);
+
 /* A chunk as it is stored. Sets all of `place` but the offset. */
 riffle_status hdf5_handle_read_chunk(open_file *file, file_part part, const uint64_t *corner,
                                      byte_buffer *into, chunk_place *place, riffle_error *err);

@@ -1,6 +1,7 @@
 /* HDF5 files as one process reads them. */
 #include "base/files.h"
 #include "io/hdf5_array.h"
+#include "io/hdf5_attributes.h"
 #include "io/hdf5_companions.h"
 #include "io/hdf5_handle.h"
 #include "io/hdf5_lock.h"
@@ -29,25 +30,42 @@ static bool recognises(const probed_file *file) {
     return false;
 }
 
-/* Inputs, mask and labels, row by row. */
-static void describe_planes(const read_options *options, file_layout *layout,
-                            file_details *details) {
-    layout->has_labels = true;
-    layout->arrays[PART_LABELS] = layout->arrays[PART_TOKENS];
-    if (options->ignores_mask)
-        return;
-    layout->has_loss_mask = true;
-    layout->arrays[PART_MASK] = layout->arrays[PART_TOKENS];
-    snprintf(details->mask, sizeof details->mask, "each row's second plane");
+/* Cerebras's rows: inputs, mask and labels; and of five planes, attention spans and position ids.
+ */
+static riffle_status describe_planes(hdf5_dataset *dataset, const read_options *options,
+                                     file_layout *layout, file_details *details,
+                                     riffle_error *err) {
+    static const uint8_t planes[PART_INDEX] = {
+        [PART_MASK] = 1, [PART_LABELS] = 2, [PART_POSITIONS] = 4};
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        const part_choice *choice = &options->parts[part];
+        if (choice->dataset && !choice->is_in_files &&
+            strcmp(basename(choice->dataset), basename(dataset->name)) != 0)
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "%s has its parts as planes, so `%s_dataset` can only name it, or be none",
+                        dataset->name, part_keys[part]);
+        const bool is_wanted = part == PART_LABELS ? !choice->is_off : options_want(options, part);
+        if (!is_wanted || choice->is_in_files || planes[part] == 0 ||
+            planes[part] >= dataset->planes)
+            continue;
+        layout->arrays[part] = layout->arrays[PART_TOKENS];
+        layout->arrays[part].plane = planes[part];
+        snprintf(details->parts[part], sizeof *details->parts, "plane %d of each row",
+                 planes[part] + 1);
+    }
+    layout->has_labels = layout_has(layout, PART_LABELS);
+    layout->has_loss_mask = layout_has(layout, PART_MASK);
+    return RIFFLE_OK;
 }
 
 static riffle_status describe(hdf5_dataset *dataset, const read_options *options,
                               file_layout *layout, file_details *details, riffle_error *err) {
     layout->tokens = dataset->tokens;
     layout->dimensions = (uint8_t)dataset->dimensions;
+    layout->planes = (uint8_t)dataset->planes;
     layout->dataset_hash = XXH3_64bits(dataset->name, strlen(dataset->name));
     memcpy(details->dataset, dataset->name, sizeof details->dataset);
-    TRY(native_describe(dataset->file, details, err));
+    TRY(hdf5_attributes_read(dataset, details, err));
     TRY(hdf5_storage_probe(dataset, layout, &layout->arrays[PART_TOKENS], details, err));
     layout->chunk_tokens = chunk_values(&layout->arrays[PART_TOKENS]);
     if (dataset->is_ragged) {
@@ -61,10 +79,12 @@ static riffle_status describe(hdf5_dataset *dataset, const read_options *options
         layout->documents = dataset->rows;
         layout->row_tokens = dataset->columns;
     }
-    if (dataset->planes == 1)
-        return hdf5_companions_probe(dataset, options, layout, details, err);
-    describe_planes(options, layout, details);
-    return RIFFLE_OK;
+    if (options->holds != PART_TOKENS)
+        return RIFFLE_OK;
+    layout->has_checksums = details->checksum_block_tokens == NATIVE_BLOCK_TOKENS &&
+                            strcmp(dataset->name, "/" NATIVE_TOKENS) == 0;
+    return (dataset->planes == 1 ? hdf5_companions_probe : describe_planes)(dataset, options,
+                                                                            layout, details, err);
 }
 
 static riffle_status probe(const probed_file *file, file_layout *layout, file_details *details,
@@ -72,8 +92,7 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     hdf5_dataset dataset;
     hdf5_lock();
     riffle_status status =
-        hdf5_dataset_open_alone(&dataset, file->path, file->options->dataset, 8 * MIB, err);
-    dataset.refuses_holes = file->options->refuses_holes;
+        hdf5_dataset_open_alone(&dataset, file->path, file->options, 8 * MIB, err);
     if (status == RIFFLE_OK)
         status = describe(&dataset, file->options, layout, details, err);
     if (hdf5_check_reads(err) != RIFFLE_OK)

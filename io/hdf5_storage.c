@@ -44,6 +44,14 @@ static riffle_status probe_filters(const hdf5_dataset *dataset, hid_t creation, 
     return RIFFLE_OK;
 }
 
+riffle_status hdf5_storage_adopt_filters(const hdf5_dataset *dataset, riffle_error *err) {
+    const hid_t creation = H5Dget_create_plist(dataset->data);
+    const riffle_status status =
+        probe_filters(dataset, creation, &(stored_array){0}, &(bool){false}, NULL, err);
+    H5Pclose(creation);
+    return status;
+}
+
 /* False for the target of an external link, whose offsets are those of another file. */
 static bool lies_in_file(const hdf5_dataset *dataset) {
     const hid_t holder = H5Iget_file_id(dataset->data);

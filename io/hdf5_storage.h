@@ -21,6 +21,9 @@ typedef enum hdf5_route {
 riffle_status hdf5_storage_probe(const hdf5_dataset *dataset, file_layout *layout,
                                  stored_array *array, file_details *details, riffle_error *err);
 
+/* Lets the library read a dataset that is not probed, or names the filter that is missing. */
+riffle_status hdf5_storage_adopt_filters(const hdf5_dataset *dataset, riffle_error *err);
+
 static inline uint64_t chunk_values(const stored_array *array) {
     return (uint64_t)array->chunk[0] * array->chunk[1] * array->chunk[2];
 }

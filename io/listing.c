@@ -4,69 +4,24 @@
 #include "base/files.h"
 #include "base/watchdog.h"
 #include "io/megatron.h"
+#include "io/names.h"
 
 #include <dirent.h>
-#include <fnmatch.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#define DIGITS "0123456789"
+/* The work on one pattern. */
+typedef struct expansion {
+    listing *listing;
+    string_list paths;
+    bool is_group; /* a folder or a glob, and not one file */
+} expansion;
 
-/* Not strverscmp, which takes a leading zero for a decimal point. */
-static int naturally(const void *a, const void *b) {
-    const char *x = *(char *const *)a, *y = *(char *const *)b;
-    for (; *x && *y; x++, y++) {
-        if (!strchr(DIGITS, *x) || !strchr(DIGITS, *y)) {
-            if (*x != *y)
-                break;
-            continue;
-        }
-        x += strspn(x, "0");
-        y += strspn(y, "0");
-        const size_t length = strspn(x, DIGITS), other = strspn(y, DIGITS);
-        const int by_value = length != other ? compare_u64(length, other) : strncmp(x, y, length);
-        if (by_value != 0)
-            return by_value;
-        x = x + length - 1;
-        y = y + length - 1;
-    }
-    return *x != *y ? strcmp(x, y) : strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-void listing_sort(char **paths, size_t count) {
-    if (count > 1)
-        qsort(paths, count, sizeof *paths, naturally);
-}
-
-/* Anything else in a folder counts as data, so that an odd name gets an error, not silence. */
-static bool is_sidecar(const char *name) {
-    static const char *const patterns[] = {
-        "*.json",     "*.jsonl",  "*.yaml",  "*.yml",    "*.toml",      "*.md",
-        "*.txt",      "*.csv",    "*.log",   "*.csv.gz", "*.index",     "*.metadata",
-        "*.md5",      "*.sha256", "*.pkl",   "*.py",     "*.sh",        "readme",
-        "licen[cs]e", "sha*sums", "md5sums", "_success", "*.locktest.*"};
-    for (size_t i = 0; i < LENGTH_OF(patterns); i++)
-        if (fnmatch(patterns[i], name, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
-}
-
-/* The token file that an index or the like belongs to. False for a file of another kind. */
-static bool find_owner(const char *path, char out[PATH_MAX]) {
-    static const char *const endings[][2] = {{".idx", ".bin"},
-                                             {".IDX", ".BIN"},
-                                             {".ds.index", ".ds"},
-                                             {".ds.metadata", ".ds"},
-                                             {".ds.loss", ".ds"}};
-    for (size_t i = 0; i < LENGTH_OF(endings); i++) {
-        const int stem = (int)strlen(path) - (int)strlen(endings[i][0]);
-        if (stem > 0 && strcmp(path + stem, endings[i][0]) == 0)
-            return snprintf(out, PATH_MAX, "%.*s%s", stem, path, endings[i][1]) < PATH_MAX;
-    }
-    return false;
+static int by_name(const void *a, const void *b) {
+    return names_compare(*(char *const *)a, *(char *const *)b);
 }
 
 static bool is_folder(const char *path) {
@@ -76,9 +31,8 @@ static bool is_folder(const char *path) {
 }
 
 /* Drops "//" and "/./", so that one file has one spelling. */
-static riffle_status add_tidy(string_list *files, const char *path, riffle_error *err) {
-    TRY(string_list_add(files, err, "%s", path));
-    char *out = files->items[files->count - 1];
+static void tidy(char *path) {
+    char *out = path;
     for (const char *in = path; *in; in++) {
         if (strncmp(in, "/./", 3) == 0)
             in++;
@@ -86,42 +40,104 @@ static riffle_status add_tidy(string_list *files, const char *path, riffle_error
             *out++ = *in;
     }
     *out = '\0';
+}
+
+static riffle_status add_tidy(string_list *paths, const char *path, riffle_error *err) {
+    TRY(string_list_add(paths, err, "%s", path));
+    tidy(paths->items[paths->count - 1]);
     return RIFFLE_OK;
 }
 
-static riffle_status add_entry(string_list *files, const char *folder, const struct dirent *entry,
-                               bool text_wanted, riffle_error *err) {
-    char path[PATH_MAX];
-    if (entry->d_name[0] == '.' ||
-        (!text_wanted && is_sidecar(entry->d_name) && !find_owner(entry->d_name, path)))
-        return RIFFLE_OK;
-    TRY(path_format(path, err, "%s/%s", folder, entry->d_name));
-    if (entry->d_type != DT_REG && is_folder(path))
-        return RIFFLE_OK;
-    return add_tidy(files, path, err);
+static riffle_status leave_out(listing *self, const char *path, const char *reason,
+                               riffle_error *err) {
+    TRY(ARRAY_RESERVE(&self->left_out, self->left_out.count + 1, err));
+    char *copy = strdup(path);
+    if (!copy)
+        return FAIL_MEMORY(err);
+    tidy(copy);
+    self->left_out.items[self->left_out.count++] = (left_out_file){copy, reason};
+    return RIFFLE_OK;
 }
 
-static riffle_status add_folder(string_list *files, const char *folder, bool text_wanted,
-                                riffle_error *err) {
+static bool is_note(const listing *self, const char *path) {
+    char owner[PATH_MAX];
+    return !self->is_of_text && name_is_note(path) && !name_find_owner(path, owner);
+}
+
+static riffle_status add_unless_note(expansion *self, const char *path, riffle_error *err) {
+    if (!is_note(self->listing, path))
+        return add_tidy(&self->paths, path, err);
+    const bool has_bounds = strcasestr(basename(path), ".csv.gz") != NULL;
+    return leave_out(
+        self->listing, path,
+        has_bounds ? "a table; beside bare tokens of its name, their bounds" : "a note", err);
+}
+
+static riffle_status add_entry(expansion *self, const char *folder, const struct dirent *entry,
+                               riffle_error *err) {
+    char path[PATH_MAX];
+    if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+        return RIFFLE_OK;
+    TRY(path_format(path, err, "%s/%s", folder, entry->d_name));
+    if (entry->d_name[0] == '.')
+        return leave_out(self->listing, path, "hidden", err);
+    if (entry->d_type != DT_REG && is_folder(path))
+        return leave_out(self->listing, path, "a folder", err);
+    return add_unless_note(self, path, err);
+}
+
+static riffle_status add_entries(expansion *self, const char *folder, riffle_error *err) {
     struct dirent **entries;
     watchdog_note(folder);
     const int count = scandir(folder, &entries, NULL, NULL);
     if (count < 0)
         return FAIL_ERRNO(err, "%s: cannot list the folder", folder);
-    const size_t before = files->count;
     riffle_status status = RIFFLE_OK;
     for (int i = 0; i < count; i++) {
         if (status == RIFFLE_OK)
-            status = add_entry(files, folder, entries[i], text_wanted, err);
+            status = add_entry(self, folder, entries[i], err);
         free(entries[i]);
     }
     free(entries);
-    if (status == RIFFLE_OK && files->count == before)
-        return FAIL(err, RIFFLE_ERR_IO,
-                    "%s: the folder has no token files; for those in its subfolders, use a glob "
-                    "such as */*.h5",
-                    folder);
     return status;
+}
+
+/* The index of the Megatron pair that has this prefix, which may end in slashes. */
+static bool find_pair(const char *prefix, char index[PATH_MAX]) {
+    int length = (int)strlen(prefix);
+    while (length > 1 && prefix[length - 1] == '/')
+        length--;
+    struct stat info;
+    return snprintf(index, PATH_MAX, "%.*s.idx", length, prefix) < PATH_MAX &&
+           stat(index, &info) == 0;
+}
+
+/* Megatron keeps its caches below a folder that has the name of the pair's prefix. */
+static riffle_status add_folder(expansion *self, const char *folder, bool may_be_empty,
+                                riffle_error *err) {
+    const size_t before = self->paths.count, left_before = self->listing->left_out.count;
+    char index[PATH_MAX];
+    TRY(add_entries(self, folder, err));
+    if (self->paths.count > before)
+        return RIFFLE_OK;
+    if (may_be_empty)
+        return leave_out(self->listing, folder, "a folder with no token files", err);
+    if (find_pair(folder, index))
+        return add_tidy(&self->paths, index, err);
+    error_set(err, RIFFLE_ERR_IO, "%s: the folder has no token files", folder);
+    for (size_t i = left_before; i < self->listing->left_out.count; i++) {
+        const char *path = self->listing->left_out.items[i].path;
+        if (strcasestr(basename(path), ".pkl")) {
+            error_append(err,
+                         ", and Riffle reads no pickle such as %s; load it, and convert the "
+                         "tokens with np.save() or `riffle.Writer`",
+                         basename(path));
+            return RIFFLE_ERR_IO;
+        }
+    }
+    error_append(err, "; for those in its subfolders, use a glob such as */*.h5, and for text, "
+                      "`python -m riffle.tokenize`");
+    return RIFFLE_ERR_IO;
 }
 
 static int stop_unless_absent(const char *path, int code) {
@@ -129,8 +145,29 @@ static int stop_unless_absent(const char *path, int code) {
     return code != ENOENT && code != ENOTDIR;
 }
 
-static riffle_status add_matches(string_list *files, const char *path, size_t literal_length,
-                                 bool text_wanted, riffle_error *err) {
+static bool names_folder(const char *match) {
+    return match[strlen(match) - 1] == '/';
+}
+
+/* A glob that matches only notes, as *.txt does, means them. Among files, a folder without token
+ * files is a cache or has logs; among folders, it is a shard that failed. */
+static riffle_status add_each_match(expansion *self, const glob_t *matches, riffle_error *err) {
+    size_t notes = 0, folders = 0;
+    for (size_t i = 0; i < matches->gl_pathc; i++) {
+        folders += names_folder(matches->gl_pathv[i]);
+        notes += is_note(self->listing, matches->gl_pathv[i]);
+    }
+    for (size_t i = 0; i < matches->gl_pathc; i++) {
+        const char *match = matches->gl_pathv[i];
+        TRY(names_folder(match) ? add_folder(self, match, folders + notes < matches->gl_pathc, err)
+            : notes == matches->gl_pathc ? add_tidy(&self->paths, match, err)
+                                         : add_unless_note(self, match, err));
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status add_matches(expansion *self, const char *path, size_t literal_length,
+                                 riffle_error *err) {
     if (strstr(path + literal_length, "**"))
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "%s: ** is not supported; write each level as */, or list several globs", path);
@@ -154,98 +191,115 @@ static riffle_status add_matches(string_list *files, const char *path, size_t li
         status = FAIL(err, RIFFLE_ERR_IO, "%s: no file matches; check the path", path);
     else if (result != 0)
         status = FAIL_ERRNO(err, "%s: cannot list a folder on the way", path);
-    for (size_t i = 0; i < matches.gl_pathc && status == RIFFLE_OK; i++) {
-        const char *match = matches.gl_pathv[i];
-        status = match[strlen(match) - 1] == '/' ? add_folder(files, match, text_wanted, err)
-                                                 : add_tidy(files, match, err);
-    }
+    else
+        status = add_each_match(self, &matches, err);
     globfree(&matches);
     return status;
 }
 
-/* From the last dot, unless a shard's number follows it. */
-static const char *extension_of(const char *path) {
-    const char *dot = strrchr(basename(path), '.');
-    return dot && !strpbrk(dot, DIGITS) ? dot : "";
-}
-
-static riffle_status check_alike(char *const *paths, size_t count, riffle_error *err) {
-    for (size_t i = 1; i < count; i++)
-        if (strcasecmp(extension_of(paths[i]), extension_of(paths[0])) != 0)
-            return FAIL(err, RIFFLE_ERR_SETTINGS,
-                        "%s and %s look like different kinds of file, and both would pass for "
-                        "tokens; name the token files with a glob such as *.bin",
-                        paths[0], paths[i]);
-    return RIFFLE_OK;
-}
-
-/* An index stands for its token file, which counts once. An index that has lost it stays, to get
- * an error, unless it is of some other kind. The files from `first` on are sorted. */
-static riffle_status replace_indexes(string_list *files, size_t first, riffle_error *err) {
-    const size_t count = files->count;
-    for (size_t i = first; i < count; i++) {
-        char room[PATH_MAX], *owner = room, *path = files->items[i];
-        if (!find_owner(path, owner) ||
-            bsearch(&owner, files->items + first, count - first, sizeof owner, naturally))
-            continue;
-        if (reader_finds(owner) || strcmp(strrchr(owner, '.'), ".ds") == 0)
-            TRY(string_list_add(files, err, "%s", owner));
-        else if (count - first == 1 || megatron_is_index(path))
-            TRY(string_list_add(files, err, "%s", path));
-    }
-    size_t kept = first;
-    for (size_t i = first; i < files->count; i++) {
-        char owner[PATH_MAX];
-        if (i < count && find_owner(files->items[i], owner))
-            free(files->items[i]);
-        else
-            files->items[kept++] = files->items[i];
-    }
-    const bool has_added = files->count > count;
-    files->count = kept;
-    if (!has_added)
-        return RIFFLE_OK;
-    listing_sort(files->items + first, files->count - first);
-    kept = first + 1;
-    for (size_t i = kept; i < files->count; i++) {
-        if (strcmp(files->items[i], files->items[kept - 1]) == 0)
-            free(files->items[i]);
-        else
-            files->items[kept++] = files->items[i];
-    }
-    files->count = kept;
-    return RIFFLE_OK;
-}
-
-static riffle_status add_path(string_list *files, const char *path, const char *pattern,
-                              bool text_wanted, riffle_error *err) {
+static riffle_status add_path(expansion *self, const char *path, const char *pattern,
+                              riffle_error *err) {
     struct stat info;
-    if (stat(path, &info) == 0)
-        return S_ISDIR(info.st_mode) ? add_folder(files, path, text_wanted, err)
-                                     : add_tidy(files, path, err);
+    if (stat(path, &info) == 0) {
+        self->is_group = S_ISDIR(info.st_mode);
+        return self->is_group ? add_folder(self, path, false, err)
+                              : add_tidy(&self->paths, path, err);
+    }
     const int code = errno;
     char index[PATH_MAX];
-    if (snprintf(index, sizeof index, "%s.idx", path) < PATH_MAX && stat(index, &info) == 0)
-        return add_tidy(files, index, err);
-    if (strpbrk(pattern, "*?[{"))
-        return add_matches(files, path, strlen(path) - strlen(pattern), text_wanted, err);
+    if (find_pair(path, index))
+        return add_tidy(&self->paths, index, err);
+    self->is_group = strpbrk(pattern, "*?[{") != NULL;
+    if (self->is_group)
+        return add_matches(self, path, strlen(path) - strlen(pattern), err);
     errno = code;
     return FAIL_ERRNO(err, "%s: cannot open", path);
 }
 
-/* As when a shell has expanded a glob to both files of a pair. */
-static bool follows_its_owner(const string_list *files, const char *path, riffle_error *err) {
-    char owner[PATH_MAX];
-    string_list tidy = {0};
-    const bool follows = files->count > 0 && find_owner(path, owner) &&
-                         add_tidy(&tidy, owner, err) == RIFFLE_OK &&
-                         strcmp(tidy.items[0], files->items[files->count - 1]) == 0;
-    string_list_clear(&tidy);
-    return follows;
+static riffle_status add_file(listing *self, const char *path, uint32_t group, riffle_error *err) {
+    TRY(ARRAY_RESERVE(&self->files, self->files.count + 1, err));
+    char *copy = strdup(path);
+    if (!copy)
+        return FAIL_MEMORY(err);
+    self->files.items[self->files.count++] = (listed_file){.path = copy, .group = group};
+    return RIFFLE_OK;
 }
 
-riffle_status listing_add(string_list *files, const char *base, const char *pattern,
-                          listing_kind kind, riffle_error *err) {
+static bool ends_with(const char *text, const char *ending) {
+    const size_t length = strlen(text), wanted = strlen(ending);
+    return length >= wanted && strcmp(text + length - wanted, ending) == 0;
+}
+
+/* datatrove's merger writes the total of 000_NAME.ds, 001_NAME.ds and so on to NAME.ds.metadata. */
+static bool is_total(const char *path, const char *owner) {
+    char first[PATH_MAX];
+    const char *name = basename(owner);
+    return ends_with(path, ".metadata") &&
+           (!strpbrk(name, "0123456789") ||
+            (snprintf(first, sizeof first, "%.*s000_%s", (int)(name - owner), owner, name) <
+                 PATH_MAX &&
+             reader_finds(first)));
+}
+
+/* A side file stands for its token file. One that has lost it stays, to get an error, unless it is
+ * of some other kind. */
+static riffle_status add_resolved(expansion *self, const char *path, uint32_t group,
+                                  riffle_error *err) {
+    char room[PATH_MAX], *owner = room;
+    if (!name_find_owner(path, owner))
+        return add_file(self->listing, path, group, err);
+    if (bsearch(&owner, self->paths.items, self->paths.count, sizeof owner, by_name))
+        return RIFFLE_OK;
+    if (reader_finds(owner))
+        return add_file(self->listing, owner, group, err);
+    if (is_total(path, owner))
+        return leave_out(self->listing, path, "the total of datatrove's shards", err);
+    if (ends_with(owner, ".ds"))
+        return add_file(self->listing, owner, group, err);
+    if (self->paths.count == 1 || megatron_is_index(path))
+        return add_file(self->listing, path, group, err);
+    return leave_out(self->listing, path, "an index of some other kind", err);
+}
+
+static int by_path(const void *a, const void *b) {
+    return names_compare(((const listed_file *)a)->path, ((const listed_file *)b)->path);
+}
+
+static riffle_status add_all(expansion *self, riffle_error *err) {
+    listing *all = self->listing;
+    const size_t first = all->files.count;
+    const uint32_t group = self->is_group ? ++all->groups : 0;
+    if (self->paths.count > 1)
+        qsort(self->paths.items, self->paths.count, sizeof(char *), by_name);
+    for (size_t i = 0; i < self->paths.count; i++)
+        TRY(add_resolved(self, self->paths.items[i], group, err));
+    if (all->files.count < first + 2)
+        return RIFFLE_OK;
+    /* Several side files may stand for one token file. */
+    listed_file *files = all->files.items;
+    qsort(files + first, all->files.count - first, sizeof *files, by_path);
+    size_t kept = first + 1;
+    for (size_t i = kept; i < all->files.count; i++) {
+        if (strcmp(files[i].path, files[kept - 1].path) == 0)
+            free(files[i].path);
+        else
+            files[kept++] = files[i];
+    }
+    all->files.count = kept;
+    return RIFFLE_OK;
+}
+
+/* As when a shell has expanded a glob to a token file and its side files. */
+static bool is_covered(const listing *self, const char *path) {
+    char owner[PATH_MAX];
+    if (self->files.count == 0 || !name_find_owner(path, owner))
+        return false;
+    tidy(owner);
+    return strcmp(owner, self->files.items[self->files.count - 1].path) == 0 ||
+           (is_total(path, owner) && !reader_finds(owner));
+}
+
+riffle_status listing_add(listing *self, const char *base, const char *pattern, riffle_error *err) {
     const char *home = getenv("HOME");
     if (strncmp(pattern, "~/", 2) == 0 && home) {
         base = home;
@@ -255,15 +309,60 @@ riffle_status listing_add(string_list *files, const char *base, const char *patt
     TRY(pattern[0] == '/' ? path_format(path, err, "%s", pattern)
                           : path_format(path, err, "%s/%s", base, pattern));
     watchdog_note(path);
-    if (follows_its_owner(files, path, err))
+    if (is_covered(self, path))
         return RIFFLE_OK;
-    const size_t before = files->count;
-    TRY(add_path(files, path, pattern, kind == LISTING_TEXT, err));
-    listing_sort(files->items + before, files->count - before);
-    TRY(replace_indexes(files, before, err));
-    if (files->count == before)
+    const size_t before = self->files.count;
+    expansion work = {.listing = self};
+    riffle_status status = add_path(&work, path, pattern, err);
+    if (status == RIFFLE_OK)
+        status = add_all(&work, err);
+    string_list_clear(&work.paths);
+    if (status == RIFFLE_OK && self->files.count == before)
         return FAIL(err, RIFFLE_ERR_IO, "%s: it has indexes, but no token files", path);
-    return kind == LISTING_HEADERLESS
-               ? check_alike(files->items + before, files->count - before, err)
-               : RIFFLE_OK;
+    return status;
+}
+
+riffle_status listing_sort(listing *self, riffle_error *err) {
+    listed_file *files = self->files.items;
+    if (self->files.count > 1)
+        qsort(files, self->files.count, sizeof *files, by_path);
+    for (size_t i = 1; i < self->files.count; i++)
+        if (strcmp(files[i - 1].path, files[i].path) == 0)
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "%s is in its `path` twice, so its tokens would repeat; list it once",
+                        files[i].path);
+    return RIFFLE_OK;
+}
+
+static void free_file(listed_file *file) {
+    free(file->path);
+    for (file_part part = 0; part < PART_INDEX; part++)
+        free(file->companions[part]);
+    *file = (listed_file){0};
+}
+
+riffle_status listing_drop(listing *self, listed_file *file, const char *reason,
+                           riffle_error *err) {
+    if (reason)
+        TRY(leave_out(self, file->path, reason, err));
+    free_file(file);
+    return RIFFLE_OK;
+}
+
+void listing_compact(listing *self) {
+    size_t kept = 0;
+    for (size_t i = 0; i < self->files.count; i++)
+        if (self->files.items[i].path)
+            self->files.items[kept++] = self->files.items[i];
+    self->files.count = kept;
+}
+
+void listing_clear(listing *self) {
+    for (size_t i = 0; i < self->files.count; i++)
+        free_file(&self->files.items[i]);
+    for (size_t i = 0; i < self->left_out.count; i++)
+        free(self->left_out.items[i].path);
+    free(self->files.items);
+    free(self->left_out.items);
+    *self = (listing){0};
 }

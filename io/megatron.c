@@ -111,8 +111,9 @@ static riffle_status check_ends(const probed_file *index, file_layout *layout, r
         return RIFFLE_OK;
     TRY(megatron_check_sequences(index->fd, layout, layout->sequences - 1, 1, err));
     TRY(megatron_check_sequences(index->fd, layout, 0, 1, err));
-    if (layout->documents == 0) { /* its writer never ended one */
-        layout->bounds = BOUNDS_NONE;
+    if (layout->documents == 0) { /* its writer never ended one, as when GPT-NeoX merges pairs */
+        layout->bounds = BOUNDS_EACH_SEQUENCE;
+        layout->documents = layout->sequences;
         return RIFFLE_OK;
     }
     const uint64_t offset = layout->arrays[PART_INDEX].offset;

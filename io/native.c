@@ -12,24 +12,25 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#define VERSION_ATTRIBUTE "riffle_format_version"
 #define PAGE_BYTES 4096
 
-const char *const native_names[] = {NATIVE_TOKENS, NATIVE_MASK, NATIVE_LABELS, NATIVE_OFFSETS};
-const char *const native_checksum_names[] = {NATIVE_CHECKSUMS, NATIVE_MASK "_checksums",
-                                             NATIVE_LABELS "_checksums",
-                                             NATIVE_OFFSETS "_checksums"};
+const char *const native_names[] = {NATIVE_TOKENS,  NATIVE_MASK,   NATIVE_LABELS,
+                                    NATIVE_PADDING, NATIVE_STARTS, NATIVE_OFFSETS};
+const char *const native_checksum_names[] = {
+    NATIVE_CHECKSUMS,           NATIVE_MASK "_checksums",
+    NATIVE_LABELS "_checksums", NATIVE_PADDING "_checksums",
+    NATIVE_STARTS "_checksums", NATIVE_OFFSETS "_checksums"};
 
 uint64_t native_part_length(const native_spec *spec, file_part part) {
     if (part == PART_INDEX)
         return spec->documents + (spec->documents > 0);
-    const bool exists =
-        part == PART_MASK ? spec->has_mask : part == PART_TOKENS || spec->has_labels;
-    return exists ? spec->tokens : 0;
+    const bool exists[] = {true, spec->has_mask, spec->has_labels, spec->has_padding,
+                           spec->has_starts};
+    return exists[part] ? spec->tokens : 0;
 }
 
 unsigned native_part_width(const native_spec *spec, file_part part) {
-    return part == PART_MASK ? 1 : part == PART_INDEX ? 8 : spec->width;
+    return part == PART_TOKENS || part == PART_LABELS ? spec->width : part == PART_INDEX ? 8 : 1;
 }
 
 uint64_t native_block_count(uint64_t tokens) {
@@ -97,10 +98,12 @@ static bool put_parts(hid_t file, const native_spec *spec, native_extents *exten
 }
 
 static bool lay_out(hid_t file, const native_spec *spec, native_extents *extents) {
-    return put_number(file, VERSION_ATTRIBUTE, NATIVE_VERSION) &&
+    return put_number(file, NATIVE_VERSION_ATTRIBUTE, NATIVE_VERSION) &&
            put_number(file, "eos", spec->eos) && put_number(file, "vocab_size", spec->vocab_size) &&
            put_text(file, "tokenizer", spec->tokenizer) &&
-           put_number(file, "checksum_block_tokens", NATIVE_BLOCK_TOKENS) &&
+           put_text(file, "tokenizer_hash", spec->tokenizer_hash) &&
+           put_number(file, "checksum_block_tokens",
+                      spec->lacks_checksums ? -1 : NATIVE_BLOCK_TOKENS) &&
            put_parts(file, spec, extents);
 }
 
@@ -156,7 +159,8 @@ riffle_status native_read_checksum(const char *path, file_part part, uint64_t le
                                    uint64_t block, uint64_t *checksum, riffle_error *err) {
     hdf5_dataset tokens, sums = {0};
     hdf5_lock();
-    riffle_status status = hdf5_dataset_open_alone(&tokens, path, NATIVE_TOKENS, 0, err);
+    riffle_status status =
+        hdf5_dataset_open_alone(&tokens, path, &(read_options){.dataset = NATIVE_TOKENS}, 0, err);
     if (status == RIFFLE_OK)
         status =
             read_checksum(&tokens, &sums, part, length, &(token_range){block, 1, checksum}, err);
@@ -193,33 +197,4 @@ riffle_status native_publish(const char *partial, const char *output, bool repla
             return FAIL_ERRNO(err, "%s: cannot create", output);
     }
     return folder_sync_entry(output, err);
-}
-
-/* Leaves `value` alone unless the attribute is a single value that converts to `type`. */
-static void get_attribute(hid_t file, const char *name, hid_t type, void *value) {
-    if (H5Aexists(file, name) <= 0)
-        return;
-    const hid_t attribute = H5Aopen(file, name, H5P_DEFAULT), space = H5Aget_space(attribute);
-    if (H5Sget_simple_extent_npoints(space) == 1)
-        H5Aread(attribute, type, value);
-    H5Sclose(space);
-    H5Aclose(attribute);
-}
-
-riffle_status native_describe(int64_t file, file_details *details, riffle_error *err) {
-    get_attribute(file, VERSION_ATTRIBUTE, H5T_NATIVE_INT64, &details->native_version);
-    if (details->native_version > NATIVE_VERSION)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "it has format version %" PRId64 ", and this Riffle reads up to %d; upgrade",
-                    details->native_version, NATIVE_VERSION);
-    get_attribute(file, "eos", H5T_NATIVE_INT64, &details->eos);
-    get_attribute(file, "vocab_size", H5T_NATIVE_INT64, &details->vocab_size);
-    get_attribute(file, "checksum_block_tokens", H5T_NATIVE_INT64, &details->checksum_block_tokens);
-    char *tokenizer = NULL;
-    const hid_t type = text_type();
-    get_attribute(file, "tokenizer", type, &tokenizer);
-    H5Tclose(type);
-    snprintf(details->tokenizer, sizeof details->tokenizer, "%s", tokenizer ? tokenizer : "");
-    H5free_memory(tokenizer);
-    return RIFFLE_OK;
 }

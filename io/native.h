@@ -9,8 +9,11 @@
 #define NATIVE_TOKENS "tokens"
 #define NATIVE_MASK "loss_mask"
 #define NATIVE_LABELS "labels"
+#define NATIVE_PADDING "attention_mask"
+#define NATIVE_STARTS "sequence_starts"
 #define NATIVE_OFFSETS "doc_offsets"
 #define NATIVE_CHECKSUMS "checksums"
+#define NATIVE_VERSION_ATTRIBUTE "riffle_format_version"
 
 enum { NATIVE_VERSION = 1, NATIVE_BLOCK_TOKENS = 1 << 20, NATIVE_PARTS = PART_INDEX + 1 };
 
@@ -18,12 +21,13 @@ enum { NATIVE_VERSION = 1, NATIVE_BLOCK_TOKENS = 1 << 20, NATIVE_PARTS = PART_IN
 extern const char *const native_names[NATIVE_PARTS], *const native_checksum_names[NATIVE_PARTS];
 
 typedef struct native_spec {
-    uint64_t tokens;         /* at least 1 */
-    unsigned width;          /* 2 or 4 */
-    int64_t eos, vocab_size; /* or -1 */
-    const char *tokenizer;   /* or NULL */
-    uint64_t documents;      /* 0 for no bounds */
-    bool has_mask, has_labels;
+    uint64_t tokens;                        /* at least 1 */
+    unsigned width;                         /* 2 or 4 */
+    int64_t eos, vocab_size;                /* or -1 */
+    const char *tokenizer, *tokenizer_hash; /* or NULL */
+    uint64_t documents;                     /* 0 for no bounds */
+    bool has_mask, has_labels, has_padding, has_starts;
+    bool lacks_checksums; /* for a benchmark, which does not write them */
 } native_spec;
 
 /* Plain data, for the process that made the file to pass to the other writers. */
@@ -36,7 +40,7 @@ riffle_status native_create(const char *path, const native_spec *spec, native_ex
                             riffle_error *err);
 
 /* Writes block number `block` of a part, and its checksum. Only the last has under
- * NATIVE_BLOCK_TOKENS. A mask's values take one byte, and the index's eight. */
+ * NATIVE_BLOCK_TOKENS. Masks and starts take one byte a value, and the index's eight. */
 riffle_status native_write_part(int fd, const char *path, const native_spec *spec,
                                 const native_extents *extents, file_part part, uint64_t block,
                                 const void *values, riffle_error *err);
@@ -60,9 +64,5 @@ riffle_status native_read_checksum(const char *path, file_part part, uint64_t le
 
 uint64_t native_block_count(uint64_t tokens);
 uint64_t native_block_length(uint64_t tokens, uint64_t block);
-
-/* Reads the attributes that an open HDF5 `file` has, and refuses a newer format version. Under the
- * HDF5 lock. */
-riffle_status native_describe(int64_t file, file_details *details, riffle_error *err);
 
 #endif

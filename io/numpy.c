@@ -19,8 +19,11 @@ static const char *value_of(const char *header, const char *key) {
     return found ? found + strlen(key) + strspn(found + strlen(key), "'\": ") : "";
 }
 
-static riffle_status parse_type(const char *type, token_encoding *out, riffle_error *err) {
-    if (type[0] && strchr("<>|=", type[0]) && type[1] && strchr("iu", type[1]) && type[2] &&
+static riffle_status parse_type(const char *type, bool is_mask, token_encoding *out,
+                                riffle_error *err) {
+    /* Of a mask, only zero matters, and that is all zero bits in each of these. */
+    const char *kinds = is_mask ? "iubf" : "iu";
+    if (type[0] && strchr("<>|=", type[0]) && type[1] && strchr(kinds, type[1]) && type[2] &&
         strchr("1248", type[2]) && !isdigit((unsigned char)type[3])) {
         *out = (token_encoding){.width = (uint8_t)(type[2] - '0'),
                                 .is_signed = type[1] == 'i',
@@ -61,7 +64,8 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     if (version < 1 || version > 3 || dimensions < 0)
         return FAIL(err, RIFFLE_ERR_DATA, "its NumPy header is damaged; save it again");
     stored_array *array = &layout->arrays[PART_TOKENS];
-    TRY(parse_type(value_of(header, "descr"), &array->encoding, err));
+    TRY(parse_type(value_of(header, "descr"), part_is_mask(file->options->holds), &array->encoding,
+                   err));
     if (dimensions < 1 || dimensions > 2)
         return FAIL(err, RIFFLE_ERR_DATA, "this NumPy array has %d dimensions; save it with 1 or 2",
                     dimensions);

@@ -3,6 +3,8 @@
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "base/watchdog.h"
+#include "io/foreign.h"
+#include "io/tokenizers.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -32,38 +34,7 @@ void reader_set_extension(const token_reader *reader) {
     readers[0] = reader;
 }
 
-#define LFS_MAGIC "version https://git-lfs"
-#define LFS_VERDICT "a Git LFS pointer, not the data; run `git lfs pull`"
-
-/* Read as headerless tokens or as text, these would give garbage without a word. */
-#define MAGIC(text) text, sizeof(text) - 1
-static const struct foreign_format {
-    const char *magic;
-    size_t length;
-    const char *verdict;
-} foreign_formats[] = {
-    {MAGIC("MMIDIDX\0"), "a Megatron index, and its .bin file is missing; put that beside it"},
-    {MAGIC("\x1f\x8b\x08\x00"), "a gzip archive; unpack it first"},
-    {MAGIC("\x1f\x8b\x08\x08"), "a gzip archive; unpack it first"},
-    {MAGIC("\x28\xb5\x2f\xfd"), "a zstd archive; unpack it first"},
-    {MAGIC("\xfd\x37zXZ\0"), "an xz archive; unpack it first"},
-    {MAGIC("BZh91AY&SY"), "a bzip2 archive; unpack it first"},
-    {MAGIC("PAR1\x15"), "a Parquet file; convert it with `python -m riffle.tokenize`"},
-    {MAGIC("ARROW1\0\0"), "an Arrow file; convert it with `python -m riffle.tokenize`"},
-    {MAGIC("PK\x03\x04"),
-     "a zip archive, such as a .npz or .pt file; save the tokens with np.save()"},
-    {MAGIC(LFS_MAGIC), LFS_VERDICT},
-};
-
-static const struct foreign_format *foreign_format_of(const probed_file *file) {
-    for (size_t i = 0; i < LENGTH_OF(foreign_formats); i++) {
-        const struct foreign_format *format = &foreign_formats[i];
-        if (file->head_bytes >= format->length &&
-            memcmp(file->head, format->magic, format->length) == 0)
-            return format;
-    }
-    return NULL;
-}
+const char *const part_keys[] = {"tokens", "mask", "labels", "padding", "positions"};
 
 const token_reader *reader_of(const file_layout *layout) {
     return readers[layout->format];
@@ -78,20 +49,12 @@ static riffle_status begin_probe(probed_file *file, file_identity *identity, rif
     return file_read_at(file->fd, NULL, file->head, file->head_bytes, 0, err);
 }
 
-static riffle_status refuse_pointer(const probed_file *file, riffle_error *err) {
-    if (memcmp(file->head, MAGIC(LFS_MAGIC)) == 0)
-        return FAIL(err, RIFFLE_ERR_DATA, "this is %s", LFS_VERDICT);
-    return RIFFLE_OK;
-}
-
 static riffle_status identify(const probed_file *file, file_layout *layout, riffle_error *err) {
-    TRY(refuse_pointer(file, err));
+    TRY(foreign_refuse_pointer(file, err));
     for (; reader_of(layout) != &headerless_reader; layout->format++)
         if (reader_of(layout)->recognises(file))
             return RIFFLE_OK;
-    const struct foreign_format *foreign = foreign_format_of(file);
-    if (foreign)
-        return FAIL(err, RIFFLE_ERR_DATA, "this is %s", foreign->verdict);
+    TRY(foreign_refuse(file, err));
     if (headerless_reader.recognises(file))
         return RIFFLE_OK;
     if (file->bytes == 0)
@@ -117,11 +80,23 @@ riffle_status reader_probe_side(const probed_file *file, file_part part, file_la
     riffle_status status = begin_probe(
         &side, part == PART_MASK ? &layout->mask_identity : &layout->index_identity, err);
     if (status == RIFFLE_OK)
-        status = refuse_pointer(&side, err);
+        status = foreign_refuse_pointer(&side, err);
     if (status == RIFFLE_OK)
         status = probe(&side, layout, err);
     if (side.fd >= 0)
         close(side.fd);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", basename(path));
+    return status;
+}
+
+riffle_status reader_read_note(const char *path, probed_file *note, riffle_error *err) {
+    *note = (probed_file){.path = path};
+    riffle_status status = begin_probe(note, &(file_identity){0}, err);
+    if (status == RIFFLE_OK)
+        status = foreign_refuse_pointer(note, err);
+    if (note->fd >= 0)
+        close(note->fd);
     if (status != RIFFLE_OK)
         error_prepend(err, "%s: ", basename(path));
     return status;
@@ -155,6 +130,7 @@ static riffle_status probe_once(const char *path, const read_options *options, f
         status = reader_of(layout)->probe(&file, layout, details, err);
     if (file.fd >= 0)
         close(file.fd);
+    layout->tokenizer = tokenizer_record_of(details);
     layout->encoding = layout->arrays[PART_TOKENS].encoding;
     layout->storage = layout->arrays[PART_TOKENS].storage;
     return status;
@@ -181,15 +157,30 @@ riffle_status reader_probe(const char *path, const read_options *options, file_l
     return status;
 }
 
+riffle_status reader_refuse_foreign(const char *path, riffle_error *err) {
+    probed_file file = {.path = path};
+    const bool is_foreign = begin_probe(&file, &(file_identity){0}, err) == RIFFLE_OK &&
+                            foreign_refuse(&file, err) == RIFFLE_ERR_DATA;
+    if (file.fd >= 0)
+        close(file.fd);
+    if (is_foreign)
+        error_prepend(err, "%s: ", path);
+    return is_foreign ? RIFFLE_ERR_DATA : RIFFLE_OK;
+}
+
 static riffle_status look_for_text(probed_file *file, bool *is_text, riffle_error *err) {
     file_layout layout = {0};
     char head[16 * KIB];
     TRY(begin_probe(file, &layout.identity, err));
     const size_t length = min_u64(sizeof head, file->bytes);
     TRY(file_read_at(file->fd, NULL, head, length, 0, err));
-    *is_text = !memchr(head, '\0', length) && !foreign_format_of(file) &&
-               identify(file, &layout, err) != RIFFLE_OK;
-    return RIFFLE_OK;
+    *is_text = false;
+    if (memchr(head, '\0', length))
+        return RIFFLE_OK;
+    /* Only a file of no known format is said to need a setting. */
+    const riffle_status status = identify(file, &layout, err);
+    *is_text = status == RIFFLE_ERR_SETTINGS || (status != RIFFLE_OK && file->bytes == 0);
+    return status == RIFFLE_ERR_IO ? status : RIFFLE_OK;
 }
 
 bool reader_sees_text(const char *path) {

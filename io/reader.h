@@ -9,10 +9,25 @@
 
 /* What can be read of a source. All planes share one index: the token's number.
  *
- * Without stored labels, MASK is nonzero where that token counts as a label. With them, LABELS is
- * the label of that input (any id where it is masked), and MASK says whether it counts. A file
- * with no mask has 1 everywhere. */
+ * Without stored labels, MASK says whether that token counts as a label. With them, LABELS is the
+ * label of that input (any id where it is masked), and MASK says whether that counts. MASK also
+ * marks padding and sequences: see mask_flags.h. A file with no mask has 1 everywhere. */
 typedef enum token_plane { PLANE_TOKENS, PLANE_MASK, PLANE_LABELS } token_plane;
+
+/* Where the user says that a part is. Zeroed leaves it to be found by its name. */
+typedef struct part_choice {
+    const char *dataset;
+    bool is_in_files; /* of its own */
+    bool is_off;
+} part_choice;
+
+typedef struct optional_integer {
+    int64_t value;
+    bool given;
+} optional_integer;
+
+/* By file_part, up to the index: what the settings `NAME_dataset` and `NAME_path` call a part. */
+extern const char *const part_keys[PART_INDEX];
 
 /* The settings of a source that say how to understand its files. */
 typedef struct read_options {
@@ -23,11 +38,27 @@ typedef struct read_options {
     bool allows_repeats;      /* of a file, within the source */
     bool allows_mixed_labels; /* shifted ones in only some of the files */
     bool refuses_holes;       /* a probe looks at every chunk, and fails if one was never written */
+    bool allows_partial_mask; /* a mask, padding or positions in only some of the files */
+    bool inverts_mask;
+    bool needs_bounds;             /* even if a probe must read a whole list to count them */
+    optional_integer ignore_label; /* a stored label that masks, besides -100 */
+    part_choice parts[PART_INDEX]; /* but for the tokens */
+    file_part holds;               /* PART_TOKENS, unless the file is another one's companion */
 } read_options;
+
+static inline bool options_want(const read_options *self, file_part part) {
+    return !self->parts[part].is_off && (!self->ignores_mask || part == PART_POSITIONS);
+}
+
+/* Such a part may be of booleans or floating-point numbers. */
+static inline bool part_is_mask(file_part part) {
+    return part == PART_MASK || part == PART_PADDING;
+}
 
 /* What else a file says about itself. A number it doesn't give is -1, a text empty. */
 typedef struct file_details {
-    char dataset[1024], filters[128], tokenizer[256], mask[64];
+    char dataset[1024], filters[128], tokenizer[256], tokenizer_hash[256];
+    char parts[PART_INDEX][256]; /* where each is stored */
     int64_t native_version, eos, vocab_size, checksum_block_tokens;
 } file_details;
 
@@ -100,6 +131,9 @@ uint64_t reader_probe_count(void);
 /* Whether the file begins like text and is in no format that Riffle knows. */
 bool reader_sees_text(const char *path);
 
+/* Fails only if the file is a container that Riffle knows and does not read. */
+riffle_status reader_refuse_foreign(const char *path, riffle_error *err);
+
 /* For the readers' probes ---------------------------------------------------------------------- */
 
 /* False only if there is surely no such file, so that a fault does not change a format. */
@@ -110,6 +144,9 @@ riffle_status reader_probe_side(const probed_file *file, file_part part, file_la
                                 riffle_status (*probe)(const probed_file *side, file_layout *layout,
                                                        riffle_error *err),
                                 riffle_error *err);
+
+/* The same for a file whose identity does not matter, since it is not read again. */
+riffle_status reader_read_note(const char *path, probed_file *note, riffle_error *err);
 
 /* Fails unless the tokens that a header announces end where the file does. */
 riffle_status reader_check_size(const probed_file *file, const file_layout *layout,

@@ -72,10 +72,10 @@ static MPI_Info make_hints(const shared_options *options) {
 
 static riffle_status open_one(shared_files *self, size_t number, hid_t access, riffle_error *err) {
     const token_file *file = &self->corpus->files.items[self->files[number]];
-    const char *wanted = self->corpus->sources.items[file->source].options.dataset;
+    const read_options *options = corpus_options(self->corpus, file);
     hdf5_dataset *dataset = &self->datasets[number];
     watchdog_note(file->path);
-    riffle_status status = hdf5_dataset_open(dataset, file->path, wanted, access, 0, err);
+    riffle_status status = hdf5_dataset_open(dataset, file->path, options, access, 0, err);
     if (status == RIFFLE_OK)
         status = hdf5_dataset_check(dataset, &file->layout, err);
     if (status != RIFFLE_OK)

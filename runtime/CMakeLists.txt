@@ -1,7 +1,8 @@
 set(layers riffle_base riffle_shuffle riffle_io riffle_ckpt)
 
 add_library(riffle_runtime OBJECT
-  at_exit.c catalog.c consensus.c file_order.c identity.c launch.c loader_change.c
+  at_exit.c catalog.c consensus.c delimiters.c file_order.c identity.c label_search.c launch.c
+  loader_change.c source_files.c
   loader_checkpoint.c loader_connect.c loader_info.c loader_open.c loader_restore.c loader_seek.c
   loader_stream.c loader_sync.c progress_file.c public_struct.c seat.c study.c team.c team_mpi.c
   engine/block_cache.c engine/builder.c engine/collective.c engine/domains.c engine/engine.c

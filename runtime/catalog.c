@@ -1,11 +1,13 @@
 #include "runtime/catalog.h"
 
 #include "base/watchdog.h"
-#include "io/listing.h"
+#include "io/probe.h"
+#include "io/tokenizers.h"
 #include "runtime/consensus.h"
 #include "runtime/file_order.h"
 #include "runtime/identity.h"
 #include "runtime/json_parts.h"
+#include "runtime/source_files.h"
 #include "runtime/study.h"
 
 #include <inttypes.h>
@@ -24,32 +26,18 @@ typedef struct opening {
     bool has_stalled;
 } opening;
 
-static riffle_status list_files(const source_settings *given, string_list *files,
-                                riffle_error *err) {
-    const path_setting *path = &given->path;
-    const listing_kind kind = given->dtype == DTYPE_UNSET ? LISTING_TOKENS : LISTING_HEADERLESS;
-    for (size_t i = 0; i < path->patterns.count && files->count <= CORPUS_FILES_MAX; i++)
-        TRY(listing_add(files, path->base, path->patterns.items[i], kind, err));
-    listing_sort(files->items, files->count);
-    for (size_t i = 1; i < files->count; i++)
-        if (strcmp(files->items[i - 1], files->items[i]) == 0)
-            return FAIL(err, RIFFLE_ERR_SETTINGS,
-                        "%s is in its `path` twice, so its tokens would repeat; list it once",
-                        files->items[i]);
-    return RIFFLE_OK;
-}
-
-static riffle_status list_source(catalog *self, const source_settings *source, riffle_error *err) {
-    const read_options options = {.dataset = source->dataset,
-                                  .dtype = source->dtype,
-                                  .vocab_size =
-                                      self->job.vocab_size == COUNT_WORD ? 0 : self->job.vocab_size,
-                                  .ignores_mask = source->loss_mask == false};
-    string_list files = {0};
-    riffle_status status = list_files(source, &files, err);
+static riffle_status list_source(catalog *self, const source_settings *source,
+                                 folder_cache *folders, riffle_error *err) {
+    read_options options = source_read_options(source);
+    options.vocab_size = self->job.vocab_size == COUNT_WORD ? 0 : self->job.vocab_size;
+    options.needs_bounds = source->packing != PACKING_CONCAT;
+    listing files = {0};
+    riffle_status status = source_list_paths(&source->path, &files, err);
     if (status == RIFFLE_OK)
-        status = corpus_add_source(&self->corpus, &files, &options, err);
-    string_list_clear(&files);
+        status = listing_sort(&files, err);
+    if (status == RIFFLE_OK)
+        status = source_add_files(&self->corpus, source, &options, &files, folders, err);
+    listing_clear(&files);
     if (status != RIFFLE_OK)
         error_prepend(err, "source `%s`: ", source->name);
     return status;
@@ -57,22 +45,38 @@ static riffle_status list_source(catalog *self, const source_settings *source, r
 
 static riffle_status list_sources(void *context, riffle_error *err) {
     catalog *self = &((opening *)context)->catalog;
-    for (uint32_t s = 0; s < self->spec.source_count; s++)
-        TRY(list_source(self, &self->sources[s].settings, err));
+    folder_cache folders = {0};
+    riffle_status status = RIFFLE_OK;
+    for (uint32_t s = 0; s < self->spec.source_count && status == RIFFLE_OK; s++)
+        status = list_source(self, &self->sources[s].settings, &folders, err);
+    folder_cache_clear(&folders);
+    return status;
+}
+
+static riffle_status copy_text(char **to, const char *given, riffle_error *err) {
+    return !given || (*to = strdup(given)) ? RIFFLE_OK : FAIL_MEMORY(err);
+}
+
+static riffle_status copy_paths(path_setting *to, const path_setting *given, riffle_error *err) {
+    TRY(copy_text(&to->base, given->base, err));
+    for (size_t i = 0; i < given->patterns.count; i++)
+        TRY(string_list_add(&to->patterns, err, "%s", given->patterns.items[i]));
     return RIFFLE_OK;
 }
 
 /* The caller may destroy its config while a stalled listing still looks at these. */
 static riffle_status copy_texts(source_settings *to, const source_settings *given,
                                 riffle_error *err) {
-    to->name = strdup(source_name(given));
-    to->dataset = given->dataset ? strdup(given->dataset) : NULL;
-    to->path = (path_setting){.base = given->path.base ? strdup(given->path.base) : NULL};
-    if (!to->name || (given->dataset && !to->dataset) || (given->path.base && !to->path.base))
-        return FAIL_MEMORY(err);
-    for (size_t i = 0; i < given->path.patterns.count; i++)
-        TRY(string_list_add(&to->path.patterns, err, "%s", given->path.patterns.items[i]));
-    return RIFFLE_OK;
+    to->name = to->dataset = NULL;
+    to->path = (path_setting){0};
+    memset(to->parts, 0, sizeof to->parts);
+    TRY(copy_text(&to->name, source_name(given), err));
+    TRY(copy_text(&to->dataset, given->dataset, err));
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        TRY(copy_text(&to->parts[part].dataset, given->parts[part].dataset, err));
+        TRY(copy_paths(&to->parts[part].path, &given->parts[part].path, err));
+    }
+    return copy_paths(&to->path, &given->path, err);
 }
 
 static stream_source to_stream_source(const source_settings *settled, const job_settings *job) {
@@ -98,7 +102,6 @@ static riffle_status add_source(catalog *self, const source_settings *given,
     TRY(copy_texts(settled, given, err));
     self->stream_sources[s] = to_stream_source(settled, job);
     self->has_groups |= source_has_groups(&self->stream_sources[s]);
-    self->eos[s] = source_has_groups(&self->stream_sources[s]) ? COUNT_WORD : given->eos;
     return RIFFLE_OK;
 }
 
@@ -135,10 +138,10 @@ static json_t *describe_listing(const catalog *self) {
     for (uint32_t s = 0; all && s < self->spec.source_count; s++) {
         const corpus_source *source = &self->corpus.sources.items[s];
         uint64_t hash = 0;
-        for (size_t i = 0; i < source->file_count; i++) {
-            const char *path = self->corpus.files.items[source->first_file + i].path;
-            hash = XXH3_64bits_withSeed(path, strlen(path), hash);
-        }
+        const token_file *files = self->corpus.files.items;
+        for (size_t i = source->first_file; i < self->corpus.files.count && files[i].source == s;
+             i++)
+            hash = XXH3_64bits_withSeed(files[i].path, strlen(files[i].path), hash);
         json_t *key = json_sprintf("sources.%s.path", self->stream_sources[s].name);
         json_t *value = json_sprintf("%zu file%s (list hash %016" PRIx64 ")", source->file_count,
                                      source->file_count == 1 ? "" : "s", hash);
@@ -157,8 +160,9 @@ static riffle_status probe_share(void *context, riffle_error *err) {
     file_pool *pool = NULL;
     riffle_status status = file_pool_create(files, true, &pool, err);
     for (size_t i = self->rank; i < files->files.count && status == RIFFLE_OK; i += self->ranks) {
-        status = corpus_probe(files, i, err);
-        if (status == RIFFLE_OK)
+        file_details details;
+        status = probe_file(files, pool, i, &details, err);
+        if (status == RIFFLE_OK && files->files.items[i].holds == PART_TOKENS)
             status = file_order_sample(files, pool, i, err);
     }
     file_pool_destroy(pool);
@@ -174,6 +178,8 @@ static riffle_status study_sources(void *context, riffle_error *err) {
     opening *work = context;
     catalog *self = &work->catalog;
     TRY(corpus_measure(&self->corpus, err));
+    if (!self->job.mix_tokenizers)
+        TRY(tokenizers_check(&self->corpus, self->listed, err));
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
         TRY(study_measure(self, s, err));
         self->planes = (uint32_t)max_u64(self->planes, self->sources[s].planes);
@@ -299,7 +305,8 @@ row_format catalog_row_format(const catalog *self, uint64_t seq_len) {
     bool has_marks = self->transform || self->planes > PLANE_MASK;
     for (uint32_t s = 0; s < self->spec.source_count; s++)
         has_marks |= self->stream_sources[s].packing != PACKING_CONCAT ||
-                     self->sources[s].settings.mask_across_documents;
+                     self->sources[s].settings.mask_across_documents ||
+                     self->sources[s].bos != COUNT_WORD;
     const bool has_labels = self->transform || self->planes > PLANE_LABELS;
     const uint32_t plane_bytes =
         (uint32_t)ceil_div((seq_len + 1) * self->corpus.width, ROW_ALIGNMENT) * ROW_ALIGNMENT;

@@ -15,7 +15,7 @@ typedef struct source_findings {
     span tokens; /* that its range covers */
 } source_findings;
 
-enum { LABELLING_SIZE = 64, FILE_GROUPS_MAX = 32 };
+enum { LABELLING_SIZE = 128, FILE_GROUPS_MAX = 32 };
 
 /* See file_order.h. Zeroed for a source of one file. */
 typedef struct file_order {
@@ -27,6 +27,9 @@ typedef struct file_order {
 typedef struct catalog_source {
     source_settings settings; /* settled, with its own copy of each text */
     uint32_t planes;          /* that are read: the first so many of token_plane */
+    uint64_t bos;             /* that begins a sequence; or COUNT_WORD */
+    bool has_given_eos;       /* and not that of its files */
+    bool drops_unlabelled;    /* documents, where truncation leaves them no label */
     char *identity;           /* this and the next: see identity.h */
     char labelling[LABELLING_SIZE];
     file_order file_order;

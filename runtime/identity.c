@@ -5,6 +5,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
+#include <xxhash.h>
+
+#define DROPS_UNLABELLED "drops_unlabelled"
+#define STORED_MASK ", stored mask"
+#define STORED_POSITIONS ", stored positions"
 
 /* As text, since a seed can exceed JSON's integers. */
 static bool put_setting(json_t *to, const option *table, const void *owner, const char *key) {
@@ -56,6 +62,8 @@ json_t *identity_own_part(const catalog *catalog, uint32_t s) {
         json_object_update_new(
             part, json_pack("{sI so}", "tokens", (json_int_t)stored->tokens, "fingerprint",
                             json_sprintf("%016" PRIx64, catalog->findings[s].fingerprint))) == 0;
+    if (whole && catalog->sources[s].drops_unlabelled)
+        whole = json_object_set_new(part, DROPS_UNLABELLED, json_true()) == 0;
     if (whole && settings->packing != PACKING_CONCAT)
         whole = json_object_set_new(part, "documents",
                                     json_integer((json_int_t)stored->documents)) == 0;
@@ -80,13 +88,48 @@ char *identity_of_source(const catalog *catalog, uint32_t source) {
     return text;
 }
 
+/* Of the settings that say how to read a mask and labels; 0 if there are none. Paths may move. */
+static uint64_t hash_mask_choices(const read_options *options) {
+    uint64_t hash = options->inverts_mask;
+    if (options->ignore_label.given)
+        hash = XXH3_64bits_withSeed(&options->ignore_label.value, sizeof(int64_t), hash);
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        const part_choice *choice = &options->parts[part];
+        const char *name = choice->dataset ? choice->dataset : "";
+        if (choice->dataset || choice->is_in_files || (choice->is_off && part != PART_POSITIONS))
+            hash = XXH3_64bits_withSeed(name, strlen(name),
+                                        hash + 2 * (uint64_t)part + choice->is_off);
+    }
+    return hash;
+}
+
 void identity_labelling(const catalog *catalog, uint32_t s, char text[LABELLING_SIZE]) {
-    char eos[32] = "no eos";
+    const corpus_source *stored = &catalog->corpus.sources.items[s];
+    const uint64_t hash = hash_mask_choices(&stored->options);
+    char eos[32] = "no eos", bos[32] = "", choices[32] = "";
     if (catalog->eos[s] != COUNT_WORD)
-        snprintf(eos, sizeof eos, "eos %" PRIu64, catalog->eos[s]);
-    snprintf(text, LABELLING_SIZE, "%s%s%s", eos,
+        snprintf(eos, sizeof eos, "eos %" PRIu32, (uint32_t)catalog->eos[s]);
+    if (catalog->sources[s].bos != COUNT_WORD)
+        snprintf(bos, sizeof bos, ", bos %" PRIu32, (uint32_t)catalog->sources[s].bos);
+    if (hash != 0)
+        snprintf(choices, sizeof choices, ", choices %08" PRIx32, (uint32_t)hash);
+    snprintf(text, LABELLING_SIZE, "%.16s%.16s%s%s%s%.20s", eos, bos,
              catalog->sources[s].settings.mask_across_documents ? ", masked bounds" : "",
-             catalog->corpus.sources.items[s].has_loss_mask ? ", stored mask" : "");
+             stored->has_loss_mask ? STORED_MASK : "",
+             stored->has_positions ? STORED_POSITIONS : "", choices);
+}
+
+bool identity_upgrade_settings(json_t *source, const char *labelling) {
+    if (json_object_get(source, "keep_unlabelled"))
+        return true;
+    const bool had_mask = !labelling || strstr(labelling, STORED_MASK);
+    const char *adds_bos = json_string_value(json_object_get(source, "add_bos"));
+    if (adds_bos && strcmp(adds_bos, "false") == 0)
+        json_object_del(source, "bos");
+    return json_object_update_new(source,
+                                  json_pack("{sb sb ss}", "keep_unlabelled", true, "partial_mask",
+                                            true, "positions_dataset", "none")) == 0 &&
+           (had_mask || json_object_set_new(source, "loss_mask", json_false()) == 0);
 }
 
 static bool differ_at(const json_t *a, const json_t *b, const char *key) {
@@ -106,6 +149,13 @@ static riffle_status name_difference(const json_t *today, const json_t *saved, r
                 err, RIFFLE_ERR_SETTINGS,
                 "`%s` is %s, but was %s at the save, and that is another order; set it back",
                 settings[i], text_at(today, settings[i]), text_at(saved, settings[i]));
+    if (differ_at(today, saved, DROPS_UNLABELLED))
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "documents that truncation leaves no label were %s at the save, and that is "
+                    "another order; set %s",
+                    json_object_get(saved, DROPS_UNLABELLED) ? "dropped" : "kept",
+                    json_object_get(saved, DROPS_UNLABELLED) ? "its mask and `keep_unlabelled` back"
+                                                             : "`keep_unlabelled: true`");
     for (size_t i = 0; i < LENGTH_OF(counts); i++)
         if (differ_at(today, saved, counts[i]))
             return FAIL(err, RIFFLE_ERR_DATA,

@@ -17,6 +17,11 @@ char *identity_of_parts(const json_t *job_part, const json_t *own_part);
  * them, and a replay must follow that. */
 void identity_labelling(const catalog *catalog, uint32_t source, char text[LABELLING_SIZE]);
 
+/* For a source's settings from a journal, with the labelling that was saved beside them. A line
+ * without `keep_unlabelled` was written when fewer masks and no position ids were read, and gets
+ * the settings that give the same samples now. False when out of memory. */
+bool identity_upgrade_settings(json_t *source, const char *labelling);
+
 /* Fails, naming a difference between two such texts. */
 riffle_status identity_refuse(const char *today, const char *saved, riffle_error *err);
 

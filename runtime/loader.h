@@ -3,6 +3,7 @@
 #define RUNTIME_LOADER_H
 
 #include "ckpt/saver.h"
+#include "io/corpus_notices.h"
 #include "runtime/engine/read_ahead.h"
 #include "runtime/expand/expand.h"
 #include "runtime/history/history.h"
@@ -39,7 +40,7 @@ struct riffle_loader {
     engine *engine;
     read_ahead *read_ahead;
     expander expander;
-    uint64_t batches, padding;
+    uint64_t batches, padding, unlabelled;
     bool is_in_use; /* since it was opened or restored */
 
     saver *saver; /* NULL on a rank that is not among the `writers` */
@@ -54,7 +55,7 @@ struct riffle_loader {
     owner restored_owner;   /* likewise */
     json_t *restored_files; /* what the restored state says of the sources' files; or NULL */
     json_t *settings;       /* for riffle_connect to compare; else NULL */
-    bool has_told_of_touch;
+    told_so_far told;
     bool has_noted_progress; /* since it was opened or restored */
     control_file control;
     tracer *tracer; /* made by the first show or locate */

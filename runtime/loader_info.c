@@ -124,7 +124,8 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
                             .tokens = rows * seat_row_length(&loader->seat),
                             .padding_tokens = loader->padding,
                             .source_tokens = tokens,
-                            .source_epochs = epochs};
+                            .source_epochs = epochs,
+                            .unlabelled_documents = loader->unlabelled};
     public_struct_write(statistics, &whole);
     for (uint32_t s = 0; (tokens || epochs) && s < loader->catalog.spec.source_count; s++) {
         const stream_source *source = &loader->catalog.stream_sources[s];

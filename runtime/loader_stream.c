@@ -23,6 +23,21 @@ stream_state *loader_snapshot(riffle_loader *self) {
     return state;
 }
 
+static void count_unlabelled(riffle_loader *self, const tally *counted) {
+    /* The stream also looks at the first group past a source's last epoch. */
+    const uint64_t epochs = stream_last_change(self->stream)->rules->epochs[counted->source];
+    if (counted->unlabelled == 0 || (epochs > 0 && counted->group.epoch >= epochs))
+        return;
+    if (self->unlabelled == 0)
+        notify(&self->job_notices,
+               "source `%s`: %" PRIu64 " of its next documents %s dropped, since truncation "
+               "leaves no label there; raise `seq_len` to keep such. From now on they are only "
+               "counted, as `unlabelled_documents`",
+               self->catalog.stream_sources[counted->source].name, counted->unlabelled,
+               counted->unlabelled == 1 ? "is" : "are");
+    self->unlabelled += counted->unlabelled;
+}
+
 riffle_status loader_count_group(void *context, uint32_t source, place *group, riffle_error *err) {
     riffle_loader *self = context;
     while (self->round && self->next_tally < self->round->tallies.count) {
@@ -30,6 +45,7 @@ riffle_status loader_count_group(void *context, uint32_t source, place *group, r
         if (counted->source == source && counted->group.epoch == group->epoch &&
             counted->group.group == group->group) {
             group->group_samples = counted->group.group_samples;
+            count_unlabelled(self, counted);
             return RIFFLE_OK;
         }
     }
@@ -210,8 +226,7 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
     if (needed >= stream_position(self->stream))
         return report_stop(self, err);
     self->batches++;
-    if (!self->has_told_of_touch) /* once, since a `touch` usually covers all files */
-        self->has_told_of_touch = corpus_warn_of_touch(&self->catalog.corpus, &self->own_notices);
+    corpus_warn_of_reads(&self->catalog.corpus, &self->told, &self->own_notices);
     if (!self->seat.loads)
         count_rows(self, position, batch);
     return RIFFLE_OK;

@@ -2,6 +2,8 @@
 
 #include "io/bounds.h"
 #include "io/gather.h"
+#include "runtime/delimiters.h"
+#include "runtime/label_search.h"
 #include "shuffle/sampler.h"
 
 #include <inttypes.h>
@@ -37,6 +39,8 @@ static riffle_status check_storage(const catalog *self, uint32_t s, riffle_error
 
 static riffle_status measure(catalog *self, uint32_t s, riffle_error *err) {
     TRY(check_storage(self, s, err));
+    self->sources[s].has_given_eos = self->sources[s].settings.eos < COUNT_UNSET;
+    TRY(delimiters_settle(self, s, err));
     const corpus_source *stored = &self->corpus.sources.items[s];
     const decimal *range = self->sources[s].settings.range;
     stream_source *source = &self->stream_sources[s];
@@ -45,7 +49,10 @@ static riffle_status measure(catalog *self, uint32_t s, riffle_error *err) {
     const uint64_t from = decimal_times(range[0], all, NULL);
     source->range = (span){from, decimal_times(range[1], all, NULL) - from};
     source->has_labels = stored->has_labels;
-    self->sources[s].planes = stored->has_labels ? 3 : stored->has_loss_mask ? 2 : 1;
+    self->sources[s].planes = stored->has_labels ? 3 : stored->has_flags ? 2 : 1;
+    self->sources[s].drops_unlabelled = stored->has_loss_mask && source_has_groups(source) &&
+                                        source->overlong == OVERLONG_TRUNCATE &&
+                                        !self->sources[s].settings.keep_unlabelled;
     if (source->range.count < (in_tokens ? 2 : 1))
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "its `range` holds %s of its %" PRIu64 " %s; widen it",
@@ -73,6 +80,7 @@ typedef struct student {
     catalog *catalog;
     gather *reads;
     bounds *bounds;
+    label_search *labels; /* made for the first source with a mask */
     uint32_t tokens[LOOKS * RUN_TOKENS];
     uint64_t documents[LOOKS];
     span spans[LOOKS];
@@ -137,6 +145,75 @@ static riffle_status look_at_documents(student *self, uint32_t s, source_finding
     return source->adds_eos ? refuse_doubling(self, s, true, err) : RIFFLE_OK;
 }
 
+static bool has_id(const student *self, size_t count, uint64_t id) {
+    for (size_t i = 0; i < count; i++)
+        if (self->tokens[i] == id)
+            return true;
+    return false;
+}
+
+/* For a `bos` that the sampled tokens lack. It may have been meant to be added. */
+static riffle_status check_bos(student *self, uint32_t s, riffle_error *err) {
+    const catalog_source *source = &self->catalog->sources[s];
+    TRY(read_runs(self, s, &(uint64_t){0}, 1, 1, err));
+    if (self->tokens[0] == source->bos)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "source `%s`: under this packing, `bos` is the id that begins each stored "
+                "document, but %" PRIu64 " is nowhere in the tokens looked at; check it. To add "
+                "it, `bos` needs `packing: documents` or `best_fit`",
+                source->settings.name, source->bos);
+}
+
+/* For an `eos` that the sampled tokens lack: stored documents that all end alike contradict it. */
+static riffle_status check_eos(student *self, uint32_t s, riffle_error *err) {
+    enum { DOCUMENTS_ENOUGH = 4 };
+    const corpus_source *stored = &self->catalog->corpus.sources.items[s];
+    const size_t looks = stored->has_bounds ? min_u64(LOOKS, stored->documents) : 0;
+    for (size_t i = 0; i < looks; i++)
+        self->documents[i] = share_start(stored->documents, i, looks);
+    /* `concat` can do without bounds that are damaged. */
+    const riffle_status status =
+        bounds_read(self->bounds, s, self->documents, looks, self->spans, err);
+    if (status != RIFFLE_OK)
+        return status == RIFFLE_ERR_DATA ? RIFFLE_OK : status;
+    uint64_t places[LOOKS];
+    size_t count = 0, alike = 0;
+    for (size_t i = 0; i < looks; i++)
+        if (self->spans[i].count > 0)
+            places[count++] = span_end(self->spans[i]) - 1;
+    TRY(read_runs(self, s, places, count, 1, err));
+    for (size_t i = 0; i < count; i++)
+        alike += self->tokens[i] == self->tokens[0];
+    if (alike < max_u64(count, DOCUMENTS_ENOUGH) || self->tokens[0] == self->catalog->eos[s])
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "source `%s`: `eos` is %" PRIu64 ", but all %zu documents looked at in %s end in "
+                "%" PRIu32 "; check `eos`, or set it to none",
+                self->catalog->stream_sources[s].name, self->catalog->eos[s], count,
+                self->catalog->corpus.files.items[stored->first_file].path, self->tokens[0]);
+}
+
+/* With `sampled` tokens of the source in `tokens`. A journal's sources are taken as they were. */
+static riffle_status check_content(student *self, uint32_t s, size_t sampled, riffle_error *err) {
+    const catalog *catalog = self->catalog;
+    const catalog_source *source = &catalog->sources[s];
+    if (s >= catalog->listed)
+        return RIFFLE_OK;
+    const bool lacks_bos = source->bos != COUNT_WORD && !has_id(self, sampled, source->bos);
+    if (source->has_given_eos && source->settings.packing == PACKING_CONCAT &&
+        !catalog->job.mix_tokenizers && !has_id(self, sampled, catalog->eos[s]))
+        TRY(check_eos(self, s, err));
+    if (lacks_bos)
+        TRY(check_bos(self, s, err));
+    if (!catalog->corpus.sources.items[s].has_loss_mask || source->settings.keep_unlabelled ||
+        (source->settings.add_eos && source->settings.overlong != OVERLONG_TRUNCATE))
+        return RIFFLE_OK;
+    if (!self->labels)
+        TRY(label_search_create(catalog, &self->labels, err));
+    return label_search_any(self->labels, self->bounds, s, err);
+}
+
 /* Of values, not bytes, and only inside the range: neither format nor width may show in it. */
 static riffle_status study(student *self, uint32_t s, riffle_error *err) {
     const stream_source *source = &self->catalog->stream_sources[s];
@@ -152,7 +229,7 @@ static riffle_status study(student *self, uint32_t s, riffle_error *err) {
             found->tokens.first + share_start(found->tokens.count - length, run, LOOKS - 1);
     TRY(read_runs(self, s, starts, LOOKS, length, err));
     found->fingerprint ^= XXH3_64bits(self->tokens, LOOKS * length * sizeof *self->tokens);
-    return RIFFLE_OK;
+    return check_content(self, s, LOOKS * length, err);
 }
 
 riffle_status study_read(catalog *catalog, uint32_t first, uint32_t step, riffle_error *err) {
@@ -165,6 +242,7 @@ riffle_status study_read(catalog *catalog, uint32_t first, uint32_t step, riffle
         status = bounds_create(&catalog->corpus, &self->bounds, err);
     for (uint32_t s = first; s < catalog->spec.source_count && status == RIFFLE_OK; s += step)
         status = study(self, s, err);
+    label_search_destroy(self->labels);
     bounds_destroy(self->bounds);
     gather_destroy(self->reads);
     free(self);

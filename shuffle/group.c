@@ -31,7 +31,7 @@ static uint64_t framed_length(const group *self, size_t document) {
     const stream_source *source = self->source;
     const uint64_t stored = self->stored[document].count, most = source->seq_len + 1;
     const uint64_t length = source->adds_bos + stored + source->adds_eos;
-    if (stored < source->min_length || length < 2)
+    if (stored & DOCUMENT_DROPPED || stored < source->min_length || length < 2)
         return 0;
     if (length <= most || source->overlong == OVERLONG_CUT)
         return length;
@@ -111,6 +111,13 @@ void group_pack(group *self, packing_scratch *scratch) {
     const uint64_t total = self->before[self->count];
     self->samples = joins ? concat_samples(total, source->seq_len, source->drops_tail)
                           : total + fill_bins(self, scratch);
+}
+
+uint64_t group_dropped(const group *self) {
+    uint64_t dropped = 0;
+    for (size_t d = 0; d < self->count; d++)
+        dropped += (self->stored[d].count & DOCUMENT_DROPPED) != 0;
+    return dropped;
 }
 
 uint64_t group_padding(const group *self) {

@@ -22,6 +22,9 @@ static inline uint32_t piece_end(const piece *self) {
     return self->column + self->has_bos + (uint32_t)self->tokens.count + self->has_eos;
 }
 
+/* Set in the count of a document that is to be left out, whatever its length. */
+#define DOCUMENT_DROPPED (UINT64_C(1) << 63)
+
 typedef struct group {
     const stream_source *source;
     size_t count;
@@ -43,6 +46,9 @@ riffle_status group_init(group *self, const stream_source *source, riffle_error 
 void group_free(group *self);
 
 void group_pack(group *self, packing_scratch *scratch);
+
+/* How many of its documents have DOCUMENT_DROPPED. */
+uint64_t group_dropped(const group *self);
 
 /* How many inputs of its samples are padding. */
 uint64_t group_padding(const group *self);

@@ -91,6 +91,10 @@ uint64_t sampler_padding(const sampler *self, uint32_t source) {
     return group_padding(&self->sources[source].group);
 }
 
+uint64_t sampler_dropped(const sampler *self, uint32_t source) {
+    return group_dropped(&self->sources[source].group);
+}
+
 static riffle_status cut_from_group(sampler *self, uint32_t s, const place *at, cut *out,
                                     riffle_error *err) {
     const source_sampler *own = &self->sources[s];

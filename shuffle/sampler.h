@@ -5,7 +5,8 @@
 
 #include "shuffle/group.h"
 
-/* Finds the tokens of documents or rows, which are numbered in the whole source. */
+/* Finds the tokens of documents or rows, which are numbered in the whole source. It may set
+ * DOCUMENT_DROPPED for a source with groups. */
 typedef struct bounds_fetcher {
     riffle_status (*fetch)(void *context, uint32_t source, const uint64_t *documents, size_t count,
                            span *out, riffle_error *err);
@@ -32,6 +33,9 @@ riffle_status sampler_count(void *context, uint32_t source, place *at, riffle_er
 
 /* How many inputs are padding in the source's group that was last counted. */
 uint64_t sampler_padding(const sampler *self, uint32_t source);
+
+/* How many documents of that group its fetcher has dropped. */
+uint64_t sampler_dropped(const sampler *self, uint32_t source);
 
 riffle_status sampler_cut(sampler *self, uint32_t source, const place *at, cut *out,
                           riffle_error *err);

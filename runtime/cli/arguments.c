@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum flag_kind { SWITCH, TEXT, COUNT, DECIMAL, CHOICE, LIST } flag_kind;
+typedef enum flag_kind { SWITCH, TEXT, COUNT, INTEGER, DECIMAL, CHOICE, LIST } flag_kind;
 
 typedef struct flag {
     const char *name, *value_name;
@@ -24,6 +24,14 @@ static const char *const bounds_names[] = {"stored", "eos", "files", "none", NUL
 
 #define FLAG(spelling, value, type, field)                                                         \
     .name = (spelling), .value_name = (value), .kind = (type), .offset = offsetof(arguments, field)
+
+#define PART_FLAGS(part, key, what)                                                                \
+    {FLAG(key "-dataset", "NAME", TEXT, part_datasets[part]),                                      \
+     .help = "the HDF5 dataset of " what ", or none"},                                             \
+    {                                                                                              \
+        FLAG(key "-path", "PATH", LIST, part_paths[part]),                                         \
+            .help = "files of " what ", one for each token file; or none"                          \
+    }
 
 static const flag flags[] = {
     {FLAG("samples", "N", COUNT, samples), .max = COUNT_MAX,
@@ -65,6 +73,19 @@ static const flag flags[] = {
      .help = "the documents to record: stored, eos, files or none"},
     {FLAG("no-loss-mask", "", SWITCH, no_loss_mask),
      .help = "leave out a mask or labels that lie beside the tokens"},
+    PART_FLAGS(PART_MASK, "mask", "the loss mask"),
+    PART_FLAGS(PART_LABELS, "labels", "the labels"),
+    PART_FLAGS(PART_PADDING, "padding", "the attention mask"),
+    PART_FLAGS(PART_POSITIONS, "positions", "the position ids"),
+    {FLAG("ignore-label", "N", INTEGER, ignore_label),
+     .help = "a stored label that means none, besides -100"},
+    {FLAG("invert-mask", "", SWITCH, invert_mask), .help = "the mask is 0 where a token counts"},
+    {FLAG("partial-mask", "", SWITCH, partial_mask),
+     .help = "allow files without the mask that others have"},
+    {FLAG("mix-tokenizers", "", SWITCH, mix_tokenizers),
+     .help = "allow files that record different tokenizers"},
+    {FLAG("every-node", "", SWITCH, every_node),
+     .help = "have each node check all, even if its files look shared"},
     {FLAG("vocab-size", "N", COUNT, vocab_size), .min = 1, .max = TOKEN_ID_MAX + UINT64_C(1),
      .help = "refuse ids of N or more"},
     {FLAG("tokenizer", "NAME", TEXT, tokenizer), .help = "record the tokenizer's name"},
@@ -112,6 +133,9 @@ static riffle_status store(arguments *self, const flag *given, const char *text,
         return RIFFLE_OK;
     case COUNT:
         return value_count(text, given->min, given->max, field, err);
+    case INTEGER:
+        ((optional_integer *)field)->given = true;
+        return value_integer(text, &((optional_integer *)field)->value, err);
     case DECIMAL:
         ((optional_decimal *)field)->given = true;
         return value_decimal(text, &((optional_decimal *)field)->value, err);
@@ -180,12 +204,14 @@ riffle_status arguments_parse(arguments *self, const syntax *syntax, int argc, c
 
 void arguments_clear(arguments *self) {
     string_list_clear(&self->sets);
+    for (file_part part = 0; part < PART_INDEX; part++)
+        string_list_clear(&self->part_paths[part]);
 }
 
 void arguments_print_flags(const syntax *syntax) {
     for (size_t i = 0; i < LENGTH_OF(flags); i++)
         if (takes(syntax, &flags[i]))
-            printf("  --%s %-*s %s\n", flags[i].name, 16 - (int)strlen(flags[i].name),
+            printf("  --%s %-*s %s\n", flags[i].name, 21 - (int)strlen(flags[i].name),
                    flags[i].value_name, flags[i].help);
 }
 
@@ -207,22 +233,29 @@ riffle_status arguments_apply_sets(const arguments *self, riffle_config *config,
     return RIFFLE_OK;
 }
 
-read_options arguments_read_options(const arguments *self) {
-    return (read_options){.dataset = self->dataset,
-                          .dtype = self->dtype,
-                          .vocab_size = given_or(self->vocab_size, 0),
-                          .ignores_mask = self->no_loss_mask};
+/* Whether the message names the setting that a flag stands for. */
+static bool names_setting(const char *message, const flag *candidate) {
+    const char *name = candidate->name;
+    char key[64];
+    snprintf(key, sizeof key, "`%s`", strncmp(name, "no-", 3) == 0 ? name + 3 : name);
+    for (char *dash = key; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return strstr(message, key) != NULL;
 }
 
-riffle_status arguments_point_to_flags(riffle_status status, riffle_error *err) {
-    if (status != RIFFLE_OK && strstr(err->message, "`dataset`"))
-        error_append(err, " (the flag is --dataset)");
-    else if (status != RIFFLE_OK && strstr(err->message, "`dtype`"))
-        error_append(err, " (the flag is --dtype)");
-    else if (status != RIFFLE_OK && strstr(err->message, "`vocab_size`"))
-        error_append(err, " (the flag is --vocab-size)");
-    else if (status != RIFFLE_OK && strstr(err->message, "`loss_mask`"))
-        error_append(err, " (the flag is --no-loss-mask)");
+riffle_status arguments_point_to_flags(const syntax *syntax, riffle_status status,
+                                       riffle_error *err) {
+    const flag *named[LENGTH_OF(flags)];
+    size_t count = 0;
+    for (size_t i = 0; i < LENGTH_OF(flags) && status != RIFFLE_OK; i++)
+        if (takes(syntax, &flags[i]) && names_setting(err->message, &flags[i]))
+            named[count++] = &flags[i];
+    for (size_t i = 0; i < count; i++)
+        error_append(err, "%s--%s%s",
+                     i > 0       ? ", "
+                     : count > 1 ? " (the flags are "
+                                 : " (the flag is ",
+                     named[i]->name, i + 1 == count ? ")" : "");
     return status;
 }
 

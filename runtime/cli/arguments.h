@@ -24,6 +24,10 @@ typedef struct arguments {
     uint64_t sync_every, warm_up, sample, token, document, replicas;
     optional_decimal step_ms, seconds;
     string_list sets;
+    const char *part_datasets[PART_INDEX];
+    string_list part_paths[PART_INDEX];
+    optional_integer ignore_label;
+    bool invert_mask, partial_mask, mix_tokenizers, every_node;
 } arguments;
 
 typedef struct syntax {
@@ -43,11 +47,9 @@ void arguments_print_flags(const syntax *syntax);
 /* Applies each --set. */
 riffle_status arguments_apply_sets(const arguments *self, riffle_config *config, riffle_error *err);
 
-/* What the flags say about reading files. */
-read_options arguments_read_options(const arguments *self);
-
 /* The readers' errors name settings. Points to the flags that stand for them. */
-riffle_status arguments_point_to_flags(riffle_status status, riffle_error *err);
+riffle_status arguments_point_to_flags(const syntax *syntax, riffle_status status,
+                                       riffle_error *err);
 
 static inline uint64_t given_or(uint64_t count, uint64_t otherwise) {
     return count == NOT_GIVEN ? otherwise : count;

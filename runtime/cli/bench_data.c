@@ -30,7 +30,8 @@ riffle_status bench_write_random(int fd, const char *path, const native_spec *sp
 
 riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, char path[PATH_MAX],
                              riffle_error *err) {
-    const native_spec spec = {.tokens = tokens, .width = 2, .eos = -1, .vocab_size = -1};
+    const native_spec spec = {
+        .tokens = tokens, .width = 2, .eos = -1, .vocab_size = -1, .lacks_checksums = sparse};
     native_extents extents;
     char absolute[PATH_MAX];
     TRY(path_absolute(folder, absolute, err));

@@ -34,7 +34,11 @@ static riffle_status write_offsets(int fd, const char *path, const native_spec *
 
 riffle_status bench_generate_documents(const char *path, const bench_lengths *lengths, bool sparse,
                                        riffle_error *err) {
-    native_spec spec = {.width = 2, .eos = -1, .vocab_size = -1, .documents = lengths->documents};
+    native_spec spec = {.width = 2,
+                        .eos = -1,
+                        .vocab_size = -1,
+                        .documents = lengths->documents,
+                        .lacks_checksums = sparse};
     for (uint64_t d = 0; d < lengths->documents; d++)
         spec.tokens += lengths->of(lengths->context, d);
     native_extents extents;

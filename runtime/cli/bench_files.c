@@ -45,7 +45,11 @@ static riffle_status write_runs(const char *path, const void *head, size_t bytes
 
 riffle_status make_native(const char *path, const token_run *run, uint64_t runs,
                           riffle_error *err) {
-    const native_spec spec = {.tokens = runs * RUN_TOKENS, .width = 2, .eos = -1, .vocab_size = -1};
+    const native_spec spec = {.tokens = runs * RUN_TOKENS,
+                              .width = 2,
+                              .eos = -1,
+                              .vocab_size = -1,
+                              .lacks_checksums = true};
     native_extents extents;
     TRY(native_create(path, &spec, &extents, err));
     return write_runs(path, NULL, 0, extents.values[PART_TOKENS], run, runs, err);

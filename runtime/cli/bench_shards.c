@@ -37,7 +37,8 @@ static riffle_status make_shards(const bench *self, shard_set *set, riffle_error
     TRY(path_format(set->folder, err, "%s/shards-%" PRIu64, self->folder, set->count));
     TRY(folder_make(set->folder, err));
     TRY(path_format(first, err, "%s/0.h5", set->folder));
-    const native_spec spec = {.tokens = SHARD_TOKENS, .width = 2, .eos = -1, .vocab_size = -1};
+    const native_spec spec = {
+        .tokens = SHARD_TOKENS, .width = 2, .eos = -1, .vocab_size = -1, .lacks_checksums = true};
     TRY(native_create(first, &spec, &(native_extents){0}, err));
     TRY(file_read_whole(first, MIB, &content, &bytes, err));
     riffle_status status = RIFFLE_OK;

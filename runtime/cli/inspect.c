@@ -1,138 +1,275 @@
-/* `riffle inspect`: what a token file holds, and how to name it in the settings. */
+/* `riffle inspect`: what a token file, a folder or a glob holds, and how to name it in the
+ * settings.
+ */
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "io/amplification.h"
+#include "io/bounds.h"
 #include "io/gather.h"
-#include "io/listing.h"
-#include "runtime/cli/command.h"
+#include "runtime/cli/inputs.h"
 #include "runtime/cli/report.h"
 
 #include <stdio.h>
 
-enum { TOKENS_SHOWN = 16, USUAL_SEQ_LEN = 4096 };
+enum { TOKENS_SHOWN = 16, TOKENS_READ = 16384, USUAL_SEQ_LEN = 4096, LEFT_OUT_PRINTED = 20 };
 
 static const char *const storage_names[] = {[STORAGE_FLAT] = "contiguous",
                                             [STORAGE_CHUNKED] = "chunked",
                                             [STORAGE_COMPRESSED] = "compressed",
                                             [STORAGE_OTHER] = "other"};
 
-static riffle_status read_first_tokens(corpus *one, json_t *list, riffle_error *err) {
-    const uint64_t count = min_u64(one->files.items->layout.tokens, TOKENS_SHOWN);
-    uint32_t tokens[TOKENS_SHOWN];
+typedef struct inspection {
+    const arguments *given;
+    listing files;
+    corpus corpus;
+    file_details details; /* of the first file */
+    char path[PATH_MAX];  /* of the one file, or else the folder or glob */
+    size_t count;
+    uint32_t tokens[TOKENS_READ]; /* the first `count` */
+    bool has_inner_eos;           /* documents have it before their ends, as chats do */
+} inspection;
+
+static riffle_status read_first_tokens(inspection *self, size_t most, riffle_error *err) {
     gather *reads;
-    one->width = sizeof *tokens;
-    TRY(gather_create(one, true, 1, &reads, err));
-    const riffle_status status = gather_read_one(reads, 0, 0, count, tokens, err);
+    self->count = min_u64(self->corpus.sources.items->tokens, most);
+    self->corpus.width = sizeof *self->tokens;
+    TRY(gather_create(&self->corpus, true, 1, &reads, err));
+    const riffle_status status = gather_read_one(reads, 0, 0, self->count, self->tokens, err);
     gather_destroy(reads);
-    for (size_t i = 0; i < count && status == RIFFLE_OK; i++)
-        json_array_append_new(list, json_integer(tokens[i]));
     return status;
+}
+
+static bool has_sound_bounds(const corpus *corpus) {
+    const corpus_source *source = corpus->sources.items;
+    for (size_t i = 0; i < source->file_count; i++)
+        if (corpus->files.items[i].layout.bounds == BOUNDS_BROKEN)
+            return false;
+    return source->has_bounds && source->documents > 0;
+}
+
+static riffle_status look_at_tokens(inspection *self, riffle_error *err) {
+    const bool can_compare = self->details.eos >= 0 && has_sound_bounds(&self->corpus);
+    TRY(read_first_tokens(self, can_compare ? TOKENS_READ : TOKENS_SHOWN, err));
+    if (!can_compare || self->count == 0)
+        return RIFFLE_OK;
+    bounds *index;
+    uint64_t last_document, found = 0;
+    TRY(bounds_create(&self->corpus, &index, err));
+    const riffle_status status = bounds_find(index, 0, self->count - 1, &last_document, err);
+    bounds_destroy(index);
+    TRY(status);
+    for (size_t i = 0; i < self->count; i++)
+        found += self->tokens[i] == self->details.eos;
+    self->has_inner_eos = found > last_document + 1;
+    return RIFFLE_OK;
 }
 
 static json_t *or_absent(json_t *value) {
     return json_is_null(value) ? NULL : value;
 }
 
-static json_t *source_entry(const token_file *file, const file_details *details) {
-    const bool is_headerless = reader_of(&file->layout) == &headerless_reader;
-    return json_pack("{so so* ss* so*}", "path", report_text(file->path), "dataset",
-                     or_absent(report_text(details->dataset)), "dtype",
-                     is_headerless ? encoding_name(file->layout.encoding) : NULL, "eos",
-                     or_absent(report_count(details->eos)));
+static json_t *absolute_paths(const string_list *paths) {
+    json_t *all = json_array();
+    for (size_t i = 0; i < paths->count; i++) {
+        char path[PATH_MAX];
+        const char *typed = paths->items[i];
+        if (strcasecmp(typed, "none") != 0 &&
+            path_absolute(typed, path, &(riffle_error){0}) == RIFFLE_OK)
+            typed = path;
+        json_array_append_new(all, report_text(typed));
+    }
+    return all;
 }
 
-static json_t *describe(const token_file *file, const file_details *details) {
-    const file_layout *layout = &file->layout;
+/* The settings that stand for the flags that were given. */
+static void add_given(json_t *entry, const arguments *given) {
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        char key[32];
+        snprintf(key, sizeof key, "%s_dataset", part_keys[part]);
+        if (given->part_datasets[part])
+            json_object_set_new(entry, key, report_text(given->part_datasets[part]));
+        snprintf(key, sizeof key, "%s_path", part_keys[part]);
+        if (given->part_paths[part].count > 0)
+            json_object_set_new(entry, key, absolute_paths(&given->part_paths[part]));
+    }
+    json_object_update_new(
+        entry, json_pack("{so* so* so* so*}", "loss_mask",
+                         given->no_loss_mask ? json_false() : NULL, "ignore_label",
+                         given->ignore_label.given ? json_integer(given->ignore_label.value) : NULL,
+                         "invert_mask", given->invert_mask ? json_true() : NULL, "partial_mask",
+                         given->partial_mask ? json_true() : NULL));
+}
+
+/* Sequences follow the stored bounds wherever an `eos` would cut a chat at each turn. */
+static json_t *source_entry(const inspection *self) {
+    const corpus_source *source = self->corpus.sources.items;
+    const file_layout *layout = &self->corpus.files.items->layout;
+    const bool is_single = source->file_count == 1;
+    const bool has_rows = layout->bounds == BOUNDS_ROWS || layout->has_ragged_rows;
+    const bool keeps_documents = self->details.eos >= 0 && has_sound_bounds(&self->corpus) &&
+                                 (self->has_inner_eos || source->has_loss_mask || has_rows);
+    const char *packing = source->has_labels || (keeps_documents && has_rows) ? "rows"
+                          : keeps_documents                                   ? "best_fit"
+                                                                              : NULL;
+    const bool needs_dtype = self->given->dtype != DTYPE_UNSET &&
+                             (reader_of(layout) == &headerless_reader || !source->has_bounds);
+    json_t *entry =
+        json_pack("{so so* ss* so* ss*}", "path", report_text(self->path), "dataset",
+                  or_absent(report_text(is_single ? self->details.dataset : self->given->dataset)),
+                  "dtype", needs_dtype ? dtype_names[self->given->dtype] : NULL, "eos",
+                  packing ? NULL : or_absent(report_count(self->details.eos)), "packing", packing);
+    add_given(entry, self->given);
+    return entry;
+}
+
+static json_t *describe_storage(const inspection *self) {
+    const corpus_source *source = self->corpus.sources.items;
+    const file_layout *layout = &self->corpus.files.items->layout;
+    const file_details *details = &self->details;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < source->file_count; i++)
+        bytes += self->corpus.files.items[i].layout.identity.bytes;
     return json_pack(
-        "{so ss so so sI ss ss sI ss so so so so so so s[] so}", "path", report_text(file->path),
-        "format", reader_of(layout)->name, "native_version", report_count(details->native_version),
-        "dataset", report_text(details->dataset), "tokens", (json_int_t)layout->tokens, "dtype",
+        "{so sI ss so so sI ss ss sI ss so so so so so so so}", "path", report_text(self->path),
+        "files", (json_int_t)source->file_count, "format", reader_of(layout)->name,
+        "native_version", report_count(details->native_version), "dataset",
+        report_text(details->dataset), "tokens", (json_int_t)source->tokens, "dtype",
         encoding_name(layout->encoding), "byte_order",
-        layout->encoding.big_endian ? "big" : "little", "file_bytes",
-        (json_int_t)layout->identity.bytes, "storage", storage_names[layout->storage],
-        "chunk_tokens", report_count(layout->chunk_tokens ? (int64_t)layout->chunk_tokens : -1),
-        "filters", report_text(details->filters), "eos", report_count(details->eos), "vocab_size",
+        layout->encoding.big_endian ? "big" : "little", "file_bytes", (json_int_t)bytes, "storage",
+        storage_names[layout->storage], "chunk_tokens",
+        report_count(layout->chunk_tokens ? (int64_t)layout->chunk_tokens : -1), "filters",
+        report_text(details->filters), "eos", report_count(details->eos), "vocab_size",
         report_count(details->vocab_size), "tokenizer", report_text(details->tokenizer),
-        "checksum_block_tokens", report_count(details->checksum_block_tokens), "first_tokens",
-        "source", source_entry(file, details));
+        "tokenizer_hash", report_text(details->tokenizer_hash), "checksum_block_tokens",
+        report_count(details->checksum_block_tokens));
 }
 
 static json_t *count_if(bool is_known, uint64_t count) {
     return report_count(is_known ? (int64_t)count : -1);
 }
 
-static json_t *describe_reading(const corpus *one, const file_details *details, uint64_t seq_len) {
-    const file_layout *layout = &one->files.items->layout;
-    const bool has_bounds = layout->bounds != BOUNDS_NONE && layout->bounds != BOUNDS_BROKEN;
-    const amplification cost = amplification_of(one, 0, seq_len, seq_len);
+/* All that keeps a token from being a label. */
+static json_t *describe_mask(const inspection *self) {
+    const file_layout *layout = &self->corpus.files.items->layout;
+    const bool labels_mask =
+        layout->labels_can_mask && layout->has_loss_mask && layout->planes <= 1;
+    riffle_error names = {0};
+    for (file_part part = PART_MASK; part < PART_POSITIONS; part++)
+        if (layout_has(layout, part) && (part != PART_LABELS || labels_mask))
+            error_append(&names, "%s%s", *names.message ? ", " : "", self->details.parts[part]);
+    return report_text(names.message);
+}
+
+static json_t *describe_reading(const inspection *self) {
+    const corpus_source *source = self->corpus.sources.items;
+    const file_layout *layout = &self->corpus.files.items->layout;
+    const uint64_t seq_len = given_or(self->given->seq_len, USUAL_SEQ_LEN);
+    const bool has_bounds = has_sound_bounds(&self->corpus);
+    const amplification cost = amplification_of(&self->corpus, 0, seq_len, seq_len);
     return json_pack(
-        "{so so so so so sI sf so}", "documents", count_if(has_bounds, layout->documents),
+        "{so so so so so so so sI sf so}", "documents", count_if(has_bounds, source->documents),
         "row_tokens", count_if(layout->bounds == BOUNDS_ROWS, layout->row_tokens), "bounds",
-        report_text(layout->bounds == BOUNDS_BROKEN ? "stored, but they do not fit the tokens"
-                                                    : NULL),
-        "loss_mask", report_text(details->mask), "labels",
-        report_text(layout->has_labels ? "stored, already shifted" : NULL), "seq_len",
-        (json_int_t)seq_len, "read_amplification", cost.factor, "advice", report_text(cost.advice));
+        report_text(source->has_bounds && source->documents > 0 && !has_bounds
+                        ? "stored, but they do not fit the tokens"
+                        : NULL),
+        "loss_mask", describe_mask(self), "labels",
+        report_text(source->has_labels ? "stored, already shifted" : NULL), "padding",
+        report_text(self->details.parts[PART_PADDING]), "position_ids",
+        report_text(self->details.parts[PART_POSITIONS]), "seq_len", (json_int_t)seq_len,
+        "read_amplification", cost.factor, "advice", report_text(cost.advice));
 }
 
-static riffle_status find_file(corpus *one, const arguments *given, riffle_error *err) {
-    char here[PATH_MAX];
-    TRY(path_absolute(".", here, err));
-    string_list paths = {0};
-    const read_options options = arguments_read_options(given);
-    riffle_status status = listing_add(&paths, here, given->operands[0], LISTING_TOKENS, err);
-    if (status == RIFFLE_OK && paths.count > 1)
-        status = FAIL(err, RIFFLE_ERR_USAGE, "%s stands for %zu files; name one, such as %s",
-                      given->operands[0], paths.count, paths.items[0]);
-    if (status == RIFFLE_OK)
-        status = corpus_add_source(one, &paths, &options, err);
-    string_list_clear(&paths);
-    return status;
+static json_t *describe_lists(const inspection *self) {
+    json_t *tokens = json_array(), *left_out = json_array(), *companions = json_array();
+    for (size_t i = 0; i < min_u64(self->count, TOKENS_SHOWN); i++)
+        json_array_append_new(tokens, json_integer(self->tokens[i]));
+    for (size_t i = 0; i < self->files.left_out.count; i++) {
+        const left_out_file *file = &self->files.left_out.items[i];
+        json_array_append_new(left_out, json_pack("{so ss}", "path", report_text(file->path),
+                                                  "reason", file->reason));
+    }
+    for (size_t i = self->corpus.sources.items->file_count; i < self->corpus.files.count; i++) {
+        const token_file *file = &self->corpus.files.items[i];
+        const token_file *owner = &self->corpus.files.items[file->companions[PART_TOKENS]];
+        const bool is_used = layout_has(&owner->layout, file->holds);
+        json_array_append_new(
+            is_used ? companions : left_out,
+            json_pack("{so ss}", "path", report_text(file->path), is_used ? "holds" : "reason",
+                      is_used ? part_keys[file->holds] : "a classifier's labels"));
+    }
+    return json_pack("{so so so so}", "first_tokens", tokens, "companions", companions, "left_out",
+                     left_out, "source", source_entry(self));
 }
 
-static riffle_status inspect(corpus *one, const arguments *given, json_t **report,
-                             riffle_error *err) {
-    TRY(find_file(one, given, err));
-    token_file *file = one->files.items;
-    file_details details;
-    TRY(reader_probe(file->path, &one->sources.items->options, &file->layout, &details, err));
-    TRY(corpus_measure(one, err));
-    corpus_warn(one, &(notifier){notice_to_stderr, NULL});
-    *report = describe(file, &details);
-    json_object_update_new(
-        *report, describe_reading(one, &details, given_or(given->seq_len, USUAL_SEQ_LEN)));
-    if (given->no_loss_mask)
-        json_object_set_new(json_object_get(*report, "source"), "loss_mask", json_false());
-    return read_first_tokens(one, json_object_get(*report, "first_tokens"), err);
+static riffle_status inspect(inspection *self, team *alone, json_t **report, riffle_error *err) {
+    const arguments *given = self->given;
+    const char *operand = given->operands[0];
+    const read_options options = inputs_options(given);
+    TRY(inputs_list(&self->files, operand, err));
+    TRY(inputs_add(&self->corpus, given, &options, &self->files, err));
+    TRY(inputs_probe(&self->corpus, alone, given, &self->details, err));
+    const token_file *first = self->corpus.files.items;
+    TRY(self->corpus.sources.items->file_count == 1
+            ? path_format(self->path, err, "%s", first->path)
+        : *operand == '~' ? path_format(self->path, err, "%s", operand)
+                          : path_absolute(operand, self->path, err));
+    TRY(look_at_tokens(self, err));
+    *report = describe_storage(self);
+    const bool is_whole = json_object_update_new(*report, describe_reading(self)) == 0 &&
+                          json_object_update_new(*report, describe_lists(self)) == 0;
+    return is_whole ? RIFFLE_OK : FAIL_MEMORY(err);
 }
 
 static riffle_status run(job *job, const arguments *given, json_t **report, riffle_error *err) {
-    corpus one = {0};
-    const riffle_status status = job->rank == 0 ? inspect(&one, given, report, err) : RIFFLE_OK;
-    corpus_clear(&one);
-    return arguments_point_to_flags(status, err);
+    if (job->rank != 0)
+        return RIFFLE_OK;
+    inspection self = {.given = given};
+    team *alone = NULL;
+    riffle_status status = team_alone(0, 1, &alone, err);
+    if (status == RIFFLE_OK)
+        status = inspect(&self, alone, report, err);
+    team_leave(alone);
+    inputs_warn_of_reads(&self.corpus);
+    listing_clear(&self.files);
+    corpus_clear(&self.corpus);
+    return arguments_point_to_flags(&inspect_command.syntax, status, err);
+}
+
+static void print_files(const json_t *files, const char *title, const char *key) {
+    const size_t count = json_array_size(files);
+    if (count > 0)
+        printf("\n%s:\n", title);
+    for (size_t i = 0; i < min_u64(count, LEFT_OUT_PRINTED); i++)
+        printf("  %s: %s\n", report_string(json_array_get(files, i), "path"),
+               report_string(json_array_get(files, i), key));
+    if (count > LEFT_OUT_PRINTED)
+        printf("  and %zu more, which --json lists\n", count - LEFT_OUT_PRINTED);
 }
 
 static void print(const json_t *report) {
     report_print_members(report);
     fputs("first_tokens:           ", stdout);
     json_dumpf(json_object_get(report, "first_tokens"), stdout, 0);
-    fputs("\n\nsources:\n  - ", stdout);
+    putchar('\n');
+    print_files(json_object_get(report, "companions"), "read beside the tokens", "holds");
+    print_files(json_object_get(report, "left_out"), "left out", "reason");
+    fputs("\nsources:\n  - ", stdout);
     json_dumpf(json_object_get(report, "source"), stdout, 0);
     putchar('\n');
 }
 
-static const char *const flags[] = {"dtype", "dataset", "no-loss-mask", "seq-len", NULL};
+static const char *const flags[] = {INPUT_FLAGS, "seq-len", NULL};
 
 const command inspect_command = {
-    .syntax = {"inspect", "FILE", 1, 1, flags},
-    .summary = "describe a token file",
+    .syntax = {"inspect", "PATH", 1, 1, flags},
+    .summary = "describe a token file, a folder or a glob",
     .details =
-        "Describes a token file of any format, says how much more of it is read than used under\n"
-        "`shuffle: global`, and prints a `sources` entry for it.\n\n"
+        "Describes token files of any format, says how much more of them is read than used under\n"
+        "`shuffle: global`, and prints a `sources` entry for them. Of a folder or a glob it gives\n"
+        "the sums, the first file's storage, and what it leaves out.\n\n"
         "Examples:\n"
         "  riffle inspect web.h5\n"
         "  riffle inspect splits.h5 --dataset train\n"
-        "  riffle inspect train.bin --dtype uint16 --json\n",
+        "  riffle inspect shards --dtype uint16 --json\n",
     .run = run,
     .print = print};

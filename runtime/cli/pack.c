@@ -1,6 +1,8 @@
 /* `riffle pack`: each rank copies a run of blocks into a hidden file, which gets its name last. */
 #include "base/arithmetic.h"
 #include "base/clock.h"
+#include "io/mask_flags.h"
+#include "runtime/cli/file_check.h"
 #include "runtime/cli/packer.h"
 #include "runtime/cli/report.h"
 #include "runtime/cli/scratch.h"
@@ -16,41 +18,67 @@
 
 enum { BLOCKS_CACHED = 32 };
 
-/* RIFFLE_END if an id does not fit the output's width. */
-static riffle_status copy_plane(packer *self, token_plane plane, uint64_t block,
+static riffle_status read_plane(packer *self, token_plane plane, uint64_t block,
                                 riffle_error *err) {
-    static const file_part parts[] = {
-        [PLANE_TOKENS] = PART_TOKENS, [PLANE_MASK] = PART_MASK, [PLANE_LABELS] = PART_LABELS};
-    const unsigned width = self->inputs.corpus.width,
-                   stored_width = native_part_width(&self->spec, parts[plane]);
-    const size_t count = native_block_length(self->spec.tokens, block);
     gather_reset(self->reads);
-    TRY(gather_add_plane(self->reads, 0, plane, block * NATIVE_BLOCK_TOKENS, count, self->block,
-                         err));
-    TRY(gather_read_alone(self->reads, err));
-    if (stored_width == 2 &&
+    TRY(gather_add_plane(self->reads, 0, plane, block * NATIVE_BLOCK_TOKENS,
+                         native_block_length(self->spec.tokens, block), self->block, err));
+    return gather_read_alone(self->reads, err);
+}
+
+static riffle_status write_part(packer *self, file_part part, uint64_t block, const void *values,
+                                riffle_error *err) {
+    /* What is on the disk by now gives its pages to the next blocks, and evicts nothing else. */
+    const uint64_t bytes = (uint64_t)NATIVE_BLOCK_TOKENS * native_part_width(&self->spec, part);
+    if (block >= BLOCKS_CACHED)
+        posix_fadvise(self->fd,
+                      (off_t)(self->partial.extents.values[part] + (block - BLOCKS_CACHED) * bytes),
+                      (off_t)bytes, POSIX_FADV_DONTNEED);
+    return native_write_part(self->fd, self->output, &self->spec, &self->partial.extents, part,
+                             block, values, err);
+}
+
+/* RIFFLE_END if an id does not fit the output's width. */
+static riffle_status copy_ids(packer *self, token_plane plane, uint64_t block, riffle_error *err) {
+    const unsigned width = self->inputs.corpus.width;
+    const size_t count = native_block_length(self->spec.tokens, block);
+    TRY(read_plane(self, plane, block, err));
+    if (self->spec.width == 2 &&
         compact_find_at_least(self->block, count, width, UINT16_MAX + 1) < count)
         return RIFFLE_END;
     if (plane == PLANE_TOKENS)
         TRY(pack_bounds_note(self, block, err));
-    compact_narrow(self->block, count, width, stored_width);
-    /* What is on the disk by now gives its pages to the next blocks, and evicts nothing else. */
-    const uint64_t bytes = (uint64_t)NATIVE_BLOCK_TOKENS * stored_width;
-    if (block >= BLOCKS_CACHED)
-        posix_fadvise(
-            self->fd,
-            (off_t)(self->partial.extents.values[parts[plane]] + (block - BLOCKS_CACHED) * bytes),
-            (off_t)bytes, POSIX_FADV_DONTNEED);
-    return native_write_part(self->fd, self->output, &self->spec, &self->partial.extents,
-                             parts[plane], block, self->block, err);
+    compact_narrow(self->block, count, width, self->spec.width);
+    return write_part(self, plane == PLANE_TOKENS ? PART_TOKENS : PART_LABELS, block, self->block,
+                      err);
+}
+
+/* The mask plane is stored as up to three arrays. */
+static riffle_status copy_flags(packer *self, uint64_t block, riffle_error *err) {
+    static const file_part parts[] = {PART_MASK, PART_PADDING, PART_POSITIONS};
+    const size_t count = native_block_length(self->spec.tokens, block);
+    TRY(read_plane(self, PLANE_MASK, block, err));
+    compact_narrow(self->block, count, self->inputs.corpus.width, 1);
+    const uint8_t *flags = self->block;
+    uint8_t *values = (uint8_t *)self->block + count;
+    for (const file_part *part = parts; part < parts + LENGTH_OF(parts); part++) {
+        if (native_part_length(&self->spec, *part) == 0)
+            continue;
+        const uint8_t bit = *part == PART_MASK ? FLAG_COUNTS : FLAG_STARTS;
+        for (size_t i = 0; i < count; i++)
+            values[i] =
+                *part == PART_PADDING ? (uint8_t)flags_attention(flags[i]) : (flags[i] & bit) != 0;
+        TRY(write_part(self, *part, block, values, err));
+    }
+    return RIFFLE_OK;
 }
 
 static riffle_status copy_block(void *context, uint64_t block, riffle_error *err) {
     packer *self = context;
-    TRY(copy_plane(self, PLANE_TOKENS, block, err));
+    TRY(copy_ids(self, PLANE_TOKENS, block, err));
     if (self->spec.has_labels)
-        TRY(copy_plane(self, PLANE_LABELS, block, err));
-    return self->spec.has_mask ? copy_plane(self, PLANE_MASK, block, err) : RIFFLE_OK;
+        TRY(copy_ids(self, PLANE_LABELS, block, err));
+    return self->inputs.corpus.sources.items->has_flags ? copy_flags(self, block, err) : RIFFLE_OK;
 }
 
 static riffle_status copy_blocks(packer *self, riffle_error *err) {
@@ -102,6 +130,9 @@ static riffle_status describe_output(packer *self, const arguments *given, riffl
     *spec = (native_spec){.tokens = source->tokens,
                           .has_mask = source->has_loss_mask,
                           .has_labels = source->has_labels,
+                          .has_padding = source->has_padding,
+                          .has_starts = source->has_positions,
+                          .tokenizer_hash = known->tokenizer_hash[0] ? known->tokenizer_hash : NULL,
                           .width = 2,
                           .eos = (int64_t)given_or(given->eos, (uint64_t)known->eos),
                           .vocab_size =
@@ -139,6 +170,8 @@ static riffle_status pack(packer *self, const arguments *given, riffle_error *er
         world, leads ? native_check_output(self->output, force, HOW_TO_REPLACE, err) : RIFFLE_OK,
         err));
     TRY(pack_inputs_open(&self->inputs, world, given, err));
+    /* Damage would get fresh checksums, and could never be found again. */
+    TRY(file_check_run(&self->inputs.corpus, world, CHECK_REDUNDANCY, &(check_outcome){0}, err));
     TRY(team_agree(world, prepare(self, given, err), err));
     TRY(pack_bounds_count(self, given, err));
     /* Wide types mostly hold small ids. A large one, if there is any, shows in the first blocks. */
@@ -156,19 +189,20 @@ static riffle_status pack(packer *self, const arguments *given, riffle_error *er
 static riffle_status run(job *job, const arguments *given, json_t **report, riffle_error *err) {
     const uint64_t start = clock_now();
     packer self = {.job = job, .world = job->world, .output = given->operands[0]};
-    const riffle_status status = arguments_point_to_flags(pack(&self, given, err), err);
+    const riffle_status status =
+        arguments_point_to_flags(&pack_command.syntax, pack(&self, given, err), err);
     if (status == RIFFLE_OK)
         *report = json_pack("{so sI so sb sb ss sI si sf}", "output", report_text(self.output),
                             "tokens", (json_int_t)self.spec.tokens, "documents",
                             report_count(self.spec.documents ? (int64_t)self.spec.documents : -1),
                             "loss_mask", self.spec.has_mask, "labels", self.spec.has_labels,
                             "dtype", self.spec.width == 2 ? "uint16" : "uint32", "files",
-                            (json_int_t)self.inputs.corpus.files.count, "ranks", job->size,
-                            "seconds", clock_seconds(clock_now() - start));
+                            (json_int_t)self.inputs.corpus.sources.items->file_count, "ranks",
+                            job->size, "seconds", clock_seconds(clock_now() - start));
     scratch_remove_all();
     gather_destroy(self.reads);
     bounds_destroy(self.stored_bounds);
-    corpus_warn_of_touch(&self.inputs.corpus, &(notifier){notice_to_stderr, NULL});
+    inputs_warn_of_reads(&self.inputs.corpus);
     corpus_clear(&self.inputs.corpus);
     free(self.block);
     free(self.entries);
@@ -186,8 +220,8 @@ static void print(const json_t *report) {
     putchar('\n');
 }
 
-static const char *const flags[] = {"dtype",      "dataset",   "no-loss-mask", "eos", "bounds",
-                                    "vocab-size", "tokenizer", "force",        NULL};
+static const char *const flags[] = {INPUT_FLAGS, "eos",   "bounds", "vocab-size",
+                                    "tokenizer", "force", NULL};
 
 const command pack_command = {
     .syntax = {"pack", "OUT.h5 INPUT...", 2, INT_MAX, flags},

@@ -87,7 +87,7 @@ riffle_status pack_bounds_count(packer *self, const arguments *given, riffle_err
         self->spec.documents = corpus->sources.items->documents;
         return team_agree(self->world, bounds_create(corpus, &self->stored_bounds, err), err);
     case FROM_FILES:
-        self->spec.documents = corpus->files.count;
+        self->spec.documents = corpus->sources.items->file_count;
         return RIFFLE_OK;
     default:
         return RIFFLE_OK;

@@ -85,7 +85,7 @@ riffle_status run_report_make(const trainer *trainer, team *world, const run_out
     const uint64_t seq_len = (uint64_t)trainer->info.seq_len, tokens = sum.rows * seq_len;
     const uint64_t padding = sum.padding - (sum.delivered - tokens); /* without filler rows */
     *report = json_pack(
-        "{ss ss si si so sI sI sI sb sb sI sI sI sI sI sf}", "engine", trainer->info.engine,
+        "{ss ss si si so sI sI sI sb sb sI sI sI sI sI sf sI}", "engine", trainer->info.engine,
         "device", trainer->info.gpu >= 0 ? "cuda" : "cpu", "ranks", world->size, "replicas",
         trainer->info.replicas, "resumed_step", report_count((int64_t)outcome->resumed_step),
         "step", (json_int_t)outcome->step, "start_position", (json_int_t)outcome->start_position,
@@ -93,7 +93,8 @@ riffle_status run_report_make(const trainer *trainer, team *world, const run_out
         "signalled", outcome->was_signalled, "batches", (json_int_t)own.batches, "samples",
         (json_int_t)sum.rows, "tokens", (json_int_t)tokens, "labels", (json_int_t)sum.labels,
         "padding_tokens", (json_int_t)padding, "padding_share",
-        (double)padding / (double)max_u64(tokens, 1));
+        (double)padding / (double)max_u64(tokens, 1), "unlabelled_documents",
+        (json_int_t)own.unlabelled_documents);
     json_t *digest = outcome->has_digest ? json_sprintf("%016" PRIx64, sum.digest) : json_null();
     const bool whole =
         json_object_update_new(*report, describe_pace(&sum, &most, seq_len)) == 0 &&

@@ -10,7 +10,7 @@ riffle_status sweep_run(const sweep *self, team *world, riffle_error *err) {
     const uint64_t rank = (uint64_t)world->rank, ranks = (uint64_t)world->size;
     const uint64_t start = share_start(steps, rank, ranks),
                    end = share_start(steps, rank + 1, ranks), turns = ceil_div(steps, ranks);
-    progress shown = progress_begin(world->rank, self->unit, 0, self->units);
+    progress shown = progress_begin(world->job_rank, self->unit, 0, self->units);
     riffle_status status = RIFFLE_OK;
     uint64_t has_ended = false;
     for (uint64_t turn = 0; turn < turns && status == RIFFLE_OK && !has_ended;) {

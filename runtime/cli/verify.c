@@ -1,181 +1,111 @@
-/* `riffle verify`: the ranks share the blocks of all files, and read everything in them. */
+/* `riffle verify`. Ranks that see the same files share the work. Where nodes have copies of their
+ * own, each copy is checked whole, and the copies are compared. */
 #include "base/arithmetic.h"
 #include "base/clock.h"
-#include "base/files.h"
-#include "io/bounds.h"
-#include "io/gather.h"
-#include "io/listing.h"
-#include "io/megatron.h"
-#include "io/native.h"
-#include "runtime/cli/pack_inputs.h"
+#include "runtime/cli/file_check.h"
+#include "runtime/cli/inputs.h"
 #include "runtime/cli/report.h"
-#include "runtime/cli/sweep.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { DOCUMENTS_AT_ONCE = 4096 };
+/* Every rank looks at these, so their number is bounded. */
+enum { FILES_LOOKED_AT = 4096 };
 
 typedef struct verifier {
     const arguments *given;
     corpus corpus;
-    gather *reads;
-    bounds *bounds;
-    void *block;
-    /* The file of the last step. */
-    const token_file *file;
-    uint64_t first_step;
-    file_details details;
-    uint64_t checksums;
+    team *sharers; /* the ranks that see this rank's copy */
+    uint64_t copies;
+    check_outcome outcome;
 } verifier;
-
-static uint64_t steps_of(const file_layout *layout) {
-    return native_block_count(
-        max_u64(max_u64(layout->tokens, layout->sequences), layout->documents + 1));
-}
-
-/* The values of an array that a block has; 0 past its end. */
-static size_t block_length(uint64_t length, uint64_t block) {
-    return block < native_block_count(length) ? native_block_length(length, block) : 0;
-}
-
-static riffle_status check_sum(verifier *self, file_part part, uint64_t block, riffle_error *err) {
-    const file_layout *layout = &self->file->layout;
-    const uint64_t length = layout_length(layout, part), first = block * NATIVE_BLOCK_TOKENS;
-    const token_range range = {first, block_length(length, block), self->block};
-    uint64_t stored;
-    if (!layout_has(layout, part) || range.count == 0)
-        return RIFFLE_OK;
-    const riffle_status status =
-        native_read_checksum(self->file->path, part, length, block, &stored, err);
-    if (status != RIFFLE_OK)
-        return status == RIFFLE_END ? RIFFLE_OK : status;
-    TRY(gather_read_stored(self->reads, (size_t)(self->file - self->corpus.files.items), part,
-                           &range, err));
-    self->checksums++;
-    if (XXH3_64bits(self->block, range.count * layout->arrays[part].encoding.width) == stored)
-        return RIFFLE_OK;
-    return FAIL(err, RIFFLE_ERR_DATA,
-                "%s: /%s %" PRIu64 " to %" PRIu64 " are damaged: their checksum is wrong; copy or "
-                "pack the file again",
-                self->file->path, native_names[part], first, first + range.count - 1);
-}
-
-static riffle_status check_plane(verifier *self, token_plane plane, uint64_t block,
-                                 riffle_error *err) {
-    gather_reset(self->reads);
-    TRY(gather_add_plane(self->reads, 0, plane, self->file->first + block * NATIVE_BLOCK_TOKENS,
-                         block_length(self->file->layout.tokens, block), self->block, err));
-    return gather_read_alone(self->reads, err);
-}
-
-/* Neighbours share an entry, and the probe has seen the first and the last, so reading each
- * document shows that together they cover the file. */
-static riffle_status check_bounds(verifier *self, uint64_t block, riffle_error *err) {
-    const uint64_t first = self->file->first_document + block * NATIVE_BLOCK_TOKENS;
-    const size_t count = block_length(self->file->layout.documents, block);
-    for (size_t at = 0; at < count; at += DOCUMENTS_AT_ONCE) {
-        uint64_t documents[DOCUMENTS_AT_ONCE];
-        const size_t taken = min_u64(DOCUMENTS_AT_ONCE, count - at);
-        for (size_t i = 0; i < taken; i++)
-            documents[i] = first + at + i;
-        TRY(bounds_read(self->bounds, 0, documents, taken, self->block, err));
-    }
-    return RIFFLE_OK;
-}
-
-static riffle_status check_sequences(const token_file *file, uint64_t block, riffle_error *err) {
-    const size_t count = block_length(file->layout.sequences, block);
-    char path[PATH_MAX];
-    if (count == 0 || !megatron_reader.side_path(file->path, PART_INDEX, path))
-        return RIFFLE_OK;
-    int fd;
-    file_identity identity;
-    riffle_status status = identity_open(path, &fd, &identity, err);
-    if (status == RIFFLE_OK) {
-        status =
-            megatron_check_sequences(fd, &file->layout, block * NATIVE_BLOCK_TOKENS, count, err);
-        close(fd);
-    }
-    if (status != RIFFLE_OK)
-        error_prepend(err, "%s: ", path);
-    return status;
-}
-
-/* A rank's steps rise. Each file is held to its own vocabulary, unless one is given. */
-static riffle_status find_file(verifier *self, uint64_t step, riffle_error *err) {
-    const token_file *file = self->file ? self->file : self->corpus.files.items;
-    for (; step >= self->first_step + steps_of(&file->layout); file++)
-        self->first_step += steps_of(&file->layout);
-    if (file == self->file)
-        return RIFFLE_OK;
-    self->file = file;
-    read_options *options = &self->corpus.sources.items->options;
-    options->refuses_holes = step == self->first_step; /* one rank looks at all chunks */
-    file_layout layout;
-    TRY(reader_probe(file->path, options, &layout, &self->details, err));
-    const int64_t recorded = self->details.vocab_size;
-    options->vocab_size = given_or(self->given->vocab_size, recorded > 0 ? (uint64_t)recorded : 0);
-    return RIFFLE_OK;
-}
-
-static riffle_status check_step(void *context, uint64_t step, riffle_error *err) {
-    verifier *self = context;
-    TRY(find_file(self, step, err));
-    const uint64_t block = step - self->first_step;
-    const bool has_checksums = self->details.checksum_block_tokens == NATIVE_BLOCK_TOKENS &&
-                               strcmp(self->details.dataset, "/" NATIVE_TOKENS) == 0;
-    for (file_part part = 0; has_checksums && part <= PART_INDEX; part++)
-        TRY(check_sum(self, part, block, err));
-    TRY(check_plane(self, PLANE_TOKENS, block, err));
-    if (self->file->layout.has_loss_mask)
-        TRY(check_plane(self, PLANE_MASK, block, err));
-    if (self->file->layout.has_labels)
-        TRY(check_plane(self, PLANE_LABELS, block, err));
-    TRY(check_sequences(self->file, block, err));
-    return check_bounds(self, block, err);
-}
 
 static riffle_status list_files(verifier *self, riffle_error *err) {
     const arguments *given = self->given;
-    read_options options = arguments_read_options(given);
-    options.allows_repeats = options.allows_mixed_labels = true;
-    char here[PATH_MAX];
-    string_list paths = {0};
-    riffle_status status = path_absolute(".", here, err);
+    read_options options = inputs_options(given);
+    options.allows_repeats = options.allows_mixed_labels = options.refuses_holes = true;
+    options.allows_partial_mask |= given->operand_count > 1; /* they may be of several sources */
+    listing files = {0};
+    riffle_status status = RIFFLE_OK;
     for (int i = 0; i < given->operand_count && status == RIFFLE_OK; i++)
-        status =
-            listing_add(&paths, here, given->operands[i],
-                        given->dtype == DTYPE_UNSET ? LISTING_TOKENS : LISTING_HEADERLESS, err);
+        status = inputs_list(&files, given->operands[i], err);
     if (status == RIFFLE_OK)
-        status = corpus_add_source(&self->corpus, &paths, &options, err);
-    string_list_clear(&paths);
+        status = inputs_add(&self->corpus, given, &options, &files, err);
+    listing_clear(&files);
     return status;
+}
+
+/* A number that differs between two copies of the files. A copy can keep the time of change, but
+ * not the time of its inode. The device is left out, since it varies by node. */
+static int name_copy(const verifier *self) {
+    char host[HOST_NAME_MAX + 1] = "";
+    if (self->given->every_node)
+        gethostname(host, HOST_NAME_MAX);
+    uint64_t hash = XXH3_64bits(host, strlen(host));
+    const size_t count = self->corpus.files.count, looks = min_u64(count, FILES_LOOKED_AT);
+    for (size_t i = 0; i < looks; i++) {
+        struct stat info = {0};
+        stat(self->corpus.files.items[share_start(count, i, looks)].path, &info);
+        const int64_t facts[] = {(int64_t)info.st_ino, info.st_size, info.st_ctim.tv_sec,
+                                 info.st_ctim.tv_nsec};
+        hash = XXH3_64bits_withSeed(facts, sizeof facts, hash);
+    }
+    return (int)(hash & INT_MAX);
 }
 
 static riffle_status prepare(verifier *self, riffle_error *err) {
     if (self->corpus.sources.items->tokens == 0)
         return FAIL(err, RIFFLE_ERR_DATA, "%s: it is empty; write it again",
                     self->corpus.files.items->path);
-    self->block = calloc(NATIVE_BLOCK_TOKENS, sizeof(uint64_t));
-    if (!self->block)
+    /* For each file its digest, and later that of rank 0's copy. */
+    if (self->copies > 1 &&
+        !(self->outcome.digests = calloc(2 * self->corpus.files.count, sizeof(uint64_t))))
         return FAIL_MEMORY(err);
-    TRY(gather_create(&self->corpus, false, 2, &self->reads, err));
-    return bounds_create(&self->corpus, &self->bounds, err);
+    return RIFFLE_OK;
+}
+
+static riffle_status check_copy(verifier *self, riffle_error *err) {
+    team *sharers = self->sharers;
+    file_details details;
+    TRY(inputs_probe(&self->corpus, sharers, self->given, &details, err));
+    TRY(team_agree(sharers, prepare(self, err), err));
+    TRY(file_check_run(&self->corpus, sharers, CHECK_ALL, &self->outcome, err));
+    return self->outcome.digests
+               ? team_reduce(sharers, self->outcome.digests, self->corpus.files.count, MPI_SUM, err)
+               : RIFFLE_OK;
+}
+
+/* This finds a changed id even where there are no checksums. */
+static riffle_status compare_copies(verifier *self, team *world, riffle_error *err) {
+    const size_t count = self->corpus.files.count;
+    uint64_t *own = self->outcome.digests, *first = own + count;
+    if (world->rank == 0)
+        memcpy(first, own, count * sizeof *own);
+    TRY(team_reduce(world, first, count, MPI_BOR, err));
+    riffle_status status = RIFFLE_OK;
+    for (size_t i = 0; i < count && status == RIFFLE_OK; i++)
+        if (own[i] != first[i])
+            status = FAIL(err, RIFFLE_ERR_DATA,
+                          "%s: this node's copy differs from that of rank 0, so one is damaged or "
+                          "out of date; copy it again",
+                          self->corpus.files.items[i].path);
+    return team_agree(world, status, err);
 }
 
 static riffle_status verify(verifier *self, team *world, riffle_error *err) {
     TRY(team_agree(world, list_files(self, err), err));
-    TRY(pack_inputs_probe(&self->corpus, world, &self->details, err));
-    TRY(team_agree(world, prepare(self, err), err));
-    uint64_t steps = 0;
-    for (size_t i = 0; i < self->corpus.files.count; i++)
-        steps += steps_of(&self->corpus.files.items[i].layout);
-    TRY(sweep_run(&(sweep){steps, 1, "blocks", check_step, self}, world, err));
-    return team_reduce(world, &self->checksums, 1, MPI_SUM, err);
+    TRY(inputs_agree_on_count(world, self->corpus.files.count, err));
+    TRY(world->size == 1 ? team_alone(0, 1, &self->sharers, err)
+                         : team_split(world, name_copy(self), world->rank, &self->sharers, err));
+    self->copies = self->sharers->rank == 0;
+    TRY(team_reduce(world, &self->copies, 1, MPI_SUM, err));
+    TRY(team_agree(world, check_copy(self, err), err));
+    if (self->outcome.digests)
+        TRY(compare_copies(self, world, err));
+    return team_reduce(world, &self->outcome.checksums, 1, MPI_SUM, err);
 }
 
 static riffle_status run(job *job, const arguments *given, json_t **report, riffle_error *err) {
@@ -184,16 +114,16 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
     const riffle_status status = verify(&self, job->world, err);
     const corpus_source *source = self.corpus.sources.items;
     if (status == RIFFLE_OK)
-        *report = json_pack("{sI sI sI sI si sf}", "files", (json_int_t)source->file_count,
+        *report = json_pack("{sI sI sI sI sI si sf}", "files", (json_int_t)source->file_count,
                             "tokens", (json_int_t)source->tokens, "documents",
-                            (json_int_t)source->documents, "checksums", (json_int_t)self.checksums,
+                            (json_int_t)source->documents, "checksums",
+                            (json_int_t)self.outcome.checksums, "copies", (json_int_t)self.copies,
                             "ranks", job->size, "seconds", clock_seconds(clock_now() - start));
-    gather_destroy(self.reads);
-    bounds_destroy(self.bounds);
-    corpus_warn_of_touch(&self.corpus, &(notifier){notice_to_stderr, NULL});
+    team_leave(self.sharers);
+    inputs_warn_of_reads(&self.corpus);
     corpus_clear(&self.corpus);
-    free(self.block);
-    return arguments_point_to_flags(status, err);
+    free(self.outcome.digests);
+    return arguments_point_to_flags(&verify_command.syntax, status, err);
 }
 
 static void print(const json_t *report) {
@@ -203,15 +133,16 @@ static void print(const json_t *report) {
              : "No damage found. There are no block checksums, so a changed id could pass.");
 }
 
-static const char *const flags[] = {"dtype", "dataset", "no-loss-mask", "vocab-size", NULL};
+static const char *const flags[] = {INPUT_FLAGS, "vocab-size", "every-node", NULL};
 
 const command verify_command = {
     .syntax = {"verify", "FILE...", 1, INT_MAX, flags},
     .summary = "check all of a token file",
     .details =
         "Reads every token, label, mask value and document bound, and names the first damaged\n"
-        "range. Ids must lie below --vocab-size, or else the size that the file records. A\n"
-        "native file's checksums are compared. FILE may be a folder or a glob.\n\n"
+        "range. Ids must lie below --vocab-size, and the size that the file records. A\n"
+        "native file's checksums are compared. FILE may be a folder or a glob. Where nodes have\n"
+        "copies of their own, each copy is checked.\n\n"
         "Examples:\n"
         "  riffle verify web.h5\n"
         "  mpirun -n 16 riffle verify shards --vocab-size 50257\n",

@@ -1,6 +1,7 @@
 #include "runtime/engine/builder.h"
 
 #include "base/bits.h"
+#include "io/mask_flags.h"
 #include "shuffle/keys.h"
 
 #include <assert.h>
@@ -63,7 +64,7 @@ static void put(const row_view *row, char *plane, size_t column, uint64_t value)
 static void add_token(const row_view *row, size_t column, uint64_t id) {
     put(row, row->tokens, column, id);
     if (row->mask)
-        put(row, row->mask, column, 1);
+        put(row, row->mask, column, FLAG_COUNTS);
 }
 
 static void mask_from(const row_view *row, uint64_t column) {
@@ -114,18 +115,41 @@ char *builder_place(const builder *self, const read_round *round, size_t number,
 static void fold_mask(const row_view *row, size_t from, size_t end) {
     assert(row->mask);
     for (size_t column = from; column < end; column++) {
-        const bool is_masked = row->format->width == 2 ? ((const uint16_t *)row->mask)[column] == 0
-                                                       : ((const uint32_t *)row->mask)[column] == 0;
+        const bool is_masked = !(compact_get(row->mask, row->format->width, column) & FLAG_COUNTS);
         row->masked[column / 64] |= (uint64_t)is_masked << column % 64;
     }
 }
 
-static void mark_after_each_eos(const builder *self, const row_view *row, bool masks) {
-    for (size_t next = 0; (next = expand_after_eos(&self->whole, row->info, row->tokens, next));) {
-        bits_set(row->starts, next);
-        if (masks)
-            bits_set(row->masked, next);
+/* `masks` makes the token there no label for the one before it. */
+static void begin_sequence(const row_view *row, size_t column, bool masks) {
+    bits_set(row->starts, column);
+    if (masks)
+        bits_set(row->masked, column);
+}
+
+/* By stored position ids and attention masks. Padding is one sequence, and predicts nothing. */
+static void mark_stored_sequences(const row_view *row, size_t lead, bool masks) {
+    const unsigned width = row->format->width;
+    uint32_t before = flags_segment(compact_get(row->mask, width, lead));
+    for (size_t column = 1; column < row->info->tokens; column++) {
+        const uint32_t flags = compact_get(row->mask, width, column + lead);
+        const uint32_t segment = flags_segment(flags);
+        if (segment != before || (flags & FLAG_STARTS && segment != SEGMENT_PADDING))
+            begin_sequence(row, column,
+                           before == SEGMENT_PADDING || (masks && segment != SEGMENT_PADDING));
+        before = segment;
     }
+}
+
+static void mark_each_bos(const row_view *row, uint64_t bos, bool masks) {
+    for (size_t column = 1; column < row->info->tokens; column++)
+        if (compact_get(row->tokens, row->format->width, column) == bos)
+            begin_sequence(row, column, masks);
+}
+
+static void mark_after_each_eos(const builder *self, const row_view *row, bool masks) {
+    for (size_t next = 0; (next = expand_after_eos(&self->whole, row->info, row->tokens, next));)
+        begin_sequence(row, next, masks);
 }
 
 static riffle_status take_edits(const row_view *row, const riffle_row *edited, riffle_error *err) {
@@ -185,7 +209,13 @@ static riffle_status finish_row(const builder *self, const row_view *row, riffle
         fold_mask(row, lead, row->info->tokens + lead);
     if (row->labels != row->tokens && !lead)
         memcpy(row->labels, row->tokens, (size_t)row->info->tokens * row->format->width);
-    mark_after_each_eos(self, row, source->settings.mask_across_documents);
+    const corpus_source *stored = &self->catalog->corpus.sources.items[row->info->source];
+    const bool masks = source->settings.mask_across_documents;
+    if (stored->has_padding || stored->has_positions)
+        mark_stored_sequences(row, lead, masks);
+    if (source->bos != COUNT_WORD)
+        mark_each_bos(row, source->bos, masks);
+    mark_after_each_eos(self, row, masks);
     return self->catalog->transform ? transform(self, row, err) : RIFFLE_OK;
 }
 

@@ -216,7 +216,9 @@ void engine_raise_alarm(engine *self, const riffle_error *fault) {
 
 const char *engine_current_path(const engine *self) {
     const char *path = self->reads ? gather_current_path(self->reading.reads) : NULL;
-    return path || !self->walks ? path : bounds_current_path(self->walker.bounds);
+    if (!path && self->walks)
+        path = bounds_current_path(self->walker.bounds);
+    return path || !self->walks ? path : label_search_current_path(self->walker.labels);
 }
 
 read_queue *engine_queue(const engine *self) {

@@ -24,6 +24,7 @@ typedef struct packet_note {
 typedef struct tally {
     uint64_t source;
     place group;
+    uint64_t unlabelled; /* of its documents, which were dropped for that */
 } tally;
 
 /* A round of no calls only moves the stream to its end. */

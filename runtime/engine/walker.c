@@ -15,6 +15,8 @@ static riffle_status read_alone(walker *self, uint32_t source, const uint64_t *d
                         "source `%s`: document %" PRIu64 " lies outside its neighbours; check its "
                         "files with `riffle verify`",
                         self->catalog->stream_sources[source].name, documents[i]);
+    if (self->catalog->sources[source].drops_unlabelled)
+        return label_search_drop(self->labels, source, out, count, err);
     return RIFFLE_OK;
 }
 
@@ -50,7 +52,7 @@ static riffle_status fetch(void *context, uint32_t source, const uint64_t *docum
 static riffle_status count_group(void *context, uint32_t source, place *group, riffle_error *err) {
     walker *self = context;
     TRY(sampler_count(self->sampler, source, group, err));
-    const tally counted = {source, *group};
+    const tally counted = {source, *group, sampler_dropped(self->sampler, source)};
     return self->round ? ARRAY_PUSH(&self->round->tallies, counted, err) : RIFFLE_OK;
 }
 
@@ -62,6 +64,9 @@ riffle_status walker_init(walker *self, const catalog *catalog, uint64_t seq_len
     if (!self->own_documents || !self->own_spans)
         return FAIL_MEMORY(err);
     TRY(bounds_create(&catalog->corpus, &self->bounds, err));
+    for (uint32_t s = 0; s < catalog->spec.source_count && !self->labels; s++)
+        if (catalog->sources[s].drops_unlabelled)
+            TRY(label_search_create(catalog, &self->labels, err));
     TRY(sampler_create(&catalog->spec, (bounds_fetcher){fetch, self}, &self->sampler, err));
     return stream_create(&catalog->spec, seq_len, (group_counter){count_group, self}, &self->stream,
                          err);
@@ -71,6 +76,7 @@ void walker_clear(walker *self) {
     stream_destroy(self->stream);
     sampler_destroy(self->sampler);
     bounds_destroy(self->bounds);
+    label_search_destroy(self->labels);
     free(self->own_documents);
     free(self->own_spans);
 }

@@ -6,6 +6,7 @@
 #include "runtime/catalog.h"
 #include "runtime/engine/meeting.h"
 #include "runtime/engine/round.h"
+#include "runtime/label_search.h"
 #include "shuffle/sampler.h"
 #include "shuffle/stream.h"
 
@@ -15,6 +16,7 @@ typedef struct walker {
     stream *stream;
     sampler *sampler;
     bounds *bounds;
+    label_search *labels; /* NULL unless a source drops documents without labels */
     /* If this has a team, its members walk together, and each reads a part of a group's bounds. */
     meeting *sharers;
     read_round *round; /* that gets a tally of each group counted, or NULL */

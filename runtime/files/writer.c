@@ -14,23 +14,33 @@
 
 enum { RUN_TOKENS = 4096 };
 
+/* A byte for each token, which is stored only once some call has given it. */
+typedef struct flag_spool {
+    spool spool;
+    uint8_t usual; /* where a call gives none */
+    bool is_used;
+    uint64_t left_out; /* tokens that came before the first such call */
+} flag_spool;
+
 struct riffle_writer {
     char path[PATH_MAX];
     bool replaces, has_bounds;
     native_spec spec;
-    uint64_t narrow_tokens;   /* the first so many wait as uint16, and the others as uint32 */
-    uint64_t unmasked_tokens; /* came before the first mask */
+    uint64_t narrow_tokens; /* the first so many wait as uint16, and the others as uint32 */
     riffle_error fault;
-    spool tokens, mask, index;
+    spool tokens, index;
+    flag_spool mask, starts;
 };
 
 void riffle_writer_abort(riffle_writer *writer) {
     if (!writer)
         return;
     spool_close(&writer->tokens);
-    spool_close(&writer->mask);
+    spool_close(&writer->mask.spool);
+    spool_close(&writer->starts.spool);
     spool_close(&writer->index);
     free((char *)writer->spec.tokenizer);
+    free((char *)writer->spec.tokenizer_hash);
     free(writer);
 }
 
@@ -54,10 +64,14 @@ static riffle_status begin(riffle_writer *self, const char *path,
     self->spec = (native_spec){.width = 2, .eos = options->eos, .vocab_size = options->vocab_size};
     if (options->tokenizer && !(self->spec.tokenizer = strdup(options->tokenizer)))
         return FAIL_MEMORY(err);
+    if (options->tokenizer_hash && !(self->spec.tokenizer_hash = strdup(options->tokenizer_hash)))
+        return FAIL_MEMORY(err);
+    self->mask.usual = 1;
     TRY(path_absolute(path, self->path, err));
     TRY(native_check_output(self->path, self->replaces, HOW_TO_REPLACE, err));
     TRY(spool_open(&self->tokens, self->path, err));
-    TRY(spool_open(&self->mask, self->path, err));
+    TRY(spool_open(&self->mask.spool, self->path, err));
+    TRY(spool_open(&self->starts.spool, self->path, err));
     TRY(spool_open(&self->index, self->path, err));
     return spool_add(&self->index, &(uint64_t){0}, sizeof(uint64_t), err);
 }
@@ -118,25 +132,30 @@ static riffle_status decode_run(const riffle_writer *self, const riffle_document
                 self->path, at + bad, value, limit - 1);
 }
 
-static riffle_status add_run(riffle_writer *self, uint32_t *run, const uint8_t *mask, size_t count,
-                             riffle_error *err) {
+static riffle_status add_run(riffle_writer *self, uint32_t *run, size_t count, riffle_error *err) {
     native_spec *spec = &self->spec;
     if (spec->width == 2 && compact_find_at_least(run, count, 4, UINT16_MAX + 1) < count)
         spec->width = 4;
     compact_narrow(run, count, 4, spec->width);
     TRY(spool_add(&self->tokens, run, count * spec->width, err));
     spec->tokens += count;
-    spec->has_mask |= mask != NULL;
     if (spec->width == 2)
         self->narrow_tokens = spec->tokens;
-    if (!spec->has_mask) {
-        self->unmasked_tokens = spec->tokens;
+    return RIFFLE_OK;
+}
+
+/* `given` may be NULL. */
+static riffle_status add_flags(flag_spool *self, const uint8_t *given, uint64_t at, size_t count,
+                               riffle_error *err) {
+    self->is_used |= given != NULL;
+    if (!self->is_used) {
+        self->left_out += count;
         return RIFFLE_OK;
     }
     uint8_t flags[RUN_TOKENS];
     for (size_t i = 0; i < count; i++)
-        flags[i] = !mask || mask[i];
-    return spool_add(&self->mask, flags, count, err);
+        flags[i] = given ? given[at + i] != 0 : self->usual;
+    return spool_add(&self->spool, flags, count, err);
 }
 
 static riffle_status add(riffle_writer *self, const riffle_documents *given, riffle_error *err) {
@@ -151,7 +170,9 @@ static riffle_status add(riffle_writer *self, const riffle_documents *given, rif
         uint32_t run[RUN_TOKENS];
         const size_t count = min_u64(RUN_TOKENS, given->token_count - at);
         TRY(decode_run(self, given, at, count, run, err));
-        TRY(add_run(self, run, given->loss_mask ? given->loss_mask + at : NULL, count, err));
+        TRY(add_run(self, run, count, err));
+        TRY(add_flags(&self->mask, given->loss_mask, at, count, err));
+        TRY(add_flags(&self->starts, given->starts, at, count, err));
     }
     return RIFFLE_OK;
 }
@@ -190,10 +211,11 @@ static riffle_status take_block(riffle_writer *self, file_part part, uint64_t fi
                                 char *block, riffle_error *err) {
     if (part == PART_INDEX)
         return spool_take(&self->index, block, count * sizeof(uint64_t), err);
-    if (part == PART_MASK) {
-        const size_t ones = before(self->unmasked_tokens, first, count);
-        memset(block, 1, ones);
-        return spool_take(&self->mask, block + ones, count - ones, err);
+    if (part != PART_TOKENS) {
+        flag_spool *flags = part == PART_MASK ? &self->mask : &self->starts;
+        const size_t usual = before(flags->left_out, first, count);
+        memset(block, flags->usual, usual);
+        return spool_take(&flags->spool, block + usual, count - usual, err);
     }
     const unsigned width = self->spec.width;
     const size_t narrow = before(self->narrow_tokens, first, count);
@@ -206,6 +228,8 @@ static riffle_status take_block(riffle_writer *self, file_part part, uint64_t fi
 static riffle_status fill(riffle_writer *self, const char *partial, int fd, char *block,
                           riffle_error *err) {
     native_extents extents;
+    self->spec.has_mask = self->mask.is_used;
+    self->spec.has_starts = self->starts.is_used;
     TRY(native_create(partial, &self->spec, &extents, err));
     for (file_part part = 0; part < (file_part)NATIVE_PARTS; part++) {
         const uint64_t length = native_part_length(&self->spec, part);

@@ -4,6 +4,7 @@
 #include "ckpt/seal.h"
 #include "runtime/file_order.h"
 #include "runtime/history/state.h"
+#include "runtime/identity.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -101,7 +102,7 @@ typedef struct search {
 } search;
 
 /* The line's settings, with only the source `name`. */
-static json_t *settings_of(const json_t *line, const char *name) {
+static json_t *settings_of(const json_t *line, const char *name, const char *labelling) {
     json_t *all = json_object_get(line, "settings"), *source;
     size_t index;
     json_array_foreach(json_object_get(all, "sources"), index, source) {
@@ -109,7 +110,9 @@ static json_t *settings_of(const json_t *line, const char *name) {
         if (!own_name || strcmp(own_name, name) != 0)
             continue;
         json_t *one = json_copy(all);
-        if (json_object_set_new(one, "sources", json_pack("[O]", source)) == 0)
+        if (identity_upgrade_settings(source, labelling) &&
+            json_object_set_new(one, "mix_tokenizers", json_true()) == 0 &&
+            json_object_set_new(one, "sources", json_pack("[O]", source)) == 0)
             return one;
         json_decref(one);
         return NULL;
@@ -131,11 +134,12 @@ static riffle_status consider(search *self, const json_t *line, const char *name
         identity ? json_sprintf("%s%s:%s", identity, labelling ? labelling : "", name) : NULL;
     /* The newest line comes first, and knows best where the files are. */
     const bool is_noted =
-        key && (json_object_get(self->seen, json_string_value(key)) ||
-                (json_object_set_new(self->seen, json_string_value(key), json_true()) == 0 &&
-                 json_array_append_new(self->wanted,
-                                       json_pack("{ss ss so}", "name", name, "identity", identity,
-                                                 "settings", settings_of(line, name))) == 0));
+        key &&
+        (json_object_get(self->seen, json_string_value(key)) ||
+         (json_object_set_new(self->seen, json_string_value(key), json_true()) == 0 &&
+          json_array_append_new(self->wanted,
+                                json_pack("{ss ss so}", "name", name, "identity", identity,
+                                          "settings", settings_of(line, name, labelling))) == 0));
     json_decref(key);
     free(identity);
     return is_noted ? RIFFLE_OK : FAIL_MEMORY(err);

@@ -339,12 +339,16 @@ typedef struct riffle_statistics {
      * `tokens_given` and `epochs_given`. */
     uint64_t *source_tokens;
     double *source_epochs;
+
+    /* The whole job's, in the groups of documents begun since opening: those that were dropped
+     * since truncation left them no label. */
+    uint64_t unlabelled_documents;
 } riffle_statistics;
 
 /* clang-format off */
 #define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
-#define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 RIFFLE_API riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info,

@@ -34,6 +34,8 @@ typedef struct riffle_writer_options {
     const char *tokenizer;  /* recorded; or NULL */
     int32_t replace;        /* whether a file that exists may be replaced */
     int32_t without_bounds; /* whether to record no documents */
+    /* Recorded; or NULL. Text that is equal exactly if two tokenizers give ids the same meaning. */
+    const char *tokenizer_hash;
 } riffle_writer_options;
 
 /* Whole documents, end to end. */
@@ -45,6 +47,7 @@ typedef struct riffle_documents {
     const uint8_t *loss_mask; /* nonzero where that token counts as a label; NULL if all do */
     const uint64_t *lengths;  /* of each document, adding up to token_count; NULL for one */
     uint64_t document_count;  /* in `lengths` */
+    const uint8_t *starts;    /* nonzero where a sequence begins inside a document; or NULL */
 } riffle_documents;
 
 typedef struct riffle_written {
@@ -54,8 +57,8 @@ typedef struct riffle_written {
 } riffle_written;
 
 /* clang-format off */
-#define RIFFLE_WRITER_OPTIONS_INIT {sizeof(riffle_writer_options), -1, -1, 0, 0, 0}
-#define RIFFLE_DOCUMENTS_INIT {sizeof(riffle_documents), 0, RIFFLE_TOKEN_INT64, 0, 0, 0, 0}
+#define RIFFLE_WRITER_OPTIONS_INIT {sizeof(riffle_writer_options), -1, -1, 0, 0, 0, 0}
+#define RIFFLE_DOCUMENTS_INIT {sizeof(riffle_documents), 0, RIFFLE_TOKEN_INT64, 0, 0, 0, 0, 0}
 #define RIFFLE_WRITTEN_INIT {sizeof(riffle_written), 0, 0, RIFFLE_TOKEN_UINT16}
 /* clang-format on */
 

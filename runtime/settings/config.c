@@ -22,7 +22,9 @@ source_settings source_settled(const source_settings *source, const job_settings
     settled.epochs = source->epochs ? source->epochs : job->epochs;
     settled.packing = first_set(source->packing, job->packing);
     settled.tail = first_set(source->tail, job->tail);
-    settled.add_bos = first_set(source->add_bos, source->bos != COUNT_WORD);
+    const bool has_groups =
+        settled.packing == PACKING_DOCUMENTS || settled.packing == PACKING_BEST_FIT;
+    settled.add_bos = first_set(source->add_bos, has_groups && source->bos != COUNT_WORD);
     /* Whoever drops the tail cannot take a masked label. */
     const bool masks = (settled.packing == PACKING_DOCUMENTS && settled.tail == TAIL_PAD) ||
                        settled.packing == PACKING_BEST_FIT;
@@ -49,6 +51,10 @@ void path_setting_clear(path_setting *path) {
     free(path->base);
     path->base = NULL;
     string_list_clear(&path->patterns);
+}
+
+bool path_setting_is_none(const path_setting *path) {
+    return path->patterns.count == 1 && strcasecmp(path->patterns.items[0], "none") == 0;
 }
 
 void source_settings_clear(source_settings *source) {

@@ -3,6 +3,7 @@
 #define RUNTIME_SETTINGS_CONFIG_H
 
 #include "base/array.h"
+#include "io/reader.h"
 #include "riffle.h"
 #include "shuffle/decimal.h"
 
@@ -14,6 +15,9 @@ enum { SOURCES_MAX = 16384, SCHEDULE_WEIGHTS_MAX = 500000 };
 
 /* What a count holds when it is given as its word: `endless`, `all`, `none`. */
 #define COUNT_WORD UINT64_MAX
+
+/* What an optional count holds until it is given. */
+#define COUNT_UNSET (UINT64_MAX - 1)
 
 enum { CHOICE_UNSET = -1 };
 enum { ENGINE_COLLECTIVE, ENGINE_DIRECT };
@@ -38,14 +42,23 @@ typedef struct path_setting {
     string_list patterns;
 } path_setting;
 
+/* Where a mask or the like is stored. Either may be the word `none`. */
+typedef struct part_setting {
+    char *dataset;
+    path_setting path;
+} part_setting;
+
 typedef struct source_settings {
     char *name, *dataset;
     path_setting path;
+    part_setting parts[PART_INDEX]; /* by file_part, but for the tokens */
+    optional_integer ignore_label;
     optional_decimal weight;
     decimal range[2];
     uint64_t epochs; /* 0 takes the job's */
     uint64_t eos, bos, min_length, restart;
     int dtype, packing, tail, overlong, add_bos, add_eos, loss_mask, mask_across_documents;
+    int invert_mask, partial_mask, keep_unlabelled;
 } source_settings;
 
 typedef ARRAY_OF(source_settings) source_list;
@@ -73,7 +86,7 @@ typedef struct job_settings {
     uint64_t seq_len, batch, seed, epochs, block_samples, window_blocks;
     uint64_t read_ahead, read_threads, block_cache, group_size, keep, writers, pad_id, vocab_size;
     int shuffle, packing, engine, mpi_io, aggregate, device, gpu, fanout, cp_split, stages;
-    int on_exhausted, tail, last_call, labels, mask_across_documents, replay;
+    int on_exhausted, tail, last_call, labels, mask_across_documents, replay, mix_tokenizers;
     optional_decimal timeout;
     layout_settings layout;
 } job_settings;
@@ -98,8 +111,8 @@ struct riffle_config {
 /* The name that keys a source's order. A lone source may go without one. */
 const char *source_name(const source_settings *source);
 
-/* A source's settings with the job's where it has none, and every default settled. It shares the
- * texts of `source`. */
+/* A source's settings with the job's where it has none, and every default settled but `eos`,
+ * which its files decide. It shares the texts of `source`. */
 source_settings source_settled(const source_settings *source, const job_settings *job);
 
 void weight_list_clear(weight_list *weights);
@@ -110,6 +123,9 @@ riffle_status source_list_add(source_list *sources, riffle_error *err);
 void source_list_clear(source_list *sources);
 void source_settings_clear(source_settings *source);
 void path_setting_clear(path_setting *path);
+
+/* Whether it is the word `none`. A file of that name is ./none. */
+bool path_setting_is_none(const path_setting *path);
 
 /* Checks what no single key can: that required ones are there and that they fit together. */
 riffle_status config_check(const riffle_config *config, riffle_error *err);

@@ -8,7 +8,7 @@
 static const char *key_for_documents(const source_settings *source) {
     const bool truncates_rows =
         source->packing == PACKING_ROWS && source->overlong == OVERLONG_TRUNCATE;
-    return source->add_bos                                       ? "bos"
+    return source->add_bos                                       ? "add_bos"
            : source->add_eos                                     ? "add_eos"
            : source->min_length != 1                             ? "min_length"
            : source->overlong != OVERLONG_CUT && !truncates_rows ? "overlong"
@@ -17,7 +17,7 @@ static const char *key_for_documents(const source_settings *source) {
 
 static riffle_status check_id(const char *key, uint64_t id, const job_settings *job,
                               riffle_error *err) {
-    if (id == COUNT_WORD || id < job->vocab_size)
+    if (id >= COUNT_UNSET || id < job->vocab_size)
         return RIFFLE_OK;
     return FAIL(err, RIFFLE_ERR_SETTINGS,
                 "`%s` is %" PRIu64 ", but `vocab_size` is %" PRIu64 "; check both", key, id,
@@ -34,13 +34,6 @@ static riffle_status check_packing(const source_settings *source, const job_sett
                     key_for_documents(source));
     if (source->add_bos && source->bos == COUNT_WORD)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "`add_bos` needs the id; give `bos`");
-    if (source->add_eos && source->eos == COUNT_WORD)
-        return FAIL(err, RIFFLE_ERR_SETTINGS, "`add_eos` needs the id; give `eos`");
-    if (source->packing == PACKING_CONCAT && source->mask_across_documents &&
-        source->eos == COUNT_WORD)
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "`mask_across_documents` under `concat` needs the id that ends a document; "
-                    "give `eos`");
     if (source->tail == TAIL_DROP &&
         (source->packing == PACKING_BEST_FIT || source->packing == PACKING_ROWS))
         return FAIL(err, RIFFLE_ERR_SETTINGS,

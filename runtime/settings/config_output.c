@@ -3,6 +3,7 @@
 #include "runtime/settings/options.h"
 #include "runtime/settings/weights.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -90,16 +91,48 @@ static json_t *export_paths(const path_setting *path) {
     return all;
 }
 
+static bool export_part_paths(json_t *entry, const source_settings *source) {
+    bool whole = true;
+    for (file_part part = PART_MASK; part < PART_INDEX && whole; part++) {
+        const path_setting *path = &source->parts[part].path;
+        char key[32];
+        snprintf(key, sizeof key, "%s_path", part_keys[part]);
+        whole = path->patterns.count == 0 ||
+                json_object_set_new(entry, key,
+                                    path_setting_is_none(path) ? json_string("none")
+                                                               : export_paths(path)) == 0;
+    }
+    return whole;
+}
+
 static json_t *export_source(const source_settings *source) {
-    static const char *const keys[] = {
-        "dataset", "dtype",   "packing",    "tail",     "eos",       "bos",
-        "add_bos", "add_eos", "min_length", "overlong", "loss_mask", "mask_across_documents"};
+    static const char *const keys[] = {"dataset",
+                                       "dtype",
+                                       "packing",
+                                       "tail",
+                                       "eos",
+                                       "bos",
+                                       "add_bos",
+                                       "add_eos",
+                                       "min_length",
+                                       "overlong",
+                                       "loss_mask",
+                                       "mask_across_documents",
+                                       "mask_dataset",
+                                       "labels_dataset",
+                                       "padding_dataset",
+                                       "positions_dataset",
+                                       "ignore_label",
+                                       "invert_mask",
+                                       "partial_mask",
+                                       "keep_unlabelled"};
     char from[DECIMAL_TEXT_SIZE], to[DECIMAL_TEXT_SIZE];
     decimal_format(source->range[0], from);
     decimal_format(source->range[1], to);
     json_t *entry = json_pack("{ss so s[ss]}", "name", source_name(source), "path",
                               export_paths(&source->path), "range", from, to);
-    if (export_keys(entry, source_options, source, keys, LENGTH_OF(keys)))
+    if (export_keys(entry, source_options, source, keys, LENGTH_OF(keys)) &&
+        export_part_paths(entry, source))
         return entry;
     json_decref(entry);
     return NULL;

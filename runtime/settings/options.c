@@ -29,6 +29,13 @@ static const char *const stage_choices[] = {"ends", "all", NULL};
     .name = (key), .kind = (option_kind), .offset = offsetof(type, path)
 #define JOB(field, kind) FIELD(riffle_config, job.field, #field, kind)
 #define SOURCE(field, kind) FIELD(source_settings, field, #field, kind)
+#define PART(part, key, what)                                                                      \
+    {FIELD(source_settings, parts[part].dataset, key "_dataset", OPTION_TEXT),                     \
+     .help = "the HDF5 dataset of " what ", or none"},                                             \
+    {                                                                                              \
+        FIELD(source_settings, parts[part].path, key "_path", OPTION_PATHS),                       \
+            .help = "files of " what ", one for each token file; or none"                          \
+    }
 #define LAYOUT(field)                                                                              \
     FIELD(layout_settings, field, #field, OPTION_COUNT), .initial = "1", .min = 1, .max = MIB
 
@@ -70,6 +77,8 @@ const option job_options[] = {
      .help = "fill or drop a last call that lacks samples"},
     {JOB(vocab_size, OPTION_COUNT), .initial = "none", .min = 1, .max = TOKEN_ID_MAX + UINT64_C(1),
      .word = "none", .help = "makes an id of this or more an error"},
+    {JOB(mix_tokenizers, OPTION_FLAG), .initial = "false",
+     .help = "allow files that record different tokenizers, or another `eos`"},
     {JOB(engine, OPTION_CHOICE), .choices = engines,
      .help = "collective (the default under MPI) or direct"},
     {JOB(group_size, OPTION_COUNT), .initial = "256", .min = 1, .max = MIB,
@@ -109,8 +118,8 @@ const option source_options[] = {
      .help = "share of the samples; by token count if none has one"},
     {SOURCE(dataset, OPTION_TEXT), .help = "the HDF5 dataset, where a file leaves doubt"},
     {SOURCE(dtype, OPTION_CHOICE), .choices = dtype_names, .help = "the type in headerless files"},
-    {SOURCE(eos, OPTION_COUNT), .initial = "none", .max = TOKEN_ID_MAX, .word = "none",
-     .help = "the id that ends a document"},
+    {SOURCE(eos, OPTION_COUNT), .is_optional = true, .max = TOKEN_ID_MAX, .word = "none",
+     .help = "the id that ends a document; the one that its files record, but under `rows`"},
     {SOURCE(range, OPTION_RANGE), .help = "[from, to]: the part to use, as fractions"},
     {SOURCE(epochs, OPTION_COUNT), .min = 1, .max = COUNT_MAX, .word = "endless",
      .help = "overrides the job's"},
@@ -118,14 +127,24 @@ const option source_options[] = {
     {SOURCE(tail, OPTION_CHOICE), .choices = tails, .help = "overrides the job's"},
     {SOURCE(mask_across_documents, OPTION_FLAG), .help = "overrides the job's"},
     {SOURCE(bos, OPTION_COUNT), .initial = "none", .max = TOKEN_ID_MAX, .word = "none",
-     .help = "the id to put before each document"},
-    {SOURCE(add_bos, OPTION_FLAG), .help = "whether to do so; on if `bos` is given"},
+     .help = "the id to put before each document; under concat and rows, that begins each"},
+    {SOURCE(add_bos, OPTION_FLAG),
+     .help = "whether to do so; on with `bos`, under the document packings"},
     {SOURCE(add_eos, OPTION_FLAG), .initial = "false", .help = "put `eos` after each document"},
     {SOURCE(min_length, OPTION_COUNT), .initial = "1", .max = COUNT_MAX,
      .help = "drop documents of fewer stored tokens"},
     {SOURCE(overlong, OPTION_CHOICE), .initial = "cut", .choices = overlongs,
      .help = "cut, truncate or drop a document longer than a sample"},
     {SOURCE(loss_mask, OPTION_FLAG), .help = "use the stored mask; on where there is one"},
+    PART(PART_MASK, "mask", "the loss mask"),
+    PART(PART_LABELS, "labels", "the labels"),
+    PART(PART_PADDING, "padding", "the attention mask"),
+    PART(PART_POSITIONS, "positions", "the position ids"),
+    {SOURCE(ignore_label, OPTION_INTEGER), .help = "a stored label that means none, besides -100"},
+    {SOURCE(invert_mask, OPTION_FLAG), .help = "the stored mask is 0 where a token counts"},
+    {SOURCE(partial_mask, OPTION_FLAG), .help = "allow files without the mask that others have"},
+    {SOURCE(keep_unlabelled, OPTION_FLAG), .initial = "false",
+     .help = "keep documents that truncation leaves no label"},
     {SOURCE(restart, OPTION_COUNT), .initial = "0", .max = INT32_MAX, .takes_flag = true,
      .help = "on a resume, begin it anew if this number is new"},
     {0}};
@@ -205,6 +224,10 @@ riffle_status option_parse(const option *self, void *owner, const char *text, ri
         if (status != RIFFLE_OK && self->word)
             error_append(err, ", or `%s`", self->word);
         return status;
+    case OPTION_INTEGER:
+        TRY(value_integer(text, &((optional_integer *)field)->value, err));
+        ((optional_integer *)field)->given = true;
+        return RIFFLE_OK;
     case OPTION_CHOICE:
         return value_choice(text, self->choices, field, err);
     case OPTION_FLAG:
@@ -222,7 +245,10 @@ void option_reset(const option *self, void *owner) {
     void *field = option_field(self, owner);
     switch (self->kind) {
     case OPTION_COUNT:
-        *(uint64_t *)field = 0;
+        *(uint64_t *)field = self->is_optional ? COUNT_UNSET : 0;
+        break;
+    case OPTION_INTEGER:
+        *(optional_integer *)field = (optional_integer){0};
         break;
     case OPTION_CHOICE:
     case OPTION_FLAG:
@@ -273,7 +299,12 @@ const char *option_format(const option *self, const void *owner, char buffer[OPT
     const void *field = option_field(self, owner);
     char from[DECIMAL_TEXT_SIZE], to[DECIMAL_TEXT_SIZE];
     switch (self->kind) {
+    case OPTION_INTEGER:
+        snprintf(buffer, OPTION_TEXT_SIZE, "%" PRId64, ((const optional_integer *)field)->value);
+        return ((const optional_integer *)field)->given ? buffer : "unset";
     case OPTION_COUNT:
+        if (self->is_optional && *(const uint64_t *)field == COUNT_UNSET)
+            return "unset";
         snprintf(buffer, OPTION_TEXT_SIZE, "%" PRIu64, *(const uint64_t *)field);
         return self->word && *(const uint64_t *)field == COUNT_WORD ? self->word : buffer;
     case OPTION_CHOICE:

@@ -7,6 +7,7 @@
 /* Each with the type of its field. */
 typedef enum option_kind {
     OPTION_COUNT,   /* uint64_t */
+    OPTION_INTEGER, /* optional_integer */
     OPTION_CHOICE,  /* int */
     OPTION_FLAG,    /* int */
     OPTION_DECIMAL, /* optional_decimal */
@@ -24,7 +25,8 @@ typedef enum option_kind {
 typedef struct option {
     const char *name;
     option_kind kind;
-    bool takes_flag; /* a count for which `true` is 1 and `false` 0 */
+    bool takes_flag;  /* a count for which `true` is 1 and `false` 0 */
+    bool is_optional; /* a count that is COUNT_UNSET at first */
     size_t offset;
     const char *initial; /* the default, as text; NULL leaves the field unset */
     const char *help;

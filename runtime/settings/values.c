@@ -47,6 +47,15 @@ riffle_status value_count(const char *text, uint64_t min, uint64_t max, uint64_t
                 text);
 }
 
+riffle_status value_integer(const char *text, int64_t *value, riffle_error *err) {
+    uint64_t size;
+    if (value_count(text + (*text == '-'), 0, UINT32_MAX, &size, err) != RIFFLE_OK)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "`%.80s` is not a whole number such as -1 or 0",
+                    text);
+    *value = *text == '-' ? -(int64_t)size : (int64_t)size;
+    return RIFFLE_OK;
+}
+
 riffle_status value_decimal(const char *text, decimal *value, riffle_error *err) {
     decimal number;
     const char *rest = decimal_parse(text, &number);

@@ -9,6 +9,8 @@
 /* 4096, 1e12, 1_000, 64Mi, 2T. */
 riffle_status value_count(const char *text, uint64_t min, uint64_t max, uint64_t *count,
                           riffle_error *err);
+/* A count of up to 2^32 - 1, or its negative. */
+riffle_status value_integer(const char *text, int64_t *value, riffle_error *err);
 riffle_status value_decimal(const char *text, decimal *value, riffle_error *err);
 riffle_status value_choice(const char *text, const char *const *choices, int *choice,
                            riffle_error *err);

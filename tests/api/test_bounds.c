@@ -67,15 +67,16 @@ static bounds *index_of_files;
 
 /* Whole fours of documents, so that the formula also holds for the source. */
 static void open_source(const char *last_file) {
-    char *paths[] = {"a", "empty", "b"};
+    listed_file paths[] = {{.path = "a"}, {.path = "empty"}, {.path = "b"}};
     write_text("a", "docs 1000");
     write_text("empty", "docs 0");
     write_text("b", last_file);
     MUST(riffle_register_reader(&formula, &problem));
-    MUST(corpus_add_source(&files, &(string_list){paths, 3, 3},
+    MUST(corpus_add_source(&files, &(listing){.files = {paths, 3, 3}},
                            &(read_options){.dtype = DTYPE_UNSET}, &problem));
     for (size_t i = 0; i < LENGTH_OF(paths); i++)
-        MUST(corpus_probe(&files, i, &problem));
+        MUST(reader_probe(paths[i].path, &files.sources.items->options,
+                          &files.files.items[i].layout, &(file_details){0}, &problem));
     MUST(corpus_measure(&files, &problem));
     MUST(bounds_create(&files, &index_of_files, &problem));
     cr_assert(files.sources.items->has_bounds);

@@ -95,3 +95,16 @@ def sample_file(name):
     if not found:
         pytest.skip(f"the public sample {name} is not in $RIFFLE_SAMPLES")
     return found[0]
+
+
+def rows_of(source, ranks=None, **job):
+    """The rows of one epoch in stored order, each as (inputs, labels, position ids)."""
+    for old in Path().glob("rows.*.jsonl"):
+        old.unlink()
+    job = settings(source, **{"shuffle": "none", "epochs": 1, **job})
+    riffle("run", job, "--dump", "rows", ranks=ranks)
+    return [(row["input_ids"], row["labels"], row["position_ids"]) for row in dumped("rows")]
+
+
+def run_refusal(source, status, **job):
+    return refusal("run", settings(source, epochs=1, **job), status=status)

@@ -41,10 +41,11 @@ def npy(path, documents, dtype="u2", version=(1, 0)):
     return path
 
 
-def datatrove(stem, documents, dtype="u2"):
+def datatrove(stem, documents, dtype="u2", tokenizer="gpt2"):
     np.concatenate(documents).astype(dtype).tofile(f"{stem}.ds")
     offsets_of(documents)[1:].astype("<u8").tofile(f"{stem}.ds.index")
-    Path(f"{stem}.ds.metadata").write_text("gpt2|2\n")
+    count = sum(map(len, documents))
+    Path(f"{stem}.ds.metadata").write_text(f"{tokenizer}|{np.dtype(dtype).itemsize}\n{count}\n1 kT")
     return f"{stem}.ds"
 
 

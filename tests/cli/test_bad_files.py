@@ -128,7 +128,7 @@ def flip_in_chunk(number):
 def one_hole(path, documents):
     with h5py.File(path, "w") as file:
         data = file.create_dataset("tokens", (6000,), "u2", chunks=(10,))
-        data[:10], data[20:] = 1, 1
+        data[:20], data[30:] = 1, 1
     return path
 
 
@@ -146,7 +146,7 @@ def with_vocabulary():
             lambda: flip_in_chunk(1),
             "tokens 50 to 99: the chunk is damaged: its Fletcher32",
         ),
-        (one_hole, lambda: None, "/tokens 10 to 19 were never written"),
+        (one_hole, lambda: None, "/tokens 20 to 29 were never written"),
         (hdf5, with_vocabulary, "token 5999 is 5999, but the vocabulary size is 5999"),
         (megatron, lambda: patch("a.idx", 34 + 4 * 30, b"\1"), "sequence 30 has 1 tokens"),
         (megatron, lambda: patch("a.idx", -8 * 31, U64(99)), "document 29 runs"),

@@ -22,7 +22,7 @@ def fail_in_turn(kind, stride, engine="direct", rank=None):
     formats.hdf5("b/1.h5", documents[9:], compression="gzip", chunks=True)
     sources = [
         {"name": "a", "path": formats.hdf5("a.h5", documents)},
-        {"name": "b", "path": "b/*", "packing": "best_fit"},
+        {"name": "b", "path": ["b/0", "b/*.h5"], "packing": "best_fit"},
     ]
     Path("control.yaml").write_text("weights: {a: 3, b: 2}")
     plan = [{"at_tokens": 1000, "weights": {"a": 1, "b": 1}}]

@@ -112,14 +112,18 @@ def never_written(path):
 
 
 @pytest.mark.parametrize("written", [[], [0, 1, 2], [0, 1, 8, 9], range(10)])
-def test_chunks_that_were_never_written_get_a_notice(written):
+def test_chunks_that_were_never_written_are_an_error(written):
     with h5py.File("a.h5", "w") as file:
         data = file.create_dataset("tokens", (950,), "u2", chunks=(100,))
         for chunk in written:
             data[100 * chunk] = 5
     for words in ["run", settings("a.h5", epochs=1)], ["pack", "b.h5", "a.h5"], ["inspect", "a.h5"]:
         done = launch(*words)
-        assert (done.returncode, "never written" in done.stderr) == (0, len(written) < 10)
+        is_read = not written if words[0] == "inspect" else len(written) < 10
+        assert (done.returncode, "never written" in done.stderr) == (
+            int(is_read),
+            len(written) < 10,
+        )
 
 
 def two_datasets(path):
@@ -175,15 +179,17 @@ def test_other_files_beside_headerless_ones_never_pass_for_tokens():
     TOKENS.astype("u2").tofile("raw/train.bin")
     Path("raw/meta.pkl").write_text("even")
     assert tokens_in({"path": "raw", "dtype": "uint16"}) == TOKENS.tolist()
+    assert tokens_in({"path": "raw/*", "dtype": "uint16"}) == TOKENS.tolist()
+    Path("raw/meta.dat").write_text("even")
     job = settings({"path": "raw/*", "dtype": "uint16"}, epochs=1)
-    assert "meta.pkl" in refusal("run", job, status=2)
+    assert "meta.dat" in refusal("run", job, status=2)
     np.savez("tokens.npz", TOKENS)
     assert "zip" in refusal("inspect", "tokens.npz", "--dtype", "uint16", status=1)
 
 
 def test_what_may_not_be_meant_gets_a_notice():
     write_h5("a.h5", TOKENS, "train")
-    write_h5("b.h5", TOKENS, "attention_mask")
+    write_h5("b.h5", TOKENS, "val")
     notices = launch("run", settings("*.h5", epochs=1)).stderr
     assert "different names" in notices
 

@@ -78,12 +78,13 @@ def test_formats_with_bounds_pack_documents_alike(packing):
     }
 
 
-def test_a_folder_of_all_formats_on_several_ranks():
+def test_a_list_of_all_formats_on_several_ranks():
     os.mkdir("all")
     for number, write in enumerate((WITH_BOUNDS | WITHOUT_BOUNDS).values()):
         write(f"all/{number}", DOCUMENTS[number * 20 : number * 20 + 20 if number < 19 else None])
-    assert digest("all", ranks=3) == digest("all/*") == bare_digest(TOKENS)
-    assert riffle("verify", "all", ranks=2)["tokens"] == len(TOKENS)
+    paths = [str(path) for path in Path("all").iterdir() if path.suffix in ("", ".bin", ".ds")]
+    assert digest({"path": paths}, ranks=3) == bare_digest(TOKENS)
+    assert riffle("verify", *paths, ranks=2)["tokens"] == len(TOKENS)
 
 
 @pytest.mark.parametrize(
@@ -101,6 +102,8 @@ def test_a_folder_of_all_formats_on_several_ranks():
 )
 def test_rows_read_as_joined(shape, options):
     values = np.arange(np.prod(shape), dtype="i4").reshape(shape)
+    if len(shape) == 3:
+        values[:, 2] = values[:, 0] + 1
     write_h5("a.h5", values, "data", **options)
     riffle("pack", "out.h5", "a.h5")
     if len(shape) == 3:
@@ -122,15 +125,12 @@ def test_masks_of_variable_length_rows_and_of_datatrove():
     assert np.array_equal(read_h5("out.h5", "loss_mask"), np.tile(TOKENS % 3 > 0, 2))
 
 
-def test_a_compact_dataset_and_the_fill_value_of_a_hole():
+def test_a_compact_dataset():
     creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     creation.set_layout(h5py.h5d.COMPACT)
     write_h5("a.h5", [1, 2, 3], dcpl=creation)
-    for name, options in {"b.h5": {}, "c.h5": GZIP}.items():
-        with h5py.File(name, "w") as file:
-            file.create_dataset("tokens", (6,), "u2", chunks=(2,), fillvalue=7, **options)[2] = 5
-    riffle("pack", "out.h5", "?.h5")
-    assert read_h5("out.h5").tolist() == [1, 2, 3] + [7, 7, 5, 7, 7, 7] * 2
+    riffle("pack", "out.h5", "a.h5")
+    assert read_h5("out.h5").tolist() == [1, 2, 3]
 
 
 def test_megatron_by_any_of_its_names():

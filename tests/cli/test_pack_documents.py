@@ -64,7 +64,7 @@ def test_stored_offsets_and_masks_of_any_type(dtype, options, skip):
     write_h5("a.h5", offsets[skip:].astype(dtype), "train/doc_offsets", **options)
     write_h5("a.h5", (tokens % 3 * 256).astype(dtype), "train/loss_mask", **options)
     write_h5("b.h5", [[5, 6]])
-    assert packed("b.h5", "a.h5") == {
+    assert packed("b.h5", "a.h5", "--partial-mask") == {
         "tokens": [5, 6, *tokens],
         "doc_offsets": [0, *offsets + 2],
         "loss_mask": [1, 1, *(tokens % 3 > 0)],
@@ -76,7 +76,7 @@ def test_stored_offsets_and_masks_of_any_type(dtype, options, skip):
     [
         ({"input_ids": ROWS, "input_mask": MASK.astype("i1"), "segment_ids": ROWS * 0}, False),
         ({"ids": ROWS, "attention_mask": MASK, "labels": np.arange(40)}, False),
-        ({"ids": ROWS, "loss_mask": MASK.astype("f4"), "attention_mask": ~MASK}, False),
+        ({"ids": ROWS, "loss_mask": MASK.astype("f4"), "attention_mask": ROWS > 0}, False),
         ({"ids": ROWS, "labels": np.where(MASK, ROWS, -100)}, False),
         ({"ids": ROWS, "labels": np.where(MASK, SHIFTED, -100).astype(">i2")}, True),
         ({"ids": ROWS, "labels": SHIFTED.astype("u2"), "loss_mask": MASK}, True),
@@ -96,6 +96,8 @@ def test_rows_keep_their_masks_and_labels(arrays, labels, options):
         assert runs[0]["digest"] == runs[1]["digest"]
     if labels:
         assert np.array_equal(np.array(got.pop("labels"))[MASK.ravel()], SHIFTED[MASK])
+    if "attention_mask" in arrays:
+        assert got.pop("attention_mask") == arrays["attention_mask"].ravel().tolist()
     assert got == {
         "tokens": ROWS.ravel().tolist(),
         "loss_mask": MASK.ravel().tolist(),

@@ -48,10 +48,15 @@ static bool gives_samples(const reference_job *job, int source) {
     size_t count;
     reference_sample *samples = reference_epoch(job, source, 0, &count);
     bool has_tokens = false;
-    for (size_t i = 0; i < count; i++)
+    bool has_label = !job->sources[source].has_mask && !job->sources[source].has_labels;
+    for (size_t i = 0; i < count; i++) {
         has_tokens |= samples[i].cells->is_input;
+        for (uint64_t column = 1; column <= job->seq_len; column++)
+            has_label |= samples[i].cells[column].is_label &&
+                         (samples[i].cells[column].is_stored || job->sources[source].has_labels);
+    }
     reference_free(samples, count);
-    return has_tokens;
+    return has_tokens && has_label;
 }
 
 void random_packing(reference_job *job, int source) {

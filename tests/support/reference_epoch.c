@@ -189,8 +189,12 @@ static cells frame(const maker *self, const uint64_t *bounds, uint64_t number) {
             true, true, .input = (int64_t)source->added_eos, (int64_t)source->added_eos};
     document.items->begins_sequence = true;
     document.items->is_label &= !self->masks_across;
-    if (document.count > self->length + 1 && is(source->overlong, "truncate"))
-        document.count = self->length + 1;
+    if (document.count > self->length + 1 && is(source->overlong, "truncate")) {
+        bool has_label = !source->has_mask;
+        for (uint64_t i = source->bos != 0; i <= self->length; i++)
+            has_label |= document.items[i].is_label;
+        document.count = has_label ? self->length + 1 : 0;
+    }
     if ((document.count > self->length + 1 && is(source->overlong, "drop")) || document.count < 2 ||
         stored < (source->min_length ? source->min_length : 1))
         document.count = 0;

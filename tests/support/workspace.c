@@ -151,6 +151,7 @@ static void print_source(FILE *out, const reference_source *source) {
     const char *const words[][2] = {{"packing", source->packing},
                                     {"overlong", source->overlong},
                                     {"mask_across_documents", source->mask_across},
+                                    {"labels_dataset", source->has_labels ? "data" : NULL},
                                     {"tail", source->drops_tail ? "drop" : NULL}};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if (words[i][1])

@@ -60,3 +60,4 @@ class Statistics(Sized):
     padding_tokens: UInt64
     source_tokens: Annotated[dict[str, int], ctypes.c_void_p]  # the whole job's, as is the next
     source_epochs: Annotated[dict[str, float], ctypes.c_void_p]
+    unlabelled_documents: UInt64  # the whole job's: dropped, since truncation left no label

@@ -23,6 +23,7 @@ class WriterOptions(Sized):
     tokenizer: Text
     replace: Flag
     without_bounds: Flag
+    tokenizer_hash: Text
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Documents(Sized):
     loss_mask: Address
     lengths: Address
     document_count: UInt64
+    starts: Address
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,8 @@ def _integers(name: str, values: ArrayLike, kinds: str = "iu") -> NDArray[Any]:
 class Writer:
     """Writes one native file, which gets its name only once it is whole.
 
-    `eos`, `vocab_size` and `tokenizer` are recorded in it; no token is added. A file that exists is
-    kept unless `replace` is set. Without `bounds`, it records no documents.
+    `eos`, `vocab_size`, `tokenizer` and `tokenizer_hash` are recorded in it; no token is added. A
+    file that exists is kept unless `replace` is set. Without `bounds`, it records no documents.
     """
 
     def __init__(
@@ -68,6 +70,7 @@ class Writer:
         eos: int | None = None,
         vocab_size: int | None = None,
         tokenizer: str | None = None,
+        tokenizer_hash: str | None = None,
         replace: bool = False,
         bounds: bool = True,
     ) -> None:
@@ -76,6 +79,7 @@ class Writer:
             eos=-1 if eos is None else c_count("eos", eos),
             vocab_size=-1 if vocab_size is None else c_count("vocab_size", vocab_size),
             tokenizer=None if tokenizer is None else c_text(tokenizer),
+            tokenizer_hash=None if tokenizer_hash is None else c_text(tokenizer_hash),
             replace=bool(replace),
             without_bounds=not bounds,
         )
@@ -89,19 +93,31 @@ class Writer:
         *,
         loss_mask: ArrayLike | None = None,
         lengths: ArrayLike | None = None,
+        position_ids: ArrayLike | None = None,
     ) -> None:
         """Adds a document, or several that lie end to end and have these `lengths`.
 
-        `loss_mask` is true where a token counts as a label. A refused call adds nothing.
+        `loss_mask` is true where a token counts as a label. A sequence begins where `position_ids`
+        is 0. A refused call adds nothing.
         """
         ids = _integers("ids", ids)
         documents = new_struct(Documents, ids=ids.ctypes.data, token_count=len(ids))
         documents.type = TOKEN_TYPES.index(ids.dtype.name)
         if loss_mask is not None:
-            counts = _integers("loss_mask", loss_mask, kinds="iubf") != 0
+            values = _integers("loss_mask", loss_mask, kinds="iubf")
+            if (values < 0).any():
+                raise UsageError(
+                    f"`loss_mask` holds {values.min()}; of labels, give labels != -100"
+                )
+            counts = values != 0
             if len(counts) != len(ids):
                 raise UsageError(f"`loss_mask` has {len(counts)} entries for {len(ids)} ids")
             documents.loss_mask = counts.ctypes.data
+        if position_ids is not None:
+            starts = _integers("position_ids", position_ids) == 0
+            if len(starts) != len(ids):
+                raise UsageError(f"`position_ids` has {len(starts)} entries for {len(ids)} ids")
+            documents.starts = starts.ctypes.data
         if lengths is not None:
             lengths = _integers("lengths", lengths)
             if (lengths < 0).any():

@@ -1,0 +1,87 @@
+#include "io/mask_flags.h"
+
+#include "base/rows.h"
+
+static uint64_t stored_at(const conversion *values, size_t i) {
+    return encoding_load(values->stored, i, values->encoding.width, values->encoding.big_endian);
+}
+
+static void change_flags(const conversion *values, size_t i, uint32_t cleared, uint32_t set) {
+    compact_set(values->compact, values->width, i,
+                (compact_get(values->compact, values->width, i) & ~cleared) | set);
+}
+
+/* Inlined with constant widths, each loop vectorises. */
+__attribute__((always_inline)) static inline void to_flags(conversion values, unsigned from,
+                                                           bool is_inverted) {
+    for (size_t i = 0; i < values.count; i++)
+        compact_set(values.compact, values.width, i,
+                    (encoding_load(values.stored, i, from, false) != 0) != is_inverted);
+}
+
+void flags_from_mask(const conversion *values, bool is_inverted) {
+    if (values->encoding.width == 1)
+        to_flags(*values, 1, is_inverted);
+    else if (values->encoding.width == 4)
+        to_flags(*values, 4, is_inverted);
+    else
+        to_flags(*values, values->encoding.width, is_inverted);
+}
+
+void flags_add_padding(const conversion *values) {
+    for (size_t i = 0; i < values->count; i++) {
+        const uint64_t value = stored_at(values, i);
+        if (value == 0)
+            change_flags(values, i, FLAG_COUNTS, SEGMENT_PADDING << SEGMENT_SHIFT);
+        else if (value != 1)
+            change_flags(values, i, 0, (uint32_t)((value - 1) % SEGMENT_PADDING) << SEGMENT_SHIFT);
+    }
+}
+
+void flags_add_starts(const conversion *values, bool are_flags) {
+    for (size_t i = 0; i < values->count; i++)
+        if ((stored_at(values, i) != 0) == are_flags)
+            change_flags(values, i, 0, FLAG_STARTS);
+}
+
+masking_labels masking_labels_of(token_encoding encoding, optional_integer ignore_label) {
+    const uint64_t all_bits = UINT64_MAX >> (64 - 8 * encoding.width);
+    const uint64_t usual = (uint64_t)(int64_t)MASKED_LABEL & all_bits;
+    const uint64_t never = UINT64_C(1) << 62; /* no label of a narrow type, and no id */
+    masking_labels found = {{never, never}, {never, never}};
+    if (encoding_can_mask(encoding))
+        found.values[0] = found.values[1] = usual;
+    if (ignore_label.given && (ignore_label.value < 0 || (uint64_t)ignore_label.value <= all_bits))
+        found.values[1] = (uint64_t)ignore_label.value & all_bits;
+    if (!ignore_label.given && !encoding_can_mask(encoding)) {
+        found.doubtful[0] = usual;
+        found.doubtful[1] = all_bits;
+    }
+    return found;
+}
+
+size_t flags_add_labels(const conversion *values, const masking_labels *masking, size_t from) {
+    const uint64_t largest = encoding_largest_id(values->encoding);
+    for (size_t i = from; i < values->count; i++) {
+        const uint64_t label = stored_at(values, i);
+        if (label_masks(masking, label))
+            change_flags(values, i, FLAG_COUNTS, 0);
+        else if (label > largest || label_is_doubtful(masking, label))
+            return i;
+    }
+    return values->count;
+}
+
+size_t labels_decode(const conversion *values, const masking_labels *masking) {
+    const uint64_t largest = encoding_largest_id(values->encoding);
+    const size_t sound = encoding_decode(values->encoding, values->stored, values->count,
+                                         values->compact, values->width);
+    for (size_t i = masking->values[1] <= largest ? 0 : sound; i < values->count; i++) {
+        const uint64_t label = stored_at(values, i);
+        if (label_masks(masking, label))
+            compact_set(values->compact, values->width, i, 0);
+        else if (label > largest)
+            return i;
+    }
+    return values->count;
+}

@@ -1,0 +1,58 @@
+/* The mask plane: for each token a few flags, made from all that a file stores beside it. */
+#ifndef IO_MASK_FLAGS_H
+#define IO_MASK_FLAGS_H
+
+#include "io/reader.h"
+
+/* Above the two flags stands the token's segment, from an attention mask. A sequence also begins
+ * where that changes. All fits one byte. */
+enum { FLAG_COUNTS = 1, FLAG_STARTS = 2, SEGMENT_SHIFT = 2, SEGMENT_PADDING = 63 };
+
+static inline uint32_t flags_segment(uint32_t flags) {
+    return flags >> SEGMENT_SHIFT;
+}
+
+/* A value of an attention mask that gives these flags' segment. */
+static inline uint32_t flags_attention(uint32_t flags) {
+    return flags_segment(flags) == SEGMENT_PADDING ? 0 : flags_segment(flags) + 1;
+}
+
+/* Stored values, and the compact values of `width` bytes that they become or change. */
+typedef struct conversion {
+    token_encoding encoding;
+    const void *stored;
+    size_t count;
+    void *compact;
+    unsigned width;
+} conversion;
+
+/* Sets the flags. The others below change them. */
+void flags_from_mask(const conversion *values, bool is_inverted);
+void flags_add_padding(const conversion *values);
+void flags_add_starts(const conversion *values, bool are_flags);
+
+/* The stored labels that stand for none, as encoding_load gives them. */
+typedef struct masking_labels {
+    uint64_t values[2];
+    /* In a narrow unsigned type, -100 and -1 wrap around to ids. These may be either. */
+    uint64_t doubtful[2];
+} masking_labels;
+
+masking_labels masking_labels_of(token_encoding encoding, optional_integer ignore_label);
+
+static inline bool label_masks(const masking_labels *self, uint64_t label) {
+    return label == self->values[0] || label == self->values[1];
+}
+
+static inline bool label_is_doubtful(const masking_labels *self, uint64_t label) {
+    return label == self->doubtful[0] || label == self->doubtful[1];
+}
+
+/* Clears FLAG_COUNTS where a label masks, from number `from` on. Stops at a label that is doubtful
+ * or no id, and returns its index; or else the count. */
+size_t flags_add_labels(const conversion *values, const masking_labels *masking, size_t from);
+
+/* As encoding_decode, but a label that masks becomes 0. */
+size_t labels_decode(const conversion *values, const masking_labels *masking);
+
+#endif

@@ -1,0 +1,25 @@
+/* Sorts listed files into token files and what lies beside them: masks, labels, indexes, caches.
+ *
+ * A companion has its token file's name, but for words such as "mask" or "label" in the place of
+ * words such as "token" or "text". It is looked for in the token file's folder, however that file
+ * was named, so that a mask is not lost to a glob or a prefix. */
+#ifndef IO_PAIRING_H
+#define IO_PAIRING_H
+
+#include "io/listing.h"
+#include "io/reader.h"
+
+/* What was found in the folders so far, for all sources to share. Zeroed is empty. */
+typedef struct folder_cache {
+    void *tree;
+} folder_cache;
+
+void folder_cache_clear(folder_cache *self);
+
+/* Leaves only token files in `files`, each with its companions, and refuses a folder or glob that
+ * has files of several kinds. `named` has, by file_part, the files that the user gave for a part,
+ * one for each token file. */
+riffle_status pairing_run(listing *files, const listing named[PART_INDEX],
+                          const read_options *options, folder_cache *folders, riffle_error *err);
+
+#endif

@@ -1,0 +1,100 @@
+#include "io/probe.h"
+
+#include "base/arithmetic.h"
+#include "io/label_check.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Bare values have the width that makes them as many as the tokens. */
+static void fit_width(file_layout *companion, const file_layout *tokens, file_part part) {
+    const uint64_t width = tokens->tokens ? companion->tokens / tokens->tokens : 1;
+    if (width == 0 || width > 8 || (width & (width - 1)) != 0 || companion->tokens % width != 0)
+        return;
+    companion->tokens /= width;
+    companion->encoding = companion->arrays[PART_TOKENS].encoding = (token_encoding){
+        .width = (uint8_t)width,
+        .is_signed = part == PART_LABELS && (width >= 4 || tokens->encoding.is_signed)};
+}
+
+static bool has_bounds(const file_layout *layout) {
+    return layout->bounds != BOUNDS_NONE && layout->bounds != BOUNDS_BROKEN;
+}
+
+static riffle_status join(token_file *owner, token_file *companion, const read_options *options,
+                          file_details *details, riffle_error *err) {
+    file_layout *tokens = &owner->layout, *own = &companion->layout;
+    const file_part part = companion->holds;
+    const bool is_bare = reader_of(own) == &headerless_reader;
+    const bool is_named = options->parts[part].is_in_files;
+    /* One label for each document is a classifier's. */
+    if (part == PART_LABELS && !is_named && has_bounds(tokens) && !is_bare &&
+        own->tokens == tokens->documents && own->tokens != tokens->tokens)
+        return RIFFLE_OK;
+    if (is_bare)
+        fit_width(own, tokens, part);
+    const bool documents_differ =
+        has_bounds(own) && has_bounds(tokens) && own->documents != tokens->documents;
+    if (own->tokens != tokens->tokens || documents_differ)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "%s does not fit %s as its %s: it has %" PRIu64 " %s for %" PRIu64
+                    "; copy both again, %sor set `%s_path` to none",
+                    companion->path, owner->path, part_keys[part],
+                    documents_differ ? own->documents : own->tokens,
+                    documents_differ ? "documents" : "values",
+                    documents_differ ? tokens->documents : tokens->tokens,
+                    reader_of(tokens) == &headerless_reader ? "check `dtype`, " : "",
+                    part_keys[part]);
+    if (layout_has(tokens, part) && !is_named)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "%s has its own %s, and %s looks like another; move that away, or name it in "
+                    "`%s_path`",
+                    owner->path, part_keys[part], companion->path, part_keys[part]);
+    tokens->arrays[part] = (stored_array){.encoding = own->encoding};
+    tokens->has_loss_mask |= part == PART_MASK;
+    snprintf(details->parts[part], sizeof *details->parts, "%.255s", basename(companion->path));
+    return RIFFLE_OK;
+}
+
+static riffle_status probe_family(corpus *corpus, file_pool *pool, size_t file,
+                                  file_details *details, riffle_error *err) {
+    token_file *owner = &corpus->files.items[file];
+    const read_options *options = corpus_options(corpus, owner);
+    TRY(reader_probe(owner->path, options, &owner->layout, details, err));
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        const char *dataset = options->parts[part].dataset;
+        if (!owner->companions[part] && dataset && options_want(options, part) &&
+            reader_of(&owner->layout) != &hdf5_reader)
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "%s is no HDF5 file, so it has no dataset %s; for files of their own, set "
+                        "`%s_path`",
+                        owner->path, dataset, part_keys[part]);
+        if (!owner->companions[part])
+            continue;
+        token_file *companion = &corpus->files.items[owner->companions[part]];
+        const riffle_status status =
+            reader_probe(companion->path, corpus_options(corpus, companion), &companion->layout,
+                         &(file_details){0}, err);
+        if (status != RIFFLE_OK) {
+            error_append(err, " (it was taken for the %s of %s; see `%s_path`)", part_keys[part],
+                         basename(owner->path), part_keys[part]);
+            return status;
+        }
+        TRY(join(owner, companion, options, details, err));
+    }
+    return label_check_file(corpus, pool, file, err);
+}
+
+riffle_status probe_file(corpus *corpus, file_pool *pool, size_t file, file_details *details,
+                         riffle_error *err) {
+    const size_t owner = corpus->files.items[file].companions[PART_TOKENS];
+    file_layout *layout = &corpus->files.items[owner].layout;
+    if (layout->identity.stamp != 0)
+        return RIFFLE_OK;
+    const uint64_t retries = file_pool_retries(pool);
+    const riffle_status status = probe_family(corpus, pool, owner, details, err);
+    file_pool_close_all(pool);
+    layout->retries =
+        (uint8_t)min_u64(layout->retries + file_pool_retries(pool) - retries, UINT8_MAX);
+    return status;
+}

@@ -1,0 +1,158 @@
+#include "runtime/cli/file_check.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+#include "io/bounds.h"
+#include "io/checksums.h"
+#include "io/gather.h"
+#include "io/megatron.h"
+#include "io/native.h"
+#include "runtime/cli/sweep.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+enum { DOCUMENTS_AT_ONCE = 4096 };
+
+typedef struct verifier {
+    const corpus *corpus;
+    check_depth depth;
+    check_outcome *outcome;
+    gather *reads;
+    bounds *bounds;
+    void *block;
+    /* The file of the last step. */
+    const token_file *file;
+    uint64_t first_step;
+} verifier;
+
+static uint64_t steps_of(const verifier *self, const file_layout *layout) {
+    if (self->depth == CHECK_REDUNDANCY && !layout->has_checksums)
+        return native_block_count(layout->sequences);
+    return native_block_count(
+        max_u64(max_u64(layout->tokens, layout->sequences), layout->documents + 1));
+}
+
+/* The values of an array that a block has; 0 past its end. */
+static size_t block_length(uint64_t length, uint64_t block) {
+    return block < native_block_count(length) ? native_block_length(length, block) : 0;
+}
+
+static size_t file_number(const verifier *self) {
+    return (size_t)(self->file - self->corpus->files.items);
+}
+
+static riffle_status check_sum(verifier *self, file_part part, uint64_t block, riffle_error *err) {
+    if (!checksums_cover(self->file, part) ||
+        block_length(layout_length(&self->file->layout, part), block) == 0)
+        return RIFFLE_OK;
+    const riffle_status status = checksums_check(self->corpus, gather_pool(self->reads),
+                                                 file_number(self), part, block, self->block, err);
+    self->outcome->checksums += status == RIFFLE_OK;
+    return status == RIFFLE_END ? RIFFLE_OK : status;
+}
+
+static void add_to_digest(verifier *self, size_t bytes, uint64_t place) {
+    if (self->outcome->digests)
+        self->outcome->digests[file_number(self)] +=
+            XXH3_64bits_withSeed(self->block, bytes, place);
+}
+
+static riffle_status check_plane(verifier *self, token_plane plane, uint64_t block,
+                                 riffle_error *err) {
+    const size_t count = block_length(self->file->layout.tokens, block);
+    gather_reset(self->reads);
+    TRY(gather_add_plane(self->reads, 0, plane, self->file->first + block * NATIVE_BLOCK_TOKENS,
+                         count, self->block, err));
+    TRY(gather_read_alone(self->reads, err));
+    add_to_digest(self, count * self->corpus->width, block * (PLANE_LABELS + 1) + plane);
+    return RIFFLE_OK;
+}
+
+/* Neighbours share an entry, and the probe has seen the first and the last, so reading each
+ * document shows that together they cover the file. */
+static riffle_status check_bounds(verifier *self, uint64_t block, riffle_error *err) {
+    const uint64_t first = self->file->first_document + block * NATIVE_BLOCK_TOKENS;
+    const size_t count = block_length(self->file->layout.documents, block);
+    for (size_t at = 0; at < count; at += DOCUMENTS_AT_ONCE) {
+        uint64_t documents[DOCUMENTS_AT_ONCE];
+        const size_t taken = min_u64(DOCUMENTS_AT_ONCE, count - at);
+        for (size_t i = 0; i < taken; i++)
+            documents[i] = first + at + i;
+        TRY(bounds_read(self->bounds, 0, documents, taken, self->block, err));
+        add_to_digest(self, taken * sizeof(span), first + at);
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status check_sequences_once(const char *path, const file_layout *layout,
+                                          uint64_t block, riffle_error *err) {
+    int fd;
+    TRY(identity_open(path, &fd, &(file_identity){0}, err));
+    const riffle_status status = megatron_check_sequences(
+        fd, layout, block * NATIVE_BLOCK_TOKENS, block_length(layout->sequences, block), err);
+    close(fd);
+    return status;
+}
+
+static riffle_status check_sequences(const token_file *file, uint64_t block, riffle_error *err) {
+    char path[PATH_MAX];
+    if (block_length(file->layout.sequences, block) == 0 ||
+        !megatron_reader.side_path(file->path, PART_INDEX, path))
+        return RIFFLE_OK;
+    riffle_status status;
+    int tries = 0;
+    do
+        status = check_sequences_once(path, &file->layout, block, err);
+    while (status != RIFFLE_OK && file_should_retry(++tries, err));
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", path);
+    return status;
+}
+
+/* A rank's steps rise. */
+static riffle_status check_step(void *context, uint64_t step, riffle_error *err) {
+    verifier *self = context;
+    for (; step >= self->first_step + steps_of(self, &self->file->layout); self->file++)
+        self->first_step += steps_of(self, &self->file->layout);
+    const file_layout *layout = &self->file->layout;
+    const uint64_t block = step - self->first_step;
+    for (file_part part = 0; part <= PART_INDEX; part++)
+        TRY(check_sum(self, part, block, err));
+    TRY(check_sequences(self->file, block, err));
+    if (self->depth == CHECK_REDUNDANCY)
+        return RIFFLE_OK;
+    TRY(check_plane(self, PLANE_TOKENS, block, err));
+    if (layout_has_flags(layout))
+        TRY(check_plane(self, PLANE_MASK, block, err));
+    if (layout->has_labels)
+        TRY(check_plane(self, PLANE_LABELS, block, err));
+    return check_bounds(self, block, err);
+}
+
+static riffle_status prepare(verifier *self, riffle_error *err) {
+    self->block = calloc(NATIVE_BLOCK_TOKENS, sizeof(uint64_t));
+    if (!self->block)
+        return FAIL_MEMORY(err);
+    TRY(gather_create(self->corpus, false, 2, &self->reads, err));
+    return bounds_create(self->corpus, &self->bounds, err);
+}
+
+riffle_status file_check_run(const corpus *corpus, team *world, check_depth depth,
+                             check_outcome *outcome, riffle_error *err) {
+    verifier self = {
+        .corpus = corpus, .depth = depth, .outcome = outcome, .file = corpus->files.items};
+    uint64_t steps = 0;
+    for (size_t i = 0; i < corpus->sources.items->file_count; i++)
+        steps += steps_of(&self, &corpus->files.items[i].layout);
+    if (steps == 0)
+        return RIFFLE_OK;
+    riffle_status status = team_agree(world, prepare(&self, err), err);
+    if (status == RIFFLE_OK)
+        status = sweep_run(&(sweep){steps, 1, "blocks checked", check_step, &self}, world, err);
+    gather_destroy(self.reads);
+    bounds_destroy(self.bounds);
+    free(self.block);
+    return status;
+}

@@ -1,0 +1,23 @@
+/* Reads a corpus of one source to its end, to find damage. The ranks share the blocks of all files.
+ */
+#ifndef RUNTIME_CLI_FILE_CHECK_H
+#define RUNTIME_CLI_FILE_CHECK_H
+
+#include "io/corpus.h"
+#include "runtime/team.h"
+
+typedef enum check_depth {
+    CHECK_REDUNDANCY, /* only what reading the tokens would not: checksums, Megatron's lengths */
+    CHECK_ALL
+} check_depth;
+
+typedef struct check_outcome {
+    uint64_t checksums; /* that this rank compared */
+    uint64_t *digests;  /* NULL; or by file, sums that get a hash of each block this rank reads */
+} check_outcome;
+
+/* Collective. */
+riffle_status file_check_run(const corpus *corpus, team *world, check_depth depth,
+                             check_outcome *outcome, riffle_error *err);
+
+#endif

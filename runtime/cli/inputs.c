@@ -1,0 +1,115 @@
+#include "runtime/cli/inputs.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+#include "io/corpus_notices.h"
+#include "io/probe.h"
+#include "io/tokenizers.h"
+#include "runtime/source_files.h"
+
+#include <inttypes.h>
+
+/* It shares the texts of `given`, and `folder`. */
+static source_settings settings_of(const arguments *given, char *folder) {
+    source_settings source = {.dataset = (char *)given->dataset,
+                              .dtype = given->dtype,
+                              .loss_mask = given->no_loss_mask ? false : CHOICE_UNSET,
+                              .ignore_label = given->ignore_label,
+                              .invert_mask = given->invert_mask,
+                              .partial_mask = given->partial_mask};
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        source.parts[part].dataset = (char *)given->part_datasets[part];
+        source.parts[part].path.base = folder;
+        source.parts[part].path.patterns = given->part_paths[part];
+    }
+    return source;
+}
+
+read_options inputs_options(const arguments *given) {
+    const source_settings source = settings_of(given, NULL);
+    read_options options = source_read_options(&source);
+    options.vocab_size = given_or(given->vocab_size, 0);
+    options.needs_bounds = true;
+    return options;
+}
+
+riffle_status inputs_list(listing *files, const char *operand, riffle_error *err) {
+    char here[PATH_MAX];
+    TRY(path_absolute(".", here, err));
+    return listing_add(files, here, operand, err);
+}
+
+riffle_status inputs_add(corpus *corpus, const arguments *given, const read_options *options,
+                         listing *files, riffle_error *err) {
+    char here[PATH_MAX];
+    TRY(path_absolute(".", here, err));
+    const source_settings source = settings_of(given, here);
+    folder_cache folders = {0};
+    const riffle_status status = source_add_files(corpus, &source, options, files, &folders, err);
+    folder_cache_clear(&folders);
+    return status;
+}
+
+riffle_status inputs_agree_on_count(team *world, uint64_t files, riffle_error *err) {
+    uint64_t most[] = {files, COUNT_MAX - files};
+    TRY(team_agree_with_maxima(world, RIFFLE_OK, most, LENGTH_OF(most), err));
+    if (most[0] + most[1] != COUNT_MAX)
+        return FAIL(err, RIFFLE_ERR_IO,
+                    "the ranks see different inputs, from %" PRIu64 " to %" PRIu64
+                    " files; use a shared file "
+                    "system, or copy all files to each node",
+                    COUNT_MAX - most[1], most[0]);
+    return RIFFLE_OK;
+}
+
+static riffle_status probe_share(corpus *corpus, const team *world, file_details *first,
+                                 riffle_error *err) {
+    file_pool *pool = NULL;
+    file_details other;
+    riffle_status status = file_pool_create(corpus, true, &pool, err);
+    for (size_t i = (size_t)world->rank; i < corpus->files.count && status == RIFFLE_OK;
+         i += (size_t)world->size)
+        status = probe_file(corpus, pool, i, i == 0 ? first : &other, err);
+    file_pool_destroy(pool);
+    return status;
+}
+
+static void keep_what_all_record(const corpus *corpus, file_details *details) {
+    const tokenizer_record *first = &corpus->files.items->layout.tokenizer;
+    for (size_t i = 1; i < corpus->sources.items->file_count; i++) {
+        const tokenizer_record *other = &corpus->files.items[i].layout.tokenizer;
+        if (other->eos_plus_1 != first->eos_plus_1)
+            details->eos = -1;
+        if (other->vocab_size != first->vocab_size)
+            details->vocab_size = -1;
+        if (other->name_hash != first->name_hash)
+            details->tokenizer[0] = '\0';
+        if (other->table_hash != first->table_hash)
+            details->tokenizer_hash[0] = '\0';
+    }
+}
+
+static riffle_status measure(corpus *corpus, const arguments *given, riffle_error *err) {
+    TRY(corpus_measure(corpus, err));
+    return given->mix_tokenizers ? RIFFLE_OK : tokenizers_check(corpus, 1, err);
+}
+
+riffle_status inputs_probe(corpus *corpus, team *world, const arguments *given,
+                           file_details *details, riffle_error *err) {
+    TRY(inputs_agree_on_count(world, corpus->files.count, err));
+    TRY(team_agree(world, probe_share(corpus, world, details, err), err));
+    TRY(team_gather_shares(world, &corpus->files.items->layout, sizeof(file_layout),
+                           sizeof(token_file), corpus->files.count, err));
+    TRY(team_broadcast(world, details, sizeof *details, 0, err));
+    keep_what_all_record(corpus, details);
+    TRY(team_agree(world, measure(corpus, given, err), err));
+    const notifier notices = {world->job_rank == 0 ? notice_to_stderr : NULL, NULL};
+    corpus_warn(corpus, &notices);
+    if (!given->mix_tokenizers)
+        tokenizers_warn(corpus, 1, &notices);
+    return RIFFLE_OK;
+}
+
+void inputs_warn_of_reads(corpus *corpus) {
+    corpus_warn_of_reads(corpus, &(told_so_far){0}, &(notifier){notice_to_stderr, NULL});
+}

@@ -1,0 +1,36 @@
+/* The token files that `pack`, `verify` and `inspect` are given, as a corpus of one source. */
+#ifndef RUNTIME_CLI_INPUTS_H
+#define RUNTIME_CLI_INPUTS_H
+
+#include "io/corpus.h"
+#include "runtime/cli/command.h"
+
+/* The flags that say how to read them. */
+#define INPUT_FLAGS                                                                                \
+    "dtype", "dataset", "no-loss-mask", "mask-dataset", "mask-path", "labels-dataset",             \
+        "labels-path", "padding-dataset", "padding-path", "positions-dataset", "positions-path",   \
+        "ignore-label", "invert-mask", "partial-mask", "mix-tokenizers"
+
+/* What those flags say. It shares their texts. */
+read_options inputs_options(const arguments *given);
+
+/* Adds what an operand means, from the working folder. */
+riffle_status inputs_list(listing *files, const char *operand, riffle_error *err);
+
+/* Local. Leaves only token files in `files`, and makes them the source of an empty corpus. */
+riffle_status inputs_add(corpus *corpus, const arguments *given, const read_options *options,
+                         listing *files, riffle_error *err);
+
+/* Collective. Fails unless all ranks give one count of files. */
+riffle_status inputs_agree_on_count(team *world, uint64_t files, riffle_error *err);
+
+/* Collective. Probes and measures the corpus, each file on one rank, and compares the files'
+ * tokenizers. `details` gets those of the first file, but only such of its tokenizer as all files
+ * record alike. */
+riffle_status inputs_probe(corpus *corpus, team *world, const arguments *given,
+                           file_details *details, riffle_error *err);
+
+/* Tells of what reading has found on this rank. */
+void inputs_warn_of_reads(corpus *corpus);
+
+#endif

@@ -1,0 +1,15 @@
+/* The ids that end and begin a source's documents: what its settings say, held against what its
+ * files record. */
+#ifndef RUNTIME_DELIMITERS_H
+#define RUNTIME_DELIMITERS_H
+
+#include "runtime/catalog.h"
+
+/* Once the corpus is measured: settles the source's `eos`, and which ids mark its sequences. */
+riffle_status delimiters_settle(catalog *self, uint32_t source, riffle_error *err);
+
+/* Refuses an `eos` that a file of the source records otherwise. */
+riffle_status delimiters_check_eos(const corpus *corpus, uint32_t source, uint64_t eos,
+                                   riffle_error *err);
+
+#endif
