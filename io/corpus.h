@@ -45,6 +45,7 @@ typedef struct corpus {
     unsigned width;        /* of a compact token: 2 bytes if that holds every file's type, else 4 */
     uint64_t listed_at;    /* by identity_time */
     uint64_t retries;      /* that probing needed, on all ranks */
+    bool skips_zero_runs;  /* only for the benchmark of that check */
     _Atomic size_t touched_file; /* see corpus_note_touched; plus 1, or 0 */
     _Atomic size_t files_with_zeros;
 } corpus;

@@ -150,6 +150,8 @@ riffle_status zero_runs_check(zero_runs *self, size_t file, file_part part,
                               const token_range *ranges, size_t count, riffle_error *err) {
     const token_file *entry = &self->corpus->files.items[file];
     const file_layout *layout = &entry->layout;
+    if (self->corpus->skips_zero_runs)
+        return RIFFLE_OK;
     const bool has_checksums = checksums_cover(entry, part);
     /* Zeros do not inflate, so a compressed chunk finds them itself. */
     if (!has_checksums && (part != PART_TOKENS || entry->zeros_at != 0 ||

@@ -1,5 +1,5 @@
 add_library(riffle_cli OBJECT
-  arguments.c bench.c bench_ceiling.c bench_data.c bench_documents.c bench_far.c bench_files.c
+  arguments.c bench.c bench_ceiling.c bench_checks.c bench_data.c bench_documents.c bench_far.c bench_files.c
   bench_formats.c bench_mixing.c bench_padding.c bench_planning.c bench_saves.c bench_shards.c
   bench_startup.c bench_steps.c bench_throughput.c dump.c file_check.c following.c forecast.c
   inputs.c inspect.c job.c locate.c main.c

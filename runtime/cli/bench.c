@@ -87,6 +87,7 @@ static const part parts[] = {
     {"far", "far", bench_far, bench_print_far, .is_usual = false},
     {"steps", "steps", bench_steps, bench_print_steps, .is_usual = false},
     {"planning", "planning", bench_planning, bench_print_planning, .is_usual = false},
+    {"checks", "checks", bench_checks, bench_print_checks, .is_usual = false},
     {"formats", "formats", bench_formats, bench_print_formats, .is_usual = false},
     {"shards", "shards", bench_shards, bench_print_shards, .is_collective = true}};
 
@@ -219,7 +220,7 @@ const command bench_command = {
         "Those are the parts startup, saves and throughput. On request there are also: mixing\n"
         "(many sources, and the packings), padding, far (resuming late in a run), steps (a\n"
         "folder of many checkpoints), planning (for large jobs), formats (against the native\n"
-        "file) and shards (opening many files).\n\n"
+        "file), checks (of each read) and shards (opening many files).\n\n"
         "Examples:\n"
         "  mpirun -n 2 --bind-to none riffle bench\n"
         "  riffle bench --set seq_len=512 --set shuffle=blocks\n"

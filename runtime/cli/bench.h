@@ -28,6 +28,7 @@ riffle_status bench_shards(bench *self, riffle_error *err);
 riffle_status bench_startup(bench *self, riffle_error *err);
 riffle_status bench_saves(bench *bench, riffle_error *err);
 riffle_status bench_formats(bench *self, riffle_error *err);
+riffle_status bench_checks(bench *self, riffle_error *err);
 riffle_status bench_mixing(bench *self, riffle_error *err);
 riffle_status bench_padding(bench *self, riffle_error *err);
 riffle_status bench_far(bench *self, riffle_error *err);
@@ -40,7 +41,11 @@ void bench_print_far(const json_t *report);
 void bench_print_steps(const json_t *report);
 void bench_print_planning(const json_t *report);
 void bench_print_formats(const json_t *report);
+void bench_print_checks(const json_t *report);
 void bench_print_shards(const json_t *report);
+
+/* The generated ids are below this. */
+enum { BENCH_VOCAB_SIZE = 1 << 15 };
 
 /* Writes a scratch file of uint16 tokens: random ones, or zeros that take no space. */
 riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, char path[PATH_MAX],

@@ -19,7 +19,8 @@ riffle_status bench_write_random(int fd, const char *path, const native_spec *sp
     for (uint64_t block = 0; block < native_block_count(spec->tokens) && status == RIFFLE_OK;
          block++) {
         for (uint64_t i = 0; i < min_u64(WORDS, ceil_div(spec->tokens, 4)); i++)
-            words[i] = avalanche(block * WORDS + i + 1);
+            words[i] = avalanche(block * WORDS + i + 1) &
+                       (BENCH_VOCAB_SIZE - 1) * UINT64_C(0x0001000100010001);
         status = native_write_part(fd, path, spec, extents, PART_TOKENS, block, words, err);
         progress_update(&shown, block * NATIVE_BLOCK_TOKENS);
     }
