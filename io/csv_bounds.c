@@ -63,28 +63,34 @@ static riffle_status parse(parser *self, const unsigned char *text, size_t lengt
     return RIFFLE_OK;
 }
 
-/* A writer that appends leaves several gzip members, one after another. */
-static riffle_status inflate_all(z_stream *stream, int fd, uint64_t bytes, parser *lines,
-                                 riffle_error *err) {
+typedef struct inflater {
+    z_stream stream;
     unsigned char in[BUFFER_BYTES], out[BUFFER_BYTES];
+} inflater;
+
+/* A writer that appends leaves several gzip members, one after another. */
+static riffle_status inflate_all(inflater *self, int fd, uint64_t bytes, parser *lines,
+                                 riffle_error *err) {
+    z_stream *stream = &self->stream;
+    unsigned char *in = self->in, *out = self->out;
     int result = Z_OK;
     for (uint64_t at = 0; at < bytes || stream->avail_in > 0 || result != Z_STREAM_END;) {
         if (stream->avail_in == 0 && at < bytes) {
             stream->next_in = in;
-            stream->avail_in = (unsigned)min_u64(sizeof in, bytes - at);
+            stream->avail_in = (unsigned)min_u64(BUFFER_BYTES, bytes - at);
             TRY(file_read_at(fd, NULL, in, stream->avail_in, at, err));
             at += stream->avail_in;
         }
         if (result == Z_STREAM_END)
             inflateReset(stream);
         stream->next_out = out;
-        stream->avail_out = sizeof out;
+        stream->avail_out = BUFFER_BYTES;
         result = inflate(stream, Z_NO_FLUSH);
         if (result == Z_MEM_ERROR)
             return FAIL_MEMORY(err);
         if (result != Z_OK && result != Z_STREAM_END)
             return FAIL(err, RIFFLE_ERR_DATA, "it is damaged or cut short; copy it again whole");
-        TRY(parse(lines, out, sizeof out - stream->avail_out, err));
+        TRY(parse(lines, out, BUFFER_BYTES - stream->avail_out, err));
     }
     return end_record(lines, err);
 }
@@ -94,11 +100,11 @@ riffle_status csv_bounds_read(int fd, uint64_t bytes, uint64_t *ends, uint64_t r
     enum { GZIP_WINDOW_BITS = MAX_WBITS + 16 };
     parser lines = {.room = room};
     lines.ends = ends;
-    z_stream stream = {0};
-    if (inflateInit2(&stream, GZIP_WINDOW_BITS) != Z_OK)
+    inflater gzip = {0};
+    if (inflateInit2(&gzip.stream, GZIP_WINDOW_BITS) != Z_OK)
         return FAIL_MEMORY(err);
-    const riffle_status status = inflate_all(&stream, fd, bytes, &lines, err);
-    inflateEnd(&stream);
+    const riffle_status status = inflate_all(&gzip, fd, bytes, &lines, err);
+    inflateEnd(&gzip.stream);
     *found = lines.found;
     return status;
 }

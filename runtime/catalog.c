@@ -1,6 +1,7 @@
 #include "runtime/catalog.h"
 
 #include "base/watchdog.h"
+#include "io/corpus_notices.h"
 #include "io/probe.h"
 #include "io/tokenizers.h"
 #include "runtime/consensus.h"
@@ -283,6 +284,20 @@ void catalog_clear(catalog *self) {
     free(self->findings);
     corpus_clear(&self->corpus);
     *self = (catalog){0};
+}
+
+void catalog_warn(const catalog *self, const notifier *notices) {
+    corpus_warn(&self->corpus, notices);
+    if (!self->job.mix_tokenizers)
+        tokenizers_warn(&self->corpus, self->listed, notices);
+    for (uint32_t s = 0; s < self->listed; s++)
+        if (self->findings[s].unlabelled_rows > 0)
+            notify(notices,
+                   "source `%s`: truncation leaves no label in %" PRIu32 " of %" PRIu32
+                   " rows looked at, and `rows` gives each all the same; raise `seq_len`, or use "
+                   "`packing: best_fit`, which drops them",
+                   self->stream_sources[s].name, self->findings[s].unlabelled_rows,
+                   self->findings[s].rows_looked_at);
 }
 
 static int name_against_source(const void *name, const void *source) {

@@ -12,7 +12,8 @@
 /* What one rank finds out by reading a source, and tells the others. */
 typedef struct source_findings {
     uint64_t fingerprint;
-    span tokens; /* that its range covers */
+    span tokens;                              /* that its range covers */
+    uint32_t rows_looked_at, unlabelled_rows; /* see label_search_rows */
 } source_findings;
 
 enum { LABELLING_SIZE = 128, FILE_GROUPS_MAX = 32 };
@@ -59,6 +60,9 @@ typedef struct catalog {
 riffle_status catalog_open(catalog *self, const riffle_config *config,
                            const former_sources *formers, team *world, riffle_error *err);
 void catalog_clear(catalog *self);
+
+/* Tells of what can be read, but perhaps not as the user means. */
+void catalog_warn(const catalog *self, const notifier *notices);
 
 /* The first source of that name from number `from` on, or the source count. */
 uint32_t catalog_find(const catalog *self, const char *name, uint32_t from);

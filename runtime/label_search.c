@@ -13,6 +13,8 @@ enum { TAIL_TOKENS = 64, ROOM_TOKENS = TAIL_TOKENS * GROUP_DOCUMENTS };
 /* A source with no label in so many evenly spread places counts as having none. */
 enum { PLACES_MAX = 65536, FIRST_PLACES = 16, CONCAT_PLACE_TOKENS = 4096 };
 
+enum { ROWS_LOOKED_AT = 256 };
+
 struct label_search {
     const catalog *catalog;
     gather *reads;
@@ -169,4 +171,19 @@ riffle_status label_search_any(label_search *self, bounds *bounds, uint32_t s, r
                                 "`seq_len`, or use `overlong: cut` under a document packing"
                               : "its mask counts no token; write it again, or set `invert_mask` "
                                 "if 0 means that a token counts");
+}
+
+riffle_status label_search_rows(label_search *self, bounds *bounds, uint32_t s,
+                                source_findings *found, riffle_error *err) {
+    const span range = self->catalog->stream_sources[s].range;
+    span rows[ROWS_LOOKED_AT];
+    const size_t count = min_u64(range.count, ROWS_LOOKED_AT);
+    for (size_t i = 0; i < count; i++)
+        self->numbers[i] = range.first + share_start(range.count, i, count);
+    TRY(bounds_read(bounds, s, self->numbers, count, rows, err));
+    TRY(label_search_drop(self, s, rows, count, err));
+    found->rows_looked_at = (uint32_t)count;
+    for (size_t i = 0; i < count; i++)
+        found->unlabelled_rows += (rows[i].count & DOCUMENT_DROPPED) != 0;
+    return RIFFLE_OK;
 }

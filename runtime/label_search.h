@@ -20,6 +20,10 @@ riffle_status label_search_drop(label_search *self, uint32_t source, span *docum
 riffle_status label_search_any(label_search *self, bounds *bounds, uint32_t source,
                                riffle_error *err);
 
+/* Under `rows`, which drops nothing: counts the truncated rows with no label among a few. */
+riffle_status label_search_rows(label_search *self, bounds *bounds, uint32_t source,
+                                source_findings *found, riffle_error *err);
+
 /* The file being read right now, or NULL. Any thread may ask. Accepts NULL. */
 const char *label_search_current_path(const label_search *self);
 

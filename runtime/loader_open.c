@@ -1,6 +1,5 @@
 /* Opening and closing a loader. */
 #include "base/clock.h"
-#include "io/tokenizers.h"
 #include "riffle_mpi.h"
 #include "runtime/at_exit.h"
 #include "runtime/consensus.h"
@@ -125,10 +124,8 @@ static riffle_status build(riffle_loader *self, const riffle_config *config, rif
     TRY(name_job(self, err));
     TRY(history_open(&self->history, &self->catalog, config, world,
                      self->seat.number == 0 ? self->job_id : 0, err));
-    corpus_warn(&self->catalog.corpus, &self->job_notices);
+    catalog_warn(&self->catalog, &self->job_notices);
     corpus_warn_of_reads(&self->catalog.corpus, &self->told, &self->own_notices);
-    if (!config->job.mix_tokenizers)
-        tokenizers_warn(&self->catalog.corpus, self->catalog.listed, &self->job_notices);
     TRY(start_engine(self, config, err));
     if (team_agree(world, equip(self, config, err), err) != RIFFLE_OK) {
         if (world->broken)

@@ -211,7 +211,10 @@ static riffle_status check_content(student *self, uint32_t s, size_t sampled, ri
         return RIFFLE_OK;
     if (!self->labels)
         TRY(label_search_create(catalog, &self->labels, err));
-    return label_search_any(self->labels, self->bounds, s, err);
+    TRY(label_search_any(self->labels, self->bounds, s, err));
+    if (source->settings.packing != PACKING_ROWS || source->settings.overlong != OVERLONG_TRUNCATE)
+        return RIFFLE_OK;
+    return label_search_rows(self->labels, self->bounds, s, &catalog->findings[s], err);
 }
 
 /* Of values, not bytes, and only inside the range: neither format nor width may show in it. */

@@ -197,8 +197,8 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
                             report_count(self.spec.documents ? (int64_t)self.spec.documents : -1),
                             "loss_mask", self.spec.has_mask, "labels", self.spec.has_labels,
                             "dtype", self.spec.width == 2 ? "uint16" : "uint32", "files",
-                            (json_int_t)self.inputs.corpus.sources.items->file_count, "ranks",
-                            job->size, "seconds", clock_seconds(clock_now() - start));
+                            (json_int_t)self.inputs.file_count, "ranks", job->size, "seconds",
+                            clock_seconds(clock_now() - start));
     scratch_remove_all();
     gather_destroy(self.reads);
     bounds_destroy(self.stored_bounds);

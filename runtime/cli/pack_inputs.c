@@ -124,6 +124,7 @@ riffle_status pack_inputs_open(pack_inputs *self, team *world, const arguments *
     listing_clear(&files);
     TRY(status);
     TRY(inputs_probe(&self->corpus, world, given, &self->details, err));
+    self->file_count = self->corpus.sources.items->file_count;
     if (self->is_text)
         self->details = bytes_of_text;
     if (self->corpus.sources.items->tokens == 0)

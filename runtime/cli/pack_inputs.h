@@ -7,6 +7,7 @@
 typedef struct pack_inputs {
     corpus corpus;        /* of one source */
     file_details details; /* the eos, vocabulary size and tokenizer that all files agree on */
+    size_t file_count;    /* without companions */
     bool is_text;
 } pack_inputs;
 

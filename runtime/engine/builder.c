@@ -129,6 +129,7 @@ static void begin_sequence(const row_view *row, size_t column, bool masks) {
 
 /* By stored position ids and attention masks. Padding is one sequence, and predicts nothing. */
 static void mark_stored_sequences(const row_view *row, size_t lead, bool masks) {
+    assert(row->mask);
     const unsigned width = row->format->width;
     uint32_t before = flags_segment(compact_get(row->mask, width, lead));
     for (size_t column = 1; column < row->info->tokens; column++) {

@@ -198,6 +198,11 @@ def test_a_source_with_no_label_left_is_an_error(packing):
     assert riffle("run", settings(source, seq_len=100, epochs=1))["labels"] == 1
 
 
+def test_rows_that_truncation_leaves_no_label_get_a_notice():
+    source = {"path": with_answers_at([5, 150, 7] * 10), "packing": "rows", "overlong": "truncate"}
+    assert "in 10 of 30 rows" in launch("run", settings(source, seq_len=100, epochs=1)).stderr
+
+
 def test_a_resume_is_refused_if_such_documents_were_kept_before():
     source = {"path": with_answers_at([5, 150] * 20), "packing": "best_fit", "overlong": "truncate"}
     job = settings(source | {"keep_unlabelled": True}, seq_len=100, epochs=1)
