@@ -16,6 +16,7 @@ from .folder import Folder, Layout
 from .masks import plain_name
 
 SKIPS_TOLD = 20
+TOKENS_AT_ONCE = 2**15  # a call of the writer costs as much as thousands of tokens
 NO_IDS = np.zeros(0, np.int64)
 
 
@@ -48,6 +49,8 @@ class ShardWriter:
         self._named_masks = set(map(plain_name, options.mask))
         self._counts = collections.Counter(folder.progress.counts)
         self._mask_fields = dict(folder.progress.mask_fields)
+        self._waiting: list[Tokens] = []
+        self._waiting_size = 0
 
     def _check_same_masks(self) -> None:
         """Labels that mask nothing are no mask, so this waits for the first token that is."""
@@ -137,19 +140,26 @@ class ShardWriter:
             self._counts["without_labels"] += 1
         return tokens
 
-    def _append(self, writer: Writer, document: Document) -> int:
-        tokens = self._checked(document)
-        count, columns = len(tokens.ids), {}
+    def _flush(self, writer: Writer) -> None:
+        waiting, self._waiting, self._waiting_size = self._waiting, [], 0
+        if not waiting:
+            return
+        columns = {"lengths": np.array([len(tokens.ids) for tokens in waiting])}
         if self._layout.has_mask:
-            columns["loss_mask"] = np.ones(count, bool) if tokens.mask is None else tokens.mask
+            masks = [np.ones(len(t.ids), bool) if t.mask is None else t.mask for t in waiting]
+            columns["loss_mask"] = np.concatenate(masks)
         if self._layout.has_positions:
-            given = tokens.positions
-            columns["position_ids"] = np.arange(count) if given is None else given
-        try:
-            writer.append(tokens.ids, **columns)
-        except DataError as error:
-            raise DataError(f"{document.place}: {error}") from None
-        return count
+            each = [np.arange(len(t.ids)) if t.positions is None else t.positions for t in waiting]
+            columns["position_ids"] = np.concatenate(each)
+        ids = np.concatenate([tokens.ids for tokens in waiting], dtype=np.int64, casting="unsafe")
+        writer.append(ids, **columns)
+
+    def _append(self, writer: Writer, document: Document) -> int:
+        self._waiting.append(tokens := self._checked(document))
+        self._waiting_size += len(tokens.ids) + 1
+        if self._waiting_size >= TOKENS_AT_ONCE:
+            self._flush(writer)
+        return len(tokens.ids)
 
     def _open(self) -> Writer:
         return Writer(
@@ -173,6 +183,7 @@ class ShardWriter:
                 skipped = self._counts["skipped"]
                 why = f", only {skipped:,} bad records" if skipped else ""
                 raise DataError(f"the inputs hold no document with a token{why}")
+            self._flush(writer)
             written = writer.finish()
         progress = self._folder.progress
         progress.shards += 1
