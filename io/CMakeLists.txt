@@ -6,7 +6,8 @@ find_library(LZF_LIBRARY lzf REQUIRED)
 add_library(riffle_io OBJECT
   amplification.c bounds.c checksums.c chunk_cache.c corpus.c corpus_notices.c delivery.c encoding.c
   file_pool.c flat.c gather.c identity.c index_cache.c label_check.c listing.c mask_flags.c names.c
-  pairing.c probe.c read_queue.c reader.c shared_files.c source_check.c tokenizers.c zero_runs.c
+  one_kind.c pairing.c probe.c read_queue.c reader.c shared_files.c siblings.c source_check.c
+  tokenizers.c zero_runs.c
   csv_bounds.c datatrove.c foreign.c headerless.c llmc.c megatron.c native.c numpy.c width_check.c
   hdf5_array.c hdf5_attributes.c hdf5_choice.c hdf5_companions.c hdf5_dataset.c hdf5_filters.c
   hdf5_handle.c hdf5_lock.c hdf5_lookalikes.c hdf5_ragged.c hdf5_reader.c hdf5_storage.c hdf5_tree.c)

@@ -1,12 +1,15 @@
 #include "io/bounds.h"
 
 #include "base/arithmetic.h"
+#include "io/checksums.h"
+#include "io/corpus_notices.h"
 #include "io/index_cache.h"
+#include "io/native.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { BATCH = INDEX_LOOKUPS_MAX / 2 };
+enum { BATCH = INDEX_LOOKUPS_MAX / 2, EMPTY_DOCUMENTS_MANY = 256 };
 
 /* A document on its way from index entries to tokens. */
 typedef struct wanted {
@@ -18,6 +21,7 @@ typedef struct wanted {
 struct bounds {
     const corpus *corpus;
     index_cache *index;
+    size_t sound_start; /* the file that doubt_start last found sound, plus 1 */
     wanted batch[BATCH];
 };
 
@@ -110,6 +114,22 @@ static riffle_status to_span(const bounds *self, const wanted *document, span *o
     return RIFFLE_OK;
 }
 
+/* For a file whose index begins with a page of zeros. */
+static riffle_status doubt_start(bounds *self, size_t file, riffle_error *err) {
+    if (!checksums_cover(&self->corpus->files.items[file], PART_INDEX))
+        corpus_note_zeros(self->corpus, file, 0);
+    if (!checksums_cover(&self->corpus->files.items[file], PART_INDEX) ||
+        self->sound_start == file + 1)
+        return RIFFLE_OK;
+    void *room = malloc(NATIVE_BLOCK_TOKENS * sizeof(uint64_t));
+    const riffle_status status = room ? checksums_check(self->corpus, index_cache_pool(self->index),
+                                                        file, PART_INDEX, 0, room, err)
+                                      : FAIL_MEMORY(err);
+    free(room);
+    self->sound_start = status <= RIFFLE_END ? file + 1 : 0;
+    return status == RIFFLE_END ? RIFFLE_OK : status;
+}
+
 /* Zeros in an index, as an interrupted copy leaves, would pass for empty documents and then for
  * one that repeats the file. Only empty documents can lie before one that begins at token 0. */
 static riffle_status check_zero_start(bounds *self, const wanted *document, riffle_error *err) {
@@ -122,7 +142,8 @@ static riffle_status check_zero_start(bounds *self, const wanted *document, riff
         TRY(index_cache_finish(self->index, err));
     }
     if (earlier.edges[0] == 0 && earlier.edges[1] == 0)
-        return RIFFLE_OK;
+        return document->number < EMPTY_DOCUMENTS_MANY ? RIFFLE_OK
+                                                       : doubt_start(self, document->file, err);
     return FAIL(err, RIFFLE_ERR_DATA,
                 "%s: document %" PRIu64 " begins at token 0, but bounds must rise; its index is "
                 "damaged, so copy it again",

@@ -83,8 +83,12 @@ riffle_status delivery_make(const corpus *corpus, file_pool *pool, const token_f
             compact_set(compact, corpus->width, i, FLAG_COUNTS);
         return RIFFLE_OK;
     case USE_MASK:
-        flags_from_mask(&made, options->inverts_mask);
-        return RIFFLE_OK;
+        if (flags_from_mask(&made, options->inverts_mask))
+            return RIFFLE_OK;
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "%s: its mask has a negative value among tokens %" PRIu64 " to %" PRIu64
+                    "; write it as 0 and 1, or if it holds labels, name it with `labels_dataset`",
+                    file->path, values->first, values->first + values->count - 1);
     case USE_LABELS_AS_MASK:
         return mask_by_labels(corpus, pool, file, values->first, &made, err);
     case USE_PADDING:

@@ -21,6 +21,7 @@ static const struct known_name {
              {"label_mask", PART_MASK, false},       {"labels_mask", PART_MASK, false},
              {"input_mask", PART_MASK, true},        {NATIVE_LABELS, PART_LABELS, false},
              {NATIVE_PADDING, PART_PADDING, false},  {"position_ids", PART_POSITIONS, false},
+             {"pos_ids", PART_POSITIONS, true},      {"positions", PART_POSITIONS, true},
              {NATIVE_STARTS, PART_POSITIONS, false}, {NATIVE_OFFSETS, PART_INDEX, false}};
 
 enum { NAMED_BY_USER = LENGTH_OF(known) };
@@ -163,7 +164,7 @@ static riffle_status open_part(const search *self, file_part part, stored_array 
         return FAIL(err, RIFFLE_ERR_SETTINGS, "there is no dataset %s; check `%s_dataset`", path,
                     part_keys[part]);
     /* A few labels for each document, or words, are a classifier's. */
-    if (part == PART_LABELS && !is_named &&
+    if ((part == PART_LABELS || part == PART_POSITIONS) && !is_named &&
         (object < HDF5_FLAGS || !hdf5_is_per_token(self->tokens, path, part)))
         return RIFFLE_OK;
     hdf5_dataset dataset;
@@ -240,6 +241,8 @@ static riffle_status probe_all(const search *self, riffle_error *err) {
     for (file_part part = PART_MASK; part < PART_INDEX; part++)
         TRY(probe_part(self, part, err));
     TRY(hdf5_refuse_lookalikes(self->tokens, &self->names, self->options, err));
+    if (self->details->native_version < 0)
+        TRY(hdf5_refuse_distant(self->tokens, self->options, err));
     hdf5_dataset index = {0};
     const riffle_status status =
         self->layout->bounds == BOUNDS_NONE ? probe_index(self, &index, err) : RIFFLE_OK;

@@ -4,9 +4,11 @@
 #include "base/rows.h"
 #include "io/hdf5_choice.h"
 #include "io/hdf5_companions.h"
+#include "io/hdf5_lock.h"
 #include "io/hdf5_storage.h"
 #include "io/names.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,11 +27,16 @@ bool hdf5_is_per_token(const hdf5_dataset *tokens, const char *name, file_part p
     const hid_t space = H5Dget_space(data), type = H5Dget_type(data);
     const uint64_t values = (uint64_t)H5Sget_simple_extent_npoints(space);
     const bool is_ragged = H5Tget_class(type) == H5T_VLEN;
+    const bool has_integers = H5Tget_class(type) == H5T_INTEGER;
     hdf5_release(type);
     hdf5_release(space);
     hdf5_release(data);
     if (is_ragged || tokens->is_ragged)
         return is_ragged || values > 2 * tokens->columns;
+    /* Labels may be those of each row's answer alone. */
+    if (part == PART_LABELS && has_integers && tokens->dimensions == 2 &&
+        values >= 2 * tokens->rows)
+        return true;
     /* A mask may be packed, eight tokens to a byte. */
     return values == tokens->tokens ||
            (values != tokens->rows && values * (part == PART_LABELS ? 2 : 8) >= tokens->tokens);
@@ -59,17 +66,17 @@ static riffle_status take_sample(hdf5_dataset *dataset, sample *out, riffle_erro
 static file_part judge(const sample *tokens, const sample *other, bool has_integers) {
     const size_t count = min_u64(tokens->count, other->count);
     const uint64_t *values = other->values;
-    uint64_t one = has_integers;
-    size_t flags = 0, masked = 0, same = 0, shifted = 0;
+    size_t zeros = 0, ones = 0, masked = 0, same = 0, shifted = 0;
     for (size_t i = 0; i < count; i++) {
-        one = one ? one : values[i];
-        flags += values[i] == 0 || values[i] == one;
+        zeros += values[i] == 0;
+        ones += values[i] == 1;
         masked += (int64_t)values[i] == MASKED_LABEL || (int64_t)values[i] == -1;
         same += values[i] == tokens->values[i];
         shifted +=
             i + 1 < count && values[i] == tokens->values[i + 1] && values[i] != tokens->values[i];
     }
-    if (count > 1 && flags == count && same < count)
+    /* Weights are floating-point numbers, of which 0 masks. */
+    if (count > 1 && same < count && (zeros + ones == count || (!has_integers && zeros > 1)))
         return PART_MASK;
     const bool has_masked_tokens =
         masked > 0 && same < count && 2 * (masked + same + shifted) > count;
@@ -123,6 +130,15 @@ static riffle_status find_likeness(hdf5_dataset *tokens, const char *name, name_
     return RIFFLE_OK;
 }
 
+static riffle_status refuse(const hdf5_dataset *tokens, const char *name, file_part seems,
+                            riffle_error *err) {
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "%s looks like the %s of %s; if it is, name it with `%s_dataset`. Else set "
+                "that to the right dataset or to none, or `loss_mask` to false",
+                name, seems == PART_PADDING ? "attention mask" : part_keys[seems], tokens->name,
+                part_keys[seems]);
+}
+
 riffle_status hdf5_refuse_lookalikes(hdf5_dataset *tokens, const string_list *names,
                                      const read_options *options, riffle_error *err) {
     const bool all_settled = is_settled(options, PART_MASK) && is_settled(options, PART_LABELS);
@@ -132,7 +148,7 @@ riffle_status hdf5_refuse_lookalikes(hdf5_dataset *tokens, const string_list *na
             continue;
         const name_meaning meaning = name_of_dataset(name);
         if (meaning.part >= PART_POSITIONS ||
-            (meaning.part == PART_TOKENS && (meaning.is_of_types || i >= DATASETS_OPENED_MAX)))
+            (meaning.part == PART_TOKENS && i >= DATASETS_OPENED_MAX))
             continue;
         file_part seems;
         if (find_likeness(tokens, name, meaning, &seems, err) != RIFFLE_OK) {
@@ -141,11 +157,47 @@ riffle_status hdf5_refuse_lookalikes(hdf5_dataset *tokens, const string_list *na
             return err->status;
         }
         if (seems != PART_TOKENS && !is_settled(options, seems))
-            return FAIL(err, RIFFLE_ERR_SETTINGS,
-                        "%s looks like the %s of %s; if it is, name it with `%s_dataset`. Else set "
-                        "that to the right dataset or to none, or `loss_mask` to false",
-                        name, seems == PART_PADDING ? "attention mask" : part_keys[seems],
-                        tokens->name, part_keys[seems]);
+            return refuse(tokens, name, seems, err);
     }
     return RIFFLE_OK;
+}
+
+typedef struct walk {
+    const hdf5_dataset *tokens;
+    const read_options *options;
+    uint64_t key;
+    riffle_error *err;
+} walk;
+
+static herr_t consider_distant(hid_t file, const char *name, const H5L_info_t *link,
+                               void *context) {
+    (void)link;
+    const walk *self = context;
+    char path[HDF5_NAME_BYTES];
+    snprintf(path, sizeof path, "/%s", name);
+    const name_meaning meaning = name_of_whole(path);
+    if (meaning.key != self->key || meaning.part == PART_TOKENS || meaning.part >= PART_POSITIONS ||
+        names_share_folder(path, self->tokens->name) || is_settled(self->options, meaning.part))
+        return 0;
+    hdf5_object object;
+    if (hdf5_look_at(file, path, &object, self->err) != RIFFLE_OK)
+        return 1;
+    if (object < HDF5_FLAGS || !hdf5_is_per_token(self->tokens, path, meaning.part))
+        return 0;
+    return refuse(self->tokens, path, meaning.part, self->err) != RIFFLE_OK;
+}
+
+riffle_status hdf5_refuse_distant(const hdf5_dataset *tokens, const read_options *options,
+                                  riffle_error *err) {
+    const name_meaning own = name_of_whole(tokens->name);
+    if (own.part != PART_TOKENS ||
+        (is_settled(options, PART_MASK) && is_settled(options, PART_LABELS)))
+        return RIFFLE_OK;
+    walk self = {tokens, options, own.key, err};
+    const herr_t result =
+        H5Lvisit(tokens->file, H5_INDEX_NAME, H5_ITER_INC, consider_distant, &self);
+    if (result < 0)
+        return FAIL_HDF5(err, RIFFLE_ERR_DATA,
+                         "cannot list its datasets; it is damaged, or needs a newer HDF5");
+    return result == 0 ? RIFFLE_OK : err->status;
 }

@@ -19,4 +19,8 @@ bool hdf5_is_named(const read_options *options, const char *name);
 riffle_status hdf5_refuse_lookalikes(hdf5_dataset *tokens, const string_list *names,
                                      const read_options *options, riffle_error *err);
 
+/* The same for other groups, by names alone: /labels/train goes with /tokens/train. */
+riffle_status hdf5_refuse_distant(const hdf5_dataset *tokens, const read_options *options,
+                                  riffle_error *err);
+
 #endif

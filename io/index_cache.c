@@ -61,6 +61,10 @@ void index_cache_destroy(index_cache *self) {
     free(self);
 }
 
+file_pool *index_cache_pool(const index_cache *self) {
+    return self->pool;
+}
+
 const char *index_cache_current_path(const index_cache *self) {
     return read_queue_current_path(file_pool_queue(self->pool));
 }

@@ -2,7 +2,7 @@
 #ifndef IO_INDEX_CACHE_H
 #define IO_INDEX_CACHE_H
 
-#include "io/corpus.h"
+#include "io/file_pool.h"
 
 enum { INDEX_LOOKUPS_MAX = 8192 };
 
@@ -18,6 +18,9 @@ void index_cache_want(index_cache *self, size_t file, file_part part, uint64_t e
 
 /* Reads the pages that were missing: sorted, merged, and many at a time. */
 riffle_status index_cache_finish(index_cache *self, riffle_error *err);
+
+/* For reading an index as it is stored, between lookups. */
+file_pool *index_cache_pool(const index_cache *self);
 
 const char *index_cache_current_path(const index_cache *self);
 uint64_t index_cache_retries(const index_cache *self);

@@ -79,11 +79,8 @@ riffle_status label_check_one(const corpus *corpus, file_pool *pool, size_t file
     encoding_widen(layout->encoding, stored, count, tokens);
     TRY(file_pool_read(pool, file, PART_LABELS, &(token_range){number, 1, stored}, 1, err));
     const uint64_t label = encoding_load(stored, 0, encoding.width, encoding.big_endian);
-    /* The last shifted label of a row is a token that the row does not have. */
-    const bool ends_row =
-        layout->has_labels && layout->row_tokens > 0 && (number + 1) % layout->row_tokens == 0;
     if (label <= encoding_largest_id(encoding) &&
-        (label == tokens[0] || label == tokens[count - 1] || ends_row))
+        (label == tokens[0] || label == tokens[count - 1]))
         return RIFFLE_OK;
     return refuse_label(entry, number, label, err);
 }
@@ -101,7 +98,7 @@ static riffle_status count_votes(checker *self, riffle_error *err) {
         if (label_masks(&masking, label))
             continue;
         if (label > encoding_largest_id(encoding) ||
-            (label_is_doubtful(&masking, label) && !is_same && !is_next && !ends_row))
+            (label_is_doubtful(&masking, label) && !is_same && !is_next))
             return refuse_label(self->file, place, label, err);
         if (!counts(self, i) || (is_same && is_next) || (ends_row && layout->row_tokens > 2))
             continue;
@@ -150,18 +147,15 @@ static riffle_status check_mask_sense(const checker *self, riffle_error *err) {
     const uint64_t length = self->file->layout.row_tokens, *tokens = self->values[PART_TOKENS];
     for (size_t end = length - self->first % length; end <= self->count; end += length) {
         const size_t start = end - min_u64(end, length);
-        size_t padding = 0, masked = 0;
-        while (padding < end - start && tokens[end - 1 - padding] == tokens[end - 1] &&
-               counts(self, end - 1 - padding))
-            padding++;
-        for (size_t i = start; i < end; i++)
-            masked += !counts(self, i);
-        if (padding >= PADDING_RUN && masked > 0)
+        size_t first = end;
+        while (first > start && tokens[first - 1] == tokens[end - 1] && counts(self, first - 1))
+            first--;
+        if (end - first >= PADDING_RUN && first > start && !counts(self, first - 1))
             return FAIL(err, RIFFLE_ERR_DATA,
-                        "%s: the mask counts the padding of row %" PRIu64 ", so it seems to be "
-                        "inverted; set `invert_mask` to %s",
-                        self->file->path, (self->first + start) / length,
-                        self->options->inverts_mask ? "false" : "true");
+                        "%s: at the end of row %" PRIu64 " the mask counts only what looks like "
+                        "padding, so it seems to be inverted; set `invert_mask` to true if 0 "
+                        "means that a token counts, and else to false",
+                        self->file->path, (self->first + start) / length);
     }
     return RIFFLE_OK;
 }
@@ -169,8 +163,7 @@ static riffle_status check_mask_sense(const checker *self, riffle_error *err) {
 static riffle_status check_run(checker *self, uint64_t first, uint64_t end, riffle_error *err) {
     const file_layout *layout = &self->file->layout;
     TRY(read_run(self, first, min_u64(RUN, end - first), err));
-    if (layout->planes > 1 && layout_has(layout, PART_MASK) &&
-        !self->options->parts[PART_MASK].dataset)
+    if (layout->planes > 1 && layout_has(layout, PART_MASK) && !self->options->knows_mask_sense)
         TRY(check_mask_sense(self, err));
     if (layout_has(layout, PART_POSITIONS) && !layout->has_start_flags)
         TRY(check_positions(self, err));

@@ -70,6 +70,7 @@ typedef struct file_layout {
     uint8_t format;             /* an index into the reader table */
     uint8_t bounds;             /* a bounds_kind */
     uint8_t dimensions, planes; /* of an HDF5 dataset */
+    uint8_t largest_sampled;    /* of the tokens in `token_sample`, up to 255 */
     uint8_t retries;            /* that the probe needed */
     bool has_holes;             /* chunks that were never written */
     bool has_ragged_rows;

@@ -17,7 +17,8 @@
 typedef struct expansion {
     listing *listing;
     string_list paths;
-    bool is_group; /* a folder or a glob, and not one file */
+    bool is_group;  /* a folder or a glob, and not one file */
+    bool is_prefix; /* of a Megatron pair, though it is a folder too */
 } expansion;
 
 static int by_name(const void *a, const void *b) {
@@ -122,8 +123,10 @@ static riffle_status add_folder(expansion *self, const char *folder, bool may_be
         return RIFFLE_OK;
     if (may_be_empty)
         return leave_out(self->listing, folder, "a folder with no token files", err);
-    if (find_pair(folder, index))
+    if (find_pair(folder, index)) {
+        self->is_prefix = true;
         return add_tidy(&self->paths, index, err);
+    }
     error_set(err, RIFFLE_ERR_IO, "%s: the folder has no token files", folder);
     for (size_t i = left_before; i < self->listing->left_out.count; i++) {
         const char *path = self->listing->left_out.items[i].path;
@@ -221,7 +224,9 @@ static riffle_status add_file(listing *self, const char *path, uint32_t group, r
     char *copy = strdup(path);
     if (!copy)
         return FAIL_MEMORY(err);
-    self->files.items[self->files.count++] = (listed_file){.path = copy, .group = group};
+    self->files.items[self->files.count] =
+        (listed_file){.path = copy, .group = group, .number = (uint32_t)self->files.count};
+    self->files.count++;
     return RIFFLE_OK;
 }
 
@@ -268,7 +273,8 @@ static int by_path(const void *a, const void *b) {
 static riffle_status add_all(expansion *self, riffle_error *err) {
     listing *all = self->listing;
     const size_t first = all->files.count;
-    const uint32_t group = self->is_group ? ++all->groups : 0;
+    const uint32_t group =
+        self->is_group && !(self->is_prefix && self->paths.count == 1) ? ++all->groups : 0;
     if (self->paths.count > 1)
         qsort(self->paths.items, self->paths.count, sizeof(char *), by_name);
     for (size_t i = 0; i < self->paths.count; i++)
@@ -299,6 +305,25 @@ static bool is_covered(const listing *self, const char *path) {
            (is_total(path, owner) && !reader_finds(owner));
 }
 
+/* A shell expands a glob to a pair's files, and to the folder that has its prefix for a name. */
+static bool repeats_prefix(const listing *self, size_t before, bool is_prefix) {
+    const listed_file *files = self->files.items;
+    return is_prefix != self->ends_in_prefix && before > 0 && self->files.count == before + 1 &&
+           strcmp(files[before].path, files[before - 1].path) == 0;
+}
+
+/* NAME.csv.gz, if bare tokens lie beside it under one of their usual extensions. */
+static bool is_of_bounds(const char *path) {
+    static const char *const extensions[] = {"npy", "bin"};
+    const int stem = (int)strlen(path) - (int)strlen("csv.gz");
+    char owner[PATH_MAX];
+    for (size_t i = 0; i < LENGTH_OF(extensions) && ends_with(path, ".csv.gz"); i++)
+        if (snprintf(owner, sizeof owner, "%.*s%s", stem, path, extensions[i]) < PATH_MAX &&
+            reader_finds(owner))
+            return true;
+    return false;
+}
+
 riffle_status listing_add(listing *self, const char *base, const char *pattern, riffle_error *err) {
     const char *home = getenv("HOME");
     if (strncmp(pattern, "~/", 2) == 0 && home) {
@@ -311,12 +336,19 @@ riffle_status listing_add(listing *self, const char *base, const char *pattern, 
     watchdog_note(path);
     if (is_covered(self, path))
         return RIFFLE_OK;
+    if (self->may_be_expanded && is_of_bounds(path) && reader_finds(path))
+        return RIFFLE_OK;
     const size_t before = self->files.count;
     expansion work = {.listing = self};
     riffle_status status = add_path(&work, path, pattern, err);
     if (status == RIFFLE_OK)
         status = add_all(&work, err);
     string_list_clear(&work.paths);
+    if (status == RIFFLE_OK && repeats_prefix(self, before, work.is_prefix)) {
+        free(self->files.items[--self->files.count].path);
+        return RIFFLE_OK;
+    }
+    self->ends_in_prefix = work.is_prefix;
     if (status == RIFFLE_OK && self->files.count == before)
         return FAIL(err, RIFFLE_ERR_IO, "%s: it has indexes, but no token files", path);
     return status;

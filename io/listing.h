@@ -8,6 +8,7 @@
 typedef struct listed_file {
     char *path;
     uint32_t group;               /* the folder or glob that gave it, from 1; 0 if it was named */
+    uint32_t number;              /* in the order given */
     char *companions[PART_INDEX]; /* by file_part: files of its mask and the like; or NULL */
 } listed_file;
 
@@ -21,7 +22,9 @@ typedef struct listing {
     ARRAY_OF(listed_file) files;
     ARRAY_OF(left_out_file) left_out;
     uint32_t groups;
-    bool is_of_text; /* then notes count too */
+    bool ends_in_prefix;  /* the last pattern was the folder of a Megatron pair's caches */
+    bool may_be_expanded; /* its patterns may be what a shell made of one glob */
+    bool is_of_text;      /* then notes count too */
 } listing;
 
 /* Adds the files that `pattern` means, in natural order: a file, the files directly in a folder,

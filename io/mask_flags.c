@@ -11,21 +11,25 @@ static void change_flags(const conversion *values, size_t i, uint32_t cleared, u
                 (compact_get(values->compact, values->width, i) & ~cleared) | set);
 }
 
-/* Inlined with constant widths, each loop vectorises. */
-__attribute__((always_inline)) static inline void to_flags(conversion values, unsigned from,
-                                                           bool is_inverted) {
-    for (size_t i = 0; i < values.count; i++)
-        compact_set(values.compact, values.width, i,
-                    (encoding_load(values.stored, i, from, false) != 0) != is_inverted);
+/* Returns the OR of all values. Inlined with constant widths, each loop vectorises. */
+__attribute__((always_inline)) static inline uint64_t to_flags(conversion values, unsigned from,
+                                                               bool is_inverted) {
+    uint64_t seen = 0;
+    for (size_t i = 0; i < values.count; i++) {
+        const uint64_t value = encoding_load(values.stored, i, from, false);
+        seen |= value;
+        compact_set(values.compact, values.width, i, (value != 0) != is_inverted);
+    }
+    return seen;
 }
 
-void flags_from_mask(const conversion *values, bool is_inverted) {
-    if (values->encoding.width == 1)
-        to_flags(*values, 1, is_inverted);
-    else if (values->encoding.width == 4)
-        to_flags(*values, 4, is_inverted);
-    else
-        to_flags(*values, values->encoding.width, is_inverted);
+bool flags_from_mask(const conversion *values, bool is_inverted) {
+    const token_encoding encoding = values->encoding;
+    const uint64_t seen = encoding.width == 1   ? to_flags(*values, 1, is_inverted)
+                          : encoding.width == 4 ? to_flags(*values, 4, is_inverted)
+                                                : to_flags(*values, encoding.width, is_inverted);
+    const unsigned sign_bit = encoding.big_endian ? 7 : 8U * encoding.width - 1;
+    return !encoding.is_signed || !(seen >> sign_bit & 1);
 }
 
 void flags_add_padding(const conversion *values) {

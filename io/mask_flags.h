@@ -26,8 +26,8 @@ typedef struct conversion {
     unsigned width;
 } conversion;
 
-/* Sets the flags. The others below change them. */
-void flags_from_mask(const conversion *values, bool is_inverted);
+/* Sets the flags, which the others below change. False if a value is negative. */
+bool flags_from_mask(const conversion *values, bool is_inverted);
 void flags_add_padding(const conversion *values);
 void flags_add_starts(const conversion *values, bool are_flags);
 

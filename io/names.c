@@ -61,11 +61,14 @@ static bool next_word(word *self) {
 typedef enum word_kind {
     WORD_MASK,
     WORD_LABEL,
+    WORD_TARGET,
     WORD_LOSS,
+    WORD_ANSWER,
     WORD_ATTENTION,
     WORD_POSITION,
     WORD_INDEX,
-    WORD_TYPE,
+    WORD_SIZE,    /* an index word, unless a number follows it, as in seq_len_2048 */
+    WORD_OWNER,   /* an index word if "ids" follows it, as in token_type_ids */
     WORD_NEUTRAL, /* that a token file has where its companions have the others */
     WORD_OTHER
 } word_kind;
@@ -73,15 +76,18 @@ typedef enum word_kind {
 static word_kind kind_of(const char *text) {
     static const char *const words[] = {
         [WORD_MASK] = " mask masks lossmask labelmask ",
-        [WORD_LABEL] = " label labels target targets ",
-        [WORD_LOSS] = " loss completion assistant ",
+        [WORD_LABEL] = " label labels ",
+        [WORD_TARGET] = " target targets ",
+        [WORD_LOSS] = " loss ",
+        [WORD_ANSWER] = " completion assistant response ",
         [WORD_ATTENTION] = " attention attn ",
         [WORD_POSITION] = " position positions ",
-        [WORD_INDEX] = " idx index indices offset offsets len lens length lengths sizes seqlens "
-                       "bounds boundaries ",
-        [WORD_TYPE] = " segment type ",
-        [WORD_NEUTRAL] = " token tokens id ids input inputs text data doc docs document documents "
-                         "seq sequence cu "};
+        [WORD_INDEX] = " idx index indices offsets lens lengths sizes seqlens starts ends bounds "
+                       "boundaries ",
+        [WORD_SIZE] = " len length offset ",
+        [WORD_OWNER] = " type segment doc document pos ",
+        [WORD_NEUTRAL] = " token tokens tokenized id ids input inputs text data docs documents seq "
+                         "sequence cu weights "};
     char spaced[NAME_MAX + 3];
     snprintf(spaced, sizeof spaced, " %s ", text);
     word_kind kind = 0;
@@ -90,31 +96,63 @@ static word_kind kind_of(const char *text) {
     return kind;
 }
 
+/* Some words mean what the next one says. */
+static word_kind kind_in_context(const word *self) {
+    const word_kind kind = is_letter(*self->text) ? kind_of(self->text) : WORD_OTHER;
+    if (kind != WORD_SIZE && kind != WORD_OWNER)
+        return kind;
+    word next = {.rest = self->rest, .end = self->end};
+    next_word(&next);
+    if (kind == WORD_SIZE)
+        return isdigit((unsigned char)*next.text) ? WORD_OTHER : WORD_INDEX;
+    if (strcmp(next.text, "ids") == 0)
+        return strcmp(self->text, "pos") == 0 ? WORD_POSITION : WORD_INDEX;
+    return strncmp(self->text, "doc", 3) == 0 ? WORD_NEUTRAL : WORD_OTHER;
+}
+
+/* Keys are sums, so that two can be seen to differ by one word. Only the numbers keep their order.
+ */
 static name_meaning meaning_of(const char *name, const char *end) {
     name_meaning found = {0};
-    bool has[WORD_OTHER + 1] = {0};
-    word_kind last = WORD_OTHER;
+    bool has[WORD_OTHER + 1] = {0}, ends_in_index = false;
+    uint64_t numbers = 0, words = 0, answer_key = 0;
     for (word each = {.rest = name, .end = end}; next_word(&each);) {
-        const size_t length = strlen(each.text);
         const bool is_number = !is_letter(*each.text);
-        last = is_number ? WORD_OTHER : kind_of(each.text);
-        has[last] = true;
-        if (last == WORD_OTHER || last == WORD_TYPE)
-            found.key = XXH3_64bits_withSeed(each.text, length, found.key);
-        if (!is_number)
-            found.family = XXH3_64bits_withSeed(each.text, length, found.family);
+        const word_kind kind = kind_in_context(&each);
+        const uint64_t hash =
+            XXH3_64bits_withSeed(each.text, strlen(each.text), is_number ? ++numbers : 0);
+        has[kind] = true;
+        ends_in_index = kind == WORD_INDEX || (ends_in_index && kind == WORD_NEUTRAL);
+        found.key += kind == WORD_OTHER ? hash : 0;
+        answer_key += kind == WORD_ANSWER ? hash : 0;
+        found.family += is_number ? 0 : hash;
+        if (kind == WORD_OTHER && !is_number && words < LENGTH_OF(found.words))
+            found.words[words++] = hash;
     }
-    found.part = last == WORD_INDEX   ? PART_INDEX
+    const bool has_label = has[WORD_LABEL] || has[WORD_TARGET];
+    found.part = ends_in_index        ? PART_INDEX
                  : has[WORD_MASK]     ? (has[WORD_ATTENTION] ? PART_PADDING : PART_MASK)
-                 : has[WORD_LABEL]    ? PART_LABELS
+                 : has_label          ? PART_LABELS
                  : has[WORD_POSITION] ? PART_POSITIONS
                  : has[WORD_INDEX]    ? PART_INDEX
+                 : has[WORD_LOSS]     ? PART_MASK
                                       : PART_TOKENS;
-    found.is_certain = found.part == PART_MASK    ? has[WORD_LABEL] || has[WORD_LOSS]
-                       : found.part == PART_INDEX ? last == WORD_INDEX
-                                                  : true;
-    found.is_of_types = has[WORD_TYPE];
+    const bool says_which_mask = has[WORD_LABEL] || has[WORD_LOSS] || has[WORD_ANSWER];
+    found.is_certain = found.part == PART_MASK     ? has[WORD_MASK] && says_which_mask
+                       : found.part == PART_LABELS ? has[WORD_LABEL]
+                       : found.part == PART_INDEX  ? ends_in_index
+                                                   : true;
+    if (found.part == PART_TOKENS)
+        found.key += answer_key;
     return found;
+}
+
+bool names_nearly_pair(const name_meaning *a, const name_meaning *b) {
+    for (size_t i = 0; i < LENGTH_OF(a->words) && a->key != 0 && b->key != 0; i++)
+        if ((a->words[i] && a->key - a->words[i] == b->key) ||
+            (b->words[i] && b->key - b->words[i] == a->key))
+            return true;
+    return false;
 }
 
 /* From the last dot, unless a shard's number follows it; or else the name's end. */
@@ -128,7 +166,23 @@ name_meaning name_of_file(const char *path) {
 }
 
 name_meaning name_of_dataset(const char *path) {
-    return meaning_of(basename(path), path + strlen(path));
+    return name_of_whole(basename(path));
+}
+
+name_meaning name_of_whole(const char *path) {
+    return meaning_of(path, path + strlen(path));
+}
+
+name_meaning name_of_folder_of(const char *path) {
+    const char *end = basename(path) - (basename(path) > path), *start = end;
+    while (start > path && start[-1] != '/')
+        start--;
+    return meaning_of(start, end);
+}
+
+bool names_share_folder(const char *a, const char *b) {
+    const size_t length = (size_t)(basename(a) - a);
+    return length == (size_t)(basename(b) - b) && strncmp(a, b, length) == 0;
 }
 
 bool name_has_word(const char *path, const char *wanted) {

@@ -1,115 +1,23 @@
 #include "io/pairing.h"
 
 #include "base/arithmetic.h"
-#include "base/files.h"
-#include "base/watchdog.h"
-#include "io/names.h"
+#include "io/one_kind.h"
 
-#include <dirent.h>
 #include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
-
-/* A file whose name says that it holds something other than tokens. */
-typedef struct sibling {
-    name_meaning meaning;
-    char *path;
-} sibling;
-
-typedef struct folder {
-    char *path;
-    ARRAY_OF(sibling) siblings; /* by key */
-} folder;
 
 typedef struct pairing {
     listing *files;
     const read_options *options;
-    folder_cache *folders;
-    void *claims; /* a tree */
+    void *claims;      /* a tree */
+    listed_file *file; /* whose siblings are being visited */
 } pairing;
 
-static void free_folder(void *node) {
-    folder *self = node;
-    for (size_t i = 0; i < self->siblings.count; i++)
-        free(self->siblings.items[i].path);
-    free(self->siblings.items);
-    free(self->path);
-    free(self);
-}
-
-void folder_cache_clear(folder_cache *self) {
-    tdestroy(self->tree, free_folder);
-    self->tree = NULL;
-}
-
-static int by_folder(const void *a, const void *b) {
-    return strcmp(((const folder *)a)->path, ((const folder *)b)->path);
-}
-
-static int by_key(const void *a, const void *b) {
-    const sibling *x = a, *y = b;
-    const int order = compare_u64(x->meaning.key, y->meaning.key);
-    return order ? order : strcmp(x->path, y->path);
-}
-
-static riffle_status add_sibling(folder *self, const struct dirent *entry, riffle_error *err) {
-    char path[PATH_MAX];
-    const char *name = entry->d_name;
-    sibling found = {.meaning = name_of_file(name)};
-    if (found.meaning.part == PART_TOKENS || name[0] == '.' || entry->d_type == DT_DIR ||
-        name_is_note(name) || name_find_owner(name, path))
-        return RIFFLE_OK;
-    TRY(ARRAY_RESERVE(&self->siblings, self->siblings.count + 1, err));
-    TRY(path_format(path, err, "%s/%s", self->path, name));
-    if (!(found.path = strdup(path)))
-        return FAIL_MEMORY(err);
-    self->siblings.items[self->siblings.count++] = found;
-    return RIFFLE_OK;
-}
-
-/* A folder may let its files be read by name, and not be listed. */
-static riffle_status read_folder(folder *self, riffle_error *err) {
-    watchdog_note(self->path);
-    DIR *stream = opendir(*self->path ? self->path : "/");
-    if (!stream)
-        return errno == EACCES ? RIFFLE_OK
-                               : FAIL_ERRNO(err, "%s: cannot list the folder", self->path);
-    riffle_status status = RIFFLE_OK;
-    for (const struct dirent *entry; status == RIFFLE_OK && (errno = 0, entry = readdir(stream));)
-        status = add_sibling(self, entry, err);
-    if (status == RIFFLE_OK && errno != 0)
-        status = FAIL_ERRNO(err, "%s: cannot list the folder", self->path);
-    closedir(stream);
-    if (self->siblings.count > 1)
-        qsort(self->siblings.items, self->siblings.count, sizeof(sibling), by_key);
-    return status;
-}
-
-static riffle_status find_folder(folder_cache *cache, const char *file, const folder **out,
-                                 riffle_error *err) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s", (int)(basename(file) - file - 1), file);
-    folder **known = tfind(&(folder){.path = path}, &cache->tree, by_folder);
-    if (known) {
-        *out = *known;
-        return RIFFLE_OK;
-    }
-    folder *fresh = calloc(1, sizeof *fresh);
-    if (!fresh)
-        return FAIL_MEMORY(err);
-    if (!(fresh->path = strdup(path)) || !tsearch(fresh, &cache->tree, by_folder)) {
-        free_folder(fresh);
-        return FAIL_MEMORY(err);
-    }
-    *out = fresh;
-    return read_folder(fresh, err);
-}
-
-/* Claims: files that belong to a token file, and so are none themselves ------------------------ */
-
+/* A file that belongs to a token file, and so is none itself. */
 typedef struct claim {
     const char *path;
     const char *reason; /* for leaving it out; NULL if it is used */
+    bool is_named;      /* in the settings */
 } claim;
 
 static int by_claimed_path(const void *a, const void *b) {
@@ -121,14 +29,13 @@ static const claim *claim_of(const pairing *self, const char *path) {
     return found ? *found : NULL;
 }
 
-/* `path` must outlast the claims. */
-static riffle_status add_claim(pairing *self, const char *path, const char *reason,
-                               riffle_error *err) {
-    if (claim_of(self, path))
+/* Its path must outlast the claims. */
+static riffle_status add_claim(pairing *self, claim wanted, riffle_error *err) {
+    if (claim_of(self, wanted.path))
         return RIFFLE_OK;
     claim *fresh = malloc(sizeof *fresh);
     if (fresh)
-        *fresh = (claim){path, reason};
+        *fresh = wanted;
     if (fresh && tsearch(fresh, &self->claims, by_claimed_path))
         return RIFFLE_OK;
     free(fresh);
@@ -149,45 +56,42 @@ static riffle_status refuse_doubt(const listed_file *file, const sibling *other,
                 other->path, key, basename(file->path), key);
 }
 
-static riffle_status pair_with(pairing *self, listed_file *file, const sibling *other,
-                               riffle_error *err) {
-    const file_part part = other->meaning.part;
-    if (claim_of(self, other->path) && !claim_of(self, other->path)->reason &&
-        (part == PART_INDEX || self->options->parts[part].is_in_files))
-        return RIFFLE_OK;
-    if (part == PART_INDEX)
-        return add_claim(self, other->path, "an index, or lengths", err);
-    if (!options_want(self->options, part) || self->options->parts[part].is_in_files)
-        return add_claim(self, other->path, "a mask or the like, which the settings pass over",
-                         err);
-    /* An HDF5 file has room for its own mask, so its neighbour may well have tokens. */
-    const bool is_hdf5 = name_is_hdf5(file->path) || name_is_hdf5(other->path);
-    if (is_hdf5 && file->group == 0 && other->meaning.key == 0)
-        return RIFFLE_OK;
-    if (is_hdf5 || !other->meaning.is_certain || file->companions[part])
-        return refuse_doubt(file, other, err);
-    TRY(attach(file, part, other->path, err));
-    return add_claim(self, other->path, NULL, err);
+/* An HDF5 file has room for its own mask, so one that is named after a mask may well have tokens.
+ */
+static bool has_own_tokens(const char *path, const read_options *options) {
+    const read_options plain = {
+        .dataset = options->dataset, .dtype = DTYPE_UNSET, .ignores_mask = true};
+    file_layout layout;
+    file_details details;
+    return name_is_hdf5(path) &&
+           reader_probe(path, &plain, &layout, &details, &(riffle_error){0}) == RIFFLE_OK &&
+           (layout.planes > 1 || name_has_word(details.dataset, "tokens") ||
+            name_has_word(details.dataset, "ids"));
 }
 
-static riffle_status find_companions(pairing *self, listed_file *file, riffle_error *err) {
-    const name_meaning own = name_of_file(file->path);
-    if (own.part != PART_TOKENS)
+static riffle_status pair_with(void *context, const sibling *other, bool is_exact,
+                               riffle_error *err) {
+    pairing *self = context;
+    listed_file *file = self->file;
+    const file_part part = other->meaning.part;
+    /* A plot such as loss.png is no companion. */
+    if (!names_end_alike(other->path, file->path) && !names_end_alike(other->path, ".npy") &&
+        !names_end_alike(other->path, ".bin") && !name_is_hdf5(other->path))
         return RIFFLE_OK;
-    const folder *parent;
-    TRY(find_folder(self->folders, file->path, &parent, err));
-    const sibling *all = parent->siblings.items;
-    size_t low = 0;
-    for (size_t high = parent->siblings.count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (all[middle].meaning.key < own.key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low < parent->siblings.count && all[low].meaning.key == own.key; low++)
-        TRY(pair_with(self, file, &all[low], err));
-    return RIFFLE_OK;
+    const claim *earlier = claim_of(self, other->path);
+    if ((earlier && earlier->is_named) || has_own_tokens(other->path, self->options))
+        return RIFFLE_OK;
+    if (part == PART_INDEX)
+        return add_claim(self, (claim){other->path, "an index, or lengths", false}, err);
+    if (!options_want(self->options, part) || self->options->parts[part].is_in_files)
+        return add_claim(
+            self, (claim){other->path, "a mask or the like, which the settings pass over", false},
+            err);
+    if (!is_exact || !other->meaning.is_certain || file->companions[part] ||
+        name_is_hdf5(file->path) || name_is_hdf5(other->path))
+        return refuse_doubt(file, other, err);
+    TRY(attach(file, part, other->path, err));
+    return add_claim(self, (claim){.path = other->path}, err);
 }
 
 static riffle_status drop_claimed(pairing *self, riffle_error *err) {
@@ -202,94 +106,80 @@ static riffle_status drop_claimed(pairing *self, riffle_error *err) {
     return status;
 }
 
-/* One kind in each folder or glob -------------------------------------------------------------- */
+/* A file, and what it is paired by. */
+typedef struct ranked_file {
+    uint64_t key, number;
+    listed_file *file;
+} ranked_file;
 
-/* If one is no file for Riffle at all, that helps more. */
-static riffle_status refuse_kinds(const char *a, const char *b, riffle_error *err) {
-    TRY(reader_refuse_foreign(a, err));
-    TRY(reader_refuse_foreign(b, err));
-    return FAIL(err, RIFFLE_ERR_SETTINGS,
-                "%s and %s look like different kinds of file; move one away, or name the token "
-                "files with a narrower glob or a list",
-                a, b);
+static int by_rank(const void *a, const void *b) {
+    const ranked_file *x = a, *y = b;
+    const int order =
+        x->key != y->key ? compare_u64(x->key, y->key) : compare_u64(x->number, y->number);
+    return order ? order : names_compare(x->file->path, y->file->path);
 }
 
-/* `model` is a token file of the same folder or glob. */
-static riffle_status check_kind(listing *files, listed_file *file, const listed_file *model,
-                                riffle_error *err) {
-    const name_meaning meaning = name_of_file(file->path);
-    const bool ends_alike = names_end_alike(file->path, model->path);
-    if (meaning.part == PART_INDEX && meaning.is_certain && !ends_alike)
-        return listing_drop(files, file, "an index or a cache", err);
-    if (!ends_alike)
-        return refuse_kinds(model->path, file->path, err);
-    /* In HDF5, the datasets' names tell more than the file's. */
-    if (meaning.part == PART_TOKENS || name_of_file(model->path).part != PART_TOKENS ||
-        name_is_hdf5(file->path))
-        return RIFFLE_OK;
-    return FAIL(err, RIFFLE_ERR_SETTINGS,
-                "%s is named like %s, but of no token file here; move it away, or if it holds "
-                "tokens, name it on its own in a list",
-                file->path, meaning.part == PART_INDEX ? "an index" : part_keys[meaning.part]);
+static bool is_all_named(const listing *files) {
+    for (size_t i = 0; i < files->files.count; i++)
+        if (files->files.items[i].group != 0)
+            return false;
+    return true;
 }
 
-static riffle_status check_kinds(listing *files, riffle_error *err) {
-    listed_file **models = calloc(files->groups + 1, sizeof(listed_file *));
-    if (!models)
-        return FAIL_MEMORY(err);
-    listed_file *all = files->files.items, *end = all + files->files.count;
-    for (int pass = 0; pass < 2; pass++)
-        for (listed_file *file = all; file < end; file++)
-            if (!models[file->group] && (pass == 1 || name_of_file(file->path).part == PART_TOKENS))
-                models[file->group] = file;
-    riffle_status status = RIFFLE_OK;
-    for (listed_file *file = all; file < end && status == RIFFLE_OK; file++)
-        if (file->group != 0 && file != models[file->group])
-            status = check_kind(files, file, models[file->group], err);
-    free(models);
-    listing_compact(files);
-    return status;
+static void rank_files(const listing *files, bool by_key, bool as_given, ranked_file *out) {
+    for (size_t i = 0; i < files->files.count; i++) {
+        listed_file *file = &files->files.items[i];
+        out[i] = (ranked_file){by_key ? name_of_file(file->path).key : 0,
+                               as_given ? file->number : 0, file};
+    }
+    qsort(out, files->files.count, sizeof *out, by_rank);
 }
 
-static int by_natural_order(const void *a, const void *b) {
-    return names_compare((*(listed_file *const *)a)->path, (*(listed_file *const *)b)->path);
-}
-
+/* By name if all names pair, since web_edu_mask sorts before web_mask, but web_edu after web.
+ * Otherwise two lists of files go in the order given, and folders and globs in natural order. */
 static riffle_status attach_named(listing *files, const listing *named, file_part part,
                                   riffle_error *err) {
-    if (named->files.count != files->files.count)
+    const size_t count = files->files.count;
+    if (named->files.count != count)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "`%s_path` gives %zu file%s for %zu of tokens; give one for each, named in the "
-                    "same order",
-                    part_keys[part], named->files.count, named->files.count == 1 ? "" : "s",
-                    files->files.count);
-    /* Both are taken in natural order, whatever order the token files were given in. */
-    listed_file **sorted = calloc(files->files.count, sizeof(listed_file *));
-    if (!sorted)
+                    "`%s_path` gives %zu file%s for %zu of tokens; give one for each",
+                    part_keys[part], named->files.count, named->files.count == 1 ? "" : "s", count);
+    ranked_file *ours = calloc(2 * count, sizeof *ours);
+    if (!ours)
         return FAIL_MEMORY(err);
-    for (size_t i = 0; i < files->files.count; i++)
-        sorted[i] = &files->files.items[i];
-    qsort(sorted, files->files.count, sizeof(listed_file *), by_natural_order);
+    ranked_file *theirs = ours + count;
+    const bool as_given = is_all_named(files) && is_all_named(named);
+    bool names_pair = false;
+    for (int by_key = 1; by_key >= 0 && !names_pair; by_key--) {
+        rank_files(files, by_key, as_given, ours);
+        rank_files(named, by_key, as_given, theirs);
+        names_pair = true;
+        for (size_t i = 0; i < count; i++)
+            names_pair &= ours[i].key == theirs[i].key;
+    }
     riffle_status status = RIFFLE_OK;
-    for (size_t i = 0; i < files->files.count && status == RIFFLE_OK; i++)
-        status = attach(sorted[i], part, named->files.items[i].path, err);
-    free(sorted);
+    for (size_t i = 0; i < count && status == RIFFLE_OK; i++)
+        status = attach(ours[i].file, part, theirs[i].file->path, err);
+    free(ours);
     return status;
 }
 
-static riffle_status run(pairing *self, const listing named[PART_INDEX], riffle_error *err) {
+static riffle_status run(pairing *self, const listing named[PART_INDEX], folder_cache *folders,
+                         riffle_error *err) {
     listing *files = self->files;
     for (file_part part = PART_MASK; part < PART_INDEX; part++)
         for (size_t i = 0; i < named[part].files.count; i++)
-            TRY(add_claim(self, named[part].files.items[i].path, NULL, err));
+            TRY(add_claim(self, (claim){named[part].files.items[i].path, NULL, true}, err));
     TRY(drop_claimed(self, err));
     if (files->files.count == 0)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "all its files are named as masks or labels too; name the tokens apart");
-    for (size_t i = 0; i < files->files.count && !files->is_of_text; i++)
-        TRY(find_companions(self, &files->files.items[i], err));
+    for (size_t i = 0; i < files->files.count && !files->is_of_text; i++) {
+        self->file = &files->files.items[i];
+        TRY(siblings_visit(folders, self->file->path, pair_with, self, err));
+    }
     TRY(drop_claimed(self, err));
-    TRY(check_kinds(files, err));
+    TRY(one_kind_check(files, err));
     for (file_part part = PART_MASK; part < PART_INDEX; part++)
         if (named[part].files.count > 0 && options_want(self->options, part))
             TRY(attach_named(files, &named[part], part, err));
@@ -298,8 +188,8 @@ static riffle_status run(pairing *self, const listing named[PART_INDEX], riffle_
 
 riffle_status pairing_run(listing *files, const listing named[PART_INDEX],
                           const read_options *options, folder_cache *folders, riffle_error *err) {
-    pairing self = {.files = files, .options = options, .folders = folders};
-    const riffle_status status = run(&self, named, err);
+    pairing self = {.files = files, .options = options};
+    const riffle_status status = run(&self, named, folders, err);
     tdestroy(self.claims, free);
     return status;
 }

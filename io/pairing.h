@@ -8,13 +8,7 @@
 
 #include "io/listing.h"
 #include "io/reader.h"
-
-/* What was found in the folders so far, for all sources to share. Zeroed is empty. */
-typedef struct folder_cache {
-    void *tree;
-} folder_cache;
-
-void folder_cache_clear(folder_cache *self);
+#include "io/siblings.h"
 
 /* Leaves only token files in `files`, each with its companions, and refuses a folder or glob that
  * has files of several kinds. `named` has, by file_part, the files that the user gave for a part,

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <xxhash.h>
 
 /* Bare values have the width that makes them as many as the tokens. */
 static void fit_width(file_layout *companion, const file_layout *tokens, file_part part) {
@@ -56,6 +57,27 @@ static riffle_status join(token_file *owner, token_file *companion, const read_o
     return RIFFLE_OK;
 }
 
+/* From the start and from the middle: the one may be boilerplate, and the other padding.
+ * Checkpoints depend on where the tokens are taken and how they are hashed. */
+static riffle_status sample_tokens(file_layout *layout, file_pool *pool, size_t file,
+                                   riffle_error *err) {
+    enum { RUN_TOKENS = 32 };
+    uint64_t stored[2 * RUN_TOKENS], values[2 * RUN_TOKENS];
+    const uint64_t middle = layout->tokens / 2, first_count = min_u64(middle, RUN_TOKENS);
+    const uint64_t second_count = min_u64(layout->tokens - middle, RUN_TOKENS);
+    const token_range runs[] = {
+        {0, first_count, stored},
+        {middle, second_count, (char *)stored + first_count * layout->encoding.width}};
+    const size_t skipped = first_count == 0;
+    TRY(file_pool_read(pool, file, PART_TOKENS, runs + skipped, LENGTH_OF(runs) - skipped, err));
+    const size_t count = first_count + second_count;
+    encoding_widen(layout->encoding, stored, count, values);
+    layout->token_sample = XXH3_64bits(values, count * sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        layout->largest_sampled = (uint8_t)clamp_u64(values[i], layout->largest_sampled, UINT8_MAX);
+    return RIFFLE_OK;
+}
+
 static riffle_status probe_family(corpus *corpus, file_pool *pool, size_t file,
                                   file_details *details, riffle_error *err) {
     token_file *owner = &corpus->files.items[file];
@@ -82,6 +104,9 @@ static riffle_status probe_family(corpus *corpus, file_pool *pool, size_t file,
         }
         TRY(join(owner, companion, options, details, err));
     }
+    if (corpus->sources.items[owner->source].file_count > 1 && owner->layout.tokens > 0 &&
+        (options->needs_sample || !owner->layout.has_ragged_rows))
+        TRY(sample_tokens(&owner->layout, pool, file, err));
     return label_check_file(corpus, pool, file, err);
 }
 

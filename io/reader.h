@@ -39,8 +39,9 @@ typedef struct read_options {
     bool allows_mixed_labels; /* shifted ones in only some of the files */
     bool refuses_holes;       /* a probe looks at every chunk, and fails if one was never written */
     bool allows_partial_mask; /* a mask, padding or positions in only some of the files */
-    bool inverts_mask;
-    bool needs_bounds;             /* even if a probe must read a whole list to count them */
+    bool inverts_mask, knows_mask_sense; /* the second if the user has said so, either way */
+    bool needs_bounds;                   /* even if a probe must read a whole list to count them */
+    bool needs_sample; /* a layout's token_sample, even if whole rows must be read for it */
     optional_integer ignore_label; /* a stored label that masks, besides -100 */
     part_choice parts[PART_INDEX]; /* but for the tokens */
     file_part holds;               /* PART_TOKENS, unless the file is another one's companion */

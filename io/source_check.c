@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TOKENS_COMPARED = 32 };
+enum { TOKENS_COMPARED = 32, FLAGS_ENOUGH = 8 };
 
 /* A file, and what it is sorted by. */
 typedef struct keyed_file {
@@ -60,7 +60,7 @@ static uint64_t group_of(const token_file *file) {
 }
 
 static uint64_t family_of(const token_file *file) {
-    return file->group ? name_of_file(file->path).family + file->group : 0;
+    return (name_of_file(file->path).family + file->group) | 1;
 }
 
 /* Equal stamps nearly prove it, but they may come from two nodes' own file systems. */
@@ -89,6 +89,26 @@ static riffle_status refuse_formats(const corpus *corpus, const keyed_file *run,
                         first->path, reader_of(&first->layout)->name, other->file->path,
                         reader_of(&other->file->layout)->name);
     return RIFFLE_OK;
+}
+
+/* No text has only the ids 0 and 1. */
+static riffle_status refuse_flags(const corpus *corpus, const keyed_file *run, size_t count,
+                                  riffle_error *err) {
+    (void)corpus;
+    const token_file *flags = NULL, *tokens = NULL;
+    for (const keyed_file *each = run; each < run + count; each++) {
+        const file_layout *layout = &each->file->layout;
+        if (layout->largest_sampled == 1 && layout->tokens >= FLAGS_ENOUGH)
+            flags = each->file;
+        if (layout->largest_sampled > 1)
+            tokens = each->file;
+    }
+    if (!flags || !tokens)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "%s seems to hold only 0 and 1, unlike %s; if it is a mask, name it in "
+                "`mask_path`. If it holds tokens, name it on its own in a list",
+                flags->path, tokens->path);
 }
 
 static riffle_status read_start(const corpus *corpus, file_pool *pool, const token_file *file,
@@ -173,6 +193,7 @@ riffle_status source_check(const corpus *corpus, const corpus_source *source, ri
     if (!options->allows_repeats)
         TRY(check_by(corpus, source, stamp_of, refuse_links, err));
     TRY(check_by(corpus, source, group_of, refuse_formats, err));
+    TRY(check_by(corpus, source, group_of, refuse_flags, err));
     TRY(check_by(corpus, source, group_of, refuse_merge, err));
     TRY(check_by(corpus, source, family_of, refuse_merge, err));
     if (!options->allows_mixed_labels)

@@ -23,14 +23,30 @@ static void drop_ending(char *text, const char *ending) {
 /* "gpt2" of "GPT2", "openai-community/gpt2", "/models/gpt2/tokenizer.json" and Hugging Face's
  * "models--openai-community--gpt2/snapshots/HASH". Empty if only a usual file name is left. */
 static const char *short_name(char *name) {
+    static const char *const usual[] = {"/",
+                                        "/.",
+                                        "/tokenizer.json",
+                                        "/tokenizer.model",
+                                        "/spiece.model",
+                                        "/vocab.json",
+                                        "/tokenizer",
+                                        "/original",
+                                        "/hf",
+                                        "/final",
+                                        "-tokenizer",
+                                        "_tokenizer",
+                                        ".json",
+                                        ".model"};
     for (char *c = name; *c; c++)
         *c = (char)tolower((unsigned char)*c);
     char *snapshot = strstr(name, "/snapshots/");
     if (snapshot)
         *snapshot = '\0';
-    static const char *const endings[] = {"/", ".json", ".model", "tokenizer", "/", "-", "_", "."};
-    for (size_t i = 0; i < LENGTH_OF(endings); i++)
-        drop_ending(name, endings[i]);
+    for (size_t before = 0; before != strlen(name);) {
+        before = strlen(name);
+        for (size_t i = 0; i < LENGTH_OF(usual) && before == strlen(name); i++)
+            drop_ending(name, usual[i]);
+    }
     const char *last = basename(name);
     for (const char *dashes; (dashes = strstr(last, "--"));)
         last = dashes + 2;
@@ -38,9 +54,9 @@ static const char *short_name(char *name) {
 }
 
 tokenizer_record tokenizer_record_of(const file_details *details) {
-    char name[sizeof details->tokenizer];
-    memcpy(name, details->tokenizer, sizeof name);
-    const bool is_of_bytes = strcmp(name, TOKENIZER_OF_BYTES) == 0;
+    char name[1 + sizeof details->tokenizer] = "/";
+    memcpy(name + 1, details->tokenizer, sizeof details->tokenizer);
+    const bool is_of_bytes = strcmp(details->tokenizer, TOKENIZER_OF_BYTES) == 0;
     const int64_t eos = details->eos, size = details->vocab_size;
     return (tokenizer_record){
         .table_hash = hash_of(is_of_bytes ? TOKENIZER_OF_BYTES : details->tokenizer_hash),
@@ -55,11 +71,20 @@ static bool differ(uint64_t a, uint64_t b) {
     return a && b && a != b;
 }
 
+/* Models round a vocabulary up, as 50,257 to 50,304. */
+static bool pads(uint32_t padded, uint32_t size) {
+    return size % 64 != 0 && padded % 64 == 0 && padded > size && padded - size < 512;
+}
+
 /* The strongest evidence that both have decides. A name counts only if there is no other. */
 static verdict compare(const tokenizer_record *a, const tokenizer_record *b) {
     if (a->table_hash && b->table_hash)
         return a->table_hash == b->table_hash ? AGREE : CONTRADICT;
-    if (differ(a->vocab_size, b->vocab_size) || differ(a->eos_plus_1, b->eos_plus_1))
+    const bool is_padded =
+        a->name_hash && a->name_hash == b->name_hash &&
+        (pads(a->vocab_size, b->vocab_size) || pads(b->vocab_size, a->vocab_size));
+    if ((differ(a->vocab_size, b->vocab_size) && !is_padded) ||
+        differ(a->eos_plus_1, b->eos_plus_1))
         return CONTRADICT;
     if (!differ(a->name_hash, b->name_hash))
         return AGREE;

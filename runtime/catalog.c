@@ -32,6 +32,7 @@ static riffle_status list_source(catalog *self, const source_settings *source,
     read_options options = source_read_options(source);
     options.vocab_size = self->job.vocab_size == COUNT_WORD ? 0 : self->job.vocab_size;
     options.needs_bounds = source->packing != PACKING_CONCAT;
+    options.needs_sample = true;
     listing files = {0};
     riffle_status status = source_list_paths(&source->path, &files, err);
     if (status == RIFFLE_OK)
@@ -160,12 +161,9 @@ static riffle_status probe_share(void *context, riffle_error *err) {
     corpus *files = &self->catalog.corpus;
     file_pool *pool = NULL;
     riffle_status status = file_pool_create(files, true, &pool, err);
-    for (size_t i = self->rank; i < files->files.count && status == RIFFLE_OK; i += self->ranks) {
-        file_details details;
+    file_details details;
+    for (size_t i = self->rank; i < files->files.count && status == RIFFLE_OK; i += self->ranks)
         status = probe_file(files, pool, i, &details, err);
-        if (status == RIFFLE_OK && files->files.items[i].holds == PART_TOKENS)
-            status = file_order_sample(files, pool, i, err);
-    }
     file_pool_destroy(pool);
     return status;
 }

@@ -1,6 +1,10 @@
 #include "runtime/delimiters.h"
 
+#include "io/bounds.h"
+
 #include <inttypes.h>
+
+enum { DOCUMENTS_LOOKED_AT = 32, DOCUMENTS_ENOUGH = 4 };
 
 /* The first file of a source that records an eos other than this one; or NULL. */
 static const token_file *find_other_eos(const corpus *corpus, uint32_t source, uint64_t eos) {
@@ -27,6 +31,47 @@ riffle_status delimiters_check_eos(const corpus *corpus, uint32_t source, uint64
                 "`eos` is %" PRIu64 ", but %s records %" PRIu32 "; leave `eos` out, or if the file "
                 "is wrong, set `mix_tokenizers`",
                 eos, other->path, eos_of(other));
+}
+
+/* Leaves the spans empty if the bounds are damaged, since `concat` can do without them. */
+static riffle_status sample_documents(const corpus *corpus, uint32_t source, span *out,
+                                      riffle_error *err) {
+    const corpus_source *stored = &corpus->sources.items[source];
+    const size_t looks = stored->has_bounds ? min_u64(DOCUMENTS_LOOKED_AT, stored->documents) : 0;
+    uint64_t numbers[DOCUMENTS_LOOKED_AT];
+    for (size_t i = 0; i < looks; i++)
+        numbers[i] = share_start(stored->documents, i, looks);
+    bounds *index;
+    TRY(bounds_create(corpus, &index, err));
+    const riffle_status status = bounds_read(index, source, numbers, looks, out, err);
+    bounds_destroy(index);
+    if (status != RIFFLE_ERR_DATA)
+        return status;
+    memset(out, 0, looks * sizeof *out);
+    return RIFFLE_OK;
+}
+
+riffle_status delimiters_check_ends(const corpus *corpus, uint32_t source, uint64_t eos,
+                                    gather *reads, riffle_error *err) {
+    span documents[DOCUMENTS_LOOKED_AT] = {0};
+    uint32_t ends[DOCUMENTS_LOOKED_AT] = {0};
+    size_t count = 0, alike = 0;
+    TRY(sample_documents(corpus, source, documents, err));
+    gather_reset(reads);
+    for (const span *each = documents; each < documents + DOCUMENTS_LOOKED_AT; each++)
+        if (each->count > 0)
+            TRY(gather_add(reads, source, span_end(*each) - 1, 1, &ends[count++], false, err));
+    gather_sort(reads);
+    TRY(gather_read_alone(reads, err));
+    for (size_t i = 0; i < count; i++)
+        alike += ends[i] == *ends;
+    if (alike < max_u64(count, DOCUMENTS_ENOUGH) || *ends == eos)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "`eos` is %" PRIu64 ", but all %zu documents looked at in %s end in %" PRIu32
+                "; check `eos`, or if it is right, set `mix_tokenizers`",
+                eos, count, corpus->files.items[corpus->sources.items[source].first_file].path,
+                *ends);
 }
 
 /* COUNT_WORD if no file records one. */

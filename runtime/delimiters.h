@@ -3,6 +3,7 @@
 #ifndef RUNTIME_DELIMITERS_H
 #define RUNTIME_DELIMITERS_H
 
+#include "io/gather.h"
 #include "runtime/catalog.h"
 
 /* Once the corpus is measured: settles the source's `eos`, and which ids mark its sequences. */
@@ -11,5 +12,10 @@ riffle_status delimiters_settle(catalog *self, uint32_t source, riffle_error *er
 /* Refuses an `eos` that a file of the source records otherwise. */
 riffle_status delimiters_check_eos(const corpus *corpus, uint32_t source, uint64_t eos,
                                    riffle_error *err);
+
+/* For an `eos` that a sample of the tokens lacks: refuses it if the stored documents all end in one
+ * other id. */
+riffle_status delimiters_check_ends(const corpus *corpus, uint32_t source, uint64_t eos,
+                                    gather *reads, riffle_error *err);
 
 #endif

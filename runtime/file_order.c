@@ -8,31 +8,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* Checkpoints depend on where the tokens are taken and how they are hashed. */
-enum { RUN_TOKENS = 32, GROUP_DIGITS = 8 };
-
-/* From the start and from the middle: the one may be boilerplate, and the other padding. */
-riffle_status file_order_sample(corpus *files, file_pool *pool, size_t file, riffle_error *err) {
-    file_layout *layout = &files->files.items[file].layout;
-    if (files->sources.items[files->files.items[file].source].file_count == 1 ||
-        layout->tokens == 0)
-        return RIFFLE_OK;
-    uint64_t stored[2 * RUN_TOKENS], values[2 * RUN_TOKENS];
-    const uint64_t middle = layout->tokens / 2, first_count = min_u64(middle, RUN_TOKENS);
-    const uint64_t second_count = min_u64(layout->tokens - middle, RUN_TOKENS);
-    const token_range runs[] = {
-        {0, first_count, stored},
-        {middle, second_count, (char *)stored + first_count * layout->encoding.width}};
-    const size_t skipped = first_count == 0;
-    const uint64_t retries = file_pool_retries(pool);
-    TRY(file_pool_read(pool, file, PART_TOKENS, runs + skipped, LENGTH_OF(runs) - skipped, err));
-    file_pool_close_all(pool);
-    layout->retries =
-        (uint8_t)min_u64(layout->retries + file_pool_retries(pool) - retries, UINT8_MAX);
-    encoding_widen(layout->encoding, stored, first_count + second_count, values);
-    layout->token_sample = XXH3_64bits(values, (first_count + second_count) * sizeof *values);
-    return RIFFLE_OK;
-}
+enum { GROUP_DIGITS = 8 };
 
 /* A file that lies partly outside the source's `range` may change there, so it is left to the
  * fingerprint, which looks at both ends of the range. */

@@ -6,13 +6,9 @@
 #ifndef RUNTIME_FILE_ORDER_H
 #define RUNTIME_FILE_ORDER_H
 
-#include "io/file_pool.h"
 #include "runtime/catalog.h"
 
 #include <jansson.h>
-
-/* Sets the `token_sample` of a file that has been probed. */
-riffle_status file_order_sample(corpus *files, file_pool *pool, size_t file, riffle_error *err);
 
 /* Needs every file's layout, and the source's findings. */
 void file_order_describe(const catalog *catalog, uint32_t source, file_order *out);

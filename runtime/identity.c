@@ -126,9 +126,9 @@ bool identity_upgrade_settings(json_t *source, const char *labelling) {
     const char *adds_bos = json_string_value(json_object_get(source, "add_bos"));
     if (adds_bos && strcmp(adds_bos, "false") == 0)
         json_object_del(source, "bos");
-    return json_object_update_new(source,
-                                  json_pack("{sb sb ss}", "keep_unlabelled", true, "partial_mask",
-                                            true, "positions_dataset", "none")) == 0 &&
+    return json_object_update_new(source, json_pack("{sb sb sb ss}", "keep_unlabelled", true,
+                                                    "invert_mask", false, "partial_mask", true,
+                                                    "positions_dataset", "none")) == 0 &&
            (had_mask || json_object_set_new(source, "loss_mask", json_false()) == 0);
 }
 

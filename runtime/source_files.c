@@ -7,6 +7,7 @@ read_options source_read_options(const source_settings *source) {
                             .dtype = source->dtype,
                             .ignores_mask = source->loss_mask == false,
                             .allows_partial_mask = source->partial_mask == true,
+                            .knows_mask_sense = source->invert_mask != CHOICE_UNSET,
                             .inverts_mask = source->invert_mask == true,
                             .ignore_label = source->ignore_label};
     for (file_part part = PART_MASK; part < PART_INDEX; part++) {
@@ -21,6 +22,7 @@ read_options source_read_options(const source_settings *source) {
 }
 
 riffle_status source_list_paths(const path_setting *path, listing *files, riffle_error *err) {
+    files->may_be_expanded = path->patterns.count > 1;
     for (size_t i = 0; i < path->patterns.count && files->files.count <= CORPUS_FILES_MAX; i++)
         TRY(listing_add(files, path->base, path->patterns.items[i], err));
     return RIFFLE_OK;

@@ -2,6 +2,7 @@
 
 #include "io/bounds.h"
 #include "io/gather.h"
+#include "io/mask_flags.h"
 #include "runtime/delimiters.h"
 #include "runtime/label_search.h"
 #include "shuffle/sampler.h"
@@ -137,7 +138,8 @@ static riffle_status look_at_documents(student *self, uint32_t s, source_finding
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "source `%s`: the documents in its `range` hold no tokens; widen it",
                     source->name);
-    *found = (source_findings){XXH3_64bits(self->spans, sizeof self->spans), {first, end - first}};
+    *found = (source_findings){.fingerprint = XXH3_64bits(self->spans, sizeof self->spans),
+                               .tokens = {first, end - first}};
     for (size_t i = 0; i < LOOKS && source->packing == PACKING_ROWS; i++)
         TRY(source_check_row(source, self->documents[i], self->spans[i].count, err));
     if (source->adds_bos)
@@ -165,33 +167,27 @@ static riffle_status check_bos(student *self, uint32_t s, riffle_error *err) {
                 source->settings.name, source->bos);
 }
 
-/* For an `eos` that the sampled tokens lack: stored documents that all end alike contradict it. */
-static riffle_status check_eos(student *self, uint32_t s, riffle_error *err) {
-    enum { DOCUMENTS_ENOUGH = 4 };
-    const corpus_source *stored = &self->catalog->corpus.sources.items[s];
-    const size_t looks = stored->has_bounds ? min_u64(LOOKS, stored->documents) : 0;
-    for (size_t i = 0; i < looks; i++)
-        self->documents[i] = share_start(stored->documents, i, looks);
-    /* `concat` can do without bounds that are damaged. */
-    const riffle_status status =
-        bounds_read(self->bounds, s, self->documents, looks, self->spans, err);
-    if (status != RIFFLE_OK)
-        return status == RIFFLE_ERR_DATA ? RIFFLE_OK : status;
-    uint64_t places[LOOKS];
-    size_t count = 0, alike = 0;
-    for (size_t i = 0; i < looks; i++)
-        if (self->spans[i].count > 0)
-            places[count++] = span_end(self->spans[i]) - 1;
-    TRY(read_runs(self, s, places, count, 1, err));
+/* An added token would stand beside the padding, and not beside the text. */
+static riffle_status refuse_padded_ends(student *self, uint32_t s, riffle_error *err) {
+    const source_settings *settings = &self->catalog->sources[s].settings;
+    const unsigned width = self->catalog->corpus.width;
+    size_t count = 0;
+    gather_reset(self->reads);
+    for (const span *each = self->spans; each < self->spans + LOOKS; each++)
+        for (int at_end = 0; at_end < 2 && each->count > 0; at_end++)
+            if (at_end ? settings->add_eos : settings->add_bos)
+                TRY(gather_add_plane(self->reads, s, PLANE_MASK,
+                                     at_end ? span_end(*each) - 1 : each->first, 1,
+                                     (char *)self->tokens + count++ * width, err));
+    gather_sort(self->reads);
+    TRY(gather_read_alone(self->reads, err));
     for (size_t i = 0; i < count; i++)
-        alike += self->tokens[i] == self->tokens[0];
-    if (alike < max_u64(count, DOCUMENTS_ENOUGH) || self->tokens[0] == self->catalog->eos[s])
-        return RIFFLE_OK;
-    return FAIL(err, RIFFLE_ERR_SETTINGS,
-                "source `%s`: `eos` is %" PRIu64 ", but all %zu documents looked at in %s end in "
-                "%" PRIu32 "; check `eos`, or set it to none",
-                self->catalog->stream_sources[s].name, self->catalog->eos[s], count,
-                self->catalog->corpus.files.items[stored->first_file].path, self->tokens[0]);
+        if (flags_segment(compact_get(self->tokens, width, i)) == SEGMENT_PADDING)
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "source `%s`: its documents are stored with padding, so `bos` or `add_eos` "
+                        "would put a token outside it; remove that, or store them unpadded",
+                        settings->name);
+    return RIFFLE_OK;
 }
 
 /* With `sampled` tokens of the source in `tokens`. A journal's sources are taken as they were. */
@@ -203,9 +199,14 @@ static riffle_status check_content(student *self, uint32_t s, size_t sampled, ri
     const bool lacks_bos = source->bos != COUNT_WORD && !has_id(self, sampled, source->bos);
     if (source->has_given_eos && source->settings.packing == PACKING_CONCAT &&
         !catalog->job.mix_tokenizers && !has_id(self, sampled, catalog->eos[s]))
-        TRY(check_eos(self, s, err));
+        TRY(name_source(
+            catalog, s,
+            delimiters_check_ends(&catalog->corpus, s, catalog->eos[s], self->reads, err), err));
     if (lacks_bos)
         TRY(check_bos(self, s, err));
+    if (catalog->corpus.sources.items[s].has_padding &&
+        (source->settings.add_bos || source->settings.add_eos))
+        TRY(refuse_padded_ends(self, s, err));
     if (!catalog->corpus.sources.items[s].has_loss_mask || source->settings.keep_unlabelled ||
         (source->settings.add_eos && source->settings.overlong != OVERLONG_TRUNCATE))
         return RIFFLE_OK;

@@ -80,6 +80,7 @@ static const flag flags[] = {
     {FLAG("ignore-label", "N", INTEGER, ignore_label),
      .help = "a stored label that means none, besides -100"},
     {FLAG("invert-mask", "", SWITCH, invert_mask), .help = "the mask is 0 where a token counts"},
+    {FLAG("no-invert-mask", "", SWITCH, no_invert_mask), .help = "it is not, though it seems so"},
     {FLAG("partial-mask", "", SWITCH, partial_mask),
      .help = "allow files without the mask that others have"},
     {FLAG("mix-tokenizers", "", SWITCH, mix_tokenizers),

@@ -27,7 +27,7 @@ typedef struct arguments {
     const char *part_datasets[PART_INDEX];
     string_list part_paths[PART_INDEX];
     optional_integer ignore_label;
-    bool invert_mask, partial_mask, mix_tokenizers, every_node;
+    bool invert_mask, no_invert_mask, partial_mask, mix_tokenizers, every_node;
 } arguments;
 
 typedef struct syntax {

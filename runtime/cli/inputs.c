@@ -15,7 +15,9 @@ static source_settings settings_of(const arguments *given, char *folder) {
                               .dtype = given->dtype,
                               .loss_mask = given->no_loss_mask ? false : CHOICE_UNSET,
                               .ignore_label = given->ignore_label,
-                              .invert_mask = given->invert_mask,
+                              .invert_mask = given->invert_mask || given->no_invert_mask
+                                                 ? given->invert_mask
+                                                 : CHOICE_UNSET,
                               .partial_mask = given->partial_mask};
     for (file_part part = PART_MASK; part < PART_INDEX; part++) {
         source.parts[part].dataset = (char *)given->part_datasets[part];

@@ -9,7 +9,7 @@
 #define INPUT_FLAGS                                                                                \
     "dtype", "dataset", "no-loss-mask", "mask-dataset", "mask-path", "labels-dataset",             \
         "labels-path", "padding-dataset", "padding-path", "positions-dataset", "positions-path",   \
-        "ignore-label", "invert-mask", "partial-mask", "mix-tokenizers"
+        "ignore-label", "invert-mask", "no-invert-mask", "partial-mask", "mix-tokenizers"
 
 /* What those flags say. It shares their texts. */
 read_options inputs_options(const arguments *given);

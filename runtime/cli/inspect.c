@@ -93,11 +93,14 @@ static void add_given(json_t *entry, const arguments *given) {
             json_object_set_new(entry, key, absolute_paths(&given->part_paths[part]));
     }
     json_object_update_new(
-        entry, json_pack("{so* so* so* so*}", "loss_mask",
-                         given->no_loss_mask ? json_false() : NULL, "ignore_label",
-                         given->ignore_label.given ? json_integer(given->ignore_label.value) : NULL,
-                         "invert_mask", given->invert_mask ? json_true() : NULL, "partial_mask",
-                         given->partial_mask ? json_true() : NULL));
+        entry,
+        json_pack("{so* so* so* so*}", "loss_mask", given->no_loss_mask ? json_false() : NULL,
+                  "ignore_label",
+                  given->ignore_label.given ? json_integer(given->ignore_label.value) : NULL,
+                  "invert_mask",
+                  given->invert_mask || given->no_invert_mask ? json_boolean(given->invert_mask)
+                                                              : NULL,
+                  "partial_mask", given->partial_mask ? json_true() : NULL));
 }
 
 /* Sequences follow the stored bounds wherever an `eos` would cut a chat at each turn. */

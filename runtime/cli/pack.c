@@ -7,6 +7,7 @@
 #include "runtime/cli/report.h"
 #include "runtime/cli/scratch.h"
 #include "runtime/cli/sweep.h"
+#include "runtime/delimiters.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -149,6 +150,18 @@ static riffle_status describe_output(packer *self, const arguments *given, riffl
     return RIFFLE_OK;
 }
 
+/* It would be recorded, and be the default of every run. */
+static riffle_status check_eos(packer *self, const arguments *given, riffle_error *err) {
+    const corpus *inputs = &self->inputs.corpus;
+    if (given->eos == NOT_GIVEN || given->mix_tokenizers || !inputs->sources.items->has_bounds)
+        return RIFFLE_OK;
+    TRY(read_plane(self, PLANE_TOKENS, 0, err));
+    for (size_t i = 0; i < native_block_length(self->spec.tokens, 0); i++)
+        if (compact_get(self->block, inputs->width, i) == given->eos)
+            return RIFFLE_OK;
+    return delimiters_check_ends(inputs, 0, given->eos, self->reads, err);
+}
+
 static riffle_status prepare(packer *self, const arguments *given, riffle_error *err) {
     TRY(describe_output(self, given, err));
     self->block = calloc(NATIVE_BLOCK_TOKENS, sizeof(uint32_t));
@@ -156,6 +169,8 @@ static riffle_status prepare(packer *self, const arguments *given, riffle_error 
     if (!self->block || !self->entries)
         return FAIL_MEMORY(err);
     TRY(gather_create(&self->inputs.corpus, false, 1, &self->reads, err));
+    if (self->world->rank == 0)
+        TRY(check_eos(self, given, err));
     char folder[PATH_MAX];
     path_parent(self->output, folder);
     return self->world->rank == 0 ? scratch_create(folder, "partial", self->partial.path, err)

@@ -38,6 +38,7 @@ static riffle_status list_inputs(const arguments *given, bool is_of_text, listin
                                  riffle_error *err) {
     listing_clear(files);
     files->is_of_text = is_of_text;
+    files->may_be_expanded = given->operand_count > 2;
     for (int i = 1; i < given->operand_count; i++) {
         const size_t before = files->files.count;
         TRY(inputs_list(files, given->operands[i], err));

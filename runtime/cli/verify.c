@@ -28,7 +28,7 @@ static riffle_status list_files(verifier *self, riffle_error *err) {
     read_options options = inputs_options(given);
     options.allows_repeats = options.allows_mixed_labels = options.refuses_holes = true;
     options.allows_partial_mask |= given->operand_count > 1; /* they may be of several sources */
-    listing files = {0};
+    listing files = {.may_be_expanded = given->operand_count > 1};
     riffle_status status = RIFFLE_OK;
     for (int i = 0; i < given->operand_count && status == RIFFLE_OK; i++)
         status = inputs_list(&files, given->operands[i], err);

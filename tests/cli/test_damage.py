@@ -86,6 +86,12 @@ def test_padded_rows_get_no_notice():
     assert launch("run", settings("a.h5", epochs=1, seq_len=4000, packing="rows")).stderr == ""
 
 
+def test_a_zeroed_start_of_a_native_index_is_found():
+    native(doc_offsets=np.arange(2501) * 1000)
+    zero("doc_offsets", 0, 1024)
+    assert "/doc_offsets 0 to" in run_refusal("a.h5", 1, packing="best_fit")
+
+
 def test_zeros_in_an_index_are_no_empty_documents():
     datatrove("a", DOCUMENTS)
     patch("a.ds.index", 8 * 1000, bytes(4096))

@@ -191,6 +191,9 @@ def test_a_source_names_files_of_its_mask_or_labels(key, write):
 
 def test_a_file_that_may_be_a_mask_must_be_named():
     np.save("d/train.npy", TOKENS)
+    Path("d/train_loss.png").touch()
+    riffle("verify", "d/train.npy")
+    os.remove("d/train_loss.png")
     np.save("d/train_mask.npy", COUNTS)
     assert "`mask_path`" in run_refusal("d/train.npy", 2)
     assert labels_in({"path": "d", "mask_path": "none"}) == TOKENS[1:].tolist()
@@ -287,3 +290,68 @@ def test_datatroves_metadata_gives_the_width_and_is_checked(start, end):
 def test_a_list_may_mix_formats():
     paths = [npy("a.npy", DOCUMENTS[:2]), megatron("b", DOCUMENTS[2:])]
     assert tokens_in({"path": paths}) == TOKENS.tolist()
+
+
+def test_a_glob_that_the_shell_has_expanded_gives_the_same():
+    megatron("d/web_text_document", DOCUMENTS)
+    os.makedirs("d/web_text_document/cache")
+    np.save("d/web_text_document_train_doc_idx.npy", np.arange(50))
+    names = sorted(map(str, Path("d").iterdir()))
+    for order in names, names[1:3] + names[:1]:
+        assert riffle("pack", "out.h5", "--force", *order)["tokens"] == 240
+    shutil.rmtree("d")
+    os.mkdir("d")
+    olmo(0, DOCUMENTS)
+    assert riffle("verify", *sorted(Path("d").iterdir()), "--dtype", "uint32")["documents"] == 5
+
+
+@pytest.mark.parametrize(
+    "path, mask_path",
+    [
+        (["web.npy", "web_edu.npy"], ["*_mask.npy"]),
+        (["web_edu.npy", "web.npy"], ["m1.npy", "m2.npy"]),
+    ],
+)
+def test_named_masks_go_to_their_own_shards(path, mask_path):
+    for name, other, ids in ("web", "m2", TOKENS), ("web_edu", "m1", TOKENS + 301):
+        np.save(f"{name}.npy", ids)
+        for mask in f"{name}_mask.npy", f"{other}.npy":
+            np.save(mask, ids % 4 == 2)
+    assert {label % 4 for label in labels_in({"path": path, "mask_path": mask_path})} == {2}
+
+
+@pytest.mark.parametrize("ending", ["npy", "h5"])
+def test_a_length_in_a_shards_name_does_not_make_it_an_index(ending):
+    for name in "wiki_2048", "wiki_seq_len_2048", {"h5": "wiki_labels_2048", "npy": "wiki"}[ending]:
+        {"npy": npy, "h5": hdf5}[ending](f"d/{name}.{ending}", [TOKENS + len(name)])
+    assert riffle("inspect", "d")["files"] == 3
+
+
+@pytest.mark.parametrize(
+    "name, values",
+    [
+        ("a/token_type_ids.npy", COUNTS),
+        ("a/doc_starts.npy", TOKENS),
+        ("a/loss_weights.npy", COUNTS),
+        ("a/other.npy", COUNTS),
+        ("lengths/input_ids.npy", TOKENS),
+    ],
+)
+def test_arrays_beside_the_tokens_are_never_trained_on(name, values):
+    for path, content in ("a/input_ids.npy", TOKENS), (name, values):
+        Path("d", path).parent.mkdir(exist_ok=True)
+        np.save(f"d/{path}", content.astype("i4"))
+    if name in ("a/token_type_ids.npy", "a/doc_starts.npy"):
+        assert tokens_in("d/*") == TOKENS.tolist()
+    else:
+        assert name in run_refusal("d/*", 2)
+
+
+@pytest.mark.parametrize(
+    "tokens, labels", [("c_content.npy", "c_label.npy"), ("tokens.h5", "labels.h5")]
+)
+def test_labels_under_a_name_that_nearly_fits_must_be_named(tokens, labels):
+    for path, values in (tokens, TOKENS), (labels, LABELS):
+        write_h5(path, values, path[:-3]) if "h5" in path else np.save(path, values)
+    assert "`labels_path`" in run_refusal(tokens, 2)
+    assert labels_in({"path": tokens, "labels_path": labels}) == TOKENS[COUNTS].tolist()

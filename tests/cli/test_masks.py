@@ -47,7 +47,8 @@ def test_the_usual_names_are_read(name):
         ("mask", COUNTS, "mask_dataset"),
         ("responseMask", COUNTS.astype("i8"), "mask_dataset"),
         ("is_answer", COUNTS.astype("i1"), "mask_dataset"),
-        ("weights", COUNTS.astype("f4"), "mask_dataset"),
+        ("weights", (COUNTS / IDS).astype("f4"), "mask_dataset"),
+        ("masks/loss_mask", COUNTS, "mask_dataset"),
         ("targets", np.where(COUNTS, IDS, -100), "labels_dataset"),
         ("y", np.where(COUNTS, IDS, -100), "labels_dataset"),
     ],
@@ -92,6 +93,34 @@ def test_such_a_label_is_found_past_what_opening_looks_at(filler, dtype):
     assert "label 30000 is" in run_refusal("a.h5", 1, seq_len=1000)
 
 
+def test_a_wrapped_label_in_the_last_column_alone_is_refused():
+    write(input_ids=IDS[:, :8], labels=np.where(np.arange(8) < 7, IDS[:, 1:], -100).astype("u2"))
+    assert "wrapped into uint16" in refused(1)
+
+
+def test_a_mask_of_negative_values_is_refused():
+    write(input_ids=IDS, loss_mask=np.where(COUNTS, 1, -100))
+    assert "negative" in refused(1)
+
+
+def test_labels_of_the_answer_alone_are_no_classifiers():
+    write(input_ids=IDS, labels=IDS[:, 7:])
+    assert "/labels has not the shape" in refused(1)
+
+
+def test_a_row_that_ends_in_equal_tokens_is_not_taken_for_padding():
+    ids = np.minimum(IDS, IDS[:, 4:5])
+    write(data=np.stack([ids[:, :8], np.broadcast_to(np.arange(8) > 1, (30, 8)), ids[:, 1:]], 1))
+    assert labels_of()[0] == [-100, -100, 103, 104, 104, 104, 104, 104]
+
+
+def test_no_token_is_added_outside_padding():
+    write(input_ids=IDS, attention_mask=~COUNTS)
+    source = {"path": "a.h5", "packing": "documents"}
+    assert "with padding" in run_refusal(source | {"eos": 2, "add_eos": True}, 2)
+    assert rows_of(source | {"bos": 1})[0][0][:2] == [1, 100]
+
+
 def test_labels_that_are_a_column_short_are_refused():
     write(input_ids=IDS, labels=EXPECTED)
     assert "/labels has not the shape" in refused(1)
@@ -132,6 +161,7 @@ def test_an_inverted_mask_is_refused_until_it_is_declared():
     inputs, labels = np.where(counts, IDS[:, :8], 0), np.where(counts, IDS[:, 1:], 0)
     write(data=np.stack([inputs, np.broadcast_to(~counts, inputs.shape), labels], axis=1))
     assert "`invert_mask`" in refused(1)
+    assert labels_of(invert_mask=False)[0][:3] == [-100] * 3
     assert labels_of(invert_mask=True) == np.where(counts, labels, -100).tolist()
 
 

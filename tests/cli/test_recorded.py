@@ -27,6 +27,7 @@ def two_sources(**job):
     [
         ({"vocab_size": 50257}, {"vocab_size": 32000}),
         ({"eos": 2, "vocab_size": 99}, {"eos": 0, "vocab_size": 99}),
+        ({"tokenizer": "a/tokenizer/tokenizer.json"}, {"tokenizer": "b/tokenizer/tokenizer.json"}),
         ({"tokenizer": "gpt2"}, {"tokenizer": np.bytes_("t5-small")}),
         (
             {"tokenizer": "a/tok", "tokenizer_hash": "1"},
@@ -56,6 +57,7 @@ def test_tokenizers_that_contradict_each_other_are_refused(a, b):
         ({"tokenizer": "hub/models--openai-community--gpt2/snapshots/607a/"}, False),
         ({"tokenizer": "mine", "eos": 7, "tokenizer_hash": "1"}, False),
         ({"tokenizer": "mine", "eos": 2, "vocab_size": 99}, True),
+        ({"tokenizer": "gpt2/tokenizer/", "vocab_size": 128}, False),
         ({}, False),
     ],
 )
@@ -104,6 +106,7 @@ def test_an_eos_that_the_file_contradicts_is_refused():
     assert "a.h5 records 2" in refusal("pack", "b.h5", "a.h5", "--eos", 10, status=2)
     riffle("pack", "b.h5", "a.h5", "--eos", 10, "--bounds", "eos")
     assert "end in 2" in run_refusal({"path": megatron("m", DOCUMENTS), "eos": 50256}, 2)
+    assert "end in 2" in refusal("pack", "c.h5", "m", "--eos", 3, status=2)
 
 
 def test_a_recorded_vocabulary_is_enforced_file_by_file():

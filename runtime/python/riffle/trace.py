@@ -70,6 +70,8 @@ class Sample:
                 raise UsageError("there is no tokenizer.json beside the tokens; give a tokenizer")
         if isinstance(tokenizer, str | Path):
             tokenizer = load_tokenizer(str(tokenizer))
+        if hasattr(tokenizer, "compile"):  # since tokenizers 1.0, only a compiled one decodes
+            tokenizer = tokenizer.compile()
         end = max((piece.column + piece.count for piece in self.pieces), default=0)
         return str(tokenizer.decode(self.input_ids[:end].tolist(), skip_special_tokens=False))
 

@@ -1,0 +1,145 @@
+#include "io/siblings.h"
+
+#include "base/arithmetic.h"
+#include "base/array.h"
+#include "base/files.h"
+#include "base/watchdog.h"
+
+#include <dirent.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Each token file is compared with each of these. One is enough to show a way of naming. */
+enum { UNPAIRED_MAX = 64 };
+
+typedef struct folder {
+    char *path;
+    ARRAY_OF(sibling) siblings; /* by key */
+    ARRAY_OF(uint64_t) token_keys;
+    const sibling *unpaired[UNPAIRED_MAX];
+    size_t unpaired_count;
+} folder;
+
+static void free_folder(void *node) {
+    folder *self = node;
+    for (size_t i = 0; i < self->siblings.count; i++)
+        free(self->siblings.items[i].path);
+    free(self->siblings.items);
+    free(self->token_keys.items);
+    free(self->path);
+    free(self);
+}
+
+void folder_cache_clear(folder_cache *self) {
+    tdestroy(self->tree, free_folder);
+    self->tree = NULL;
+}
+
+static int by_folder(const void *a, const void *b) {
+    return strcmp(((const folder *)a)->path, ((const folder *)b)->path);
+}
+
+static int by_key(const void *a, const void *b) {
+    const sibling *x = a, *y = b;
+    const int order = compare_u64(x->meaning.key, y->meaning.key);
+    return order ? order : strcmp(x->path, y->path);
+}
+
+static riffle_status add_sibling(folder *self, const struct dirent *entry, riffle_error *err) {
+    char path[PATH_MAX];
+    const char *name = entry->d_name;
+    sibling found = {.meaning = name_of_file(name)};
+    if (name[0] == '.' || entry->d_type == DT_DIR || name_is_note(name) ||
+        name_find_owner(name, path))
+        return RIFFLE_OK;
+    if (found.meaning.part == PART_TOKENS)
+        return ARRAY_PUSH(&self->token_keys, found.meaning.key, err);
+    TRY(ARRAY_RESERVE(&self->siblings, self->siblings.count + 1, err));
+    TRY(path_format(path, err, "%s/%s", self->path, name));
+    if (!(found.path = strdup(path)))
+        return FAIL_MEMORY(err);
+    self->siblings.items[self->siblings.count++] = found;
+    return RIFFLE_OK;
+}
+
+static int by_value(const void *a, const void *b) {
+    return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static void sort_and_find_unpaired(folder *self) {
+    if (self->siblings.count == 0)
+        return;
+    qsort(self->siblings.items, self->siblings.count, sizeof(sibling), by_key);
+    if (self->token_keys.count == 0)
+        return;
+    qsort(self->token_keys.items, self->token_keys.count, sizeof(uint64_t), by_value);
+    for (size_t i = 0; i < self->siblings.count && self->unpaired_count < UNPAIRED_MAX; i++) {
+        const sibling *each = &self->siblings.items[i];
+        if (each->meaning.part <= PART_LABELS &&
+            !bsearch(&each->meaning.key, self->token_keys.items, self->token_keys.count,
+                     sizeof(uint64_t), by_value))
+            self->unpaired[self->unpaired_count++] = each;
+    }
+}
+
+/* A folder may let its files be read by name, and not be listed. */
+static riffle_status read_folder(folder *self, riffle_error *err) {
+    watchdog_note(self->path);
+    DIR *stream = opendir(*self->path ? self->path : "/");
+    if (!stream)
+        return errno == EACCES ? RIFFLE_OK
+                               : FAIL_ERRNO(err, "%s: cannot list the folder", self->path);
+    riffle_status status = RIFFLE_OK;
+    for (const struct dirent *entry; status == RIFFLE_OK && (errno = 0, entry = readdir(stream));)
+        status = add_sibling(self, entry, err);
+    if (status == RIFFLE_OK && errno != 0)
+        status = FAIL_ERRNO(err, "%s: cannot list the folder", self->path);
+    closedir(stream);
+    sort_and_find_unpaired(self);
+    return status;
+}
+
+static riffle_status find_folder(folder_cache *cache, const char *file, const folder **out,
+                                 riffle_error *err) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s", (int)(basename(file) - file - 1), file);
+    folder **known = tfind(&(folder){.path = path}, &cache->tree, by_folder);
+    if (known) {
+        *out = *known;
+        return RIFFLE_OK;
+    }
+    folder *fresh = calloc(1, sizeof *fresh);
+    if (!fresh)
+        return FAIL_MEMORY(err);
+    if (!(fresh->path = strdup(path)) || !tsearch(fresh, &cache->tree, by_folder)) {
+        free_folder(fresh);
+        return FAIL_MEMORY(err);
+    }
+    *out = fresh;
+    return read_folder(fresh, err);
+}
+
+riffle_status siblings_visit(folder_cache *self, const char *file, sibling_visitor visit,
+                             void *context, riffle_error *err) {
+    const name_meaning own = name_of_file(file);
+    if (own.part != PART_TOKENS)
+        return RIFFLE_OK;
+    const folder *parent;
+    TRY(find_folder(self, file, &parent, err));
+    const sibling *all = parent->siblings.items;
+    size_t low = 0;
+    for (size_t high = parent->siblings.count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        if (all[middle].meaning.key < own.key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low < parent->siblings.count && all[low].meaning.key == own.key; low++)
+        TRY(visit(context, &all[low], true, err));
+    for (size_t i = 0; i < parent->unpaired_count; i++)
+        if (names_nearly_pair(&own, &parent->unpaired[i]->meaning))
+            TRY(visit(context, parent->unpaired[i], false, err));
+    return RIFFLE_OK;
+}
