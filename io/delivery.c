@@ -47,14 +47,25 @@ static riffle_status refuse_id(const token_file *file, file_part part, const tok
     return RIFFLE_ERR_DATA;
 }
 
+/* 0 if neither the settings nor the file give one. */
+static uint64_t vocabulary_of(const read_options *options, const token_file *file) {
+    const uint64_t given = options->vocab_size, recorded = file->layout.tokenizer.vocab_size;
+    return given && recorded ? min_u64(given, recorded) : given + recorded;
+}
+
+uint64_t delivery_id_limit(const corpus *corpus, const token_file *file) {
+    const uint64_t vocabulary = vocabulary_of(corpus_options(corpus, file), file);
+    const uint64_t by_type = encoding_largest_id(file->layout.encoding) + 1;
+    return vocabulary ? min_u64(vocabulary, by_type) : by_type;
+}
+
 static riffle_status make_ids(const read_options *options, const token_file *file, file_part part,
                               const token_range *values, const conversion *ids, riffle_error *err) {
     const masking_labels masking = masking_labels_of(ids->encoding, options->ignore_label);
     const size_t sound = part == PART_TOKENS ? encoding_decode(ids->encoding, ids->stored,
                                                                ids->count, ids->compact, ids->width)
                                              : labels_decode(ids, &masking);
-    const uint64_t given = options->vocab_size, recorded = file->layout.tokenizer.vocab_size;
-    const uint64_t vocabulary = given && recorded ? min_u64(given, recorded) : given + recorded;
+    const uint64_t vocabulary = vocabulary_of(options, file);
     const size_t bad =
         vocabulary ? compact_find_at_least(ids->compact, sound, ids->width, vocabulary) : sound;
     return bad == ids->count

@@ -35,6 +35,9 @@ static inline unsigned delivery_width(const token_file *file, piece_use use) {
     return file->layout.arrays[delivery_part(use)].encoding.width;
 }
 
+/* A token of the file is out of range if it is this or more. */
+uint64_t delivery_id_limit(const corpus *corpus, const token_file *file);
+
 /* Converts what was read, and refuses an id that is out of range. `pool` is for a second look
  * at a doubtful label. */
 riffle_status delivery_make(const corpus *corpus, file_pool *pool, const token_file *file,

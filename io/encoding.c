@@ -94,17 +94,47 @@ void encoding_widen(token_encoding encoding, const void *stored, size_t count, u
         values[i] = (encoding_load(stored, i, encoding.width, encoding.big_endian) ^ sign) - sign;
 }
 
-size_t compact_find_at_least(const void *compact, size_t count, unsigned width, uint64_t limit) {
-    if (limit > (width == 2 ? UINT16_MAX : UINT32_MAX))
-        return count;
-    /* First without a branch, which vectorises. */
-    uint16_t any_narrow = 0;
-    uint32_t any_wide = 0;
+/* Both loops vectorise, with the instructions of the function that this is inlined in. */
+__attribute__((always_inline)) static inline uint32_t find_largest(const void *compact,
+                                                                   size_t count, unsigned width) {
+    const uint16_t *narrow = compact;
+    const uint32_t *wide = compact;
+    uint16_t most_narrow = 0;
+    uint32_t most_wide = 0;
     for (size_t i = 0; i < count && width == 2; i++)
-        any_narrow |= ((const uint16_t *)compact)[i] >= (uint16_t)limit;
+        most_narrow = narrow[i] > most_narrow ? narrow[i] : most_narrow;
     for (size_t i = 0; i < count && width == 4; i++)
-        any_wide |= ((const uint32_t *)compact)[i] >= (uint32_t)limit;
-    size_t index = any_narrow || any_wide ? 0 : count;
+        most_wide = wide[i] > most_wide ? wide[i] : most_wide;
+    return most_narrow | most_wide;
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx512bw"))) static uint32_t
+find_largest_avx512(const void *compact, size_t count, unsigned width) {
+    return find_largest(compact, count, width);
+}
+
+__attribute__((target("avx2"))) static uint32_t find_largest_avx2(const void *compact, size_t count,
+                                                                  unsigned width) {
+    return find_largest(compact, count, width);
+}
+#endif
+
+uint32_t compact_largest(const void *compact, size_t count, unsigned width) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512bw"))
+        return find_largest_avx512(compact, count, width);
+    if (__builtin_cpu_supports("avx2"))
+        return find_largest_avx2(compact, count, width);
+#endif
+    return find_largest(compact, count, width);
+}
+
+size_t compact_find_at_least(const void *compact, size_t count, unsigned width, uint64_t limit) {
+    if (limit > (width == 2 ? UINT16_MAX : UINT32_MAX) ||
+        compact_largest(compact, count, width) < limit)
+        return count;
+    size_t index = 0;
     while (index < count && compact_get(compact, width, index) < limit)
         index++;
     return index;

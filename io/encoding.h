@@ -70,6 +70,9 @@ static inline uint64_t load_little_endian(const void *bytes, size_t count) {
 /* To 64 bits, with the sign. */
 void encoding_widen(token_encoding encoding, const void *stored, size_t count, uint64_t *values);
 
+/* 0 if there are none. */
+uint32_t compact_largest(const void *compact, size_t count, unsigned width);
+
 /* The index of the first compact token that is `limit` or more, or `count`. */
 size_t compact_find_at_least(const void *compact, size_t count, unsigned width, uint64_t limit);
 

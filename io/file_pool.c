@@ -285,8 +285,13 @@ static size_t list_reads(file_pool *self, const pool_request *requests, size_t c
         for (const token_range *range = request->ranges; range < request->ranges + request->count;
              range++)
             self->reads[listed++] =
-                (queued_read){file, array->offset + range->first * width, range->count * width,
-                              range->stored, file->fd < 0 ? READ_DONE : READ_WAITING};
+                (queued_read){.file = file,
+                              .offset = array->offset + range->first * width,
+                              .bytes = range->count * width,
+                              .into = range->stored,
+                              .state = file->fd < 0 ? READ_DONE : READ_WAITING,
+                              .token_width = request->largest ? (unsigned)width : 0,
+                              .largest = UINT64_MAX};
     }
     return listed;
 }
@@ -313,11 +318,17 @@ static void check_ended(void *context, size_t ended_reads) {
         if (list->reads_checked + request->count > ended_reads)
             return;
         bool failed = false;
-        for (size_t r = 0; r < request->count; r++)
-            failed |= list->pool->reads[list->reads_checked++].state != READ_DONE;
-        list->failed[list->checked] =
-            failed ||
-            !is_unchanged(list->pool, member_of(list->pool, request->file, request->part));
+        uint64_t largest = 0;
+        for (size_t r = 0; r < request->count; r++) {
+            const queued_read *read = &list->pool->reads[list->reads_checked++];
+            failed |= read->state != READ_DONE;
+            largest = max_u64(largest, read->largest);
+        }
+        failed = failed ||
+                 !is_unchanged(list->pool, member_of(list->pool, request->file, request->part));
+        list->failed[list->checked] = failed;
+        if (request->largest && !failed)
+            *request->largest = largest;
     }
 }
 

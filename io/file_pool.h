@@ -27,6 +27,8 @@ typedef struct pool_request {
     file_part part;
     const token_range *ranges;
     size_t count;
+    /* NULL; or for compact tokens, a value that is UINT64_MAX and may become their largest. */
+    uint64_t *largest;
 } pool_request;
 
 /* The same for several requests, of at most POOL_RANGES_MAX ranges in all and at least one each.

@@ -23,7 +23,8 @@ riffle_status flat_add(flat_reads *self, uint64_t offset, uint64_t bytes, void *
     }
     if (self->count == FLAT_READS_MAX)
         TRY(flat_finish(self, err));
-    self->reads[self->count++] = (queued_read){self->file, offset, bytes, into, READ_WAITING};
+    self->reads[self->count++] =
+        (queued_read){.file = self->file, .offset = offset, .bytes = bytes, .into = into};
     return RIFFLE_OK;
 }
 

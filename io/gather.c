@@ -33,6 +33,7 @@ typedef struct request {
     const piece *pieces;
     size_t piece_count, range_count;
     uint64_t tokens;
+    uint64_t largest; /* see pool_request */
     token_range *ranges;
     size_t *range_ends; /* the first piece that is not in each range */
 } request;
@@ -208,6 +209,7 @@ static bool lane_goes_on(const gather *self, size_t at, uint64_t lane) {
 /* Takes as many pieces from number `at` as fit. If all is free, that is at least one. */
 static void next_request(gather *self, size_t at, room left, request *req) {
     *req = (request){.pieces = &self->pieces.items[at],
+                     .largest = UINT64_MAX,
                      .ranges = self->ranges + left.range,
                      .range_ends = self->range_ends + left.range};
     const unsigned width = delivery_width(file_of(self, req), req->pieces->use);
@@ -240,21 +242,36 @@ static riffle_status deliver(gather *self, const request *req, riffle_error *err
         TRY(zero_runs_check(self->zeros, req->pieces->file, delivery_part(use), req->ranges,
                             req->range_count, err));
     }
+    const bool is_checked =
+        req->largest != UINT64_MAX && req->largest < delivery_id_limit(self->corpus, file);
     for (size_t i = 0, r = 0; i < req->piece_count; i++) {
         r += i == req->range_ends[r];
         const piece *part = &req->pieces[i];
         const token_range values = {part->first, part->count,
                                     (char *)req->ranges[r].stored +
                                         (part->first - req->ranges[r].first) * width};
-        TRY(delivery_make(self->corpus, self->pool, file, use, &values, part->compact, err));
+        if (is_checked && values.stored != part->compact)
+            memcpy(part->compact, values.stored, values.count * width);
+        if (!is_checked)
+            TRY(delivery_make(self->corpus, self->pool, file, use, &values, part->compact, err));
     }
     return RIFFLE_OK;
 }
 
+static bool reads_compact_tokens(const gather *self, const request *req) {
+    return req->pieces->use == USE_TOKENS &&
+           encoding_is_compact(file_of(self, req)->layout.encoding, self->corpus->width);
+}
+
+/* Whether checking their range is all that is left to do, and some could be out of it. */
+static bool wants_largest(const gather *self, const request *req) {
+    return reads_compact_tokens(self, req) && delivery_id_limit(self->corpus, file_of(self, req)) <
+                                                  UINT64_C(1) << 8 * self->corpus->width;
+}
+
 /* A range that is a single piece needing no conversion is read straight to its place. */
 static void bypass_staging(const gather *self, request *req) {
-    if (req->pieces->use != USE_TOKENS ||
-        !encoding_is_compact(file_of(self, req)->layout.encoding, self->corpus->width))
+    if (!reads_compact_tokens(self, req))
         return;
     for (size_t r = 0, start = 0; r < req->range_count; start = req->range_ends[r++])
         if (req->range_ends[r] == start + 1)
@@ -275,7 +292,8 @@ static riffle_status read_wave(gather *self, size_t *at, riffle_error *err) {
         const part_place place = corpus_locate(self->corpus, req->pieces->file, delivery_part(use));
         if (use != USE_ONES)
             self->asked[asked++] =
-                (pool_request){place.file, place.part, req->ranges, req->range_count};
+                (pool_request){place.file, place.part, req->ranges, req->range_count,
+                               wants_largest(self, req) ? &req->largest : NULL};
         left.range += req->range_count;
         left.byte += ceil_div(req->tokens * delivery_width(file_of(self, req), use), 8) * 8;
         *at += req->piece_count;

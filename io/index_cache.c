@@ -117,8 +117,9 @@ static const lookup *list_pages(index_cache *self, const lookup *first, size_t *
         if (listed == PAGES_PER_READ)
             break;
         if (is_new_array)
-            requests[(*count)++] = (pool_request){
-                miss->array / PART_COUNT, (file_part)(miss->array % PART_COUNT), pages + listed, 0};
+            requests[(*count)++] = (pool_request){.file = miss->array / PART_COUNT,
+                                                  .part = (file_part)(miss->array % PART_COUNT),
+                                                  .ranges = pages + listed};
         pool_request *request = &requests[*count - 1];
         const file_layout *layout = &self->corpus->files.items[request->file].layout;
         pages[listed] = (token_range){

@@ -40,6 +40,9 @@ static bool try_some(read_queue *self, bool is_guest) {
         if (!is_guest)
             atomic_store_explicit(self->paths, read->file->path, memory_order_relaxed);
         const read_state state = try_read(read, was_cold && i % ONE_COLD_TRY_IN != 0);
+        if (state == READ_DONE && read->token_width && read->file->fd >= 0)
+            read->largest =
+                compact_largest(read->into, read->bytes / read->token_width, read->token_width);
         atomic_store_explicit(&read->state, state, memory_order_release);
         if (state == READ_DONE)
             continue;

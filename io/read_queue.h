@@ -15,6 +15,11 @@ typedef struct queued_read {
     uint64_t offset, bytes;
     char *into;
     _Atomic read_state state; /* at first READ_WAITING, or READ_DONE to leave it out */
+    /* If this is not 0, the bytes are compact tokens of that width. The thread that finds them in
+     * the page cache then sets `largest`, while they are in its own cache; a later look costs far
+     * more. */
+    unsigned token_width;
+    uint64_t largest; /* at first UINT64_MAX */
 } queued_read;
 
 /* Zero it, and set crew.hands. It must not move in memory. */
