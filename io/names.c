@@ -82,12 +82,12 @@ static word_kind kind_of(const char *text) {
         [WORD_ANSWER] = " completion assistant response ",
         [WORD_ATTENTION] = " attention attn ",
         [WORD_POSITION] = " position positions ",
-        [WORD_INDEX] = " idx index indices offsets lens lengths sizes seqlens starts ends bounds "
-                       "boundaries ",
+        [WORD_INDEX] = (" idx index indices offsets lens lengths sizes seqlens starts ends bounds "
+                        "boundaries "),
         [WORD_SIZE] = " len length offset ",
         [WORD_OWNER] = " type segment doc document pos ",
-        [WORD_NEUTRAL] = " token tokens tokenized id ids input inputs text data docs documents seq "
-                         "sequence cu weights "};
+        [WORD_NEUTRAL] = (" token tokens tokenized id ids input inputs text data docs documents "
+                          "seq sequence cu weights ")};
     char spaced[NAME_MAX + 3];
     snprintf(spaced, sizeof spaced, " %s ", text);
     word_kind kind = 0;

@@ -73,7 +73,7 @@ riffle_status one_kind_check(listing *files, riffle_error *err) {
     }
     riffle_status status = RIFFLE_OK;
     for (listed_file *file = all; file < end && status == RIFFLE_OK; file++)
-        if (file != models[file->group].file)
+        if (models[file->group].file && file != models[file->group].file)
             status = check_kind(files, file, models[file->group].file, err);
     free(models);
     listing_compact(files);
