@@ -116,10 +116,11 @@ static riffle_status to_span(const bounds *self, const wanted *document, span *o
 
 /* For a file whose index begins with a page of zeros. */
 static riffle_status doubt_start(bounds *self, size_t file, riffle_error *err) {
-    if (!checksums_cover(&self->corpus->files.items[file], PART_INDEX))
+    if (!checksums_cover(&self->corpus->files.items[file], PART_INDEX)) {
         corpus_note_zeros(self->corpus, file, 0);
-    if (!checksums_cover(&self->corpus->files.items[file], PART_INDEX) ||
-        self->sound_start == file + 1)
+        return RIFFLE_OK;
+    }
+    if (self->sound_start == file + 1)
         return RIFFLE_OK;
     void *room = malloc(NATIVE_BLOCK_TOKENS * sizeof(uint64_t));
     const riffle_status status = room ? checksums_check(self->corpus, index_cache_pool(self->index),

@@ -108,6 +108,10 @@ static bool is_settled(const read_options *options, file_part part) {
     return !options_want(options, part) || choice->dataset || choice->is_in_files;
 }
 
+static bool is_all_settled(const read_options *options) {
+    return is_settled(options, PART_MASK) && is_settled(options, PART_LABELS);
+}
+
 bool hdf5_is_named(const read_options *options, const char *name) {
     for (file_part part = PART_MASK; part < PART_INDEX; part++)
         if (options->parts[part].dataset &&
@@ -141,8 +145,7 @@ static riffle_status refuse(const hdf5_dataset *tokens, const char *name, file_p
 
 riffle_status hdf5_refuse_lookalikes(hdf5_dataset *tokens, const string_list *names,
                                      const read_options *options, riffle_error *err) {
-    const bool all_settled = is_settled(options, PART_MASK) && is_settled(options, PART_LABELS);
-    for (size_t i = 0; i < names->count && !all_settled; i++) {
+    for (size_t i = 0; i < names->count && !is_all_settled(options); i++) {
         const char *name = names->items[i];
         if (hdf5_companion_part(basename(name)) != PART_TOKENS || hdf5_is_named(options, name))
             continue;
@@ -190,8 +193,7 @@ static herr_t consider_distant(hid_t file, const char *name, const H5L_info_t *l
 riffle_status hdf5_refuse_distant(const hdf5_dataset *tokens, const read_options *options,
                                   riffle_error *err) {
     const name_meaning own = name_of_whole(tokens->name);
-    if (own.part != PART_TOKENS ||
-        (is_settled(options, PART_MASK) && is_settled(options, PART_LABELS)))
+    if (own.part != PART_TOKENS || is_all_settled(options))
         return RIFFLE_OK;
     walk self = {tokens, options, own.key, err};
     const herr_t result =

@@ -230,16 +230,11 @@ static riffle_status add_file(listing *self, const char *path, uint32_t group, r
     return RIFFLE_OK;
 }
 
-static bool ends_with(const char *text, const char *ending) {
-    const size_t length = strlen(text), wanted = strlen(ending);
-    return length >= wanted && strcmp(text + length - wanted, ending) == 0;
-}
-
 /* datatrove's merger writes the total of 000_NAME.ds, 001_NAME.ds and so on to NAME.ds.metadata. */
 static bool is_total(const char *path, const char *owner) {
     char first[PATH_MAX];
     const char *name = basename(owner);
-    return ends_with(path, ".metadata") &&
+    return name_ends_with(path, ".metadata") &&
            (!strpbrk(name, "0123456789") ||
             (snprintf(first, sizeof first, "%.*s000_%s", (int)(name - owner), owner, name) <
                  PATH_MAX &&
@@ -259,7 +254,7 @@ static riffle_status add_resolved(expansion *self, const char *path, uint32_t gr
         return add_file(self->listing, owner, group, err);
     if (is_total(path, owner))
         return leave_out(self->listing, path, "the total of datatrove's shards", err);
-    if (ends_with(owner, ".ds"))
+    if (name_ends_with(owner, ".ds"))
         return add_file(self->listing, owner, group, err);
     if (self->paths.count == 1 || megatron_is_index(path))
         return add_file(self->listing, path, group, err);
@@ -317,7 +312,7 @@ static bool is_of_bounds(const char *path) {
     static const char *const extensions[] = {"npy", "bin"};
     const int stem = (int)strlen(path) - (int)strlen("csv.gz");
     char owner[PATH_MAX];
-    for (size_t i = 0; i < LENGTH_OF(extensions) && ends_with(path, ".csv.gz"); i++)
+    for (size_t i = 0; i < LENGTH_OF(extensions) && name_ends_with(path, ".csv.gz"); i++)
         if (snprintf(owner, sizeof owner, "%.*s%s", stem, path, extensions[i]) < PATH_MAX &&
             reader_finds(owner))
             return true;

@@ -192,6 +192,11 @@ bool name_has_word(const char *path, const char *wanted) {
     return false;
 }
 
+bool name_ends_with(const char *name, const char *ending) {
+    const size_t length = strlen(name), wanted = strlen(ending);
+    return length >= wanted && strcmp(name + length - wanted, ending) == 0;
+}
+
 bool name_is_hdf5(const char *path) {
     const char *extension = extension_of(path);
     return strcasecmp(extension, ".h5") == 0 || strcasecmp(extension, ".hdf5") == 0 ||
@@ -230,7 +235,7 @@ bool name_find_owner(const char *path, char out[PATH_MAX]) {
                                              {".ds.loss", ".ds"}};
     for (size_t i = 0; i < LENGTH_OF(endings); i++) {
         const int stem = (int)strlen(path) - (int)strlen(endings[i][0]);
-        if (stem > 0 && strcmp(path + stem, endings[i][0]) == 0)
+        if (stem > 0 && name_ends_with(path, endings[i][0]))
             return snprintf(out, PATH_MAX, "%.*s%s", stem, path, endings[i][1]) < PATH_MAX;
     }
     return false;

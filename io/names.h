@@ -38,6 +38,9 @@ bool name_has_word(const char *path, const char *word);
 /* Whether both end alike, but for numbers and letter case. */
 bool names_end_alike(const char *a, const char *b);
 
+/* Byte for byte. */
+bool name_ends_with(const char *name, const char *ending);
+
 bool name_is_hdf5(const char *path);
 
 /* Text, checksums, locks and the like, which tools leave beside data. */

@@ -70,36 +70,34 @@ bool reader_finds(const char *path) {
     return lstat(path, &info) == 0 || (errno != ENOENT && errno != ENAMETOOLONG);
 }
 
+/* Opens a side file, has `probe` look into it unless that is NULL, and closes it. */
+static riffle_status look_into_side(probed_file *side, file_identity *identity, side_probe probe,
+                                    file_layout *layout, riffle_error *err) {
+    riffle_status status = begin_probe(side, identity, err);
+    if (status == RIFFLE_OK)
+        status = foreign_refuse_pointer(side, err);
+    if (status == RIFFLE_OK && probe)
+        status = probe(side, layout, err);
+    if (side->fd >= 0)
+        close(side->fd);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", basename(side->path));
+    return status;
+}
+
 riffle_status reader_probe_side(const probed_file *file, file_part part, file_layout *layout,
-                                riffle_status (*probe)(const probed_file *side, file_layout *layout,
-                                                       riffle_error *err),
-                                riffle_error *err) {
+                                side_probe probe, riffle_error *err) {
     char path[PATH_MAX] = "";
     reader_of(layout)->side_path(file->path, part, path);
     probed_file side = {.path = path, .options = file->options};
-    riffle_status status = begin_probe(
-        &side, part == PART_MASK ? &layout->mask_identity : &layout->index_identity, err);
-    if (status == RIFFLE_OK)
-        status = foreign_refuse_pointer(&side, err);
-    if (status == RIFFLE_OK)
-        status = probe(&side, layout, err);
-    if (side.fd >= 0)
-        close(side.fd);
-    if (status != RIFFLE_OK)
-        error_prepend(err, "%s: ", basename(path));
-    return status;
+    return look_into_side(&side,
+                          part == PART_MASK ? &layout->mask_identity : &layout->index_identity,
+                          probe, layout, err);
 }
 
 riffle_status reader_read_note(const char *path, probed_file *note, riffle_error *err) {
     *note = (probed_file){.path = path};
-    riffle_status status = begin_probe(note, &(file_identity){0}, err);
-    if (status == RIFFLE_OK)
-        status = foreign_refuse_pointer(note, err);
-    if (note->fd >= 0)
-        close(note->fd);
-    if (status != RIFFLE_OK)
-        error_prepend(err, "%s: ", basename(path));
-    return status;
+    return look_into_side(note, &(file_identity){0}, NULL, NULL, err);
 }
 
 riffle_status reader_check_size(const probed_file *file, const file_layout *layout,

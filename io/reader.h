@@ -140,13 +140,14 @@ riffle_status reader_refuse_foreign(const char *path, riffle_error *err);
 /* False only if there is surely no such file, so that a fault does not change a format. */
 bool reader_finds(const char *path);
 
+typedef riffle_status (*side_probe)(const probed_file *side, file_layout *layout,
+                                    riffle_error *err);
+
 /* Opens the file that holds a part, notes its identity, and has `probe` look into it. */
 riffle_status reader_probe_side(const probed_file *file, file_part part, file_layout *layout,
-                                riffle_status (*probe)(const probed_file *side, file_layout *layout,
-                                                       riffle_error *err),
-                                riffle_error *err);
+                                side_probe probe, riffle_error *err);
 
-/* The same for a file whose identity does not matter, since it is not read again. */
+/* Reads the head of a side file whose identity does not matter, since it is not read again. */
 riffle_status reader_read_note(const char *path, probed_file *note, riffle_error *err);
 
 /* Fails unless the tokens that a header announces end where the file does. */

@@ -1,6 +1,7 @@
 #include "io/tokenizers.h"
 
 #include "base/arithmetic.h"
+#include "io/names.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -15,9 +16,8 @@ static uint64_t hash_of(const char *text) {
 }
 
 static void drop_ending(char *text, const char *ending) {
-    const size_t length = strlen(text), dropped = strlen(ending);
-    if (length >= dropped && strcmp(text + length - dropped, ending) == 0)
-        text[length - dropped] = '\0';
+    if (name_ends_with(text, ending))
+        text[strlen(text) - strlen(ending)] = '\0';
 }
 
 /* "gpt2" of "GPT2", "openai-community/gpt2", "/models/gpt2/tokenizer.json" and Hugging Face's

@@ -32,8 +32,12 @@ typedef struct stream_spec {
 } stream_spec;
 
 /* Then an epoch's samples are known only by counting them, group by group. */
+static inline bool packing_has_groups(packing kind) {
+    return kind == PACKING_DOCUMENTS || kind == PACKING_BEST_FIT;
+}
+
 static inline bool source_has_groups(const stream_source *self) {
-    return self->packing == PACKING_DOCUMENTS || self->packing == PACKING_BEST_FIT;
+    return packing_has_groups(self->packing);
 }
 
 static inline uint64_t source_groups(const stream_source *self) {

@@ -22,8 +22,7 @@ source_settings source_settled(const source_settings *source, const job_settings
     settled.epochs = source->epochs ? source->epochs : job->epochs;
     settled.packing = first_set(source->packing, job->packing);
     settled.tail = first_set(source->tail, job->tail);
-    const bool has_groups =
-        settled.packing == PACKING_DOCUMENTS || settled.packing == PACKING_BEST_FIT;
+    const bool has_groups = packing_has_groups((packing)settled.packing);
     settled.add_bos = first_set(source->add_bos, has_groups && source->bos != COUNT_WORD);
     /* Whoever drops the tail cannot take a masked label. */
     const bool masks = (settled.packing == PACKING_DOCUMENTS && settled.tail == TAIL_PAD) ||

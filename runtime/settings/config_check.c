@@ -26,8 +26,7 @@ static riffle_status check_id(const char *key, uint64_t id, const job_settings *
 
 static riffle_status check_packing(const source_settings *source, const job_settings *job,
                                    riffle_error *err) {
-    const bool has_groups =
-        source->packing == PACKING_DOCUMENTS || source->packing == PACKING_BEST_FIT;
+    const bool has_groups = packing_has_groups((packing)source->packing);
     if (!has_groups && key_for_documents(source))
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "`%s` needs `packing: documents` or `best_fit`; set one, or remove it",

@@ -1,12 +1,12 @@
 """What a model's other files say of its tokenizer: special tokens and chat templates."""
 
 import functools
-import json
 from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError
 from ..tokenizer import find_file
+from .json_files import read_object
 
 ROLES = ["bos", "eos", "unk", "sep", "pad", "cls", "mask"]
 
@@ -29,13 +29,7 @@ class ModelFiles:
     def _json(self, wanted: str) -> dict[str, Any]:
         if not (file := find_file(self.name, wanted)):
             return {}
-        try:
-            content = json.loads(file.read_bytes())
-        except ValueError:
-            content = None
-        if not isinstance(content, dict):
-            raise UsageError(f"{file}: not a JSON object; mend it")
-        return content
+        return read_object(file, UsageError, "mend it")
 
     @functools.cached_property
     def _config(self) -> dict[str, Any]:

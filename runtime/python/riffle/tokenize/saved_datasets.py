@@ -1,26 +1,20 @@
 """Folders of Hugging Face's `datasets`, which keeps caches beside the rows once they are used."""
 
 import functools
-import json
 import os
 import re
 from pathlib import Path
 from typing import Any
 
 from ..errors import DataError, FileError
+from .json_files import read_object
 
 STATE, SPLITS, INFO = "state.json", "dataset_dict.json", "dataset_info.json"
 CACHE = re.compile(r"cache-.*\.arrow|tmp\w{8}")
 
 
 def _read(file: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(file.read_bytes())
-    except ValueError:
-        content = None
-    if not isinstance(content, dict):
-        raise DataError(f"{file}: not a JSON object; save the data set again")
-    return content
+    return read_object(file, DataError, "save the data set again")
 
 
 class SavedDatasets:
