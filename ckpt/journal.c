@@ -1,7 +1,7 @@
 #include "ckpt/journal.h"
 
 #include "base/arithmetic.h"
-#include "ckpt/seal.h"
+#include "ckpt/checksummed_json.h"
 
 #include <inttypes.h>
 #include <stdbool.h>

@@ -2,9 +2,9 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
+#include "ckpt/checksummed_json.h"
 #include "ckpt/folder.h"
 #include "ckpt/journal.h"
-#include "ckpt/seal.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "ckpt/record.h"
 
+#include "ckpt/checksummed_json.h"
 #include "ckpt/journal.h"
-#include "ckpt/seal.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef CKPT_SAVER_H
 #define CKPT_SAVER_H
 
-#include "ckpt/scribe.h"
+#include "ckpt/journal_writer.h"
 #include "ckpt/select.h"
 
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 #include "io/corpus.h"
 
 #include "base/arithmetic.h"
-#include "io/source_check.h"
+#include "io/checks/source_check.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,9 +3,9 @@
 #define IO_CORPUS_H
 
 #include "base/array.h"
-#include "base/crew.h"
+#include "base/thread_pool.h"
+#include "io/format.h"
 #include "io/listing.h"
-#include "io/reader.h"
 
 enum { CORPUS_FILES_MAX = 4000000, READ_THREADS_MAX = CREW_HANDS_MAX };
 

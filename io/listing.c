@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "base/watchdog.h"
-#include "io/megatron.h"
+#include "io/formats/megatron.h"
 #include "io/names.h"
 
 #include <dirent.h>

@@ -3,7 +3,7 @@
 #define IO_LISTING_H
 
 #include "base/array.h"
-#include "io/layout.h"
+#include "io/file_layout.h"
 
 typedef struct listed_file {
     char *path;

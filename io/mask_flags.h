@@ -2,7 +2,7 @@
 #ifndef IO_MASK_FLAGS_H
 #define IO_MASK_FLAGS_H
 
-#include "io/reader.h"
+#include "io/format.h"
 
 /* Above the two flags stands the token's segment, from an attention mask. A sequence also begins
  * where that changes. All fits one byte. */

@@ -3,7 +3,7 @@
 #ifndef IO_NAMES_H
 #define IO_NAMES_H
 
-#include "io/layout.h"
+#include "io/file_layout.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 #include "io/pairing.h"
 
 #include "base/arithmetic.h"
-#include "io/one_kind.h"
+#include "io/checks/one_kind.h"
 
 #include <search.h>
 #include <stdlib.h>

@@ -6,8 +6,8 @@
 #ifndef IO_PAIRING_H
 #define IO_PAIRING_H
 
+#include "io/format.h"
 #include "io/listing.h"
-#include "io/reader.h"
 #include "io/siblings.h"
 
 /* Leaves only token files in `files`, each with its companions, and refuses a folder or glob that

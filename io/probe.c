@@ -1,7 +1,7 @@
 #include "io/probe.h"
 
 #include "base/arithmetic.h"
-#include "io/label_check.h"
+#include "io/checks/label_check.h"
 
 #include <inttypes.h>
 #include <stdio.h>

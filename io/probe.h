@@ -2,7 +2,7 @@
 #ifndef IO_PROBE_H
 #define IO_PROBE_H
 
-#include "io/file_pool.h"
+#include "io/read/file_pool.h"
 
 /* Probes `file` with all that belongs to it, unless that has been done. So ranks can share the
  * files by number, whichever are companions. `pool` is left with no file open. `details` gets

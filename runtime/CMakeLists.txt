@@ -1,15 +1,15 @@
 set(layers riffle_base riffle_shuffle riffle_io riffle_ckpt)
 
 add_library(riffle_runtime OBJECT
-  at_exit.c catalog.c consensus.c delimiters.c file_order.c identity.c label_search.c launch.c
-  loader_change.c source_files.c
-  loader_checkpoint.c loader_connect.c loader_info.c loader_open.c loader_restore.c loader_seek.c
-  loader_stream.c loader_sync.c progress_file.c public_struct.c seat.c study.c team.c team_mpi.c
-  engine/block_cache.c engine/builder.c engine/collective.c engine/domains.c engine/engine.c
-  engine/exchange.c engine/meeting.c engine/plan.c engine/read_ahead.c engine/reading.c
-  engine/round.c engine/sizes.c engine/walker.c
-  expand/expand.c expand/kernels.c
-  history/chain.c history/entry.c history/history.c history/history_open.c history/resume.c
+  mpi/at_exit.c catalog/catalog.c mpi/same_everywhere.c catalog/delimiters.c catalog/file_order.c catalog/source_identity.c catalog/label_search.c mpi/launch.c
+  loader/change.c catalog/source_files.c
+  loader/checkpoint.c loader/connect.c loader/info.c loader/open.c loader/restore.c loader/seek.c
+  loader/next.c loader/sync.c loader/progress_file.c abi/public_struct.c mpi/layout.c catalog/fingerprint.c mpi/comm.c mpi/comm_mpi.c
+  engine/block_cache.c engine/row_builder.c engine/collective.c engine/domains.c engine/engine.c
+  engine/exchange.c mpi/lockstep.c engine/plan.c engine/read_ahead.c engine/round_reader.c
+  engine/round.c engine/round_size.c engine/sample_cursor.c
+  output/cpu.c output/kernels.c
+  history/replay.c history/change.c history/history.c history/history_open.c history/resume.c
   history/state.c
   settings/config.c settings/config_check.c settings/config_input.c settings/config_output.c
   settings/document_apply.c settings/document_parse.c settings/options.c settings/values.c
@@ -17,10 +17,10 @@ add_library(riffle_runtime OBJECT
   trace/locate.c trace/show.c trace/tracer.c)
 if(RIFFLE_HAS_CUDA)
   list(APPEND layers riffle_cuda)
-  target_sources(riffle_runtime PRIVATE engine/gpu_feed.c)
+  target_sources(riffle_runtime PRIVATE output/gpu.c)
 else()
   add_library(riffle_cuda_runtime INTERFACE)
-  target_sources(riffle_runtime PRIVATE gpu_absent.c)
+  target_sources(riffle_runtime PRIVATE output/gpu_absent.c)
 endif()
 add_subdirectory(files)
 target_include_directories(riffle_runtime PUBLIC include)
@@ -28,11 +28,11 @@ target_link_libraries(riffle_runtime PUBLIC ${layers} PkgConfig::yaml)
 
 # Only these files may use the wider instructions; kernels.c picks one at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(riffle_runtime PRIVATE expand/kernels_avx2.c expand/kernels_avx512.c)
-  set_source_files_properties(expand/kernels_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
-  set_source_files_properties(expand/kernels_avx512.c PROPERTIES COMPILE_OPTIONS -mavx512bw)
+  target_sources(riffle_runtime PRIVATE output/kernels_avx2.c output/kernels_avx512.c)
+  set_source_files_properties(output/kernels_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(output/kernels_avx512.c PROPERTIES COMPILE_OPTIONS -mavx512bw)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  target_sources(riffle_runtime PRIVATE expand/kernels_neon.c)
+  target_sources(riffle_runtime PRIVATE output/kernels_neon.c)
 endif()
 
 # For the command and the tests, which use more than the public API. Link riffle_cuda_runtime too.
@@ -42,8 +42,8 @@ target_link_libraries(riffle_internals PUBLIC riffle_runtime ${layers})
 add_library(riffle SHARED)
 target_link_libraries(riffle PRIVATE riffle_runtime ${layers} riffle_cuda_runtime)
 target_include_directories(riffle INTERFACE include ../base/include)
-target_link_options(riffle PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(riffle PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
 set_target_properties(riffle PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
-                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
 
 add_subdirectory(cli)

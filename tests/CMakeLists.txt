@@ -4,7 +4,7 @@ enable_language(CXX)
 add_compile_options($<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
 
 add_library(test_support STATIC
-  support/adventure.c support/checker.c support/checker_trace.c support/random_job.c
+  support/random_calls.c support/checker.c support/checker_trace.c support/random_job.c
   support/reference.c support/reference_epoch.c support/workspace.c)
 target_link_libraries(test_support PUBLIC riffle_internals m)
 add_library(in_process OBJECT support/in_process/main.c)
@@ -56,7 +56,7 @@ add_suites(api_tests api/test_batches.c api/test_bounds.c api/test_changes.c api
   api/test_collectives.c api/test_documents.c api/test_fixtures.c api/test_resume.c)
 target_compile_definitions(api_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 if(NOT RIFFLE_SANITIZE STREQUAL thread)
-  add_suites(unit_tests unit/test_crew.c unit/test_feistel.c unit/test_kernels.c unit/test_limits.c
+  add_suites(unit_tests unit/test_thread_pool.c unit/test_feistel.c unit/test_kernels.c unit/test_limits.c
     unit/test_stream.c unit/test_values.c)
 endif()
 if(NOT RIFFLE_SANITIZE)

@@ -1,9 +1,9 @@
 add_library(riffle_cli OBJECT
-  arguments.c bench.c bench_ceiling.c bench_checks.c bench_data.c bench_documents.c bench_far.c bench_files.c
-  bench_formats.c bench_mixing.c bench_padding.c bench_planning.c bench_saves.c bench_shards.c
-  bench_startup.c bench_steps.c bench_throughput.c dump.c file_check.c following.c forecast.c
+  arguments.c bench/bench.c bench/ceiling.c bench/checks.c bench/data.c bench/documents.c bench/far.c bench/files.c
+  bench/formats.c bench/mixing.c bench/padding.c bench/planning.c bench/saves.c bench/shards.c
+  bench/startup.c bench/steps.c bench/throughput.c run/dump.c file_check.c open_replay.c ../trace/forecast.c
   inputs.c inspect.c job.c locate.c main.c
-  pack.c pack_bounds.c pack_inputs.c plan.c progress.c report.c run.c run_report.c run_resume.c scratch.c show.c
+  pack/pack.c pack/bounds.c pack/inputs.c plan.c progress.c report.c run/run.c run/report.c run/resume.c scratch.c show.c
   sweep.c trainer.c verify.c)
 target_link_libraries(riffle_cli PUBLIC riffle_internals)
 

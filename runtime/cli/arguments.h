@@ -2,7 +2,7 @@
 #ifndef RUNTIME_CLI_ARGUMENTS_H
 #define RUNTIME_CLI_ARGUMENTS_H
 
-#include "io/reader.h"
+#include "io/format.h"
 #include "runtime/settings/config.h"
 
 enum { REPEATS_MAX = 99 };

@@ -2,11 +2,11 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
-#include "io/bounds.h"
-#include "io/checksums.h"
-#include "io/gather.h"
-#include "io/megatron.h"
-#include "io/native.h"
+#include "io/checks/checksums.h"
+#include "io/formats/megatron.h"
+#include "io/formats/native.h"
+#include "io/read/bounds.h"
+#include "io/read/gather.h"
 #include "runtime/cli/sweep.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #define RUNTIME_CLI_FILE_CHECK_H
 
 #include "io/corpus.h"
-#include "runtime/team.h"
+#include "runtime/mpi/comm.h"
 
 typedef enum check_depth {
     CHECK_REDUNDANCY, /* only what reading the tokens would not: checksums, Megatron's lengths */

@@ -2,10 +2,10 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
-#include "io/corpus_notices.h"
+#include "io/checks/corpus_notices.h"
+#include "io/checks/tokenizers.h"
 #include "io/probe.h"
-#include "io/tokenizers.h"
-#include "runtime/source_files.h"
+#include "runtime/catalog/source_files.h"
 
 #include <inttypes.h>
 

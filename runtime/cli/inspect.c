@@ -3,9 +3,9 @@
  */
 #include "base/arithmetic.h"
 #include "base/files.h"
-#include "io/amplification.h"
-#include "io/bounds.h"
-#include "io/gather.h"
+#include "io/checks/amplification.h"
+#include "io/read/bounds.h"
+#include "io/read/gather.h"
 #include "runtime/cli/inputs.h"
 #include "runtime/cli/report.h"
 

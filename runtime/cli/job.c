@@ -2,7 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
-#include "runtime/launch.h"
+#include "runtime/mpi/launch.h"
 
 #include <stdio.h>
 #include <stdlib.h>

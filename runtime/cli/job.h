@@ -2,7 +2,7 @@
 #ifndef RUNTIME_CLI_JOB_H
 #define RUNTIME_CLI_JOB_H
 
-#include "runtime/team.h"
+#include "runtime/mpi/comm.h"
 
 enum { EXIT_BAD_USAGE = 2, EXIT_REQUEUE = 75 /* EX_TEMPFAIL */ };
 

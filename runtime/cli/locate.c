@@ -1,6 +1,6 @@
 /* `riffle locate`: the samples that hold a token or a document. */
 #include "runtime/cli/command.h"
-#include "runtime/cli/following.h"
+#include "runtime/cli/open_replay.h"
 #include "runtime/cli/report.h"
 
 #include <stdio.h>

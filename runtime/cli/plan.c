@@ -1,11 +1,11 @@
 /* `riffle plan`: what a run would take from each source, with no token read. */
-#include "io/amplification.h"
-#include "io/shared_files.h"
+#include "io/checks/amplification.h"
+#include "io/hdf5/mpi_io.h"
 #include "runtime/cli/command.h"
-#include "runtime/cli/following.h"
-#include "runtime/cli/forecast.h"
+#include "runtime/cli/open_replay.h"
 #include "runtime/cli/report.h"
 #include "runtime/settings/options.h"
+#include "runtime/trace/forecast.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* `riffle show`: a sample, and where each piece came from. */
 #include "runtime/cli/command.h"
-#include "runtime/cli/following.h"
+#include "runtime/cli/open_replay.h"
 #include "runtime/cli/report.h"
 
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_CLI_SWEEP_H
 #define RUNTIME_CLI_SWEEP_H
 
-#include "runtime/team.h"
+#include "runtime/mpi/comm.h"
 
 typedef struct sweep {
     uint64_t units, units_per_step; /* the last step may have fewer */

@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 #include "cuda/device.h"
 #include "riffle_mpi.h"
-#include "runtime/loader.h"
+#include "runtime/loader/loader.h"
 
 #include <stdlib.h>
 

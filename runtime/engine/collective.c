@@ -1,7 +1,7 @@
 #include "runtime/engine/collective.h"
 
 #include "base/watchdog.h"
-#include "io/shared_files.h"
+#include "io/hdf5/mpi_io.h"
 #include "shuffle/keys.h"
 
 _Static_assert((int)SHARED_FILES_MAX <= (int)MEETING_MAXIMA_MAX,

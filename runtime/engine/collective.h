@@ -3,10 +3,10 @@
 #ifndef RUNTIME_ENGINE_COLLECTIVE_H
 #define RUNTIME_ENGINE_COLLECTIVE_H
 
-#include "runtime/catalog.h"
-#include "runtime/engine/meeting.h"
+#include "runtime/catalog/catalog.h"
 #include "runtime/engine/plan.h"
-#include "runtime/seat.h"
+#include "runtime/mpi/layout.h"
+#include "runtime/mpi/lockstep.h"
 
 typedef struct collective {
     meeting readers;      /* the exchange group: the first siblings of some replicas of one stage.

@@ -3,7 +3,7 @@
 #ifndef RUNTIME_ENGINE_DOMAINS_H
 #define RUNTIME_ENGINE_DOMAINS_H
 
-#include "runtime/catalog.h"
+#include "runtime/catalog/catalog.h"
 #include "runtime/engine/plan.h"
 
 typedef struct domain domain;

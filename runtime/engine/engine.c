@@ -1,7 +1,7 @@
 #include "runtime/engine/engine.h"
 
 #include "cuda/device.h"
-#include "runtime/engine/reading.h"
+#include "runtime/engine/round_reader.h"
 #include "shuffle/keys.h"
 
 #include <stdlib.h>

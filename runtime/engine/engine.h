@@ -3,9 +3,9 @@
 #ifndef RUNTIME_ENGINE_ENGINE_H
 #define RUNTIME_ENGINE_ENGINE_H
 
-#include "runtime/catalog.h"
-#include "runtime/engine/gpu_feed.h"
-#include "runtime/seat.h"
+#include "runtime/catalog/catalog.h"
+#include "runtime/mpi/layout.h"
+#include "runtime/output/gpu.h"
 #include "shuffle/stream.h"
 
 typedef struct engine engine;

@@ -3,7 +3,7 @@
 #define RUNTIME_ENGINE_ROUND_H
 
 #include "base/rows.h"
-#include "io/gather.h"
+#include "io/read/gather.h"
 #include "shuffle/source.h"
 
 /* The same on every rank, since it follows from the settings and the data. */

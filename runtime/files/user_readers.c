@@ -1,9 +1,9 @@
 /* The readers that a program registers, as one more format of io/. A layout knows its reader by a
  * hash of the name, since ranks may register in different orders. */
 #include "base/arithmetic.h"
-#include "io/reader.h"
+#include "io/format.h"
 #include "riffle_files.h"
-#include "runtime/public_struct.h"
+#include "runtime/abi/public_struct.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

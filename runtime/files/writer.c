@@ -1,9 +1,9 @@
 /* A native file's arrays are contiguous, so their sizes must be known before the first is written.
  * Until then the data waits in spools. */
-#include "io/native.h"
+#include "io/formats/native.h"
 #include "riffle_files.h"
+#include "runtime/abi/public_struct.h"
 #include "runtime/files/spool.h"
-#include "runtime/public_struct.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "ckpt/seal.h"
-#include "runtime/file_order.h"
-#include "runtime/history/chain.h"
+#include "ckpt/checksummed_json.h"
+#include "runtime/catalog/file_order.h"
+#include "runtime/history/replay.h"
 #include "runtime/history/resume.h"
 #include "runtime/history/state.h"
 

@@ -3,8 +3,8 @@
 #ifndef RUNTIME_HISTORY_HISTORY_H
 #define RUNTIME_HISTORY_HISTORY_H
 
-#include "ckpt/scribe.h"
-#include "runtime/history/entry.h"
+#include "ckpt/journal_writer.h"
+#include "runtime/history/change.h"
 
 #include <limits.h>
 

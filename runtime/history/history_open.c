@@ -1,5 +1,5 @@
 /* How a loader's timeline begins: afresh, or as its journal's. */
-#include "runtime/history/chain.h"
+#include "runtime/history/replay.h"
 #include "runtime/history/state.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "runtime/history/resume.h"
 
-#include "runtime/file_order.h"
+#include "runtime/catalog/file_order.h"
+#include "runtime/catalog/source_identity.h"
 #include "runtime/history/state.h"
-#include "runtime/identity.h"
 
 #include <stdlib.h>
 #include <string.h>

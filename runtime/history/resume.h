@@ -2,7 +2,7 @@
 #ifndef RUNTIME_HISTORY_RESUME_H
 #define RUNTIME_HISTORY_RESUME_H
 
-#include "runtime/catalog.h"
+#include "runtime/catalog/catalog.h"
 
 /* Turns `state`, fresh from today's settings, into the one that continues `saved`, or says by name
  * what does not fit. `changes` says whether the stream differs from the one that was saved. */

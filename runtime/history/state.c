@@ -1,7 +1,7 @@
 #include "runtime/history/state.h"
 
-#include "runtime/identity.h"
-#include "runtime/json_parts.h"
+#include "ckpt/json_parts.h"
+#include "runtime/catalog/source_identity.h"
 #include "runtime/settings/weights.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_HISTORY_STATE_H
 #define RUNTIME_HISTORY_STATE_H
 
-#include "runtime/history/entry.h"
+#include "runtime/history/change.h"
 
 #define STATE_MALFORMED(err)                                                                       \
     FAIL(err, RIFFLE_ERR_CHECKPOINT, "a field of the saved state is missing or out of range")

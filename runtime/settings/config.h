@@ -3,7 +3,7 @@
 #define RUNTIME_SETTINGS_CONFIG_H
 
 #include "base/array.h"
-#include "io/reader.h"
+#include "io/format.h"
 #include "riffle.h"
 #include "shuffle/decimal.h"
 

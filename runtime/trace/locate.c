@@ -1,6 +1,6 @@
 /* From a token or a document to the samples that hold it. In each epoch, the order's inverse gives
  * their places, and the stream is taken to each. */
-#include "runtime/public_struct.h"
+#include "runtime/abi/public_struct.h"
 #include "runtime/settings/values.h"
 #include "runtime/trace/tracer.h"
 

@@ -1,5 +1,5 @@
 /* From a sample's number to its tokens, and where each came from. */
-#include "runtime/engine/builder.h"
+#include "runtime/engine/row_builder.h"
 #include "runtime/trace/tracer.h"
 
 #include <inttypes.h>

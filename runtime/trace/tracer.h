@@ -2,8 +2,8 @@
 #ifndef RUNTIME_TRACE_TRACER_H
 #define RUNTIME_TRACE_TRACER_H
 
-#include "runtime/engine/walker.h"
-#include "runtime/loader.h"
+#include "runtime/engine/sample_cursor.h"
+#include "runtime/loader/loader.h"
 
 struct tracer {
     walker walker;

@@ -1,7 +1,7 @@
 /* Document bounds in any order, through a registered reader whose files are a formula. */
 #include "base/arithmetic.h"
-#include "io/bounds.h"
-#include "io/gather.h"
+#include "io/read/bounds.h"
+#include "io/read/gather.h"
 #include "riffle_files.h"
 #include "shuffle/keys.h"
 #include "tests/support/workspace.h"

@@ -1,5 +1,5 @@
 /* Weights, skips, the control file and the journal, on one rank. */
-#include "tests/support/adventure.h"
+#include "tests/support/random_calls.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The parsers of token files. */
-#include "io/hdf5_filters.h"
-#include "io/hdf5_tree.h"
+#include "io/hdf5/btree.h"
+#include "io/hdf5/filters.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <assert.h>

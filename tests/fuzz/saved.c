@@ -1,6 +1,6 @@
 /* Checkpoints and journals. They are sealed anew, so that a change gets past the checksum. */
 #include "base/arithmetic.h"
-#include "ckpt/seal.h"
+#include "ckpt/checksummed_json.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 #include "tests/mpi/ranks.h"
-#include "tests/support/adventure.h"
+#include "tests/support/random_calls.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/expand/kernels.h"
+#include "runtime/output/kernels.h"
 #include "tests/support/workspace.h"
 
 #include <stdlib.h>

@@ -1,0 +1,37 @@
+/* Runs many tasks that may each wait for storage. The calling thread does them alone while they are
+ * quick; once they prove slow, more threads join in. For one thread at a time. */
+#ifndef BASE_THREAD_POOL_H
+#define BASE_THREAD_POOL_H
+
+#include "base/worker.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+enum { CREW_HANDS_MAX = 256 };
+
+/* `hand` is 0 on the calling thread, and no two threads have the same. */
+typedef void (*crew_task)(void *context, size_t number, unsigned hand);
+
+/* Zero it, and set `hands`. It must not move in memory. */
+typedef struct crew {
+    unsigned hands; /* the most threads, with the caller's */
+    unsigned started;
+    struct crew_member {
+        struct crew *crew;
+        worker *worker;
+        uint64_t jobs;
+    } members[CREW_HANDS_MAX];
+    crew_task task;
+    void *context;
+    size_t count;
+    atomic_size_t next;
+} crew;
+
+/* Returns once all are done. *is_slow says whether to call for help at once, and is left saying
+ * whether these tasks were slow. If no thread can be started, the caller does all. */
+void crew_run(crew *self, size_t count, crew_task task, void *context, bool *is_slow);
+
+void crew_dismiss(crew *self);
+
+#endif

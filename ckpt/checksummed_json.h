@@ -1,0 +1,16 @@
+/* A JSON object with a checksum, as checkpoints and the journal's lines are. */
+#ifndef CKPT_CHECKSUMMED_JSON_H
+#define CKPT_CHECKSUMMED_JSON_H
+
+#include "base/error.h"
+
+#include <jansson.h>
+
+/* Adds the checksum to `document`, and dumps it with jansson's `flags`. The caller frees *text,
+ * which ends in a line break and a NUL. */
+riffle_status seal_encode(json_t *document, size_t flags, char **text, riffle_error *err);
+
+/* Any damage is RIFFLE_ERR_CHECKPOINT. The document comes back without its checksum. */
+riffle_status seal_decode(const char *text, size_t bytes, json_t **document, riffle_error *err);
+
+#endif

@@ -1,0 +1,81 @@
+#include "io/checks/one_kind.h"
+
+#include "io/format.h"
+#include "io/names.h"
+
+#include <stdlib.h>
+
+/* If one is no file for Riffle at all, that helps more. */
+static riffle_status refuse_kinds(const char *a, const char *b, riffle_error *err) {
+    TRY(reader_refuse_foreign(a, err));
+    TRY(reader_refuse_foreign(b, err));
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "%s and %s look like different kinds of file; move one away, or name the token "
+                "files with a narrower glob or a list",
+                a, b);
+}
+
+/* What a file's name says, or that of its folder, which the token files have not. */
+static file_part part_by_name(const listed_file *file, const listed_file *model) {
+    /* In HDF5, the datasets' names tell more than the file's. */
+    const file_part own = name_is_hdf5(file->path) ? PART_TOKENS : name_of_file(file->path).part;
+    if (own != PART_TOKENS && name_of_file(model->path).part == PART_TOKENS)
+        return own;
+    if (names_share_folder(file->path, model->path) ||
+        name_of_folder_of(model->path).part != PART_TOKENS)
+        return PART_TOKENS;
+    return name_of_folder_of(file->path).part;
+}
+
+/* `model` is a token file of the same folder or glob; or for a file that was named, another such. A
+ * list is often a glob that the shell has expanded, so it loses its caches too. */
+static riffle_status check_kind(listing *files, listed_file *file, const listed_file *model,
+                                riffle_error *err) {
+    const name_meaning meaning = name_of_file(file->path);
+    const bool ends_alike = names_end_alike(file->path, model->path);
+    if (meaning.part == PART_INDEX && meaning.is_certain && !ends_alike &&
+        (file->group != 0 || names_share_folder(file->path, model->path)))
+        return listing_drop(files, file, "an index or a cache", err);
+    if (file->group == 0)
+        return RIFFLE_OK;
+    if (!ends_alike)
+        return refuse_kinds(model->path, file->path, err);
+    const file_part part = part_by_name(file, model);
+    if (part == PART_TOKENS)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "%s is named like %s, but of no token file here; move it away, or if it holds "
+                "tokens, name it on its own in a list",
+                file->path, part == PART_INDEX ? "an index" : part_keys[part]);
+}
+
+/* 0 if neither its name nor its folder's says that it holds something other than tokens. */
+static int doubts_of(const listed_file *file) {
+    return 2 * (name_of_file(file->path).part != PART_TOKENS) +
+           (name_of_folder_of(file->path).part != PART_TOKENS);
+}
+
+riffle_status one_kind_check(listing *files, riffle_error *err) {
+    struct {
+        listed_file *file;
+        int doubts;
+    } *models = calloc(files->groups + 1, sizeof *models);
+    if (!models)
+        return FAIL_MEMORY(err);
+    listed_file *all = files->files.items, *end = all + files->files.count;
+    for (listed_file *file = all; file < end; file++) {
+        const bool has_model = models[file->group].file != NULL;
+        const int doubts = has_model && models[file->group].doubts == 0 ? 0 : doubts_of(file);
+        if (!has_model || doubts < models[file->group].doubts) {
+            models[file->group].file = file;
+            models[file->group].doubts = doubts;
+        }
+    }
+    riffle_status status = RIFFLE_OK;
+    for (listed_file *file = all; file < end && status == RIFFLE_OK; file++)
+        if (models[file->group].file && file != models[file->group].file)
+            status = check_kind(files, file, models[file->group].file, err);
+    free(models);
+    listing_compact(files);
+    return status;
+}

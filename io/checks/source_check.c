@@ -1,0 +1,205 @@
+#include "io/checks/source_check.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+#include "io/names.h"
+#include "io/read/file_pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { TOKENS_COMPARED = 32, FLAGS_ENOUGH = 8 };
+
+/* A file, and what it is sorted by. */
+typedef struct keyed_file {
+    uint64_t key;
+    const token_file *file;
+} keyed_file;
+
+static int by_key(const void *a, const void *b) {
+    const keyed_file *x = a, *y = b;
+    const int order = compare_u64(x->key, y->key);
+    return order ? order : (x->file > y->file) - (x->file < y->file);
+}
+
+/* Checks a run of two or more files with equal keys. */
+typedef riffle_status (*run_check)(const corpus *corpus, const keyed_file *run, size_t count,
+                                   riffle_error *err);
+
+/* Files without tokens have no say, and nor have those whose key is 0. */
+static riffle_status check_by(const corpus *corpus, const corpus_source *source,
+                              uint64_t (*key_of)(const token_file *), run_check check,
+                              riffle_error *err) {
+    keyed_file *all = calloc(source->file_count, sizeof *all);
+    if (!all)
+        return FAIL_MEMORY(err);
+    size_t count = 0;
+    for (size_t i = 0; i < source->file_count; i++) {
+        const token_file *file = &corpus->files.items[source->first_file + i];
+        all[count] = (keyed_file){file->layout.tokens > 0 ? key_of(file) : 0, file};
+        count += all[count].key != 0;
+    }
+    qsort(all, count, sizeof *all, by_key);
+    riffle_status status = RIFFLE_OK;
+    for (size_t first = 0, end = 0; first < count && status == RIFFLE_OK; first = end) {
+        while (end < count && all[end].key == all[first].key)
+            end++;
+        if (end - first > 1)
+            status = check(corpus, all + first, end - first, err);
+    }
+    free(all);
+    return status;
+}
+
+static uint64_t stamp_of(const token_file *file) {
+    return file->layout.identity.stamp;
+}
+
+static uint64_t group_of(const token_file *file) {
+    return file->group;
+}
+
+static uint64_t family_of(const token_file *file) {
+    return (name_of_file(file->path).family + file->group) | 1;
+}
+
+/* Equal stamps nearly prove it, but they may come from two nodes' own file systems. */
+static riffle_status refuse_links(const corpus *corpus, const keyed_file *run, size_t count,
+                                  riffle_error *err) {
+    (void)corpus;
+    for (size_t i = 1; i < count; i++)
+        if (path_is_same_file(run[i - 1].file->path, run[i].file->path))
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "%s and %s are one file, which is in the `path` twice, so its tokens "
+                        "would repeat; list it once",
+                        run[i - 1].file->path, run[i].file->path);
+    return RIFFLE_OK;
+}
+
+/* Bare tokens among other formats are a file that has lost its index, or no tokens at all. */
+static riffle_status refuse_formats(const corpus *corpus, const keyed_file *run, size_t count,
+                                    riffle_error *err) {
+    (void)corpus;
+    const token_file *first = run->file;
+    for (const keyed_file *other = run + 1; other < run + count; other++)
+        if (other->file->layout.format != first->layout.format)
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "%s (%s) and %s (%s) are different kinds of file; check that none has "
+                        "lost its index or header. To mix formats, name the files in a list",
+                        first->path, reader_of(&first->layout)->name, other->file->path,
+                        reader_of(&other->file->layout)->name);
+    return RIFFLE_OK;
+}
+
+/* No text has only the ids 0 and 1. */
+static riffle_status refuse_flags(const corpus *corpus, const keyed_file *run, size_t count,
+                                  riffle_error *err) {
+    (void)corpus;
+    const token_file *flags = NULL, *tokens = NULL;
+    for (const keyed_file *each = run; each < run + count; each++) {
+        const file_layout *layout = &each->file->layout;
+        if (layout->largest_sampled == 1 && layout->tokens >= FLAGS_ENOUGH)
+            flags = each->file;
+        if (layout->largest_sampled > 1)
+            tokens = each->file;
+    }
+    if (!flags || !tokens)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "%s seems to hold only 0 and 1, unlike %s; if it is a mask, name it in "
+                "`mask_path`. If it holds tokens, name it on its own in a list",
+                flags->path, tokens->path);
+}
+
+static riffle_status read_start(const corpus *corpus, file_pool *pool, const token_file *file,
+                                uint64_t values[TOKENS_COMPARED], riffle_error *err) {
+    uint64_t stored[TOKENS_COMPARED];
+    const token_range range = {0, min_u64(TOKENS_COMPARED, file->layout.tokens), stored};
+    TRY(file_pool_read(pool, (size_t)(file - corpus->files.items), PART_TOKENS, &range, 1, err));
+    encoding_widen(file->layout.encoding, stored, range.count, values);
+    return RIFFLE_OK;
+}
+
+static riffle_status refuse_same_start(const corpus *corpus, file_pool *pool,
+                                       const token_file *whole, const keyed_file *run, size_t count,
+                                       riffle_error *err) {
+    uint64_t ours[TOKENS_COMPARED], theirs[TOKENS_COMPARED];
+    TRY(read_start(corpus, pool, whole, ours, err));
+    for (const keyed_file *part = run; part < run + count; part++) {
+        TRY(read_start(corpus, pool, part->file, theirs, err));
+        const size_t compared = min_u64(TOKENS_COMPARED, part->file->layout.tokens);
+        if (part->file != whole && memcmp(ours, theirs, compared * sizeof *ours) == 0)
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "%s is as long as %zu other files together, and begins as %s does, so it "
+                        "seems to be their merge, and the tokens would repeat; name either it or "
+                        "them",
+                        whole->path, count - 1, part->file->path);
+    }
+    return RIFFLE_OK;
+}
+
+/* Tools such as Megatron's leave the parts beside their merge. */
+static riffle_status refuse_merge(const corpus *corpus, const keyed_file *run, size_t count,
+                                  riffle_error *err) {
+    const token_file *largest = run->file;
+    uint64_t total = 0;
+    for (const keyed_file *each = run; each < run + count; each++) {
+        total += each->file->layout.tokens;
+        if (each->file->layout.tokens > largest->layout.tokens)
+            largest = each->file;
+    }
+    if (count < 3 || total != 2 * largest->layout.tokens)
+        return RIFFLE_OK;
+    file_pool *pool;
+    TRY(file_pool_create(corpus, true, &pool, err));
+    const riffle_status status = refuse_same_start(corpus, pool, largest, run, count, err);
+    file_pool_destroy(pool);
+    return status;
+}
+
+static bool has_part(const file_layout *layout, file_part part) {
+    return part == PART_MASK     ? layout->has_loss_mask
+           : part == PART_LABELS ? layout->has_labels
+                                 : layout_has(layout, part);
+}
+
+static riffle_status refuse_partial(const corpus *corpus, const corpus_source *source,
+                                    file_part part, riffle_error *err) {
+    static const char *const nouns[] = {[PART_MASK] = "a loss mask",
+                                        [PART_PADDING] = "an attention mask",
+                                        [PART_POSITIONS] = "position ids"};
+    const token_file *with = NULL, *without = NULL;
+    for (size_t i = source->file_count; i > 0; i--) {
+        const token_file *file = &corpus->files.items[source->first_file + i - 1];
+        if (file->layout.tokens > 0)
+            *(has_part(&file->layout, part) ? &with : &without) = file;
+    }
+    if (!with || !without)
+        return RIFFLE_OK;
+    if (part == PART_LABELS)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "%s stores shifted labels and %s does not; make them separate sources",
+                    with->path, without->path);
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "%s has %s and %s has none; write that file again with it, or set `partial_mask` "
+                "if all its tokens count",
+                with->path, nouns[part], without->path);
+}
+
+riffle_status source_check(const corpus *corpus, const corpus_source *source, riffle_error *err) {
+    const read_options *options = &source->options;
+    if (source->file_count < 2)
+        return RIFFLE_OK;
+    if (!options->allows_repeats)
+        TRY(check_by(corpus, source, stamp_of, refuse_links, err));
+    TRY(check_by(corpus, source, group_of, refuse_formats, err));
+    TRY(check_by(corpus, source, group_of, refuse_flags, err));
+    TRY(check_by(corpus, source, group_of, refuse_merge, err));
+    TRY(check_by(corpus, source, family_of, refuse_merge, err));
+    if (!options->allows_mixed_labels)
+        TRY(refuse_partial(corpus, source, PART_LABELS, err));
+    for (file_part part = PART_MASK; part < PART_INDEX && !options->allows_partial_mask; part++)
+        if (part != PART_LABELS)
+            TRY(refuse_partial(corpus, source, part, err));
+    return RIFFLE_OK;
+}

@@ -1,0 +1,153 @@
+#include "io/checks/tokenizers.h"
+
+#include "base/arithmetic.h"
+#include "io/names.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+#include <xxhash.h>
+
+/* Each new record is compared with those before it. Real jobs have a few. */
+enum { RECORDS_MAX = 256 };
+
+static uint64_t hash_of(const char *text) {
+    return *text ? XXH3_64bits(text, strlen(text)) | 1 : 0;
+}
+
+static void drop_ending(char *text, const char *ending) {
+    if (name_ends_with(text, ending))
+        text[strlen(text) - strlen(ending)] = '\0';
+}
+
+/* "gpt2" of "GPT2", "openai-community/gpt2", "/models/gpt2/tokenizer.json" and Hugging Face's
+ * "models--openai-community--gpt2/snapshots/HASH". Empty if only a usual file name is left. */
+static const char *short_name(char *name) {
+    static const char *const usual[] = {"/",
+                                        "/.",
+                                        "/tokenizer.json",
+                                        "/tokenizer.model",
+                                        "/spiece.model",
+                                        "/vocab.json",
+                                        "/tokenizer",
+                                        "/original",
+                                        "/hf",
+                                        "/final",
+                                        "-tokenizer",
+                                        "_tokenizer",
+                                        ".json",
+                                        ".model"};
+    for (char *c = name; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    char *snapshot = strstr(name, "/snapshots/");
+    if (snapshot)
+        *snapshot = '\0';
+    for (size_t before = 0; before != strlen(name);) {
+        before = strlen(name);
+        for (size_t i = 0; i < LENGTH_OF(usual) && before == strlen(name); i++)
+            drop_ending(name, usual[i]);
+    }
+    const char *last = basename(name);
+    for (const char *dashes; (dashes = strstr(last, "--"));)
+        last = dashes + 2;
+    return last;
+}
+
+tokenizer_record tokenizer_record_of(const file_details *details) {
+    char name[1 + sizeof details->tokenizer] = "/";
+    memcpy(name + 1, details->tokenizer, sizeof details->tokenizer);
+    const bool is_of_bytes = strcmp(details->tokenizer, TOKENIZER_OF_BYTES) == 0;
+    const int64_t eos = details->eos, size = details->vocab_size;
+    return (tokenizer_record){
+        .table_hash = hash_of(is_of_bytes ? TOKENIZER_OF_BYTES : details->tokenizer_hash),
+        .name_hash = hash_of(short_name(name)),
+        .vocab_size = size > 0 && size <= TOKEN_ID_MAX + INT64_C(1) ? (uint32_t)size : 0,
+        .eos_plus_1 = eos >= 0 && eos <= TOKEN_ID_MAX ? (uint32_t)eos + 1 : 0};
+}
+
+typedef enum verdict { AGREE, DIFFER_IN_NAME, CONTRADICT } verdict;
+
+static bool differ(uint64_t a, uint64_t b) {
+    return a && b && a != b;
+}
+
+/* Models round a vocabulary up, as 50,257 to 50,304. */
+static bool pads(uint32_t padded, uint32_t size) {
+    return size % 64 != 0 && padded % 64 == 0 && padded > size && padded - size < 512;
+}
+
+/* The strongest evidence that both have decides. A name counts only if there is no other. */
+static verdict compare(const tokenizer_record *a, const tokenizer_record *b) {
+    if (a->table_hash && b->table_hash)
+        return a->table_hash == b->table_hash ? AGREE : CONTRADICT;
+    const bool is_padded =
+        a->name_hash && a->name_hash == b->name_hash &&
+        (pads(a->vocab_size, b->vocab_size) || pads(b->vocab_size, a->vocab_size));
+    if ((differ(a->vocab_size, b->vocab_size) && !is_padded) ||
+        differ(a->eos_plus_1, b->eos_plus_1))
+        return CONTRADICT;
+    if (!differ(a->name_hash, b->name_hash))
+        return AGREE;
+    return (a->vocab_size && b->vocab_size) || (a->eos_plus_1 && b->eos_plus_1) ? DIFFER_IN_NAME
+                                                                                : CONTRADICT;
+}
+
+static bool find_pair(const corpus *corpus, size_t sources, verdict wanted,
+                      const token_file *pair[2]) {
+    const token_file *seen[RECORDS_MAX], *files = corpus->files.items;
+    size_t count = 0;
+    for (const token_file *file = files;
+         file < files + corpus->files.count && file->source < sources; file++) {
+        const tokenizer_record *record = &file->layout.tokenizer;
+        bool is_new = file->holds == PART_TOKENS;
+        for (size_t i = 0; i < count && is_new; i++) {
+            is_new = memcmp(record, &seen[i]->layout.tokenizer, sizeof *record) != 0;
+            pair[0] = seen[i];
+            pair[1] = file;
+            if (compare(&seen[i]->layout.tokenizer, record) == wanted)
+                return true;
+        }
+        if (is_new && count < RECORDS_MAX)
+            seen[count++] = file;
+    }
+    return false;
+}
+
+/* A layout has only a hash of the name, so the file is asked again. */
+static void describe(const corpus *corpus, const token_file *file, riffle_error *err) {
+    file_layout layout;
+    file_details details;
+    const tokenizer_record *record = &file->layout.tokenizer;
+    const bool has_details = reader_probe(file->path, corpus_options(corpus, file), &layout,
+                                          &details, &(riffle_error){0}) == RIFFLE_OK;
+    error_append(err, "%s (%.100s", file->path,
+                 has_details && *details.tokenizer ? details.tokenizer : "no name");
+    if (record->vocab_size)
+        error_append(err, ", vocab_size %" PRIu32, record->vocab_size);
+    if (record->eos_plus_1)
+        error_append(err, ", eos %" PRIu32, record->eos_plus_1 - 1);
+    if (has_details && *details.tokenizer_hash)
+        error_append(err, ", hash %.16s", details.tokenizer_hash);
+    error_append(err, ")");
+}
+
+riffle_status tokenizers_check(const corpus *corpus, size_t sources, riffle_error *err) {
+    const token_file *pair[2];
+    if (!find_pair(corpus, sources, CONTRADICT, pair))
+        return RIFFLE_OK;
+    error_set(err, RIFFLE_ERR_DATA, "two files record different tokenizers: ");
+    describe(corpus, pair[0], err);
+    error_append(err, " and ");
+    describe(corpus, pair[1], err);
+    error_append(err, "; tokenize one again, or set `mix_tokenizers` if their ids mean the same");
+    return RIFFLE_ERR_DATA;
+}
+
+void tokenizers_warn(const corpus *corpus, size_t sources, const notifier *notices) {
+    const token_file *pair[2];
+    if (find_pair(corpus, sources, DIFFER_IN_NAME, pair))
+        notify(notices,
+               "%s and %s name different tokenizers, which agree in all else that they record; "
+               "check both with `riffle inspect`",
+               pair[0]->path, pair[1]->path);
+}

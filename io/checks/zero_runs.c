@@ -1,0 +1,169 @@
+#include "io/checks/zero_runs.h"
+
+#include "base/arithmetic.h"
+#include "base/bits.h"
+#include "base/span.h"
+#include "io/checks/checksums.h"
+#include "io/checks/corpus_notices.h"
+#include "io/formats/native.h"
+
+#include <stdlib.h>
+
+/* A page is the least that storage loses. In rows, which may be padded with zeros, a long run must
+ * be longer than a row too, up to a limit. */
+#define LONG_BYTES (4 * KIB)
+#define LONG_BYTES_MAX MIB
+
+/* Zeros at the edge of a range may be the end of a long run, and only another read can tell. Where
+ * id 0 is common, that would double the reads, so only one range in so many gets it. */
+enum { RANGES_PER_LOOK = 256, LOOKS_SAVED_MAX = 32 };
+
+struct zero_runs {
+    const corpus *corpus;
+    file_pool *pool;
+    uint64_t credit;  /* in ranges */
+    uint64_t **sound; /* by file, once needed: a bit for each part of each block that was checked */
+    void *room;       /* for a block of any part that has a value for each token */
+};
+
+/* One part of one file. */
+typedef struct target {
+    size_t file;
+    file_part part;
+    unsigned width;
+    uint64_t tokens, long_run; /* in values */
+    bool has_checksums;
+} target;
+
+riffle_status zero_runs_create(const corpus *corpus, file_pool *pool, zero_runs **out,
+                               riffle_error *err) {
+    zero_runs *self = *out = malloc(sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    *self = (zero_runs){.corpus = corpus,
+                        .pool = pool,
+                        .credit = (uint64_t)RANGES_PER_LOOK * LOOKS_SAVED_MAX,
+                        .room = malloc(NATIVE_BLOCK_TOKENS * sizeof(uint64_t))};
+    return self->room ? RIFFLE_OK : FAIL_MEMORY(err);
+}
+
+void zero_runs_destroy(zero_runs *self) {
+    if (!self)
+        return;
+    for (size_t i = 0; self->sound && i < self->corpus->files.count; i++)
+        free(self->sound[i]);
+    free(self->sound);
+    free(self->room);
+    free(self);
+}
+
+static bool is_zero(const token_range *range, unsigned width, uint64_t i) {
+    return encoding_load(range->stored, i, width, false) == 0;
+}
+
+/* The zeros around number `at`, both counted in the range. */
+static span run_around(const token_range *range, unsigned width, uint64_t at) {
+    uint64_t first = at, end = at;
+    while (first > 0 && is_zero(range, width, first - 1))
+        first--;
+    while (end < range->count && is_zero(range, width, end))
+        end++;
+    return (span){first, end - first};
+}
+
+static riffle_status check_blocks(zero_runs *self, const target *at, span run, riffle_error *err) {
+    if (!self->sound && !(self->sound = calloc(self->corpus->files.count, sizeof *self->sound)))
+        return FAIL_MEMORY(err);
+    uint64_t **sound = &self->sound[at->file];
+    const uint64_t words = ceil_div(native_block_count(at->tokens) * PART_INDEX, 64);
+    if (!*sound && !(*sound = calloc(words, sizeof **sound)))
+        return FAIL_MEMORY(err);
+    for (uint64_t block = run.first / NATIVE_BLOCK_TOKENS;
+         block < native_block_count(span_end(run)); block++) {
+        if (bits_get(*sound, block * PART_INDEX + at->part))
+            continue;
+        const riffle_status status =
+            checksums_check(self->corpus, self->pool, at->file, at->part, block, self->room, err);
+        if (status != RIFFLE_OK && status != RIFFLE_END)
+            return status;
+        if (status == RIFFLE_END && at->part == PART_TOKENS)
+            corpus_note_zeros(self->corpus, at->file, run.first);
+        bits_set(*sound, block * PART_INDEX + at->part);
+    }
+    return RIFFLE_OK;
+}
+
+/* Reads on both sides of a short run, to see whether it is part of a long one. */
+static riffle_status look_around(zero_runs *self, const target *at, span run, bool *is_long,
+                                 riffle_error *err) {
+    const uint64_t first = run.first - min_u64(run.first, at->long_run);
+    const token_range around = {first, min_u64(span_end(run) + at->long_run, at->tokens) - first,
+                                self->room};
+    const riffle_status status = file_pool_read(self->pool, at->file, at->part, &around, 1, err);
+    if (status != RIFFLE_OK) /* a lost chunk nearby is an error only for those who read it */
+        return status == RIFFLE_ERR_DATA ? RIFFLE_OK : status;
+    *is_long = run_around(&around, at->width, run.first - first).count >= at->long_run;
+    return RIFFLE_OK;
+}
+
+static bool may_look(zero_runs *self) {
+    if (self->credit < RANGES_PER_LOOK)
+        return false;
+    self->credit -= RANGES_PER_LOOK;
+    return true;
+}
+
+/* `run` counts in the range. */
+static riffle_status judge(zero_runs *self, const target *at, const token_range *range, span run,
+                           riffle_error *err) {
+    const span in_file = {range->first + run.first, run.count};
+    const bool fills_range = run.count == range->count;
+    const bool is_at_edge = run.first == 0 || span_end(run) == range->count;
+    /* Masks have short runs of zeros everywhere. */
+    const bool is_mask = at->part != PART_TOKENS;
+    bool is_long = run.count >= at->long_run || (is_mask && fills_range);
+    if (!is_long && !is_mask && is_at_edge && (fills_range || may_look(self)))
+        TRY(look_around(self, at, in_file, &is_long, err));
+    if (is_long && at->has_checksums)
+        return check_blocks(self, at, in_file, err);
+    if (is_long)
+        corpus_note_zeros(self->corpus, at->file, in_file.first);
+    return RIFFLE_OK;
+}
+
+/* A long run cannot fit between two of the values that this looks at. */
+static riffle_status check_range(zero_runs *self, const target *at, const token_range *range,
+                                 riffle_error *err) {
+    const uint64_t last = range->count - 1;
+    for (uint64_t i = 0;; i = min_u64(i + at->long_run, last)) {
+        if (is_zero(range, at->width, i)) {
+            const span run = run_around(range, at->width, i);
+            TRY(judge(self, at, range, run, err));
+            i = span_end(run) - 1;
+        }
+        if (i == last)
+            return RIFFLE_OK;
+    }
+}
+
+riffle_status zero_runs_check(zero_runs *self, size_t file, file_part part,
+                              const token_range *ranges, size_t count, riffle_error *err) {
+    const token_file *entry = &self->corpus->files.items[file];
+    const file_layout *layout = &entry->layout;
+    if (self->corpus->skips_zero_runs)
+        return RIFFLE_OK;
+    const bool has_checksums = checksums_cover(entry, part);
+    /* Zeros do not inflate, so a compressed chunk finds them itself. */
+    if (!has_checksums && (part != PART_TOKENS || entry->zeros_at != 0 ||
+                           layout->storage == STORAGE_COMPRESSED || layout->has_ragged_rows))
+        return RIFFLE_OK;
+    const unsigned width = layout->arrays[part].encoding.width;
+    const uint64_t long_run =
+        clamp_u64(layout->row_tokens + 1, LONG_BYTES / width, LONG_BYTES_MAX / width);
+    const target at = {file, part, width, layout->tokens, long_run, has_checksums};
+    self->credit = min_u64(self->credit + count, (uint64_t)RANGES_PER_LOOK * LOOKS_SAVED_MAX);
+    for (const token_range *range = ranges; range < ranges + count; range++)
+        if (range->count > 0)
+            TRY(check_range(self, &at, range, err));
+    return RIFFLE_OK;
+}

@@ -1,0 +1,101 @@
+/* Where a file keeps what. Plain data: one rank probes a file and tells the others. */
+#ifndef IO_FILE_LAYOUT_H
+#define IO_FILE_LAYOUT_H
+
+#include "io/encoding.h"
+#include "io/file_stamp.h"
+
+typedef enum token_storage {
+    STORAGE_FLAT,       /* one array at an offset, read without the format's help */
+    STORAGE_CHUNKED,    /* this and the others go through the reader's `read` */
+    STORAGE_COMPRESSED, /* chunks behind any filter */
+    STORAGE_OTHER
+} token_storage;
+
+/* The arrays of integers that a file can have. Those before the index have a value for each
+ * token. */
+typedef enum file_part {
+    PART_TOKENS,
+    PART_MASK,
+    PART_LABELS,
+    PART_PADDING,   /* an attention mask: 0 in padding, and perhaps 1, 2, ... by sequence */
+    PART_POSITIONS, /* position ids, or flags: see has_start_flags */
+    PART_INDEX,     /* see bounds_kind */
+    PART_SEQUENCES, /* the byte at which each sequence begins */
+    PART_COUNT
+} file_part;
+
+enum { ARRAY_FILTERS_MAX = 4 };
+
+typedef struct stored_array {
+    uint64_t offset;         /* of the values if they are flat; else the reader's own */
+    token_encoding encoding; /* of width 0 if the file has no such array */
+    uint8_t storage;         /* a token_storage */
+    /* For HDF5 alone. */
+    uint32_t chunk[3]; /* rows, planes and columns; 1 where it has no such dimension */
+    uint8_t filters[ARRAY_FILTERS_MAX];
+    uint8_t route, name, plane;
+} stored_array;
+
+typedef enum bounds_kind {
+    BOUNDS_NONE,
+    BOUNDS_ROWS,          /* every document has `row_tokens` */
+    BOUNDS_OFFSETS,       /* the index has each document's first token, and then the token count */
+    BOUNDS_ENDS,          /* the same without the leading 0 */
+    BOUNDS_SEQUENCES,     /* the index has each document's first sequence, and then their count */
+    BOUNDS_EACH_SEQUENCE, /* there is no index, and each sequence is a document */
+    BOUNDS_BROKEN         /* the index is not for these tokens, which only matters if it is used */
+} bounds_kind;
+
+/* What a file records of the tokenizer that made it. Zeroed is nothing. */
+typedef struct tokenizer_record {
+    uint64_t name_hash;  /* of the part of its name that all its spellings share */
+    uint64_t table_hash; /* of its ids and tokens */
+    uint32_t vocab_size;
+    uint32_t eos_plus_1;
+} tokenizer_record;
+
+typedef struct file_layout {
+    uint64_t tokens, documents, sequences;
+    uint64_t row_tokens;   /* of a 2-D or 3-D array; else 0 */
+    uint64_t chunk_tokens; /* or 0 */
+    uint64_t dataset_hash; /* of its name; 0 in a format without names */
+    uint64_t token_sample; /* a hash of a few tokens, in a source of several files */
+    tokenizer_record tokenizer;
+    file_identity identity;
+    file_identity index_identity, mask_identity; /* where those are files of their own */
+    stored_array arrays[PART_COUNT];
+    token_encoding encoding; /* this and the next repeat those of the tokens' array */
+    uint8_t storage;
+    uint8_t format;             /* an index into the reader table */
+    uint8_t bounds;             /* a bounds_kind */
+    uint8_t dimensions, planes; /* of an HDF5 dataset */
+    uint8_t largest_sampled;    /* of the tokens in `token_sample`, up to 255 */
+    uint8_t retries;            /* that the probe needed */
+    bool has_holes;             /* chunks that were never written */
+    bool has_ragged_rows;
+    bool has_loss_mask;   /* the mask's array, or -100 among the labels, or both */
+    bool has_labels;      /* already shifted; other labels only serve as a mask */
+    bool labels_can_mask; /* false for native labels, which are all ids, and if masks are ignored */
+    bool has_start_flags; /* its positions are nonzero where a sequence begins, and else 0 */
+    bool has_checksums;
+} file_layout;
+
+static inline bool layout_has(const file_layout *self, file_part part) {
+    return self->arrays[part].encoding.width > 0;
+}
+
+/* Whether its mask plane says anything. */
+static inline bool layout_has_flags(const file_layout *self) {
+    return self->has_loss_mask || self->labels_can_mask || layout_has(self, PART_PADDING) ||
+           layout_has(self, PART_POSITIONS);
+}
+
+/* How many values a part has. */
+static inline uint64_t layout_length(const file_layout *self, file_part part) {
+    if (part == PART_INDEX)
+        return self->documents + (self->bounds != BOUNDS_ENDS);
+    return part == PART_SEQUENCES ? self->sequences : self->tokens;
+}
+
+#endif

@@ -1,0 +1,195 @@
+#include "io/format.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+#include "base/watchdog.h"
+#include "io/checks/tokenizers.h"
+#include "io/formats/foreign.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool recognises_nothing(const probed_file *file) {
+    (void)file;
+    return false;
+}
+
+static riffle_status read_nothing(open_file *file, file_part part, const token_range *ranges,
+                                  size_t count, riffle_error *err) {
+    (void)file, (void)part, (void)ranges, (void)count;
+    return FAIL(err, RIFFLE_ERR_USAGE, "%s", READER_NOT_REGISTERED);
+}
+
+static const token_reader no_extension = {
+    .name = "registered", .recognises = recognises_nothing, .read = read_nothing};
+
+/* In the order of asking. The last takes any file. */
+static const token_reader *_Atomic readers[] = {
+    &no_extension,    &hdf5_reader,      &numpy_reader,     &llmc_reader,
+    &megatron_reader, &datatrove_reader, &headerless_reader};
+
+void reader_set_extension(const token_reader *reader) {
+    readers[0] = reader;
+}
+
+const char *const part_keys[] = {"tokens", "mask", "labels", "padding", "positions"};
+
+const token_reader *reader_of(const file_layout *layout) {
+    return readers[layout->format];
+}
+
+/* Close the file, if it has a descriptor, even after a failure. */
+static riffle_status begin_probe(probed_file *file, file_identity *identity, riffle_error *err) {
+    watchdog_note(file->path);
+    TRY(identity_open(file->path, &file->fd, identity, err));
+    file->bytes = identity->bytes;
+    file->head_bytes = min_u64(sizeof file->head, file->bytes);
+    return file_read_at(file->fd, NULL, file->head, file->head_bytes, 0, err);
+}
+
+static riffle_status identify(const probed_file *file, file_layout *layout, riffle_error *err) {
+    TRY(foreign_refuse_pointer(file, err));
+    for (; reader_of(layout) != &headerless_reader; layout->format++)
+        if (reader_of(layout)->recognises(file))
+            return RIFFLE_OK;
+    TRY(foreign_refuse(file, err));
+    if (headerless_reader.recognises(file))
+        return RIFFLE_OK;
+    if (file->bytes == 0)
+        return FAIL(err, RIFFLE_ERR_DATA, "the file is empty; write it again");
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "not an HDF5 file, and with no other known header and no index beside it; if it "
+                "holds bare tokens, give their type with `dtype` (such as uint16, or uint8 for "
+                "plain bytes)");
+}
+
+bool reader_finds(const char *path) {
+    struct stat info;
+    return lstat(path, &info) == 0 || (errno != ENOENT && errno != ENAMETOOLONG);
+}
+
+/* Opens a side file, has `probe` look into it unless that is NULL, and closes it. */
+static riffle_status look_into_side(probed_file *side, file_identity *identity, side_probe probe,
+                                    file_layout *layout, riffle_error *err) {
+    riffle_status status = begin_probe(side, identity, err);
+    if (status == RIFFLE_OK)
+        status = foreign_refuse_pointer(side, err);
+    if (status == RIFFLE_OK && probe)
+        status = probe(side, layout, err);
+    if (side->fd >= 0)
+        close(side->fd);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", basename(side->path));
+    return status;
+}
+
+riffle_status reader_probe_side(const probed_file *file, file_part part, file_layout *layout,
+                                side_probe probe, riffle_error *err) {
+    char path[PATH_MAX] = "";
+    reader_of(layout)->side_path(file->path, part, path);
+    probed_file side = {.path = path, .options = file->options};
+    return look_into_side(&side,
+                          part == PART_MASK ? &layout->mask_identity : &layout->index_identity,
+                          probe, layout, err);
+}
+
+riffle_status reader_read_note(const char *path, probed_file *note, riffle_error *err) {
+    *note = (probed_file){.path = path};
+    return look_into_side(note, &(file_identity){0}, NULL, NULL, err);
+}
+
+riffle_status reader_check_size(const probed_file *file, const file_layout *layout,
+                                riffle_error *err) {
+    const stored_array *array = &layout->arrays[PART_TOKENS];
+    const uint64_t bytes =
+        saturate(array->offset + (uint128)layout->tokens * array->encoding.width);
+    if (bytes == file->bytes)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "its header gives %" PRIu64 " tokens, or %" PRIu64
+                " bytes in all, but the file has %" PRIu64 "; %s",
+                layout->tokens, bytes, file->bytes,
+                bytes > file->bytes ? "it was cut short, so copy it again whole"
+                                    : "something was added to it, so write it again");
+}
+
+static riffle_status probe_once(const char *path, const read_options *options, file_layout *layout,
+                                file_details *details, riffle_error *err) {
+    memset(layout, 0, sizeof *layout);
+    *details = (file_details){
+        .native_version = -1, .eos = -1, .vocab_size = -1, .checksum_block_tokens = -1};
+    probed_file file = {.path = path, .options = options};
+    riffle_status status = begin_probe(&file, &layout->identity, err);
+    if (status == RIFFLE_OK)
+        status = identify(&file, layout, err);
+    if (status == RIFFLE_OK)
+        status = reader_of(layout)->probe(&file, layout, details, err);
+    if (file.fd >= 0)
+        close(file.fd);
+    layout->tokenizer = tokenizer_record_of(details);
+    layout->encoding = layout->arrays[PART_TOKENS].encoding;
+    layout->storage = layout->arrays[PART_TOKENS].storage;
+    return status;
+}
+
+static _Atomic uint64_t probes;
+
+uint64_t reader_probe_count(void) {
+    return probes;
+}
+
+riffle_status reader_probe(const char *path, const read_options *options, file_layout *layout,
+                           file_details *details, riffle_error *err) {
+    const uint64_t before = file_retry_count();
+    riffle_status status;
+    int tries = 0;
+    probes++;
+    do
+        status = probe_once(path, options, layout, details, err);
+    while (status != RIFFLE_OK && file_should_retry(++tries, err));
+    layout->retries = (uint8_t)min_u64(file_retry_count() - before, UINT8_MAX);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", path);
+    return status;
+}
+
+riffle_status reader_refuse_foreign(const char *path, riffle_error *err) {
+    probed_file file = {.path = path};
+    const bool is_foreign = begin_probe(&file, &(file_identity){0}, err) == RIFFLE_OK &&
+                            foreign_refuse(&file, err) == RIFFLE_ERR_DATA;
+    if (file.fd >= 0)
+        close(file.fd);
+    if (is_foreign)
+        error_prepend(err, "%s: ", path);
+    return is_foreign ? RIFFLE_ERR_DATA : RIFFLE_OK;
+}
+
+static riffle_status look_for_text(probed_file *file, bool *is_text, riffle_error *err) {
+    file_layout layout = {0};
+    char head[16 * KIB];
+    TRY(begin_probe(file, &layout.identity, err));
+    const size_t length = min_u64(sizeof head, file->bytes);
+    TRY(file_read_at(file->fd, NULL, head, length, 0, err));
+    *is_text = false;
+    if (memchr(head, '\0', length))
+        return RIFFLE_OK;
+    /* Only a file of no known format is said to need a setting. */
+    const riffle_status status = identify(file, &layout, err);
+    *is_text = status == RIFFLE_ERR_SETTINGS || (status != RIFFLE_OK && file->bytes == 0);
+    return status == RIFFLE_ERR_IO ? status : RIFFLE_OK;
+}
+
+bool reader_sees_text(const char *path) {
+    bool is_text = false;
+    for (int tries = 1;; tries++) {
+        probed_file file = {.path = path, .options = &(read_options){.dtype = DTYPE_UNSET}};
+        riffle_error err;
+        const riffle_status status = look_for_text(&file, &is_text, &err);
+        if (file.fd >= 0)
+            close(file.fd);
+        if (status == RIFFLE_OK || !file_should_retry(tries, &err))
+            return is_text;
+    }
+}

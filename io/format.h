@@ -1,0 +1,157 @@
+/* What Riffle needs from a file format. */
+#ifndef IO_FORMAT_H
+#define IO_FORMAT_H
+
+#include "base/error.h"
+#include "io/file_layout.h"
+
+#include <limits.h>
+
+/* What can be read of a source. All planes share one index: the token's number.
+ *
+ * Without stored labels, MASK says whether that token counts as a label. With them, LABELS is the
+ * label of that input (any id where it is masked), and MASK says whether that counts. MASK also
+ * marks padding and sequences: see mask_flags.h. A file with no mask has 1 everywhere. */
+typedef enum token_plane { PLANE_TOKENS, PLANE_MASK, PLANE_LABELS } token_plane;
+
+/* Where the user says that a part is. Zeroed leaves it to be found by its name. */
+typedef struct part_choice {
+    const char *dataset;
+    bool is_in_files; /* of its own */
+    bool is_off;
+} part_choice;
+
+typedef struct optional_integer {
+    int64_t value;
+    bool given;
+} optional_integer;
+
+/* By file_part, up to the index: what the settings `NAME_dataset` and `NAME_path` call a part. */
+extern const char *const part_keys[PART_INDEX];
+
+/* The settings of a source that say how to understand its files. */
+typedef struct read_options {
+    const char *dataset;      /* or NULL */
+    int dtype;                /* an index into dtype_names, or DTYPE_UNSET */
+    uint64_t vocab_size;      /* an id of this or more is an error; 0 for none */
+    bool ignores_mask;        /* and any but a native `labels` dataset, whose -100 is one */
+    bool allows_repeats;      /* of a file, within the source */
+    bool allows_mixed_labels; /* shifted ones in only some of the files */
+    bool refuses_holes;       /* a probe looks at every chunk, and fails if one was never written */
+    bool allows_partial_mask; /* a mask, padding or positions in only some of the files */
+    bool inverts_mask, knows_mask_sense; /* the second if the user has said so, either way */
+    bool needs_bounds;                   /* even if a probe must read a whole list to count them */
+    bool needs_sample; /* a layout's token_sample, even if whole rows must be read for it */
+    optional_integer ignore_label; /* a stored label that masks, besides -100 */
+    part_choice parts[PART_INDEX]; /* but for the tokens */
+    file_part holds;               /* PART_TOKENS, unless the file is another one's companion */
+} read_options;
+
+static inline bool options_want(const read_options *self, file_part part) {
+    return !self->parts[part].is_off && (!self->ignores_mask || part == PART_POSITIONS);
+}
+
+/* Such a part may be of booleans or floating-point numbers. */
+static inline bool part_is_mask(file_part part) {
+    return part == PART_MASK || part == PART_PADDING;
+}
+
+/* What else a file says about itself. A number it doesn't give is -1, a text empty. */
+typedef struct file_details {
+    char dataset[1024], filters[128], tokenizer[256], tokenizer_hash[256];
+    char parts[PART_INDEX][256]; /* where each is stored */
+    int64_t native_version, eos, vocab_size, checksum_block_tokens;
+} file_details;
+
+/* Values of one array of a file, and room for them as they are stored. */
+typedef struct token_range {
+    uint64_t first, count;
+    void *stored;
+} token_range;
+
+/* A file whose format is being found out. */
+typedef struct probed_file {
+    const char *path;
+    const read_options *options;
+    int fd;
+    uint64_t bytes;
+    size_t head_bytes;
+    unsigned char head[1024]; /* its beginning, and then zeros */
+} probed_file;
+
+/* A file that is being read. */
+typedef struct open_file {
+    const char *path;
+    const read_options *options;
+    const file_layout *layout;
+    size_t number; /* in the corpus */
+    int fd;
+    bool can_try;               /* whether the file system takes RWF_NOWAIT */
+    void *handle;               /* the reader's, for its `close`; NULL at first */
+    void **kept;                /* the reader's, for free(); it outlasts the handle */
+    struct chunk_cache *chunks; /* these two are shared with other files */
+    struct read_queue *queue;   /* NULL for a file that is only being probed */
+} open_file;
+
+/* Errors leave out the path; the caller adds it. */
+typedef struct token_reader {
+    const char *name;
+    bool (*recognises)(const probed_file *file);
+    /* Fills in the counts, the arrays and the flags of a zeroed layout. */
+    riffle_status (*probe)(const probed_file *file, file_layout *layout, file_details *details,
+                           riffle_error *err);
+    /* For a format whose index and mask are files of their own. False if `path` does not fit. */
+    bool (*side_path)(const char *path, file_part part, char out[PATH_MAX]);
+
+    /* Needed only for arrays that are not flat. The ranges are sorted and disjoint. */
+    riffle_status (*read)(open_file *file, file_part part, const token_range *ranges, size_t count,
+                          riffle_error *err);
+    void (*close)(open_file *file);
+    /* The bytes that a handle may keep; 0 if the file needs none. */
+    uint64_t (*memory)(const file_layout *layout);
+} token_reader;
+
+extern const token_reader hdf5_reader, numpy_reader, llmc_reader, megatron_reader, datatrove_reader,
+    headerless_reader;
+
+#define READER_NOT_REGISTERED                                                                      \
+    "the reader for this file is not registered on this rank; call riffle_register_reader on all"
+
+/* Puts one more reader before the others, for good. */
+void reader_set_extension(const token_reader *reader);
+
+const token_reader *reader_of(const file_layout *layout);
+
+/* Knows the format by the file's content, and finds its tokens. */
+riffle_status reader_probe(const char *path, const read_options *options, file_layout *layout,
+                           file_details *details, riffle_error *err);
+
+/* How many files this process has probed. */
+uint64_t reader_probe_count(void);
+
+/* Whether the file begins like text and is in no format that Riffle knows. */
+bool reader_sees_text(const char *path);
+
+/* Fails only if the file is a container that Riffle knows and does not read. */
+riffle_status reader_refuse_foreign(const char *path, riffle_error *err);
+
+/* For the readers' probes ---------------------------------------------------------------------- */
+
+/* False only if there is surely no such file, so that a fault does not change a format. */
+bool reader_finds(const char *path);
+
+typedef riffle_status (*side_probe)(const probed_file *side, file_layout *layout,
+                                    riffle_error *err);
+
+/* Opens the file that holds a part, notes its identity, and has `probe` look into it. */
+riffle_status reader_probe_side(const probed_file *file, file_part part, file_layout *layout,
+                                side_probe probe, riffle_error *err);
+
+/* Reads the head of a side file whose identity does not matter, since it is not read again. */
+riffle_status reader_read_note(const char *path, probed_file *note, riffle_error *err);
+
+/* Fails unless the tokens that a header announces end where the file does. */
+riffle_status reader_check_size(const probed_file *file, const file_layout *layout,
+                                riffle_error *err);
+
+#endif

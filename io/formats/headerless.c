@@ -1,0 +1,105 @@
+/* Files that are nothing but tokens. With no magic number, only `dtype` makes a file one. A
+ * NAME.csv.gz beside it has its documents' bounds. */
+#include "base/arithmetic.h"
+#include "io/checks/width_check.h"
+#include "io/formats/csv_bounds.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A longer list of bounds is read only for those who need them, so that opening stays quick. */
+#define SHORT_LIST_BYTES (16 * KIB)
+
+static bool recognises(const probed_file *file) {
+    return file->options->dtype != DTYPE_UNSET || file->options->holds != PART_TOKENS;
+}
+
+static bool side_path(const char *path, file_part part, char out[PATH_MAX]) {
+    (void)part;
+    const char *dot = strrchr(basename(path), '.');
+    const int stem = dot ? (int)(dot - path) : (int)strlen(path);
+    return snprintf(out, PATH_MAX, "%.*s.csv.gz", stem, path) < PATH_MAX;
+}
+
+static riffle_status probe_bounds(const probed_file *list, file_layout *layout, riffle_error *err) {
+    const bool is_needed = list->options->needs_bounds;
+    if (!is_needed && list->bytes > SHORT_LIST_BYTES)
+        return RIFFLE_OK;
+    csv_bounds found;
+    const riffle_status status = csv_bounds_read(list->fd, list->bytes, NULL, 0, &found, err);
+    /* A table that does not even begin with bounds is of some other kind. */
+    if (status != RIFFLE_OK)
+        return status == RIFFLE_ERR_DATA && (!is_needed || found.is_of_other_kind) ? RIFFLE_OK
+                                                                                   : status;
+    if (found.tokens != layout->tokens)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "it ends at token %" PRIu64 ", but the token file has %" PRIu64 " of type %s; "
+                    "check `dtype`, and that both files are whole",
+                    found.tokens, layout->tokens,
+                    encoding_name(layout->arrays[PART_TOKENS].encoding));
+    layout->bounds = BOUNDS_ENDS;
+    layout->documents = found.documents;
+    layout->arrays[PART_INDEX] = (stored_array){.encoding.width = 8, .storage = STORAGE_OTHER};
+    return RIFFLE_OK;
+}
+
+static riffle_status probe(const probed_file *file, file_layout *layout, file_details *details,
+                           riffle_error *err) {
+    (void)details;
+    /* A companion is counted in bytes. Its width follows from the tokens that it belongs to. */
+    const bool is_companion = file->options->holds != PART_TOKENS;
+    const token_encoding encoding =
+        encoding_of_dtype(is_companion ? DTYPE_UINT8 : file->options->dtype);
+    if (file->bytes % encoding.width != 0)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "%" PRIu64 " bytes are not a whole number of %s tokens; check `dtype`, and "
+                    "that the file is complete",
+                    file->bytes, encoding_name(encoding));
+    layout->tokens = file->bytes / encoding.width;
+    layout->arrays[PART_TOKENS].encoding = encoding;
+    if (is_companion)
+        return RIFFLE_OK;
+    TRY(width_check(file, encoding, err));
+    char list[PATH_MAX];
+    if (!side_path(file->path, PART_INDEX, list) || !reader_finds(list))
+        return RIFFLE_OK;
+    return reader_probe_side(file, PART_INDEX, layout, probe_bounds, err);
+}
+
+static riffle_status load_ends(open_file *list, riffle_error *err) {
+    const file_layout *layout = list->layout;
+    uint64_t *ends = calloc(layout->documents, sizeof *ends);
+    if (!ends)
+        return FAIL_MEMORY(err);
+    csv_bounds found;
+    riffle_status status = csv_bounds_read(list->fd, layout->index_identity.bytes, ends,
+                                           layout->documents, &found, err);
+    if (status == RIFFLE_OK && found.documents != layout->documents)
+        status = FAIL(err, RIFFLE_ERR_DATA,
+                      "it changed after it was opened, or differs between nodes; put it back");
+    if (status == RIFFLE_OK)
+        *list->kept = ends;
+    else
+        free(ends);
+    return status;
+}
+
+/* Only the bounds are not flat. */
+static riffle_status read_ends(open_file *list, file_part part, const token_range *ranges,
+                               size_t count, riffle_error *err) {
+    (void)part;
+    if (!*list->kept)
+        TRY(load_ends(list, err));
+    const uint64_t *ends = *list->kept;
+    for (const token_range *range = ranges; range < ranges + count; range++)
+        memcpy(range->stored, ends + range->first, range->count * sizeof *ends);
+    return RIFFLE_OK;
+}
+
+const token_reader headerless_reader = {.name = "headerless",
+                                        .recognises = recognises,
+                                        .probe = probe,
+                                        .side_path = side_path,
+                                        .read = read_ends};

@@ -1,0 +1,32 @@
+/* llm.c's token files: 256 int32 of header, which begin with magic, version and count. */
+#include "io/format.h"
+
+#include <inttypes.h>
+
+enum { HEADER_BYTES = 1024, GPT2_MAGIC = 20240520, LLAMA_MAGIC = 20240801, EVAL_MAGIC = 20240522 };
+
+static bool recognises(const probed_file *file) {
+    const uint64_t magic = load_little_endian(file->head, 4);
+    return magic == GPT2_MAGIC || magic == LLAMA_MAGIC || magic == EVAL_MAGIC;
+}
+
+static riffle_status probe(const probed_file *file, file_layout *layout, file_details *details,
+                           riffle_error *err) {
+    (void)details;
+    const uint64_t magic = load_little_endian(file->head, 4),
+                   version = load_little_endian(file->head + 4, 4);
+    if (magic == EVAL_MAGIC)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "this is an llm.c file of evaluation questions, not of tokens; leave it out");
+    if (version != (magic == GPT2_MAGIC ? 1 : 7))
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "an llm.c file of version %" PRIu64 ", but Riffle knows 1 (uint16) and 7 "
+                    "(uint32); write it again",
+                    version);
+    layout->tokens = load_little_endian(file->head + 8, 4);
+    layout->arrays[PART_TOKENS] =
+        (stored_array){.offset = HEADER_BYTES, .encoding.width = magic == GPT2_MAGIC ? 2 : 4};
+    return reader_check_size(file, layout, err);
+}
+
+const token_reader llmc_reader = {.name = "llm.c", .recognises = recognises, .probe = probe};

@@ -1,0 +1,146 @@
+#include "io/formats/megatron.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool side_path(const char *path, file_part part, char out[PATH_MAX]) {
+    (void)part;
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, ".bin") == 0 &&
+           snprintf(out, PATH_MAX, "%.*s.%s", (int)(dot - path), path,
+                    dot[1] == 'B' ? "IDX" : "idx") < PATH_MAX;
+}
+
+bool megatron_is_index(const char *path) {
+    char head[MEGATRON_MAGIC_BYTES];
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    /* One that cannot be read counts, so that its error is seen. */
+    if (fd < 0)
+        return errno != ENOENT;
+    const ssize_t got = pread(fd, head, sizeof head, 0);
+    close(fd);
+    return got < 0 || (got == sizeof head && memcmp(head, MEGATRON_MAGIC, sizeof head) == 0);
+}
+
+/* With a `dtype`, the .bin file can do without an index of some other kind. */
+static bool recognises(const probed_file *file) {
+    char index[PATH_MAX];
+    return side_path(file->path, PART_INDEX, index) && reader_finds(index) &&
+           (file->options->dtype == DTYPE_UNSET || megatron_is_index(index));
+}
+
+static riffle_status parse_type(unsigned code, token_encoding *out, riffle_error *err) {
+    static const token_encoding types[] = {
+        [1] = {1, false, false}, [2] = {1, true, false}, [3] = {2, true, false},
+        [4] = {4, true, false},  [5] = {8, true, false}, [8] = {2, false, false}};
+    if (code >= LENGTH_OF(types) || types[code].width == 0)
+        return FAIL(err, RIFFLE_ERR_DATA, "it gives the type code %u, which is %s; write it again",
+                    code, code == 6 || code == 7 ? "for floating-point numbers" : "unknown");
+    *out = types[code];
+    return RIFFLE_OK;
+}
+
+static riffle_status parse_header(const probed_file *index, file_layout *layout,
+                                  riffle_error *err) {
+    if (index->bytes < MEGATRON_HEADER_BYTES ||
+        memcmp(index->head, MEGATRON_MAGIC, MEGATRON_MAGIC_BYTES) != 0 ||
+        load_little_endian(index->head + 9, 8) != 1)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "it is no Megatron index of version 1; write it again, or give `dtype` to read "
+                    "the tokens without it");
+    TRY(parse_type(index->head[17], &layout->arrays[PART_TOKENS].encoding, err));
+    const uint64_t sequences = load_little_endian(index->head + 18, 8),
+                   entries = load_little_endian(index->head + 26, 8);
+    const uint128 bytes = MEGATRON_HEADER_BYTES + (uint128)12 * sequences + (uint128)8 * entries;
+    /* A multimodal index has a byte more for each sequence. */
+    if (index->bytes != bytes && index->bytes != bytes + sequences)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "it has %" PRIu64 " bytes, but its header means %" PRIu64
+                    "; copy it again whole",
+                    index->bytes, saturate(bytes));
+    const token_encoding int64 = {.width = 8, .is_signed = true};
+    layout->sequences = sequences;
+    layout->documents = entries - (entries > 0);
+    layout->bounds = BOUNDS_SEQUENCES;
+    layout->arrays[PART_SEQUENCES] =
+        (stored_array){.offset = MEGATRON_HEADER_BYTES + 4 * sequences, .encoding = int64};
+    layout->arrays[PART_INDEX] =
+        (stored_array){.offset = MEGATRON_HEADER_BYTES + 12 * sequences, .encoding = int64};
+    return RIFFLE_OK;
+}
+
+riffle_status megatron_check_sequences(int fd, const file_layout *layout, uint64_t first,
+                                       uint64_t count, riffle_error *err) {
+    enum { AT_ONCE = 2048 };
+    const unsigned width = layout->arrays[PART_TOKENS].encoding.width;
+    for (uint64_t at = first; at < first + count; at += AT_ONCE) {
+        const size_t taken = min_u64(AT_ONCE, first + count - at);
+        const bool has_next = at + taken < layout->sequences;
+        int32_t lengths[AT_ONCE];
+        uint64_t starts[AT_ONCE + 1];
+        starts[taken] = layout->identity.bytes;
+        TRY(file_read_at(fd, NULL, lengths, 4 * taken, MEGATRON_HEADER_BYTES + 4 * at, err));
+        TRY(file_read_at(fd, NULL, starts, 8 * (taken + has_next),
+                         layout->arrays[PART_SEQUENCES].offset + 8 * at, err));
+        for (size_t i = 0; i < taken; i++)
+            if (lengths[i] < 0 || starts[i] + (uint64_t)lengths[i] * width != starts[i + 1] ||
+                (at + i == 0 && starts[i] != 0))
+                return FAIL(err, RIFFLE_ERR_DATA,
+                            "it disagrees with the .bin file: sequence %" PRIu64 " has %" PRId32
+                            " tokens from byte %" PRIu64 ", but %s at byte %" PRIu64
+                            "; copy both again, whole and from the same run",
+                            at + i, lengths[i], starts[i],
+                            at + i + 1 < layout->sequences ? "the next begins" : "that file ends",
+                            starts[i + 1]);
+    }
+    return RIFFLE_OK;
+}
+
+/* Both ends only: the rest is for `riffle verify`. */
+static riffle_status check_ends(const probed_file *index, file_layout *layout, riffle_error *err) {
+    if (layout->sequences == 0 && layout->identity.bytes > 0)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "it disagrees with the .bin file: it lists no tokens; write both again");
+    if (layout->sequences == 0)
+        return RIFFLE_OK;
+    TRY(megatron_check_sequences(index->fd, layout, layout->sequences - 1, 1, err));
+    TRY(megatron_check_sequences(index->fd, layout, 0, 1, err));
+    if (layout->documents == 0) { /* its writer never ended one, as when GPT-NeoX merges pairs */
+        layout->bounds = BOUNDS_EACH_SEQUENCE;
+        layout->documents = layout->sequences;
+        return RIFFLE_OK;
+    }
+    const uint64_t offset = layout->arrays[PART_INDEX].offset;
+    uint64_t first, last;
+    TRY(file_read_at(index->fd, NULL, &first, 8, offset, err));
+    TRY(file_read_at(index->fd, NULL, &last, 8, offset + 8 * layout->documents, err));
+    if (first != 0 || last != layout->sequences)
+        layout->bounds = BOUNDS_BROKEN;
+    return RIFFLE_OK;
+}
+
+static riffle_status probe_index(const probed_file *index, file_layout *layout, riffle_error *err) {
+    TRY(parse_header(index, layout, err));
+    const token_encoding encoding = layout->arrays[PART_TOKENS].encoding;
+    const int dtype = index->options->dtype;
+    if (dtype != DTYPE_UNSET && encoding_of_dtype(dtype).width != encoding.width)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "it says %s, not %s; leave `dtype` out",
+                    encoding_name(encoding), dtype_names[dtype]);
+    layout->tokens = layout->identity.bytes / encoding.width;
+    return check_ends(index, layout, err);
+}
+
+static riffle_status probe(const probed_file *file, file_layout *layout, file_details *details,
+                           riffle_error *err) {
+    (void)details;
+    return reader_probe_side(file, PART_INDEX, layout, probe_index, err);
+}
+
+const token_reader megatron_reader = {
+    .name = "megatron", .recognises = recognises, .probe = probe, .side_path = side_path};

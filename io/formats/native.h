@@ -1,0 +1,68 @@
+/* Riffle's own token file: plain HDF5 with contiguous arrays, their checksums and a few attributes.
+ *
+ * HDF5 only lays the file out. Any number of processes then fill it in with plain writes. */
+#ifndef IO_FORMATS_NATIVE_H
+#define IO_FORMATS_NATIVE_H
+
+#include "io/format.h"
+
+#define NATIVE_TOKENS "tokens"
+#define NATIVE_MASK "loss_mask"
+#define NATIVE_LABELS "labels"
+#define NATIVE_PADDING "attention_mask"
+#define NATIVE_STARTS "sequence_starts"
+#define NATIVE_OFFSETS "doc_offsets"
+#define NATIVE_CHECKSUMS "checksums"
+#define NATIVE_VERSION_ATTRIBUTE "riffle_format_version"
+
+enum { NATIVE_VERSION = 1, NATIVE_BLOCK_TOKENS = 1 << 20, NATIVE_PARTS = PART_INDEX + 1 };
+
+/* By file_part: the datasets of values, and of their blocks' checksums. */
+extern const char *const native_names[NATIVE_PARTS], *const native_checksum_names[NATIVE_PARTS];
+
+typedef struct native_spec {
+    uint64_t tokens;                        /* at least 1 */
+    unsigned width;                         /* 2 or 4 */
+    int64_t eos, vocab_size;                /* or -1 */
+    const char *tokenizer, *tokenizer_hash; /* or NULL */
+    uint64_t documents;                     /* 0 for no bounds */
+    bool has_mask, has_labels, has_padding, has_starts;
+    bool lacks_checksums; /* for a benchmark, which does not write them */
+} native_spec;
+
+/* Plain data, for the process that made the file to pass to the other writers. */
+typedef struct native_extents {
+    uint64_t values[NATIVE_PARTS], checksums[NATIVE_PARTS];
+} native_extents;
+
+/* Creates or replaces `path`. Its tokens read as 0 and take no space until they are written. */
+riffle_status native_create(const char *path, const native_spec *spec, native_extents *extents,
+                            riffle_error *err);
+
+/* Writes block number `block` of a part, and its checksum. Only the last has under
+ * NATIVE_BLOCK_TOKENS. Masks and starts take one byte a value, and the index's eight. */
+riffle_status native_write_part(int fd, const char *path, const native_spec *spec,
+                                const native_extents *extents, file_part part, uint64_t block,
+                                const void *values, riffle_error *err);
+
+/* 0 for a part that the file has not. */
+uint64_t native_part_length(const native_spec *spec, file_part part);
+unsigned native_part_width(const native_spec *spec, file_part part);
+
+/* Fails if `output` exists and may not be replaced. `how` says how to allow that. */
+riffle_status native_check_output(const char *output, bool replaces, const char *how,
+                                  riffle_error *err);
+
+/* Gives a file that is whole and on the disk its name, durably. */
+riffle_status native_publish(const char *partial, const char *output, bool replaces,
+                             const char *how, riffle_error *err);
+
+/* The stored checksum of a block of a part that has `length` values. RIFFLE_END if the file has
+ * none for that part. */
+riffle_status native_read_checksum(const char *path, file_part part, uint64_t length,
+                                   uint64_t block, uint64_t *checksum, riffle_error *err);
+
+uint64_t native_block_count(uint64_t tokens);
+uint64_t native_block_length(uint64_t tokens, uint64_t block);
+
+#endif

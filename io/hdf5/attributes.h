@@ -1,0 +1,11 @@
+/* What an HDF5 file says of itself. Under the HDF5 lock. */
+#ifndef IO_HDF5_ATTRIBUTES_H
+#define IO_HDF5_ATTRIBUTES_H
+
+#include "io/hdf5/dataset.h"
+
+/* Reads the attributes of the file and of its tokens, and refuses a newer native format. */
+riffle_status hdf5_attributes_read(const hdf5_dataset *tokens, file_details *details,
+                                   riffle_error *err);
+
+#endif

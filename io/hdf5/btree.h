@@ -1,0 +1,29 @@
+/* Finding a chunk in the version 1 B-tree that most HDF5 files list them in. HDF5 1.10 takes time
+ * in the number of chunks to tell where one is. Knowing it, Riffle reads without HDF5, its lock and
+ * the cost of opening a file with it. For files with 8-byte addresses and no user block. */
+#ifndef IO_HDF5_BTREE_H
+#define IO_HDF5_BTREE_H
+
+#include "io/format.h"
+
+/* Looks in the beginning of a dataset's object header. 0 if that names no such tree. */
+uint64_t hdf5_tree_root(const unsigned char *header, size_t bytes, int dimensions);
+
+typedef struct chunk_place {
+    uint64_t offset;
+    uint32_t bytes; /* 0 if it was never written */
+    uint32_t skipped_filters;
+} chunk_place;
+
+typedef struct hdf5_tree {
+    open_file *file;
+    uint64_t root;
+    int dimensions;
+    uint64_t leaf; /* where the last search ended, which is tried first; or 0 */
+} hdf5_tree;
+
+/* `corner` has the coordinates of the chunk's first value. Nodes go into the file's cache. */
+riffle_status hdf5_tree_find(hdf5_tree *self, const uint64_t *corner, chunk_place *out,
+                             riffle_error *err);
+
+#endif

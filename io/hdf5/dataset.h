@@ -1,0 +1,75 @@
+/* Finding and opening the dataset that holds a file's tokens. All under the HDF5 lock. */
+#ifndef IO_HDF5_DATASET_H
+#define IO_HDF5_DATASET_H
+
+#include "io/format.h"
+
+#include <hdf5.h>
+
+enum { HDF5_NAME_BYTES = sizeof((file_details){0}.dataset) };
+
+/* Every dataset counts as rows of planes of columns. One dimension is a single row. */
+typedef struct hdf5_dataset {
+    hid_t file, data, space;
+    hid_t type; /* to read as: the file's own, since any conversion ends collective I/O */
+    int dimensions;
+    uint64_t rows, planes, columns;
+    uint64_t tokens; /* in one plane */
+    token_encoding encoding;
+    bool converted;     /* an unusual integer type, which HDF5 turns into int64 */
+    bool is_ragged;     /* each column is a row of variable length, and `tokens` counts those */
+    bool refuses_holes; /* see read_options; datasets opened beside it do too */
+    char name[HDF5_NAME_BYTES];
+} hdf5_dataset;
+
+static inline void hdf5_coordinates(int dimensions, uint64_t row, uint64_t plane, uint64_t column,
+                                    hsize_t out[3]) {
+    out[0] = row;
+    out[1] = plane;
+    out[dimensions - 1] = column;
+}
+
+static inline void hdf5_release(hid_t id) {
+    if (id > 0)
+        H5Idec_ref(id);
+}
+
+/* File access properties for reading, for the caller to add to and close. */
+hid_t hdf5_read_access(void);
+
+/* Opens the dataset that the options name, or else the one that leaves no doubt. Close `self` even
+ * after a failure. Under the MPI-IO driver both calls are collective. */
+riffle_status hdf5_dataset_open(hdf5_dataset *self, const char *path, const read_options *options,
+                                hid_t file_access, size_t cache_bytes, riffle_error *err);
+
+/* The same for this process alone. */
+riffle_status hdf5_dataset_open_alone(hdf5_dataset *self, const char *path,
+                                      const read_options *options, size_t cache_bytes,
+                                      riffle_error *err);
+
+/* Another dataset of an open file. A mask may also be of booleans or floating-point numbers. */
+riffle_status hdf5_dataset_open_beside(hdf5_dataset *self, const hdf5_dataset *other,
+                                       const char *name, bool is_mask, size_t cache_bytes,
+                                       riffle_error *err);
+void hdf5_dataset_close(hdf5_dataset *self);
+
+/* Right after HDF5 has failed to open something that the file lists: words the true cause. */
+riffle_status hdf5_refuse_unopened(const char *name, riffle_error *err);
+
+/* Refuses a dataset that is no longer the one that was probed. */
+riffle_status hdf5_dataset_check(const hdf5_dataset *self, const file_layout *layout,
+                                 riffle_error *err);
+
+/* One H5Dread of sorted, disjoint ranges (or of none), packed into `stored`. For one dimension. */
+riffle_status hdf5_dataset_read(hdf5_dataset *self, const token_range *ranges, size_t count,
+                                hid_t transfer, void *stored, riffle_error *err);
+
+/* A run of one plane's rows, joined. */
+riffle_status hdf5_dataset_read_run(hdf5_dataset *self, unsigned plane, const token_range *range,
+                                    riffle_error *err);
+
+/* Rows of variable length. The caller frees each with free(). */
+riffle_status hdf5_dataset_read_rows(hdf5_dataset *self, uint64_t first, uint64_t count,
+                                     hvl_t *rows, riffle_error *err);
+
+#endif

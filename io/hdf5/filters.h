@@ -1,0 +1,35 @@
+/* The HDF5 filters that Riffle undoes itself, so that it needs no lock for them. */
+#ifndef IO_HDF5_FILTERS_H
+#define IO_HDF5_FILTERS_H
+
+#include "io/file_layout.h"
+#include "io/read/chunk_cache.h"
+
+/* What stored_array.filters holds, in the order of writing. */
+typedef enum chunk_filter {
+    FILTER_NONE,
+    FILTER_GZIP,
+    FILTER_SHUFFLE,
+    FILTER_FLETCHER32,
+    FILTER_LZF
+} chunk_filter;
+
+/* On the way, a chunk may have this much more than its values: checksums. */
+enum { FILTER_SLACK_BYTES = 4 * ARRAY_FILTERS_MAX };
+
+/* FILTER_NONE for an HDF5 filter id that is left to HDF5. Under the HDF5 lock, since it also lends
+ * HDF5 a decoder for h5py's lzf, if that has none. */
+chunk_filter hdf5_filter_adopt(int id);
+
+typedef struct filtered_chunk {
+    const uint8_t *filters; /* ARRAY_FILTERS_MAX of them */
+    uint32_t skipped;       /* a bit for each filter that was not applied */
+    size_t stored_bytes, bytes;
+    unsigned width; /* of a value */
+} filtered_chunk;
+
+/* From scratch[0] to `out`, which has room for the slack too. */
+riffle_status hdf5_filters_undo(const filtered_chunk *chunk, byte_buffer scratch[2], void *out,
+                                riffle_error *err);
+
+#endif

@@ -1,0 +1,158 @@
+#include "io/hdf5/handle.h"
+
+#include "io/hdf5/lock.h"
+#include "io/hdf5/side_datasets.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define HANDLE_BYTES MIB /* about what HDF5 keeps for an open file */
+
+enum { ROWS_AT_ONCE = 64 };
+
+typedef struct hdf5_handle {
+    hdf5_dataset parts[PART_INDEX + 1];
+} hdf5_handle;
+
+/* Reads come in file order, so two inflated chunks are enough to inflate each once a round. With
+ * no cache, HDF5 reads only the wanted bytes of an uncompressed chunk. */
+static uint64_t cache_bytes(const file_layout *layout, file_part part) {
+    const stored_array *array = &layout->arrays[part];
+    if (array->storage != STORAGE_COMPRESSED ||
+        (array->route != ROUTE_LIBRARY && !layout->has_ragged_rows))
+        return 0;
+    return max_u64(hdf5_cache_wish(layout, part), 2 * MIB);
+}
+
+uint64_t hdf5_handle_memory(const file_layout *layout) {
+    uint64_t bytes = 0;
+    for (file_part part = 0; part <= PART_INDEX; part++) {
+        const hdf5_route route = layout->arrays[part].route;
+        if (layout_has(layout, part) &&
+            (route == ROUTE_LIBRARY || route == ROUTE_RAW_CHUNKS || layout->has_ragged_rows))
+            bytes = max_u64(bytes, HANDLE_BYTES) + cache_bytes(layout, part);
+    }
+    return bytes;
+}
+
+void hdf5_handle_close(open_file *file) {
+    hdf5_handle *handle = file->handle;
+    hdf5_lock();
+    for (int part = PART_INDEX; handle && part >= 0; part--)
+        hdf5_dataset_close(&handle->parts[part]);
+    hdf5_unlock();
+    free(handle);
+    file->handle = NULL;
+}
+
+/* HDF5 goes by the path, which may have come to mean another file since `file` was opened. */
+static riffle_status open_tokens(const open_file *file, hdf5_dataset *tokens, riffle_error *err) {
+    TRY(hdf5_dataset_open_alone(tokens, file->path, file->options,
+                                cache_bytes(file->layout, PART_TOKENS), err));
+    struct stat ours, now;
+    if (fstat(file->fd, &ours) != 0 || stat(file->path, &now) != 0)
+        return FAIL_ERRNO(err, "cannot open");
+    if (ours.st_ino != now.st_ino)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "another file took its place while the job ran; restart from a checkpoint");
+    return RIFFLE_OK;
+}
+
+static riffle_status open_part(open_file *file, file_part part, hdf5_dataset **out,
+                               riffle_error *err) {
+    if (!file->handle && !(file->handle = calloc(1, sizeof(hdf5_handle))))
+        return FAIL_MEMORY(err);
+    hdf5_dataset *tokens = ((hdf5_handle *)file->handle)->parts;
+    *out = file->layout->dimensions == 3 ? tokens : tokens + part;
+    riffle_status status = tokens->data > 0 ? RIFFLE_OK : open_tokens(file, tokens, err);
+    const bool has_tokens = status == RIFFLE_OK;
+    if (has_tokens && (*out)->data <= 0)
+        status = hdf5_companion_open(tokens, file->options, &file->layout->arrays[part], part,
+                                     cache_bytes(file->layout, part), *out, err);
+    if (hdf5_check_reads(err) != RIFFLE_OK)
+        status = RIFFLE_ERR_IO;
+    if (status != RIFFLE_OK)
+        hdf5_dataset_close(has_tokens ? *out : tokens);
+    return status;
+}
+
+static riffle_status make_descriptors(hdf5_dataset *dataset, const token_range *range,
+                                      riffle_error *err) {
+    for (uint64_t done = 0; done < range->count; done += ROWS_AT_ONCE) {
+        hvl_t rows[ROWS_AT_ONCE];
+        const uint64_t count = min_u64(ROWS_AT_ONCE, range->count - done);
+        TRY(hdf5_dataset_read_rows(dataset, range->first + done, count, rows, err));
+        for (uint64_t i = 0; i < count; i++) {
+            ((row_descriptor *)range->stored)[done + i].length = (uint32_t)rows[i].len;
+            free(rows[i].p);
+        }
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status hdf5_handle_read(open_file *file, file_part part, const token_range *range,
+                               riffle_error *err) {
+    hdf5_dataset *dataset;
+    hdf5_lock();
+    riffle_status status = open_part(file, part, &dataset, err);
+    if (status == RIFFLE_OK)
+        status = dataset->is_ragged
+                     ? make_descriptors(dataset, range, err)
+                     : hdf5_dataset_read_run(dataset, file->layout->arrays[part].plane, range, err);
+    hdf5_unlock();
+    return status;
+}
+
+riffle_status hdf5_handle_read_rows(open_file *file, file_part part, uint64_t first, uint64_t count,
+                                    hvl_t *rows, riffle_error *err) {
+    hdf5_dataset *dataset;
+    hdf5_lock();
+    riffle_status status = open_part(file, part, &dataset, err);
+    if (status == RIFFLE_OK)
+        status = hdf5_dataset_read_rows(dataset, first, count, rows, err);
+    hdf5_unlock();
+    return status;
+}
+
+static riffle_status read_chunk(open_file *file, file_part part, const uint64_t *corner,
+                                byte_buffer *into, chunk_place *place, riffle_error *err) {
+    hdf5_dataset *dataset;
+    TRY(open_part(file, part, &dataset, err));
+    const hsize_t first[] = {corner[0], corner[1], corner[2]};
+    hsize_t bytes = 0;
+    *place = (chunk_place){0};
+    /* This also fails for a chunk that was never written. */
+    if (H5Dget_chunk_storage_size(dataset->data, first, &bytes) < 0 || bytes == 0)
+        return hdf5_check_reads(err);
+    if (bytes > min_u64(file->layout->identity.bytes, UINT32_MAX))
+        return FAIL(err, RIFFLE_ERR_DATA, "the list of chunks is damaged; copy the file again");
+    place->bytes = (uint32_t)bytes;
+    TRY(ARRAY_RESERVE(into, bytes, err));
+    if (H5Dread_chunk(dataset->data, H5P_DEFAULT, first, &place->skipped_filters, into->items) < 0)
+        return FAIL_HDF5(err, RIFFLE_ERR_IO, "cannot read");
+    return RIFFLE_OK;
+}
+
+riffle_status hdf5_handle_has_chunk(open_file *file, file_part part, const uint64_t *corner,
+                                    bool *is_written, riffle_error *err) {
+    hdf5_dataset *dataset;
+    const hsize_t first[] = {corner[0], corner[1], corner[2]};
+    hsize_t bytes = 0;
+    hdf5_lock();
+    riffle_status status = open_part(file, part, &dataset, err);
+    *is_written = status == RIFFLE_OK &&
+                  H5Dget_chunk_storage_size(dataset->data, first, &bytes) >= 0 && bytes > 0;
+    if (status == RIFFLE_OK)
+        status = hdf5_check_reads(err);
+    hdf5_unlock();
+    return status;
+}
+
+riffle_status hdf5_handle_read_chunk(open_file *file, file_part part, const uint64_t *corner,
+                                     byte_buffer *into, chunk_place *place, riffle_error *err) {
+    hdf5_lock();
+    const riffle_status status = read_chunk(file, part, corner, into, place, err);
+    hdf5_unlock();
+    return status;
+}

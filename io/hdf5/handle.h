@@ -1,0 +1,30 @@
+/* What the HDF5 library reads of an open file. Each call takes the lock, and the first has HDF5
+ * open the file. */
+#ifndef IO_HDF5_HANDLE_H
+#define IO_HDF5_HANDLE_H
+
+#include "io/hdf5/btree.h"
+#include "io/hdf5/probe.h"
+#include "io/read/chunk_cache.h"
+
+/* Values of one plane, or for rows of variable length their descriptors. */
+riffle_status hdf5_handle_read(open_file *file, file_part part, const token_range *range,
+                               riffle_error *err);
+
+/* See hdf5_dataset_read_rows. */
+riffle_status hdf5_handle_read_rows(open_file *file, file_part part, uint64_t first, uint64_t count,
+                                    hvl_t *rows, riffle_error *err);
+
+riffle_status hdf5_handle_has_chunk(open_file *file, file_part part, const uint64_t *corner,
+                                    bool *is_written, riffle_error *err);
+
+/* A chunk as it is stored. Sets all of `place` but the offset. */
+riffle_status hdf5_handle_read_chunk(open_file *file, file_part part, const uint64_t *corner,
+                                     byte_buffer *into, chunk_place *place, riffle_error *err);
+
+void hdf5_handle_close(open_file *file);
+
+/* What a handle may keep; 0 if the file is read without one. */
+uint64_t hdf5_handle_memory(const file_layout *layout);
+
+#endif

@@ -1,0 +1,151 @@
+#include "io/hdf5/mpi_io.h"
+
+#include "base/watchdog.h"
+#include "io/hdf5/dataset.h"
+#include "io/hdf5/lock.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct shared_files {
+    const corpus *corpus;
+    size_t count;
+    size_t files[SHARED_FILES_MAX];
+    hdf5_dataset datasets[SHARED_FILES_MAX];
+    hid_t transfer;
+};
+
+static atomic_flag claimed = ATOMIC_FLAG_INIT;
+
+bool shared_files_claim(void) {
+    return !atomic_flag_test_and_set(&claimed);
+}
+
+void shared_files_release(void) {
+    atomic_flag_clear(&claimed);
+}
+
+/* Not chunked files: a collective read of those builds tables over all their chunks, every call.
+ * Alignment makes a short read end between tokens, where the caller can see it. ROMIO takes what
+ * comes before a colon for the name of a file system. */
+static bool is_shareable(const token_file *file) {
+    const file_layout *layout = &file->layout;
+    return !strchr(file->path, ':') && reader_of(layout) == &hdf5_reader &&
+           layout->storage == STORAGE_FLAT && layout->dimensions == 1 &&
+           layout->arrays[PART_TOKENS].offset % layout->encoding.width == 0;
+}
+
+static void choose_source(shared_files *self, const corpus_source *source) {
+    if (source->file_count > SHARED_FILES_PER_SOURCE ||
+        self->count + source->file_count > SHARED_FILES_MAX)
+        return;
+    const token_file *files = self->corpus->files.items + source->first_file;
+    for (size_t i = 0; i < source->file_count; i++)
+        if (!is_shareable(&files[i]))
+            return;
+    for (size_t i = 0; i < source->file_count; i++)
+        self->files[self->count++] = source->first_file + i;
+}
+
+riffle_status shared_files_choose(const corpus *corpus, shared_files **out, riffle_error *err) {
+    shared_files *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    self->corpus = corpus;
+    for (size_t s = 0; s < corpus->sources.count; s++)
+        choose_source(self, &corpus->sources.items[s]);
+    *out = self;
+    return RIFFLE_OK;
+}
+
+static MPI_Info make_hints(const shared_options *options) {
+    MPI_Info info;
+    MPI_Info_create(&info);
+    /* On scattered ranges, ROMIO's sieving reads 60 to 200 times the bytes asked for. */
+    MPI_Info_set(info, "romio_ds_read", "disable");
+    MPI_Info_set(info, "romio_cb_read", options->aggregate ? "enable" : "disable");
+    for (size_t i = 0; i + 1 < options->hints->count; i += 2)
+        MPI_Info_set(info, options->hints->items[i], options->hints->items[i + 1]);
+    return info;
+}
+
+static riffle_status open_one(shared_files *self, size_t number, hid_t access, riffle_error *err) {
+    const token_file *file = &self->corpus->files.items[self->files[number]];
+    const read_options *options = corpus_options(self->corpus, file);
+    hdf5_dataset *dataset = &self->datasets[number];
+    watchdog_note(file->path);
+    riffle_status status = hdf5_dataset_open(dataset, file->path, options, access, 0, err);
+    if (status == RIFFLE_OK)
+        status = hdf5_dataset_check(dataset, &file->layout, err);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", file->path);
+    return status;
+}
+
+riffle_status shared_files_open(shared_files *self, MPI_Comm comm, const shared_options *options,
+                                riffle_error *err) {
+    if (self->count == 0)
+        return RIFFLE_OK;
+    /* Or each open by Open MPI writes a lock-test file beside the data. */
+    setenv("OMPI_MCA_sharedfp", "^lockedfile,sm", 0);
+    watchdog_note(self->corpus->files.items[self->files[0]].path);
+    MPI_Info hints = make_hints(options);
+    hdf5_lock();
+    self->transfer = H5Pcreate(H5P_DATASET_XFER);
+    H5Pset_dxpl_mpio(self->transfer, H5FD_MPIO_COLLECTIVE);
+    /* Ownership has already sorted the reads by rank. OMPIO would send them all through one. */
+    if (!options->aggregate)
+        H5Pset_dxpl_mpio_collective_opt(self->transfer, H5FD_MPIO_INDIVIDUAL_IO);
+    const hid_t access = hdf5_read_access();
+    H5Pset_fapl_mpio(access, comm, hints);
+    riffle_status status = RIFFLE_OK;
+    for (size_t number = 0; number < self->count; number++) {
+        riffle_error later;
+        if (status == RIFFLE_OK)
+            status = open_one(self, number, access, err);
+        else
+            open_one(self, number, access, &later);
+    }
+    H5Pclose(access);
+    hdf5_unlock();
+    MPI_Info_free(&hints);
+    return status;
+}
+
+void shared_files_close(shared_files *self) {
+    if (self && self->transfer > 0) {
+        hdf5_lock();
+        for (size_t number = 0; number < self->count; number++)
+            hdf5_dataset_close(&self->datasets[number]);
+        H5Pclose(self->transfer);
+        hdf5_unlock();
+    }
+    free(self);
+}
+
+size_t shared_files_count(const shared_files *self) {
+    return self ? self->count : 0;
+}
+
+size_t shared_files_file(const shared_files *self, size_t number) {
+    return self->files[number];
+}
+
+int shared_files_number(const shared_files *self, size_t file) {
+    for (size_t number = 0; number < shared_files_count(self); number++)
+        if (self->files[number] == file)
+            return (int)number;
+    return -1;
+}
+
+riffle_status shared_files_read(shared_files *self, size_t number, const token_range *ranges,
+                                size_t count, void *stored, riffle_error *err) {
+    hdf5_lock();
+    const riffle_status status =
+        hdf5_dataset_read(&self->datasets[number], ranges, count, self->transfer, stored, err);
+    hdf5_unlock();
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", self->corpus->files.items[self->files[number]].path);
+    return status;
+}

@@ -1,0 +1,117 @@
+/* HDF5 files as one process reads them. */
+#include "base/files.h"
+#include "io/formats/native.h"
+#include "io/hdf5/array.h"
+#include "io/hdf5/attributes.h"
+#include "io/hdf5/handle.h"
+#include "io/hdf5/lock.h"
+#include "io/hdf5/ragged.h"
+#include "io/hdf5/side_datasets.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <xxhash.h>
+
+#define SIGNATURE "\x89HDF\r\n\x1a\n"
+
+static bool recognises(const probed_file *file) {
+    char found[8];
+    if (memcmp(file->head, SIGNATURE, sizeof found) == 0)
+        return true;
+    /* A user block moves the signature to 512, 1024, 2048, ... */
+    for (uint64_t at = 512; at + sizeof found <= file->bytes; at *= 2) {
+        riffle_error err;
+        for (int tries = 1; file_read_at(file->fd, NULL, found, sizeof found, at, &err); tries++)
+            if (!file_should_retry(tries, &err))
+                return true; /* so that it is not read as something else */
+        if (memcmp(found, SIGNATURE, sizeof found) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Cerebras's rows: inputs, mask and labels; and of five planes, attention spans and position ids.
+ */
+static riffle_status describe_planes(hdf5_dataset *dataset, const read_options *options,
+                                     file_layout *layout, file_details *details,
+                                     riffle_error *err) {
+    static const uint8_t planes[PART_INDEX] = {
+        [PART_MASK] = 1, [PART_LABELS] = 2, [PART_POSITIONS] = 4};
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        const part_choice *choice = &options->parts[part];
+        if (choice->dataset && !choice->is_in_files &&
+            strcmp(basename(choice->dataset), basename(dataset->name)) != 0)
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "%s has its parts as planes, so `%s_dataset` can only name it, or be none",
+                        dataset->name, part_keys[part]);
+        const bool is_wanted = part == PART_LABELS ? !choice->is_off : options_want(options, part);
+        if (!is_wanted || choice->is_in_files || planes[part] == 0 ||
+            planes[part] >= dataset->planes)
+            continue;
+        layout->arrays[part] = layout->arrays[PART_TOKENS];
+        layout->arrays[part].plane = planes[part];
+        snprintf(details->parts[part], sizeof *details->parts, "plane %d of each row",
+                 planes[part] + 1);
+    }
+    layout->has_labels = layout_has(layout, PART_LABELS);
+    layout->has_loss_mask = layout_has(layout, PART_MASK);
+    return RIFFLE_OK;
+}
+
+static riffle_status describe(hdf5_dataset *dataset, const read_options *options,
+                              file_layout *layout, file_details *details, riffle_error *err) {
+    layout->tokens = dataset->tokens;
+    layout->dimensions = (uint8_t)dataset->dimensions;
+    layout->planes = (uint8_t)dataset->planes;
+    layout->dataset_hash = XXH3_64bits(dataset->name, strlen(dataset->name));
+    memcpy(details->dataset, dataset->name, sizeof details->dataset);
+    TRY(hdf5_attributes_read(dataset, details, err));
+    TRY(hdf5_storage_probe(dataset, layout, &layout->arrays[PART_TOKENS], details, err));
+    layout->chunk_tokens = chunk_values(&layout->arrays[PART_TOKENS]);
+    if (dataset->is_ragged) {
+        layout->has_ragged_rows = true;
+        layout->bounds = BOUNDS_OFFSETS;
+        layout->documents = dataset->columns;
+        layout->chunk_tokens = 0;
+        layout->arrays[PART_INDEX] = (stored_array){.encoding.width = 8, .storage = STORAGE_OTHER};
+    } else if (dataset->dimensions > 1) {
+        layout->bounds = BOUNDS_ROWS;
+        layout->documents = dataset->rows;
+        layout->row_tokens = dataset->columns;
+    }
+    if (options->holds != PART_TOKENS)
+        return RIFFLE_OK;
+    layout->has_checksums = details->checksum_block_tokens == NATIVE_BLOCK_TOKENS &&
+                            strcmp(dataset->name, "/" NATIVE_TOKENS) == 0;
+    return (dataset->planes == 1 ? hdf5_companions_probe : describe_planes)(dataset, options,
+                                                                            layout, details, err);
+}
+
+static riffle_status probe(const probed_file *file, file_layout *layout, file_details *details,
+                           riffle_error *err) {
+    hdf5_dataset dataset;
+    hdf5_lock();
+    riffle_status status =
+        hdf5_dataset_open_alone(&dataset, file->path, file->options, 8 * MIB, err);
+    if (status == RIFFLE_OK)
+        status = describe(&dataset, file->options, layout, details, err);
+    if (hdf5_check_reads(err) != RIFFLE_OK)
+        status = RIFFLE_ERR_IO;
+    hdf5_dataset_close(&dataset);
+    hdf5_unlock();
+    TRY(status);
+    return layout->has_ragged_rows ? hdf5_ragged_count(file, layout, err) : RIFFLE_OK;
+}
+
+static riffle_status read_ranges(open_file *file, file_part part, const token_range *ranges,
+                                 size_t count, riffle_error *err) {
+    return (file->layout->has_ragged_rows ? hdf5_ragged_read : hdf5_array_read)(file, part, ranges,
+                                                                                count, err);
+}
+
+const token_reader hdf5_reader = {.name = "hdf5",
+                                  .recognises = recognises,
+                                  .probe = probe,
+                                  .read = read_ranges,
+                                  .close = hdf5_handle_close,
+                                  .memory = hdf5_handle_memory};

@@ -1,0 +1,200 @@
+#include "io/read/bounds.h"
+
+#include "base/arithmetic.h"
+#include "io/checks/checksums.h"
+#include "io/checks/corpus_notices.h"
+#include "io/formats/native.h"
+#include "io/read/index_cache.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { BATCH = INDEX_LOOKUPS_MAX / 2, EMPTY_DOCUMENTS_MANY = 256 };
+
+/* A document on its way from index entries to tokens. */
+typedef struct wanted {
+    size_t file;
+    uint64_t number;   /* in the file */
+    uint64_t edges[2]; /* where it begins and ends */
+} wanted;
+
+struct bounds {
+    const corpus *corpus;
+    index_cache *index;
+    size_t sound_start; /* the file that doubt_start last found sound, plus 1 */
+    wanted batch[BATCH];
+};
+
+riffle_status bounds_create(const corpus *corpus, bounds **out, riffle_error *err) {
+    bounds *self = malloc(sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    self->corpus = corpus;
+    const riffle_status status = index_cache_create(corpus, &self->index, err);
+    if (status == RIFFLE_OK)
+        *out = self;
+    else
+        free(self);
+    return status;
+}
+
+void bounds_destroy(bounds *self) {
+    if (self)
+        index_cache_destroy(self->index);
+    free(self);
+}
+
+const char *bounds_current_path(const bounds *self) {
+    return index_cache_current_path(self->index);
+}
+
+uint64_t bounds_retries(const bounds *self) {
+    return index_cache_retries(self->index);
+}
+
+static const token_file *file_of(const bounds *self, const wanted *document) {
+    return &self->corpus->files.items[document->file];
+}
+
+static void want_entries(bounds *self, wanted *document) {
+    const file_layout *layout = &file_of(self, document)->layout;
+    for (int side = 0; side < 2; side++) {
+        const uint64_t edge = document->number + side;
+        uint64_t *value = &document->edges[side];
+        if (layout->bounds == BOUNDS_ROWS)
+            *value = edge * layout->row_tokens;
+        else if (layout->bounds == BOUNDS_EACH_SEQUENCE)
+            *value = edge;
+        else if (layout->bounds == BOUNDS_BROKEN || (layout->bounds == BOUNDS_ENDS && edge == 0))
+            *value = 0;
+        else
+            index_cache_want(self->index, document->file, PART_INDEX,
+                             edge - (layout->bounds == BOUNDS_ENDS), value);
+    }
+}
+
+static bool counts_sequences(const file_layout *layout) {
+    return layout->bounds == BOUNDS_SEQUENCES || layout->bounds == BOUNDS_EACH_SEQUENCE;
+}
+
+/* From sequence numbers to bytes. */
+static void want_sequences(bounds *self, wanted *document) {
+    const file_layout *layout = &file_of(self, document)->layout;
+    for (int side = 0; side < 2 && counts_sequences(layout); side++) {
+        uint64_t *value = &document->edges[side];
+        if (*value < layout->sequences)
+            index_cache_want(self->index, document->file, PART_SEQUENCES, *value, value);
+        else
+            *value =
+                *value == layout->sequences ? layout->tokens * layout->encoding.width : UINT64_MAX;
+    }
+}
+
+static riffle_status to_span(const bounds *self, const wanted *document, span *out,
+                             riffle_error *err) {
+    const token_file *file = file_of(self, document);
+    const file_layout *layout = &file->layout;
+    if (layout->bounds == BOUNDS_BROKEN)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "%s: document %" PRIu64 " is unknown: the file's index does not run from 0 to "
+                    "its %" PRIu64 " tokens; write the index again",
+                    file->path, document->number, layout->tokens);
+    const unsigned shift =
+        counts_sequences(layout) ? (unsigned)__builtin_ctz(layout->encoding.width) : 0;
+    const uint64_t first = document->edges[0] >> shift, end = document->edges[1] >> shift;
+    if (first > end || end > layout->tokens || first << shift != document->edges[0] ||
+        end << shift != document->edges[1])
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "%s: document %" PRIu64 " runs from %s %" PRId64 " to %" PRId64
+                    ", but bounds must rise and lie on the file's %" PRIu64
+                    " tokens; its index is damaged",
+                    file->path, document->number, shift ? "byte" : "token",
+                    (int64_t)document->edges[0], (int64_t)document->edges[1], layout->tokens);
+    *out = (span){file->first + first, end - first};
+    return RIFFLE_OK;
+}
+
+/* For a file whose index begins with a page of zeros. */
+static riffle_status doubt_start(bounds *self, size_t file, riffle_error *err) {
+    if (!checksums_cover(&self->corpus->files.items[file], PART_INDEX)) {
+        corpus_note_zeros(self->corpus, file, 0);
+        return RIFFLE_OK;
+    }
+    if (self->sound_start == file + 1)
+        return RIFFLE_OK;
+    void *room = malloc(NATIVE_BLOCK_TOKENS * sizeof(uint64_t));
+    const riffle_status status = room ? checksums_check(self->corpus, index_cache_pool(self->index),
+                                                        file, PART_INDEX, 0, room, err)
+                                      : FAIL_MEMORY(err);
+    free(room);
+    self->sound_start = status <= RIFFLE_END ? file + 1 : 0;
+    return status == RIFFLE_END ? RIFFLE_OK : status;
+}
+
+/* Zeros in an index, as an interrupted copy leaves, would pass for empty documents and then for
+ * one that repeats the file. Only empty documents can lie before one that begins at token 0. */
+static riffle_status check_zero_start(bounds *self, const wanted *document, riffle_error *err) {
+    wanted earlier = {.file = document->file, .number = document->number};
+    while (earlier.number > 0 && earlier.edges[0] == 0 && earlier.edges[1] == 0) {
+        earlier.number /= 2;
+        want_entries(self, &earlier);
+        TRY(index_cache_finish(self->index, err));
+        want_sequences(self, &earlier);
+        TRY(index_cache_finish(self->index, err));
+    }
+    if (earlier.edges[0] == 0 && earlier.edges[1] == 0)
+        return document->number < EMPTY_DOCUMENTS_MANY ? RIFFLE_OK
+                                                       : doubt_start(self, document->file, err);
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "%s: document %" PRIu64 " begins at token 0, but bounds must rise; its index is "
+                "damaged, so copy it again",
+                file_of(self, document)->path, document->number);
+}
+
+static riffle_status read_batch(bounds *self, uint32_t source, const uint64_t *documents,
+                                size_t count, span *out, riffle_error *err) {
+    for (size_t i = 0; i < count; i++) {
+        assert(documents[i] < self->corpus->sources.items[source].documents);
+        wanted *document = &self->batch[i];
+        document->file = corpus_file_of_document(self->corpus, source, documents[i]);
+        document->number = documents[i] - file_of(self, document)->first_document;
+        want_entries(self, document);
+    }
+    TRY(index_cache_finish(self->index, err));
+    for (size_t i = 0; i < count; i++)
+        want_sequences(self, &self->batch[i]);
+    TRY(index_cache_finish(self->index, err));
+    for (size_t i = 0; i < count; i++) {
+        TRY(to_span(self, &self->batch[i], &out[i], err));
+        if (self->batch[i].edges[0] == 0)
+            TRY(check_zero_start(self, &self->batch[i], err));
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status bounds_read(bounds *self, uint32_t source, const uint64_t *documents, size_t count,
+                          span *out, riffle_error *err) {
+    for (size_t at = 0; at < count; at += BATCH)
+        TRY(read_batch(self, source, documents + at, min_u64(BATCH, count - at), out + at, err));
+    return RIFFLE_OK;
+}
+
+riffle_status bounds_find(bounds *self, uint32_t source, uint64_t token, uint64_t *document,
+                          riffle_error *err) {
+    const token_file *file =
+        &self->corpus->files.items[corpus_file_at(self->corpus, source, token)];
+    uint64_t low = file->first_document, high = low + file->layout.documents;
+    while (low < high) {
+        span tokens;
+        *document = low + (high - low) / 2;
+        TRY(bounds_read(self, source, document, 1, &tokens, err));
+        if (token < tokens.first)
+            high = *document;
+        else if (token >= span_end(tokens))
+            low = *document + 1;
+        else
+            return RIFFLE_OK;
+    }
+    return FAIL(err, RIFFLE_ERR_DATA, "%s: none of its stored documents holds token %" PRIu64,
+                file->path, token - file->first);
+}

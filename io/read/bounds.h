@@ -1,0 +1,29 @@
+/* Where the stored documents of a corpus begin and end, in their source's token numbers. Documents
+ * are numbered through a source, and none spans two files. For one thread at a time. */
+#ifndef IO_READ_BOUNDS_H
+#define IO_READ_BOUNDS_H
+
+#include "base/span.h"
+#include "io/corpus.h"
+
+typedef struct bounds bounds;
+
+/* Reads nothing yet. */
+riffle_status bounds_create(const corpus *corpus, bounds **out, riffle_error *err);
+void bounds_destroy(bounds *self);
+
+/* The tokens of `count` documents, in any order. Many at once are much faster than one by one. */
+riffle_status bounds_read(bounds *self, uint32_t source, const uint64_t *documents, size_t count,
+                          span *out, riffle_error *err);
+
+/* The document that holds a token of a file with bounds. */
+riffle_status bounds_find(bounds *self, uint32_t source, uint64_t token, uint64_t *document,
+                          riffle_error *err);
+
+/* The file being read right now, or NULL. Any thread may ask. */
+const char *bounds_current_path(const bounds *self);
+
+/* Reads and opens that were made again, since it was created. */
+uint64_t bounds_retries(const bounds *self);
+
+#endif

@@ -1,0 +1,47 @@
+/* From the arrays that a file stores to the planes that are wanted of it. */
+#ifndef IO_READ_DECODE_H
+#define IO_READ_DECODE_H
+
+#include "io/read/file_pool.h"
+
+/* What stored values become. A piece's uses must be made in this order. */
+typedef enum piece_use {
+    USE_TOKENS,
+    USE_LABELS,
+    USE_ONES, /* reads nothing */
+    USE_MASK,
+    USE_LABELS_AS_MASK,
+    USE_PADDING,
+    USE_POSITIONS,
+    USE_COUNT
+} piece_use;
+
+enum { PLANE_USES_MAX = 4 };
+
+/* The uses that make up a plane. Returns how many. */
+int delivery_uses(const file_layout *layout, token_plane plane, piece_use uses[PLANE_USES_MAX]);
+
+static inline file_part delivery_part(piece_use use) {
+    static const file_part parts[USE_COUNT] = {[USE_LABELS] = PART_LABELS,
+                                               [USE_MASK] = PART_MASK,
+                                               [USE_LABELS_AS_MASK] = PART_LABELS,
+                                               [USE_PADDING] = PART_PADDING,
+                                               [USE_POSITIONS] = PART_POSITIONS};
+    return parts[use];
+}
+
+/* Of a stored value. */
+static inline unsigned delivery_width(const token_file *file, piece_use use) {
+    return file->layout.arrays[delivery_part(use)].encoding.width;
+}
+
+/* A token of the file is out of range if it is this or more. */
+uint64_t delivery_id_limit(const corpus *corpus, const token_file *file);
+
+/* Converts what was read, and refuses an id that is out of range. `pool` is for a second look
+ * at a doubtful label. */
+riffle_status delivery_make(const corpus *corpus, file_pool *pool, const token_file *file,
+                            piece_use use, const token_range *values, void *compact,
+                            riffle_error *err);
+
+#endif

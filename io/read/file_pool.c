@@ -1,0 +1,383 @@
+#include "io/read/file_pool.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+#include "base/watchdog.h"
+#include "io/checks/corpus_notices.h"
+#include "io/read/chunk_cache.h"
+#include "io/read/flat.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define HANDLE_MEMORY_MAX (48 * MIB)
+enum { DESCRIPTORS_MIN = 4, DESCRIPTORS_MAX = 4096, SHARE_OF_DESCRIPTORS = 8 };
+
+/* What is opened is a member of a token file's family: number MEMBERS * file + one of these. */
+enum { MEMBER_TOKENS, MEMBER_INDEX, MEMBER_MASK, MEMBERS };
+
+typedef struct pool_slot {
+    open_file file;
+    size_t member;
+    uint64_t memory; /* that a handle may keep; such a handle has a descriptor too */
+    uint64_t last_use;
+} pool_slot;
+
+typedef struct member_state {
+    file_sighting seen;
+    size_t slot; /* plus 1; 0 while closed */
+    void *kept;
+} member_state;
+
+struct file_pool {
+    const corpus *corpus;
+    bool scattered, has_kept;
+    member_state *states;
+    pool_slot *slots;
+    chunk_cache chunks;
+    size_t slot_count, descriptors, descriptor_limit;
+    uint64_t memory, uses, retries;
+
+    read_queue queue;
+    bool opens_are_slow;
+    size_t opening[POOL_RANGES_MAX]; /* members */
+    queued_read reads[POOL_RANGES_MAX];
+};
+
+riffle_status file_pool_create(const corpus *corpus, bool scattered, file_pool **out,
+                               riffle_error *err) {
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    file_pool *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    self->corpus = corpus;
+    self->scattered = scattered;
+    self->queue.crew.hands = corpus->read_threads;
+    self->descriptor_limit =
+        clamp_u64(descriptors.rlim_cur / SHARE_OF_DESCRIPTORS, DESCRIPTORS_MIN, DESCRIPTORS_MAX);
+    self->states = calloc(MEMBERS * corpus->files.count, sizeof *self->states);
+    self->slots =
+        calloc(min_u64(self->descriptor_limit, MEMBERS * corpus->files.count), sizeof *self->slots);
+    if (!self->states || !self->slots) {
+        file_pool_destroy(self);
+        return FAIL_MEMORY(err);
+    }
+    *out = self;
+    return RIFFLE_OK;
+}
+
+static size_t descriptors_of(const pool_slot *slot) {
+    return slot->memory > 0 ? 2 : 1;
+}
+
+static void close_slot(file_pool *self, size_t number) {
+    pool_slot *slot = &self->slots[number];
+    const size_t member = slot->member;
+    if (slot->file.handle)
+        reader_of(slot->file.layout)->close(&slot->file);
+    if (slot->file.fd >= 0)
+        close(slot->file.fd);
+    self->memory -= slot->memory;
+    self->descriptors -= descriptors_of(slot);
+    *slot = self->slots[--self->slot_count];
+    self->states[slot->member].slot = number + 1;
+    self->states[member].slot = 0;
+}
+
+void file_pool_close_all(file_pool *self) {
+    while (self->slot_count > 0)
+        close_slot(self, 0);
+    crew_dismiss(&self->queue.crew);
+}
+
+void file_pool_destroy(file_pool *self) {
+    if (!self)
+        return;
+    file_pool_close_all(self);
+    for (size_t i = 0; self->has_kept && i < MEMBERS * self->corpus->files.count; i++)
+        free(self->states[i].kept);
+    chunk_cache_clear(&self->chunks);
+    free(self->states);
+    free(self->slots);
+    free(self);
+}
+
+uint64_t file_pool_retries(const file_pool *self) {
+    return self->retries + self->queue.retries;
+}
+
+read_queue *file_pool_queue(file_pool *self) {
+    return &self->queue;
+}
+
+static void make_room(file_pool *self, const pool_slot *wanted) {
+    while (self->slot_count > 0 &&
+           (self->descriptors + descriptors_of(wanted) > self->descriptor_limit ||
+            self->memory + wanted->memory > HANDLE_MEMORY_MAX)) {
+        size_t oldest = 0;
+        for (size_t slot = 1; slot < self->slot_count; slot++)
+            if (self->slots[slot].last_use < self->slots[oldest].last_use)
+                oldest = slot;
+        close_slot(self, oldest);
+    }
+}
+
+static const token_file *file_of(const file_pool *self, size_t member) {
+    return &self->corpus->files.items[member / MEMBERS];
+}
+
+static const file_identity *identity_of(const file_pool *self, size_t member) {
+    const file_layout *layout = &file_of(self, member)->layout;
+    return member % MEMBERS == MEMBER_INDEX  ? &layout->index_identity
+           : member % MEMBERS == MEMBER_MASK ? &layout->mask_identity
+                                             : &layout->identity;
+}
+
+static const char *path_of(const file_pool *self, size_t member, char room[PATH_MAX]) {
+    const token_file *file = file_of(self, member);
+    if (member % MEMBERS == MEMBER_TOKENS)
+        return file->path;
+    reader_of(&file->layout)
+        ->side_path(file->path, member % MEMBERS == MEMBER_MASK ? PART_MASK : PART_INDEX, room);
+    return room;
+}
+
+static size_t member_of(const file_pool *self, size_t file, file_part part) {
+    if (part == PART_TOKENS || !reader_of(&self->corpus->files.items[file].layout)->side_path)
+        return MEMBERS * file;
+    return MEMBERS * file + (part == PART_MASK ? MEMBER_MASK : MEMBER_INDEX);
+}
+
+static pool_slot *slot_of(const file_pool *self, size_t member) {
+    return &self->slots[self->states[member].slot - 1];
+}
+
+static uint64_t handle_memory(const token_file *file) {
+    const token_reader *reader = reader_of(&file->layout);
+    return reader->memory ? reader->memory(&file->layout) : 0;
+}
+
+/* It has no descriptor yet. */
+static void add_slot(file_pool *self, size_t member) {
+    const token_file *file = file_of(self, member);
+    member_state *state = &self->states[member];
+    const pool_slot slot = {.file = {.path = file->path,
+                                     .options = corpus_options(self->corpus, file),
+                                     .layout = &file->layout,
+                                     .number = member / MEMBERS,
+                                     .fd = -1,
+                                     .can_try = true,
+                                     .kept = &state->kept,
+                                     .chunks = &self->chunks,
+                                     .queue = &self->queue},
+                            .member = member,
+                            .memory = handle_memory(file),
+                            .last_use = ++self->uses};
+    make_room(self, &slot);
+    self->memory += slot.memory;
+    self->descriptors += descriptors_of(&slot);
+    self->slots[self->slot_count++] = slot;
+    state->slot = self->slot_count;
+}
+
+/* Different members may be opened on different threads. */
+static riffle_status open_slot(const file_pool *self, size_t member, riffle_error *err) {
+    int *fd = &slot_of(self, member)->file.fd;
+    char room[PATH_MAX];
+    TRY(identity_reopen(path_of(self, member, room), identity_of(self, member), fd,
+                        &self->states[member].seen, err));
+    if (self->scattered)
+        posix_fadvise(*fd, 0, 0, POSIX_FADV_RANDOM);
+    return RIFFLE_OK;
+}
+
+static riffle_status check_identity(file_pool *self, size_t member, riffle_error *err) {
+    file_sighting *seen = &self->states[member].seen;
+    const file_identity *probed = identity_of(self, member);
+    TRY(identity_check(slot_of(self, member)->file.fd, probed, seen, err));
+    if (identity_was_touched(probed, seen, self->corpus->listed_at))
+        corpus_note_touched(self->corpus, member / MEMBERS);
+    return RIFFLE_OK;
+}
+
+static riffle_status read_once(file_pool *self, size_t member, file_part part,
+                               const token_range *ranges, size_t count, riffle_error *err) {
+    member_state *state = &self->states[member];
+    if (state->slot == 0)
+        add_slot(self, member);
+    pool_slot *slot = slot_of(self, member);
+    if (slot->file.fd < 0)
+        TRY(open_slot(self, member, err));
+    slot->last_use = ++self->uses;
+    open_file *file = &slot->file;
+    const stored_array *array = &file->layout->arrays[part];
+    const riffle_status status =
+        array->storage == STORAGE_FLAT || count == 0
+            ? flat_read_array(file, array, ranges, count, err)
+            : reader_of(file->layout)->read(file, part, ranges, count, err);
+    self->has_kept |= state->kept != NULL;
+    /* HDF5 reads past the end of a file as zeros, and any file can be written over in place. A
+     * change is the better explanation of a failed read, too. */
+    TRY(check_identity(self, member, err));
+    return status;
+}
+
+riffle_status file_pool_read(file_pool *self, size_t file, file_part part,
+                             const token_range *ranges, size_t count, riffle_error *err) {
+    const part_place place = corpus_locate(self->corpus, file, part);
+    const size_t member = member_of(self, place.file, place.part);
+    const uint64_t before = file_retry_count();
+    riffle_status status;
+    self->queue.paths[0] = file_of(self, member)->path;
+    watchdog_note(file_of(self, member)->path);
+    for (int tries = 1;; tries++) {
+        status = read_once(self, member, place.part, ranges, count, err);
+        if (status == RIFFLE_OK || !file_should_retry(tries, err))
+            break;
+        if (self->states[member].slot > 0) /* only a new descriptor mends a stale one */
+            close_slot(self, self->states[member].slot - 1);
+    }
+    self->queue.paths[0] = NULL;
+    self->retries += file_retry_count() - before;
+    char room[PATH_MAX];
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", path_of(self, member, room));
+    return status;
+}
+
+static bool is_plain(const file_pool *self, const pool_request *request) {
+    const token_file *file = &self->corpus->files.items[request->file];
+    return file->layout.arrays[request->part].storage == STORAGE_FLAT && handle_memory(file) == 0;
+}
+
+static void open_one(void *context, size_t number, unsigned hand) {
+    file_pool *self = context;
+    riffle_error ignored;
+    self->queue.paths[hand] = file_of(self, self->opening[number])->path;
+    open_slot(self, self->opening[number], &ignored);
+    self->queue.paths[hand] = NULL;
+}
+
+/* Those that are open are used first, so that none of them makes room for another. */
+static void open_all(file_pool *self, const pool_request *requests, size_t count) {
+    size_t closed = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (const pool_request *request = requests; request < requests + count; request++) {
+            const size_t member = member_of(self, request->file, request->part);
+            if (self->states[member].slot > 0)
+                slot_of(self, member)->last_use = ++self->uses;
+            else if (pass == 1)
+                add_slot(self, self->opening[closed++] = member);
+        }
+    if (closed > 0)
+        crew_run(&self->queue.crew, closed, open_one, self, &self->opens_are_slow);
+}
+
+static size_t list_reads(file_pool *self, const pool_request *requests, size_t count) {
+    size_t listed = 0;
+    for (const pool_request *request = requests; request < requests + count; request++) {
+        open_file *file = &slot_of(self, member_of(self, request->file, request->part))->file;
+        const stored_array *array = &file->layout->arrays[request->part];
+        const uint64_t width = array->encoding.width;
+        for (const token_range *range = request->ranges; range < request->ranges + request->count;
+             range++)
+            self->reads[listed++] =
+                (queued_read){.file = file,
+                              .offset = array->offset + range->first * width,
+                              .bytes = range->count * width,
+                              .into = range->stored,
+                              .state = file->fd < 0 ? READ_DONE : READ_WAITING,
+                              .token_width = request->largest ? (unsigned)width : 0,
+                              .largest = UINT64_MAX};
+    }
+    return listed;
+}
+
+static bool is_unchanged(file_pool *self, size_t member) {
+    const int fd = slot_of(self, member)->file.fd;
+    riffle_error ignored;
+    atomic_store_explicit(self->queue.paths, file_of(self, member)->path, memory_order_relaxed);
+    return fd >= 0 && check_identity(self, member, &ignored) == RIFFLE_OK;
+}
+
+/* Requests that are read side by side. Each file is checked after the reads of it. */
+typedef struct checklist {
+    file_pool *pool;
+    const pool_request *requests;
+    size_t count, checked, reads_checked;
+    bool *failed;
+} checklist;
+
+static void check_ended(void *context, size_t ended_reads) {
+    checklist *list = context;
+    for (; list->checked < list->count; list->checked++) {
+        const pool_request *request = &list->requests[list->checked];
+        if (list->reads_checked + request->count > ended_reads)
+            return;
+        bool failed = false;
+        uint64_t largest = 0;
+        for (size_t r = 0; r < request->count; r++) {
+            const queued_read *read = &list->pool->reads[list->reads_checked++];
+            failed |= read->state != READ_DONE;
+            largest = max_u64(largest, read->largest);
+        }
+        failed = failed ||
+                 !is_unchanged(list->pool, member_of(list->pool, request->file, request->part));
+        list->failed[list->checked] = failed;
+        if (request->largest && !failed)
+            *request->largest = largest;
+    }
+}
+
+static const char *current_path(void *queue) {
+    return read_queue_current_path(queue);
+}
+
+/* A request that fails here is made again alone, which words the error or mends the fault. */
+static riffle_status read_side_by_side(file_pool *self, const pool_request *requests, size_t count,
+                                       riffle_error *err) {
+    const uint64_t before = file_retry_count();
+    bool failed[POOL_RANGES_MAX];
+    checklist list = {.pool = self, .requests = requests, .count = count, .failed = failed};
+    watchdog_note(file_of(self, MEMBERS * requests->file)->path);
+    watchdog_follow(current_path, &self->queue);
+    open_all(self, requests, count);
+    const size_t reads = list_reads(self, requests, count);
+    self->queue.on_progress = check_ended;
+    self->queue.context = &list;
+    read_queue_run(&self->queue, self->reads, reads, err);
+    self->queue.on_progress = NULL;
+    watchdog_follow(NULL, NULL);
+    check_ended(&list, reads);
+    self->queue.paths[0] = NULL;
+    self->retries += file_retry_count() - before;
+    for (size_t i = 0; i < count; i++) {
+        self->retries += failed[i];
+        if (failed[i])
+            TRY(file_pool_read(self, requests[i].file, requests[i].part, requests[i].ranges,
+                               requests[i].count, err));
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status file_pool_read_all(file_pool *self, const pool_request *requests, size_t count,
+                                 riffle_error *err) {
+    for (size_t at = 0, plain; at < count; at += max_u64(plain, 1)) {
+        const pool_request *first = &requests[at];
+        plain = 0;
+        while (at + plain < count && plain < self->descriptor_limit &&
+               is_plain(self, first + plain))
+            plain++;
+        TRY(plain > 0
+                ? read_side_by_side(self, first, plain, err)
+                : file_pool_read(self, first->file, first->part, first->ranges, first->count, err));
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status file_pool_check(file_pool *self, size_t file, riffle_error *err) {
+    return file_pool_read(self, file, PART_TOKENS, NULL, 0, err);
+}

@@ -1,0 +1,393 @@
+#include "io/read/gather.h"
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "base/sort.h"
+#include "io/checks/zero_runs.h"
+#include "io/hdf5/mpi_io.h"
+#include "io/read/decode.h"
+#include "io/read/file_pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define STAGING_BYTES (8 * MIB)
+
+/* An HDF5 selection costs more for each range the more it has, and each collective call makes the
+ * group meet. */
+enum { RANGES_PER_CALL = 256 };
+
+/* Several times what a read from the page cache takes through HDF5 and MPI-IO. */
+#define SLOW_RANGE (100 * MICROSECOND)
+
+/* Part of one file. Pieces of a lane are read together; the lanes of shared files sort first. */
+typedef struct piece {
+    uint64_t lane, first;
+    void *compact;
+    uint32_t file;
+    uint32_t count : 28, use : 4; /* a piece_use */
+} piece;
+
+/* Consecutive pieces of one lane, as disjoint ranges that lie end to end in the staging buffer. */
+typedef struct request {
+    const piece *pieces;
+    size_t piece_count, range_count;
+    uint64_t tokens;
+    uint64_t largest; /* see pool_request */
+    token_range *ranges;
+    size_t *range_ends; /* the first piece that is not in each range */
+} request;
+
+/* What is left of the ranges and of the staging buffer, from these places on. */
+typedef struct room {
+    size_t range, range_end;
+    uint64_t byte;
+} room;
+
+#define ROOM_OF_A_CALL ((room){.range_end = RANGES_PER_CALL})
+
+struct gather {
+    const corpus *corpus;
+    file_pool *pool;
+    zero_runs *zeros;
+    shared_files *shared;
+    bool may_leave;
+    /* A slow call may only have waited for another rank. The next round, read alone, tells. */
+    bool suspects_storage;
+    atomic_bool has_left;
+    ARRAY_OF(piece) pieces, spare;
+    unsigned char *staging;
+    gather_totals totals;
+    uint64_t earlier_retries;
+    const char *_Atomic shared_path; /* that the group is reading */
+
+    /* A wave: the requests that are made together. */
+    request requests[POOL_RANGES_MAX];
+    pool_request asked[POOL_RANGES_MAX];
+    token_range ranges[POOL_RANGES_MAX];
+    size_t range_ends[POOL_RANGES_MAX];
+};
+
+static riffle_status reserve(gather *self, size_t pieces, riffle_error *err) {
+    TRY(ARRAY_RESERVE(&self->pieces, pieces, err));
+    return ARRAY_RESERVE(&self->spare, pieces, err);
+}
+
+riffle_status gather_create(const corpus *corpus, bool scattered, size_t pieces, gather **out,
+                            riffle_error *err) {
+    gather *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    self->corpus = corpus;
+    self->staging = malloc(STAGING_BYTES);
+    riffle_status status = self->staging ? reserve(self, pieces, err) : FAIL_MEMORY(err);
+    if (status == RIFFLE_OK)
+        status = file_pool_create(corpus, scattered, &self->pool, err);
+    if (status == RIFFLE_OK)
+        status = zero_runs_create(corpus, self->pool, &self->zeros, err);
+    if (status == RIFFLE_OK)
+        *out = self;
+    else
+        gather_destroy(self);
+    return status;
+}
+
+void gather_destroy(gather *self) {
+    if (!self)
+        return;
+    zero_runs_destroy(self->zeros);
+    file_pool_destroy(self->pool);
+    free(self->pieces.items);
+    free(self->spare.items);
+    free(self->staging);
+    free(self);
+}
+
+void gather_close_files(gather *self) {
+    file_pool_close_all(self->pool);
+}
+
+riffle_status gather_share(gather *self, shared_files *shared, bool may_leave, riffle_error *err) {
+    self->shared = shared;
+    self->may_leave = may_leave;
+    for (size_t number = 0; number < shared_files_count(shared); number++)
+        TRY(file_pool_check(self->pool, shared_files_file(shared, number), err));
+    return RIFFLE_OK;
+}
+
+bool gather_has_left_group(const gather *self) {
+    return self->has_left;
+}
+
+void gather_reset(gather *self) {
+    self->pieces.count = 0;
+    self->totals = (gather_totals){0};
+    self->earlier_retries = file_pool_retries(self->pool);
+}
+
+const char *gather_current_path(const gather *self) {
+    const char *path = self->shared_path;
+    return path ? path : read_queue_current_path(file_pool_queue(self->pool));
+}
+
+read_queue *gather_queue(const gather *self) {
+    return file_pool_queue(self->pool);
+}
+
+gather_totals gather_round_totals(const gather *self) {
+    gather_totals totals = self->totals;
+    totals.retries = file_pool_retries(self->pool) - self->earlier_retries;
+    return totals;
+}
+
+/* `first` counts in the file. */
+static riffle_status add_pieces(gather *self, size_t file, piece_use use, uint64_t first,
+                                uint64_t count, char *compact, int shared_number,
+                                riffle_error *err) {
+    const uint64_t lane =
+        shared_number >= 0 ? (uint64_t)shared_number : SHARED_FILES_MAX + USE_COUNT * file + use;
+    const uint64_t most = STAGING_BYTES / delivery_width(&self->corpus->files.items[file], use);
+    for (uint64_t done = 0; done < count; done += most) {
+        TRY(reserve(self, self->pieces.count + 1, err));
+        self->pieces.items[self->pieces.count++] =
+            (piece){.lane = lane,
+                    .first = first + done,
+                    .compact = compact + done * self->corpus->width,
+                    .file = (uint32_t)file,
+                    .count = min_u64(most, count - done) & 0xfffffff,
+                    .use = use & 0xf};
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status add(gather *self, uint32_t source, token_plane plane, uint64_t first,
+                         uint64_t count, char *compact, bool with_group, riffle_error *err) {
+    for (const uint64_t end = first + count; first < end;) {
+        const size_t index = corpus_file_at(self->corpus, source, first);
+        const token_file *file = &self->corpus->files.items[index];
+        const int number = with_group ? shared_files_number(self->shared, index) : -1;
+        const uint64_t taken = min_u64(end, file->first + file->layout.tokens) - first;
+        piece_use uses[PLANE_USES_MAX];
+        const int use_count = delivery_uses(&file->layout, plane, uses);
+        for (int i = 0; i < use_count; i++)
+            TRY(add_pieces(self, index, uses[i], first - file->first, taken, compact, number, err));
+        first += taken;
+        compact += taken * self->corpus->width;
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status gather_add(gather *self, uint32_t source, uint64_t first, uint64_t count,
+                         void *compact, bool with_group, riffle_error *err) {
+    return add(self, source, PLANE_TOKENS, first, count, compact,
+               with_group && !self->suspects_storage, err);
+}
+
+riffle_status gather_add_plane(gather *self, uint32_t source, token_plane plane, uint64_t first,
+                               uint64_t count, void *compact, riffle_error *err) {
+    return add(self, source, plane, first, count, compact, false, err);
+}
+
+static bool comes_before(const piece *a, const piece *b) {
+    return ((uint128)a->lane << 64 | a->first) < ((uint128)b->lane << 64 | b->first);
+}
+
+DEFINE_SORT(merge_sort, piece, comes_before)
+
+void gather_sort(gather *self) {
+    merge_sort(self->pieces.items, self->spare.items, self->pieces.count);
+}
+
+static const token_file *file_of(const gather *self, const request *req) {
+    return &self->corpus->files.items[req->pieces->file];
+}
+
+static bool lane_goes_on(const gather *self, size_t at, uint64_t lane) {
+    return at < self->pieces.count && self->pieces.items[at].lane == lane;
+}
+
+/* Takes as many pieces from number `at` as fit. If all is free, that is at least one. */
+static void next_request(gather *self, size_t at, room left, request *req) {
+    *req = (request){.pieces = &self->pieces.items[at],
+                     .largest = UINT64_MAX,
+                     .ranges = self->ranges + left.range,
+                     .range_ends = self->range_ends + left.range};
+    const unsigned width = delivery_width(file_of(self, req), req->pieces->use);
+    uint64_t range_end = 0;
+    for (; lane_goes_on(self, at, req->pieces->lane); at++) {
+        const piece *next = &self->pieces.items[at];
+        const bool touches = req->range_count > 0 && next->first <= range_end;
+        const uint64_t from = touches ? range_end : next->first;
+        const uint64_t to = max_u64(from, next->first + next->count);
+        if (left.byte + (req->tokens + to - from) * width > STAGING_BYTES ||
+            (!touches && left.range + req->range_count == left.range_end))
+            return;
+        if (!touches)
+            req->ranges[req->range_count++] = (token_range){
+                .first = from, .stored = self->staging + left.byte + req->tokens * width};
+        req->ranges[req->range_count - 1].count += to - from;
+        req->range_ends[req->range_count - 1] = ++req->piece_count;
+        req->tokens += to - from;
+        range_end = to;
+    }
+}
+
+static riffle_status deliver(gather *self, const request *req, riffle_error *err) {
+    const token_file *file = file_of(self, req);
+    const piece_use use = req->pieces->use;
+    const unsigned width = delivery_width(file, use);
+    if (use != USE_ONES) {
+        self->totals.bytes += req->tokens * width;
+        self->totals.ranges += req->range_count;
+        TRY(zero_runs_check(self->zeros, req->pieces->file, delivery_part(use), req->ranges,
+                            req->range_count, err));
+    }
+    const bool is_checked =
+        req->largest != UINT64_MAX && req->largest < delivery_id_limit(self->corpus, file);
+    for (size_t i = 0, r = 0; i < req->piece_count; i++) {
+        r += i == req->range_ends[r];
+        const piece *part = &req->pieces[i];
+        const token_range values = {part->first, part->count,
+                                    (char *)req->ranges[r].stored +
+                                        (part->first - req->ranges[r].first) * width};
+        if (is_checked && values.stored != part->compact)
+            memcpy(part->compact, values.stored, values.count * width);
+        if (!is_checked)
+            TRY(delivery_make(self->corpus, self->pool, file, use, &values, part->compact, err));
+    }
+    return RIFFLE_OK;
+}
+
+static bool reads_compact_tokens(const gather *self, const request *req) {
+    return req->pieces->use == USE_TOKENS &&
+           encoding_is_compact(file_of(self, req)->layout.encoding, self->corpus->width);
+}
+
+/* Whether checking their range is all that is left to do, and some could be out of it. */
+static bool wants_largest(const gather *self, const request *req) {
+    return reads_compact_tokens(self, req) && delivery_id_limit(self->corpus, file_of(self, req)) <
+                                                  UINT64_C(1) << 8 * self->corpus->width;
+}
+
+/* A range that is a single piece needing no conversion is read straight to its place. */
+static void bypass_staging(const gather *self, request *req) {
+    if (!reads_compact_tokens(self, req))
+        return;
+    for (size_t r = 0, start = 0; r < req->range_count; start = req->range_ends[r++])
+        if (req->range_ends[r] == start + 1)
+            req->ranges[r].stored = req->pieces[start].compact;
+}
+
+/* Moves *at past the pieces that it takes. */
+static riffle_status read_wave(gather *self, size_t *at, riffle_error *err) {
+    room left = {.range_end = POOL_RANGES_MAX};
+    size_t count = 0, asked = 0;
+    while (*at < self->pieces.count && left.range < left.range_end) {
+        request *req = &self->requests[count];
+        next_request(self, *at, left, req);
+        if (req->piece_count == 0)
+            break;
+        const piece_use use = req->pieces->use;
+        bypass_staging(self, req);
+        const part_place place = corpus_locate(self->corpus, req->pieces->file, delivery_part(use));
+        if (use != USE_ONES)
+            self->asked[asked++] =
+                (pool_request){place.file, place.part, req->ranges, req->range_count,
+                               wants_largest(self, req) ? &req->largest : NULL};
+        left.range += req->range_count;
+        left.byte += ceil_div(req->tokens * delivery_width(file_of(self, req), use), 8) * 8;
+        *at += req->piece_count;
+        count++;
+    }
+    TRY(file_pool_read_all(self->pool, self->asked, asked, err));
+    for (size_t i = 0; i < count; i++)
+        TRY(deliver(self, &self->requests[i], err));
+    return RIFFLE_OK;
+}
+
+riffle_status gather_read_alone(gather *self, riffle_error *err) {
+    size_t at = 0;
+    while (at < self->pieces.count && self->pieces.items[at].lane < SHARED_FILES_MAX)
+        at++;
+    while (at < self->pieces.count)
+        TRY(read_wave(self, &at, err));
+    if (self->suspects_storage && self->pieces.count > 0)
+        self->has_left = self->suspects_storage = file_pool_queue(self->pool)->had_to_wait;
+    return RIFFLE_OK;
+}
+
+riffle_status gather_read_one(gather *self, uint32_t source, uint64_t first, uint64_t count,
+                              void *compact, riffle_error *err) {
+    gather_reset(self);
+    TRY(gather_add(self, source, first, count, compact, false, err));
+    return gather_read_alone(self, err);
+}
+
+file_pool *gather_pool(const gather *self) {
+    return self->pool;
+}
+
+void gather_count_calls(gather *self, uint64_t *calls) {
+    request req;
+    size_t at = 0;
+    for (size_t number = 0; number < shared_files_count(self->shared); number++)
+        for (calls[number] = 0; lane_goes_on(self, at, number); calls[number]++) {
+            next_request(self, at, ROOM_OF_A_CALL, &req);
+            at += req.piece_count;
+        }
+}
+
+/* Open MPI reports a failed read as a short one, and HDF5 fills the rest with zeros and reports
+ * success. So ranges that end the buffer in zeros are read again by a way that tells the truth. */
+static riffle_status confirm_tail(gather *self, const request *req, riffle_error *err) {
+    const unsigned width = file_of(self, req)->layout.encoding.width;
+    assert(width > 0 && req->range_count > 0);
+    const unsigned char *end = self->staging + req->tokens * width, *zeros = end;
+    while (zeros > self->staging && zeros[-1] == 0)
+        zeros--;
+    if (end - zeros < (ptrdiff_t)width)
+        return RIFFLE_OK;
+    size_t r = req->range_count - 1;
+    while ((const unsigned char *)req->ranges[r].stored > zeros)
+        r--;
+    token_range suspect[RANGES_PER_CALL];
+    memcpy(suspect, &req->ranges[r], (req->range_count - r) * sizeof *suspect);
+    const uint64_t sound = (uint64_t)(zeros - (const unsigned char *)suspect->stored) / width;
+    suspect->first += sound;
+    suspect->count -= sound;
+    suspect->stored = (char *)suspect->stored + sound * width;
+    return file_pool_read(self->pool, req->pieces->file, PART_TOKENS, suspect, req->range_count - r,
+                          err);
+}
+
+static riffle_status accept_shared(gather *self, const request *req, riffle_error *err) {
+    TRY(file_pool_check(self->pool, req->pieces->file, err));
+    TRY(confirm_tail(self, req, err));
+    return deliver(self, req, err);
+}
+
+riffle_status gather_read_with_group(gather *self, const uint64_t *calls, bool *out_of_step,
+                                     riffle_error *err) {
+    riffle_status status = RIFFLE_OK;
+    size_t at = 0;
+    for (size_t number = 0; number < shared_files_count(self->shared); number++)
+        for (uint64_t call = 0; call < calls[number]; call++) {
+            request req = {0};
+            if (status == RIFFLE_OK && lane_goes_on(self, at, number))
+                next_request(self, at, ROOM_OF_A_CALL, &req);
+            at += req.piece_count;
+            self->shared_path =
+                self->corpus->files.items[shared_files_file(self->shared, number)].path;
+            const uint64_t start = clock_now();
+            const riffle_status read = shared_files_read(self->shared, number, req.ranges,
+                                                         req.range_count, self->staging, err);
+            self->suspects_storage |= self->may_leave && req.range_count > 1 &&
+                                      clock_now() - start > req.range_count * SLOW_RANGE;
+            *out_of_step = read != RIFFLE_OK;
+            TRY(read);
+            if (req.piece_count > 0)
+                status = accept_shared(self, &req, err);
+            self->shared_path = NULL;
+        }
+    return status;
+}

@@ -1,0 +1,170 @@
+#include "io/read/index_cache.h"
+
+#include "base/arithmetic.h"
+#include "base/sort.h"
+#include "io/read/file_pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PAGE_ENTRIES = 128, PAGES = 8192, PAGES_PER_READ = 256 };
+
+/* An array is number PART_COUNT * file + part. */
+typedef struct lookup {
+    uint64_t array, entry;
+    uint64_t *value;
+} lookup;
+
+/* Copied later, so that the waits for memory overlap. */
+typedef struct hit {
+    const uint64_t *cached;
+    uint64_t *value;
+} hit;
+
+typedef struct page_tag {
+    uint64_t array, page; /* array 0, the first file's tokens, marks an empty place */
+} page_tag;
+
+struct index_cache {
+    const corpus *corpus;
+    file_pool *pool;
+
+    size_t miss_count, hit_count;
+    lookup misses[INDEX_LOOKUPS_MAX], spare[INDEX_LOOKUPS_MAX / 2];
+    hit hits[INDEX_LOOKUPS_MAX];
+    page_tag tags[PAGES];
+    pool_request requests[PAGES_PER_READ];
+    token_range ranges[PAGES_PER_READ];
+    uint64_t staging[PAGES_PER_READ * PAGE_ENTRIES];
+    uint64_t pages[PAGES][PAGE_ENTRIES];
+};
+
+riffle_status index_cache_create(const corpus *corpus, index_cache **out, riffle_error *err) {
+    /* Not calloc, which may touch it all. */
+    index_cache *self = malloc(sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    memset(self, 0, offsetof(index_cache, misses));
+    memset(self->tags, 0, sizeof self->tags);
+    self->corpus = corpus;
+    const riffle_status status = file_pool_create(corpus, true, &self->pool, err);
+    if (status == RIFFLE_OK)
+        *out = self;
+    else
+        free(self);
+    return status;
+}
+
+void index_cache_destroy(index_cache *self) {
+    if (self)
+        file_pool_destroy(self->pool);
+    free(self);
+}
+
+file_pool *index_cache_pool(const index_cache *self) {
+    return self->pool;
+}
+
+const char *index_cache_current_path(const index_cache *self) {
+    return read_queue_current_path(file_pool_queue(self->pool));
+}
+
+uint64_t index_cache_retries(const index_cache *self) {
+    return file_pool_retries(self->pool);
+}
+
+/* A source's pages take consecutive places, so that an index that fits never evicts itself. */
+static size_t place_of(const index_cache *self, uint64_t array, uint64_t page) {
+    const size_t number = array / PART_COUNT;
+    const token_file *file = &self->corpus->files.items[number];
+    const uint64_t start = (uint64_t)file->source * 2731 + number +
+                           (array % PART_COUNT == PART_SEQUENCES ? PAGES / 2 : 0);
+    return (start + file->first_document / PAGE_ENTRIES + page) % PAGES;
+}
+
+void index_cache_want(index_cache *self, size_t file, file_part part, uint64_t entry,
+                      uint64_t *value) {
+    const uint64_t array = PART_COUNT * file + part, page = entry / PAGE_ENTRIES;
+    const size_t place = place_of(self, array, page);
+    if (self->tags[place].array == array && self->tags[place].page == page) {
+        const uint64_t *cached = &self->pages[place][entry % PAGE_ENTRIES];
+        __builtin_prefetch(cached);
+        assert(self->hit_count < INDEX_LOOKUPS_MAX);
+        self->hits[self->hit_count++] = (hit){cached, value};
+    } else {
+        assert(self->miss_count < INDEX_LOOKUPS_MAX);
+        self->misses[self->miss_count++] = (lookup){array, entry, value};
+    }
+}
+
+static bool comes_before(const lookup *a, const lookup *b) {
+    return a->array != b->array ? a->array < b->array : a->entry < b->entry;
+}
+
+DEFINE_SORT(merge_sort, lookup, comes_before)
+
+/* Lists the pages of the misses from `first` on, as far as they fit the staging buffer. */
+static const lookup *list_pages(index_cache *self, const lookup *first, size_t *count) {
+    pool_request *requests = self->requests;
+    token_range *pages = self->ranges;
+    size_t listed = 0;
+    const lookup *miss = first;
+    for (; miss < self->misses + self->miss_count; miss++) {
+        const bool is_new_array = miss == first || miss->array != miss[-1].array;
+        const uint64_t start = miss->entry - miss->entry % PAGE_ENTRIES;
+        if (!is_new_array && pages[listed - 1].first == start)
+            continue;
+        if (listed == PAGES_PER_READ)
+            break;
+        if (is_new_array)
+            requests[(*count)++] = (pool_request){.file = miss->array / PART_COUNT,
+                                                  .part = (file_part)(miss->array % PART_COUNT),
+                                                  .ranges = pages + listed};
+        pool_request *request = &requests[*count - 1];
+        const file_layout *layout = &self->corpus->files.items[request->file].layout;
+        pages[listed] = (token_range){
+            start, min_u64(PAGE_ENTRIES, layout_length(layout, request->part) - start),
+            self->staging + listed * PAGE_ENTRIES};
+        listed++;
+        request->count++;
+    }
+    return miss;
+}
+
+/* Answers the misses from `miss` that one read covers, and says where they end. */
+static riffle_status read_pages(index_cache *self, const lookup *miss, const lookup **end,
+                                riffle_error *err) {
+    const pool_request *requests = self->requests;
+    size_t count = 0;
+    *end = list_pages(self, miss, &count);
+    TRY(file_pool_read_all(self->pool, requests, count, err));
+    for (const pool_request *request = requests; request < requests + count; request++) {
+        const file_layout *layout = &self->corpus->files.items[request->file].layout;
+        for (const token_range *page = request->ranges; page < request->ranges + request->count;
+             page++) {
+            const page_tag tag = {miss->array, page->first / PAGE_ENTRIES};
+            const size_t place = place_of(self, tag.array, tag.page);
+            self->tags[place] = tag;
+            encoding_widen(layout->arrays[request->part].encoding, page->stored, page->count,
+                           self->pages[place]);
+            for (;
+                 miss < *end && miss->array == tag.array && miss->entry / PAGE_ENTRIES == tag.page;
+                 miss++)
+                *miss->value = self->pages[place][miss->entry % PAGE_ENTRIES];
+        }
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status index_cache_finish(index_cache *self, riffle_error *err) {
+    for (const hit *found = self->hits; found < self->hits + self->hit_count; found++)
+        *found->value = *found->cached;
+    self->hit_count = 0;
+    merge_sort(self->misses, self->spare, self->miss_count);
+    riffle_status status = RIFFLE_OK;
+    for (const lookup *next = self->misses;
+         next < self->misses + self->miss_count && status == RIFFLE_OK;)
+        status = read_pages(self, next, &next, err);
+    self->miss_count = 0;
+    return status;
+}

@@ -1,0 +1,145 @@
+#include "io/read/read_queue.h"
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/uio.h>
+
+/* A try that misses costs half as much again as announcing alone. So while most miss, only
+ * some are made, to notice when that changes. */
+enum { ONE_COLD_TRY_IN = 16 };
+
+/* Each turn moves a cache line between the cores. The last are short, so that both end together. */
+enum { TURN_MIN = 2, TURN_MAX = 64, TURNS_IN_THE_REST = 4 };
+
+static read_state try_read(const queued_read *read, bool expects_miss) {
+    if (read->state == READ_DONE)
+        return READ_DONE;
+    if (!read->file->can_try)
+        return READ_UNTRIABLE;
+    if (expects_miss)
+        return READ_WAITING;
+    const struct iovec into = {read->into, read->bytes};
+    const ssize_t got = preadv2(read->file->fd, &into, 1, (off_t)read->offset, RWF_NOWAIT);
+    if (got == (ssize_t)read->bytes)
+        return READ_DONE;
+    return got >= 0 || errno == EAGAIN ? READ_WAITING : READ_UNTRIABLE;
+}
+
+/* False once all are taken. A guest leaves at the first miss. */
+static bool try_some(read_queue *self, bool is_guest) {
+    const size_t count = self->count, rest = count - min_u64(self->next_try, count);
+    const size_t turn = clamp_u64(rest / TURNS_IN_THE_REST, TURN_MIN, TURN_MAX);
+    const size_t first = atomic_fetch_add(&self->next_try, turn);
+    queued_read *const reads = self->reads;
+    const bool was_cold = self->was_cold;
+    for (size_t i = first; i < min_u64(first + turn, count); i++) {
+        queued_read *read = &reads[i];
+        if (!is_guest)
+            atomic_store_explicit(self->paths, read->file->path, memory_order_relaxed);
+        const read_state state = try_read(read, was_cold && i % ONE_COLD_TRY_IN != 0);
+        if (state == READ_DONE && read->token_width && read->file->fd >= 0)
+            read->largest =
+                compact_largest(read->into, read->bytes / read->token_width, read->token_width);
+        atomic_store_explicit(&read->state, state, memory_order_release);
+        if (state == READ_DONE)
+            continue;
+        self->was_cached = false;
+        if (is_guest)
+            return false;
+        if (state == READ_WAITING) {
+            posix_fadvise(read->file->fd, (off_t)read->offset, (off_t)read->bytes,
+                          POSIX_FADV_WILLNEED);
+            read->state = READ_ANNOUNCED;
+        }
+    }
+    return first < count;
+}
+
+bool read_queue_wants_help(const read_queue *self) {
+    return self->was_cached;
+}
+
+bool read_queue_help(read_queue *self) {
+    if (!self->is_open)
+        return false;
+    self->guests++;
+    const bool helped = self->is_open && self->was_cached && try_some(self, true);
+    self->guests--;
+    return helped;
+}
+
+static void try_all(read_queue *self) {
+    self->next_try = 0;
+    self->is_open = true;
+    for (size_t done = 0; try_some(self, false);) {
+        while (done < self->count && self->reads[done].state == READ_DONE)
+            done++;
+        if (self->on_progress)
+            self->on_progress(self->context, done);
+    }
+    self->is_open = false;
+    while (self->guests > 0)
+        sched_yield();
+}
+
+static void read_waiting(void *context, size_t number, unsigned hand) {
+    read_queue *self = context;
+    queued_read *read = &self->reads[number];
+    if (read->state == READ_DONE)
+        return;
+    riffle_error why;
+    const uint64_t retries = file_retry_count();
+    self->paths[hand] = read->file->path;
+    if (file_read_at(read->file->fd, NULL, read->into, read->bytes, read->offset, &why) ==
+        RIFFLE_OK)
+        read->state = READ_DONE;
+    else if (!atomic_exchange(&self->has_failed, true))
+        self->failure = why;
+    self->paths[hand] = NULL;
+    if (hand > 0)
+        self->retries += file_retry_count() - retries;
+}
+
+riffle_status read_queue_run(read_queue *self, queued_read *reads, size_t count,
+                             riffle_error *err) {
+    const char *outer_path = self->paths[0];
+    self->reads = reads;
+    self->count = count;
+    self->has_failed = false;
+    if (count > 1)
+        try_all(self);
+    size_t left = 0, announced = 0;
+    for (queued_read *read = reads; read < reads + count; read++) {
+        left += read->state != READ_DONE;
+        announced += read->state == READ_ANNOUNCED;
+        if (read->state == READ_UNTRIABLE)
+            read->file->can_try = false;
+    }
+    const size_t tried = self->was_cold ? ceil_div(count, ONE_COLD_TRY_IN) : count;
+    if (count > 1) {
+        self->was_cached = left == 0;
+        self->was_cold = announced > 0 && 2 * (count - left) < tried;
+    }
+    /* What is announced is on its way, so one thread is likely enough. */
+    if (left > 0)
+        crew_run(&self->crew, count, read_waiting, self,
+                 announced == left ? &(bool){false} : &self->is_slow);
+    self->had_to_wait = announced > 0 || (left > 0 && self->is_slow);
+    self->paths[0] = outer_path;
+    if (!self->has_failed)
+        return RIFFLE_OK;
+    *err = self->failure;
+    return err->status;
+}
+
+const char *read_queue_current_path(const read_queue *self) {
+    for (size_t hand = 0; hand < CREW_HANDS_MAX; hand++) {
+        const char *path = self->paths[hand];
+        if (path)
+            return path;
+    }
+    return NULL;
+}

@@ -1,0 +1,333 @@
+#include "runtime/catalog/catalog.h"
+
+#include "base/watchdog.h"
+#include "ckpt/json_parts.h"
+#include "io/checks/corpus_notices.h"
+#include "io/checks/tokenizers.h"
+#include "io/probe.h"
+#include "runtime/catalog/file_order.h"
+#include "runtime/catalog/fingerprint.h"
+#include "runtime/catalog/source_files.h"
+#include "runtime/catalog/source_identity.h"
+#include "runtime/mpi/same_everywhere.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(source_name(a), source_name(b));
+}
+
+/* All that the tasks of opening touch. After a stall it is left to the stalled thread. */
+typedef struct opening {
+    catalog catalog;
+    uint32_t rank, ranks;
+    bool has_stalled;
+} opening;
+
+static riffle_status list_source(catalog *self, const source_settings *source,
+                                 folder_cache *folders, riffle_error *err) {
+    read_options options = source_read_options(source);
+    options.vocab_size = self->job.vocab_size == COUNT_WORD ? 0 : self->job.vocab_size;
+    options.needs_bounds = source->packing != PACKING_CONCAT;
+    options.needs_sample = true;
+    listing files = {0};
+    riffle_status status = source_list_paths(&source->path, &files, err);
+    if (status == RIFFLE_OK)
+        status = listing_sort(&files, err);
+    if (status == RIFFLE_OK)
+        status = source_add_files(&self->corpus, source, &options, &files, folders, err);
+    listing_clear(&files);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "source `%s`: ", source->name);
+    return status;
+}
+
+static riffle_status list_sources(void *context, riffle_error *err) {
+    catalog *self = &((opening *)context)->catalog;
+    folder_cache folders = {0};
+    riffle_status status = RIFFLE_OK;
+    for (uint32_t s = 0; s < self->spec.source_count && status == RIFFLE_OK; s++)
+        status = list_source(self, &self->sources[s].settings, &folders, err);
+    folder_cache_clear(&folders);
+    return status;
+}
+
+static riffle_status copy_text(char **to, const char *given, riffle_error *err) {
+    return !given || (*to = strdup(given)) ? RIFFLE_OK : FAIL_MEMORY(err);
+}
+
+static riffle_status copy_paths(path_setting *to, const path_setting *given, riffle_error *err) {
+    TRY(copy_text(&to->base, given->base, err));
+    for (size_t i = 0; i < given->patterns.count; i++)
+        TRY(string_list_add(&to->patterns, err, "%s", given->patterns.items[i]));
+    return RIFFLE_OK;
+}
+
+/* The caller may destroy its config while a stalled listing still looks at these. */
+static riffle_status copy_texts(source_settings *to, const source_settings *given,
+                                riffle_error *err) {
+    to->name = to->dataset = NULL;
+    to->path = (path_setting){0};
+    memset(to->parts, 0, sizeof to->parts);
+    TRY(copy_text(&to->name, source_name(given), err));
+    TRY(copy_text(&to->dataset, given->dataset, err));
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        TRY(copy_text(&to->parts[part].dataset, given->parts[part].dataset, err));
+        TRY(copy_paths(&to->parts[part].path, &given->parts[part].path, err));
+    }
+    return copy_paths(&to->path, &given->path, err);
+}
+
+static stream_source to_stream_source(const source_settings *settled, const job_settings *job) {
+    return (stream_source){.name = settled->name,
+                           .seq_len = job->seq_len,
+                           .order = {.mode = (shuffle_mode)job->shuffle,
+                                     .seed = job->seed,
+                                     .block_samples = job->block_samples,
+                                     .window_blocks = job->window_blocks},
+                           .packing = (packing)settled->packing,
+                           .drops_tail = settled->tail == TAIL_DROP,
+                           .adds_bos = settled->add_bos,
+                           .adds_eos = settled->add_eos,
+                           .min_length = settled->min_length,
+                           .overlong = (overlong)settled->overlong};
+}
+
+static riffle_status add_source(catalog *self, const source_settings *given,
+                                const job_settings *job, riffle_error *err) {
+    const uint32_t s = self->spec.source_count++;
+    source_settings *settled = &self->sources[s].settings;
+    *settled = source_settled(given, job);
+    TRY(copy_texts(settled, given, err));
+    self->stream_sources[s] = to_stream_source(settled, job);
+    self->has_groups |= source_has_groups(&self->stream_sources[s]);
+    return RIFFLE_OK;
+}
+
+static riffle_status add_listed(catalog *self, const source_list *sources, riffle_error *err) {
+    source_settings *sorted = calloc(sources->count, sizeof *sorted);
+    if (!sorted)
+        return FAIL_MEMORY(err);
+    memcpy(sorted, sources->items, sources->count * sizeof *sorted);
+    qsort(sorted, sources->count, sizeof *sorted, by_name);
+    riffle_status status = RIFFLE_OK;
+    for (size_t s = 0; s < sources->count && status == RIFFLE_OK; s++)
+        status = add_source(self, &sorted[s], &self->job, err);
+    free(sorted);
+    return status;
+}
+
+static riffle_status add_sources(catalog *self, const riffle_config *config,
+                                 const former_sources *formers, riffle_error *err) {
+    const size_t count = config->sources.count + (formers ? formers->count : 0);
+    self->spec.sources = self->stream_sources = calloc(count, sizeof *self->stream_sources);
+    self->sources = calloc(count, sizeof *self->sources);
+    self->findings = calloc(count, sizeof *self->findings);
+    self->eos = calloc(count, sizeof *self->eos);
+    if (!self->eos || !self->sources || !self->stream_sources || !self->findings)
+        return FAIL_MEMORY(err);
+    TRY(add_listed(self, &config->sources, err));
+    for (size_t i = 0; formers && i < formers->count; i++)
+        TRY(add_source(self, formers->items[i]->sources.items, &formers->items[i]->job, err));
+    return RIFFLE_OK;
+}
+
+static json_t *describe_listing(const catalog *self) {
+    json_t *all = json_object();
+    for (uint32_t s = 0; all && s < self->spec.source_count; s++) {
+        const corpus_source *source = &self->corpus.sources.items[s];
+        uint64_t hash = 0;
+        const token_file *files = self->corpus.files.items;
+        for (size_t i = source->first_file; i < self->corpus.files.count && files[i].source == s;
+             i++)
+            hash = XXH3_64bits_withSeed(files[i].path, strlen(files[i].path), hash);
+        json_t *key = json_sprintf("sources.%s.path", self->stream_sources[s].name);
+        json_t *value = json_sprintf("%zu file%s (list hash %016" PRIx64 ")", source->file_count,
+                                     source->file_count == 1 ? "" : "s", hash);
+        if (json_object_set_new(all, json_string_value(key), value) != 0) {
+            json_decref(all);
+            all = NULL;
+        }
+        json_decref(key);
+    }
+    return all;
+}
+
+static riffle_status probe_share(void *context, riffle_error *err) {
+    opening *self = context;
+    corpus *files = &self->catalog.corpus;
+    file_pool *pool = NULL;
+    riffle_status status = file_pool_create(files, true, &pool, err);
+    file_details details;
+    for (size_t i = self->rank; i < files->files.count && status == RIFFLE_OK; i += self->ranks)
+        status = probe_file(files, pool, i, &details, err);
+    file_pool_destroy(pool);
+    return status;
+}
+
+static bool adds_wide_id(const source_settings *source) {
+    return (source->add_bos && source->bos > UINT16_MAX) ||
+           (source->add_eos && source->eos > UINT16_MAX);
+}
+
+static riffle_status study_sources(void *context, riffle_error *err) {
+    opening *work = context;
+    catalog *self = &work->catalog;
+    TRY(corpus_measure(&self->corpus, err));
+    if (!self->job.mix_tokenizers)
+        TRY(tokenizers_check(&self->corpus, self->listed, err));
+    for (uint32_t s = 0; s < self->spec.source_count; s++) {
+        TRY(study_measure(self, s, err));
+        self->planes = (uint32_t)max_u64(self->planes, self->sources[s].planes);
+        if (self->transform || adds_wide_id(&self->sources[s].settings))
+            self->corpus.width = 4;
+    }
+    return study_read(self, work->rank, work->ranks, err);
+}
+
+static riffle_status identify_sources(catalog *self, riffle_error *err) {
+    for (uint32_t s = 0; s < self->spec.source_count; s++) {
+        identity_labelling(self, s, self->sources[s].labelling);
+        file_order_describe(self, s, &self->sources[s].file_order);
+        if (!(self->sources[s].identity = identity_of_source(self, s)))
+            return FAIL_MEMORY(err);
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status run_task(opening *self, watched_task task, team *world, riffle_error *err) {
+    const riffle_status status =
+        watchdog_run(task, self, settings_timeout(&self->catalog.job), err);
+    self->has_stalled = status == RIFFLE_ERR_TIMEOUT;
+    return team_agree(world, status, err);
+}
+
+static riffle_status check_same_files(const catalog *self, team *world, riffle_error *err) {
+    return consensus_check(world, describe_listing(self),
+                           "every rank must see the same files under the same paths", err);
+}
+
+static riffle_status build(opening *work, const riffle_config *config,
+                           const former_sources *formers, team *world, riffle_error *err) {
+    _Static_assert(sizeof(file_layout) <= TEAM_ITEM_BYTES_MAX, "gathered as one item");
+    catalog *self = &work->catalog;
+    TRY(team_agree(world, add_sources(self, config, formers, err), err));
+    TRY(run_task(work, list_sources, world, err));
+    TRY(check_same_files(self, world, err));
+    TRY(run_task(work, probe_share, world, err));
+    TRY(team_gather_shares(world, &self->corpus.files.items->layout, sizeof(file_layout),
+                           sizeof(token_file), self->corpus.files.count, err));
+    TRY(run_task(work, study_sources, world, err));
+    TRY(team_gather_shares(world, self->findings, sizeof *self->findings, sizeof *self->findings,
+                           self->spec.source_count, err));
+    return team_agree(world, identify_sources(self, err), err);
+}
+
+riffle_status catalog_open(catalog *self, const riffle_config *config,
+                           const former_sources *formers, team *world, riffle_error *err) {
+    *self = (catalog){0};
+    opening *work = malloc(sizeof *work);
+    if (!work)
+        return team_agree(world, FAIL_MEMORY(err), err);
+    *work = (opening){.catalog = {.job = config->job,
+                                  .corpus.read_threads = (unsigned)config->job.read_threads,
+                                  .listed = (uint32_t)config->sources.count,
+                                  .transform = config->transform,
+                                  .transform_context = config->transform_context},
+                      .rank = (uint32_t)world->rank,
+                      .ranks = (uint32_t)world->size};
+    const riffle_status status = build(work, config, formers, world, err);
+    if (work->has_stalled)
+        return status;
+    *self = work->catalog;
+    free(work);
+    return status;
+}
+
+/* Text that is equal where a source's tokens are. */
+static json_t *describe_content(const catalog *self) {
+    json_t *all = json_object();
+    bool whole = true;
+    for (uint32_t s = 0; whole && s < self->spec.source_count; s++) {
+        const catalog_source *source = &self->sources[s];
+        const uint64_t hash =
+            XXH3_64bits_withSeed(source->identity, strlen(source->identity),
+                                 XXH3_64bits(&source->file_order, sizeof source->file_order));
+        json_t *key = json_sprintf("sources.%s", source->settings.name);
+        whole = json_object_set_new(all, json_string_value(key),
+                                    json_sprintf("%" PRIu64 " tokens (content hash %016" PRIx64 ")",
+                                                 self->corpus.sources.items[s].tokens, hash)) == 0;
+        json_decref(key);
+    }
+    return if_whole(all, whole);
+}
+
+riffle_status catalog_check_together(const catalog *self, team *world, riffle_error *err) {
+    TRY(check_same_files(self, world, err));
+    return consensus_check(world, describe_content(self),
+                           "every rank must see the same tokens in its files", err);
+}
+
+void catalog_clear(catalog *self) {
+    for (uint32_t s = 0; s < self->spec.source_count; s++) {
+        source_settings_clear(&self->sources[s].settings);
+        free(self->sources[s].identity);
+    }
+    free(self->sources);
+    free(self->stream_sources);
+    free(self->eos);
+    free(self->findings);
+    corpus_clear(&self->corpus);
+    *self = (catalog){0};
+}
+
+void catalog_warn(const catalog *self, const notifier *notices) {
+    corpus_warn(&self->corpus, notices);
+    if (!self->job.mix_tokenizers)
+        tokenizers_warn(&self->corpus, self->listed, notices);
+    for (uint32_t s = 0; s < self->listed; s++)
+        if (self->findings[s].unlabelled_rows > 0)
+            notify(notices,
+                   "source `%s`: truncation leaves no label in %" PRIu32 " of %" PRIu32
+                   " rows looked at, and `rows` gives each all the same; raise `seq_len`, or use "
+                   "`packing: best_fit`, which drops them",
+                   self->stream_sources[s].name, self->findings[s].unlabelled_rows,
+                   self->findings[s].rows_looked_at);
+}
+
+static int name_against_source(const void *name, const void *source) {
+    return strcmp(name, ((const stream_source *)source)->name);
+}
+
+uint32_t catalog_find(const catalog *self, const char *name, uint32_t from) {
+    const stream_source *all = self->stream_sources;
+    const stream_source *listed =
+        bsearch(name, all, self->listed, sizeof *all, name_against_source);
+    if (listed && listed >= all + from)
+        return (uint32_t)(listed - all);
+    uint32_t s = (uint32_t)max_u64(from, self->listed);
+    while (s < self->spec.source_count && strcmp(all[s].name, name) != 0)
+        s++;
+    return s;
+}
+
+row_format catalog_row_format(const catalog *self, uint64_t seq_len) {
+    bool has_marks = self->transform || self->planes > PLANE_MASK;
+    for (uint32_t s = 0; s < self->spec.source_count; s++)
+        has_marks |= self->stream_sources[s].packing != PACKING_CONCAT ||
+                     self->sources[s].settings.mask_across_documents ||
+                     self->sources[s].bos != COUNT_WORD;
+    const bool has_labels = self->transform || self->planes > PLANE_LABELS;
+    const uint32_t plane_bytes =
+        (uint32_t)ceil_div((seq_len + 1) * self->corpus.width, ROW_ALIGNMENT) * ROW_ALIGNMENT;
+    return (row_format){.seq_len = (uint32_t)seq_len,
+                        .width = self->corpus.width,
+                        .row_bytes = has_labels ? 2 * plane_bytes : plane_bytes,
+                        .labels_offset = has_labels ? plane_bytes : 0,
+                        .mark_words = has_marks ? (uint32_t)seq_len / 64 + 1 : 0,
+                        .label_shift = self->job.labels == LABELS_NEXT,
+                        .pad_id = (int32_t)self->job.pad_id};
+}

@@ -1,0 +1,75 @@
+/* What opening learns about the data: each source's files, size and identity. It is the same on
+ * every rank, and never changes after. */
+#ifndef RUNTIME_CATALOG_CATALOG_H
+#define RUNTIME_CATALOG_CATALOG_H
+
+#include "base/rows.h"
+#include "io/corpus.h"
+#include "runtime/mpi/comm.h"
+#include "runtime/settings/config.h"
+#include "shuffle/source.h"
+
+/* What one rank finds out by reading a source, and tells the others. */
+typedef struct source_findings {
+    uint64_t fingerprint;
+    span tokens;                              /* that its range covers */
+    uint32_t rows_looked_at, unlabelled_rows; /* see label_search_rows */
+} source_findings;
+
+enum { LABELLING_SIZE = 128, FILE_GROUPS_MAX = 32 };
+
+/* See file_order.h. Zeroed for a source of one file. */
+typedef struct file_order {
+    uint64_t sizes;                   /* a hash of the files' token counts, in order */
+    uint64_t groups;                  /* runs of files, as equal in length as can be */
+    uint32_t tokens[FILE_GROUPS_MAX]; /* for each, a hash of its files' sampled tokens */
+} file_order;
+
+typedef struct catalog_source {
+    source_settings settings; /* settled, with its own copy of each text */
+    uint32_t planes;          /* that are read: the first so many of token_plane */
+    uint64_t bos;             /* that begins a sequence; or COUNT_WORD */
+    bool has_given_eos;       /* and not that of its files */
+    bool drops_unlabelled;    /* documents, where truncation leaves them no label */
+    char *identity;           /* this and the next: see identity.h */
+    char labelling[LABELLING_SIZE];
+    file_order file_order;
+} catalog_source;
+
+/* Sources that the settings no longer list, but that a replay needs: a config for each. */
+typedef ARRAY_OF(riffle_config *) former_sources;
+
+/* In each array and in the corpus, the listed sources come first, by name. */
+typedef struct catalog {
+    job_settings job;
+    corpus corpus;
+    stream_spec spec;
+    uint32_t listed;
+    catalog_source *sources;
+    stream_source *stream_sources;
+    source_findings *findings;
+    uint64_t *eos; /* that ends a sequence; or COUNT_WORD */
+    bool has_groups;
+    uint32_t planes; /* the most of any source */
+    riffle_transform transform;
+    void *transform_context;
+} catalog;
+
+/* Collective. Every rank lists the files, to check that all see the same ones; they share the work
+ * of looking inside. `formers` may be NULL. Clear `self` even after a failure. */
+riffle_status catalog_open(catalog *self, const riffle_config *config,
+                           const former_sources *formers, team *world, riffle_error *err);
+void catalog_clear(catalog *self);
+
+/* Tells of what can be read, but perhaps not as the user means. */
+void catalog_warn(const catalog *self, const notifier *notices);
+
+/* The first source of that name from number `from` on, or the source count. */
+uint32_t catalog_find(const catalog *self, const char *name, uint32_t from);
+
+row_format catalog_row_format(const catalog *self, uint64_t seq_len);
+
+/* Collective. For catalogs that each rank has opened on its own: checks that they are the same. */
+riffle_status catalog_check_together(const catalog *self, team *world, riffle_error *err);
+
+#endif

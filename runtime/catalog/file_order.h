@@ -1,0 +1,24 @@
+/* Tells whether a source's files have changed places or content since a save.
+ *
+ * A source's fingerprint must not depend on how it is cut into files, so it looks at only 32 of
+ * them. Where the files have the same token counts as at the save, a few tokens of every file can
+ * be compared too. A checkpoint holds hashes of those, for up to 32 runs of files. */
+#ifndef RUNTIME_CATALOG_FILE_ORDER_H
+#define RUNTIME_CATALOG_FILE_ORDER_H
+
+#include "runtime/catalog/catalog.h"
+
+#include <jansson.h>
+
+/* Needs every file's layout, and the source's findings. */
+void file_order_describe(const catalog *catalog, uint32_t source, file_order *out);
+
+/* By the name of each listed source of several files; NULL when out of memory. It keeps what
+ * `earlier`, which may be NULL, says of sources that are not listed. */
+json_t *file_order_to_json(const catalog *catalog, const json_t *earlier);
+
+/* Refuses a source whose files have the token counts in `saved`, but other tokens. */
+riffle_status file_order_check(const catalog *catalog, uint32_t source, const json_t *saved,
+                               riffle_error *err);
+
+#endif

@@ -1,0 +1,254 @@
+#include "runtime/catalog/fingerprint.h"
+
+#include "io/mask_flags.h"
+#include "io/read/bounds.h"
+#include "io/read/gather.h"
+#include "runtime/catalog/delimiters.h"
+#include "runtime/catalog/label_search.h"
+#include "shuffle/sampler.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+/* A fingerprint hashes this many evenly spread runs of tokens, and as many documents' bounds.
+ * Checkpoints depend on both. */
+enum { LOOKS = 32, RUN_TOKENS = 1024 };
+
+static riffle_status check_storage(const catalog *self, uint32_t s, riffle_error *err) {
+    const corpus_source *stored = &self->corpus.sources.items[s];
+    const source_settings *settings = &self->sources[s].settings;
+    const char *first_path = self->corpus.files.items[stored->first_file].path;
+    if (stored->tokens < 2)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "%s: %s; a sample needs an input and a label, so remove it", first_path,
+                    stored->tokens ? "it has only one token" : "it is empty");
+    if (settings->packing != PACKING_CONCAT && !stored->has_bounds)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "%s stores no document bounds or rows, which its `packing` needs; record them "
+                    "with `riffle pack --eos ID`, or use `packing: concat`",
+                    self->corpus.files.items[stored->file_without_bounds].path);
+    if (settings->packing != PACKING_ROWS && stored->has_labels)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "%s holds finished samples with their labels; set `packing: rows`", first_path);
+    if (settings->loss_mask == true && !stored->has_loss_mask)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "%s stores no loss mask; write one, or remove `loss_mask`", first_path);
+    return RIFFLE_OK;
+}
+
+static riffle_status measure(catalog *self, uint32_t s, riffle_error *err) {
+    TRY(check_storage(self, s, err));
+    self->sources[s].has_given_eos = self->sources[s].settings.eos < COUNT_UNSET;
+    TRY(delimiters_settle(self, s, err));
+    const corpus_source *stored = &self->corpus.sources.items[s];
+    const decimal *range = self->sources[s].settings.range;
+    stream_source *source = &self->stream_sources[s];
+    const bool in_tokens = source->packing == PACKING_CONCAT;
+    const uint64_t all = in_tokens ? stored->tokens : stored->documents;
+    const uint64_t from = decimal_times(range[0], all, NULL);
+    source->range = (span){from, decimal_times(range[1], all, NULL) - from};
+    source->has_labels = stored->has_labels;
+    self->sources[s].planes = stored->has_labels ? 3 : stored->has_flags ? 2 : 1;
+    self->sources[s].drops_unlabelled = stored->has_loss_mask && source_has_groups(source) &&
+                                        source->overlong == OVERLONG_TRUNCATE &&
+                                        !self->sources[s].settings.keep_unlabelled;
+    if (source->range.count < (in_tokens ? 2 : 1))
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "its `range` holds %s of its %" PRIu64 " %s; widen it",
+                    in_tokens ? "fewer than 2" : "none", all, in_tokens ? "tokens" : "documents");
+    if (source_units(source) == 0)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "%s: its %" PRIu64 " tokens fill no sample, and `tail: drop` drops them; "
+                    "remove the source, or set `tail: pad`",
+                    self->corpus.files.items[stored->first_file].path, source->range.count);
+    return RIFFLE_OK;
+}
+
+static riffle_status name_source(const catalog *self, uint32_t s, riffle_status status,
+                                 riffle_error *err) {
+    if (status != RIFFLE_OK)
+        error_prepend(err, "source `%s`: ", self->stream_sources[s].name);
+    return status;
+}
+
+riffle_status study_measure(catalog *self, uint32_t source, riffle_error *err) {
+    return name_source(self, source, measure(self, source, err), err);
+}
+
+typedef struct student {
+    catalog *catalog;
+    gather *reads;
+    bounds *bounds;
+    label_search *labels; /* made for the first source with a mask */
+    uint32_t tokens[LOOKS * RUN_TOKENS];
+    uint64_t documents[LOOKS];
+    span spans[LOOKS];
+} student;
+
+/* Reads a run from each of `starts` into `tokens`, as 32-bit values. */
+static riffle_status read_runs(student *self, uint32_t s, const uint64_t *starts, size_t runs,
+                               uint64_t length, riffle_error *err) {
+    const unsigned width = self->catalog->corpus.width;
+    char *bytes = (char *)self->tokens;
+    gather_reset(self->reads);
+    for (size_t run = 0; run < runs; run++)
+        TRY(gather_add(self->reads, s, starts[run], length, bytes + run * length * width, false,
+                       err));
+    gather_sort(self->reads);
+    TRY(gather_read_alone(self->reads, err));
+    for (size_t i = runs * length; width == 2 && i > 0; i--) {
+        uint16_t narrow;
+        memcpy(&narrow, bytes + (i - 1) * width, width);
+        self->tokens[i - 1] = narrow;
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status refuse_doubling(student *self, uint32_t s, bool at_end, riffle_error *err) {
+    const source_settings *settings = &self->catalog->sources[s].settings;
+    const uint64_t id = at_end ? settings->eos : settings->bos;
+    uint64_t places[LOOKS];
+    size_t count = 0, found = 0;
+    for (size_t i = 0; i < LOOKS; i++)
+        if (self->spans[i].count > 0 && (i == 0 || self->documents[i] != self->documents[i - 1]))
+            places[count++] = at_end ? span_end(self->spans[i]) - 1 : self->spans[i].first;
+    TRY(read_runs(self, s, places, count, 1, err));
+    for (size_t i = 0; i < count; i++)
+        found += self->tokens[i] == id;
+    if (2 * found <= count)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "source `%s`: %zu of %zu documents looked at already %s with %" PRIu64
+                ", which would be doubled; remove `%s`",
+                settings->name, found, count, at_end ? "end" : "begin", id,
+                at_end ? "add_eos" : "bos");
+}
+
+static riffle_status look_at_documents(student *self, uint32_t s, source_findings *found,
+                                       riffle_error *err) {
+    const stream_source *source = &self->catalog->stream_sources[s];
+    for (uint64_t i = 0; i < LOOKS; i++)
+        self->documents[i] =
+            source->range.first + share_start(source->range.count - 1, i, LOOKS - 1);
+    TRY(bounds_read(self->bounds, s, self->documents, LOOKS, self->spans, err));
+    const uint64_t first = self->spans->first, end = span_end(self->spans[LOOKS - 1]);
+    if (end <= first)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "source `%s`: the documents in its `range` hold no tokens; widen it",
+                    source->name);
+    *found = (source_findings){.fingerprint = XXH3_64bits(self->spans, sizeof self->spans),
+                               .tokens = {first, end - first}};
+    for (size_t i = 0; i < LOOKS && source->packing == PACKING_ROWS; i++)
+        TRY(source_check_row(source, self->documents[i], self->spans[i].count, err));
+    if (source->adds_bos)
+        TRY(refuse_doubling(self, s, false, err));
+    return source->adds_eos ? refuse_doubling(self, s, true, err) : RIFFLE_OK;
+}
+
+static bool has_id(const student *self, size_t count, uint64_t id) {
+    for (size_t i = 0; i < count; i++)
+        if (self->tokens[i] == id)
+            return true;
+    return false;
+}
+
+/* For a `bos` that the sampled tokens lack. It may have been meant to be added. */
+static riffle_status check_bos(student *self, uint32_t s, riffle_error *err) {
+    const catalog_source *source = &self->catalog->sources[s];
+    TRY(read_runs(self, s, &(uint64_t){0}, 1, 1, err));
+    if (self->tokens[0] == source->bos)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "source `%s`: under this packing, `bos` is the id that begins each stored "
+                "document, but %" PRIu64 " is nowhere in the tokens looked at; check it. To add "
+                "it, `bos` needs `packing: documents` or `best_fit`",
+                source->settings.name, source->bos);
+}
+
+/* An added token would stand beside the padding, and not beside the text. */
+static riffle_status refuse_padded_ends(student *self, uint32_t s, riffle_error *err) {
+    const source_settings *settings = &self->catalog->sources[s].settings;
+    const unsigned width = self->catalog->corpus.width;
+    size_t count = 0;
+    gather_reset(self->reads);
+    for (const span *each = self->spans; each < self->spans + LOOKS; each++)
+        for (int at_end = 0; at_end < 2 && each->count > 0; at_end++)
+            if (at_end ? settings->add_eos : settings->add_bos)
+                TRY(gather_add_plane(self->reads, s, PLANE_MASK,
+                                     at_end ? span_end(*each) - 1 : each->first, 1,
+                                     (char *)self->tokens + count++ * width, err));
+    gather_sort(self->reads);
+    TRY(gather_read_alone(self->reads, err));
+    for (size_t i = 0; i < count; i++)
+        if (flags_segment(compact_get(self->tokens, width, i)) == SEGMENT_PADDING)
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "source `%s`: its documents are stored with padding, so `bos` or `add_eos` "
+                        "would put a token outside it; remove that, or store them unpadded",
+                        settings->name);
+    return RIFFLE_OK;
+}
+
+/* With `sampled` tokens of the source in `tokens`. A journal's sources are taken as they were. */
+static riffle_status check_content(student *self, uint32_t s, size_t sampled, riffle_error *err) {
+    const catalog *catalog = self->catalog;
+    const catalog_source *source = &catalog->sources[s];
+    if (s >= catalog->listed)
+        return RIFFLE_OK;
+    const bool lacks_bos = source->bos != COUNT_WORD && !has_id(self, sampled, source->bos);
+    if (source->has_given_eos && source->settings.packing == PACKING_CONCAT &&
+        !catalog->job.mix_tokenizers && !has_id(self, sampled, catalog->eos[s]))
+        TRY(name_source(
+            catalog, s,
+            delimiters_check_ends(&catalog->corpus, s, catalog->eos[s], self->reads, err), err));
+    if (lacks_bos)
+        TRY(check_bos(self, s, err));
+    if (catalog->corpus.sources.items[s].has_padding &&
+        (source->settings.add_bos || source->settings.add_eos))
+        TRY(refuse_padded_ends(self, s, err));
+    if (!catalog->corpus.sources.items[s].has_loss_mask || source->settings.keep_unlabelled ||
+        (source->settings.add_eos && source->settings.overlong != OVERLONG_TRUNCATE))
+        return RIFFLE_OK;
+    if (!self->labels)
+        TRY(label_search_create(catalog, &self->labels, err));
+    TRY(label_search_any(self->labels, self->bounds, s, err));
+    if (source->settings.packing != PACKING_ROWS || source->settings.overlong != OVERLONG_TRUNCATE)
+        return RIFFLE_OK;
+    return label_search_rows(self->labels, self->bounds, s, &catalog->findings[s], err);
+}
+
+/* Of values, not bytes, and only inside the range: neither format nor width may show in it. */
+static riffle_status study(student *self, uint32_t s, riffle_error *err) {
+    const stream_source *source = &self->catalog->stream_sources[s];
+    source_findings *found = &self->catalog->findings[s];
+    if (source->packing == PACKING_CONCAT)
+        found->tokens = source->range;
+    else
+        TRY(look_at_documents(self, s, found, err));
+    const uint64_t length = min_u64(RUN_TOKENS, found->tokens.count);
+    uint64_t starts[LOOKS];
+    for (uint64_t run = 0; run < LOOKS; run++)
+        starts[run] =
+            found->tokens.first + share_start(found->tokens.count - length, run, LOOKS - 1);
+    TRY(read_runs(self, s, starts, LOOKS, length, err));
+    found->fingerprint ^= XXH3_64bits(self->tokens, LOOKS * length * sizeof *self->tokens);
+    return check_content(self, s, LOOKS * length, err);
+}
+
+riffle_status study_read(catalog *catalog, uint32_t first, uint32_t step, riffle_error *err) {
+    student *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    self->catalog = catalog;
+    riffle_status status = gather_create(&catalog->corpus, true, LOOKS, &self->reads, err);
+    if (status == RIFFLE_OK)
+        status = bounds_create(&catalog->corpus, &self->bounds, err);
+    for (uint32_t s = first; s < catalog->spec.source_count && status == RIFFLE_OK; s += step)
+        status = study(self, s, err);
+    label_search_destroy(self->labels);
+    bounds_destroy(self->bounds);
+    gather_destroy(self->reads);
+    free(self);
+    return status;
+}

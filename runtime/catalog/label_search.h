@@ -1,0 +1,30 @@
+/* Finds out from a source's stored mask whether documents keep any label. For one thread at a time.
+ */
+#ifndef RUNTIME_CATALOG_LABEL_SEARCH_H
+#define RUNTIME_CATALOG_LABEL_SEARCH_H
+
+#include "io/read/bounds.h"
+#include "runtime/catalog/catalog.h"
+
+typedef struct label_search label_search;
+
+riffle_status label_search_create(const catalog *catalog, label_search **out, riffle_error *err);
+void label_search_destroy(label_search *self);
+
+/* Sets DOCUMENT_DROPPED in those of up to GROUP_DOCUMENTS documents that are truncated, and so keep
+ * no label. It reads the mask of the truncated ones alone. */
+riffle_status label_search_drop(label_search *self, uint32_t source, span *documents, size_t count,
+                                riffle_error *err);
+
+/* Refuses a source in which it finds no label at all. It stops at the first that it finds. */
+riffle_status label_search_any(label_search *self, bounds *bounds, uint32_t source,
+                               riffle_error *err);
+
+/* Under `rows`, which drops nothing: counts the truncated rows with no label among a few. */
+riffle_status label_search_rows(label_search *self, bounds *bounds, uint32_t source,
+                                source_findings *found, riffle_error *err);
+
+/* The file being read right now, or NULL. Any thread may ask. Accepts NULL. */
+const char *label_search_current_path(const label_search *self);
+
+#endif

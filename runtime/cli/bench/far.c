@@ -1,0 +1,100 @@
+/* Whether resuming and `show` depend on how far into the stream they are. */
+#include "base/clock.h"
+#include "runtime/cli/bench/bench.h"
+#include "runtime/cli/report.h"
+#include "runtime/loader/loader.h"
+
+#include <stdio.h>
+
+#define FAR UINT64_C(10000000000)
+enum { TRIES = 41, DOCUMENTS = 1 << 20 };
+enum { RESUME_CONCAT, SHOW_CONCAT, RESUME_BEST_FIT, TASKS };
+
+static const char *const titles[] = {"resume, concat", "show, concat",
+                                     "resume, best_fit (simulated)"};
+
+/* Counting the groups up to there would take hours, so the cursor is put where it would about be.
+ */
+static riffle_status leap(riffle_loader *loader, riffle_error *err) {
+    stream_state *state = loader_snapshot(loader);
+    const uint64_t per_epoch = loader->catalog.findings->tokens.count / loader->catalog.job.seq_len;
+    state->now.position = FAR;
+    *state->cursors = (cursor){
+        FAR,
+        {.epoch = FAR / per_epoch, .group = source_groups(loader->catalog.stream_sources) / 2}};
+    stream_set_state(loader->stream, state);
+    return loader_go_on(loader, err);
+}
+
+static riffle_status save_both(trainer *trainer, const char *folder, riffle_error *err) {
+    riffle_loader *loader = trainer->loader;
+    TRY(riffle_save(loader, folder, 0, err));
+    TRY(loader->catalog.has_groups ? leap(loader, err) : riffle_seek(loader, FAR, err));
+    return riffle_save(loader, folder, 1, err);
+}
+
+static riffle_status perform(trainer *trainer, int task, const char *folder, bool is_far,
+                             riffle_error *err) {
+    if (task != SHOW_CONCAT) {
+        TRY(riffle_restore(trainer->loader, folder, is_far, err));
+        return trainer_next(trainer, err);
+    }
+    riffle_sample *sample;
+    TRY(riffle_show(trainer->loader, is_far ? FAR : 0, &sample, err));
+    riffle_sample_free(sample);
+    return RIFFLE_OK;
+}
+
+/* Each time from the opening on. The first turn only saves. */
+static riffle_status compare(bench *self, const riffle_config *config, int task, json_t *rows,
+                             riffle_error *err) {
+    char folder[PATH_MAX];
+    double seconds[2][TRIES];
+    TRY(path_format(folder, err, "%s/far-%d", self->folder, task));
+    for (int turn = -1; turn < 2 * TRIES; turn++) {
+        const uint64_t start = clock_now();
+        trainer trainer;
+        riffle_status status = trainer_open(&trainer, self->job, self->solo, config, false, err);
+        if (status == RIFFLE_OK)
+            status = turn < 0 ? save_both(&trainer, folder, err)
+                              : perform(&trainer, task, folder, turn % 2, err);
+        if (turn >= 0)
+            seconds[turn % 2][turn / 2] = clock_seconds(clock_now() - start);
+        TRY(trainer_close(&trainer, status, err));
+    }
+    json_array_append_new(rows, json_pack("{ss sf sf}", "task", titles[task], "near_seconds",
+                                          quantile(seconds[0], TRIES, 0.5), "far_seconds",
+                                          quantile(seconds[1], TRIES, 0.5)));
+    return RIFFLE_OK;
+}
+
+riffle_status bench_far(bench *self, riffle_error *err) {
+    char path[PATH_MAX];
+    TRY(path_format(path, err, "%s/far.h5", self->folder));
+    TRY(bench_generate_documents(path, &(bench_lengths){DOCUMENTS, bench_document_length, NULL},
+                                 true, err));
+    json_t *rows = json_array();
+    TRY(bench_add(self, "far", rows, err));
+    riffle_config *config = NULL;
+    riffle_status status = bench_settings(self, path, &config, err);
+    for (int task = 0; task < TASKS && status == RIFFLE_OK; task++) {
+        status = riffle_config_set(config, "packing",
+                                   task == RESUME_BEST_FIT ? "best_fit" : "concat", err);
+        if (status == RIFFLE_OK)
+            status = compare(self, config, task, rows, err);
+    }
+    riffle_config_destroy(config);
+    return status;
+}
+
+void bench_print_far(const json_t *report) {
+    printf("%-30s %9s %9s %6s\n", "with opening, in ms, at sample", "0", "10^10", "ratio");
+    size_t index;
+    const json_t *row;
+    json_array_foreach(json_object_get(report, "far"), index, row) {
+        const double near = report_number(row, "near_seconds"),
+                     far = report_number(row, "far_seconds");
+        printf("%-30s %9.2f %9.2f %6.2f\n", report_string(row, "task"), 1e3 * near, 1e3 * far,
+               far / near);
+    }
+}

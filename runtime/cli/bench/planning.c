@@ -1,0 +1,117 @@
+/* One rank's planning in jobs of many ranks. The rank is alone: it plans and routes all that its
+ * exchange group would get, and reads no token. It reads all document bounds itself, from its
+ * cache, where a real group would share that and exchange them. */
+#include "base/clock.h"
+#include "runtime/cli/bench/bench.h"
+#include "runtime/cli/report.h"
+#include "runtime/engine/round_reader.h"
+#include "runtime/loader/loader.h"
+#include "runtime/settings/options.h"
+
+#include <malloc.h>
+#include <stdio.h>
+
+enum { DOCUMENTS = 1 << 20 };
+
+static const uint32_t job_sizes[] = {16, 256, 4096, 65536};
+
+typedef struct planner {
+    reading reading;
+    walker walker;
+    read_round round;
+} planner;
+
+static uint64_t allocated_bytes(void) {
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+static riffle_status equip(planner *self, riffle_loader *loader, uint32_t ranks,
+                           riffle_error *err) {
+    const catalog *catalog = &loader->catalog;
+    const uint32_t members = (uint32_t)min_u64(ranks, catalog->job.group_size);
+    const round_shape shape = engine_shape_for(catalog, members);
+    const seat first = {.at = {.replicas = (int32_t)ranks}};
+    TRY(reading_init(&self->reading, catalog, &loader->history.run, &first, &shape, err));
+    self->reading.plan.group.members = members;
+    TRY(reading_equip(&self->reading, NULL, err));
+    TRY(walker_init(&self->walker, catalog, 0, err));
+    stream_set_state(self->walker.stream, loader_snapshot(loader));
+    self->walker.round = &self->round;
+    return round_allocate(&self->round, &shape, err);
+}
+
+static riffle_status time_rounds(planner *self, uint64_t duration, double *seconds_per_call,
+                                 riffle_error *err) {
+    const reading *reading = &self->reading;
+    read_round *round = &self->round;
+    const uint64_t start = clock_now();
+    uint64_t calls = 0, hash;
+    do {
+        calls += round->calls = reading->shape.calls;
+        round->position = round->end;
+        round->end += (uint64_t)round->calls * reading->shape.batch * reading->plan.group.replicas;
+        round->tallies.count = 0;
+        TRY(reading_route(&self->reading, &self->walker, round, &hash, err));
+    } while (clock_now() - start < duration);
+    *seconds_per_call = clock_seconds(clock_now() - start) / (double)calls;
+    return RIFFLE_OK;
+}
+
+static riffle_status measure(const bench *self, riffle_loader *loader, uint32_t ranks, json_t *rows,
+                             riffle_error *err) {
+    const uint64_t before = allocated_bytes();
+    planner one = {0};
+    double seconds = 0;
+    riffle_status status = equip(&one, loader, ranks, err);
+    if (status == RIFFLE_OK)
+        status = time_rounds(&one, self->duration, &seconds, err);
+    json_array_append_new(rows, json_pack("{ss si sf sI}", "packing",
+                                          packing_names[loader->catalog.job.packing], "ranks",
+                                          (int)ranks, "seconds_per_call", seconds, "memory_bytes",
+                                          (json_int_t)(allocated_bytes() - before)));
+    round_free(&one.round);
+    walker_clear(&one.walker);
+    reading_clear(&one.reading, false);
+    return status;
+}
+
+static riffle_status measure_packing(const bench *self, riffle_config *config, packing way,
+                                     json_t *rows, riffle_error *err) {
+    riffle_loader *loader;
+    TRY(riffle_config_set(config, "packing", packing_names[way], err));
+    if (way == PACKING_ROWS)
+        TRY(riffle_config_set(config, "sources.default.overlong", "truncate", err));
+    TRY(riffle_open(config, 0, 1, &loader, err));
+    riffle_status status = RIFFLE_OK;
+    for (size_t i = 0; i < LENGTH_OF(job_sizes) && status == RIFFLE_OK; i++)
+        status = measure(self, loader, job_sizes[i], rows, err);
+    riffle_close(loader);
+    return status;
+}
+
+riffle_status bench_planning(bench *self, riffle_error *err) {
+    char path[PATH_MAX];
+    TRY(path_format(path, err, "%s/planning.h5", self->folder));
+    TRY(bench_generate_documents(path, &(bench_lengths){DOCUMENTS, bench_document_length, NULL},
+                                 true, err));
+    json_t *rows = json_array();
+    TRY(bench_add(self, "planning", rows, err));
+    riffle_config *config = NULL;
+    riffle_status status = bench_settings(self, path, &config, err);
+    for (packing way = PACKING_CONCAT; way <= PACKING_ROWS && status == RIFFLE_OK; way++)
+        status = measure_packing(self, config, way, rows, err);
+    riffle_config_destroy(config);
+    return status;
+}
+
+void bench_print_planning(const json_t *report) {
+    printf("%-26s %7s %12s %8s\n", "planning on one rank", "ranks", "ms a call", "MB");
+    size_t index;
+    const json_t *row;
+    json_array_foreach(json_object_get(report, "planning"), index, row) {
+        printf("%-26s %7lld %12.3f %8.1f\n", report_string(row, "packing"),
+               report_integer(row, "ranks"), 1e3 * report_number(row, "seconds_per_call"),
+               report_number(row, "memory_bytes") / 1e6);
+    }
+}

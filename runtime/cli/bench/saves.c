@@ -1,0 +1,73 @@
+/* How long a riffle_save holds up the trainer. */
+#include "base/clock.h"
+#include "ckpt/folder.h"
+#include "ckpt/saver.h"
+#include "runtime/cli/bench/bench.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { BURSTS = 64, SAVES = BURSTS * SAVES_WAITING_MAX };
+
+typedef struct saving {
+    trainer trainer;
+    char dir[PATH_MAX];
+    uint64_t step;
+    double seconds[SAVES];
+} saving;
+
+/* As many saves as can wait, each after a batch, so that the reading thread is busy too. */
+static riffle_status time_burst(saving *self, riffle_error *err) {
+    for (int i = 0; i < SAVES_WAITING_MAX; i++, self->step++) {
+        const riffle_status status = trainer_next(&self->trainer, err);
+        TRY(status == RIFFLE_END ? RIFFLE_OK : status);
+        const uint64_t start = clock_now();
+        TRY(riffle_save(self->trainer.loader, self->dir, self->step, err));
+        self->seconds[self->step % SAVES] = clock_seconds(clock_now() - start);
+    }
+    return RIFFLE_OK;
+}
+
+/* A pipe in the place of the first file stalls the writer in open(), until the pipe gets a reader.
+ * That save then fails, as is meant. */
+static riffle_status time_stalled_burst(saving *self, riffle_error *err) {
+    char pipe[PATH_MAX], folder[PATH_MAX];
+    TRY(folder_temporary_path(self->dir, self->step, 0, pipe, err));
+    path_parent(pipe, folder);
+    TRY(folder_make(folder, err));
+    if (mkfifo(pipe, 0600) != 0)
+        return FAIL_ERRNO(err, "%s: cannot make a pipe", pipe);
+    riffle_status status = time_burst(self, err);
+    if (status == RIFFLE_OK &&
+        riffle_save(self->trainer.loader, self->dir, self->step, NULL) != RIFFLE_ERR_BUSY)
+        status = FAIL(err, RIFFLE_ERR_IO, "%s: the pipe did not stall the writer", pipe);
+    const int reader = open(pipe, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    riffle_save_wait(self->trainer.loader, NULL);
+    close(reader);
+    return status;
+}
+
+static riffle_status measure(bench *bench, saving *self, bool stalled, riffle_error *err) {
+    for (int burst = 0; burst < BURSTS; burst++) {
+        TRY(stalled ? time_stalled_burst(self, err) : time_burst(self, err));
+        TRY(riffle_save_wait(self->trainer.loader, err));
+    }
+    return bench_add(bench, stalled ? "save_stalled" : "save",
+                     json_pack("{si sf sf}", "saves", SAVES, "median_seconds",
+                               quantile(self->seconds, SAVES, 0.5), "p99_seconds",
+                               quantile(self->seconds, SAVES, 0.99)),
+                     err);
+}
+
+riffle_status bench_saves(bench *bench, riffle_error *err) {
+    saving self = {0};
+    TRY(path_format(self.dir, err, "%s/saves", bench->folder));
+    riffle_status status =
+        trainer_open(&self.trainer, bench->job, bench->solo, bench->config, false, err);
+    if (status == RIFFLE_OK)
+        status = measure(bench, &self, false, err);
+    if (status == RIFFLE_OK)
+        status = measure(bench, &self, true, err);
+    return trainer_close(&self.trainer, status, err);
+}

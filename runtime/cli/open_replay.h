@@ -1,0 +1,16 @@
+/* Opening a loader that follows a run's journal. */
+#ifndef RUNTIME_CLI_OPEN_REPLAY_H
+#define RUNTIME_CLI_OPEN_REPLAY_H
+
+#include "runtime/cli/arguments.h"
+
+/* Makes `config` a replay of `path`: a journal, or a checkpoint folder that holds one. */
+riffle_status following_set_journal(riffle_config *config, const char *path, riffle_error *err);
+
+/* The settings for looking only: one rank, on the CPU. Destroy *config even after a failure. */
+riffle_status following_load(const arguments *given, riffle_config **config, riffle_error *err);
+
+/* With those, and following --journal, --ckpt or the `journal` setting. */
+riffle_status following_open(const arguments *given, riffle_loader **loader, riffle_error *err);
+
+#endif

@@ -1,0 +1,138 @@
+#include "runtime/cli/pack/inputs.h"
+
+#include "io/checks/tokenizers.h"
+#include "io/names.h"
+#include "runtime/catalog/delimiters.h"
+
+#include <sys/stat.h>
+
+static const file_details bytes_of_text = {
+    .eos = -1, .vocab_size = 256, .tokenizer = TOKENIZER_OF_BYTES};
+
+static bool is_file(const char *path, const struct stat *which) {
+    struct stat info;
+    return stat(path, &info) == 0 && info.st_dev == which->st_dev && info.st_ino == which->st_ino;
+}
+
+/* An earlier output that a folder or a glob takes in would double the tokens. If it is named
+ * itself, the user may mean to append, or the shell may have expanded a glob. */
+static riffle_status drop_output(const char *output, const char *pattern, listing *files,
+                                 size_t first, riffle_error *err) {
+    struct stat old;
+    if (stat(output, &old) != 0)
+        return RIFFLE_OK;
+    if (is_file(pattern, &old))
+        return FAIL(
+            err, RIFFLE_ERR_USAGE,
+            "%s is both an input and the output; name another output, or put the glob in quotes",
+            output);
+    for (size_t i = first; i < files->files.count; i++)
+        if (is_file(files->files.items[i].path, &old))
+            TRY(listing_drop(files, &files->files.items[i], NULL, err));
+    listing_compact(files);
+    return RIFFLE_OK;
+}
+
+/* In the order given, and each folder or glob in natural order. */
+static riffle_status list_inputs(const arguments *given, bool is_of_text, listing *files,
+                                 riffle_error *err) {
+    listing_clear(files);
+    files->is_of_text = is_of_text;
+    files->may_be_expanded = given->operand_count > 2;
+    for (int i = 1; i < given->operand_count; i++) {
+        const size_t before = files->files.count;
+        TRY(inputs_list(files, given->operands[i], err));
+        TRY(drop_output(given->operands[0], given->operands[i], files, before, err));
+    }
+    if (files->files.count == 0)
+        return FAIL(err, RIFFLE_ERR_USAGE, "%s: the output is the only input; name others",
+                    given->operands[0]);
+    return RIFFLE_OK;
+}
+
+/* Among token files, an empty one is no text, but a shard that the probe will name. */
+static bool is_empty(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && info.st_size == 0;
+}
+
+/* Of the last file of each kind, its index plus 1; or 0. */
+enum { LAST_OTHER, LAST_TEXT, KINDS };
+
+static riffle_status list_and_classify(team *world, const arguments *given, bool is_of_text,
+                                       listing *files, uint64_t last[KINDS], riffle_error *err) {
+    const riffle_status status = list_inputs(given, is_of_text, files, err);
+    last[LAST_OTHER] = last[LAST_TEXT] = 0;
+    for (size_t i = (size_t)world->rank; i < files->files.count && given->dtype == DTYPE_UNSET;
+         i += (size_t)world->size) {
+        const char *path = files->files.items[i].path;
+        if (is_of_text || !is_empty(path))
+            last[reader_sees_text(path) ? LAST_TEXT : LAST_OTHER] = i + 1;
+    }
+    TRY(team_agree_with_maxima(world, status, last, KINDS, err));
+    return inputs_agree_on_count(world, files->files.count, err);
+}
+
+/* Then bytes are tokens of a small vocabulary, and not text. */
+static bool has_companions(const listing *files) {
+    for (size_t i = 0; i < files->files.count; i++) {
+        const char *path = files->files.items[i].path;
+        if (name_of_file(path).part == PART_MASK && !name_is_note(path) && !reader_sees_text(path))
+            return true;
+    }
+    return false;
+}
+
+static riffle_status find_inputs(team *world, const arguments *given, listing *files, bool *is_text,
+                                 riffle_error *err) {
+    const bool may_be_text = given->dtype == DTYPE_UNSET || given->dtype == DTYPE_UINT8;
+    uint64_t last[KINDS];
+    TRY(list_and_classify(world, given, may_be_text, files, last, err));
+    const bool is_masked = given->dtype == DTYPE_UINT8 && has_companions(files);
+    /* Text beside token files in a folder is their notes. */
+    if (is_masked || (last[LAST_OTHER] && last[LAST_TEXT]))
+        TRY(list_and_classify(world, given, false, files, last, err));
+    if (last[LAST_OTHER] && last[LAST_TEXT])
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "%s is text and %s is not; pack them apart, or give --dtype uint8 to take "
+                    "every file that is not HDF5 byte by byte",
+                    files->files.items[last[LAST_TEXT] - 1].path,
+                    files->files.items[last[LAST_OTHER] - 1].path);
+    *is_text = last[LAST_TEXT] != 0;
+    files->is_of_text = *is_text || (given->dtype == DTYPE_UINT8 && !is_masked);
+    /* Text may have any names, and be in any formats that are read byte by byte. */
+    for (size_t i = 0; i < files->files.count && files->is_of_text; i++)
+        files->files.items[i].group = 0;
+    return RIFFLE_OK;
+}
+
+static riffle_status add_inputs(pack_inputs *self, const arguments *given, listing *files,
+                                riffle_error *err) {
+    read_options options = inputs_options(given);
+    options.allows_repeats = true;
+    if (self->is_text)
+        options.dtype = DTYPE_UINT8;
+    return inputs_add(&self->corpus, given, &options, files, err);
+}
+
+riffle_status pack_inputs_open(pack_inputs *self, team *world, const arguments *given,
+                               riffle_error *err) {
+    *self = (pack_inputs){0};
+    listing files = {0};
+    riffle_status status = find_inputs(world, given, &files, &self->is_text, err);
+    if (status == RIFFLE_OK)
+        status = team_agree(world, add_inputs(self, given, &files, err), err);
+    listing_clear(&files);
+    TRY(status);
+    TRY(inputs_probe(&self->corpus, world, given, &self->details, err));
+    self->file_count = self->corpus.sources.items->file_count;
+    if (self->is_text)
+        self->details = bytes_of_text;
+    if (self->corpus.sources.items->tokens == 0)
+        return FAIL(err, RIFFLE_ERR_DATA, "%s: it is empty, so there is nothing to pack",
+                    self->corpus.files.items->path);
+    /* Splitting anew is the way to change a file's eos. */
+    if (given->eos == NOT_GIVEN || given->mix_tokenizers || given->bounds == FROM_EOS)
+        return RIFFLE_OK;
+    return delimiters_check_eos(&self->corpus, 0, given->eos, err);
+}

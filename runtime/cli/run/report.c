@@ -1,0 +1,121 @@
+#include "runtime/cli/run/report.h"
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "runtime/cli/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static json_t *describe_sources(const trainer *trainer) {
+    json_t *all = json_array();
+    for (int32_t s = 0; s < trainer->info.source_count; s++) {
+        riffle_source_info source = RIFFLE_SOURCE_INFO_INIT;
+        riffle_get_source(trainer->loader, s, &source, NULL);
+        json_array_append_new(
+            all, json_pack("{ss ss ss sI sI so sI sI sf sf}", "name", source.name, "packing",
+                           source.packing, "read_by", source.read_by, "files",
+                           (json_int_t)source.files, "tokens", (json_int_t)source.tokens, "samples",
+                           report_count(source.samples ? (int64_t)source.samples : -1),
+                           "samples_given", (json_int_t)source.samples_given, "tokens_given",
+                           (json_int_t)source.tokens_given, "epochs_given", source.epochs_given,
+                           "share", source.share));
+    }
+    return all;
+}
+
+typedef struct sums {
+    uint64_t rows, timed_rows, digest, labels, delivered, padding, bytes, retries;
+} sums;
+
+/* The least of a count is found as the most of its complement. */
+typedef struct maxima {
+    uint64_t elapsed, waited, median_wait, long_wait, reading, opening, restoring, saving, memory;
+    uint64_t bytes, fewest_bytes, ranges, fewest_ranges;
+} maxima;
+
+static json_t *describe_pace(const sums *sum, const maxima *most, uint64_t seq_len) {
+    const double seconds = clock_seconds(max_u64(most->elapsed, 1));
+    const uint64_t fewest_bytes = ~most->fewest_bytes, fewest_ranges = ~most->fewest_ranges;
+    return json_pack(
+        "{sf sf sf sf sf sf sf sf sf sI sf sI s{s{sI sI} s{sI sI}} sI}", "seconds", seconds,
+        "tokens_per_second", (double)(sum->timed_rows * seq_len) / seconds, "wait_seconds",
+        clock_seconds(most->waited), "wait_share", clock_seconds(most->waited) / seconds,
+        "wait_median_seconds", clock_seconds(most->median_wait), "wait_p99_seconds",
+        clock_seconds(most->long_wait), "open_seconds", clock_seconds(most->opening),
+        "restore_seconds", clock_seconds(most->restoring), "save_seconds",
+        clock_seconds(most->saving), "bytes_read", (json_int_t)sum->bytes, "read_bytes_per_second",
+        (double)sum->bytes / clock_seconds(max_u64(most->reading, 1)), "read_retries",
+        (json_int_t)sum->retries, "per_rank", "bytes_read", "min", (json_int_t)fewest_bytes, "max",
+        (json_int_t)most->bytes, "ranges_read", "min", (json_int_t)fewest_ranges, "max",
+        (json_int_t)most->ranges, "peak_memory_bytes", (json_int_t)most->memory);
+}
+
+static riffle_status reduce(const trainer *trainer, team *world, const run_outcome *outcome,
+                            const riffle_statistics *own, sums *sum, maxima *most,
+                            riffle_error *err) {
+    const uint64_t counts = trainer_counts(trainer), whole = counts && trainer->info.cp_rank == 0;
+    *sum = (sums){
+        whole * outcome->rows, whole * outcome->timed_rows,  outcome->digest, outcome->labels,
+        counts * own->tokens,  counts * own->padding_tokens, own->bytes_read, own->read_retries};
+    *most = (maxima){outcome->elapsed,
+                     outcome->waited,
+                     histogram_quantile(&outcome->waits, 0.5),
+                     histogram_quantile(&outcome->waits, 0.99),
+                     own->read_ns,
+                     outcome->opening,
+                     outcome->restoring,
+                     outcome->saving,
+                     report_peak_memory(),
+                     own->bytes_read,
+                     ~own->bytes_read,
+                     own->ranges_read,
+                     ~own->ranges_read};
+    TRY(team_reduce(world, sum, sizeof *sum / sizeof(uint64_t), MPI_SUM, err));
+    return team_reduce(world, most, sizeof *most / sizeof(uint64_t), MPI_MAX, err);
+}
+
+riffle_status run_report_make(const trainer *trainer, team *world, const run_outcome *outcome,
+                              json_t **report, riffle_error *err) {
+    riffle_statistics own = RIFFLE_STATISTICS_INIT;
+    TRY(riffle_stats(trainer->loader, &own, err));
+    sums sum;
+    maxima most;
+    TRY(reduce(trainer, world, outcome, &own, &sum, &most, err));
+    const uint64_t seq_len = (uint64_t)trainer->info.seq_len, tokens = sum.rows * seq_len;
+    const uint64_t padding = sum.padding - (sum.delivered - tokens); /* without filler rows */
+    *report = json_pack(
+        "{ss ss si si so sI sI sI sb sb sI sI sI sI sI sf sI}", "engine", trainer->info.engine,
+        "device", trainer->info.gpu >= 0 ? "cuda" : "cpu", "ranks", world->size, "replicas",
+        trainer->info.replicas, "resumed_step", report_count((int64_t)outcome->resumed_step),
+        "step", (json_int_t)outcome->step, "start_position", (json_int_t)outcome->start_position,
+        "position", (json_int_t)riffle_position(trainer->loader), "ended", outcome->ended,
+        "signalled", outcome->was_signalled, "batches", (json_int_t)own.batches, "samples",
+        (json_int_t)sum.rows, "tokens", (json_int_t)tokens, "labels", (json_int_t)sum.labels,
+        "padding_tokens", (json_int_t)padding, "padding_share",
+        (double)padding / (double)max_u64(tokens, 1), "unlabelled_documents",
+        (json_int_t)own.unlabelled_documents);
+    json_t *digest = outcome->has_digest ? json_sprintf("%016" PRIx64, sum.digest) : json_null();
+    const bool whole =
+        json_object_update_new(*report, describe_pace(&sum, &most, seq_len)) == 0 &&
+        json_object_update_new(*report, json_pack("{sO so}", "digest", digest, "sources",
+                                                  describe_sources(trainer))) == 0;
+    json_decref(digest);
+    return whole ? RIFFLE_OK : FAIL_MEMORY(err);
+}
+
+void run_report_print(const json_t *report) {
+    report_print_members(report);
+    size_t index;
+    const json_t *source;
+    json_array_foreach(json_object_get(report, "sources"), index, source) {
+        printf("source %s: %lld samples and %lld tokens given, %.3g epochs; %s reads\n",
+               report_string(source, "name"), report_integer(source, "samples_given"),
+               report_integer(source, "tokens_given"), report_number(source, "epochs_given"),
+               report_string(source, "read_by"));
+    }
+    if (json_is_true(json_object_get(report, "ended")))
+        puts("The stream has ended.");
+    if (json_is_true(json_object_get(report, "signalled")))
+        puts("It stopped on a signal.");
+}

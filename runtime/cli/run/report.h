@@ -1,0 +1,28 @@
+/* What `riffle run` reports. */
+#ifndef RUNTIME_CLI_RUN_REPORT_H
+#define RUNTIME_CLI_RUN_REPORT_H
+
+#include "runtime/cli/run/histogram.h"
+#include "runtime/cli/trainer.h"
+
+#include <jansson.h>
+
+/* This rank's. */
+typedef struct run_outcome {
+    uint64_t resumed_step; /* or NOT_GIVEN */
+    uint64_t step, start_position;
+    uint64_t rows, digest, labels;
+    uint64_t opening, restoring,
+        saving; /* nanoseconds; the last is the final save's, to the disk */
+    /* After the warm-up. */
+    uint64_t timed_rows, elapsed, waited;
+    histogram waits;
+    bool ended, was_signalled, has_digest;
+} run_outcome;
+
+/* Collective. */
+riffle_status run_report_make(const trainer *trainer, team *world, const run_outcome *outcome,
+                              json_t **report, riffle_error *err);
+void run_report_print(const json_t *report);
+
+#endif

@@ -1,0 +1,336 @@
+/* `riffle run`: streams batches as a trainer would. */
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "runtime/cli/command.h"
+#include "runtime/cli/open_replay.h"
+#include "runtime/cli/progress.h"
+#include "runtime/cli/run/dump.h"
+#include "runtime/cli/run/report.h"
+#include "runtime/cli/run/resume.h"
+#include "runtime/loader/loader.h"
+#include "runtime/mpi/same_everywhere.h"
+
+#include <signal.h>
+
+/* Ranks meet about this often, to read the control file and to agree on stopping. Under `direct`
+ * nothing else keeps them near each other, or notices one that has stopped. */
+#define MEETING_INTERVAL (100 * MILLISECOND)
+/* How long a rank with a read fault waits for the others, to save with them. */
+#define FAULT_PATIENCE (30 * SECOND)
+enum { STEPS_BETWEEN_MEETINGS_MAX = 1024 };
+
+static volatile sig_atomic_t signal_seen;
+
+typedef struct runner {
+    job *job;
+    team *world;
+    const arguments *given;
+    trainer trainer;
+    dump dump;
+    run_outcome done;
+    uint64_t saved_step;
+    bool is_agreed;      /* all ranks know of any failure from here on */
+    bool has_read_fault; /* this rank, and there is a folder to save in */
+    bool knows_of_fault; /* of that kind, on any rank */
+    uint64_t timed_since, waited_in_all;
+    uint64_t next_meeting, last_meeting_step, last_meeting_time;
+} runner;
+
+static riffle_status load_settings(const arguments *given, riffle_config **config,
+                                   riffle_error *err) {
+    TRY(run_resume_check_flags(given, err));
+    TRY(riffle_config_load(given->operands[0], config, err));
+    TRY(arguments_apply_sets(given, *config, err));
+    if (given->control)
+        TRY(riffle_config_set(*config, "control", given->control, err));
+    return given->replay ? following_set_journal(*config, given->replay, err) : RIFFLE_OK;
+}
+
+static riffle_status check_same_flags(const runner *self, riffle_error *err) {
+    const arguments *given = self->given;
+    json_t *facts = json_pack(
+        "{so so so so ss ss ss}", "--sync-every", arguments_count_as_text(given->sync_every),
+        "--samples", arguments_count_as_text(given->samples), "--step",
+        arguments_count_as_text(given->step), "--save-every",
+        arguments_count_as_text(given->save_every), "--ckpt", given->ckpt ? "given" : "unset",
+        "--from", given->from ? "given" : "unset", "--rollback",
+        given->rollback ? "given" : "unset");
+    return consensus_check(self->world, facts, "give every rank the same flags", err);
+}
+
+/* Every meeting of the loop goes through here, so a rank with a read fault can join whichever
+ * comes next. The others then end their loops as if the stream had ended. */
+static riffle_status agree(runner *self, riffle_status status, uint64_t *time, riffle_error *err) {
+    uint64_t most[] = {self->has_read_fault, time ? *time : 0};
+    TRY(team_agree_with_maxima(self->world, status, most, LENGTH_OF(most), err));
+    self->knows_of_fault = most[0] != 0;
+    if (time)
+        *time = most[1];
+    return self->knows_of_fault ? RIFFLE_END : RIFFLE_OK;
+}
+
+static riffle_status queue_save(runner *self, riffle_error *err) {
+    riffle_loader *loader = self->trainer.loader;
+    self->saved_step = self->done.step;
+    const riffle_status status = riffle_save(loader, self->given->ckpt, self->done.step, err);
+    if (status != RIFFLE_ERR_BUSY)
+        return status;
+    TRY(riffle_save_wait(loader, err));
+    return riffle_save(loader, self->given->ckpt, self->done.step, err);
+}
+
+/* Ranks meet first, as at an optimizer step, so that no checkpoint is ahead of any rank's rows. */
+static riffle_status save(runner *self, riffle_error *err) {
+    TRY(agree(self, dump_flush(&self->dump, err), NULL, err));
+    return queue_save(self, err);
+}
+
+/* Other ranks may have gone on past the fault. Only those that stand at the lowest step save, and
+ * the first of them does so even if it is not among the `writers`. */
+static riffle_status save_at_fault(runner *self, riffle_error *err) {
+    riffle_loader *loader = self->trainer.loader;
+    uint64_t lowest = ~self->done.step;
+    TRY(team_agree_with_maxima(self->world, dump_flush(&self->dump, err), &lowest, 1, err));
+    const bool saves = self->done.step == ~lowest && loader_knows_position(loader);
+    uint64_t first = saves ? ~(uint64_t)self->world->rank : 0;
+    TRY(team_agree_with_maxima(self->world, RIFFLE_OK, &first, 1, err));
+    riffle_status status = loader_start_saver(loader, ~first == (uint64_t)self->world->rank, err);
+    if (status == RIFFLE_OK && saves && self->saved_step != self->done.step)
+        status = queue_save(self, err);
+    return team_agree(self->world, status == RIFFLE_OK ? riffle_save_wait(loader, err) : status,
+                      err);
+}
+
+static void note_time(runner *self) {
+    riffle_statistics so_far = RIFFLE_STATISTICS_INIT;
+    riffle_stats(self->trainer.loader, &so_far, NULL);
+    const uint64_t waited = so_far.wait_ns - self->waited_in_all;
+    self->waited_in_all = so_far.wait_ns;
+    if (so_far.batches <= given_or(self->given->warm_up, 0)) {
+        self->timed_since = clock_now();
+        return;
+    }
+    self->done.timed_rows += (uint64_t)self->trainer.batch.row_count;
+    self->done.waited += waited;
+    histogram_add(&self->done.waits, waited);
+}
+
+static riffle_status take_step(runner *self, uint64_t pause, riffle_error *err) {
+    const arguments *given = self->given;
+    trainer *trainer = &self->trainer;
+    const bool counts = trainer_counts(trainer);
+    const riffle_status status = trainer_next(trainer, err);
+    self->has_read_fault = given->ckpt && (status == RIFFLE_ERR_IO || status == RIFFLE_ERR_DATA ||
+                                           status == RIFFLE_ERR_TIMEOUT);
+    TRY(status);
+    self->done.step++;
+    self->done.rows += (uint64_t)trainer->batch.row_count;
+    if (given->dump || (given->digest && counts))
+        TRY(trainer_fetch(trainer, err));
+    if (counts)
+        self->done.labels += (uint64_t)trainer->batch.label_count;
+    if (counts && given->digest)
+        self->done.digest += digest_batch(trainer);
+    TRY(dump_batch(&self->dump, &self->trainer, err));
+    if (pause > 0)
+        clock_sleep(pause);
+    note_time(self);
+    return self->done.step % given->save_every == 0 ? save(self, err) : RIFFLE_OK;
+}
+
+/* A rank that has failed raises its alarm among the command's ranks, so they meet there first. */
+static riffle_status meet(runner *self, riffle_error *err) {
+    const uint64_t now = clock_now(), steps = self->done.step - self->last_meeting_step;
+    uint64_t took = now - self->last_meeting_time;
+    TRY(agree(self, RIFFLE_OK, &took, err));
+    const uint64_t fitting = share_start(steps, MEETING_INTERVAL, max_u64(took, 1));
+    const uint64_t ahead = clamp_u64(min_u64(fitting, 2 * steps), 1, STEPS_BETWEEN_MEETINGS_MAX);
+    self->next_meeting = self->done.step + given_or(self->given->sync_every, ahead);
+    self->last_meeting_step = self->done.step;
+    self->last_meeting_time = now;
+    riffle_decision decision = RIFFLE_DECISION_INIT;
+    decision.stop = signal_seen;
+    TRY(riffle_sync(self->trainer.loader, &decision, err));
+    self->done.was_signalled = decision.stop;
+    return RIFFLE_OK;
+}
+
+static riffle_status take_steps(runner *self, riffle_error *err) {
+    const riffle_loader *loader = self->trainer.loader;
+    const uint64_t pause = decimal_times(self->given->step_ms.value, MILLISECOND, NULL);
+    progress shown = progress_begin(self->world->rank, "samples", self->done.start_position,
+                                    self->given->samples);
+    riffle_status status = RIFFLE_OK;
+    self->last_meeting_step = self->done.step;
+    self->timed_since = clock_now();
+    while (status == RIFFLE_OK && riffle_position(loader) < self->given->samples) {
+        if (self->done.step >= self->next_meeting)
+            status = meet(self, err);
+        if (self->done.was_signalled)
+            break;
+        if (status == RIFFLE_OK)
+            status = take_step(self, pause, err);
+        progress_update(&shown, riffle_position(loader));
+    }
+    progress_end(&shown);
+    self->done.ended = status == RIFFLE_END;
+    if (status == RIFFLE_OK || self->done.ended)
+        status = trainer_await(&self->trainer, err);
+    self->done.elapsed = clock_now() - self->timed_since;
+    return status;
+}
+
+/* Always fails, with the fault of the lowest rank that had one. `fault` is this rank's outcome. */
+static riffle_status end_at_fault(runner *self, const riffle_error *fault, riffle_error *err) {
+    riffle_error saving;
+    /* After a timeout the others have waited as long, so any that will come are there. */
+    const uint64_t patience = fault->status == RIFFLE_ERR_TIMEOUT ? SECOND : FAULT_PATIENCE;
+    const uint64_t usual = self->world->timeout;
+    self->world->timeout = min_u64(usual, patience);
+    saving.status = self->knows_of_fault ? RIFFLE_OK : agree(self, RIFFLE_OK, NULL, &saving);
+    self->world->timeout = usual;
+    if (self->knows_of_fault)
+        saving.status = save_at_fault(self, &saving);
+    self->is_agreed = true;
+    *err = *fault;
+    team_agree(self->world, self->has_read_fault ? fault->status : RIFFLE_OK, err);
+    if (saving.status != RIFFLE_OK)
+        error_append(err, "; the steps since the last checkpoint are not saved: %s",
+                     saving.message);
+    return err->status;
+}
+
+static riffle_status stream_and_save(runner *self, riffle_error *err) {
+    const arguments *given = self->given;
+    riffle_error stop;
+    stop.status = take_steps(self, &stop);
+    /* All ranks meet this at one position, and the run can go on from there with other settings. */
+    const bool has_stopped = stop.status == RIFFLE_OK || stop.status == RIFFLE_ERR_EXHAUSTED;
+    if (!has_stopped && !self->has_read_fault) {
+        *err = stop;
+        return stop.status;
+    }
+    const uint64_t start = clock_now();
+    const riffle_status status = self->has_read_fault || self->knows_of_fault
+                                     ? RIFFLE_END
+                                     : agree(self, dump_flush(&self->dump, err), NULL, err);
+    if (status == RIFFLE_END)
+        return end_at_fault(self, &stop, err);
+    TRY(status);
+    if (given->ckpt && self->saved_step != self->done.step)
+        TRY(queue_save(self, err));
+    self->is_agreed = true;
+    TRY(team_agree(self->world, riffle_save_wait(self->trainer.loader, err), err));
+    self->done.saving = given->ckpt ? clock_now() - start : 0;
+    *err = stop;
+    return stop.status;
+}
+
+static riffle_status resume(runner *self, run_start *out, riffle_error *err) {
+    const arguments *given = self->given;
+    trainer *trainer = &self->trainer;
+    run_start start;
+    const uint64_t began = clock_now();
+    TRY(run_resume(trainer->loader, self->world, given, &start, err));
+    self->done.restoring = clock_now() - began;
+    TRY(riffle_get_info(trainer->loader, &trainer->info, err));
+    self->done.resumed_step = start.step;
+    self->done.step = given_or(start.step, 0);
+    if (start.step != NOT_GIVEN)
+        self->done.start_position = riffle_position(trainer->loader);
+    if (start.is_in_ckpt)
+        self->saved_step = start.step;
+    *out = start;
+    return RIFFLE_OK;
+}
+
+static riffle_status claim_folder(runner *self, run_start start, riffle_error *err) {
+    const arguments *given = self->given;
+    trainer *trainer = &self->trainer;
+    /* A run that will take no step leaves the folder to whoever has it. */
+    if (!given->ckpt || (start.is_in_ckpt && self->done.start_position >= given->samples))
+        return RIFFLE_OK;
+    TRY(team_agree(self->world,
+                   loader_claim_folder(trainer->loader, given->ckpt, self->done.step, err), err));
+    if (!start.rolls_back)
+        return RIFFLE_OK;
+    /* At once, so that a kill cannot undo it. */
+    TRY(team_agree(self->world, queue_save(self, err), err));
+    return team_agree(self->world, riffle_save_wait(trainer->loader, err), err);
+}
+
+static riffle_status train(runner *self, json_t **report, riffle_error *err) {
+    const arguments *given = self->given;
+    TRY(check_same_flags(self, err));
+    run_start start = {0};
+    if (given->ckpt || given->from)
+        TRY(resume(self, &start, err));
+    TRY(team_agree(self->world,
+                   given->dump ? dump_open(&self->dump, given->dump, self->world->rank, err)
+                               : RIFFLE_OK,
+                   err));
+    /* Last, so that a command with a mistake in it ends no running job. */
+    TRY(claim_folder(self, start, err));
+    if (stream_and_save(self, err) != RIFFLE_OK) {
+        /* Closing waits for the other ranks, which may be waiting in a meeting for this one. */
+        if (!self->is_agreed && (err->rank < 0 || err->rank == self->world->rank))
+            team_raise_alarm(self->world, err);
+        return err->status;
+    }
+    self->job->wants_requeue = self->done.was_signalled;
+    return run_report_make(&self->trainer, self->world, &self->done, report, err);
+}
+
+static void note_signal(int number) {
+    (void)number;
+    signal_seen = 1;
+}
+
+static riffle_status run(job *job, const arguments *given, json_t **report, riffle_error *err) {
+    const struct sigaction on_signal = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGUSR1, &on_signal, NULL);
+    sigaction(SIGTERM, &on_signal, NULL);
+    runner self = {.job = job,
+                   .world = job->world,
+                   .given = given,
+                   .done = {.resumed_step = NOT_GIVEN, .has_digest = given->digest},
+                   .saved_step = NOT_GIVEN};
+    riffle_config *config = NULL;
+    riffle_status status = team_agree(job->world, load_settings(given, &config, err), err);
+    if (status == RIFFLE_OK) {
+        const uint64_t start = clock_now();
+        status = trainer_open(&self.trainer, job, job->world, config, given->dump != NULL, err);
+        self.done.opening = clock_now() - start;
+        /* Twice, so that the loader's own timeout, which knows the cause, comes first. */
+        job->world->timeout = 2 * settings_timeout(&config->job) + SECOND;
+        if (status == RIFFLE_OK)
+            status = train(&self, report, err);
+        status = trainer_close(&self.trainer, status, err);
+    }
+    dump_close(&self.dump);
+    riffle_config_destroy(config);
+    return status;
+}
+
+static const char *const flags[] = {"samples",    "step-ms",    "ckpt",    "from", "rollback",
+                                    "step",       "save-every", "digest",  "dump", "control",
+                                    "sync-every", "replay",     "warm-up", "set",  NULL};
+
+const command run_command = {
+    .syntax = {"run", "CONFIG", 1, 1, flags},
+    .summary = "stream batches as a trainer would, and report",
+    .details =
+        "Streams int64 inputs and labels, until the stream ends or --samples is reached.\n"
+        "CONFIG is a YAML or JSON file. Steps count batches, across resumes.\n"
+        "On SIGUSR1 or SIGTERM all ranks stop at one step, save, and exit with status 75.\n\n"
+        "Examples:\n"
+        "  riffle run train.yaml --samples 1000 --digest\n"
+        "  mpirun -n 8 riffle run train.yaml --ckpt ckpt --save-every 100 --step-ms 50\n"
+        "  riffle run train.yaml --set batch=8 --set sources.web.weight=0.5 --samples 64 "
+        "--dump rows\n"
+        "  riffle run train.yaml --from ckpt --step 100 --samples 1e4 --dump rows\n"
+        "  riffle run train.yaml --ckpt ckpt --control mix.yaml\n"
+        "  riffle run train.yaml --replay ckpt/journal.jsonl --samples 1e6 --digest\n",
+    .takes_settings = true,
+    .run = run,
+    .print = run_report_print};

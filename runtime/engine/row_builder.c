@@ -1,0 +1,230 @@
+#include "runtime/engine/row_builder.h"
+
+#include "base/bits.h"
+#include "io/mask_flags.h"
+#include "shuffle/keys.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+riffle_status builder_init(builder *self, const catalog *catalog, const round_shape *shape,
+                           riffle_error *err) {
+    const row_format *format = &shape->format;
+    *self = (builder){.catalog = catalog,
+                      .whole = {.kernels = kernels_available()[0],
+                                .format = *format,
+                                .part = {.chunks = 1, .chunk_length = format->seq_len},
+                                .eos = catalog->eos}};
+    self->whole.format.label_shift = 1;
+    if (catalog->planes > PLANE_MASK &&
+        !(self->masks = calloc(round_rows_max(shape), format->row_bytes)))
+        return FAIL_MEMORY(err);
+    for (int i = 0; i < 2 && catalog->transform; i++)
+        if (!(self->ids[i] = calloc(format->seq_len, sizeof(int32_t))))
+            return FAIL_MEMORY(err);
+    return RIFFLE_OK;
+}
+
+void builder_clear(builder *self) {
+    free(self->masks);
+    free(self->ids[0]);
+    free(self->ids[1]);
+}
+
+/* One row's parts. */
+typedef struct row_view {
+    const row_format *format;
+    row_info *info;
+    char *tokens, *labels, *mask;
+    uint64_t *masked, *starts;
+} row_view;
+
+static row_view view_of(const builder *self, const read_round *round, size_t row) {
+    const row_format *format = &self->whole.format;
+    char *tokens = round->tokens + row * format->row_bytes;
+    uint64_t *marks = round->marks + row_marks_offset(format, row);
+    return (row_view){.format = format,
+                      .info = &round->rows[row],
+                      .tokens = tokens,
+                      .labels = tokens + format->labels_offset,
+                      .mask = self->masks ? self->masks + row * format->row_bytes : NULL,
+                      .masked = marks,
+                      .starts = marks + format->mark_words};
+}
+
+static void put(const row_view *row, char *plane, size_t column, uint64_t value) {
+    if (row->format->width == 2)
+        ((uint16_t *)plane)[column] = (uint16_t)value;
+    else
+        ((uint32_t *)plane)[column] = (uint32_t)value;
+}
+
+static void add_token(const row_view *row, size_t column, uint64_t id) {
+    put(row, row->tokens, column, id);
+    if (row->mask)
+        put(row, row->mask, column, FLAG_COUNTS);
+}
+
+static void mask_from(const row_view *row, uint64_t column) {
+    memset(row->masked, 0, row_marks_offset(row->format, 1) * sizeof(uint64_t));
+    bits_set_rest(row->masked, row->format->mark_words, column);
+}
+
+/* Stored labels stand one column after their inputs. */
+static uint32_t label_lead(const builder *self, uint32_t source) {
+    return self->catalog->stream_sources[source].has_labels;
+}
+
+void builder_lay_out(const builder *self, read_round *round, size_t number, uint64_t sample,
+                     const cut *cut) {
+    round->rows[number] = (row_info){(int64_t)sample, (int32_t)cut->source, cut->length};
+    if (self->whole.format.mark_words == 0)
+        return;
+    const row_view row = view_of(self, round, number);
+    const source_settings *source = &self->catalog->sources[cut->source].settings;
+    mask_from(&row, cut->length + label_lead(self, cut->source));
+    if (label_lead(self, cut->source))
+        bits_set(row.masked, 0);
+    if (source->packing != PACKING_CONCAT && cut->length < row.format->seq_len)
+        bits_set(row.starts, cut->length);
+    for (const piece *part = cut->pieces; part < cut->pieces + cut->piece_count; part++) {
+        bits_set(row.starts, part->column);
+        /* Under `best_fit`, the token where a document goes on was a label in the sample before. */
+        if (part->begins_document ? source->mask_across_documents
+                                  : source->packing == PACKING_BEST_FIT)
+            bits_set(row.masked, part->column);
+        if (part->has_bos)
+            add_token(&row, part->column, source->bos);
+        if (part->has_eos)
+            add_token(&row, piece_end(part) - 1, source->eos);
+    }
+}
+
+char *builder_place(const builder *self, const read_round *round, size_t number, uint32_t source,
+                    const piece *piece, token_plane plane) {
+    const row_view row = view_of(self, round, number);
+    const size_t column = piece->column + piece->has_bos;
+    if (plane == PLANE_TOKENS)
+        return row.tokens + column * row.format->width;
+    return (plane == PLANE_MASK ? row.mask : row.labels) +
+           (column + label_lead(self, source)) * row.format->width;
+}
+
+static void fold_mask(const row_view *row, size_t from, size_t end) {
+    assert(row->mask);
+    for (size_t column = from; column < end; column++) {
+        const bool is_masked = !(compact_get(row->mask, row->format->width, column) & FLAG_COUNTS);
+        row->masked[column / 64] |= (uint64_t)is_masked << column % 64;
+    }
+}
+
+/* `masks` makes the token there no label for the one before it. */
+static void begin_sequence(const row_view *row, size_t column, bool masks) {
+    bits_set(row->starts, column);
+    if (masks)
+        bits_set(row->masked, column);
+}
+
+/* By stored position ids and attention masks. Padding is one sequence, and predicts nothing. */
+static void mark_stored_sequences(const row_view *row, size_t lead, bool masks) {
+    assert(row->mask);
+    const unsigned width = row->format->width;
+    uint32_t before = flags_segment(compact_get(row->mask, width, lead));
+    for (size_t column = 1; column < row->info->tokens; column++) {
+        const uint32_t flags = compact_get(row->mask, width, column + lead);
+        const uint32_t segment = flags_segment(flags);
+        if (segment != before || (flags & FLAG_STARTS && segment != SEGMENT_PADDING))
+            begin_sequence(row, column,
+                           before == SEGMENT_PADDING || (masks && segment != SEGMENT_PADDING));
+        before = segment;
+    }
+}
+
+static void mark_each_bos(const row_view *row, uint64_t bos, bool masks) {
+    for (size_t column = 1; column < row->info->tokens; column++)
+        if (compact_get(row->tokens, row->format->width, column) == bos)
+            begin_sequence(row, column, masks);
+}
+
+static void mark_after_each_eos(const builder *self, const row_view *row, bool masks) {
+    for (size_t next = 0; (next = expand_after_eos(&self->whole, row->info, row->tokens, next));)
+        begin_sequence(row, next, masks);
+}
+
+static riffle_status take_edits(const row_view *row, const riffle_row *edited, riffle_error *err) {
+    const uint32_t seq_len = row->format->seq_len, length = (uint32_t)edited->length;
+    if (length > seq_len)
+        return FAIL(err, RIFFLE_ERR_USAGE, "set `length` to %d; keep it from 0 to seq_len",
+                    edited->length);
+    const bool first_is_masked = bits_get(row->masked, 0);
+    memset(row->masked, 0, row->format->mark_words * sizeof(uint64_t));
+    row->masked[0] = first_is_masked;
+    for (uint32_t i = 0; i < seq_len; i++) {
+        const int32_t input = edited->input_ids[i], label = edited->labels[i];
+        if (input < 0 || (label < 0 && label != MASKED_LABEL))
+            return FAIL(err, RIFFLE_ERR_USAGE,
+                        "wrote %d in column %u; ids are 0 or more, and a masked label is -100",
+                        input < 0 ? input : label, i);
+        put(row, row->tokens, i, (uint32_t)input);
+        put(row, row->labels, i + 1, (uint32_t)label);
+        if (label == MASKED_LABEL)
+            bits_set(row->masked, i + 1);
+    }
+    row->info->tokens = length;
+    return RIFFLE_OK;
+}
+
+static riffle_status transform(const builder *self, const row_view *row, riffle_error *err) {
+    const catalog *catalog = self->catalog;
+    const stream_source *source = &catalog->stream_sources[row->info->source];
+    const uint64_t sample = (uint64_t)row->info->sample;
+    riffle_batch batch = {
+        .id_type = RIFFLE_INT32, .input_ids = self->ids[0], .labels = self->ids[1]};
+    expand_batch(&self->whole, &(compact_rows){1, row->info, row->tokens, row->masked}, &batch);
+    riffle_row edited = {.sample = sample,
+                         .seed = key_derive(key_derive(source->order.seed, KEY_TRANSFORM), sample),
+                         .source = row->info->source,
+                         .seq_len = (int32_t)row->format->seq_len,
+                         .length = (int32_t)min_u64(row->info->tokens, row->format->seq_len),
+                         .input_ids = self->ids[0],
+                         .labels = self->ids[1]};
+    const int code = catalog->transform(&edited, catalog->transform_context);
+    const riffle_status status = code != 0 ? FAIL(err, RIFFLE_ERR_DATA, "failed with %d", code)
+                                           : take_edits(row, &edited, err);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "sample %" PRIu64 ", of source `%s`: the transform ", sample,
+                      source->name);
+    return status;
+}
+
+static riffle_status finish_row(const builder *self, const row_view *row, riffle_error *err) {
+    if (row->info->source < 0) {
+        mask_from(row, 0);
+        return RIFFLE_OK;
+    }
+    const catalog_source *source = &self->catalog->sources[row->info->source];
+    const uint32_t lead = label_lead(self, (uint32_t)row->info->source);
+    if (source->planes > PLANE_MASK)
+        fold_mask(row, lead, row->info->tokens + lead);
+    if (row->labels != row->tokens && !lead)
+        memcpy(row->labels, row->tokens, (size_t)row->info->tokens * row->format->width);
+    const corpus_source *stored = &self->catalog->corpus.sources.items[row->info->source];
+    const bool masks = source->settings.mask_across_documents;
+    if (stored->has_padding || stored->has_positions)
+        mark_stored_sequences(row, lead, masks);
+    if (source->bos != COUNT_WORD)
+        mark_each_bos(row, source->bos, masks);
+    mark_after_each_eos(self, row, masks);
+    return self->catalog->transform ? transform(self, row, err) : RIFFLE_OK;
+}
+
+riffle_status builder_finish(const builder *self, read_round *round, size_t rows,
+                             riffle_error *err) {
+    for (size_t number = 0; number < rows && self->whole.format.mark_words > 0; number++) {
+        const row_view row = view_of(self, round, number);
+        TRY(finish_row(self, &row, err));
+    }
+    return RIFFLE_OK;
+}

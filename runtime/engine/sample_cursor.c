@@ -1,0 +1,89 @@
+#include "runtime/engine/sample_cursor.h"
+
+#include "shuffle/keys.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static riffle_status read_alone(walker *self, uint32_t source, const uint64_t *documents,
+                                size_t count, span *out, riffle_error *err) {
+    const span all = self->catalog->findings[source].tokens;
+    TRY(bounds_read(self->bounds, source, documents, count, out, err));
+    for (size_t i = 0; i < count; i++)
+        if (out[i].first < all.first || span_end(out[i]) > span_end(all))
+            return FAIL(err, RIFFLE_ERR_DATA,
+                        "source `%s`: document %" PRIu64 " lies outside its neighbours; check its "
+                        "files with `riffle verify`",
+                        self->catalog->stream_sources[source].name, documents[i]);
+    if (self->catalog->sources[source].drops_unlabelled)
+        return label_search_drop(self->labels, source, out, count, err);
+    return RIFFLE_OK;
+}
+
+/* Each member owns a run of the documents, so the nodes' caches of the bounds add up. */
+static riffle_status read_together(walker *self, uint32_t source, const uint64_t *documents,
+                                   size_t count, span *out, riffle_error *err) {
+    team *members = self->sharers->team;
+    const span range = self->catalog->stream_sources[source].range;
+    const uint64_t rank = (uint64_t)members->rank, size = (uint64_t)members->size;
+    const uint64_t first = range.first + share_start(range.count, rank, size);
+    const uint64_t owned = range.first + share_start(range.count, rank + 1, size) - first;
+    size_t own = 0;
+    for (size_t i = 0; i < count; i++)
+        if (documents[i] - first < owned)
+            self->own_documents[own++] = documents[i];
+    const riffle_status status =
+        read_alone(self, source, self->own_documents, own, self->own_spans, err);
+    TRY(meeting_hold(self->sharers, status, key_derive(source, *documents), NULL, 0, err));
+    own = 0;
+    for (size_t i = 0; i < count; i++)
+        out[i] = documents[i] - first < owned ? self->own_spans[own++] : (span){0};
+    return team_reduce(members, out, count * sizeof *out / sizeof(uint64_t), MPI_BOR, err);
+}
+
+static riffle_status fetch(void *context, uint32_t source, const uint64_t *documents, size_t count,
+                           span *out, riffle_error *err) {
+    walker *self = context;
+    const bool is_shared = self->sharers && self->sharers->team && self->sharers->team->size > 1 &&
+                           source_has_groups(&self->catalog->stream_sources[source]);
+    return (is_shared ? read_together : read_alone)(self, source, documents, count, out, err);
+}
+
+static riffle_status count_group(void *context, uint32_t source, place *group, riffle_error *err) {
+    walker *self = context;
+    TRY(sampler_count(self->sampler, source, group, err));
+    const tally counted = {source, *group, sampler_dropped(self->sampler, source)};
+    return self->round ? ARRAY_PUSH(&self->round->tallies, counted, err) : RIFFLE_OK;
+}
+
+riffle_status walker_init(walker *self, const catalog *catalog, uint64_t seq_len,
+                          riffle_error *err) {
+    *self = (walker){.catalog = catalog,
+                     .own_documents = malloc(GROUP_DOCUMENTS * sizeof(uint64_t)),
+                     .own_spans = malloc(GROUP_DOCUMENTS * sizeof(span))};
+    if (!self->own_documents || !self->own_spans)
+        return FAIL_MEMORY(err);
+    TRY(bounds_create(&catalog->corpus, &self->bounds, err));
+    for (uint32_t s = 0; s < catalog->spec.source_count && !self->labels; s++)
+        if (catalog->sources[s].drops_unlabelled)
+            TRY(label_search_create(catalog, &self->labels, err));
+    TRY(sampler_create(&catalog->spec, (bounds_fetcher){fetch, self}, &self->sampler, err));
+    return stream_create(&catalog->spec, seq_len, (group_counter){count_group, self}, &self->stream,
+                         err);
+}
+
+void walker_clear(walker *self) {
+    stream_destroy(self->stream);
+    sampler_destroy(self->sampler);
+    bounds_destroy(self->bounds);
+    label_search_destroy(self->labels);
+    free(self->own_documents);
+    free(self->own_spans);
+}
+
+riffle_status walker_cut(walker *self, cut *out, riffle_error *err) {
+    uint32_t source;
+    place sample;
+    TRY(stream_peek(self->stream, &source, &sample, err));
+    return sampler_cut(self->sampler, source, &sample, out, err);
+}

@@ -1,0 +1,35 @@
+/* A stream that reads the document bounds that it needs. For one thread at a time. */
+#ifndef RUNTIME_ENGINE_SAMPLE_CURSOR_H
+#define RUNTIME_ENGINE_SAMPLE_CURSOR_H
+
+#include "io/read/bounds.h"
+#include "runtime/catalog/catalog.h"
+#include "runtime/catalog/label_search.h"
+#include "runtime/engine/round.h"
+#include "runtime/mpi/lockstep.h"
+#include "shuffle/sampler.h"
+#include "shuffle/stream.h"
+
+/* It must not move in memory. */
+typedef struct walker {
+    const catalog *catalog;
+    stream *stream;
+    sampler *sampler;
+    bounds *bounds;
+    label_search *labels; /* NULL unless a source drops documents without labels */
+    /* If this has a team, its members walk together, and each reads a part of a group's bounds. */
+    meeting *sharers;
+    read_round *round; /* that gets a tally of each group counted, or NULL */
+    uint64_t *own_documents;
+    span *own_spans;
+} walker;
+
+/* See stream_create for `seq_len`. Clear `self` even after a failure. */
+riffle_status walker_init(walker *self, const catalog *catalog, uint64_t seq_len,
+                          riffle_error *err);
+void walker_clear(walker *self);
+
+/* The sample at the stream's position. */
+riffle_status walker_cut(walker *self, cut *out, riffle_error *err);
+
+#endif

@@ -1,0 +1,119 @@
+/* Saving a loader, into a checkpoint folder or as bytes. */
+#include "base/files.h"
+#include "runtime/catalog/file_order.h"
+#include "runtime/history/state.h"
+#include "runtime/loader/loader.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static json_t *render_snapshot(const void *copy, const void *loader) {
+    const snapshot *taken = copy;
+    const riffle_loader *self = loader;
+    const stream_state *then = (const stream_state *)taken->state;
+    json_t *state = state_render(&self->catalog, then);
+    json_t *more = json_pack("{so so so}", "journal", history_cite(then->last), "control",
+                             journal_id_to_json(taken->control), "files",
+                             file_order_to_json(&self->catalog, self->restored_files));
+    if (json_object_update_new(state, more) == 0)
+        return state;
+    json_decref(state);
+    return NULL;
+}
+
+riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_error *err) {
+    const job_settings *job = &self->catalog.job;
+    const int rank = self->seat.number;
+    const uint64_t ranks = (uint64_t)seat_count(&self->seat);
+    const writer_set writers = {min_u64(job->writers, ranks), ranks};
+    if (self->saver || !(is_forced || writer_set_has(writers, (uint64_t)rank)))
+        return RIFFLE_OK;
+    const saver_spec spec = {.rank = rank,
+                             .writers = writers,
+                             .keep = job->keep != COUNT_WORD ? job->keep : 0,
+                             .snapshot_bytes = loader_snapshot_bytes(self),
+                             .render = render_snapshot,
+                             .context = self,
+                             .journal = self->history.scribe};
+    return saver_create(&spec, &self->saver, err);
+}
+
+static riffle_status submit(riffle_loader *self, const char *dir, uint64_t step, bool only_claims,
+                            riffle_error *err) {
+    const save_request request = {dir,  self->run,    self->generation,
+                                  step, self->job_id, only_claims};
+    loader_snapshot(self);
+    return saver_submit(self->saver, &request, self->snapshot, err);
+}
+
+riffle_status loader_claim_folder(riffle_loader *self, const char *dir, uint64_t step,
+                                  riffle_error *err) {
+    char absolute[PATH_MAX];
+    TRY(path_absolute(dir, absolute, err));
+    history_note_folder(&self->history, JOURNAL_SAVED, absolute);
+    if (self->seat.number != 0)
+        return RIFFLE_OK;
+    TRY(submit(self, dir, step, true, err));
+    TRY(riffle_save_wait(self, err));
+    return self->history.scribe ? scribe_use_folder(self->history.scribe, absolute, err)
+                                : RIFFLE_OK;
+}
+
+riffle_status loader_check_folder_name(const char *dir, riffle_error *err) {
+    if (!dir || !*dir)
+        return FAIL(err, RIFFLE_ERR_USAGE, "the name of the checkpoint folder is empty");
+    return RIFFLE_OK;
+}
+
+riffle_status riffle_save(riffle_loader *loader, const char *dir, uint64_t step,
+                          riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(loader_check_folder_name(dir, err));
+    if (step > INT64_MAX)
+        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_save: `step` must be from 0 to 2^63 - 1");
+    TRY(loader_conclude(loader, loader_begin_use(loader, err), err));
+    history_note_folder(&loader->history, JOURNAL_SAVED, dir);
+    if (!loader->saver || !loader_knows_position(loader))
+        return RIFFLE_OK;
+    return loader_conclude(loader, submit(loader, dir, step, false, err), err);
+}
+
+riffle_status riffle_save_wait(riffle_loader *loader, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    if (!loader->saver)
+        return RIFFLE_OK;
+    const uint64_t timeout = settings_timeout(&loader->catalog.job);
+    riffle_status status = saver_wait(loader->saver, timeout, err);
+    if (status == RIFFLE_OK && loader->history.scribe)
+        status = scribe_wait(loader->history.scribe, timeout, err);
+    return loader_conclude(loader, status, err);
+}
+
+riffle_status riffle_state_get(riffle_loader *loader, void **bytes, size_t *size,
+                               riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(REQUIRE(bytes, err));
+    TRY(REQUIRE(size, err));
+    /* Some frameworks ask for the state just before they restore one. */
+    if (loader->history.refusal.status == RIFFLE_OK)
+        TRY(history_write(&loader->history, loader->generation, err));
+    loader_snapshot(loader);
+    const record content = {.run = loader->run,
+                            .generation = loader->generation,
+                            .state = render_snapshot(loader->snapshot, loader)};
+    char *text;
+    const riffle_status status =
+        content.state ? record_encode(&content, &text, err) : FAIL_MEMORY(err);
+    json_decref(content.state);
+    TRY(status);
+    *bytes = text;
+    *size = strlen(text);
+    return RIFFLE_OK;
+}
+
+void riffle_state_free(void *bytes) {
+    free(bytes);
+}

@@ -1,0 +1,140 @@
+/* Looking at a loader. */
+#include "runtime/abi/public_struct.h"
+#include "runtime/loader/loader.h"
+#include "runtime/settings/options.h"
+
+#include <string.h>
+
+const char *riffle_version(void) {
+    return RIFFLE_VERSION;
+}
+
+riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(REQUIRE(info, err));
+    riffle_info whole;
+    TRY(public_struct_read(STRUCT_INFO, info, &whole, err));
+    const riffle_coordinates *at = &loader->seat.at;
+    const row_part *part = &loader->seat.part;
+    const gpu_feed *feed = engine_feed(loader->engine);
+    const int64_t row_len = (int64_t)seat_row_length(&loader->seat);
+    whole = (riffle_info){.engine = loader->is_collective ? "collective" : "direct",
+                          .seq_len = (int64_t)loader->catalog.job.seq_len,
+                          .batch = (int64_t)loader->catalog.job.batch,
+                          .row_len = row_len,
+                          .half_starts = {part->starts[0], part->chunks == 2
+                                                               ? part->starts[1]
+                                                               : part->starts[0] + row_len / 2},
+                          .replica = at->replica,
+                          .replicas = at->replicas,
+                          .tp_rank = at->tp_rank,
+                          .tp_size = at->tp_size,
+                          .cp_rank = at->cp_rank,
+                          .cp_size = at->cp_size,
+                          .stage = at->stage,
+                          .stages = at->stages,
+                          .loads = loader->seat.loads,
+                          .gpu = feed ? gpu_feed_device(feed) : -1,
+                          .source_count = (int32_t)loader->catalog.spec.source_count,
+                          .restored_step = loader->restored_step,
+                          .generation = loader->generation};
+    public_struct_write(info, &whole);
+    return RIFFLE_OK;
+}
+
+static double epochs_given(const stream_source *source, const cursor *at) {
+    if (!source_has_groups(source))
+        return (double)at->given / (double)source_units(source);
+    const uint64_t before = at->next.group * GROUP_DOCUMENTS;
+    const double in_group = (double)min_u64(source->range.count - before, GROUP_DOCUMENTS) *
+                            (double)at->next.index / (double)max_u64(at->next.group_samples, 1);
+    return (double)at->next.epoch + ((double)before + in_group) / (double)source->range.count;
+}
+
+/* Asking for each source in turn does this once, not once each. */
+static void find_shares(riffle_loader *self) {
+    const stream_state *state = loader_snapshot(self);
+    if (self->shares_are_current)
+        return;
+    const stream_spec *spec = &self->catalog.spec;
+    const weighting *weights = state->now.weights;
+    double total = 0;
+    memset(self->shares, 0, spec->source_count * sizeof *self->shares);
+    for (size_t i = 0; i < weights->count; i++) {
+        const uint32_t s = weights->shares[i].source;
+        if (!source_is_exhausted(&spec->sources[s], state->last->rules->epochs[s],
+                                 &state->cursors[s]))
+            total += self->shares[s] = (double)weights->shares[i].weight;
+    }
+    for (uint32_t s = 0; s < spec->source_count && total > 0; s++)
+        self->shares[s] /= total;
+    self->shares_are_current = true;
+}
+
+riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_source_info *info,
+                                riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(REQUIRE(info, err));
+    riffle_source_info whole;
+    TRY(public_struct_read(STRUCT_SOURCE_INFO, info, &whole, err));
+    const stream_spec *spec = &loader->catalog.spec;
+    const uint32_t s = (uint32_t)source;
+    if (s >= spec->source_count)
+        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_get_source: there is no source %d of %u", source,
+                    spec->source_count);
+    find_shares(loader);
+    const stream_source *own = &spec->sources[s];
+    const cursor *at = &loader_snapshot(loader)->cursors[s];
+    whole =
+        (riffle_source_info){.name = own->name,
+                             .read_by = engine_reads_source_by(loader->engine, s),
+                             .files = loader->catalog.corpus.sources.items[s].file_count,
+                             .tokens = loader->catalog.findings[s].tokens.count,
+                             .samples = source_has_groups(own) ? 0 : source_units(own),
+                             .samples_given = at->given,
+                             .tokens_given = at->given * own->seq_len,
+                             .epochs_given = epochs_given(own, at),
+                             .share = loader->shares[s],
+                             .packing = packing_names[own->packing],
+                             .documents = own->packing == PACKING_CONCAT ? 0 : own->range.count};
+    public_struct_write(info, &whole);
+    return RIFFLE_OK;
+}
+
+riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *statistics,
+                           riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(REQUIRE(statistics, err));
+    riffle_statistics whole;
+    TRY(public_struct_read(STRUCT_STATISTICS, statistics, &whole, err));
+    const read_ahead_totals totals = read_ahead_get_totals(loader->read_ahead);
+    const uint64_t rows = loader->seat.loads ? loader->batches * loader->catalog.job.batch : 0;
+    uint64_t *tokens = whole.source_tokens;
+    double *epochs = whole.source_epochs;
+    whole =
+        (riffle_statistics){.batches = loader->batches,
+                            .wait_ns = totals.waited,
+                            .bytes_read = totals.reads.bytes,
+                            .ranges_read = totals.reads.ranges,
+                            .read_retries = totals.reads.retries + loader->catalog.corpus.retries,
+                            .read_ns = totals.filling,
+                            .tokens = rows * seat_row_length(&loader->seat),
+                            .padding_tokens = loader->padding,
+                            .source_tokens = tokens,
+                            .source_epochs = epochs,
+                            .unlabelled_documents = loader->unlabelled};
+    public_struct_write(statistics, &whole);
+    for (uint32_t s = 0; (tokens || epochs) && s < loader->catalog.spec.source_count; s++) {
+        const stream_source *source = &loader->catalog.stream_sources[s];
+        /* The snapshot only keeps an answer for later. */
+        const cursor *at = &loader_snapshot((riffle_loader *)loader)->cursors[s];
+        if (tokens)
+            tokens[s] = at->given * source->seq_len;
+        if (epochs)
+            epochs[s] = epochs_given(source, at);
+    }
+    return RIFFLE_OK;
+}

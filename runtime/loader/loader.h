@@ -1,0 +1,131 @@
+/* The inside of a riffle_loader, for the files that make up the public API. */
+#ifndef RUNTIME_LOADER_LOADER_H
+#define RUNTIME_LOADER_LOADER_H
+
+#include "ckpt/saver.h"
+#include "io/checks/corpus_notices.h"
+#include "runtime/engine/read_ahead.h"
+#include "runtime/history/history.h"
+#include "runtime/output/cpu.h"
+
+/* All that a checkpoint is made from, in one piece for the saver to copy. */
+typedef struct snapshot {
+    uint64_t control;
+    uint64_t state[]; /* a stream_state */
+} snapshot;
+
+/* The file that an operator edits. Contents are known by their hashes; 0 is none. */
+typedef struct control_file {
+    char *path; /* or NULL */
+    char *text; /* what riffle_control_read last gave */
+    uint64_t applied, refused;
+} control_file;
+
+typedef struct tracer tracer;
+
+struct riffle_loader {
+    team *everyone; /* that opened it together */
+    team *world;    /* the same; but under the direct engine, this rank alone once it is open */
+    bool is_collective;
+    notifier own_notices; /* for news of this rank */
+    notifier job_notices; /* silent but on rank 0 */
+    catalog catalog;
+    history history;
+    seat seat;
+
+    stream *stream;          /* at what has been handed out; the engine has its own, further on */
+    const read_round *round; /* whose tallies it follows */
+    size_t next_tally;
+    bool *reported_exhausted;
+    engine *engine;
+    read_ahead *read_ahead;
+    expander expander;
+    uint64_t batches, padding, unlabelled;
+    bool is_in_use; /* since it was opened or restored */
+
+    saver *saver; /* NULL on a rank that is not among the `writers` */
+    snapshot *snapshot;
+    stream_state *fallback; /* where a refused seek returns to */
+    double *shares;         /* by source, at the snapshot */
+    bool snapshot_is_current, shares_are_current;
+    uint64_t run, generation; /* see record */
+    uint64_t job_id;          /* see owner */
+    uint64_t restored_step;
+    uint64_t newest_step;   /* of the folder that it was restored from */
+    owner restored_owner;   /* likewise */
+    json_t *restored_files; /* what the restored state says of the sources' files; or NULL */
+    json_t *settings;       /* for riffle_connect to compare; else NULL */
+    told_so_far told;
+    bool has_noted_progress; /* since it was opened or restored */
+    control_file control;
+    tracer *tracer; /* made by the first show or locate */
+};
+
+#define SAME_SETTINGS_ADVICE "give every rank the same settings"
+
+/* How many samples one call deals. */
+static inline uint64_t loader_call_samples(const riffle_loader *self) {
+    return self->catalog.job.batch * (uint64_t)self->seat.at.replicas;
+}
+
+/* A stage that does not load knows the position only if it calls riffle_next all the same. */
+static inline bool loader_knows_position(const riffle_loader *self) {
+    return self->seat.loads || self->batches > 0;
+}
+
+static inline size_t loader_snapshot_bytes(const riffle_loader *self) {
+    return sizeof(snapshot) + stream_state_bytes(&self->catalog.spec);
+}
+
+/* Brings the loader's snapshot up to date, and returns its state. */
+stream_state *loader_snapshot(riffle_loader *self);
+
+/* A group_counter's function, for a loader as its context. */
+riffle_status loader_count_group(void *context, uint32_t source, place *group, riffle_error *err);
+
+/* Before anything that the journal must know of. */
+riffle_status loader_begin_use(riffle_loader *self, riffle_error *err);
+
+/* After the stream has jumped or changed: reads on from there. */
+riffle_status loader_go_on(riffle_loader *self, riffle_error *err);
+
+/* Takes the stream forward to `position`, or until it stops, and reads on from there. */
+riffle_status loader_travel(riffle_loader *self, uint64_t position, riffle_error *err);
+
+/* Collective over `ranks`. `status` says whether this rank has `weights`. */
+riffle_status loader_set_weights(riffle_loader *self, team *ranks, riffle_status status,
+                                 const weight_list *weights, bool *changed, riffle_error *err);
+
+/* Refuses weights that do not fit the sources of the moment. */
+riffle_status loader_check_weights(const riffle_loader *self, const weight_list *weights,
+                                   riffle_error *err);
+
+/* A team on a caller's table. */
+riffle_status loader_make_team(const riffle_collectives *ranks, uint64_t timeout, team **out,
+                               riffle_error *err);
+
+/* Collective over `ranks`. Agrees on `status`, checks that all stand at one place in one stream,
+ * and replaces each of up to 3 `values` with its maximum. */
+riffle_status loader_check_in_step(const riffle_loader *self, team *ranks, riffle_status status,
+                                   uint64_t *values, size_t count, riffle_error *err);
+
+/* Starts the saver, on a rank that is among the `writers`, or on any rank if `is_forced`. */
+riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_error *err);
+
+/* Local. Takes a checkpoint folder over ahead of the first save, and has the journal written there
+ * from now on. `step` is where the run stands. */
+riffle_status loader_claim_folder(riffle_loader *self, const char *dir, uint64_t step,
+                                  riffle_error *err);
+
+riffle_status loader_check_folder_name(const char *dir, riffle_error *err);
+
+/* Accepts NULL. */
+void tracer_destroy(tracer *self);
+
+/* riffle_close, with its failure in `err`, and whether it left a thread behind. */
+riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *err);
+
+/* The last step of a public call: names this rank in an error that names none. */
+riffle_status loader_conclude(const riffle_loader *self, riffle_status status, riffle_error *err);
+
+#endif

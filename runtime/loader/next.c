@@ -1,0 +1,254 @@
+/* Handing out batches. */
+#include "runtime/abi/public_struct.h"
+#include "runtime/loader/loader.h"
+#include "runtime/loader/progress_file.h"
+#include "shuffle/deal.h"
+
+#include <inttypes.h>
+
+riffle_status loader_conclude(const riffle_loader *self, riffle_status status, riffle_error *err) {
+    if (status != RIFFLE_OK)
+        error_blame(err, self->world->job_rank, self->world->job_size);
+    return status;
+}
+
+stream_state *loader_snapshot(riffle_loader *self) {
+    stream_state *state = (stream_state *)self->snapshot->state;
+    self->snapshot->control = self->control.applied;
+    if (!self->snapshot_is_current) {
+        stream_get_state(self->stream, state);
+        self->shares_are_current = false;
+    }
+    self->snapshot_is_current = true;
+    return state;
+}
+
+static void count_unlabelled(riffle_loader *self, const tally *counted) {
+    /* The stream also looks at the first group past a source's last epoch. */
+    const uint64_t epochs = stream_last_change(self->stream)->rules->epochs[counted->source];
+    if (counted->unlabelled == 0 || (epochs > 0 && counted->group.epoch >= epochs))
+        return;
+    if (self->unlabelled == 0)
+        notify(&self->job_notices,
+               "source `%s`: %" PRIu64 " of its next documents %s dropped, since truncation "
+               "leaves no label there; raise `seq_len` to keep such. From now on they are only "
+               "counted, as `unlabelled_documents`",
+               self->catalog.stream_sources[counted->source].name, counted->unlabelled,
+               counted->unlabelled == 1 ? "is" : "are");
+    self->unlabelled += counted->unlabelled;
+}
+
+riffle_status loader_count_group(void *context, uint32_t source, place *group, riffle_error *err) {
+    riffle_loader *self = context;
+    while (self->round && self->next_tally < self->round->tallies.count) {
+        const tally *counted = &self->round->tallies.items[self->next_tally++];
+        if (counted->source == source && counted->group.epoch == group->epoch &&
+            counted->group.group == group->group) {
+            group->group_samples = counted->group.group_samples;
+            count_unlabelled(self, counted);
+            return RIFFLE_OK;
+        }
+    }
+    return FAIL(err, RIFFLE_ERR_USAGE,
+                "the rank that reads for this one has another stream; all ranks must make the same "
+                "changes");
+}
+
+riffle_status loader_begin_use(riffle_loader *self, riffle_error *err) {
+    const history *history = &self->history;
+    if (self->is_in_use)
+        return RIFFLE_OK;
+    if (history->refusal.status != RIFFLE_OK) {
+        *err = history->refusal;
+        return err->status;
+    }
+    TRY(history_write(&self->history, self->generation, err));
+    if (self->generation == 1 && history->run.first->next && !self->catalog.job.replay)
+        notify(&self->job_notices,
+               "%s holds a run that began with these settings, so its changes happen again",
+               history->journals[JOURNAL_RESTORED]);
+    self->is_in_use = true;
+    return RIFFLE_OK;
+}
+
+static uint64_t epochs_of(const riffle_loader *self, uint32_t source) {
+    return stream_last_change(self->stream)->rules->epochs[source];
+}
+
+static bool is_exhausted(riffle_loader *self, uint32_t s) {
+    return source_is_exhausted(&self->catalog.stream_sources[s], epochs_of(self, s),
+                               &loader_snapshot(self)->cursors[s]);
+}
+
+/* A stop is no news: the trainer is told of it. */
+static void report_exhausted(riffle_loader *self) {
+    for (uint32_t s = 0; s < self->catalog.spec.source_count; s++) {
+        const uint64_t epochs = epochs_of(self, s);
+        if (!self->reported_exhausted[s] && epochs > 0 && is_exhausted(self, s) &&
+            stream_stopped(self->stream) == STOP_NONE)
+            notify(&self->job_notices,
+                   "source `%s` has given its %" PRIu64 " epoch%s by sample %" PRIu64
+                   "; the others share its weight",
+                   self->catalog.stream_sources[s].name, epochs, epochs == 1 ? "" : "s",
+                   stream_position(self->stream));
+        self->reported_exhausted[s] = is_exhausted(self, s);
+    }
+}
+
+static riffle_status report_stop(riffle_loader *self, riffle_error *err) {
+    if (stream_stopped(self->stream) == STOP_END)
+        return FAIL(err, RIFFLE_END, "the stream has ended");
+    if (stream_stopped(self->stream) == STOP_BLOCKED)
+        return history_explain_block(&self->history, stream_last_change(self->stream), err);
+    const share *spent = loader_snapshot(self)->now.weights->shares;
+    while (!is_exhausted(self, spent->source))
+        spent++;
+    const uint64_t epochs = epochs_of(self, spent->source);
+    return FAIL(err, RIFFLE_ERR_EXHAUSTED,
+                "source `%s` has given its %" PRIu64 " epoch%s at sample %" PRIu64
+                ", and `on_exhausted` is error; raise its `epochs`, or give it no weight",
+                self->catalog.stream_sources[spent->source].name, epochs, epochs == 1 ? "" : "s",
+                stream_position(self->stream));
+}
+
+/* A field that is 0 states nothing. */
+static riffle_status check_buffers(const riffle_loader *self, const riffle_batch *batch,
+                                   riffle_error *err) {
+    const job_settings *job = &self->catalog.job;
+    const uint64_t row_len = seat_row_length(&self->seat);
+    const unsigned width = batch->id_type == RIFFLE_INT64 ? sizeof(int64_t) : sizeof(int32_t);
+    const uint64_t ids_bytes = job->batch * row_len * width;
+    const uint64_t bounds_bytes = (job->batch * job->seq_len + 1) * sizeof(int32_t);
+    if (batch->rows != 0 && (uint64_t)batch->rows != job->batch)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_next: the buffers have %" PRId64 " rows, but `batch` is %" PRIu64
+                    "; make them equal",
+                    batch->rows, job->batch);
+    if (batch->row_len != 0 && (uint64_t)batch->row_len != row_len)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_next: the buffers have rows of %" PRId64
+                    " tokens, but `seq_len` %" PRIu64 " gives this rank rows of %" PRIu64
+                    "; make them equal",
+                    batch->row_len, job->seq_len, row_len);
+    if (batch->ids_bytes != 0 && batch->ids_bytes != ids_bytes)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_next: `ids_bytes` is %zu, but %" PRIu64 " rows of %" PRIu64
+                    " int%u ids take %" PRIu64 "; set `id_type` to the buffers' type, and `batch` "
+                    "and `seq_len` to their shape",
+                    batch->ids_bytes, job->batch, row_len, 8 * width, ids_bytes);
+    if (batch->cu_seqlens && batch->cu_seqlens_bytes != 0 && batch->cu_seqlens_bytes < bounds_bytes)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_next: `cu_seqlens_bytes` is %zu, but %" PRIu64
+                    " may be written; make room for batch * seq_len + 1 values",
+                    batch->cu_seqlens_bytes, bounds_bytes);
+    return RIFFLE_OK;
+}
+
+static riffle_status check_batch(const riffle_loader *self, const riffle_batch *batch,
+                                 riffle_error *err) {
+    if (batch->id_type != RIFFLE_INT64 && batch->id_type != RIFFLE_INT32)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_next: `id_type` must be RIFFLE_INT64 or RIFFLE_INT32");
+    if (!batch->input_ids && self->seat.loads)
+        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_next: the batch's `input_ids` is NULL");
+    if (self->seat.loads)
+        TRY(check_buffers(self, batch, err));
+    gpu_feed *feed = engine_feed(self->engine);
+    return feed ? gpu_feed_check(feed, batch, err) : RIFFLE_OK;
+}
+
+static riffle_status deliver(riffle_loader *self, uint32_t call, riffle_batch *batch,
+                             riffle_error *err) {
+    const compact_rows rows = round_rows_of(self->round, engine_shape(self->engine), call);
+    gpu_feed *feed = engine_feed(self->engine);
+    if (!feed) {
+        expand_batch(&self->expander, &rows, batch);
+    } else if (gpu_feed_hand_over(feed, self->round, call, batch, err) != RIFFLE_OK) {
+        read_ahead_fail(self->read_ahead, err);
+        return err->status;
+    }
+    self->padding += expand_padding(&self->expander, &rows);
+    return RIFFLE_OK;
+}
+
+/* For a stage that does not load, after the call that began at `position`. */
+static void count_rows(const riffle_loader *self, uint64_t position, riffle_batch *batch) {
+    const uint64_t replicas = (uint64_t)self->seat.at.replicas, rows = self->catalog.job.batch;
+    const uint64_t turn = deal_turn(self->catalog.job.seed, position, replicas);
+    const uint64_t offset = deal_offset(turn, (uint64_t)self->seat.at.replica, replicas, rows);
+    batch->label_count = batch->row_count = batch->sequence_count = batch->max_seqlen = 0;
+    for (uint64_t row = 0; row < rows; row++)
+        batch->row_count += timeline_pass(&self->history.run, position, offset + row) <
+                            stream_position(self->stream);
+}
+
+static riffle_status pass_call(riffle_loader *self, uint64_t position, riffle_error *err) {
+    const uint64_t periods = stream_period_count(self->stream);
+    self->snapshot_is_current = false;
+    const uint64_t end = timeline_pass(&self->history.run, position, loader_call_samples(self));
+    if (stream_advance(self->stream, end, err) != RIFFLE_OK) {
+        read_ahead_fail(self->read_ahead, err);
+        return err->status;
+    }
+    if (stream_period_count(self->stream) != periods)
+        report_exhausted(self);
+    return RIFFLE_OK;
+}
+
+static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error *err) {
+    TRY(check_batch(self, batch, err));
+    if (!self->is_in_use) {
+        /* The others would wait for this rank, so a line that finds no memory waits instead. */
+        const riffle_status status = loader_begin_use(self, err);
+        if (status != RIFFLE_ERR_MEMORY)
+            TRY(status);
+        history_settle(&self->history);
+    }
+    if (!self->has_noted_progress && self->seat.number == 0) {
+        progress_file_note(stream_position(self->stream), history_patience(&self->history));
+        self->has_noted_progress = true;
+    }
+    if (stream_stopped(self->stream) != STOP_NONE)
+        return report_stop(self, err);
+    uint32_t call = 0;
+    if (self->seat.loads || self->catalog.has_groups)
+        TRY(read_ahead_take(self->read_ahead, &self->round, &call, err));
+    if (call == 0)
+        self->next_tally = 0;
+    /* The call is made only if the stream has this sample. */
+    const uint64_t position = stream_position(self->stream);
+    const bool must_be_full = self->catalog.job.last_call == LAST_CALL_DROP;
+    const uint64_t needed = timeline_pass(&self->history.run, position,
+                                          must_be_full ? loader_call_samples(self) - 1 : 0);
+    if (self->seat.loads && needed < self->round->reached)
+        TRY(deliver(self, call, batch, err));
+    TRY(pass_call(self, position, err));
+    if (needed >= stream_position(self->stream))
+        return report_stop(self, err);
+    self->batches++;
+    corpus_warn_of_reads(&self->catalog.corpus, &self->told, &self->own_notices);
+    if (!self->seat.loads)
+        count_rows(self, position, batch);
+    return RIFFLE_OK;
+}
+
+riffle_status riffle_next(riffle_loader *loader, riffle_batch *batch, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(REQUIRE(batch, err));
+    riffle_batch whole;
+    TRY(loader_conclude(loader, public_struct_read(STRUCT_BATCH, batch, &whole, err), err));
+    const riffle_status status = next(loader, &whole, err);
+    public_struct_write(batch, &whole);
+    return status == RIFFLE_END ? status : loader_conclude(loader, status, err);
+}
+
+uint64_t riffle_position(const riffle_loader *loader) {
+    return loader ? stream_position(loader->stream) : 0;
+}
+
+riffle_status riffle_quiesce(riffle_loader *loader, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    return loader_conclude(loader, read_ahead_rest(loader->read_ahead, err), err);
+}

@@ -1,0 +1,264 @@
+/* Opening and closing a loader. */
+#include "base/clock.h"
+#include "riffle_mpi.h"
+#include "runtime/loader/loader.h"
+#include "runtime/mpi/at_exit.h"
+#include "runtime/mpi/launch.h"
+#include "runtime/mpi/same_everywhere.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+/* For a rank that has no settings to take its timeout from. */
+#define FALLBACK_TIMEOUT (600 * SECOND)
+
+static void destroy(riffle_loader *self) {
+    read_ahead_destroy(self->read_ahead);
+    engine_destroy(self->engine);
+    stream_destroy(self->stream);
+    tracer_destroy(self->tracer);
+    history_clear(&self->history);
+    catalog_clear(&self->catalog);
+    if (self->world != self->everyone)
+        team_leave(self->world);
+    team_leave(self->everyone);
+    free(self->reported_exhausted);
+    free(self->snapshot);
+    free(self->fallback);
+    free(self->shares);
+    free(self->control.path);
+    free(self->control.text);
+    json_decref(self->restored_files);
+    json_decref(self->settings);
+    free(self);
+}
+
+static riffle_status check_request(const riffle_config *config, riffle_loader **loader,
+                                   riffle_error *err) {
+    if (!config)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "it has no settings: `config` is NULL");
+    if (!loader)
+        return FAIL(err, RIFFLE_ERR_USAGE, "there is no place for the loader: `loader` is NULL");
+    return config_check(config, err);
+}
+
+/* The parts that involve no other rank. */
+static riffle_status equip(riffle_loader *self, const riffle_config *config, riffle_error *err) {
+    const catalog *catalog = &self->catalog;
+    const uint32_t sources = catalog->spec.source_count;
+    self->run = self->history.start_id;
+    self->generation = 1;
+    self->reported_exhausted = calloc(sources, sizeof(bool));
+    self->shares = calloc(sources, sizeof(double));
+    self->snapshot = calloc(1, loader_snapshot_bytes(self));
+    self->fallback = calloc(1, stream_state_bytes(&catalog->spec));
+    if (!self->reported_exhausted || !self->shares || !self->snapshot || !self->fallback ||
+        (config->control && !(self->control.path = strdup(config->control))))
+        return FAIL_MEMORY(err);
+    TRY(stream_create(&catalog->spec, catalog->job.seq_len,
+                      (group_counter){loader_count_group, self}, &self->stream, err));
+    stream_approach(self->stream, &self->history.run, 0, true);
+    const read_ahead_spec spec = {self->engine,
+                                  &self->history.run,
+                                  loader_call_samples(self),
+                                  settings_timeout(&catalog->job),
+                                  config->is_interrupted,
+                                  config->interrupt_context};
+    TRY(read_ahead_create(&spec, &self->read_ahead, err));
+    TRY(loader_go_on(self, err));
+    TRY(loader_start_saver(self, false, err));
+    if (self->is_collective)
+        return RIFFLE_OK;
+    return team_alone(self->everyone->job_rank, self->everyone->job_size, &self->world, err);
+}
+
+static riffle_status take_seat(riffle_loader *self, const riffle_config *config,
+                               riffle_error *err) {
+    team *world = self->world;
+    json_t *settings = config_describe(config);
+    if (world->size < world->job_size)
+        self->settings = json_incref(settings);
+    TRY(consensus_check(world, settings, SAME_SETTINGS_ADVICE, err));
+    TRY(team_agree(world, seat_find(&self->seat, config, world->job_rank, world->job_size, err),
+                   err));
+    if (config->coordinates.size == 0)
+        return RIFFLE_OK;
+    return seat_check_together(&self->seat, world, self->is_collective, err);
+}
+
+/* A rank that was opened on its own cannot learn rank 0's id, and does without. */
+static riffle_status name_job(riffle_loader *self, riffle_error *err) {
+    team *world = self->world;
+    riffle_status status = RIFFLE_OK;
+    if (world->size > 1 ? world->rank == 0 : self->seat.number == 0) {
+        if (getentropy(&self->job_id, sizeof self->job_id) != 0)
+            status = FAIL_ERRNO(err, "cannot get random bytes");
+        self->job_id |= 1;
+    }
+    TRY(team_agree(world, status, err));
+    return team_broadcast(world, &self->job_id, sizeof self->job_id, 0, err);
+}
+
+static riffle_status start_engine(riffle_loader *self, const riffle_config *config,
+                                  riffle_error *err) {
+    const catalog *catalog = &self->catalog;
+    self->expander = (expander){.kernels = kernels_available()[0],
+                                .format = catalog_row_format(catalog, catalog->job.seq_len),
+                                .part = self->seat.part,
+                                .eos = catalog->eos};
+    const engine_spec spec = {config,      catalog,         &self->history.run,
+                              &self->seat, &self->expander, self->is_collective};
+    return engine_open(&spec, self->world, &self->engine, err);
+}
+
+static riffle_status build(riffle_loader *self, const riffle_config *config, riffle_error *err) {
+    team *world = self->world;
+    const bool has_mpi = team_has_mpi(world);
+    self->is_collective = has_mpi && config->job.engine != ENGINE_DIRECT;
+    self->own_notices = config->notices;
+    self->job_notices = world->job_rank == 0 ? config->notices : (notifier){0};
+    at_exit_let_threads_finish(has_mpi);
+    TRY(take_seat(self, config, err));
+    TRY(name_job(self, err));
+    TRY(history_open(&self->history, &self->catalog, config, world,
+                     self->seat.number == 0 ? self->job_id : 0, err));
+    catalog_warn(&self->catalog, &self->job_notices);
+    corpus_warn_of_reads(&self->catalog.corpus, &self->told, &self->own_notices);
+    TRY(start_engine(self, config, err));
+    if (team_agree(world, equip(self, config, err), err) != RIFFLE_OK) {
+        if (world->broken)
+            engine_abandon(self->engine);
+        return err->status;
+    }
+    if (stream_position(self->stream) > 0)
+        notify(&self->job_notices, "%s begins at sample %" PRIu64 ", and so does the replay",
+               config->journal, stream_position(self->stream));
+    if (!has_mpi && config->job.engine == ENGINE_COLLECTIVE && world->job_size > 1)
+        notify(&self->job_notices, "`engine: collective` needs riffle_open_mpi; the direct engine "
+                                   "gives the same stream, and is used instead");
+    return RIFFLE_OK;
+}
+
+/* Takes over `world`. */
+static riffle_status open_on(team *world, const riffle_config *config, riffle_loader **loader,
+                             riffle_error *err) {
+    riffle_loader *self = calloc(1, sizeof *self);
+    riffle_status status =
+        team_agree(world, self ? check_request(config, loader, err) : FAIL_MEMORY(err), err);
+    if (!self) {
+        team_leave(world);
+        return status;
+    }
+    self->everyone = self->world = world;
+    assert(status != RIFFLE_OK || (config && loader));
+    if (status == RIFFLE_OK)
+        status = build(self, config, err);
+    if (status == RIFFLE_OK) {
+        *loader = self;
+        return RIFFLE_OK;
+    }
+    loader_conclude(self, status, err);
+    if (engine_has_stalled(self->engine))
+        return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
+    saver_destroy(self->saver);
+    scribe_destroy(self->history.scribe);
+    destroy(self);
+    return status;
+}
+
+riffle_status riffle_open(const riffle_config *config, int rank, int size, riffle_loader **loader,
+                          riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    if (loader)
+        *loader = NULL;
+    if (rank < 0 || rank >= size || size > SEATS_MAX)
+        return FAIL(
+            err, RIFFLE_ERR_USAGE,
+            "riffle_open: there is no rank %d of %d; ranks count from 0, and are at most %d", rank,
+            size, SEATS_MAX);
+    team *alone;
+    TRY(team_alone(rank, size, &alone, err));
+    return open_on(alone, config, loader, err);
+}
+
+static uint64_t timeout_of(const riffle_config *config) {
+    const uint64_t timeout = config ? settings_timeout(&config->job) : 0;
+    return timeout ? timeout : FALLBACK_TIMEOUT;
+}
+
+riffle_status riffle_open_with(const riffle_config *config, const riffle_collectives *ranks,
+                               riffle_loader **loader, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    if (loader)
+        *loader = NULL;
+    team *world;
+    TRY(loader_make_team(ranks, timeout_of(config), &world, err));
+    return open_on(world, config, loader, err);
+}
+
+riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle_loader **loader,
+                              riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    if (loader)
+        *loader = NULL;
+    int started, finalized;
+    MPI_Initialized(&started);
+    MPI_Finalized(&finalized);
+    if (!started || finalized)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "riffle_open_mpi: MPI is not running; call MPI_Init_thread first, or use "
+                    "riffle_open");
+    if (comm == MPI_COMM_NULL)
+        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_open_mpi: `comm` is MPI_COMM_NULL");
+    TRY(launch_check(err));
+    team *world;
+    TRY(team_join(comm, timeout_of(config), &world, err));
+    return open_on(world, config, loader, err);
+}
+
+static riffle_status end_streaming(riffle_loader *self, riffle_error *err) {
+    int finalized = 0;
+    if (self->is_collective)
+        MPI_Finalized(&finalized);
+    if (finalized)
+        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_close: call it before MPI_Finalize");
+    if (self->world->broken)
+        engine_abandon(self->engine);
+    TRY(read_ahead_end(self->read_ahead, err));
+    gpu_feed *feed = engine_feed(self->engine);
+    return feed ? gpu_feed_end(feed, err) : RIFFLE_OK;
+}
+
+riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *err) {
+    riffle_status status = riffle_save_wait(self, err);
+    if (status != RIFFLE_OK && status != RIFFLE_ERR_TIMEOUT)
+        riffle_save_wait(self, &(riffle_error){0}); /* for the journal */
+    const bool saver_ended = saver_destroy(self->saver) && scribe_destroy(self->history.scribe);
+    riffle_error ending;
+    const bool streaming_ended = end_streaming(self, &ending) == RIFFLE_OK;
+    if (!streaming_ended) {
+        if (status != RIFFLE_OK)
+            error_append(&ending, "; also, %s", err->message);
+        *err = ending;
+        status = loader_conclude(self, ending.status, err);
+    }
+    /* A thread or a GPU that is stuck may yet wake, and use any part of the loader. */
+    *is_stuck = !saver_ended || !streaming_ended;
+    if (!*is_stuck)
+        destroy(self);
+    return status;
+}
+
+riffle_status riffle_close(riffle_loader *loader) {
+    if (!loader)
+        return RIFFLE_OK;
+    const notifier notices = loader->own_notices;
+    riffle_error err;
+    bool is_stuck;
+    const riffle_status status = loader_close(loader, &is_stuck, &err);
+    if (status != RIFFLE_OK)
+        notify(&notices, "while closing: %s", err.message);
+    return status;
+}

@@ -1,0 +1,11 @@
+/* Tells `riffle-requeue` where a job begins, so that it can see restarts that get nowhere. */
+#ifndef RUNTIME_LOADER_PROGRESS_FILE_H
+#define RUNTIME_LOADER_PROGRESS_FILE_H
+
+#include <stdint.h>
+
+/* Appends the position to the file that RIFFLE_PROGRESS_FILE names, if there is one. A failure or
+ * a stall must not hurt the training, so it is ignored. */
+void progress_file_note(uint64_t position, uint64_t patience);
+
+#endif

@@ -1,0 +1,205 @@
+/* Restoring a loader, from a checkpoint folder or from a state's bytes. */
+#include "base/files.h"
+#include "base/watchdog.h"
+#include "runtime/loader/loader.h"
+#include "runtime/mpi/same_everywhere.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+_Static_assert(RIFFLE_NEWEST == STEP_NEWEST, "passed on as it is");
+
+/* The ranks that restore together. Under MPI, the direct engine promises not to wait for others. */
+static team *restorers(const riffle_loader *self) {
+    const team *everyone = self->everyone;
+    return team_is_connected(everyone) && !team_has_mpi(everyone) ? self->everyone : self->world;
+}
+
+static riffle_status take_effect(riffle_loader *self, proposal *next, riffle_error *err) {
+    self->fallback->last = NULL;
+    const riffle_status status =
+        history_adopt(&self->history, next, NULL, true, self->fallback, err);
+    if (self->fallback->last)
+        stream_set_state(self->stream, self->fallback);
+    self->snapshot_is_current = false;
+    if (status != RIFFLE_OK) {
+        read_ahead_fail(self->read_ahead, err);
+        return status;
+    }
+    self->history.refusal.status = RIFFLE_OK;
+    self->is_in_use = self->has_noted_progress = false;
+    history_collect(&self->history);
+    return loader_go_on(self, err);
+}
+
+static riffle_status adopt_proposal(riffle_loader *self, riffle_status status, const record *saved,
+                                    proposal *next, riffle_error *err) {
+    const uint64_t position = next->entry ? next->entry->change.position : 0;
+    const uint64_t change = next->entry ? next->entry->change_id : 0;
+    uint64_t most[] = {max_u64(saved->generation, self->generation), position, ~position, change,
+                       ~change};
+    /* A stage that does not load may have saved a state of its own, which stands at the start. */
+    if (!self->seat.loads && !self->is_collective)
+        memset(most + 1, 0, sizeof most - sizeof *most);
+    TRY(team_agree_with_maxima(restorers(self), status, most, LENGTH_OF(most), err));
+    if (most[1] > ~most[2])
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "the ranks' states are at different samples, %" PRIu64 " and %" PRIu64
+                    "; give every rank the same bytes",
+                    ~most[2], most[1]);
+    if (most[3] > ~most[4])
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "the ranks' states are of different streams; give every rank the same bytes");
+    TRY(read_ahead_pause(self->read_ahead, err));
+    if (self->saver)
+        saver_note_restore(self->saver, &(restored_folder){0});
+    json_decref(self->restored_files);
+    self->restored_files = json_incref(json_object_get(saved->state, "files"));
+    self->run = saved->run;
+    self->generation = most[0] + 1;
+    self->control.applied = journal_id_at(saved->state, "control");
+    self->control.refused = 0;
+    return take_effect(self, next, err);
+}
+
+/* Collective. `status` says whether this rank has `saved`, whose state it consumes. */
+static riffle_status adopt(riffle_loader *self, riffle_status status, record *saved,
+                           const char *origin, riffle_error *err) {
+    proposal next = {0};
+    if (status == RIFFLE_OK)
+        status =
+            history_propose_resume(&self->history, saved->state, &self->job_notices, &next, err);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "cannot resume from %s: ", origin);
+    else
+        status = riffle_save_wait(self, err);
+    status = adopt_proposal(self, status, saved, &next, err);
+    proposal_clear(&next);
+    json_decref(saved->state);
+    return status;
+}
+
+/* What rank 0 tells the others, beside the checkpoint itself. */
+typedef struct folder_facts {
+    folder_view view;
+    uint64_t newest_step;
+} folder_facts;
+
+/* All that the search touches. After a stall it is left to the stalled thread. */
+typedef struct search {
+    char dir[PATH_MAX], journal[PATH_MAX];
+    uint64_t step;
+    selection found;
+} search;
+
+static riffle_status run_search(void *context, riffle_error *err) {
+    search *self = context;
+    return select_checkpoint(self->dir, self->step, *self->journal ? self->journal : NULL,
+                             &self->found, err);
+}
+
+/* The record gets the folder's highest generation, which the new one must outrank. */
+static riffle_status find_as_text(riffle_loader *self, const char *dir, uint64_t step,
+                                  folder_facts *facts, char **text, riffle_error *err) {
+    search *task = calloc(1, sizeof *task);
+    if (!task)
+        return FAIL_MEMORY(err);
+    snprintf(task->dir, sizeof task->dir, "%s", dir);
+    if (self->history.is_named)
+        memcpy(task->journal, self->history.journals[JOURNAL_RESTORED], sizeof task->journal);
+    task->step = step;
+    riffle_status status =
+        watchdog_run(run_search, task, settings_timeout(&self->catalog.job), err);
+    if (status == RIFFLE_ERR_TIMEOUT)
+        return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
+    selection *found = &task->found;
+    for (size_t i = 0; i < found->notices.count; i++)
+        notify(&self->job_notices, "%s", found->notices.items[i]);
+    *facts = (folder_facts){found->view, found->newest_step};
+    /* Under the direct engine, a faster rank may have begun the new generation already. */
+    const owner *last = &found->view.owner;
+    const bool has_begun = last->job != 0 && last->job == self->job_id &&
+                           last->generation > self->generation &&
+                           last->generation == found->top_generation;
+    found->chosen.generation = found->top_generation - has_begun;
+    if (status == RIFFLE_OK)
+        status = record_encode(&found->chosen, text, err);
+    selection_clear(found);
+    free(task);
+    return status;
+}
+
+static riffle_status check_request(riffle_loader *self, const char *dir, char absolute[PATH_MAX],
+                                   riffle_error *err) {
+    TRY(loader_check_folder_name(dir, err));
+    TRY(path_absolute(dir, absolute, err));
+    return riffle_save_wait(self, err);
+}
+
+/* Only rank 0 looks. Without MPI, a job whose ranks have a folder each would not expect that. */
+static riffle_status agree_on_folder(team *ranks, riffle_status status, const char *dir,
+                                     riffle_error *err) {
+    const uint64_t hash = dir && !team_has_mpi(ranks) ? XXH3_64bits(dir, strlen(dir)) : 0;
+    uint64_t most[] = {hash, ~hash};
+    TRY(team_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
+    if (most[0] == ~most[1])
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_USAGE,
+                "%s: other ranks restore another folder; name the same on all, or open each rank's "
+                "loader on its own, with its rank and the rank count",
+                dir);
+}
+
+static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step, char **text,
+                             riffle_error *err) {
+    team *ranks = restorers(self);
+    json_t *asked = step == RIFFLE_NEWEST ? json_string("newest") : json_sprintf("%" PRIu64, step);
+    TRY(consensus_check(ranks, json_pack("{so}", "step", asked),
+                        "every rank must restore the same step", err));
+    restored_folder folder;
+    TRY(agree_on_folder(ranks, check_request(self, dir, folder.dir, err), dir, err));
+    folder_facts facts = {0};
+    const riffle_status status = team_agree(
+        ranks, ranks->rank == 0 ? find_as_text(self, dir, step, &facts, text, err) : RIFFLE_OK,
+        err);
+    if (status != RIFFLE_OK && status != RIFFLE_ERR_NO_CHECKPOINT)
+        return status;
+    TRY(team_broadcast(ranks, &facts, sizeof facts, 0, err));
+    if (status == RIFFLE_OK) {
+        TRY(team_broadcast_text(ranks, text, err));
+        record saved = {0};
+        TRY(adopt(self, record_decode(*text, strlen(*text), &saved, err), &saved, dir, err));
+        self->restored_step = saved.step;
+        self->newest_step = facts.newest_step;
+        self->restored_owner = facts.view.owner;
+        history_note_folder(&self->history, JOURNAL_RESTORED, dir);
+    }
+    folder.view = facts.view;
+    if (self->saver)
+        saver_note_restore(self->saver, &folder);
+    return status;
+}
+
+riffle_status riffle_restore(riffle_loader *loader, const char *dir, uint64_t step,
+                             riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    char *text = NULL;
+    const riffle_status status = restore(loader, dir, step, &text, err);
+    free(text);
+    return loader_conclude(loader, status, err);
+}
+
+riffle_status riffle_state_set(riffle_loader *loader, const void *bytes, size_t size,
+                               riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    record saved = {0};
+    riffle_status status = REQUIRE(bytes, err);
+    if (status == RIFFLE_OK)
+        status = record_decode(bytes, size, &saved, err);
+    return loader_conclude(loader, adopt(loader, status, &saved, "the given state", err), err);
+}

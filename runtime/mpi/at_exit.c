@@ -1,0 +1,64 @@
+#include "runtime/mpi/at_exit.h"
+
+#include "base/clock.h"
+#include "base/worker.h"
+#include "io/hdf5/lock.h"
+
+#include <mpi.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define PATIENCE (3 * SECOND)
+
+static pid_t owner;
+
+static void await_threads(void) {
+    if (getpid() != owner)
+        return; /* a forked child has none of them */
+    for (const uint64_t start = clock_now();
+         !workers_are_idle() && clock_back_off(start) < PATIENCE;)
+        continue;
+}
+
+/* It may be registered twice, and a stuck thread should hold up the exit only once. */
+static void before_exit(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, await_threads);
+}
+
+static int before_finalizing(MPI_Comm comm, int key, void *value, void *context) {
+    (void)comm, (void)key, (void)value, (void)context;
+    await_threads();
+    return MPI_SUCCESS;
+}
+
+/* Both kinds of handler run last to first, so HDF5 must have set its own by then. */
+static void watch_exit(void) {
+    hdf5_lock();
+    hdf5_unlock();
+    owner = getpid();
+    atexit(before_exit);
+}
+
+static void watch_exit_again(void) {
+    atexit(before_exit);
+}
+
+static void watch_finalizing(void) {
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, before_finalizing, &key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+}
+
+void at_exit_let_threads_finish(bool uses_mpi) {
+    static pthread_once_t exit_once = PTHREAD_ONCE_INIT, mpi_once = PTHREAD_ONCE_INIT;
+    pthread_once(&exit_once, watch_exit);
+    if (uses_mpi)
+        pthread_once(&mpi_once, watch_finalizing);
+}
+
+void at_exit_precede_cuda(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_exit_again);
+}

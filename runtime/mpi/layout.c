@@ -1,0 +1,138 @@
+#include "runtime/mpi/layout.h"
+
+#include "base/arithmetic.h"
+#include "runtime/abi/public_struct.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static riffle_status check_axis(const char *name, int32_t index, int32_t count, riffle_error *err) {
+    if (index >= 0 && index < count)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_USAGE,
+                "riffle_config_set_coordinates: `%s` is %d of %d; each counts from 0", name, index,
+                count);
+}
+
+riffle_status riffle_config_set_coordinates(riffle_config *config, const riffle_coordinates *at,
+                                            riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(config, err));
+    TRY(REQUIRE(at, err));
+    riffle_coordinates whole;
+    TRY(public_struct_read(STRUCT_COORDINATES, at, &whole, err));
+    at = &whole;
+    TRY(check_axis("replica", at->replica, at->replicas, err));
+    TRY(check_axis("tp_rank", at->tp_rank, at->tp_size, err));
+    TRY(check_axis("cp_rank", at->cp_rank, at->cp_size, err));
+    TRY(check_axis("stage", at->stage, at->stages, err));
+    if ((uint128)at->replicas * at->tp_size * at->cp_size * at->stages > SEATS_MAX)
+        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_config_set_coordinates: more than %d ranks",
+                    SEATS_MAX);
+    config->coordinates = *at;
+    return RIFFLE_OK;
+}
+
+/* rank = tp + TP*(cp + CP*(dp + DP*pp)) */
+static riffle_status place_as_megatron(riffle_coordinates *at, const layout_settings *layout,
+                                       int rank, int size, riffle_error *err) {
+    const uint64_t model_ranks = layout->tp * layout->cp * layout->pp;
+    if ((uint64_t)size % model_ranks != 0)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`layout`: tp %" PRIu64 " x cp %" PRIu64 " x pp %" PRIu64
+                    " does not divide the rank count of %d; "
+                    "change it, or run on a multiple of %" PRIu64 " ranks",
+                    layout->tp, layout->cp, layout->pp, size, model_ranks);
+    const int tp = (int)layout->tp, cp = (int)layout->cp, dp = size / (int)model_ranks;
+    *at = (riffle_coordinates){.size = sizeof *at,
+                               .replica = rank / tp / cp % dp,
+                               .replicas = dp,
+                               .tp_rank = rank % tp,
+                               .tp_size = tp,
+                               .cp_rank = rank / tp % cp,
+                               .cp_size = cp,
+                               .stage = rank / tp / cp / dp,
+                               .stages = (int)layout->pp};
+    return RIFFLE_OK;
+}
+
+static riffle_status cut_rows(seat *self, const job_settings *job, riffle_error *err) {
+    const uint32_t rank = (uint32_t)self->at.cp_rank, ranks = (uint32_t)self->at.cp_size;
+    const uint32_t chunks = ranks > 1 && job->cp_split == CP_SPLIT_ZIGZAG ? 2 : 1;
+    assert(ranks > 0);
+    const uint32_t in_row = chunks * ranks, length = (uint32_t)job->seq_len / in_row;
+    if (job->seq_len % in_row != 0)
+        return FAIL(
+            err, RIFFLE_ERR_SETTINGS,
+            "`layout`: cp %u cuts a row into %u chunks, which does not divide `seq_len` %" PRIu64
+            "; change one%s",
+            ranks, in_row, job->seq_len,
+            job->seq_len % ranks == 0 ? ", or set `cp_split: contiguous`" : "");
+    self->part = (row_part){chunks, length, {rank * length, (in_row - 1 - rank) * length}};
+    return RIFFLE_OK;
+}
+
+static bool contradicts(uint64_t setting, int32_t given) {
+    return setting != 1 && setting != (uint64_t)given;
+}
+
+riffle_status seat_find(seat *self, const riffle_config *config, int rank, int size,
+                        riffle_error *err) {
+    const layout_settings *layout = &config->job.layout;
+    riffle_coordinates *at = &self->at;
+    *at = config->coordinates;
+    if (at->size == 0)
+        TRY(place_as_megatron(at, layout, rank, size, err));
+    if (contradicts(layout->tp, at->tp_size) || contradicts(layout->cp, at->cp_size) ||
+        contradicts(layout->pp, at->stages))
+        return FAIL(
+            err, RIFFLE_ERR_SETTINGS,
+            "`layout` contradicts the trainer's coordinates (tp %d, cp %d, pp %d); remove it",
+            at->tp_size, at->cp_size, at->stages);
+    self->sibling = at->tp_rank + at->tp_size * at->cp_rank;
+    self->number = self->sibling + seat_siblings(self) * (at->replica + at->replicas * at->stage);
+    self->loads = config->job.stages == STAGES_ALL || at->stage == 0 || at->stage == at->stages - 1;
+    return cut_rows(self, &config->job, err);
+}
+
+/* `taken` has the seat of each of the team's ranks, in rising order. */
+static riffle_status judge(const seat *self, const uint64_t *taken, size_t ranks, bool whole_stages,
+                           riffle_error *err) {
+    const riffle_coordinates *at = &self->at;
+    size_t takers = 0;
+    for (size_t i = 0; i < ranks; i++)
+        takers += taken[i] == (uint64_t)self->number;
+    if (takers > 1)
+        return FAIL(
+            err, RIFFLE_ERR_USAGE,
+            "%zu ranks have the coordinates replica %d, tp %d, cp %d, stage %d; give each its own",
+            takers, at->replica, at->tp_rank, at->cp_rank, at->stage);
+    const int siblings = seat_siblings(self), in_stage = siblings * at->replicas;
+    for (int i = 0; i < in_stage && whole_stages && self->loads; i++) {
+        const uint64_t wanted = (uint64_t)at->stage * (uint64_t)in_stage + (uint64_t)i;
+        if (!bsearch(&wanted, taken, ranks, sizeof *taken, by_rising_u64))
+            return FAIL(err, RIFFLE_ERR_USAGE,
+                        "no rank of the communicator has the coordinates replica %d, tp %d, cp %d, "
+                        "stage %d; "
+                        "pass all ranks of the stage, or use `engine: direct`",
+                        i / siblings, i % at->tp_size, i % siblings / at->tp_size, at->stage);
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status seat_check_together(const seat *self, team *world, bool whole_stages,
+                                  riffle_error *err) {
+    const size_t ranks = (size_t)world->size;
+    uint64_t *taken = calloc(ranks, sizeof *taken);
+    if (!taken)
+        return team_agree(world, FAIL_MEMORY(err), err);
+    taken[world->rank] = (uint64_t)self->number;
+    riffle_status status = team_agree(world, RIFFLE_OK, err);
+    if (status == RIFFLE_OK)
+        status = team_gather_shares(world, taken, sizeof *taken, sizeof *taken, ranks, err);
+    qsort(taken, ranks, sizeof *taken, by_rising_u64);
+    if (status == RIFFLE_OK)
+        status = team_agree(world, judge(self, taken, ranks, whole_stages, err), err);
+    free(taken);
+    return status;
+}

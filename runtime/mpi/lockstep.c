@@ -1,0 +1,69 @@
+#include "runtime/mpi/lockstep.h"
+
+/* What the members take the maximum of. */
+enum { CLOSING_RANK, HASH_HIGHEST, HASH_LOWEST, FIRST_VALUE };
+_Static_assert(FIRST_VALUE + MEETING_MAXIMA_MAX == TEAM_MAXIMA_MAX, "one message holds the agenda");
+
+/* A hash travels with its rank in the low bits, so that a mismatch can be named. */
+#define RANK_BITS ((UINT64_C(1) << 24) - 1)
+
+static riffle_status check_in_step(const uint64_t *agenda, riffle_error *err) {
+    const uint64_t highest = agenda[HASH_HIGHEST], lowest = agenda[HASH_LOWEST];
+    if (agenda[CLOSING_RANK] != 0) {
+        error_set(err, RIFFLE_ERR_USAGE,
+                  "rank %d closed its loader while others read on; all ranks must make the same "
+                  "calls, or use `engine: direct`",
+                  (int)agenda[CLOSING_RANK] - 1);
+        err->rank = (int)agenda[CLOSING_RANK] - 1;
+        return err->status;
+    }
+    if ((highest | RANK_BITS) == (~lowest | RANK_BITS))
+        return RIFFLE_OK;
+    error_set(err, RIFFLE_ERR_USAGE,
+              "rank %d and rank %d are at different places in the stream; all ranks must make the "
+              "same calls with the same arguments, or use `engine: direct`",
+              (int)(lowest & RANK_BITS), (int)(highest & RANK_BITS));
+    err->rank = (int)(lowest & RANK_BITS);
+    return err->status;
+}
+
+riffle_status meeting_hold(meeting *self, riffle_status status, uint64_t hash, uint64_t *values,
+                           size_t count, riffle_error *err) {
+    const uint64_t rank = (uint64_t)self->team->job_rank & RANK_BITS;
+    uint64_t agenda[TEAM_MAXIMA_MAX] = {
+        [HASH_HIGHEST] = (hash & ~RANK_BITS) | rank, [HASH_LOWEST] = (~hash & ~RANK_BITS) | rank};
+    for (size_t i = 0; i < count; i++)
+        agenda[FIRST_VALUE + i] = values[i];
+    status = team_agree_with_maxima(self->team, status, agenda, TEAM_MAXIMA_MAX, err);
+    if (status == RIFFLE_OK)
+        status = check_in_step(agenda, err);
+    for (size_t i = 0; i < count; i++)
+        values[i] = agenda[FIRST_VALUE + i];
+    self->ended = status != RIFFLE_OK;
+    return status;
+}
+
+riffle_status meeting_end(meeting *self, riffle_error *err) {
+    if (!self->team || (self->ended && !self->team->broken))
+        return RIFFLE_OK;
+    uint64_t agenda[TEAM_MAXIMA_MAX] = {[CLOSING_RANK] = (uint64_t)self->team->job_rank + 1};
+    const riffle_status status =
+        team_agree_with_maxima(self->team, RIFFLE_OK, agenda, TEAM_MAXIMA_MAX, err);
+    self->ended = true;
+    /* Another member's fault in a round that this one never asked for is no failure to close. */
+    return self->team->broken ? status : RIFFLE_OK;
+}
+
+void meeting_raise_alarm(meeting *self, const riffle_error *fault) {
+    if (self->team && !self->ended)
+        team_raise_alarm(self->team, fault);
+}
+
+riffle_status meeting_check_alarm(meeting *self, riffle_error *err) {
+    return self->team ? team_check_alarm(self->team, err) : RIFFLE_OK;
+}
+
+void meeting_abandon(meeting *self) {
+    if (self->team)
+        self->team->broken = true;
+}

@@ -1,0 +1,45 @@
+#include "runtime/mpi/same_everywhere.h"
+
+#include "ckpt/json_parts.h"
+
+#include <stdlib.h>
+
+static const char *first_difference(json_t *facts, const json_t *others) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(facts, key, value) {
+        if (!json_equal(value, json_object_get(others, key)))
+            return key;
+    }
+    return NULL;
+}
+
+static riffle_status compare(json_t *mine, const char *their_text, const char *advice,
+                             riffle_error *err) {
+    json_t *theirs = json_loads(their_text, 0, NULL);
+    if (!theirs)
+        return FAIL_MEMORY(err);
+    const char *key = first_difference(mine, theirs);
+    if (!key)
+        key = first_difference(theirs, mine);
+    riffle_status status = RIFFLE_OK;
+    if (key)
+        status = FAIL(err, RIFFLE_ERR_SETTINGS, "`%s` is %s here, but %s on rank 0; %s", key,
+                      text_at(mine, key), text_at(theirs, key), advice);
+    json_decref(theirs);
+    return status;
+}
+
+riffle_status consensus_check(team *world, json_t *facts, const char *advice, riffle_error *err) {
+    char *text = world->rank == 0 && facts ? json_dumps(facts, JSON_COMPACT) : NULL;
+    const bool ready = facts && (text || world->rank != 0);
+    riffle_status status = team_agree(world, ready ? RIFFLE_OK : FAIL_MEMORY(err), err);
+    if (status == RIFFLE_OK)
+        status = team_broadcast_text(world, &text, err);
+    if (status == RIFFLE_OK)
+        status =
+            team_agree(world, world->rank ? compare(facts, text, advice, err) : RIFFLE_OK, err);
+    free(text);
+    json_decref(facts);
+    return status;
+}

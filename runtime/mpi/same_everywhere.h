@@ -1,0 +1,13 @@
+/* Checking that all ranks were given the same thing. */
+#ifndef RUNTIME_MPI_SAME_EVERYWHERE_H
+#define RUNTIME_MPI_SAME_EVERYWHERE_H
+
+#include "runtime/mpi/comm.h"
+
+#include <jansson.h>
+
+/* Collective. Fails everywhere, naming the rank and the key, unless each rank's `facts` equal rank
+ * 0's. `facts` maps keys to text, is NULL when out of memory, and is consumed. */
+riffle_status consensus_check(team *world, json_t *facts, const char *advice, riffle_error *err);
+
+#endif

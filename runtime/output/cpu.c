@@ -1,0 +1,177 @@
+#include "runtime/output/cpu.h"
+
+#include "base/bits.h"
+
+#include <string.h>
+
+_Static_assert(MASKED_LABEL == RIFFLE_IGNORE_LABEL, "the GPU writes the same");
+
+/* One of this rank's chunks of a row. */
+typedef struct chunk {
+    size_t column, length;
+    size_t start;  /* in the batch's buffers, in ids */
+    size_t inputs; /* that are not padding */
+    /* Of the labels, by their columns. */
+    size_t first_label, end_label, end_stored;
+    const uint64_t *masked; /* or NULL */
+} chunk;
+
+static const uint64_t *marks_of(const expander *self, const compact_rows *rows, size_t row) {
+    return self->format.mark_words ? rows->marks + row_marks_offset(&self->format, row) : NULL;
+}
+
+static const char *tokens_of(const expander *self, const compact_rows *rows, size_t row) {
+    return rows->tokens + row * self->format.row_bytes;
+}
+
+static chunk chunk_of(const expander *self, const compact_rows *rows, size_t row, size_t number) {
+    const size_t column = self->part.starts[number], length = self->part.chunk_length;
+    const size_t first_label = column + self->format.label_shift, stored = rows->info[row].tokens;
+    return (chunk){.column = column,
+                   .length = length,
+                   .start = (row * self->part.chunks + number) * length,
+                   .inputs = clamp_u64(stored, column, column + length) - column,
+                   .first_label = first_label,
+                   .end_label = first_label + length,
+                   .end_stored = clamp_u64(stored, first_label, first_label + length),
+                   .masked = marks_of(self, rows, row)};
+}
+
+/* Labels from `from` on count up to column `masked`, and are then masked up to `end`. */
+typedef struct label_runs {
+    size_t masked, end;
+} label_runs;
+
+static label_runs runs_from(const chunk *part, size_t from) {
+    if (!part->masked)
+        return (label_runs){part->end_stored, part->end_label};
+    const size_t masked = bits_find(part->masked, from, part->end_label, true);
+    return (label_runs){masked, bits_find(part->masked, masked, part->end_label, false)};
+}
+
+static void *id_at(const riffle_batch *batch, void *ids, size_t index) {
+    return (char *)ids + index * (batch->id_type == RIFFLE_INT64 ? 8 : 4);
+}
+
+/* `count` ids from `tokens`, and then `rest` up to `length`. */
+static void write_ids(const expander *self, const riffle_batch *batch, void *ids,
+                      const char *tokens, size_t count, size_t length, int32_t rest) {
+    self->kernels->widen[compact_index(self->format.width)][batch->id_type](ids, tokens, count);
+    if (batch->id_type == RIFFLE_INT64)
+        for (size_t i = count; i < length; i++)
+            ((int64_t *)ids)[i] = rest;
+    else
+        for (size_t i = count; i < length; i++)
+            ((int32_t *)ids)[i] = rest;
+}
+
+static void write_chunk(const expander *self, const char *tokens, chunk part,
+                        const riffle_batch *batch) {
+    const row_format *format = &self->format;
+    if (batch->input_ids)
+        write_ids(self, batch, id_at(batch, batch->input_ids, part.start),
+                  tokens + part.column * format->width, part.inputs, part.length, format->pad_id);
+    for (size_t from = part.first_label; from < part.end_label;) {
+        const label_runs runs = runs_from(&part, from);
+        const size_t at = part.start + from - part.first_label, counted = runs.masked - from;
+        if (batch->labels)
+            write_ids(self, batch, id_at(batch, batch->labels, at),
+                      tokens + format->labels_offset + from * format->width, counted,
+                      runs.end - from, MASKED_LABEL);
+        if (batch->loss_mask) {
+            memset(batch->loss_mask + at, 1, counted);
+            memset(batch->loss_mask + at + counted, 0, runs.end - runs.masked);
+        }
+        from = runs.end;
+    }
+}
+
+/* Padding is never an `eos`, whatever its id. */
+size_t expand_after_eos(const expander *self, const row_info *info, const char *tokens,
+                        size_t from) {
+    const unsigned width = self->format.width;
+    const size_t inputs = min_u64(info->tokens, self->format.seq_len);
+    if (from >= inputs || self->eos[info->source] >> (8 * width) != 0)
+        return 0;
+    const size_t found =
+        from + self->kernels->find[compact_index(width)](tokens + from * width, inputs - from,
+                                                         (uint32_t)self->eos[info->source]);
+    return found < inputs ? found + 1 : 0;
+}
+
+static size_t sequence_end(const expander *self, const compact_rows *rows, size_t row,
+                           size_t from) {
+    const uint64_t *marks = marks_of(self, rows, row);
+    if (marks)
+        return bits_find(marks + self->format.mark_words, from + 1, self->format.seq_len, true);
+    const size_t end = expand_after_eos(self, &rows->info[row], tokens_of(self, rows, row), from);
+    return end ? end : self->format.seq_len;
+}
+
+/* For the columns that the chunk shares with the sequence [from, end). */
+static void write_positions(const expander *self, chunk part, size_t from, size_t end,
+                            const riffle_batch *batch) {
+    const size_t low = max_u64(from, part.column), high = min_u64(end, part.column + part.length);
+    if (low < high)
+        self->kernels->count_up[batch->id_type](
+            id_at(batch, batch->position_ids, part.start + low - part.column), low - from,
+            high - low);
+}
+
+static void write_sequences(const expander *self, const compact_rows *rows, size_t row,
+                            riffle_batch *batch) {
+    for (size_t from = 0, end; from < self->format.seq_len; from = end) {
+        end = sequence_end(self, rows, row, from);
+        for (size_t number = 0; number < self->part.chunks && batch->position_ids; number++)
+            write_positions(self, chunk_of(self, rows, row, number), from, end, batch);
+        if (batch->cu_seqlens) {
+            batch->cu_seqlens[++batch->sequence_count] =
+                (int32_t)(row * self->format.seq_len + end);
+            batch->max_seqlen = (int32_t)max_u64((uint64_t)batch->max_seqlen, end - from);
+        }
+    }
+}
+
+uint64_t expand_padding(const expander *self, const compact_rows *rows) {
+    uint64_t padding = 0;
+    for (size_t row = 0; row < rows->count; row++)
+        for (size_t number = 0; number < self->part.chunks; number++)
+            padding += self->part.chunk_length - chunk_of(self, rows, row, number).inputs;
+    return padding;
+}
+
+static size_t count_labels(chunk part) {
+    size_t count = 0;
+    for (size_t from = part.first_label; from < part.end_label;) {
+        const label_runs runs = runs_from(&part, from);
+        count += runs.masked - from;
+        from = runs.end;
+    }
+    return count;
+}
+
+void expand_count(const expander *self, const compact_rows *rows, riffle_batch *batch) {
+    batch->label_count = batch->row_count = 0;
+    for (size_t row = 0; row < rows->count; row++) {
+        batch->row_count += rows->info[row].source >= 0;
+        for (size_t number = 0; number < self->part.chunks; number++)
+            batch->label_count += (int64_t)count_labels(chunk_of(self, rows, row, number));
+    }
+}
+
+void expand_batch(const expander *self, const compact_rows *rows, riffle_batch *batch) {
+    expand_count(self, rows, batch);
+    batch->sequence_count = batch->max_seqlen = 0;
+    if (batch->cu_seqlens)
+        batch->cu_seqlens[0] = 0;
+    for (size_t row = 0; row < rows->count; row++) {
+        for (size_t number = 0; number < self->part.chunks; number++)
+            write_chunk(self, tokens_of(self, rows, row), chunk_of(self, rows, row, number), batch);
+        if (batch->position_ids || batch->cu_seqlens)
+            write_sequences(self, rows, row, batch);
+        if (batch->samples)
+            batch->samples[row] = rows->info[row].sample;
+        if (batch->sources)
+            batch->sources[row] = rows->info[row].source;
+    }
+}

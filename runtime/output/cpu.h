@@ -1,0 +1,29 @@
+/* From compact rows to the trainer's buffers, on the CPU. */
+#ifndef RUNTIME_OUTPUT_CPU_H
+#define RUNTIME_OUTPUT_CPU_H
+
+#include "base/rows.h"
+#include "riffle.h"
+#include "runtime/output/kernels.h"
+
+typedef struct expander {
+    const kernel_set *kernels;
+    row_format format;
+    row_part part;
+    const uint64_t *eos; /* by source; one that no token can equal means none */
+} expander;
+
+/* The column after the first `eos` among a row's inputs from `from` on, or 0. */
+size_t expand_after_eos(const expander *self, const row_info *info, const char *tokens,
+                        size_t from);
+
+/* How many of this rank's inputs are padding, filler rows included. */
+uint64_t expand_padding(const expander *self, const compact_rows *rows);
+
+/* Sets only label_count and row_count, which need no tokens. */
+void expand_count(const expander *self, const compact_rows *rows, riffle_batch *batch);
+
+/* Writes every output that `batch` asks for, and all its counts. */
+void expand_batch(const expander *self, const compact_rows *rows, riffle_batch *batch);
+
+#endif

@@ -1,0 +1,18 @@
+/* A seeded series of calls, changes, saves and resumes, checked against the reference throughout.
+ * On several ranks, each makes the same draws. */
+#ifndef TESTS_SUPPORT_RANDOM_CALLS_H
+#define TESTS_SUPPORT_RANDOM_CALLS_H
+
+#include "tests/support/checker.h"
+
+typedef struct venue {
+    void (*write)(const reference_job *job, storage how);
+    /* Draws a size, a layout and a batch. `extra` is as for settings_for. */
+    riffle_loader *(*open)(const reference_job *job, const char *extra);
+    void (*meet)(void); /* waits for all ranks */
+} venue;
+
+/* `number` must be new in this workspace. It ends with a replay from the journal. */
+void adventure(const venue *where, int number, uint64_t seq_len, int moves);
+
+#endif
