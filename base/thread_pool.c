@@ -9,19 +9,20 @@ enum { SLOW_TASKS_BORNE = 1 };
 
 static void lend_a_hand(void *context, uint64_t job) {
     (void)job;
-    const struct crew_member *member = context;
-    crew *self = member->crew;
+    const struct pool_thread *member = context;
+    thread_pool *self = member->thread_pool;
     for (size_t number; (number = self->next++) < self->count;)
         self->task(self->context, number, (unsigned)(member - self->members) + 1);
 }
 
 /* Returns how many came. */
-static unsigned call_for_help(crew *self, size_t tasks) {
-    const unsigned wanted = (unsigned)min_u64(tasks, clamp_u64(self->hands, 1, CREW_HANDS_MAX) - 1);
+static unsigned call_for_help(thread_pool *self, size_t tasks) {
+    const unsigned wanted =
+        (unsigned)min_u64(tasks, clamp_u64(self->hands, 1, POOL_THREADS_MAX) - 1);
     unsigned came = 0;
     for (; came < wanted; came++) {
-        struct crew_member *member = &self->members[came];
-        member->crew = self;
+        struct pool_thread *member = &self->members[came];
+        member->thread_pool = self;
         if (!member->worker && worker_start("riffle-io", lend_a_hand, member, &member->worker,
                                             &(riffle_error){0}) != RIFFLE_OK)
             break;
@@ -31,7 +32,8 @@ static unsigned call_for_help(crew *self, size_t tasks) {
     return came;
 }
 
-void crew_run(crew *self, size_t count, crew_task task, void *context, bool *is_slow) {
+void thread_pool_run_tasks(thread_pool *self, size_t count, pool_task task, void *context,
+                           bool *is_slow) {
     self->task = task;
     self->context = context;
     self->count = count;
@@ -58,10 +60,10 @@ void crew_run(crew *self, size_t count, crew_task task, void *context, bool *is_
             continue;
 }
 
-void crew_dismiss(crew *self) {
+void thread_pool_stop(thread_pool *self) {
     for (unsigned i = 0; i < self->started; i++) {
         worker_stop(self->members[i].worker);
-        self->members[i] = (struct crew_member){0};
+        self->members[i] = (struct pool_thread){0};
     }
     self->started = 0;
 }

@@ -8,30 +8,31 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-enum { CREW_HANDS_MAX = 256 };
+enum { POOL_THREADS_MAX = 256 };
 
 /* `hand` is 0 on the calling thread, and no two threads have the same. */
-typedef void (*crew_task)(void *context, size_t number, unsigned hand);
+typedef void (*pool_task)(void *context, size_t number, unsigned hand);
 
 /* Zero it, and set `hands`. It must not move in memory. */
-typedef struct crew {
+typedef struct thread_pool {
     unsigned hands; /* the most threads, with the caller's */
     unsigned started;
-    struct crew_member {
-        struct crew *crew;
+    struct pool_thread {
+        struct thread_pool *thread_pool;
         worker *worker;
         uint64_t jobs;
-    } members[CREW_HANDS_MAX];
-    crew_task task;
+    } members[POOL_THREADS_MAX];
+    pool_task task;
     void *context;
     size_t count;
     atomic_size_t next;
-} crew;
+} thread_pool;
 
 /* Returns once all are done. *is_slow says whether to call for help at once, and is left saying
  * whether these tasks were slow. If no thread can be started, the caller does all. */
-void crew_run(crew *self, size_t count, crew_task task, void *context, bool *is_slow);
+void thread_pool_run_tasks(thread_pool *self, size_t count, pool_task task, void *context,
+                           bool *is_slow);
 
-void crew_dismiss(crew *self);
+void thread_pool_stop(thread_pool *self);
 
 #endif

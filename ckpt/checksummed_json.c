@@ -19,7 +19,8 @@ static riffle_status compute_checksum(const json_t *document, char checksum[CHEC
     return RIFFLE_OK;
 }
 
-riffle_status seal_encode(json_t *document, size_t flags, char **text, riffle_error *err) {
+riffle_status checksummed_json_encode(json_t *document, size_t flags, char **text,
+                                      riffle_error *err) {
     char checksum[CHECKSUM_SIZE];
     TRY(compute_checksum(document, checksum, err));
     if (json_object_set_new(document, "checksum", json_string(checksum)) != 0)
@@ -30,7 +31,7 @@ riffle_status seal_encode(json_t *document, size_t flags, char **text, riffle_er
     return length < 0 ? FAIL_MEMORY(err) : RIFFLE_OK;
 }
 
-static riffle_status check_seal(json_t *document, riffle_error *err) {
+static riffle_status check_checksum(json_t *document, riffle_error *err) {
     const char *claim = json_string_value(json_object_get(document, "checksum"));
     if (!claim)
         return FAIL(err, RIFFLE_ERR_CHECKPOINT, "it has no checksum");
@@ -43,7 +44,8 @@ static riffle_status check_seal(json_t *document, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-riffle_status seal_decode(const char *text, size_t bytes, json_t **document, riffle_error *err) {
+riffle_status checksummed_json_decode(const char *text, size_t bytes, json_t **document,
+                                      riffle_error *err) {
     json_error_t problem;
     *document = json_loadb(text, bytes, JSON_REJECT_DUPLICATES, &problem);
     /* Running out of memory must not pass for damage. jansson gives no reason for it. */
@@ -52,7 +54,7 @@ riffle_status seal_decode(const char *text, size_t bytes, json_t **document, rif
     if (!*document)
         return FAIL(err, RIFFLE_ERR_CHECKPOINT, "it is cut short or garbled (byte %d: %s)",
                     problem.position, problem.text);
-    const riffle_status status = check_seal(*document, err);
+    const riffle_status status = check_checksum(*document, err);
     if (status != RIFFLE_OK) {
         json_decref(*document);
         *document = NULL;

@@ -8,9 +8,11 @@
 
 /* Adds the checksum to `document`, and dumps it with jansson's `flags`. The caller frees *text,
  * which ends in a line break and a NUL. */
-riffle_status seal_encode(json_t *document, size_t flags, char **text, riffle_error *err);
+riffle_status checksummed_json_encode(json_t *document, size_t flags, char **text,
+                                      riffle_error *err);
 
 /* Any damage is RIFFLE_ERR_CHECKPOINT. The document comes back without its checksum. */
-riffle_status seal_decode(const char *text, size_t bytes, json_t **document, riffle_error *err);
+riffle_status checksummed_json_decode(const char *text, size_t bytes, json_t **document,
+                                      riffle_error *err);
 
 #endif

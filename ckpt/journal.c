@@ -48,7 +48,7 @@ typedef ARRAY_OF(known_line) known_lines;
 
 static riffle_status add_line(const char *text, span bytes, known_lines *known, riffle_error *err) {
     json_t *line;
-    TRY(seal_decode(text + bytes.first, bytes.count, &line, err));
+    TRY(checksummed_json_decode(text + bytes.first, bytes.count, &line, err));
     const json_int_t version = json_integer_value(json_object_get(line, "version"));
     const known_line found = {journal_links_of(line), bytes};
     json_decref(line);
@@ -136,7 +136,8 @@ riffle_status journal_find_later_start(const char *text, uint64_t generation, ui
     riffle_status status = journal_history(text, 0, &lines, err);
     for (size_t i = 0; i < lines.count && status == RIFFLE_OK; i++) {
         json_t *line;
-        status = seal_decode(text + lines.items[i].first, lines.items[i].count, &line, err);
+        status =
+            checksummed_json_decode(text + lines.items[i].first, lines.items[i].count, &line, err);
         if ((uint64_t)json_integer_value(json_object_get(line, "generation")) > generation)
             *position =
                 min_u64(*position, (uint64_t)json_integer_value(json_object_get(line, "position")));

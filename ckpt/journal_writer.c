@@ -23,7 +23,7 @@ typedef struct journal_file {
     uint64_t lines; /* of all that were ever added, it needs none of the first so many */
 } journal_file;
 
-struct scribe {
+struct journal_writer {
     worker *worker;
     uint64_t issued;
     bool is_named;
@@ -75,7 +75,7 @@ static riffle_status append_despite_removal(const char *path, const char *text, 
 }
 
 /* The history that counts leads to the last line, so a job that has lost the folder adds none. */
-static riffle_status check_owner(const scribe *self, const char *path, riffle_error *err) {
+static riffle_status check_owner(const journal_writer *self, const char *path, riffle_error *err) {
     char dir[PATH_MAX];
     path_parent(path, dir);
     owner found = {0};
@@ -85,7 +85,7 @@ static riffle_status check_owner(const scribe *self, const char *path, riffle_er
 }
 
 /* Under the lock. NULL when out of memory. */
-static char *join_unwritten(const scribe *self) {
+static char *join_unwritten(const journal_writer *self) {
     const size_t first = max_u64(self->files->lines, self->dropped) - self->dropped;
     size_t bytes = 2;
     for (size_t i = first; i < self->lines.count; i++)
@@ -97,7 +97,7 @@ static char *join_unwritten(const scribe *self) {
 }
 
 /* Under the lock. */
-static void make_current(scribe *self, const char *path) {
+static void make_current(journal_writer *self, const char *path) {
     size_t at = 0;
     while (at + 1 < FILES_REMEMBERED && strcmp(self->files[at].path, path) != 0)
         at++;
@@ -108,7 +108,7 @@ static void make_current(scribe *self, const char *path) {
 }
 
 /* To the current file, or to `path` unless that is NULL. */
-static riffle_status write_out(scribe *self, const char *path, riffle_error *err) {
+static riffle_status write_out(journal_writer *self, const char *path, riffle_error *err) {
     char current[PATH_MAX];
     pthread_mutex_lock(&self->writing);
     pthread_mutex_lock(&self->lock);
@@ -141,8 +141,9 @@ static void run_job(void *context, uint64_t number) {
     write_out(context, NULL, &(riffle_error){0});
 }
 
-riffle_status scribe_create(const char *file, uint64_t job, scribe **out, riffle_error *err) {
-    scribe *self = calloc(1, sizeof *self);
+riffle_status journal_writer_create(const char *file, uint64_t job, journal_writer **out,
+                                    riffle_error *err) {
+    journal_writer *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
     pthread_mutex_init(&self->writing, NULL);
@@ -159,7 +160,7 @@ riffle_status scribe_create(const char *file, uint64_t job, scribe **out, riffle
     return status;
 }
 
-bool scribe_destroy(scribe *self) {
+bool journal_writer_destroy(journal_writer *self) {
     if (!self)
         return true;
     if (!worker_stop(self->worker))
@@ -171,7 +172,8 @@ bool scribe_destroy(scribe *self) {
     return true;
 }
 
-riffle_status scribe_add(scribe *self, char *line, bool stands_alone, riffle_error *err) {
+riffle_status journal_writer_add(journal_writer *self, char *line, bool stands_alone,
+                                 riffle_error *err) {
     pthread_mutex_lock(&self->lock);
     if (stands_alone && self->files->lines == self->dropped + self->lines.count) {
         self->dropped += self->lines.count;
@@ -187,19 +189,19 @@ riffle_status scribe_add(scribe *self, char *line, bool stands_alone, riffle_err
     return status;
 }
 
-static riffle_status file_in(const scribe *self, const char *dir, char path[PATH_MAX],
+static riffle_status file_in(const journal_writer *self, const char *dir, char path[PATH_MAX],
                              riffle_error *err) {
     return self->is_named ? path_format(path, err, "%s", self->files->path)
                           : path_format(path, err, "%s/" JOURNAL_NAME, dir);
 }
 
-riffle_status scribe_flush(scribe *self, const char *dir, riffle_error *err) {
+riffle_status journal_writer_flush(journal_writer *self, const char *dir, riffle_error *err) {
     char path[PATH_MAX];
     TRY(file_in(self, dir, path, err));
     return write_out(self, path, err);
 }
 
-riffle_status scribe_use_folder(scribe *self, const char *dir, riffle_error *err) {
+riffle_status journal_writer_use_folder(journal_writer *self, const char *dir, riffle_error *err) {
     char path[PATH_MAX];
     pthread_mutex_lock(&self->lock);
     const riffle_status status = file_in(self, dir, path, err);
@@ -209,11 +211,11 @@ riffle_status scribe_use_folder(scribe *self, const char *dir, riffle_error *err
     return status;
 }
 
-void scribe_settle(scribe *self, uint64_t patience) {
+void journal_writer_settle(journal_writer *self, uint64_t patience) {
     worker_await(self->worker, self->issued, clock_now() + patience);
 }
 
-riffle_status scribe_wait(scribe *self, uint64_t timeout, riffle_error *err) {
+riffle_status journal_writer_wait(journal_writer *self, uint64_t timeout, riffle_error *err) {
     const bool is_done = worker_await(self->worker, self->issued, clock_now() + timeout);
     pthread_mutex_lock(&self->lock);
     riffle_status status = self->failure.status;

@@ -68,7 +68,7 @@ riffle_status owner_read(const char *dir, owner *out, riffle_error *err) {
     if (status != RIFFLE_OK)
         return status == RIFFLE_ERR_DATA || file_has_vanished(status) ? RIFFLE_OK : status;
     json_t *document;
-    status = seal_decode(text, bytes, &document, err);
+    status = checksummed_json_decode(text, bytes, &document, err);
     free(text);
     if (status == RIFFLE_OK)
         status = unpack(document, path, out, err);
@@ -100,7 +100,7 @@ riffle_status owner_write(const char *dir, const owner *self, int rank, riffle_e
         (json_int_t)self->newest_step, "highest_step", (json_int_t)self->highest_step);
     char *text = NULL;
     riffle_status status =
-        document ? seal_encode(document, JSON_INDENT(1), &text, err) : FAIL_MEMORY(err);
+        document ? checksummed_json_encode(document, JSON_INDENT(1), &text, err) : FAIL_MEMORY(err);
     json_decref(document);
     TRY(status);
     status = write_text(dir, self, rank, text, err);

@@ -27,7 +27,7 @@ riffle_status record_encode(const record *self, char **text, riffle_error *err) 
                   "step", (json_int_t)self->step, "revision", (json_int_t)self->revision, "rank",
                   self->rank, "state", self->state);
     const riffle_status status =
-        document ? seal_encode(document, JSON_INDENT(1), text, err) : FAIL_MEMORY(err);
+        document ? checksummed_json_encode(document, JSON_INDENT(1), text, err) : FAIL_MEMORY(err);
     json_decref(document);
     return status;
 }
@@ -71,7 +71,7 @@ static riffle_status unpack(json_t *document, record *out, riffle_error *err) {
 
 riffle_status record_decode(const char *text, size_t bytes, record *out, riffle_error *err) {
     json_t *document;
-    TRY(seal_decode(text, bytes, &document, err));
+    TRY(checksummed_json_decode(text, bytes, &document, err));
     const riffle_status status = unpack(document, out, err);
     json_decref(document);
     if (status != RIFFLE_OK)

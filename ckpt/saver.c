@@ -84,7 +84,7 @@ static riffle_status write_file(saver *self, const char *dir, record content, ui
         return FAIL_MEMORY(err);
     /* Resuming does not need the journal, so its failure stops no checkpoint. */
     if (self->spec.journal)
-        journal->status = scribe_flush(self->spec.journal, dir, journal);
+        journal->status = journal_writer_flush(self->spec.journal, dir, journal);
     const riffle_status status = write_beside_pruning(self, dir, &content, number, err);
     json_decref(content.state);
     return status;

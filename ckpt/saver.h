@@ -20,7 +20,7 @@ typedef struct saver_spec {
      * out of memory. */
     json_t *(*render)(const void *snapshot, const void *context);
     const void *context;
-    scribe *journal; /* or NULL; flushed before each checkpoint */
+    journal_writer *journal; /* or NULL; flushed before each checkpoint */
 } saver_spec;
 
 riffle_status saver_create(const saver_spec *spec, saver **out, riffle_error *err);

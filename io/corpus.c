@@ -66,7 +66,7 @@ riffle_status corpus_add_source(corpus *self, const listing *listed, const read_
     TRY(ARRAY_RESERVE(&self->sources, self->sources.count + 1, err));
     corpus_source *source = &self->sources.items[self->sources.count++];
     *source = (corpus_source){.first_file = first, .file_count = count};
-    self->listed_at = identity_time();
+    self->listed_at = file_stamp_time();
     TRY(copy_options(source, options, err));
     for (size_t i = 0; i < count; i++) {
         TRY(add_file(self, listed->files.items[i].path, PART_TOKENS, err));

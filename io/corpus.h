@@ -7,7 +7,7 @@
 #include "io/format.h"
 #include "io/listing.h"
 
-enum { CORPUS_FILES_MAX = 4000000, READ_THREADS_MAX = CREW_HANDS_MAX };
+enum { CORPUS_FILES_MAX = 4000000, READ_THREADS_MAX = POOL_THREADS_MAX };
 
 /* Or a companion: a file of its own that has the mask, or another part, of a token file. */
 typedef struct token_file {
@@ -43,7 +43,7 @@ typedef struct corpus {
     ARRAY_OF(corpus_source) sources;
     unsigned read_threads; /* the most that each of its readers uses; 0 is 1 */
     unsigned width;        /* of a compact token: 2 bytes if that holds every file's type, else 4 */
-    uint64_t listed_at;    /* by identity_time */
+    uint64_t listed_at;    /* by file_stamp_time */
     uint64_t retries;      /* that probing needed, on all ranks */
     bool skips_zero_runs;  /* only for the benchmark of that check */
     _Atomic size_t touched_file; /* see corpus_note_touched; plus 1, or 0 */

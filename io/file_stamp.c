@@ -14,7 +14,7 @@ static uint64_t nanoseconds(struct timespec time) {
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
-uint64_t identity_time(void) {
+uint64_t file_stamp_time(void) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return nanoseconds(now);
@@ -57,16 +57,16 @@ static riffle_status close_on_failure(riffle_status status, int *fd) {
     return status;
 }
 
-riffle_status identity_open(const char *path, int *fd, file_identity *out, riffle_error *err) {
+riffle_status file_stamp_open(const char *path, int *fd, file_stamp *out, riffle_error *err) {
     struct stat info;
     TRY(close_on_failure(open_regular(path, fd, &info, err), fd));
-    *out = (file_identity){.bytes = (uint64_t)info.st_size,
-                           .stamp = stamp_of(&info),
-                           .modified = nanoseconds(info.st_mtim)};
+    *out = (file_stamp){.bytes = (uint64_t)info.st_size,
+                        .stamp = stamp_of(&info),
+                        .modified = nanoseconds(info.st_mtim)};
     return close_on_failure(read_mark(*fd, out->bytes, &out->mark, err), fd);
 }
 
-static riffle_status compare(int fd, const struct stat *info, const file_identity *probed,
+static riffle_status compare(int fd, const struct stat *info, const file_stamp *probed,
                              file_sighting *seen, riffle_error *err) {
     const uint64_t bytes = (uint64_t)info->st_size, stamp = stamp_of(info);
     if (bytes != probed->bytes)
@@ -89,15 +89,15 @@ static riffle_status compare(int fd, const struct stat *info, const file_identit
     return RIFFLE_OK;
 }
 
-riffle_status identity_reopen(const char *path, const file_identity *probed, int *fd,
-                              file_sighting *seen, riffle_error *err) {
+riffle_status file_stamp_reopen(const char *path, const file_stamp *probed, int *fd,
+                                file_sighting *seen, riffle_error *err) {
     struct stat info;
     TRY(close_on_failure(open_regular(path, fd, &info, err), fd));
     return close_on_failure(compare(*fd, &info, probed, seen, err), fd);
 }
 
-riffle_status identity_check(int fd, const file_identity *probed, file_sighting *seen,
-                             riffle_error *err) {
+riffle_status file_stamp_check(int fd, const file_stamp *probed, file_sighting *seen,
+                               riffle_error *err) {
     struct stat info;
     if (fstat(fd, &info) != 0)
         return FAIL_ERRNO(err, "cannot read");

@@ -41,9 +41,9 @@ const token_reader *reader_of(const file_layout *layout) {
 }
 
 /* Close the file, if it has a descriptor, even after a failure. */
-static riffle_status begin_probe(probed_file *file, file_identity *identity, riffle_error *err) {
+static riffle_status begin_probe(probed_file *file, file_stamp *identity, riffle_error *err) {
     watchdog_note(file->path);
-    TRY(identity_open(file->path, &file->fd, identity, err));
+    TRY(file_stamp_open(file->path, &file->fd, identity, err));
     file->bytes = identity->bytes;
     file->head_bytes = min_u64(sizeof file->head, file->bytes);
     return file_read_at(file->fd, NULL, file->head, file->head_bytes, 0, err);
@@ -71,7 +71,7 @@ bool reader_finds(const char *path) {
 }
 
 /* Opens a side file, has `probe` look into it unless that is NULL, and closes it. */
-static riffle_status look_into_side(probed_file *side, file_identity *identity, side_probe probe,
+static riffle_status look_into_side(probed_file *side, file_stamp *identity, side_probe probe,
                                     file_layout *layout, riffle_error *err) {
     riffle_status status = begin_probe(side, identity, err);
     if (status == RIFFLE_OK)
@@ -97,7 +97,7 @@ riffle_status reader_probe_side(const probed_file *file, file_part part, file_la
 
 riffle_status reader_read_note(const char *path, probed_file *note, riffle_error *err) {
     *note = (probed_file){.path = path};
-    return look_into_side(note, &(file_identity){0}, NULL, NULL, err);
+    return look_into_side(note, &(file_stamp){0}, NULL, NULL, err);
 }
 
 riffle_status reader_check_size(const probed_file *file, const file_layout *layout,
@@ -157,7 +157,7 @@ riffle_status reader_probe(const char *path, const read_options *options, file_l
 
 riffle_status reader_refuse_foreign(const char *path, riffle_error *err) {
     probed_file file = {.path = path};
-    const bool is_foreign = begin_probe(&file, &(file_identity){0}, err) == RIFFLE_OK &&
+    const bool is_foreign = begin_probe(&file, &(file_stamp){0}, err) == RIFFLE_OK &&
                             foreign_refuse(&file, err) == RIFFLE_ERR_DATA;
     if (file.fd >= 0)
         close(file.fd);

@@ -201,7 +201,7 @@ static void load(stream *self, const change *last, const point *now, const point
 
 static void take_changes(stream *self) {
     for (const change *next; (next = self->last->next) && next->position <= self->position;) {
-        if (next->kind == CHANGE_LEG) {
+        if (next->kind == CHANGE_SEGMENT) {
             load(self, next, &next->start, &next->origin);
             continue;
         }
@@ -431,10 +431,10 @@ void stream_set_state(stream *self, const stream_state *state) {
 }
 
 void stream_approach(stream *self, const timeline *run, uint64_t position, bool must) {
-    const change *leg = run->first;
-    for (const change *at = leg->next; at && at->position <= position; at = at->next)
-        if (at->kind == CHANGE_LEG)
-            leg = at;
-    if (must || position < self->position || leg->position > self->position)
-        resume_from(self, leg, &leg->start, &leg->origin);
+    const change *segment = run->first;
+    for (const change *at = segment->next; at && at->position <= position; at = at->next)
+        if (at->kind == CHANGE_SEGMENT)
+            segment = at;
+    if (must || position < self->position || segment->position > self->position)
+        resume_from(self, segment, &segment->start, &segment->origin);
 }

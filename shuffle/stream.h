@@ -36,13 +36,13 @@ typedef enum stream_stop {
     STOP_NONE,
     STOP_END,
     STOP_EXHAUSTED, /* a source ran out, and the rules forbid that */
-    STOP_BLOCKED    /* at a leg that lacks sources, or has another seq_len */
+    STOP_BLOCKED    /* at a segment that lacks sources, or has another seq_len */
 } stream_stop;
 
 typedef struct stream stream;
 
-/* Enters only legs of `seq_len`, or any for 0. It must be given a state before other use. `spec`
- * must outlive it. */
+/* Enters only segments of `seq_len`, or any for 0. It must be given a state before other use.
+ * `spec` must outlive it. */
 riffle_status stream_create(const stream_spec *spec, uint64_t seq_len, group_counter counter,
                             stream **out, riffle_error *err);
 void stream_destroy(stream *self);
@@ -51,15 +51,15 @@ void stream_destroy(stream *self);
 void stream_get_state(stream *self, stream_state *state);
 void stream_set_state(stream *self, const stream_state *state);
 
-/* Goes to the start of the last leg that begins by `position`, or of the first. It stays if it is
- * nearer to `position` already, unless it `must` go. */
+/* Goes to the start of the last segment that begins by `position`, or of the first. It stays if it
+ * is nearer to `position` already, unless it `must` go. */
 void stream_approach(stream *self, const timeline *run, uint64_t position, bool must);
 
 /* Goes forward to `position`, or until it stops. After a failure it needs a new state. */
 riffle_status stream_advance(stream *self, uint64_t position, riffle_error *err);
 
 /* Likewise, past `passed` samples of `source` and up to its next one, if there is one before `end`.
- * No leg may begin before `end`. */
+ * No segment may begin before `end`. */
 riffle_status stream_advance_to_turn(stream *self, uint32_t source, uint64_t passed, uint64_t end,
                                      bool *is_there, riffle_error *err);
 

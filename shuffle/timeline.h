@@ -1,4 +1,4 @@
-/* What happens to a stream over a run: the settings of each leg, new weights, and skips. */
+/* What happens to a stream over a run: the settings of each segment, new weights, and skips. */
 #ifndef SHUFFLE_TIMELINE_H
 #define SHUFFLE_TIMELINE_H
 
@@ -18,7 +18,7 @@ typedef struct rules {
     uint64_t seed, seq_len;
     uint64_t position, tokens; /* that many had been given there; seq_len may have been another */
     bool stops_when_exhausted;
-    bool lacks_sources; /* the stream cannot enter such a leg */
+    bool lacks_sources; /* the stream cannot enter such a segment */
     uint64_t *epochs;   /* by source; 0 for one that takes no part */
     size_t schedule_count;
     scheduled *schedule; /* by rising tokens */
@@ -37,15 +37,15 @@ typedef struct point {
     cursor *cursors; /* by source */
 } point;
 
-typedef enum change_kind { CHANGE_LEG, CHANGE_WEIGHTS, CHANGE_SKIP } change_kind;
+typedef enum change_kind { CHANGE_SEGMENT, CHANGE_WEIGHTS, CHANGE_SKIP } change_kind;
 
 typedef struct change {
     struct change *next;
     change_kind kind;
     uint64_t position;
     const rules *rules; /* that hold from here on */
-    point start;        /* of a leg */
-    point origin;       /* of a leg: where the last real change was, perhaps here */
+    point start;        /* of a segment */
+    point origin;       /* of a segment: where the last real change was, perhaps here */
     weighting weights;  /* the new ones, or those of `start` */
     span *skips;        /* all that were asked for by now and not yet passed; sorted and apart */
     size_t skip_count;
@@ -53,7 +53,7 @@ typedef struct change {
 
 /* Streams read it, so it may change only while they rest. */
 typedef struct timeline {
-    change *first;          /* a leg; positions never fall along the list */
+    change *first;          /* a segment; positions never fall along the list */
     ARRAY_OF(span) skipped; /* by all changes together; sorted and apart */
 } timeline;
 

@@ -8,21 +8,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct shared_files {
+struct mpi_io_files {
     const corpus *corpus;
     size_t count;
-    size_t files[SHARED_FILES_MAX];
-    hdf5_dataset datasets[SHARED_FILES_MAX];
+    size_t files[MPI_IO_FILES_MAX];
+    hdf5_dataset datasets[MPI_IO_FILES_MAX];
     hid_t transfer;
 };
 
 static atomic_flag claimed = ATOMIC_FLAG_INIT;
 
-bool shared_files_claim(void) {
+bool mpi_io_claim(void) {
     return !atomic_flag_test_and_set(&claimed);
 }
 
-void shared_files_release(void) {
+void mpi_io_release(void) {
     atomic_flag_clear(&claimed);
 }
 
@@ -36,9 +36,9 @@ static bool is_shareable(const token_file *file) {
            layout->arrays[PART_TOKENS].offset % layout->encoding.width == 0;
 }
 
-static void choose_source(shared_files *self, const corpus_source *source) {
-    if (source->file_count > SHARED_FILES_PER_SOURCE ||
-        self->count + source->file_count > SHARED_FILES_MAX)
+static void choose_source(mpi_io_files *self, const corpus_source *source) {
+    if (source->file_count > MPI_IO_FILES_PER_SOURCE ||
+        self->count + source->file_count > MPI_IO_FILES_MAX)
         return;
     const token_file *files = self->corpus->files.items + source->first_file;
     for (size_t i = 0; i < source->file_count; i++)
@@ -48,8 +48,8 @@ static void choose_source(shared_files *self, const corpus_source *source) {
         self->files[self->count++] = source->first_file + i;
 }
 
-riffle_status shared_files_choose(const corpus *corpus, shared_files **out, riffle_error *err) {
-    shared_files *self = calloc(1, sizeof *self);
+riffle_status mpi_io_choose(const corpus *corpus, mpi_io_files **out, riffle_error *err) {
+    mpi_io_files *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
     self->corpus = corpus;
@@ -70,7 +70,7 @@ static MPI_Info make_hints(const shared_options *options) {
     return info;
 }
 
-static riffle_status open_one(shared_files *self, size_t number, hid_t access, riffle_error *err) {
+static riffle_status open_one(mpi_io_files *self, size_t number, hid_t access, riffle_error *err) {
     const token_file *file = &self->corpus->files.items[self->files[number]];
     const read_options *options = corpus_options(self->corpus, file);
     hdf5_dataset *dataset = &self->datasets[number];
@@ -83,8 +83,8 @@ static riffle_status open_one(shared_files *self, size_t number, hid_t access, r
     return status;
 }
 
-riffle_status shared_files_open(shared_files *self, MPI_Comm comm, const shared_options *options,
-                                riffle_error *err) {
+riffle_status mpi_io_open(mpi_io_files *self, MPI_Comm comm, const shared_options *options,
+                          riffle_error *err) {
     if (self->count == 0)
         return RIFFLE_OK;
     /* Or each open by Open MPI writes a lock-test file beside the data. */
@@ -113,7 +113,7 @@ riffle_status shared_files_open(shared_files *self, MPI_Comm comm, const shared_
     return status;
 }
 
-void shared_files_close(shared_files *self) {
+void mpi_io_close(mpi_io_files *self) {
     if (self && self->transfer > 0) {
         hdf5_lock();
         for (size_t number = 0; number < self->count; number++)
@@ -124,23 +124,23 @@ void shared_files_close(shared_files *self) {
     free(self);
 }
 
-size_t shared_files_count(const shared_files *self) {
+size_t mpi_io_count(const mpi_io_files *self) {
     return self ? self->count : 0;
 }
 
-size_t shared_files_file(const shared_files *self, size_t number) {
+size_t mpi_io_file(const mpi_io_files *self, size_t number) {
     return self->files[number];
 }
 
-int shared_files_number(const shared_files *self, size_t file) {
-    for (size_t number = 0; number < shared_files_count(self); number++)
+int mpi_io_number(const mpi_io_files *self, size_t file) {
+    for (size_t number = 0; number < mpi_io_count(self); number++)
         if (self->files[number] == file)
             return (int)number;
     return -1;
 }
 
-riffle_status shared_files_read(shared_files *self, size_t number, const token_range *ranges,
-                                size_t count, void *stored, riffle_error *err) {
+riffle_status mpi_io_read(mpi_io_files *self, size_t number, const token_range *ranges,
+                          size_t count, void *stored, riffle_error *err) {
     hdf5_lock();
     const riffle_status status =
         hdf5_dataset_read(&self->datasets[number], ranges, count, self->transfer, stored, err);

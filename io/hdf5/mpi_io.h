@@ -7,9 +7,9 @@
 #include <mpi.h>
 
 /* Every rank makes every call on every shared file, so they must be few. */
-enum { SHARED_FILES_PER_SOURCE = 8, SHARED_FILES_MAX = 32 };
+enum { MPI_IO_FILES_PER_SOURCE = 8, MPI_IO_FILES_MAX = 32 };
 
-typedef struct shared_files shared_files;
+typedef struct mpi_io_files mpi_io_files;
 
 typedef struct shared_options {
     bool aggregate;           /* let MPI-IO move the reads between ranks */
@@ -19,29 +19,29 @@ typedef struct shared_options {
 /* Two loaders' collective calls could take the HDF5 lock in different orders on different ranks,
  * so a process has one right to make them. Claim it before opening, and give it back after
  * closing. */
-bool shared_files_claim(void);
-void shared_files_release(void);
+bool mpi_io_claim(void);
+void mpi_io_release(void);
 
 /* Picks the sources that are a few contiguous HDF5 files. Local, and the same on every rank. */
-riffle_status shared_files_choose(const corpus *corpus, shared_files **out, riffle_error *err);
+riffle_status mpi_io_choose(const corpus *corpus, mpi_io_files **out, riffle_error *err);
 
 /* Collective. Tries every file, so that ranks stay in step after an error. */
-riffle_status shared_files_open(shared_files *self, MPI_Comm comm, const shared_options *options,
-                                riffle_error *err);
+riffle_status mpi_io_open(mpi_io_files *self, MPI_Comm comm, const shared_options *options,
+                          riffle_error *err);
 
 /* Collective once files are open. Accepts NULL. */
-void shared_files_close(shared_files *self);
+void mpi_io_close(mpi_io_files *self);
 
 /* Shared files are numbered from 0. NULL stands for none. */
-size_t shared_files_count(const shared_files *self);
-size_t shared_files_file(const shared_files *self, size_t number);
-int shared_files_number(const shared_files *self, size_t file); /* -1 if it is not shared */
+size_t mpi_io_count(const mpi_io_files *self);
+size_t mpi_io_file(const mpi_io_files *self, size_t number);
+int mpi_io_number(const mpi_io_files *self, size_t file); /* -1 if it is not shared */
 
 /* Collective: one H5Dread of sorted, disjoint ranges, or of none, packed into `stored`. When
  * aggregating, ranges must not overlap another rank's either: Open MPI 4.1 then returns wrong data.
  * After a failure, other ranks may be stuck in the call. A short read is no failure, and leaves
  * zeros at the end of `stored`. */
-riffle_status shared_files_read(shared_files *self, size_t number, const token_range *ranges,
-                                size_t count, void *stored, riffle_error *err);
+riffle_status mpi_io_read(mpi_io_files *self, size_t number, const token_range *ranges,
+                          size_t count, void *stored, riffle_error *err);
 
 #endif

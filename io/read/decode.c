@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-int delivery_uses(const file_layout *layout, token_plane plane, piece_use uses[PLANE_USES_MAX]) {
+int decode_uses(const file_layout *layout, token_plane plane, piece_use uses[PLANE_USES_MAX]) {
     assert(plane != PLANE_LABELS || layout->has_labels);
     if (plane != PLANE_MASK) {
         uses[0] = plane == PLANE_TOKENS ? USE_TOKENS : USE_LABELS;
@@ -53,7 +53,7 @@ static uint64_t vocabulary_of(const read_options *options, const token_file *fil
     return given && recorded ? min_u64(given, recorded) : given + recorded;
 }
 
-uint64_t delivery_id_limit(const corpus *corpus, const token_file *file) {
+uint64_t decode_id_limit(const corpus *corpus, const token_file *file) {
     const uint64_t vocabulary = vocabulary_of(corpus_options(corpus, file), file);
     const uint64_t by_type = encoding_largest_id(file->layout.encoding) + 1;
     return vocabulary ? min_u64(vocabulary, by_type) : by_type;
@@ -82,11 +82,11 @@ static riffle_status mask_by_labels(const corpus *corpus, file_pool *pool, const
     return RIFFLE_OK;
 }
 
-riffle_status delivery_make(const corpus *corpus, file_pool *pool, const token_file *file,
+riffle_status decode_values(const corpus *corpus, file_pool *pool, const token_file *file,
                             piece_use use, const token_range *values, void *compact,
                             riffle_error *err) {
     const read_options *options = corpus_options(corpus, file);
-    const conversion made = {file->layout.arrays[delivery_part(use)].encoding, values->stored,
+    const conversion made = {file->layout.arrays[decode_part(use)].encoding, values->stored,
                              values->count, compact, corpus->width};
     switch (use) {
     case USE_ONES:
@@ -109,6 +109,6 @@ riffle_status delivery_make(const corpus *corpus, file_pool *pool, const token_f
         flags_add_starts(&made, file->layout.has_start_flags);
         return RIFFLE_OK;
     default:
-        return make_ids(options, file, delivery_part(use), values, &made, err);
+        return make_ids(options, file, decode_part(use), values, &made, err);
     }
 }

@@ -19,9 +19,9 @@ typedef enum piece_use {
 enum { PLANE_USES_MAX = 4 };
 
 /* The uses that make up a plane. Returns how many. */
-int delivery_uses(const file_layout *layout, token_plane plane, piece_use uses[PLANE_USES_MAX]);
+int decode_uses(const file_layout *layout, token_plane plane, piece_use uses[PLANE_USES_MAX]);
 
-static inline file_part delivery_part(piece_use use) {
+static inline file_part decode_part(piece_use use) {
     static const file_part parts[USE_COUNT] = {[USE_LABELS] = PART_LABELS,
                                                [USE_MASK] = PART_MASK,
                                                [USE_LABELS_AS_MASK] = PART_LABELS,
@@ -31,16 +31,16 @@ static inline file_part delivery_part(piece_use use) {
 }
 
 /* Of a stored value. */
-static inline unsigned delivery_width(const token_file *file, piece_use use) {
-    return file->layout.arrays[delivery_part(use)].encoding.width;
+static inline unsigned decode_width(const token_file *file, piece_use use) {
+    return file->layout.arrays[decode_part(use)].encoding.width;
 }
 
 /* A token of the file is out of range if it is this or more. */
-uint64_t delivery_id_limit(const corpus *corpus, const token_file *file);
+uint64_t decode_id_limit(const corpus *corpus, const token_file *file);
 
 /* Converts what was read, and refuses an id that is out of range. `pool` is for a second look
  * at a doubtful label. */
-riffle_status delivery_make(const corpus *corpus, file_pool *pool, const token_file *file,
+riffle_status decode_values(const corpus *corpus, file_pool *pool, const token_file *file,
                             piece_use use, const token_range *values, void *compact,
                             riffle_error *err);
 

@@ -55,7 +55,7 @@ riffle_status file_pool_create(const corpus *corpus, bool scattered, file_pool *
         return FAIL_MEMORY(err);
     self->corpus = corpus;
     self->scattered = scattered;
-    self->queue.crew.hands = corpus->read_threads;
+    self->queue.thread_pool.hands = corpus->read_threads;
     self->descriptor_limit =
         clamp_u64(descriptors.rlim_cur / SHARE_OF_DESCRIPTORS, DESCRIPTORS_MIN, DESCRIPTORS_MAX);
     self->states = calloc(MEMBERS * corpus->files.count, sizeof *self->states);
@@ -90,7 +90,7 @@ static void close_slot(file_pool *self, size_t number) {
 void file_pool_close_all(file_pool *self) {
     while (self->slot_count > 0)
         close_slot(self, 0);
-    crew_dismiss(&self->queue.crew);
+    thread_pool_stop(&self->queue.thread_pool);
 }
 
 void file_pool_destroy(file_pool *self) {
@@ -129,7 +129,7 @@ static const token_file *file_of(const file_pool *self, size_t member) {
     return &self->corpus->files.items[member / MEMBERS];
 }
 
-static const file_identity *identity_of(const file_pool *self, size_t member) {
+static const file_stamp *identity_of(const file_pool *self, size_t member) {
     const file_layout *layout = &file_of(self, member)->layout;
     return member % MEMBERS == MEMBER_INDEX  ? &layout->index_identity
            : member % MEMBERS == MEMBER_MASK ? &layout->mask_identity
@@ -187,8 +187,8 @@ static void add_slot(file_pool *self, size_t member) {
 static riffle_status open_slot(const file_pool *self, size_t member, riffle_error *err) {
     int *fd = &slot_of(self, member)->file.fd;
     char room[PATH_MAX];
-    TRY(identity_reopen(path_of(self, member, room), identity_of(self, member), fd,
-                        &self->states[member].seen, err));
+    TRY(file_stamp_reopen(path_of(self, member, room), identity_of(self, member), fd,
+                          &self->states[member].seen, err));
     if (self->scattered)
         posix_fadvise(*fd, 0, 0, POSIX_FADV_RANDOM);
     return RIFFLE_OK;
@@ -196,9 +196,9 @@ static riffle_status open_slot(const file_pool *self, size_t member, riffle_erro
 
 static riffle_status check_identity(file_pool *self, size_t member, riffle_error *err) {
     file_sighting *seen = &self->states[member].seen;
-    const file_identity *probed = identity_of(self, member);
-    TRY(identity_check(slot_of(self, member)->file.fd, probed, seen, err));
-    if (identity_was_touched(probed, seen, self->corpus->listed_at))
+    const file_stamp *probed = identity_of(self, member);
+    TRY(file_stamp_check(slot_of(self, member)->file.fd, probed, seen, err));
+    if (file_stamp_was_touched(probed, seen, self->corpus->listed_at))
         corpus_note_touched(self->corpus, member / MEMBERS);
     return RIFFLE_OK;
 }
@@ -273,7 +273,8 @@ static void open_all(file_pool *self, const pool_request *requests, size_t count
                 add_slot(self, self->opening[closed++] = member);
         }
     if (closed > 0)
-        crew_run(&self->queue.crew, closed, open_one, self, &self->opens_are_slow);
+        thread_pool_run_tasks(&self->queue.thread_pool, closed, open_one, self,
+                              &self->opens_are_slow);
 }
 
 static size_t list_reads(file_pool *self, const pool_request *requests, size_t count) {

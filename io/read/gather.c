@@ -50,7 +50,7 @@ struct gather {
     const corpus *corpus;
     file_pool *pool;
     zero_runs *zeros;
-    shared_files *shared;
+    mpi_io_files *shared;
     bool may_leave;
     /* A slow call may only have waited for another rank. The next round, read alone, tells. */
     bool suspects_storage;
@@ -107,11 +107,11 @@ void gather_close_files(gather *self) {
     file_pool_close_all(self->pool);
 }
 
-riffle_status gather_share(gather *self, shared_files *shared, bool may_leave, riffle_error *err) {
+riffle_status gather_share(gather *self, mpi_io_files *shared, bool may_leave, riffle_error *err) {
     self->shared = shared;
     self->may_leave = may_leave;
-    for (size_t number = 0; number < shared_files_count(shared); number++)
-        TRY(file_pool_check(self->pool, shared_files_file(shared, number), err));
+    for (size_t number = 0; number < mpi_io_count(shared); number++)
+        TRY(file_pool_check(self->pool, mpi_io_file(shared, number), err));
     return RIFFLE_OK;
 }
 
@@ -145,8 +145,8 @@ static riffle_status add_pieces(gather *self, size_t file, piece_use use, uint64
                                 uint64_t count, char *compact, int shared_number,
                                 riffle_error *err) {
     const uint64_t lane =
-        shared_number >= 0 ? (uint64_t)shared_number : SHARED_FILES_MAX + USE_COUNT * file + use;
-    const uint64_t most = STAGING_BYTES / delivery_width(&self->corpus->files.items[file], use);
+        shared_number >= 0 ? (uint64_t)shared_number : MPI_IO_FILES_MAX + USE_COUNT * file + use;
+    const uint64_t most = STAGING_BYTES / decode_width(&self->corpus->files.items[file], use);
     for (uint64_t done = 0; done < count; done += most) {
         TRY(reserve(self, self->pieces.count + 1, err));
         self->pieces.items[self->pieces.count++] =
@@ -165,10 +165,10 @@ static riffle_status add(gather *self, uint32_t source, token_plane plane, uint6
     for (const uint64_t end = first + count; first < end;) {
         const size_t index = corpus_file_at(self->corpus, source, first);
         const token_file *file = &self->corpus->files.items[index];
-        const int number = with_group ? shared_files_number(self->shared, index) : -1;
+        const int number = with_group ? mpi_io_number(self->shared, index) : -1;
         const uint64_t taken = min_u64(end, file->first + file->layout.tokens) - first;
         piece_use uses[PLANE_USES_MAX];
-        const int use_count = delivery_uses(&file->layout, plane, uses);
+        const int use_count = decode_uses(&file->layout, plane, uses);
         for (int i = 0; i < use_count; i++)
             TRY(add_pieces(self, index, uses[i], first - file->first, taken, compact, number, err));
         first += taken;
@@ -212,7 +212,7 @@ static void next_request(gather *self, size_t at, room left, request *req) {
                      .largest = UINT64_MAX,
                      .ranges = self->ranges + left.range,
                      .range_ends = self->range_ends + left.range};
-    const unsigned width = delivery_width(file_of(self, req), req->pieces->use);
+    const unsigned width = decode_width(file_of(self, req), req->pieces->use);
     uint64_t range_end = 0;
     for (; lane_goes_on(self, at, req->pieces->lane); at++) {
         const piece *next = &self->pieces.items[at];
@@ -235,15 +235,15 @@ static void next_request(gather *self, size_t at, room left, request *req) {
 static riffle_status deliver(gather *self, const request *req, riffle_error *err) {
     const token_file *file = file_of(self, req);
     const piece_use use = req->pieces->use;
-    const unsigned width = delivery_width(file, use);
+    const unsigned width = decode_width(file, use);
     if (use != USE_ONES) {
         self->totals.bytes += req->tokens * width;
         self->totals.ranges += req->range_count;
-        TRY(zero_runs_check(self->zeros, req->pieces->file, delivery_part(use), req->ranges,
+        TRY(zero_runs_check(self->zeros, req->pieces->file, decode_part(use), req->ranges,
                             req->range_count, err));
     }
     const bool is_checked =
-        req->largest != UINT64_MAX && req->largest < delivery_id_limit(self->corpus, file);
+        req->largest != UINT64_MAX && req->largest < decode_id_limit(self->corpus, file);
     for (size_t i = 0, r = 0; i < req->piece_count; i++) {
         r += i == req->range_ends[r];
         const piece *part = &req->pieces[i];
@@ -253,7 +253,7 @@ static riffle_status deliver(gather *self, const request *req, riffle_error *err
         if (is_checked && values.stored != part->compact)
             memcpy(part->compact, values.stored, values.count * width);
         if (!is_checked)
-            TRY(delivery_make(self->corpus, self->pool, file, use, &values, part->compact, err));
+            TRY(decode_values(self->corpus, self->pool, file, use, &values, part->compact, err));
     }
     return RIFFLE_OK;
 }
@@ -265,7 +265,7 @@ static bool reads_compact_tokens(const gather *self, const request *req) {
 
 /* Whether checking their range is all that is left to do, and some could be out of it. */
 static bool wants_largest(const gather *self, const request *req) {
-    return reads_compact_tokens(self, req) && delivery_id_limit(self->corpus, file_of(self, req)) <
+    return reads_compact_tokens(self, req) && decode_id_limit(self->corpus, file_of(self, req)) <
                                                   UINT64_C(1) << 8 * self->corpus->width;
 }
 
@@ -289,13 +289,13 @@ static riffle_status read_wave(gather *self, size_t *at, riffle_error *err) {
             break;
         const piece_use use = req->pieces->use;
         bypass_staging(self, req);
-        const part_place place = corpus_locate(self->corpus, req->pieces->file, delivery_part(use));
+        const part_place place = corpus_locate(self->corpus, req->pieces->file, decode_part(use));
         if (use != USE_ONES)
             self->asked[asked++] =
                 (pool_request){place.file, place.part, req->ranges, req->range_count,
                                wants_largest(self, req) ? &req->largest : NULL};
         left.range += req->range_count;
-        left.byte += ceil_div(req->tokens * delivery_width(file_of(self, req), use), 8) * 8;
+        left.byte += ceil_div(req->tokens * decode_width(file_of(self, req), use), 8) * 8;
         *at += req->piece_count;
         count++;
     }
@@ -307,7 +307,7 @@ static riffle_status read_wave(gather *self, size_t *at, riffle_error *err) {
 
 riffle_status gather_read_alone(gather *self, riffle_error *err) {
     size_t at = 0;
-    while (at < self->pieces.count && self->pieces.items[at].lane < SHARED_FILES_MAX)
+    while (at < self->pieces.count && self->pieces.items[at].lane < MPI_IO_FILES_MAX)
         at++;
     while (at < self->pieces.count)
         TRY(read_wave(self, &at, err));
@@ -330,7 +330,7 @@ file_pool *gather_pool(const gather *self) {
 void gather_count_calls(gather *self, uint64_t *calls) {
     request req;
     size_t at = 0;
-    for (size_t number = 0; number < shared_files_count(self->shared); number++)
+    for (size_t number = 0; number < mpi_io_count(self->shared); number++)
         for (calls[number] = 0; lane_goes_on(self, at, number); calls[number]++) {
             next_request(self, at, ROOM_OF_A_CALL, &req);
             at += req.piece_count;
@@ -370,17 +370,16 @@ riffle_status gather_read_with_group(gather *self, const uint64_t *calls, bool *
                                      riffle_error *err) {
     riffle_status status = RIFFLE_OK;
     size_t at = 0;
-    for (size_t number = 0; number < shared_files_count(self->shared); number++)
+    for (size_t number = 0; number < mpi_io_count(self->shared); number++)
         for (uint64_t call = 0; call < calls[number]; call++) {
             request req = {0};
             if (status == RIFFLE_OK && lane_goes_on(self, at, number))
                 next_request(self, at, ROOM_OF_A_CALL, &req);
             at += req.piece_count;
-            self->shared_path =
-                self->corpus->files.items[shared_files_file(self->shared, number)].path;
+            self->shared_path = self->corpus->files.items[mpi_io_file(self->shared, number)].path;
             const uint64_t start = clock_now();
-            const riffle_status read = shared_files_read(self->shared, number, req.ranges,
-                                                         req.range_count, self->staging, err);
+            const riffle_status read =
+                mpi_io_read(self->shared, number, req.ranges, req.range_count, self->staging, err);
             self->suspects_storage |= self->may_leave && req.range_count > 1 &&
                                       clock_now() - start > req.range_count * SLOW_RANGE;
             *out_of_step = read != RIFFLE_OK;

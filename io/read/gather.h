@@ -8,7 +8,7 @@
 #include "io/read/file_pool.h"
 
 typedef struct gather gather;
-typedef struct shared_files shared_files;
+typedef struct mpi_io_files mpi_io_files;
 
 typedef struct gather_totals {
     uint64_t bytes, ranges; /* asked of storage */
@@ -27,7 +27,7 @@ void gather_close_files(gather *self);
 /* From now on, pieces of these files can be read with the group. Fails if this rank cannot open
  * them all. MPI-IO reads one range after another, so with `may_leave`, this rank reads its pieces
  * independently for as long as storage keeps it waiting. */
-riffle_status gather_share(gather *self, shared_files *shared, bool may_leave, riffle_error *err);
+riffle_status gather_share(gather *self, mpi_io_files *shared, bool may_leave, riffle_error *err);
 
 /* Whether it does so now. Any thread may ask. */
 bool gather_has_left_group(const gather *self);

@@ -125,8 +125,8 @@ riffle_status read_queue_run(read_queue *self, queued_read *reads, size_t count,
     }
     /* What is announced is on its way, so one thread is likely enough. */
     if (left > 0)
-        crew_run(&self->crew, count, read_waiting, self,
-                 announced == left ? &(bool){false} : &self->is_slow);
+        thread_pool_run_tasks(&self->thread_pool, count, read_waiting, self,
+                              announced == left ? &(bool){false} : &self->is_slow);
     self->had_to_wait = announced > 0 || (left > 0 && self->is_slow);
     self->paths[0] = outer_path;
     if (!self->has_failed)
@@ -136,7 +136,7 @@ riffle_status read_queue_run(read_queue *self, queued_read *reads, size_t count,
 }
 
 const char *read_queue_current_path(const read_queue *self) {
-    for (size_t hand = 0; hand < CREW_HANDS_MAX; hand++) {
+    for (size_t hand = 0; hand < POOL_THREADS_MAX; hand++) {
         const char *path = self->paths[hand];
         if (path)
             return path;

@@ -24,11 +24,11 @@ typedef struct queued_read {
 
 /* Zero it, and set crew.hands. It must not move in memory. */
 typedef struct read_queue {
-    crew crew;
+    thread_pool thread_pool;
     bool is_slow, was_cold;
-    bool had_to_wait;                          /* for storage, in the last run */
-    const char *_Atomic paths[CREW_HANDS_MAX]; /* that each thread is busy with, or NULL */
-    _Atomic uint64_t retries;                  /* on the crew's threads */
+    bool had_to_wait;                            /* for storage, in the last run */
+    const char *_Atomic paths[POOL_THREADS_MAX]; /* that each thread is busy with, or NULL */
+    _Atomic uint64_t retries;                    /* on the crew's threads */
 
     /* If set, it hears from time to time how many of the first reads are done, so that work on them
      * overlaps a helper's reading. */

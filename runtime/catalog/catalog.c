@@ -121,8 +121,8 @@ static riffle_status add_listed(catalog *self, const source_list *sources, riffl
 }
 
 static riffle_status add_sources(catalog *self, const riffle_config *config,
-                                 const former_sources *formers, riffle_error *err) {
-    const size_t count = config->sources.count + (formers ? formers->count : 0);
+                                 const retired_sources *retired, riffle_error *err) {
+    const size_t count = config->sources.count + (retired ? retired->count : 0);
     self->spec.sources = self->stream_sources = calloc(count, sizeof *self->stream_sources);
     self->sources = calloc(count, sizeof *self->sources);
     self->findings = calloc(count, sizeof *self->findings);
@@ -130,8 +130,8 @@ static riffle_status add_sources(catalog *self, const riffle_config *config,
     if (!self->eos || !self->sources || !self->stream_sources || !self->findings)
         return FAIL_MEMORY(err);
     TRY(add_listed(self, &config->sources, err));
-    for (size_t i = 0; formers && i < formers->count; i++)
-        TRY(add_source(self, formers->items[i]->sources.items, &formers->items[i]->job, err));
+    for (size_t i = 0; retired && i < retired->count; i++)
+        TRY(add_source(self, retired->items[i]->sources.items, &retired->items[i]->job, err));
     return RIFFLE_OK;
 }
 
@@ -173,19 +173,19 @@ static bool adds_wide_id(const source_settings *source) {
            (source->add_eos && source->eos > UINT16_MAX);
 }
 
-static riffle_status study_sources(void *context, riffle_error *err) {
+static riffle_status fingerprint_sources(void *context, riffle_error *err) {
     opening *work = context;
     catalog *self = &work->catalog;
     TRY(corpus_measure(&self->corpus, err));
     if (!self->job.mix_tokenizers)
         TRY(tokenizers_check(&self->corpus, self->listed, err));
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
-        TRY(study_measure(self, s, err));
+        TRY(fingerprint_measure(self, s, err));
         self->planes = (uint32_t)max_u64(self->planes, self->sources[s].planes);
         if (self->transform || adds_wide_id(&self->sources[s].settings))
             self->corpus.width = 4;
     }
-    return study_read(self, work->rank, work->ranks, err);
+    return fingerprint_read(self, work->rank, work->ranks, err);
 }
 
 static riffle_status identify_sources(catalog *self, riffle_error *err) {
@@ -198,48 +198,49 @@ static riffle_status identify_sources(catalog *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-static riffle_status run_task(opening *self, watched_task task, team *world, riffle_error *err) {
+static riffle_status run_task(opening *self, watched_task task, communicator *comm,
+                              riffle_error *err) {
     const riffle_status status =
         watchdog_run(task, self, settings_timeout(&self->catalog.job), err);
     self->has_stalled = status == RIFFLE_ERR_TIMEOUT;
-    return team_agree(world, status, err);
+    return comm_agree(comm, status, err);
 }
 
-static riffle_status check_same_files(const catalog *self, team *world, riffle_error *err) {
-    return consensus_check(world, describe_listing(self),
+static riffle_status check_same_files(const catalog *self, communicator *comm, riffle_error *err) {
+    return same_everywhere(comm, describe_listing(self),
                            "every rank must see the same files under the same paths", err);
 }
 
 static riffle_status build(opening *work, const riffle_config *config,
-                           const former_sources *formers, team *world, riffle_error *err) {
-    _Static_assert(sizeof(file_layout) <= TEAM_ITEM_BYTES_MAX, "gathered as one item");
+                           const retired_sources *retired, communicator *comm, riffle_error *err) {
+    _Static_assert(sizeof(file_layout) <= COMM_ITEM_BYTES_MAX, "gathered as one item");
     catalog *self = &work->catalog;
-    TRY(team_agree(world, add_sources(self, config, formers, err), err));
-    TRY(run_task(work, list_sources, world, err));
-    TRY(check_same_files(self, world, err));
-    TRY(run_task(work, probe_share, world, err));
-    TRY(team_gather_shares(world, &self->corpus.files.items->layout, sizeof(file_layout),
+    TRY(comm_agree(comm, add_sources(self, config, retired, err), err));
+    TRY(run_task(work, list_sources, comm, err));
+    TRY(check_same_files(self, comm, err));
+    TRY(run_task(work, probe_share, comm, err));
+    TRY(comm_gather_shares(comm, &self->corpus.files.items->layout, sizeof(file_layout),
                            sizeof(token_file), self->corpus.files.count, err));
-    TRY(run_task(work, study_sources, world, err));
-    TRY(team_gather_shares(world, self->findings, sizeof *self->findings, sizeof *self->findings,
+    TRY(run_task(work, fingerprint_sources, comm, err));
+    TRY(comm_gather_shares(comm, self->findings, sizeof *self->findings, sizeof *self->findings,
                            self->spec.source_count, err));
-    return team_agree(world, identify_sources(self, err), err);
+    return comm_agree(comm, identify_sources(self, err), err);
 }
 
 riffle_status catalog_open(catalog *self, const riffle_config *config,
-                           const former_sources *formers, team *world, riffle_error *err) {
+                           const retired_sources *retired, communicator *comm, riffle_error *err) {
     *self = (catalog){0};
     opening *work = malloc(sizeof *work);
     if (!work)
-        return team_agree(world, FAIL_MEMORY(err), err);
+        return comm_agree(comm, FAIL_MEMORY(err), err);
     *work = (opening){.catalog = {.job = config->job,
                                   .corpus.read_threads = (unsigned)config->job.read_threads,
                                   .listed = (uint32_t)config->sources.count,
                                   .transform = config->transform,
                                   .transform_context = config->transform_context},
-                      .rank = (uint32_t)world->rank,
-                      .ranks = (uint32_t)world->size};
-    const riffle_status status = build(work, config, formers, world, err);
+                      .rank = (uint32_t)comm->rank,
+                      .ranks = (uint32_t)comm->size};
+    const riffle_status status = build(work, config, retired, comm, err);
     if (work->has_stalled)
         return status;
     *self = work->catalog;
@@ -265,9 +266,9 @@ static json_t *describe_content(const catalog *self) {
     return if_whole(all, whole);
 }
 
-riffle_status catalog_check_together(const catalog *self, team *world, riffle_error *err) {
-    TRY(check_same_files(self, world, err));
-    return consensus_check(world, describe_content(self),
+riffle_status catalog_check_together(const catalog *self, communicator *comm, riffle_error *err) {
+    TRY(check_same_files(self, comm, err));
+    return same_everywhere(comm, describe_content(self),
                            "every rank must see the same tokens in its files", err);
 }
 

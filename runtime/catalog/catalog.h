@@ -37,7 +37,7 @@ typedef struct catalog_source {
 } catalog_source;
 
 /* Sources that the settings no longer list, but that a replay needs: a config for each. */
-typedef ARRAY_OF(riffle_config *) former_sources;
+typedef ARRAY_OF(riffle_config *) retired_sources;
 
 /* In each array and in the corpus, the listed sources come first, by name. */
 typedef struct catalog {
@@ -56,9 +56,9 @@ typedef struct catalog {
 } catalog;
 
 /* Collective. Every rank lists the files, to check that all see the same ones; they share the work
- * of looking inside. `formers` may be NULL. Clear `self` even after a failure. */
+ * of looking inside. `retired` may be NULL. Clear `self` even after a failure. */
 riffle_status catalog_open(catalog *self, const riffle_config *config,
-                           const former_sources *formers, team *world, riffle_error *err);
+                           const retired_sources *retired, communicator *comm, riffle_error *err);
 void catalog_clear(catalog *self);
 
 /* Tells of what can be read, but perhaps not as the user means. */
@@ -70,6 +70,6 @@ uint32_t catalog_find(const catalog *self, const char *name, uint32_t from);
 row_format catalog_row_format(const catalog *self, uint64_t seq_len);
 
 /* Collective. For catalogs that each rank has opened on its own: checks that they are the same. */
-riffle_status catalog_check_together(const catalog *self, team *world, riffle_error *err);
+riffle_status catalog_check_together(const catalog *self, communicator *comm, riffle_error *err);
 
 #endif

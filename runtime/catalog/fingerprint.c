@@ -73,7 +73,7 @@ static riffle_status name_source(const catalog *self, uint32_t s, riffle_status 
     return status;
 }
 
-riffle_status study_measure(catalog *self, uint32_t source, riffle_error *err) {
+riffle_status fingerprint_measure(catalog *self, uint32_t source, riffle_error *err) {
     return name_source(self, source, measure(self, source, err), err);
 }
 
@@ -236,7 +236,7 @@ static riffle_status study(student *self, uint32_t s, riffle_error *err) {
     return check_content(self, s, LOOKS * length, err);
 }
 
-riffle_status study_read(catalog *catalog, uint32_t first, uint32_t step, riffle_error *err) {
+riffle_status fingerprint_read(catalog *catalog, uint32_t first, uint32_t step, riffle_error *err) {
     student *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);

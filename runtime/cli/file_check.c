@@ -89,7 +89,7 @@ static riffle_status check_bounds(verifier *self, uint64_t block, riffle_error *
 static riffle_status check_sequences_once(const char *path, const file_layout *layout,
                                           uint64_t block, riffle_error *err) {
     int fd;
-    TRY(identity_open(path, &fd, &(file_identity){0}, err));
+    TRY(file_stamp_open(path, &fd, &(file_stamp){0}, err));
     const riffle_status status = megatron_check_sequences(
         fd, layout, block * NATIVE_BLOCK_TOKENS, block_length(layout->sequences, block), err);
     close(fd);
@@ -139,7 +139,7 @@ static riffle_status prepare(verifier *self, riffle_error *err) {
     return bounds_create(self->corpus, &self->bounds, err);
 }
 
-riffle_status file_check_run(const corpus *corpus, team *world, check_depth depth,
+riffle_status file_check_run(const corpus *corpus, communicator *comm, check_depth depth,
                              check_outcome *outcome, riffle_error *err) {
     verifier self = {
         .corpus = corpus, .depth = depth, .outcome = outcome, .file = corpus->files.items};
@@ -148,9 +148,9 @@ riffle_status file_check_run(const corpus *corpus, team *world, check_depth dept
         steps += steps_of(&self, &corpus->files.items[i].layout);
     if (steps == 0)
         return RIFFLE_OK;
-    riffle_status status = team_agree(world, prepare(&self, err), err);
+    riffle_status status = comm_agree(comm, prepare(&self, err), err);
     if (status == RIFFLE_OK)
-        status = sweep_run(&(sweep){steps, 1, "blocks checked", check_step, &self}, world, err);
+        status = sweep_run(&(sweep){steps, 1, "blocks checked", check_step, &self}, comm, err);
     gather_destroy(self.reads);
     bounds_destroy(self.bounds);
     free(self.block);

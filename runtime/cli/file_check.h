@@ -17,7 +17,7 @@ typedef struct check_outcome {
 } check_outcome;
 
 /* Collective. */
-riffle_status file_check_run(const corpus *corpus, team *world, check_depth depth,
+riffle_status file_check_run(const corpus *corpus, communicator *comm, check_depth depth,
                              check_outcome *outcome, riffle_error *err);
 
 #endif

@@ -52,9 +52,9 @@ riffle_status inputs_add(corpus *corpus, const arguments *given, const read_opti
     return status;
 }
 
-riffle_status inputs_agree_on_count(team *world, uint64_t files, riffle_error *err) {
+riffle_status inputs_agree_on_count(communicator *comm, uint64_t files, riffle_error *err) {
     uint64_t most[] = {files, COUNT_MAX - files};
-    TRY(team_agree_with_maxima(world, RIFFLE_OK, most, LENGTH_OF(most), err));
+    TRY(comm_agree_with_maxima(comm, RIFFLE_OK, most, LENGTH_OF(most), err));
     if (most[0] + most[1] != COUNT_MAX)
         return FAIL(err, RIFFLE_ERR_IO,
                     "the ranks see different inputs, from %" PRIu64 " to %" PRIu64
@@ -64,13 +64,13 @@ riffle_status inputs_agree_on_count(team *world, uint64_t files, riffle_error *e
     return RIFFLE_OK;
 }
 
-static riffle_status probe_share(corpus *corpus, const team *world, file_details *first,
+static riffle_status probe_share(corpus *corpus, const communicator *comm, file_details *first,
                                  riffle_error *err) {
     file_pool *pool = NULL;
     file_details other;
     riffle_status status = file_pool_create(corpus, true, &pool, err);
-    for (size_t i = (size_t)world->rank; i < corpus->files.count && status == RIFFLE_OK;
-         i += (size_t)world->size)
+    for (size_t i = (size_t)comm->rank; i < corpus->files.count && status == RIFFLE_OK;
+         i += (size_t)comm->size)
         status = probe_file(corpus, pool, i, i == 0 ? first : &other, err);
     file_pool_destroy(pool);
     return status;
@@ -96,16 +96,16 @@ static riffle_status measure(corpus *corpus, const arguments *given, riffle_erro
     return given->mix_tokenizers ? RIFFLE_OK : tokenizers_check(corpus, 1, err);
 }
 
-riffle_status inputs_probe(corpus *corpus, team *world, const arguments *given,
+riffle_status inputs_probe(corpus *corpus, communicator *comm, const arguments *given,
                            file_details *details, riffle_error *err) {
-    TRY(inputs_agree_on_count(world, corpus->files.count, err));
-    TRY(team_agree(world, probe_share(corpus, world, details, err), err));
-    TRY(team_gather_shares(world, &corpus->files.items->layout, sizeof(file_layout),
+    TRY(inputs_agree_on_count(comm, corpus->files.count, err));
+    TRY(comm_agree(comm, probe_share(corpus, comm, details, err), err));
+    TRY(comm_gather_shares(comm, &corpus->files.items->layout, sizeof(file_layout),
                            sizeof(token_file), corpus->files.count, err));
-    TRY(team_broadcast(world, details, sizeof *details, 0, err));
+    TRY(comm_broadcast(comm, details, sizeof *details, 0, err));
     keep_what_all_record(corpus, details);
-    TRY(team_agree(world, measure(corpus, given, err), err));
-    const notifier notices = {world->job_rank == 0 ? notice_to_stderr : NULL, NULL};
+    TRY(comm_agree(comm, measure(corpus, given, err), err));
+    const notifier notices = {comm->job_rank == 0 ? notice_to_stderr : NULL, NULL};
     corpus_warn(corpus, &notices);
     if (!given->mix_tokenizers)
         tokenizers_warn(corpus, 1, &notices);

@@ -22,12 +22,12 @@ riffle_status inputs_add(corpus *corpus, const arguments *given, const read_opti
                          listing *files, riffle_error *err);
 
 /* Collective. Fails unless all ranks give one count of files. */
-riffle_status inputs_agree_on_count(team *world, uint64_t files, riffle_error *err);
+riffle_status inputs_agree_on_count(communicator *comm, uint64_t files, riffle_error *err);
 
 /* Collective. Probes and measures the corpus, each file on one rank, and compares the files'
  * tokenizers. `details` gets those of the first file, but only such of its tokenizer as all files
  * record alike. */
-riffle_status inputs_probe(corpus *corpus, team *world, const arguments *given,
+riffle_status inputs_probe(corpus *corpus, communicator *comm, const arguments *given,
                            file_details *details, riffle_error *err);
 
 /* Tells of what reading has found on this rank. */

@@ -204,7 +204,8 @@ static json_t *describe_lists(const inspection *self) {
                      left_out, "source", source_entry(self));
 }
 
-static riffle_status inspect(inspection *self, team *alone, json_t **report, riffle_error *err) {
+static riffle_status inspect(inspection *self, communicator *alone, json_t **report,
+                             riffle_error *err) {
     const arguments *given = self->given;
     const char *operand = given->operands[0];
     const read_options options = inputs_options(given);
@@ -227,11 +228,11 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
     if (job->rank != 0)
         return RIFFLE_OK;
     inspection self = {.given = given};
-    team *alone = NULL;
-    riffle_status status = team_alone(0, 1, &alone, err);
+    communicator *alone = NULL;
+    riffle_status status = comm_alone(0, 1, &alone, err);
     if (status == RIFFLE_OK)
         status = inspect(&self, alone, report, err);
-    team_leave(alone);
+    comm_destroy(alone);
     inputs_warn_of_reads(&self.corpus);
     listing_clear(&self.files);
     corpus_clear(&self.corpus);

@@ -28,16 +28,16 @@ static bool was_launched(void) {
 riffle_status job_start(job *self, riffle_error *err) {
     *self = (job){.has_mpi = was_launched(), .size = 1};
     if (!self->has_mpi) {
-        TRY(team_alone(0, 1, &self->world, err));
-        TRY(team_alone(0, 1, &self->ending, err));
+        TRY(comm_alone(0, 1, &self->comm, err));
+        TRY(comm_alone(0, 1, &self->ending, err));
         return launch_check(err);
     }
     int level;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &self->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &self->size);
-    TRY(team_join(MPI_COMM_WORLD, TEAM_NO_TIMEOUT, &self->world, err));
-    TRY(team_join(MPI_COMM_WORLD, TEAM_NO_TIMEOUT, &self->ending, err));
+    TRY(comm_of_mpi(MPI_COMM_WORLD, COMM_NO_TIMEOUT, &self->comm, err));
+    TRY(comm_of_mpi(MPI_COMM_WORLD, COMM_NO_TIMEOUT, &self->ending, err));
     return launch_check(err);
 }
 
@@ -76,12 +76,12 @@ int job_end(job *self, riffle_status status, riffle_error *err) {
         error_blame(err, self->rank, self->size);
     const bool is_own = status != RIFFLE_OK && (err->rank < 0 || err->rank == self->rank);
     const uint64_t claim = claim_to_speak(self, status, is_own);
-    uint64_t most[] = {claim, self->must_abort || (self->world && self->world->broken)};
+    uint64_t most[] = {claim, self->must_abort || (self->comm && self->comm->broken)};
     if (self->ending && status != RIFFLE_OK)
         self->ending->timeout = is_own ? PATIENCE : 2 * PATIENCE;
     riffle_error lost_touch;
     if (!self->ending ||
-        team_reduce(self->ending, most, LENGTH_OF(most), MPI_MAX, &lost_touch) != RIFFLE_OK) {
+        comm_reduce(self->ending, most, LENGTH_OF(most), MPI_MAX, &lost_touch) != RIFFLE_OK) {
         print_error(status != RIFFLE_OK ? err : &lost_touch);
         abort_job(self, true, status != RIFFLE_OK ? exit_status_of(status) : EXIT_FAILURE);
     }
@@ -91,8 +91,8 @@ int job_end(job *self, riffle_status status, riffle_error *err) {
         print_error(err);
     if (most[1])
         abort_job(self, speaks, exit_status ? exit_status : EXIT_FAILURE);
-    team_leave(self->world);
-    team_leave(self->ending);
+    comm_destroy(self->comm);
+    comm_destroy(self->ending);
     if (self->has_mpi)
         MPI_Finalize();
     return exit_status == EXIT_SUCCESS && self->wants_requeue ? EXIT_REQUEUE : exit_status;

@@ -101,7 +101,7 @@ static riffle_status dispatch(job *job, int argc, char **argv, riffle_error *err
     TRY(find_command(argv[0], &chosen, err));
     arguments given;
     riffle_status status =
-        team_agree(job->world, arguments_parse(&given, &chosen->syntax, argc, argv, err), err);
+        comm_agree(job->comm, arguments_parse(&given, &chosen->syntax, argc, argv, err), err);
     if (status == RIFFLE_OK)
         status = perform(job, chosen, &given, err);
     arguments_clear(&given);

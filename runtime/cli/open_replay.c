@@ -5,7 +5,7 @@
 
 #include <sys/stat.h>
 
-riffle_status following_set_journal(riffle_config *config, const char *path, riffle_error *err) {
+riffle_status open_replay_set_journal(riffle_config *config, const char *path, riffle_error *err) {
     char absolute[PATH_MAX], file[PATH_MAX];
     struct stat info;
     TRY(path_absolute(path, absolute, err));
@@ -15,7 +15,7 @@ riffle_status following_set_journal(riffle_config *config, const char *path, rif
     return riffle_config_set(config, "replay", "true", err);
 }
 
-riffle_status following_load(const arguments *given, riffle_config **config, riffle_error *err) {
+riffle_status open_replay_load(const arguments *given, riffle_config **config, riffle_error *err) {
     static const char *const alone[][2] = {{"layout", "{}"}, {"device", "cpu"}, {"fanout", "host"}};
     TRY(riffle_config_load(given->operands[0], config, err));
     TRY(arguments_apply_sets(given, *config, err));
@@ -27,17 +27,17 @@ riffle_status following_load(const arguments *given, riffle_config **config, rif
 static riffle_status choose_journal(riffle_config *config, const arguments *given,
                                     riffle_error *err) {
     if (given->journal)
-        return following_set_journal(config, given->journal, err);
+        return open_replay_set_journal(config, given->journal, err);
     /* A run with the `journal` setting keeps none in its checkpoint folder. */
     struct stat info;
     if (config->journal && (given->ckpt || stat(config->journal, &info) == 0 || errno != ENOENT))
         return riffle_config_set(config, "replay", "true", err);
-    return given->ckpt ? following_set_journal(config, given->ckpt, err) : RIFFLE_OK;
+    return given->ckpt ? open_replay_set_journal(config, given->ckpt, err) : RIFFLE_OK;
 }
 
-riffle_status following_open(const arguments *given, riffle_loader **loader, riffle_error *err) {
+riffle_status open_replay_open(const arguments *given, riffle_loader **loader, riffle_error *err) {
     riffle_config *config;
-    riffle_status status = following_load(given, &config, err);
+    riffle_status status = open_replay_load(given, &config, err);
     if (status == RIFFLE_OK)
         status = choose_journal(config, given, err);
     if (status == RIFFLE_OK)

@@ -25,13 +25,13 @@ typedef struct planner {
 static riffle_status find_shared(planner *self, riffle_error *err) {
     const corpus *corpus = &self->catalog->corpus;
     const bool uses_mpi_io = self->is_collective && self->catalog->job.mpi_io != MPI_IO_NEVER;
-    shared_files *shared;
+    mpi_io_files *shared;
     if (!(self->is_shared = calloc(corpus->sources.count, sizeof(bool))))
         return FAIL_MEMORY(err);
-    TRY(shared_files_choose(corpus, &shared, err));
-    for (size_t i = 0; i < shared_files_count(shared) && uses_mpi_io; i++)
-        self->is_shared[corpus->files.items[shared_files_file(shared, i)].source] = true;
-    shared_files_close(shared);
+    TRY(mpi_io_choose(corpus, &shared, err));
+    for (size_t i = 0; i < mpi_io_count(shared) && uses_mpi_io; i++)
+        self->is_shared[corpus->files.items[mpi_io_file(shared, i)].source] = true;
+    mpi_io_close(shared);
     return RIFFLE_OK;
 }
 
@@ -130,7 +130,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
         return RIFFLE_OK;
     riffle_config *config;
     riffle_loader *loader = NULL;
-    riffle_status status = following_load(given, &config, err);
+    riffle_status status = open_replay_load(given, &config, err);
     if (status == RIFFLE_OK)
         status = riffle_config_set(config, "journal", "null", err);
     if (status == RIFFLE_OK)

@@ -5,12 +5,12 @@
 
 enum { STEPS_BETWEEN_AGREEMENTS = 16 };
 
-riffle_status sweep_run(const sweep *self, team *world, riffle_error *err) {
+riffle_status sweep_run(const sweep *self, communicator *comm, riffle_error *err) {
     const uint64_t steps = ceil_div(self->units, self->units_per_step);
-    const uint64_t rank = (uint64_t)world->rank, ranks = (uint64_t)world->size;
+    const uint64_t rank = (uint64_t)comm->rank, ranks = (uint64_t)comm->size;
     const uint64_t start = share_start(steps, rank, ranks),
                    end = share_start(steps, rank + 1, ranks), turns = ceil_div(steps, ranks);
-    progress shown = progress_begin(world->job_rank, self->unit, 0, self->units);
+    progress shown = progress_begin(comm->job_rank, self->unit, 0, self->units);
     riffle_status status = RIFFLE_OK;
     uint64_t has_ended = false;
     for (uint64_t turn = 0; turn < turns && status == RIFFLE_OK && !has_ended;) {
@@ -18,7 +18,7 @@ riffle_status sweep_run(const sweep *self, team *world, riffle_error *err) {
             if (start + turn < end && status == RIFFLE_OK)
                 status = self->step(self->context, start + turn, err);
         has_ended = status == RIFFLE_END;
-        status = team_agree_with_maxima(world, has_ended ? RIFFLE_OK : status, &has_ended, 1, err);
+        status = comm_agree_with_maxima(comm, has_ended ? RIFFLE_OK : status, &has_ended, 1, err);
         progress_update(&shown, turn * ranks * self->units_per_step);
     }
     progress_end(&shown);

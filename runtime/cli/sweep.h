@@ -13,6 +13,6 @@ typedef struct sweep {
 } sweep;
 
 /* Collective. Lower ranks take lower steps, each in rising order. */
-riffle_status sweep_run(const sweep *self, team *world, riffle_error *err);
+riffle_status sweep_run(const sweep *self, communicator *comm, riffle_error *err);
 
 #endif

@@ -67,16 +67,16 @@ riffle_status trainer_fetch(trainer *self, riffle_error *err) {
                : RIFFLE_OK;
 }
 
-riffle_status trainer_open(trainer *self, job *job, team *ranks, const riffle_config *config,
-                           bool wants_positions, riffle_error *err) {
+riffle_status trainer_open(trainer *self, job *job, communicator *ranks,
+                           const riffle_config *config, bool wants_positions, riffle_error *err) {
     *self = (trainer){.job = job,
                       .info = RIFFLE_INFO_INIT,
                       .batch = RIFFLE_BATCH_INIT,
                       .on_gpu = RIFFLE_BATCH_INIT,
                       .timeout = settings_timeout(&config->job)};
-    TRY(job->has_mpi ? riffle_open_mpi(config, ranks->comm, &self->loader, err)
+    TRY(job->has_mpi ? riffle_open_mpi(config, ranks->mpi, &self->loader, err)
                      : riffle_open(config, 0, 1, &self->loader, err));
-    return team_agree(ranks, allocate(self, wants_positions, err), err);
+    return comm_agree(ranks, allocate(self, wants_positions, err), err);
 }
 
 riffle_status trainer_close(trainer *self, riffle_status status, riffle_error *err) {

@@ -15,8 +15,8 @@ typedef struct trainer {
 } trainer;
 
 /* Collective over `ranks`. Close `self` even after a failure. */
-riffle_status trainer_open(trainer *self, job *job, team *ranks, const riffle_config *config,
-                           bool wants_positions, riffle_error *err);
+riffle_status trainer_open(trainer *self, job *job, communicator *ranks,
+                           const riffle_config *config, bool wants_positions, riffle_error *err);
 
 /* riffle_next. With a GPU, it sets only the counts of `batch`. */
 riffle_status trainer_next(trainer *self, riffle_error *err);

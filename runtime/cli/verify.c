@@ -18,7 +18,7 @@ enum { FILES_LOOKED_AT = 4096 };
 typedef struct verifier {
     const arguments *given;
     corpus corpus;
-    team *sharers; /* the ranks that see this rank's copy */
+    communicator *sharers; /* the ranks that see this rank's copy */
     uint64_t copies;
     check_outcome outcome;
 } verifier;
@@ -68,23 +68,23 @@ static riffle_status prepare(verifier *self, riffle_error *err) {
 }
 
 static riffle_status check_copy(verifier *self, riffle_error *err) {
-    team *sharers = self->sharers;
+    communicator *sharers = self->sharers;
     file_details details;
     TRY(inputs_probe(&self->corpus, sharers, self->given, &details, err));
-    TRY(team_agree(sharers, prepare(self, err), err));
+    TRY(comm_agree(sharers, prepare(self, err), err));
     TRY(file_check_run(&self->corpus, sharers, CHECK_ALL, &self->outcome, err));
     return self->outcome.digests
-               ? team_reduce(sharers, self->outcome.digests, self->corpus.files.count, MPI_SUM, err)
+               ? comm_reduce(sharers, self->outcome.digests, self->corpus.files.count, MPI_SUM, err)
                : RIFFLE_OK;
 }
 
 /* This finds a changed id even where there are no checksums. */
-static riffle_status compare_copies(verifier *self, team *world, riffle_error *err) {
+static riffle_status compare_copies(verifier *self, communicator *comm, riffle_error *err) {
     const size_t count = self->corpus.files.count;
     uint64_t *own = self->outcome.digests, *first = own + count;
-    if (world->rank == 0)
+    if (comm->rank == 0)
         memcpy(first, own, count * sizeof *own);
-    TRY(team_reduce(world, first, count, MPI_BOR, err));
+    TRY(comm_reduce(comm, first, count, MPI_BOR, err));
     riffle_status status = RIFFLE_OK;
     for (size_t i = 0; i < count && status == RIFFLE_OK; i++)
         if (own[i] != first[i])
@@ -92,26 +92,26 @@ static riffle_status compare_copies(verifier *self, team *world, riffle_error *e
                           "%s: this node's copy differs from that of rank 0, so one is damaged or "
                           "out of date; copy it again",
                           self->corpus.files.items[i].path);
-    return team_agree(world, status, err);
+    return comm_agree(comm, status, err);
 }
 
-static riffle_status verify(verifier *self, team *world, riffle_error *err) {
-    TRY(team_agree(world, list_files(self, err), err));
-    TRY(inputs_agree_on_count(world, self->corpus.files.count, err));
-    TRY(world->size == 1 ? team_alone(0, 1, &self->sharers, err)
-                         : team_split(world, name_copy(self), world->rank, &self->sharers, err));
+static riffle_status verify(verifier *self, communicator *comm, riffle_error *err) {
+    TRY(comm_agree(comm, list_files(self, err), err));
+    TRY(inputs_agree_on_count(comm, self->corpus.files.count, err));
+    TRY(comm->size == 1 ? comm_alone(0, 1, &self->sharers, err)
+                        : comm_split(comm, name_copy(self), comm->rank, &self->sharers, err));
     self->copies = self->sharers->rank == 0;
-    TRY(team_reduce(world, &self->copies, 1, MPI_SUM, err));
-    TRY(team_agree(world, check_copy(self, err), err));
+    TRY(comm_reduce(comm, &self->copies, 1, MPI_SUM, err));
+    TRY(comm_agree(comm, check_copy(self, err), err));
     if (self->outcome.digests)
-        TRY(compare_copies(self, world, err));
-    return team_reduce(world, &self->outcome.checksums, 1, MPI_SUM, err);
+        TRY(compare_copies(self, comm, err));
+    return comm_reduce(comm, &self->outcome.checksums, 1, MPI_SUM, err);
 }
 
 static riffle_status run(job *job, const arguments *given, json_t **report, riffle_error *err) {
     const uint64_t start = clock_now();
     verifier self = {.given = given};
-    const riffle_status status = verify(&self, job->world, err);
+    const riffle_status status = verify(&self, job->comm, err);
     const corpus_source *source = self.corpus.sources.items;
     if (status == RIFFLE_OK)
         *report = json_pack("{sI sI sI sI sI si sf}", "files", (json_int_t)source->file_count,
@@ -119,7 +119,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
                             (json_int_t)source->documents, "checksums",
                             (json_int_t)self.outcome.checksums, "copies", (json_int_t)self.copies,
                             "ranks", job->size, "seconds", clock_seconds(clock_now() - start));
-    team_leave(self.sharers);
+    comm_destroy(self.sharers);
     inputs_warn_of_reads(&self.corpus);
     corpus_clear(&self.corpus);
     free(self.outcome.digests);

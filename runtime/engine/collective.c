@@ -4,38 +4,39 @@
 #include "io/hdf5/mpi_io.h"
 #include "shuffle/keys.h"
 
-_Static_assert((int)SHARED_FILES_MAX <= (int)MEETING_MAXIMA_MAX,
+_Static_assert((int)MPI_IO_FILES_MAX <= (int)LOCKSTEP_MAXIMA_MAX,
                "a meeting settles each file's calls");
 
-/* Stages drift apart, so no team spans two. Groups are as even as can be: a small last one would
- * have large domains and few readers. */
-static riffle_status form_teams(collective *self, const seat *seat, uint64_t size_max, team *world,
-                                bool reads, bool counts, replica_group *group, riffle_error *err) {
-    const riffle_coordinates *at = &seat->at;
+/* Stages drift apart, so no communicator spans two. Groups are as even as can be: a small last one
+ * would have large domains and few readers. */
+static riffle_status split_communicators(collective *self, const rank_place *rank_place,
+                                         uint64_t size_max, communicator *comm, bool reads,
+                                         bool counts, replica_group *group, riffle_error *err) {
+    const riffle_coordinates *at = &rank_place->at;
     const uint64_t replicas = (uint64_t)at->replicas, groups = ceil_div(replicas, size_max);
     const int first_of_stage = at->stage * at->replicas;
     const int colour = first_of_stage + (int)share_start(groups, (uint64_t)at->replica, replicas);
-    TRY(team_split(world, reads || counts ? colour : TEAM_NONE, at->replica, &self->readers.team,
-                   err));
+    TRY(comm_split(comm, reads || counts ? colour : COMM_NONE, at->replica,
+                   &self->readers.communicator, err));
     if (reads) {
-        group->members = (uint32_t)self->readers.team->size;
-        group->me = (uint32_t)self->readers.team->rank;
+        group->members = (uint32_t)self->readers.communicator->size;
+        group->me = (uint32_t)self->readers.communicator->rank;
         group->first = (uint32_t)at->replica - group->me;
     }
-    if (seat_siblings(seat) == 1)
+    if (rank_place_siblings(rank_place) == 1)
         return RIFFLE_OK;
-    return team_split(world, seat->loads ? first_of_stage + at->replica : TEAM_NONE, seat->sibling,
-                      &self->siblings.team, err);
+    return comm_split(comm, rank_place->loads ? first_of_stage + at->replica : COMM_NONE,
+                      rank_place->sibling, &self->siblings.communicator, err);
 }
 
 /* Right after a meeting all members are here together, which closing the files needs. */
 static void close_shared(collective *self) {
-    if (meeting_is_broken(&self->readers))
+    if (lockstep_is_broken(&self->readers))
         return;
-    shared_files_close(self->shared);
+    mpi_io_close(self->shared);
     self->shared = NULL;
     if (self->has_claim)
-        shared_files_release();
+        mpi_io_release();
     self->has_claim = false;
 }
 
@@ -47,15 +48,15 @@ static riffle_status try_files_alone(void *context, riffle_error *err) {
 static riffle_status open_shared(void *context, riffle_error *err) {
     collective *self = context;
     const shared_options options = {self->opening.aggregate, &self->opening.hints};
-    return shared_files_open(self->shared, self->readers.team->comm, &options, err);
+    return mpi_io_open(self->shared, self->readers.communicator->mpi, &options, err);
 }
 
 static riffle_status choose_shared(collective *self, const catalog *catalog,
                                    const string_list *hints, gather *reads, riffle_error *err) {
     if (catalog->job.mpi_io == MPI_IO_NEVER)
         return RIFFLE_OK;
-    TRY(shared_files_choose(&catalog->corpus, &self->shared, err));
-    if (shared_files_count(self->shared) == 0)
+    TRY(mpi_io_choose(&catalog->corpus, &self->shared, err));
+    if (mpi_io_count(self->shared) == 0)
         return RIFFLE_OK;
     self->opening.reads = reads;
     self->opening.aggregate = catalog->job.aggregate;
@@ -71,37 +72,38 @@ static riffle_status choose_shared(collective *self, const catalog *catalog,
 }
 
 /* Below MPI_THREAD_MULTIPLE, only the caller's thread may enter MPI-IO. */
-static riffle_status open_together(collective *self, const catalog *catalog, team *world,
+static riffle_status open_together(collective *self, const catalog *catalog, communicator *comm,
                                    riffle_error *err) {
     if (self->lacks_threads)
-        return team_agree(world, self->shared ? open_shared(self, err) : RIFFLE_OK, err);
+        return comm_agree(comm, self->shared ? open_shared(self, err) : RIFFLE_OK, err);
     watchdog *watch = NULL;
     const riffle_status ready =
-        team_agree(world, self->shared ? watchdog_start(&watch, err) : RIFFLE_OK, err);
+        comm_agree(comm, self->shared ? watchdog_start(&watch, err) : RIFFLE_OK, err);
     const riffle_status status = watchdog_finish(watch, ready == RIFFLE_OK ? open_shared : NULL,
                                                  self, settings_timeout(&catalog->job), err);
     TRY(ready);
     self->has_stalled = status == RIFFLE_ERR_TIMEOUT;
-    return team_agree(world, status, err);
+    return comm_agree(comm, status, err);
 }
 
-riffle_status collective_open(collective *self, const catalog *catalog, const seat *seat,
-                              const string_list *hints, team *world, gather *reads,
-                              replica_group *group, riffle_error *err) {
-    TRY(form_teams(self, seat, catalog->job.group_size, world, reads != NULL,
-                   !seat->loads && catalog->has_groups, group, err));
+riffle_status collective_open(collective *self, const catalog *catalog,
+                              const rank_place *rank_place, const string_list *hints,
+                              communicator *comm, gather *reads, replica_group *group,
+                              riffle_error *err) {
+    TRY(split_communicators(self, rank_place, catalog->job.group_size, comm, reads != NULL,
+                            !rank_place->loads && catalog->has_groups, group, err));
     int level;
     MPI_Query_thread(&level);
-    self->has_claim = reads && shared_files_claim();
+    self->has_claim = reads && mpi_io_claim();
     uint64_t lacks[] = {level < MPI_THREAD_MULTIPLE, reads && !self->has_claim};
-    TRY(team_agree_with_maxima(world, RIFFLE_OK, lacks, LENGTH_OF(lacks), err));
+    TRY(comm_agree_with_maxima(comm, RIFFLE_OK, lacks, LENGTH_OF(lacks), err));
     self->lacks_threads = lacks[0];
-    TRY(team_agree(world,
+    TRY(comm_agree(comm,
                    reads && !lacks[1] ? choose_shared(self, catalog, hints, reads, err) : RIFFLE_OK,
                    err));
-    if (shared_files_count(self->shared) == 0)
+    if (mpi_io_count(self->shared) == 0)
         close_shared(self);
-    return open_together(self, catalog, world, err);
+    return open_together(self, catalog, comm, err);
 }
 
 /* A failure to count a group has been agreed on already. */
@@ -109,7 +111,7 @@ static riffle_status meet(collective *self, riffle_status status, uint64_t hash,
                           size_t count, riffle_error *err) {
     if (status != RIFFLE_OK && self->readers.ended)
         return status;
-    return meeting_hold(&self->readers, status, hash, values, count, err);
+    return lockstep_agree(&self->readers, status, hash, values, count, err);
 }
 
 riffle_status collective_agree(collective *self, riffle_status status, uint64_t hash,
@@ -122,7 +124,7 @@ riffle_status collective_agree(collective *self, riffle_status status, uint64_t 
 
 static riffle_status meet_and_read(collective *self, riffle_status status, uint64_t plan_hash,
                                    gather *reads, riffle_error *err) {
-    uint64_t calls[SHARED_FILES_MAX] = {0};
+    uint64_t calls[MPI_IO_FILES_MAX] = {0};
     if (status == RIFFLE_OK)
         gather_count_calls(reads, calls);
     TRY(meet(self, status, plan_hash, calls, LENGTH_OF(calls), err));
@@ -131,8 +133,8 @@ static riffle_status meet_and_read(collective *self, riffle_status status, uint6
     bool out_of_step = false;
     status = gather_read_with_group(reads, calls, &out_of_step, err);
     if (!out_of_step)
-        return meeting_hold(&self->readers, status, plan_hash, NULL, 0, err);
-    team_raise_alarm(self->readers.team, err);
+        return lockstep_agree(&self->readers, status, plan_hash, NULL, 0, err);
+    comm_send_fault(self->readers.communicator, err);
     return status;
 }
 
@@ -146,34 +148,34 @@ riffle_status collective_read(collective *self, riffle_status status, uint64_t p
 
 riffle_status collective_relay(collective *self, riffle_status status, read_round *round,
                                const round_shape *shape, bool tokens, riffle_error *err) {
-    team *siblings = self->siblings.team;
+    communicator *siblings = self->siblings.communicator;
     const size_t rows = (size_t)round->calls * shape->batch;
     uint64_t firsts[] = {siblings->rank == 0 ? round->reached : 0, round->tallies.count};
-    TRY(meeting_hold(&self->siblings, status, key_derive(round->position, round->end), firsts,
-                     LENGTH_OF(firsts), err));
+    TRY(lockstep_agree(&self->siblings, status, key_derive(round->position, round->end), firsts,
+                       LENGTH_OF(firsts), err));
     round->reached = firsts[0];
     TRY(ARRAY_RESERVE(&round->tallies, firsts[1], err));
     round->tallies.count = firsts[1];
-    TRY(team_broadcast(siblings, round->tallies.items, firsts[1] * sizeof(tally), 0, err));
-    TRY(team_broadcast(siblings, round->rows, rows * sizeof *round->rows, 0, err));
-    TRY(team_broadcast(siblings, round->marks,
+    TRY(comm_broadcast(siblings, round->tallies.items, firsts[1] * sizeof(tally), 0, err));
+    TRY(comm_broadcast(siblings, round->rows, rows * sizeof *round->rows, 0, err));
+    TRY(comm_broadcast(siblings, round->marks,
                        row_marks_offset(&shape->format, rows) * sizeof *round->marks, 0, err));
     if (tokens)
-        return team_broadcast_in_place(siblings, round->tokens, rows * shape->format.row_bytes,
+        return comm_broadcast_in_place(siblings, round->tokens, rows * shape->format.row_bytes,
                                        err);
-    return team_broadcast(siblings, round->notes, round->calls * sizeof *round->notes, 0, err);
+    return comm_broadcast(siblings, round->notes, round->calls * sizeof *round->notes, 0, err);
 }
 
 riffle_status collective_end(collective *self, riffle_error *err) {
-    TRY(meeting_end(&self->readers, err));
+    TRY(lockstep_end(&self->readers, err));
     close_shared(self);
-    return meeting_end(&self->siblings, err);
+    return lockstep_end(&self->siblings, err);
 }
 
 void collective_clear(collective *self) {
     close_shared(self);
     string_list_clear(&self->opening.hints);
-    team_leave(self->readers.team);
-    team_leave(self->siblings.team);
-    self->readers.team = self->siblings.team = NULL;
+    comm_destroy(self->readers.communicator);
+    comm_destroy(self->siblings.communicator);
+    self->readers.communicator = self->siblings.communicator = NULL;
 }

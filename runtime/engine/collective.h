@@ -9,10 +9,10 @@
 #include "runtime/mpi/lockstep.h"
 
 typedef struct collective {
-    meeting readers;      /* the exchange group: the first siblings of some replicas of one stage.
+    lockstep readers;     /* the exchange group: the first siblings of some replicas of one stage.
                            * On a stage that does not load, the ranks that count groups together. */
-    meeting siblings;     /* if there are several */
-    shared_files *shared; /* NULL if another loader has the right to collective HDF5 calls */
+    lockstep siblings;    /* if there are several */
+    mpi_io_files *shared; /* NULL if another loader has the right to collective HDF5 calls */
     bool has_claim;
     bool lacks_threads; /* some rank has no MPI_THREAD_MULTIPLE */
     /* For the thread that opens the shared files. If that has stalled, nothing may be cleared. */
@@ -24,11 +24,12 @@ typedef struct collective {
     bool has_stalled;
 } collective;
 
-/* Collective over `world`. Forms the teams and opens the shared files. `reads` is NULL on a rank
- * that reads nothing. Clear `self` even after a failure. */
-riffle_status collective_open(collective *self, const catalog *catalog, const seat *seat,
-                              const string_list *hints, team *world, gather *reads,
-                              replica_group *group, riffle_error *err);
+/* Collective over `world`. Forms the communicators and opens the shared files. `reads` is NULL on a
+ * rank that reads nothing. Clear `self` even after a failure. */
+riffle_status collective_open(collective *self, const catalog *catalog,
+                              const rank_place *rank_place, const string_list *hints,
+                              communicator *comm, gather *reads, replica_group *group,
+                              riffle_error *err);
 
 /* Collective over the readers. Agrees on `status` and `hash`. A failure ends the group. */
 riffle_status collective_agree(collective *self, riffle_status status, uint64_t hash,
@@ -44,7 +45,7 @@ riffle_status collective_read(collective *self, riffle_status status, uint64_t p
 riffle_status collective_relay(collective *self, riffle_status status, read_round *round,
                                const round_shape *shape, bool tokens, riffle_error *err);
 
-/* Collective over both teams. */
+/* Collective over both communicators. */
 riffle_status collective_end(collective *self, riffle_error *err);
 
 /* Collective over the readers, unless they have ended or broken. */

@@ -10,35 +10,35 @@ struct engine {
     round_shape shape;
     bool reads, fans_out_by_nccl;
     bool walks; /* it reads, or is on a stage that does not load and must count groups */
-    walker walker;
-    reading reading;
+    sample_cursor sample_cursor;
+    round_reader round_reader;
     collective collective; /* zeroed under the direct engine */
     gpu_feed *feed;
 };
 
 static riffle_status create(const engine_spec *spec, engine **out, riffle_error *err) {
     const job_settings *job = &spec->catalog->job;
-    const seat *seat = spec->seat;
+    const rank_place *rank_place = spec->rank_place;
     engine *self = *out = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
     self->shape = engine_shape_for(
         spec->catalog,
-        spec->is_collective ? min_u64((uint64_t)seat->at.replicas, job->group_size) : 1);
-    self->reads = seat->loads && (seat->sibling == 0 || !spec->is_collective);
-    self->fans_out_by_nccl = job->fanout == FANOUT_NCCL && seat_siblings(seat) > 1;
+        spec->is_collective ? min_u64((uint64_t)rank_place->at.replicas, job->group_size) : 1);
+    self->reads = rank_place->loads && (rank_place->sibling == 0 || !spec->is_collective);
+    self->fans_out_by_nccl = job->fanout == FANOUT_NCCL && rank_place_siblings(rank_place) > 1;
     if (self->fans_out_by_nccl && !spec->is_collective)
         return FAIL(
             err, RIFFLE_ERR_SETTINGS,
             "`fanout: nccl` needs riffle_open_mpi and `engine: collective`, to tell all ranks "
             "of a fault; use those, or `fanout: host`");
-    self->walks = self->reads || (!seat->loads && spec->catalog->has_groups);
+    self->walks = self->reads || (!rank_place->loads && spec->catalog->has_groups);
     if (self->walks)
-        TRY(walker_init(&self->walker, spec->catalog, job->seq_len, err));
-    self->walker.sharers = &self->collective.readers;
-    return self->reads
-               ? reading_init(&self->reading, spec->catalog, spec->run, seat, &self->shape, err)
-               : RIFFLE_OK;
+        TRY(sample_cursor_init(&self->sample_cursor, spec->catalog, job->seq_len, err));
+    self->sample_cursor.sharers = &self->collective.readers;
+    return self->reads ? round_reader_init(&self->round_reader, spec->catalog, spec->run,
+                                           rank_place, &self->shape, err)
+                       : RIFFLE_OK;
 }
 
 static int wanted_gpu(const riffle_config *config) {
@@ -54,12 +54,12 @@ static riffle_status open_gpu(engine *self, const engine_spec *spec, riffle_erro
                           .shape = self->shape,
                           .only_receives = self->fans_out_by_nccl && !self->reads};
     TRY(device_choose(wanted_gpu(spec->config), &feed.device, err));
-    return spec->seat->loads ? gpu_feed_open(&feed, &self->feed, err) : RIFFLE_OK;
+    return spec->rank_place->loads ? gpu_feed_open(&feed, &self->feed, err) : RIFFLE_OK;
 }
 
 static riffle_status equip(engine *self, const engine_spec *spec, riffle_error *err) {
     if (self->reads)
-        TRY(reading_equip(&self->reading, self->collective.shared, err));
+        TRY(round_reader_init_buffers(&self->round_reader, self->collective.shared, err));
     if (spec->catalog->job.device != DEVICE_CUDA || open_gpu(self, spec, err) == RIFFLE_OK)
         return RIFFLE_OK;
     error_prepend(err, "`device: cuda`: ");
@@ -67,21 +67,21 @@ static riffle_status equip(engine *self, const engine_spec *spec, riffle_error *
 }
 
 /* A timeout counts only while the trainer waits, so the thread itself has none. */
-static void lift_timeout(meeting *of_thread) {
-    if (of_thread->team)
-        of_thread->team->timeout = TEAM_NO_TIMEOUT;
+static void lift_timeout(lockstep *of_thread) {
+    if (of_thread->communicator)
+        of_thread->communicator->timeout = COMM_NO_TIMEOUT;
 }
 
-static riffle_status assemble(engine *self, const engine_spec *spec, team *world,
+static riffle_status assemble(engine *self, const engine_spec *spec, communicator *comm,
                               riffle_error *err) {
     collective *collective = &self->collective;
     if (spec->is_collective)
-        TRY(collective_open(collective, spec->catalog, spec->seat, &spec->config->mpi_hints, world,
-                            self->reading.reads, &self->reading.plan.group, err));
-    TRY(team_agree(world, equip(self, spec, err), err));
+        TRY(collective_open(collective, spec->catalog, spec->rank_place, &spec->config->mpi_hints,
+                            comm, self->round_reader.reads, &self->round_reader.plan.group, err));
+    TRY(comm_agree(comm, equip(self, spec, err), err));
     if (self->fans_out_by_nccl)
-        TRY(team_agree(world,
-                       self->feed ? gpu_feed_connect(self->feed, collective->siblings.team,
+        TRY(comm_agree(comm,
+                       self->feed ? gpu_feed_connect(self->feed, collective->siblings.communicator,
                                                      spec->config->nccl_comm, err)
                                   : RIFFLE_OK,
                        err));
@@ -92,17 +92,18 @@ static riffle_status assemble(engine *self, const engine_spec *spec, team *world
     return RIFFLE_OK;
 }
 
-riffle_status engine_open(const engine_spec *spec, team *world, engine **out, riffle_error *err) {
+riffle_status engine_open(const engine_spec *spec, communicator *comm, engine **out,
+                          riffle_error *err) {
     engine *self;
-    riffle_status status = team_agree(world, create(spec, &self, err), err);
+    riffle_status status = comm_agree(comm, create(spec, &self, err), err);
     if (status == RIFFLE_OK)
-        status = assemble(self, spec, world, err);
+        status = assemble(self, spec, comm, err);
     if (status == RIFFLE_OK || engine_has_stalled(self)) {
         *out = self;
         return status;
     }
     /* After a timeout, another rank may be stuck in MPI-IO, and would never join in closing. */
-    if (self && (world->broken || status == RIFFLE_ERR_TIMEOUT))
+    if (self && (comm->broken || status == RIFFLE_ERR_TIMEOUT))
         engine_abandon(self);
     engine_destroy(self);
     return status;
@@ -115,31 +116,32 @@ bool engine_has_stalled(const engine *self) {
 void engine_destroy(engine *self) {
     if (!self)
         return;
-    const bool is_broken = meeting_is_broken(&self->collective.readers);
+    const bool is_broken = lockstep_is_broken(&self->collective.readers);
     if (self->feed)
         gpu_feed_destroy(self->feed);
     collective_clear(&self->collective);
-    reading_clear(&self->reading, is_broken);
-    walker_clear(&self->walker);
+    round_reader_clear(&self->round_reader, is_broken);
+    sample_cursor_clear(&self->sample_cursor);
     free(self);
 }
 
 static riffle_status count_groups(engine *self, const read_round *round, riffle_error *err) {
-    const riffle_status status = stream_advance(self->walker.stream, round->end, err);
-    if (!self->collective.readers.team)
+    const riffle_status status = stream_advance(self->sample_cursor.stream, round->end, err);
+    if (!self->collective.readers.communicator)
         return status;
     return collective_agree(&self->collective, status, key_derive(round->position, round->end),
                             err);
 }
 
 static riffle_status walk(engine *self, read_round *round, riffle_error *err) {
-    const uint64_t retries = bounds_retries(self->walker.bounds);
-    self->walker.round = round;
+    const uint64_t retries = bounds_retries(self->sample_cursor.bounds);
+    self->sample_cursor.round = round;
     round->totals = (gather_totals){0};
-    TRY(self->reads ? reading_fill(&self->reading, &self->walker, &self->collective, round, err)
+    TRY(self->reads ? round_reader_fill(&self->round_reader, &self->sample_cursor,
+                                        &self->collective, round, err)
                     : count_groups(self, round, err));
-    round->reached = stream_position(self->walker.stream);
-    round->totals.retries += bounds_retries(self->walker.bounds) - retries;
+    round->reached = stream_position(self->sample_cursor.stream);
+    round->totals.retries += bounds_retries(self->sample_cursor.bounds) - retries;
     return RIFFLE_OK;
 }
 
@@ -155,7 +157,7 @@ static riffle_status fill(engine *self, read_round *round, riffle_error *err) {
     riffle_status status = self->walks ? walk(self, round, err) : RIFFLE_OK;
     if (by_nccl && self->reads && status == RIFFLE_OK)
         status = stage(self, round, err);
-    if (self->collective.siblings.team)
+    if (self->collective.siblings.communicator)
         status = collective_relay(&self->collective, status, round, &self->shape, !by_nccl, err);
     TRY(status);
     return by_nccl ? RIFFLE_OK : stage(self, round, err);
@@ -171,13 +173,13 @@ riffle_status engine_fill(engine *self, read_round *round, riffle_error *err) {
 riffle_status engine_end(engine *self, riffle_error *err) {
     TRY(collective_end(&self->collective, err));
     if (self->reads)
-        gather_close_files(self->reading.reads);
+        gather_close_files(self->round_reader.reads);
     return RIFFLE_OK;
 }
 
 void engine_set_state(engine *self, const stream_state *state) {
     if (self->walks)
-        stream_set_state(self->walker.stream, state);
+        stream_set_state(self->sample_cursor.stream, state);
 }
 
 const round_shape *engine_shape(const engine *self) {
@@ -191,7 +193,7 @@ bool engine_allows_thread(const engine *self) {
 const char *engine_reads_source_by(const engine *self, uint32_t source) {
     if (!self->reads)
         return "other ranks";
-    const reading *own = &self->reading;
+    const round_reader *own = &self->round_reader;
     return own->with_group[source] && !gather_has_left_group(own->reads) ? "collective"
                                                                          : "independent";
 }
@@ -201,31 +203,31 @@ gpu_feed *engine_feed(const engine *self) {
 }
 
 riffle_status engine_check_alarm(engine *self, riffle_error *err) {
-    riffle_status status = meeting_check_alarm(&self->collective.readers, err);
+    riffle_status status = lockstep_check_fault(&self->collective.readers, err);
     if (status == RIFFLE_OK)
-        status = meeting_check_alarm(&self->collective.siblings, err);
+        status = lockstep_check_fault(&self->collective.siblings, err);
     if (status != RIFFLE_OK)
         engine_raise_alarm(self, err);
     return status;
 }
 
 void engine_raise_alarm(engine *self, const riffle_error *fault) {
-    meeting_raise_alarm(&self->collective.siblings, fault);
-    meeting_raise_alarm(&self->collective.readers, fault);
+    lockstep_send_fault(&self->collective.siblings, fault);
+    lockstep_send_fault(&self->collective.readers, fault);
 }
 
 const char *engine_current_path(const engine *self) {
-    const char *path = self->reads ? gather_current_path(self->reading.reads) : NULL;
+    const char *path = self->reads ? gather_current_path(self->round_reader.reads) : NULL;
     if (!path && self->walks)
-        path = bounds_current_path(self->walker.bounds);
-    return path || !self->walks ? path : label_search_current_path(self->walker.labels);
+        path = bounds_current_path(self->sample_cursor.bounds);
+    return path || !self->walks ? path : label_search_current_path(self->sample_cursor.labels);
 }
 
 read_queue *engine_queue(const engine *self) {
-    return self->reads ? gather_queue(self->reading.reads) : NULL;
+    return self->reads ? gather_queue(self->round_reader.reads) : NULL;
 }
 
 void engine_abandon(engine *self) {
-    meeting_abandon(&self->collective.readers);
-    meeting_abandon(&self->collective.siblings);
+    lockstep_abandon(&self->collective.readers);
+    lockstep_abandon(&self->collective.siblings);
 }

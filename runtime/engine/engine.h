@@ -15,7 +15,7 @@ typedef struct engine_spec {
     const riffle_config *config;
     const catalog *catalog;
     const timeline *run;
-    const seat *seat;
+    const rank_place *rank_place;
     const expander *expander;
     bool is_collective;
 } engine_spec;
@@ -28,13 +28,15 @@ uint64_t engine_memory(const catalog *catalog, uint64_t members);
 
 /* Collective over `world`, whose ranks need not all load. A failure sets *out only if the engine
  * has stalled. */
-riffle_status engine_open(const engine_spec *spec, team *world, engine **out, riffle_error *err);
+riffle_status engine_open(const engine_spec *spec, communicator *comm, engine **out,
+                          riffle_error *err);
 
 /* Whether a thread is stuck in opening its files. Then the engine and the catalog must be leaked.
  * False for NULL. */
 bool engine_has_stalled(const engine *self);
 
-/* These four are for one thread at a time. Filling and ending are collective over its teams. */
+/* These four are for one thread at a time. Filling and ending are collective over its
+ * communicators. */
 riffle_status engine_fill(engine *self, read_round *round, riffle_error *err);
 riffle_status engine_end(engine *self, riffle_error *err);
 void engine_set_state(engine *self, const stream_state *state);

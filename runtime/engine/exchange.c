@@ -141,9 +141,9 @@ const want *exchange_duties(exchange *self, size_t *count) {
     return self->duties.items;
 }
 
-riffle_status exchange_deliver(exchange *self, team *group, riffle_error *err) {
+riffle_status exchange_deliver(exchange *self, communicator *group, riffle_error *err) {
     if (group)
-        TRY(team_exchange(group, &self->out.side, &self->in.side,
+        TRY(comm_exchange(group, &self->out.side, &self->in.side,
                           self->width == 2 ? MPI_UINT16_T : MPI_UINT32_T, err));
     for (size_t i = 0; i < self->in.parcels.count; i++) {
         const parcel *entry = &self->in.parcels.items[i];

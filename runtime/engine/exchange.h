@@ -24,6 +24,6 @@ riffle_status exchange_route(exchange *self, want wanted, uint32_t member, riffl
 const want *exchange_duties(exchange *self, size_t *count);
 
 /* Collective, once the duties are read. `group` is NULL for a rank alone. */
-riffle_status exchange_deliver(exchange *self, team *group, riffle_error *err);
+riffle_status exchange_deliver(exchange *self, communicator *group, riffle_error *err);
 
 #endif

@@ -264,7 +264,7 @@ riffle_status read_ahead_travel(read_ahead *self, uint64_t position, const read_
                                 riffle_error *err) {
     assert(self->issued == self->current);
     issue_round(self, 0, position);
-    TRY(read_ahead_rest(self, err));
+    TRY(read_ahead_drain(self, err));
     receive_round(self);
     *round = round_at(self, self->current++);
     return check_failure(self, err);
@@ -275,19 +275,19 @@ void read_ahead_fail(read_ahead *self, const riffle_error *fault) {
     engine_raise_alarm(self->spec.engine, fault);
 }
 
-riffle_status read_ahead_rest(read_ahead *self, riffle_error *err) {
+riffle_status read_ahead_drain(read_ahead *self, riffle_error *err) {
     return await_jobs(self, self->issued, false, err);
 }
 
-riffle_status read_ahead_pause(read_ahead *self, riffle_error *err) {
-    TRY(read_ahead_rest(self, err));
+riffle_status read_ahead_drain_checked(read_ahead *self, riffle_error *err) {
+    TRY(read_ahead_drain(self, err));
     if (self->first_fault.status != RIFFLE_OK)
         self->failure = self->first_fault;
     return check_failure(self, err);
 }
 
 riffle_status read_ahead_restart(read_ahead *self, const stream_state *state, riffle_error *err) {
-    TRY(read_ahead_pause(self, err));
+    TRY(read_ahead_drain_checked(self, err));
     engine_set_state(self->spec.engine, state);
     self->current = self->issued;
     self->taken = 0;
@@ -301,7 +301,7 @@ riffle_status read_ahead_end(read_ahead *self, riffle_error *err) {
         self->ending_job = self->issued;
         issue_job(self);
     }
-    riffle_status status = read_ahead_rest(self, err);
+    riffle_status status = read_ahead_drain(self, err);
     if (status == RIFFLE_OK && self->ending_outcome.status != RIFFLE_OK) {
         *err = self->ending_outcome;
         status = err->status;

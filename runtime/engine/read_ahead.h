@@ -40,10 +40,10 @@ riffle_status read_ahead_travel(read_ahead *self, uint64_t position, const read_
 void read_ahead_fail(read_ahead *self, const riffle_error *fault);
 
 /* Finishes every issued round, and keeps them. */
-riffle_status read_ahead_rest(read_ahead *self, riffle_error *err);
+riffle_status read_ahead_drain(read_ahead *self, riffle_error *err);
 
 /* Finishes every issued round, and fails if any has. Then the timeline may change. */
-riffle_status read_ahead_pause(read_ahead *self, riffle_error *err);
+riffle_status read_ahead_drain_checked(read_ahead *self, riffle_error *err);
 
 /* Pauses, drops the rounds, and will go on from `state`. */
 riffle_status read_ahead_restart(read_ahead *self, const stream_state *state, riffle_error *err);

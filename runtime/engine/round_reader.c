@@ -5,26 +5,28 @@
 
 #include <stdlib.h>
 
-riffle_status reading_init(reading *self, const catalog *catalog, const timeline *run,
-                           const seat *seat, const round_shape *shape, riffle_error *err) {
-    *self = (reading){.catalog = catalog, .shape = *shape};
+riffle_status round_reader_init(round_reader *self, const catalog *catalog, const timeline *run,
+                                const rank_place *rank_place, const round_shape *shape,
+                                riffle_error *err) {
+    *self = (round_reader){.catalog = catalog, .shape = *shape};
     self->plan = (plan){.run = run,
                         .seed = catalog->job.seed,
                         .batch = shape->batch,
-                        .group = {.replicas = (uint32_t)seat->at.replicas,
-                                  .first = (uint32_t)seat->at.replica,
+                        .group = {.replicas = (uint32_t)rank_place->at.replicas,
+                                  .first = (uint32_t)rank_place->at.replica,
                                   .members = 1}};
-    TRY(builder_init(&self->builder, catalog, shape, err));
+    TRY(row_builder_init(&self->row_builder, catalog, shape, err));
     return gather_create(&catalog->corpus, catalog->job.shuffle == SHUFFLE_GLOBAL,
                          2 * round_rows_max(shape), &self->reads, err);
 }
 
-riffle_status reading_equip(reading *self, const shared_files *shared, riffle_error *err) {
+riffle_status round_reader_init_buffers(round_reader *self, const mpi_io_files *shared,
+                                        riffle_error *err) {
     const corpus *corpus = &self->catalog->corpus;
     if (!(self->with_group = calloc(corpus->sources.count, sizeof(bool))))
         return FAIL_MEMORY(err);
-    for (size_t number = 0; number < shared_files_count(shared); number++)
-        self->with_group[corpus->files.items[shared_files_file(shared, number)].source] = true;
+    for (size_t number = 0; number < mpi_io_count(shared); number++)
+        self->with_group[corpus->files.items[mpi_io_file(shared, number)].source] = true;
     TRY(domains_init(&self->domains, self->catalog, &self->plan.group, &self->shape,
                      self->with_group, err));
     TRY(block_cache_create(&self->domains, round_rows_max(&self->shape), &self->blocks, err));
@@ -32,25 +34,26 @@ riffle_status reading_equip(reading *self, const shared_files *shared, riffle_er
                            err);
 }
 
-void reading_clear(reading *self, bool is_broken) {
+void round_reader_clear(round_reader *self, bool is_broken) {
     if (!is_broken)
         exchange_destroy(self->exchange);
     block_cache_destroy(self->blocks);
     domains_clear(&self->domains);
     gather_destroy(self->reads);
-    builder_clear(&self->builder);
+    row_builder_clear(&self->row_builder);
     free(self->with_group);
 }
 
-static riffle_status route_piece(reading *self, const read_round *round, const planned_row *row,
-                                 const cut *sample, const piece *part, riffle_error *err) {
+static riffle_status route_piece(round_reader *self, const read_round *round,
+                                 const planned_row *row, const cut *sample, const piece *part,
+                                 riffle_error *err) {
     for (token_plane plane = 0; plane < self->catalog->sources[sample->source].planes; plane++) {
-        const want whole = {
-            .source = sample->source,
-            .plane = plane,
-            .tokens = part->tokens,
-            .window = sample->window,
-            .compact = builder_place(&self->builder, round, row->row, sample->source, part, plane)};
+        const want whole = {.source = sample->source,
+                            .plane = plane,
+                            .tokens = part->tokens,
+                            .window = sample->window,
+                            .compact = row_builder_place(&self->row_builder, round, row->row,
+                                                         sample->source, part, plane)};
         for (uint64_t from = whole.tokens.first; from < span_end(whole.tokens);) {
             const want wanted = domains_part(&self->domains, &whole, from);
             TRY(exchange_route(self->exchange, wanted, row->member, err));
@@ -60,32 +63,32 @@ static riffle_status route_piece(reading *self, const read_round *round, const p
     return RIFFLE_OK;
 }
 
-riffle_status reading_route(reading *self, walker *walker, read_round *round, uint64_t *hash,
-                            riffle_error *err) {
+riffle_status round_reader_route(round_reader *self, sample_cursor *sample_cursor,
+                                 read_round *round, uint64_t *hash, riffle_error *err) {
     *hash = key_derive(round->position, round->end);
     for (size_t i = 0; i < (size_t)round->calls * self->shape.batch; i++)
         round->rows[i] = FILLER_ROW;
     exchange_reset(self->exchange);
     plan_begin(&self->plan, round);
     for (planned_row row; plan_next(&self->plan, &row);) {
-        TRY(stream_advance(walker->stream, row.sample, err));
-        if (stream_stopped(walker->stream) != STOP_NONE)
+        TRY(stream_advance(sample_cursor->stream, row.sample, err));
+        if (stream_stopped(sample_cursor->stream) != STOP_NONE)
             break;
         cut sample;
-        TRY(walker_cut(walker, &sample, err));
+        TRY(sample_cursor_cut(sample_cursor, &sample, err));
         *hash = avalanche(*hash + sample.pieces->tokens.first) + sample.source;
         if (row.member == self->plan.group.me)
-            builder_lay_out(&self->builder, round, row.row, row.sample, &sample);
+            row_builder_lay_out(&self->row_builder, round, row.row, row.sample, &sample);
         for (size_t i = 0; i < sample.piece_count; i++)
             TRY(route_piece(self, round, &row, &sample, &sample.pieces[i], err));
     }
-    return stream_advance(walker->stream, round->end, err);
+    return stream_advance(sample_cursor->stream, round->end, err);
 }
 
-static riffle_status plan_and_read(reading *self, walker *walker, read_round *round, uint64_t *hash,
-                                   riffle_error *err) {
+static riffle_status plan_and_read(round_reader *self, sample_cursor *sample_cursor,
+                                   read_round *round, uint64_t *hash, riffle_error *err) {
     gather_reset(self->reads);
-    TRY(reading_route(self, walker, round, hash, err));
+    TRY(round_reader_route(self, sample_cursor, round, hash, err));
     size_t count;
     const want *duties = exchange_duties(self->exchange, &count);
     TRY(block_cache_request(self->blocks, duties, count, self->reads, err));
@@ -93,18 +96,19 @@ static riffle_status plan_and_read(reading *self, walker *walker, read_round *ro
     return gather_read_alone(self->reads, err);
 }
 
-riffle_status reading_fill(reading *self, walker *walker, collective *collective, read_round *round,
-                           riffle_error *err) {
-    team *readers = collective->readers.team;
+riffle_status round_reader_fill(round_reader *self, sample_cursor *sample_cursor,
+                                collective *collective, read_round *round, riffle_error *err) {
+    communicator *readers = collective->readers.communicator;
     uint64_t hash = 0;
-    riffle_status status = plan_and_read(self, walker, round, &hash, err);
+    riffle_status status = plan_and_read(self, sample_cursor, round, &hash, err);
     if (readers)
         status = collective_read(collective, status, hash, self->reads, err);
     TRY(status);
     block_cache_deliver(self->blocks);
     round->totals = gather_round_totals(self->reads);
     TRY(exchange_deliver(self->exchange, readers, err));
-    status = builder_finish(&self->builder, round, (size_t)round->calls * self->shape.batch, err);
+    status = row_builder_finish(&self->row_builder, round, (size_t)round->calls * self->shape.batch,
+                                err);
     /* Only a transform can fail there, and the whole group must fail at this round. */
     if (readers && self->catalog->transform)
         status = collective_agree(collective, status, hash, err);

@@ -9,14 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-riffle_status builder_init(builder *self, const catalog *catalog, const round_shape *shape,
-                           riffle_error *err) {
+riffle_status row_builder_init(row_builder *self, const catalog *catalog, const round_shape *shape,
+                               riffle_error *err) {
     const row_format *format = &shape->format;
-    *self = (builder){.catalog = catalog,
-                      .whole = {.kernels = kernels_available()[0],
-                                .format = *format,
-                                .part = {.chunks = 1, .chunk_length = format->seq_len},
-                                .eos = catalog->eos}};
+    *self = (row_builder){.catalog = catalog,
+                          .whole = {.kernels = kernels_available()[0],
+                                    .format = *format,
+                                    .part = {.chunks = 1, .chunk_length = format->seq_len},
+                                    .eos = catalog->eos}};
     self->whole.format.label_shift = 1;
     if (catalog->planes > PLANE_MASK &&
         !(self->masks = calloc(round_rows_max(shape), format->row_bytes)))
@@ -27,7 +27,7 @@ riffle_status builder_init(builder *self, const catalog *catalog, const round_sh
     return RIFFLE_OK;
 }
 
-void builder_clear(builder *self) {
+void row_builder_clear(row_builder *self) {
     free(self->masks);
     free(self->ids[0]);
     free(self->ids[1]);
@@ -41,7 +41,7 @@ typedef struct row_view {
     uint64_t *masked, *starts;
 } row_view;
 
-static row_view view_of(const builder *self, const read_round *round, size_t row) {
+static row_view view_of(const row_builder *self, const read_round *round, size_t row) {
     const row_format *format = &self->whole.format;
     char *tokens = round->tokens + row * format->row_bytes;
     uint64_t *marks = round->marks + row_marks_offset(format, row);
@@ -73,12 +73,12 @@ static void mask_from(const row_view *row, uint64_t column) {
 }
 
 /* Stored labels stand one column after their inputs. */
-static uint32_t label_lead(const builder *self, uint32_t source) {
+static uint32_t label_lead(const row_builder *self, uint32_t source) {
     return self->catalog->stream_sources[source].has_labels;
 }
 
-void builder_lay_out(const builder *self, read_round *round, size_t number, uint64_t sample,
-                     const cut *cut) {
+void row_builder_lay_out(const row_builder *self, read_round *round, size_t number, uint64_t sample,
+                         const cut *cut) {
     round->rows[number] = (row_info){(int64_t)sample, (int32_t)cut->source, cut->length};
     if (self->whole.format.mark_words == 0)
         return;
@@ -102,8 +102,8 @@ void builder_lay_out(const builder *self, read_round *round, size_t number, uint
     }
 }
 
-char *builder_place(const builder *self, const read_round *round, size_t number, uint32_t source,
-                    const piece *piece, token_plane plane) {
+char *row_builder_place(const row_builder *self, const read_round *round, size_t number,
+                        uint32_t source, const piece *piece, token_plane plane) {
     const row_view row = view_of(self, round, number);
     const size_t column = piece->column + piece->has_bos;
     if (plane == PLANE_TOKENS)
@@ -148,7 +148,7 @@ static void mark_each_bos(const row_view *row, uint64_t bos, bool masks) {
             begin_sequence(row, column, masks);
 }
 
-static void mark_after_each_eos(const builder *self, const row_view *row, bool masks) {
+static void mark_after_each_eos(const row_builder *self, const row_view *row, bool masks) {
     for (size_t next = 0; (next = expand_after_eos(&self->whole, row->info, row->tokens, next));)
         begin_sequence(row, next, masks);
 }
@@ -176,7 +176,7 @@ static riffle_status take_edits(const row_view *row, const riffle_row *edited, r
     return RIFFLE_OK;
 }
 
-static riffle_status transform(const builder *self, const row_view *row, riffle_error *err) {
+static riffle_status transform(const row_builder *self, const row_view *row, riffle_error *err) {
     const catalog *catalog = self->catalog;
     const stream_source *source = &catalog->stream_sources[row->info->source];
     const uint64_t sample = (uint64_t)row->info->sample;
@@ -199,7 +199,7 @@ static riffle_status transform(const builder *self, const row_view *row, riffle_
     return status;
 }
 
-static riffle_status finish_row(const builder *self, const row_view *row, riffle_error *err) {
+static riffle_status finish_row(const row_builder *self, const row_view *row, riffle_error *err) {
     if (row->info->source < 0) {
         mask_from(row, 0);
         return RIFFLE_OK;
@@ -220,8 +220,8 @@ static riffle_status finish_row(const builder *self, const row_view *row, riffle
     return self->catalog->transform ? transform(self, row, err) : RIFFLE_OK;
 }
 
-riffle_status builder_finish(const builder *self, read_round *round, size_t rows,
-                             riffle_error *err) {
+riffle_status row_builder_finish(const row_builder *self, read_round *round, size_t rows,
+                                 riffle_error *err) {
     for (size_t number = 0; number < rows && self->whole.format.mark_words > 0; number++) {
         const row_view row = view_of(self, round, number);
         TRY(finish_row(self, &row, err));

@@ -8,28 +8,28 @@
 #include "runtime/output/cpu.h"
 #include "shuffle/sampler.h"
 
-typedef struct builder {
+typedef struct row_builder {
     const catalog *catalog;
     expander whole;  /* of whole rows, with the next tokens as labels */
     char *masks;     /* stored ones, by the column of their label, a row every row_bytes */
     int32_t *ids[2]; /* a row's inputs and labels, for the transform */
-} builder;
+} row_builder;
 
 /* Clear `self` even after a failure. */
-riffle_status builder_init(builder *self, const catalog *catalog, const round_shape *shape,
-                           riffle_error *err);
-void builder_clear(builder *self);
+riffle_status row_builder_init(row_builder *self, const catalog *catalog, const round_shape *shape,
+                               riffle_error *err);
+void row_builder_clear(row_builder *self);
 
 /* Before the reads: all that the cut alone decides of the row with that number. */
-void builder_lay_out(const builder *self, read_round *round, size_t number, uint64_t sample,
-                     const cut *cut);
+void row_builder_lay_out(const row_builder *self, read_round *round, size_t number, uint64_t sample,
+                         const cut *cut);
 
 /* Where one plane of a piece's stored tokens must be read to. */
-char *builder_place(const builder *self, const read_round *round, size_t number, uint32_t source,
-                    const piece *piece, token_plane plane);
+char *row_builder_place(const row_builder *self, const read_round *round, size_t number,
+                        uint32_t source, const piece *piece, token_plane plane);
 
 /* After the reads, for the first `rows`, filler included. */
-riffle_status builder_finish(const builder *self, read_round *round, size_t rows,
-                             riffle_error *err);
+riffle_status row_builder_finish(const row_builder *self, read_round *round, size_t rows,
+                                 riffle_error *err);
 
 #endif

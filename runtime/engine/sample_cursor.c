@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static riffle_status read_alone(walker *self, uint32_t source, const uint64_t *documents,
+static riffle_status read_alone(sample_cursor *self, uint32_t source, const uint64_t *documents,
                                 size_t count, span *out, riffle_error *err) {
     const span all = self->catalog->findings[source].tokens;
     TRY(bounds_read(self->bounds, source, documents, count, out, err));
@@ -21,9 +21,9 @@ static riffle_status read_alone(walker *self, uint32_t source, const uint64_t *d
 }
 
 /* Each member owns a run of the documents, so the nodes' caches of the bounds add up. */
-static riffle_status read_together(walker *self, uint32_t source, const uint64_t *documents,
+static riffle_status read_together(sample_cursor *self, uint32_t source, const uint64_t *documents,
                                    size_t count, span *out, riffle_error *err) {
-    team *members = self->sharers->team;
+    communicator *members = self->sharers->communicator;
     const span range = self->catalog->stream_sources[source].range;
     const uint64_t rank = (uint64_t)members->rank, size = (uint64_t)members->size;
     const uint64_t first = range.first + share_start(range.count, rank, size);
@@ -34,33 +34,34 @@ static riffle_status read_together(walker *self, uint32_t source, const uint64_t
             self->own_documents[own++] = documents[i];
     const riffle_status status =
         read_alone(self, source, self->own_documents, own, self->own_spans, err);
-    TRY(meeting_hold(self->sharers, status, key_derive(source, *documents), NULL, 0, err));
+    TRY(lockstep_agree(self->sharers, status, key_derive(source, *documents), NULL, 0, err));
     own = 0;
     for (size_t i = 0; i < count; i++)
         out[i] = documents[i] - first < owned ? self->own_spans[own++] : (span){0};
-    return team_reduce(members, out, count * sizeof *out / sizeof(uint64_t), MPI_BOR, err);
+    return comm_reduce(members, out, count * sizeof *out / sizeof(uint64_t), MPI_BOR, err);
 }
 
 static riffle_status fetch(void *context, uint32_t source, const uint64_t *documents, size_t count,
                            span *out, riffle_error *err) {
-    walker *self = context;
-    const bool is_shared = self->sharers && self->sharers->team && self->sharers->team->size > 1 &&
+    sample_cursor *self = context;
+    const bool is_shared = self->sharers && self->sharers->communicator &&
+                           self->sharers->communicator->size > 1 &&
                            source_has_groups(&self->catalog->stream_sources[source]);
     return (is_shared ? read_together : read_alone)(self, source, documents, count, out, err);
 }
 
 static riffle_status count_group(void *context, uint32_t source, place *group, riffle_error *err) {
-    walker *self = context;
+    sample_cursor *self = context;
     TRY(sampler_count(self->sampler, source, group, err));
     const tally counted = {source, *group, sampler_dropped(self->sampler, source)};
     return self->round ? ARRAY_PUSH(&self->round->tallies, counted, err) : RIFFLE_OK;
 }
 
-riffle_status walker_init(walker *self, const catalog *catalog, uint64_t seq_len,
-                          riffle_error *err) {
-    *self = (walker){.catalog = catalog,
-                     .own_documents = malloc(GROUP_DOCUMENTS * sizeof(uint64_t)),
-                     .own_spans = malloc(GROUP_DOCUMENTS * sizeof(span))};
+riffle_status sample_cursor_init(sample_cursor *self, const catalog *catalog, uint64_t seq_len,
+                                 riffle_error *err) {
+    *self = (sample_cursor){.catalog = catalog,
+                            .own_documents = malloc(GROUP_DOCUMENTS * sizeof(uint64_t)),
+                            .own_spans = malloc(GROUP_DOCUMENTS * sizeof(span))};
     if (!self->own_documents || !self->own_spans)
         return FAIL_MEMORY(err);
     TRY(bounds_create(&catalog->corpus, &self->bounds, err));
@@ -72,7 +73,7 @@ riffle_status walker_init(walker *self, const catalog *catalog, uint64_t seq_len
                          err);
 }
 
-void walker_clear(walker *self) {
+void sample_cursor_clear(sample_cursor *self) {
     stream_destroy(self->stream);
     sampler_destroy(self->sampler);
     bounds_destroy(self->bounds);
@@ -81,7 +82,7 @@ void walker_clear(walker *self) {
     free(self->own_spans);
 }
 
-riffle_status walker_cut(walker *self, cut *out, riffle_error *err) {
+riffle_status sample_cursor_cut(sample_cursor *self, cut *out, riffle_error *err) {
     uint32_t source;
     place sample;
     TRY(stream_peek(self->stream, &source, &sample, err));

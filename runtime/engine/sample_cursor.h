@@ -11,25 +11,26 @@
 #include "shuffle/stream.h"
 
 /* It must not move in memory. */
-typedef struct walker {
+typedef struct sample_cursor {
     const catalog *catalog;
     stream *stream;
     sampler *sampler;
     bounds *bounds;
     label_search *labels; /* NULL unless a source drops documents without labels */
-    /* If this has a team, its members walk together, and each reads a part of a group's bounds. */
-    meeting *sharers;
+    /* If this has a communicator, its members walk together, and each reads a part of a group's
+     * bounds. */
+    lockstep *sharers;
     read_round *round; /* that gets a tally of each group counted, or NULL */
     uint64_t *own_documents;
     span *own_spans;
-} walker;
+} sample_cursor;
 
 /* See stream_create for `seq_len`. Clear `self` even after a failure. */
-riffle_status walker_init(walker *self, const catalog *catalog, uint64_t seq_len,
-                          riffle_error *err);
-void walker_clear(walker *self);
+riffle_status sample_cursor_init(sample_cursor *self, const catalog *catalog, uint64_t seq_len,
+                                 riffle_error *err);
+void sample_cursor_clear(sample_cursor *self);
 
 /* The sample at the stream's position. */
-riffle_status walker_cut(walker *self, cut *out, riffle_error *err);
+riffle_status sample_cursor_cut(sample_cursor *self, cut *out, riffle_error *err);
 
 #endif

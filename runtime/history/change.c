@@ -164,25 +164,25 @@ static riffle_status parse_moment(const catalog *catalog, const json_t *state, c
     return status;
 }
 
-static riffle_status parse_leg(const catalog *catalog, const json_t *line, entry *self,
-                               riffle_error *err) {
+static riffle_status parse_segment(const catalog *catalog, const json_t *line, entry *self,
+                                   riffle_error *err) {
     const json_t *state = json_object_get(line, "state");
-    change *leg = &self->change;
-    self->leg = self;
-    leg->rules = &self->rules;
-    leg->start.weights = &leg->weights;
-    leg->origin.weights = &self->origin_weights;
+    change *segment = &self->change;
+    self->segment = self;
+    segment->rules = &self->rules;
+    segment->start.weights = &segment->weights;
+    segment->origin.weights = &self->origin_weights;
     if (!json_is_true(json_object_get(line, "changes")))
         self->change_id = self->links.last_change;
     TRY(state_check_version(state, err));
     if (!read_job(state, self))
         return STATE_MALFORMED(err);
-    leg->position = leg->start.position;
+    segment->position = segment->start.position;
     TRY(parse_sources(catalog, state, self, err));
-    TRY(parse_moment(catalog, state, &state_now, self, &leg->weights, err));
+    TRY(parse_moment(catalog, state, &state_now, self, &segment->weights, err));
     TRY(parse_moment(catalog, state, &state_origin, self, &self->origin_weights, err));
     TRY(parse_schedule(catalog, json_object_get(state, "schedule"), &self->rules, err));
-    TRY(parse_skips(json_object_get(state, "skips"), leg, err));
+    TRY(parse_skips(json_object_get(state, "skips"), segment, err));
     return (self->state = json_dumps(state, JSON_COMPACT)) ? RIFFLE_OK : FAIL_MEMORY(err);
 }
 
@@ -210,11 +210,11 @@ static riffle_status parse(const catalog *catalog, const json_t *line, const ent
     self->links = journal_links_of(line);
     self->change_id = self->links.id;
     if (json_object_get(line, "state"))
-        return parse_leg(catalog, line, self, err);
+        return parse_segment(catalog, line, self, err);
     if (!previous || !state_count_at(line, "position", COUNT_MAX, &self->change.position))
         return STATE_MALFORMED(err);
-    self->leg = previous->leg;
-    self->since_leg = previous->since_leg + 1;
+    self->segment = previous->segment;
+    self->since_segment = previous->since_segment + 1;
     self->change.rules = previous->change.rules;
     const json_t *weights = json_object_get(line, "weights");
     self->change.kind = weights ? CHANGE_WEIGHTS : CHANGE_SKIP;
@@ -241,11 +241,12 @@ riffle_status entry_parse(const catalog *catalog, const json_t *line, const entr
 riffle_status entry_parse_origin(const catalog *catalog, const json_t *line, entry **out,
                                  riffle_error *err) {
     TRY(entry_parse(catalog, line, NULL, out, err));
-    change *leg = &(*out)->change;
-    memcpy(leg->start.cursors, leg->origin.cursors, catalog->spec.source_count * sizeof(cursor));
-    leg->start =
-        (point){leg->origin.position, leg->origin.phase, leg->origin.weights, leg->start.cursors};
-    leg->position = leg->origin.position;
+    change *segment = &(*out)->change;
+    memcpy(segment->start.cursors, segment->origin.cursors,
+           catalog->spec.source_count * sizeof(cursor));
+    segment->start = (point){segment->origin.position, segment->origin.phase,
+                             segment->origin.weights, segment->start.cursors};
+    segment->position = segment->origin.position;
     (*out)->links.id = (*out)->change_id;
     return RIFFLE_OK;
 }

@@ -13,10 +13,10 @@ typedef struct entry {
     change change;
     journal_links links;
     uint64_t change_id; /* of the last real change, which may be this */
-    const struct entry *leg;
-    size_t since_leg;
+    const struct entry *segment;
+    size_t since_segment;
 
-    /* Of a leg. */
+    /* Of a segment. */
     rules rules;
     weighting origin_weights;
     char *state;          /* as JSON text; a checkpoint is this, brought up to date */
@@ -33,11 +33,11 @@ static inline entry *entry_of(const change *change) {
 riffle_status entry_parse(const catalog *catalog, const json_t *line, const entry *previous,
                           entry **out, riffle_error *err);
 
-/* A leg that begins where a resume's last real change was, and stands in for that change. */
+/* A segment that begins where a resume's last real change was, and stands in for that change. */
 riffle_status entry_parse_origin(const catalog *catalog, const json_t *line, entry **out,
                                  riffle_error *err);
 
-/* Accepts NULL. Later entries of its leg share its memory, so they must go too. */
+/* Accepts NULL. Later entries of its segment share its memory, so they must go too. */
 void entry_destroy(entry *self);
 
 #endif

@@ -48,8 +48,9 @@ riffle_status history_propose(const history *self, const change *last, json_t *e
 }
 
 /* Consumes `state`. */
-static riffle_status propose_leg(const history *self, const char *name, json_t *state, bool changes,
-                                 const json_t *citation, proposal *out, riffle_error *err) {
+static riffle_status propose_segment(const history *self, const char *name, json_t *state,
+                                     bool changes, const json_t *citation, proposal *out,
+                                     riffle_error *err) {
     json_t *event = json_pack("{ss sI sb sO}", "event", name, "position",
                               json_integer_value(json_object_get(state, "position")), "changes",
                               changes, "state", state);
@@ -59,7 +60,7 @@ static riffle_status propose_leg(const history *self, const char *name, json_t *
     json_decref(state);
     if (!out->line)
         return FAIL_MEMORY(err);
-    return chain_parse_leg(self->catalog, out->line, &out->entry, &out->origin, err);
+    return chain_parse_segment(self->catalog, out->line, &out->entry, &out->origin, err);
 }
 
 static change *find_change(const history *self, uint64_t id) {
@@ -74,7 +75,7 @@ static change *find_change(const history *self, uint64_t id) {
 static riffle_status propose_in_replay(const history *self, const json_t *saved, proposal *out,
                                        riffle_error *err) {
     const json_t *citation = json_object_get(saved, "journal");
-    TRY(propose_leg(self, "resume", json_incref((json_t *)saved), false, citation, out, err));
+    TRY(propose_segment(self, "resume", json_incref((json_t *)saved), false, citation, out, err));
     const change *last = find_change(self, out->entry->links.parent);
     const uint64_t position = out->entry->change.position;
     if (!last || last->position > position || (last->next && last->next->position < position))
@@ -96,8 +97,8 @@ riffle_status history_propose_resume(const history *self, const json_t *saved,
         state ? resume_merge(self->catalog, state, saved, notices, &changes, err)
               : FAIL_MEMORY(err);
     if (status == RIFFLE_OK)
-        return propose_leg(self, "resume", state, changes, json_object_get(saved, "journal"), out,
-                           err);
+        return propose_segment(self, "resume", state, changes, json_object_get(saved, "journal"),
+                               out, err);
     json_decref(state);
     return status;
 }
@@ -105,13 +106,13 @@ riffle_status history_propose_resume(const history *self, const json_t *saved,
 riffle_status history_propose_summary(const history *self, const stream_state *at, proposal *out,
                                       riffle_error *err) {
     const bool has_journal = self->is_named || self->journals[JOURNAL_SAVED][0];
-    if (entry_of(at->last)->since_leg < CHANGES_HELD_MAX || !has_journal)
+    if (entry_of(at->last)->since_segment < CHANGES_HELD_MAX || !has_journal)
         return RIFFLE_OK;
     json_t *citation = history_cite(at->last);
-    const riffle_status status = citation
-                                     ? propose_leg(self, "summary", state_render(self->catalog, at),
-                                                   false, citation, out, err)
-                                     : FAIL_MEMORY(err);
+    const riffle_status status =
+        citation ? propose_segment(self, "summary", state_render(self->catalog, at), false,
+                                   citation, out, err)
+                 : FAIL_MEMORY(err);
     json_decref(citation);
     return status;
 }
@@ -122,7 +123,7 @@ static change *own(history *self, entry **taken) {
     return &self->owned.items[self->owned.count - 1]->change;
 }
 
-static void link_leg(history *self, proposal *next, bool keeps_past) {
+static void link_segment(history *self, proposal *next, bool keeps_past) {
     change *parent = keeps_past ? find_change(self, next->entry->links.parent) : NULL;
     if (parent && parent->position > next->entry->change.position)
         parent = NULL;
@@ -152,11 +153,11 @@ riffle_status history_adopt(history *self, proposal *next, const change *last, b
     if (last)
         ((change *)last)->next = own(self, &next->entry);
     else
-        link_leg(self, next, keeps_past);
+        link_segment(self, next, keeps_past);
     if (!last && state)
         stream_state_fill(state, &self->catalog->spec, added, &added->start, &added->origin);
     json_decref(self->unwritten);
-    self->unwritten = self->scribe ? json_incref(next->line) : NULL;
+    self->unwritten = self->journal_writer ? json_incref(next->line) : NULL;
     return moves_skips ? timeline_gather_skips(&self->run, err) : RIFFLE_OK;
 }
 
@@ -164,17 +165,19 @@ riffle_status history_write(history *self, uint64_t generation, riffle_error *er
     if (!self->unwritten)
         return RIFFLE_OK;
     json_t *line = json_copy(self->unwritten);
-    const bool is_leg = json_object_get(line, "state") != NULL;
+    const bool is_segment = json_object_get(line, "state") != NULL;
     const bool is_whole =
         json_object_set_new(line, "generation", json_integer((json_int_t)generation)) == 0 &&
-        (!is_leg || json_object_update_new(
-                        line, json_pack("{so so}", "settings", json_loads(self->sources, 0, NULL),
-                                        "files", file_order_to_json(self->catalog, NULL))) == 0);
+        (!is_segment ||
+         json_object_update_new(line,
+                                json_pack("{so so}", "settings", json_loads(self->sources, 0, NULL),
+                                          "files", file_order_to_json(self->catalog, NULL))) == 0);
     char *text;
-    const riffle_status status = is_whole ? seal_encode(line, 0, &text, err) : FAIL_MEMORY(err);
+    const riffle_status status =
+        is_whole ? checksummed_json_encode(line, 0, &text, err) : FAIL_MEMORY(err);
     json_decref(line);
     TRY(status);
-    TRY(scribe_add(self->scribe, text, is_leg, err));
+    TRY(journal_writer_add(self->journal_writer, text, is_segment, err));
     json_decref(self->unwritten);
     self->unwritten = NULL;
     return RIFFLE_OK;
@@ -185,8 +188,8 @@ uint64_t history_patience(const history *self) {
 }
 
 void history_settle(history *self) {
-    if (self->scribe)
-        scribe_settle(self->scribe, history_patience(self));
+    if (self->journal_writer)
+        journal_writer_settle(self->journal_writer, history_patience(self));
 }
 
 void history_collect(history *self) {
@@ -236,8 +239,8 @@ static riffle_status prepend_from(history *self, const char *path, chain *lines,
 }
 
 riffle_status history_reach_back(history *self, uint64_t position, riffle_error *err) {
-    if (position < self->run.first->position && self->scribe)
-        TRY(scribe_wait(self->scribe, settings_timeout(&self->catalog->job), err));
+    if (position < self->run.first->position && self->journal_writer)
+        TRY(journal_writer_wait(self->journal_writer, settings_timeout(&self->catalog->job), err));
     for (int place = JOURNAL_PLACES - 1; place >= 0 && position < self->run.first->position;
          place--) {
         chain lines = {0};
@@ -257,16 +260,16 @@ riffle_status history_reach_back(history *self, uint64_t position, riffle_error 
 }
 
 riffle_status history_explain_block(const history *self, const change *last, riffle_error *err) {
-    const entry *leg = entry_of(last)->leg;
-    if (!leg->rules.lacks_sources)
+    const entry *segment = entry_of(last)->segment;
+    if (!segment->rules.lacks_sources)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "from sample %" PRIu64 " on, the journal's run had a `seq_len` of %" PRIu64
                     "; replay that part with this length, from a seek to that sample",
-                    leg->change.position, leg->rules.seq_len);
+                    segment->change.position, segment->rules.seq_len);
     return FAIL(err, RIFFLE_ERR_SETTINGS,
                 "from sample %" PRIu64
                 " on, the journal's run needs source `%s` as it was then; %s",
-                leg->change.position, leg->missing_source,
+                segment->change.position, segment->missing_source,
                 self->catalog->job.replay
                     ? "put its files back, or list it in the settings with their new path"
                     : "open a loader with `journal` and `replay: true`");

@@ -25,7 +25,7 @@ typedef struct history {
     char journals[JOURNAL_PLACES][PATH_MAX];
     bool is_named;
     /* Only on the rank that writes. */
-    scribe *scribe;
+    journal_writer *journal_writer;
     char *sources;     /* see config_export_sources */
     json_t *unwritten; /* the line of a start or resume, until the loader is used */
     /* Why the loader must be restored before it is used: the journal is another run's. */
@@ -36,7 +36,7 @@ typedef struct history {
  * journal's if that is to be followed. `writer` is the job's id on the rank that writes the
  * journal, and 0 on the others. Clear both even after a failure. */
 riffle_status history_open(history *self, catalog *catalog, const riffle_config *config,
-                           team *world, uint64_t writer, riffle_error *err);
+                           communicator *comm, uint64_t writer, riffle_error *err);
 
 /* The scribe must have been destroyed. */
 void history_clear(history *self);
@@ -45,7 +45,7 @@ void history_clear(history *self);
 typedef struct proposal {
     json_t *line;
     entry *entry;
-    entry *origin; /* of a leg whose last real change is earlier */
+    entry *origin; /* of a segment whose last real change is earlier */
 } proposal;
 
 void proposal_clear(proposal *self);
@@ -60,12 +60,12 @@ riffle_status history_propose(const history *self, const change *last, json_t *e
 riffle_status history_propose_resume(const history *self, const json_t *saved,
                                      const notifier *notices, proposal *out, riffle_error *err);
 
-/* Once many changes have piled up: a leg that stands in for them. Else it proposes nothing. */
+/* Once many changes have piled up: a segment that stands in for them. Else it proposes nothing. */
 riffle_status history_propose_summary(const history *self, const stream_state *at, proposal *out,
                                       riffle_error *err);
 
-/* Puts the proposal after `last`, in place of all that came there. For a leg, `last` is NULL: it
- * follows its parent if that is known and `keeps_past`, and `state` gets its start. */
+/* Puts the proposal after `last`, in place of all that came there. For a segment, `last` is NULL:
+ * it follows its parent if that is known and `keeps_past`, and `state` gets its start. */
 riffle_status history_adopt(history *self, proposal *next, const change *last, bool keeps_past,
                             stream_state *state, riffle_error *err);
 
@@ -89,7 +89,7 @@ void history_note_folder(history *self, int place, const char *dir);
 /* Extends the timeline back to `position` from the journal, or says why it cannot. */
 riffle_status history_reach_back(history *self, uint64_t position, riffle_error *err);
 
-/* Why a stream cannot enter the leg of `last`. */
+/* Why a stream cannot enter the segment of `last`. */
 riffle_status history_explain_block(const history *self, const change *last, riffle_error *err);
 
 /* What a checkpoint's state says of its place in the journal. */

@@ -28,7 +28,7 @@ static riffle_status prepare(history *self, const riffle_config *config, uint64_
         return RIFFLE_OK;
     if (!(self->sources = dump_and_drop(config_export_sources(config))))
         return FAIL_MEMORY(err);
-    return scribe_create(config->journal, writer, &self->scribe, err);
+    return journal_writer_create(config->journal, writer, &self->journal_writer, err);
 }
 
 static riffle_status check_same_start(const chain *lines, const json_t *start, const char *path,
@@ -63,18 +63,18 @@ static riffle_status judge(history *self, const riffle_config *config, const jso
 }
 
 static riffle_status add_formers(catalog *catalog, const riffle_config *config, const chain *lines,
-                                 team *world, riffle_error *err) {
-    const bool tells = config->job.replay && world->job_rank == 0;
-    former_sources formers = {0};
-    riffle_status status = chain_find_formers(
-        lines, catalog, world, tells ? &config->notices : &(notifier){0}, &formers, err);
-    if (status == RIFFLE_OK && formers.count > 0) {
+                                 communicator *comm, riffle_error *err) {
+    const bool tells = config->job.replay && comm->job_rank == 0;
+    retired_sources retired = {0};
+    riffle_status status = chain_find_retired(
+        lines, catalog, comm, tells ? &config->notices : &(notifier){0}, &retired, err);
+    if (status == RIFFLE_OK && retired.count > 0) {
         catalog_clear(catalog);
-        status = catalog_open(catalog, config, &formers, world, err);
+        status = catalog_open(catalog, config, &retired, comm, err);
     }
-    for (size_t i = 0; i < formers.count; i++)
-        riffle_config_destroy(formers.items[i]);
-    free(formers.items);
+    for (size_t i = 0; i < retired.count; i++)
+        riffle_config_destroy(retired.items[i]);
+    free(retired.items);
     return status;
 }
 
@@ -102,33 +102,33 @@ static riffle_status start_afresh(history *self, json_t *start, riffle_error *er
 }
 
 static riffle_status begin(history *self, catalog *catalog, const riffle_config *config,
-                           team *world, json_t *start, chain *lines, riffle_error *err) {
+                           communicator *comm, json_t *start, chain *lines, riffle_error *err) {
     const char *path = config->journal;
     if (path) {
-        const bool reads = world->rank == 0;
-        TRY(team_agree(world,
+        const bool reads = comm->rank == 0;
+        TRY(comm_agree(comm,
                        reads ? chain_read_text(lines, path, config->job.replay,
                                                settings_timeout(&config->job), err)
                              : RIFFLE_OK,
                        err));
-        TRY(team_broadcast_text(world, &lines->text, err));
-        TRY(team_agree(world, judge(self, config, start, lines, err), err));
+        TRY(comm_broadcast_text(comm, &lines->text, err));
+        TRY(comm_agree(comm, judge(self, config, start, lines, err), err));
     }
     if (lines->lines.count == 0 && !config->job.replay)
-        return team_agree(world, start_afresh(self, start, err), err);
-    TRY(add_formers(catalog, config, lines, world, err));
-    return team_agree(world, follow(self, lines, path, err), err);
+        return comm_agree(comm, start_afresh(self, start, err), err);
+    TRY(add_formers(catalog, config, lines, comm, err));
+    return comm_agree(comm, follow(self, lines, path, err), err);
 }
 
 riffle_status history_open(history *self, catalog *catalog, const riffle_config *config,
-                           team *world, uint64_t writer, riffle_error *err) {
+                           communicator *comm, uint64_t writer, riffle_error *err) {
     self->catalog = catalog;
-    TRY(catalog_open(catalog, config, NULL, world, err));
+    TRY(catalog_open(catalog, config, NULL, comm, err));
     json_t *start = NULL;
     chain lines = {0};
-    riffle_status status = team_agree(world, prepare(self, config, writer, &start, err), err);
+    riffle_status status = comm_agree(comm, prepare(self, config, writer, &start, err), err);
     if (status == RIFFLE_OK)
-        status = begin(self, catalog, config, world, start, &lines, err);
+        status = begin(self, catalog, config, comm, start, &lines, err);
     json_decref(start);
     chain_clear(&lines);
     return status;

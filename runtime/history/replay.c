@@ -35,13 +35,13 @@ riffle_status chain_trace(chain *self, const char *path, uint64_t head, riffle_e
 
 riffle_status chain_line(const chain *self, size_t number, json_t **line, riffle_error *err) {
     const span bytes = self->lines.items[number];
-    return seal_decode(self->text + bytes.first, bytes.count, line, err);
+    return checksummed_json_decode(self->text + bytes.first, bytes.count, line, err);
 }
 
-riffle_status chain_parse_leg(const catalog *catalog, const json_t *line, entry **leg,
-                              entry **origin, riffle_error *err) {
-    TRY(entry_parse(catalog, line, NULL, leg, err));
-    if ((*leg)->change.origin.position == (*leg)->change.position)
+riffle_status chain_parse_segment(const catalog *catalog, const json_t *line, entry **segment,
+                                  entry **origin, riffle_error *err) {
+    TRY(entry_parse(catalog, line, NULL, segment, err));
+    if ((*segment)->change.origin.position == (*segment)->change.position)
         return RIFFLE_OK;
     return entry_parse_origin(catalog, line, origin, err);
 }
@@ -85,7 +85,7 @@ riffle_status chain_parse(const chain *self, history *owner, entry **first, entr
         if (*last)
             status = entry_parse(owner->catalog, line, *last, &next, err);
         else if (json_object_get(line, "state"))
-            status = chain_parse_leg(owner->catalog, line, &next, &origin, err);
+            status = chain_parse_segment(owner->catalog, line, &next, &origin, err);
         if (status == RIFFLE_OK && owner->catalog->job.replay)
             status = check_files(owner->catalog, line, err);
         json_decref(line);
@@ -161,11 +161,11 @@ static riffle_status list_wanted(search *self, const chain *lines, riffle_error 
     return status;
 }
 
-static riffle_status try_to_open(const json_t *wanted, team *world, riffle_config **config,
+static riffle_status try_to_open(const json_t *wanted, communicator *comm, riffle_config **config,
                                  riffle_error *err) {
-    TRY(team_agree(world, config_from_json(json_object_get(wanted, "settings"), config, err), err));
+    TRY(comm_agree(comm, config_from_json(json_object_get(wanted, "settings"), config, err), err));
     catalog trial;
-    riffle_status status = catalog_open(&trial, *config, NULL, world, err);
+    riffle_status status = catalog_open(&trial, *config, NULL, comm, err);
     if (status == RIFFLE_OK && strcmp(trial.sources->identity,
                                       json_string_value(json_object_get(wanted, "identity"))) != 0)
         status = FAIL(err, RIFFLE_ERR_DATA, "its files hold other tokens now");
@@ -173,18 +173,18 @@ static riffle_status try_to_open(const json_t *wanted, team *world, riffle_confi
     return status;
 }
 
-static riffle_status open_wanted(const json_t *all, team *world, const notifier *notices,
-                                 former_sources *found, riffle_error *err) {
+static riffle_status open_wanted(const json_t *all, communicator *comm, const notifier *notices,
+                                 retired_sources *found, riffle_error *err) {
     for (size_t i = 0; i < json_array_size(all); i++) {
         const json_t *wanted = json_array_get(all, i);
         riffle_config *config = NULL;
-        const riffle_status status = try_to_open(wanted, world, &config, err);
+        const riffle_status status = try_to_open(wanted, comm, &config, err);
         if (status == RIFFLE_OK) {
             found->items[found->count++] = config;
             continue;
         }
         riffle_config_destroy(config);
-        if (world->broken || status == RIFFLE_ERR_MEMORY || status == RIFFLE_ERR_TIMEOUT)
+        if (comm->broken || status == RIFFLE_ERR_MEMORY || status == RIFFLE_ERR_TIMEOUT)
             return status;
         notify(notices, "the journal's source `%s` cannot be opened as it was: %s",
                json_string_value(json_object_get(wanted, "name")), err->message);
@@ -192,16 +192,16 @@ static riffle_status open_wanted(const json_t *all, team *world, const notifier 
     return RIFFLE_OK;
 }
 
-riffle_status chain_find_formers(const chain *self, const catalog *catalog, team *world,
-                                 const notifier *notices, former_sources *found,
+riffle_status chain_find_retired(const chain *self, const catalog *catalog, communicator *comm,
+                                 const notifier *notices, retired_sources *found,
                                  riffle_error *err) {
     search looking = {catalog, json_object(), json_array()};
     riffle_status status = list_wanted(&looking, self, err);
     if (status == RIFFLE_OK)
         status = ARRAY_RESERVE(found, json_array_size(looking.wanted), err);
-    status = team_agree(world, status, err);
+    status = comm_agree(comm, status, err);
     if (status == RIFFLE_OK)
-        status = open_wanted(looking.wanted, world, notices, found, err);
+        status = open_wanted(looking.wanted, comm, notices, found, err);
     json_decref(looking.seen);
     json_decref(looking.wanted);
     return status;

@@ -21,18 +21,19 @@ riffle_status chain_trace(chain *self, const char *path, uint64_t head, riffle_e
 
 riffle_status chain_line(const chain *self, size_t number, json_t **line, riffle_error *err);
 
-/* Parses the lines from the first leg on, and gives them to `owner`. Both ends are NULL if there is
- * no leg. */
+/* Parses the lines from the first segment on, and gives them to `owner`. Both ends are NULL if
+ * there is no segment. */
 riffle_status chain_parse(const chain *self, history *owner, entry **first, entry **last,
                           riffle_error *err);
 
-/* Collective. Lists the sources of the chain's legs that the catalog lacks, and that are still
+/* Collective. Lists the sources of the chain's segments that the catalog lacks, and that are still
  * where and as they were. The caller destroys the configs. */
-riffle_status chain_find_formers(const chain *self, const catalog *catalog, team *world,
-                                 const notifier *notices, former_sources *found, riffle_error *err);
+riffle_status chain_find_retired(const chain *self, const catalog *catalog, communicator *comm,
+                                 const notifier *notices, retired_sources *found,
+                                 riffle_error *err);
 
-/* The entries of a leg's line. `origin` is NULL unless its last real change is earlier. */
-riffle_status chain_parse_leg(const catalog *catalog, const json_t *line, entry **leg,
-                              entry **origin, riffle_error *err);
+/* The entries of a segment's line. `origin` is NULL unless its last real change is earlier. */
+riffle_status chain_parse_segment(const catalog *catalog, const json_t *line, entry **segment,
+                                  entry **origin, riffle_error *err);
 
 #endif

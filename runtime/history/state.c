@@ -230,7 +230,7 @@ static json_t *render_skips(const change *last, uint64_t from) {
 json_t *state_render(const catalog *catalog, const stream_state *at) {
     const rules *rules = at->last->rules;
     const point now = stream_state_now(at), origin = stream_state_origin(at, &catalog->spec);
-    json_t *state = json_loads(entry_of(at->last)->leg->state, 0, NULL);
+    json_t *state = json_loads(entry_of(at->last)->segment->state, 0, NULL);
     return if_whole(
         state,
         set_count(state, "tokens", rules_tokens_at(rules, now.position)) &&

@@ -1,4 +1,4 @@
-/* A stream's state as JSON: what a checkpoint holds, and each leg of the journal. */
+/* A stream's state as JSON: what a checkpoint holds, and each segment of the journal. */
 #ifndef RUNTIME_HISTORY_STATE_H
 #define RUNTIME_HISTORY_STATE_H
 

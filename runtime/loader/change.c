@@ -9,12 +9,13 @@
 
 /* A stage that does not know the position may see a change where the others see none, or the
  * reverse. So `changes` comes back as true of any rank. */
-static riffle_status agree_on_request(riffle_loader *self, team *ranks, riffle_status status,
-                                      uint64_t request, bool *changes, riffle_error *err) {
+static riffle_status agree_on_request(riffle_loader *self, communicator *ranks,
+                                      riffle_status status, uint64_t request, bool *changes,
+                                      riffle_error *err) {
     const uint64_t position = stream_position(self->stream);
     const bool knows = loader_knows_position(self);
     uint64_t most[] = {request, ~request, knows ? position : 0, knows ? ~position : 0, *changes};
-    TRY(team_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
+    TRY(comm_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
     *changes = most[4];
     if (most[2] > ~most[3])
         return FAIL(err, RIFFLE_ERR_USAGE,
@@ -52,7 +53,7 @@ static riffle_status take_effect(riffle_loader *self, proposal *next, riffle_err
 }
 
 /* With no entry, the request changes nothing. */
-static riffle_status make_change(riffle_loader *self, team *ranks, riffle_status status,
+static riffle_status make_change(riffle_loader *self, communicator *ranks, riffle_status status,
                                  uint64_t request, proposal *next, riffle_error *err) {
     if (status == RIFFLE_OK && next->entry && self->catalog.job.replay)
         status =
@@ -63,15 +64,15 @@ static riffle_status make_change(riffle_loader *self, team *ranks, riffle_status
     bool changes = next->entry != NULL;
     TRY(agree_on_request(self, ranks, status, request, &changes, err));
     if (!next->entry)
-        return changes ? team_agree(ranks, RIFFLE_OK, err) : RIFFLE_OK;
-    status = read_ahead_pause(self->read_ahead, err);
+        return changes ? comm_agree(ranks, RIFFLE_OK, err) : RIFFLE_OK;
+    status = read_ahead_drain_checked(self->read_ahead, err);
     if (status == RIFFLE_ERR_TIMEOUT)
         return status;
     if (status == RIFFLE_OK)
         status = take_effect(self, next, err);
     history_settle(&self->history);
-    if (team_agree(ranks, status, err) == RIFFLE_OK)
-        return loader_go_on(self, err);
+    if (comm_agree(ranks, status, err) == RIFFLE_OK)
+        return loader_restart_read_ahead(self, err);
     read_ahead_fail(self->read_ahead, err);
     return err->status;
 }
@@ -106,7 +107,7 @@ static riffle_status propose_weights(riffle_loader *self, const weight_list *wei
     return RIFFLE_OK;
 }
 
-riffle_status loader_set_weights(riffle_loader *self, team *ranks, riffle_status status,
+riffle_status loader_set_weights(riffle_loader *self, communicator *ranks, riffle_status status,
                                  const weight_list *weights, bool *changed, riffle_error *err) {
     proposal next = {0};
     uint64_t request = CHANGE_WEIGHTS;
@@ -143,10 +144,11 @@ riffle_status riffle_set_weights(riffle_loader *loader, const riffle_weight *wei
     TRY(REQUIRE(loader, err));
     weight_list list = {0};
     bool changed;
-    const riffle_status status = loader_set_weights(
-        loader, loader->world, list_weights(weights, count, &list, err), &list, &changed, err);
+    const riffle_status status =
+        loader_set_weights(loader, loader->stream_comm, list_weights(weights, count, &list, err),
+                           &list, &changed, err);
     free(list.items);
-    return loader_conclude(loader, status, err);
+    return loader_tag_rank(loader, status, err);
 }
 
 /* After a seek back, the skips of later changes may yet be voided, so they count only in a replay.
@@ -181,18 +183,18 @@ static riffle_status propose_skip(riffle_loader *self, span samples, proposal *o
 static riffle_status skip(riffle_loader *self, span samples, riffle_error *err) {
     proposal next = {0};
     const riffle_status status =
-        make_change(self, self->world, propose_skip(self, samples, &next, err),
+        make_change(self, self->stream_comm, propose_skip(self, samples, &next, err),
                     key_derive(samples.first, samples.count), &next, err);
     proposal_clear(&next);
     TRY(status);
     const uint64_t position = stream_position(self->stream);
     const uint64_t beyond = timeline_pass(&self->history.run, position, 0);
-    return beyond > position ? loader_travel(self, beyond, err) : RIFFLE_OK;
+    return beyond > position ? loader_fast_forward(self, beyond, err) : RIFFLE_OK;
 }
 
 riffle_status riffle_skip(riffle_loader *loader, uint64_t first, uint64_t count,
                           riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    return loader_conclude(loader, skip(loader, (span){first, count}, err), err);
+    return loader_tag_rank(loader, skip(loader, (span){first, count}, err), err);
 }

@@ -23,8 +23,8 @@ static json_t *render_snapshot(const void *copy, const void *loader) {
 
 riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_error *err) {
     const job_settings *job = &self->catalog.job;
-    const int rank = self->seat.number;
-    const uint64_t ranks = (uint64_t)seat_count(&self->seat);
+    const int rank = self->rank_place.number;
+    const uint64_t ranks = (uint64_t)layout_rank_count(&self->rank_place);
     const writer_set writers = {min_u64(job->writers, ranks), ranks};
     if (self->saver || !(is_forced || writer_set_has(writers, (uint64_t)rank)))
         return RIFFLE_OK;
@@ -34,7 +34,7 @@ riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_err
                              .snapshot_bytes = loader_snapshot_bytes(self),
                              .render = render_snapshot,
                              .context = self,
-                             .journal = self->history.scribe};
+                             .journal = self->history.journal_writer};
     return saver_create(&spec, &self->saver, err);
 }
 
@@ -51,12 +51,13 @@ riffle_status loader_claim_folder(riffle_loader *self, const char *dir, uint64_t
     char absolute[PATH_MAX];
     TRY(path_absolute(dir, absolute, err));
     history_note_folder(&self->history, JOURNAL_SAVED, absolute);
-    if (self->seat.number != 0)
+    if (self->rank_place.number != 0)
         return RIFFLE_OK;
     TRY(submit(self, dir, step, true, err));
     TRY(riffle_save_wait(self, err));
-    return self->history.scribe ? scribe_use_folder(self->history.scribe, absolute, err)
-                                : RIFFLE_OK;
+    return self->history.journal_writer
+               ? journal_writer_use_folder(self->history.journal_writer, absolute, err)
+               : RIFFLE_OK;
 }
 
 riffle_status loader_check_folder_name(const char *dir, riffle_error *err) {
@@ -72,11 +73,11 @@ riffle_status riffle_save(riffle_loader *loader, const char *dir, uint64_t step,
     TRY(loader_check_folder_name(dir, err));
     if (step > INT64_MAX)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_save: `step` must be from 0 to 2^63 - 1");
-    TRY(loader_conclude(loader, loader_begin_use(loader, err), err));
+    TRY(loader_tag_rank(loader, loader_begin_use(loader, err), err));
     history_note_folder(&loader->history, JOURNAL_SAVED, dir);
     if (!loader->saver || !loader_knows_position(loader))
         return RIFFLE_OK;
-    return loader_conclude(loader, submit(loader, dir, step, false, err), err);
+    return loader_tag_rank(loader, submit(loader, dir, step, false, err), err);
 }
 
 riffle_status riffle_save_wait(riffle_loader *loader, riffle_error *err) {
@@ -86,9 +87,9 @@ riffle_status riffle_save_wait(riffle_loader *loader, riffle_error *err) {
         return RIFFLE_OK;
     const uint64_t timeout = settings_timeout(&loader->catalog.job);
     riffle_status status = saver_wait(loader->saver, timeout, err);
-    if (status == RIFFLE_OK && loader->history.scribe)
-        status = scribe_wait(loader->history.scribe, timeout, err);
-    return loader_conclude(loader, status, err);
+    if (status == RIFFLE_OK && loader->history.journal_writer)
+        status = journal_writer_wait(loader->history.journal_writer, timeout, err);
+    return loader_tag_rank(loader, status, err);
 }
 
 riffle_status riffle_state_get(riffle_loader *loader, void **bytes, size_t *size,

@@ -15,10 +15,10 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
     TRY(REQUIRE(info, err));
     riffle_info whole;
     TRY(public_struct_read(STRUCT_INFO, info, &whole, err));
-    const riffle_coordinates *at = &loader->seat.at;
-    const row_part *part = &loader->seat.part;
+    const riffle_coordinates *at = &loader->rank_place.at;
+    const row_part *part = &loader->rank_place.part;
     const gpu_feed *feed = engine_feed(loader->engine);
-    const int64_t row_len = (int64_t)seat_row_length(&loader->seat);
+    const int64_t row_len = (int64_t)rank_place_row_length(&loader->rank_place);
     whole = (riffle_info){.engine = loader->is_collective ? "collective" : "direct",
                           .seq_len = (int64_t)loader->catalog.job.seq_len,
                           .batch = (int64_t)loader->catalog.job.batch,
@@ -34,7 +34,7 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
                           .cp_size = at->cp_size,
                           .stage = at->stage,
                           .stages = at->stages,
-                          .loads = loader->seat.loads,
+                          .loads = loader->rank_place.loads,
                           .gpu = feed ? gpu_feed_device(feed) : -1,
                           .source_count = (int32_t)loader->catalog.spec.source_count,
                           .restored_step = loader->restored_step,
@@ -111,7 +111,8 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
     riffle_statistics whole;
     TRY(public_struct_read(STRUCT_STATISTICS, statistics, &whole, err));
     const read_ahead_totals totals = read_ahead_get_totals(loader->read_ahead);
-    const uint64_t rows = loader->seat.loads ? loader->batches * loader->catalog.job.batch : 0;
+    const uint64_t rows =
+        loader->rank_place.loads ? loader->batches * loader->catalog.job.batch : 0;
     uint64_t *tokens = whole.source_tokens;
     double *epochs = whole.source_epochs;
     whole =
@@ -121,7 +122,7 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
                             .ranges_read = totals.reads.ranges,
                             .read_retries = totals.reads.retries + loader->catalog.corpus.retries,
                             .read_ns = totals.filling,
-                            .tokens = rows * seat_row_length(&loader->seat),
+                            .tokens = rows * rank_place_row_length(&loader->rank_place),
                             .padding_tokens = loader->padding,
                             .source_tokens = tokens,
                             .source_epochs = epochs,

@@ -24,14 +24,15 @@ typedef struct control_file {
 typedef struct tracer tracer;
 
 struct riffle_loader {
-    team *everyone; /* that opened it together */
-    team *world;    /* the same; but under the direct engine, this rank alone once it is open */
+    communicator *job_comm; /* that opened it together */
+    communicator
+        *stream_comm; /* the same; but under the direct engine, this rank alone once it is open */
     bool is_collective;
     notifier own_notices; /* for news of this rank */
     notifier job_notices; /* silent but on rank 0 */
     catalog catalog;
     history history;
-    seat seat;
+    rank_place rank_place;
 
     stream *stream;          /* at what has been handed out; the engine has its own, further on */
     const read_round *round; /* whose tallies it follows */
@@ -65,12 +66,12 @@ struct riffle_loader {
 
 /* How many samples one call deals. */
 static inline uint64_t loader_call_samples(const riffle_loader *self) {
-    return self->catalog.job.batch * (uint64_t)self->seat.at.replicas;
+    return self->catalog.job.batch * (uint64_t)self->rank_place.at.replicas;
 }
 
 /* A stage that does not load knows the position only if it calls riffle_next all the same. */
 static inline bool loader_knows_position(const riffle_loader *self) {
-    return self->seat.loads || self->batches > 0;
+    return self->rank_place.loads || self->batches > 0;
 }
 
 static inline size_t loader_snapshot_bytes(const riffle_loader *self) {
@@ -87,27 +88,28 @@ riffle_status loader_count_group(void *context, uint32_t source, place *group, r
 riffle_status loader_begin_use(riffle_loader *self, riffle_error *err);
 
 /* After the stream has jumped or changed: reads on from there. */
-riffle_status loader_go_on(riffle_loader *self, riffle_error *err);
+riffle_status loader_restart_read_ahead(riffle_loader *self, riffle_error *err);
 
 /* Takes the stream forward to `position`, or until it stops, and reads on from there. */
-riffle_status loader_travel(riffle_loader *self, uint64_t position, riffle_error *err);
+riffle_status loader_fast_forward(riffle_loader *self, uint64_t position, riffle_error *err);
 
 /* Collective over `ranks`. `status` says whether this rank has `weights`. */
-riffle_status loader_set_weights(riffle_loader *self, team *ranks, riffle_status status,
+riffle_status loader_set_weights(riffle_loader *self, communicator *ranks, riffle_status status,
                                  const weight_list *weights, bool *changed, riffle_error *err);
 
 /* Refuses weights that do not fit the sources of the moment. */
 riffle_status loader_check_weights(const riffle_loader *self, const weight_list *weights,
                                    riffle_error *err);
 
-/* A team on a caller's table. */
-riffle_status loader_make_team(const riffle_collectives *ranks, uint64_t timeout, team **out,
-                               riffle_error *err);
+/* A communicator on a caller's table. */
+riffle_status loader_make_comm(const riffle_collectives *ranks, uint64_t timeout,
+                               communicator **out, riffle_error *err);
 
 /* Collective over `ranks`. Agrees on `status`, checks that all stand at one place in one stream,
  * and replaces each of up to 3 `values` with its maximum. */
-riffle_status loader_check_in_step(const riffle_loader *self, team *ranks, riffle_status status,
-                                   uint64_t *values, size_t count, riffle_error *err);
+riffle_status loader_check_in_step(const riffle_loader *self, communicator *ranks,
+                                   riffle_status status, uint64_t *values, size_t count,
+                                   riffle_error *err);
 
 /* Starts the saver, on a rank that is among the `writers`, or on any rank if `is_forced`. */
 riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_error *err);
@@ -126,6 +128,6 @@ void tracer_destroy(tracer *self);
 riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *err);
 
 /* The last step of a public call: names this rank in an error that names none. */
-riffle_status loader_conclude(const riffle_loader *self, riffle_status status, riffle_error *err);
+riffle_status loader_tag_rank(const riffle_loader *self, riffle_status status, riffle_error *err);
 
 #endif

@@ -6,9 +6,9 @@
 
 #include <inttypes.h>
 
-riffle_status loader_conclude(const riffle_loader *self, riffle_status status, riffle_error *err) {
+riffle_status loader_tag_rank(const riffle_loader *self, riffle_status status, riffle_error *err) {
     if (status != RIFFLE_OK)
-        error_blame(err, self->world->job_rank, self->world->job_size);
+        error_blame(err, self->stream_comm->job_rank, self->stream_comm->job_size);
     return status;
 }
 
@@ -115,7 +115,7 @@ static riffle_status report_stop(riffle_loader *self, riffle_error *err) {
 static riffle_status check_buffers(const riffle_loader *self, const riffle_batch *batch,
                                    riffle_error *err) {
     const job_settings *job = &self->catalog.job;
-    const uint64_t row_len = seat_row_length(&self->seat);
+    const uint64_t row_len = rank_place_row_length(&self->rank_place);
     const unsigned width = batch->id_type == RIFFLE_INT64 ? sizeof(int64_t) : sizeof(int32_t);
     const uint64_t ids_bytes = job->batch * row_len * width;
     const uint64_t bounds_bytes = (job->batch * job->seq_len + 1) * sizeof(int32_t);
@@ -149,9 +149,9 @@ static riffle_status check_batch(const riffle_loader *self, const riffle_batch *
     if (batch->id_type != RIFFLE_INT64 && batch->id_type != RIFFLE_INT32)
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "riffle_next: `id_type` must be RIFFLE_INT64 or RIFFLE_INT32");
-    if (!batch->input_ids && self->seat.loads)
+    if (!batch->input_ids && self->rank_place.loads)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_next: the batch's `input_ids` is NULL");
-    if (self->seat.loads)
+    if (self->rank_place.loads)
         TRY(check_buffers(self, batch, err));
     gpu_feed *feed = engine_feed(self->engine);
     return feed ? gpu_feed_check(feed, batch, err) : RIFFLE_OK;
@@ -173,9 +173,11 @@ static riffle_status deliver(riffle_loader *self, uint32_t call, riffle_batch *b
 
 /* For a stage that does not load, after the call that began at `position`. */
 static void count_rows(const riffle_loader *self, uint64_t position, riffle_batch *batch) {
-    const uint64_t replicas = (uint64_t)self->seat.at.replicas, rows = self->catalog.job.batch;
+    const uint64_t replicas = (uint64_t)self->rank_place.at.replicas,
+                   rows = self->catalog.job.batch;
     const uint64_t turn = deal_turn(self->catalog.job.seed, position, replicas);
-    const uint64_t offset = deal_offset(turn, (uint64_t)self->seat.at.replica, replicas, rows);
+    const uint64_t offset =
+        deal_offset(turn, (uint64_t)self->rank_place.at.replica, replicas, rows);
     batch->label_count = batch->row_count = batch->sequence_count = batch->max_seqlen = 0;
     for (uint64_t row = 0; row < rows; row++)
         batch->row_count += timeline_pass(&self->history.run, position, offset + row) <
@@ -204,14 +206,14 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
             TRY(status);
         history_settle(&self->history);
     }
-    if (!self->has_noted_progress && self->seat.number == 0) {
+    if (!self->has_noted_progress && self->rank_place.number == 0) {
         progress_file_note(stream_position(self->stream), history_patience(&self->history));
         self->has_noted_progress = true;
     }
     if (stream_stopped(self->stream) != STOP_NONE)
         return report_stop(self, err);
     uint32_t call = 0;
-    if (self->seat.loads || self->catalog.has_groups)
+    if (self->rank_place.loads || self->catalog.has_groups)
         TRY(read_ahead_take(self->read_ahead, &self->round, &call, err));
     if (call == 0)
         self->next_tally = 0;
@@ -220,14 +222,14 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
     const bool must_be_full = self->catalog.job.last_call == LAST_CALL_DROP;
     const uint64_t needed = timeline_pass(&self->history.run, position,
                                           must_be_full ? loader_call_samples(self) - 1 : 0);
-    if (self->seat.loads && needed < self->round->reached)
+    if (self->rank_place.loads && needed < self->round->reached)
         TRY(deliver(self, call, batch, err));
     TRY(pass_call(self, position, err));
     if (needed >= stream_position(self->stream))
         return report_stop(self, err);
     self->batches++;
     corpus_warn_of_reads(&self->catalog.corpus, &self->told, &self->own_notices);
-    if (!self->seat.loads)
+    if (!self->rank_place.loads)
         count_rows(self, position, batch);
     return RIFFLE_OK;
 }
@@ -237,10 +239,10 @@ riffle_status riffle_next(riffle_loader *loader, riffle_batch *batch, riffle_err
     TRY(REQUIRE(loader, err));
     TRY(REQUIRE(batch, err));
     riffle_batch whole;
-    TRY(loader_conclude(loader, public_struct_read(STRUCT_BATCH, batch, &whole, err), err));
+    TRY(loader_tag_rank(loader, public_struct_read(STRUCT_BATCH, batch, &whole, err), err));
     const riffle_status status = next(loader, &whole, err);
     public_struct_write(batch, &whole);
-    return status == RIFFLE_END ? status : loader_conclude(loader, status, err);
+    return status == RIFFLE_END ? status : loader_tag_rank(loader, status, err);
 }
 
 uint64_t riffle_position(const riffle_loader *loader) {
@@ -250,5 +252,5 @@ uint64_t riffle_position(const riffle_loader *loader) {
 riffle_status riffle_quiesce(riffle_loader *loader, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    return loader_conclude(loader, read_ahead_rest(loader->read_ahead, err), err);
+    return loader_tag_rank(loader, read_ahead_drain(loader->read_ahead, err), err);
 }

@@ -21,9 +21,9 @@ static void destroy(riffle_loader *self) {
     tracer_destroy(self->tracer);
     history_clear(&self->history);
     catalog_clear(&self->catalog);
-    if (self->world != self->everyone)
-        team_leave(self->world);
-    team_leave(self->everyone);
+    if (self->stream_comm != self->job_comm)
+        comm_destroy(self->stream_comm);
+    comm_destroy(self->job_comm);
     free(self->reported_exhausted);
     free(self->snapshot);
     free(self->fallback);
@@ -67,38 +67,40 @@ static riffle_status equip(riffle_loader *self, const riffle_config *config, rif
                                   config->is_interrupted,
                                   config->interrupt_context};
     TRY(read_ahead_create(&spec, &self->read_ahead, err));
-    TRY(loader_go_on(self, err));
+    TRY(loader_restart_read_ahead(self, err));
     TRY(loader_start_saver(self, false, err));
     if (self->is_collective)
         return RIFFLE_OK;
-    return team_alone(self->everyone->job_rank, self->everyone->job_size, &self->world, err);
+    return comm_alone(self->job_comm->job_rank, self->job_comm->job_size, &self->stream_comm, err);
 }
 
-static riffle_status take_seat(riffle_loader *self, const riffle_config *config,
-                               riffle_error *err) {
-    team *world = self->world;
+static riffle_status find_rank_place(riffle_loader *self, const riffle_config *config,
+                                     riffle_error *err) {
+    communicator *job_comm = self->stream_comm;
     json_t *settings = config_describe(config);
-    if (world->size < world->job_size)
+    if (job_comm->size < job_comm->job_size)
         self->settings = json_incref(settings);
-    TRY(consensus_check(world, settings, SAME_SETTINGS_ADVICE, err));
-    TRY(team_agree(world, seat_find(&self->seat, config, world->job_rank, world->job_size, err),
-                   err));
+    TRY(same_everywhere(job_comm, settings, SAME_SETTINGS_ADVICE, err));
+    TRY(comm_agree(
+        job_comm,
+        rank_place_find(&self->rank_place, config, job_comm->job_rank, job_comm->job_size, err),
+        err));
     if (config->coordinates.size == 0)
         return RIFFLE_OK;
-    return seat_check_together(&self->seat, world, self->is_collective, err);
+    return rank_place_check_together(&self->rank_place, job_comm, self->is_collective, err);
 }
 
 /* A rank that was opened on its own cannot learn rank 0's id, and does without. */
 static riffle_status name_job(riffle_loader *self, riffle_error *err) {
-    team *world = self->world;
+    communicator *job_comm = self->stream_comm;
     riffle_status status = RIFFLE_OK;
-    if (world->size > 1 ? world->rank == 0 : self->seat.number == 0) {
+    if (job_comm->size > 1 ? job_comm->rank == 0 : self->rank_place.number == 0) {
         if (getentropy(&self->job_id, sizeof self->job_id) != 0)
             status = FAIL_ERRNO(err, "cannot get random bytes");
         self->job_id |= 1;
     }
-    TRY(team_agree(world, status, err));
-    return team_broadcast(world, &self->job_id, sizeof self->job_id, 0, err);
+    TRY(comm_agree(job_comm, status, err));
+    return comm_broadcast(job_comm, &self->job_id, sizeof self->job_id, 0, err);
 }
 
 static riffle_status start_engine(riffle_loader *self, const riffle_config *config,
@@ -106,52 +108,56 @@ static riffle_status start_engine(riffle_loader *self, const riffle_config *conf
     const catalog *catalog = &self->catalog;
     self->expander = (expander){.kernels = kernels_available()[0],
                                 .format = catalog_row_format(catalog, catalog->job.seq_len),
-                                .part = self->seat.part,
+                                .part = self->rank_place.part,
                                 .eos = catalog->eos};
-    const engine_spec spec = {config,      catalog,         &self->history.run,
-                              &self->seat, &self->expander, self->is_collective};
-    return engine_open(&spec, self->world, &self->engine, err);
+    const engine_spec spec = {config,
+                              catalog,
+                              &self->history.run,
+                              &self->rank_place,
+                              &self->expander,
+                              self->is_collective};
+    return engine_open(&spec, self->stream_comm, &self->engine, err);
 }
 
 static riffle_status build(riffle_loader *self, const riffle_config *config, riffle_error *err) {
-    team *world = self->world;
-    const bool has_mpi = team_has_mpi(world);
+    communicator *job_comm = self->stream_comm;
+    const bool has_mpi = comm_has_mpi(job_comm);
     self->is_collective = has_mpi && config->job.engine != ENGINE_DIRECT;
     self->own_notices = config->notices;
-    self->job_notices = world->job_rank == 0 ? config->notices : (notifier){0};
+    self->job_notices = job_comm->job_rank == 0 ? config->notices : (notifier){0};
     at_exit_let_threads_finish(has_mpi);
-    TRY(take_seat(self, config, err));
+    TRY(find_rank_place(self, config, err));
     TRY(name_job(self, err));
-    TRY(history_open(&self->history, &self->catalog, config, world,
-                     self->seat.number == 0 ? self->job_id : 0, err));
+    TRY(history_open(&self->history, &self->catalog, config, job_comm,
+                     self->rank_place.number == 0 ? self->job_id : 0, err));
     catalog_warn(&self->catalog, &self->job_notices);
     corpus_warn_of_reads(&self->catalog.corpus, &self->told, &self->own_notices);
     TRY(start_engine(self, config, err));
-    if (team_agree(world, equip(self, config, err), err) != RIFFLE_OK) {
-        if (world->broken)
+    if (comm_agree(job_comm, equip(self, config, err), err) != RIFFLE_OK) {
+        if (job_comm->broken)
             engine_abandon(self->engine);
         return err->status;
     }
     if (stream_position(self->stream) > 0)
         notify(&self->job_notices, "%s begins at sample %" PRIu64 ", and so does the replay",
                config->journal, stream_position(self->stream));
-    if (!has_mpi && config->job.engine == ENGINE_COLLECTIVE && world->job_size > 1)
+    if (!has_mpi && config->job.engine == ENGINE_COLLECTIVE && job_comm->job_size > 1)
         notify(&self->job_notices, "`engine: collective` needs riffle_open_mpi; the direct engine "
                                    "gives the same stream, and is used instead");
     return RIFFLE_OK;
 }
 
-/* Takes over `world`. */
-static riffle_status open_on(team *world, const riffle_config *config, riffle_loader **loader,
-                             riffle_error *err) {
+/* Takes over `job_comm`. */
+static riffle_status open_on(communicator *job_comm, const riffle_config *config,
+                             riffle_loader **loader, riffle_error *err) {
     riffle_loader *self = calloc(1, sizeof *self);
     riffle_status status =
-        team_agree(world, self ? check_request(config, loader, err) : FAIL_MEMORY(err), err);
+        comm_agree(job_comm, self ? check_request(config, loader, err) : FAIL_MEMORY(err), err);
     if (!self) {
-        team_leave(world);
+        comm_destroy(job_comm);
         return status;
     }
-    self->everyone = self->world = world;
+    self->job_comm = self->stream_comm = job_comm;
     assert(status != RIFFLE_OK || (config && loader));
     if (status == RIFFLE_OK)
         status = build(self, config, err);
@@ -159,11 +165,11 @@ static riffle_status open_on(team *world, const riffle_config *config, riffle_lo
         *loader = self;
         return RIFFLE_OK;
     }
-    loader_conclude(self, status, err);
+    loader_tag_rank(self, status, err);
     if (engine_has_stalled(self->engine))
         return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
     saver_destroy(self->saver);
-    scribe_destroy(self->history.scribe);
+    journal_writer_destroy(self->history.journal_writer);
     destroy(self);
     return status;
 }
@@ -173,13 +179,13 @@ riffle_status riffle_open(const riffle_config *config, int rank, int size, riffl
     err = ERROR_OR_SCRATCH(err);
     if (loader)
         *loader = NULL;
-    if (rank < 0 || rank >= size || size > SEATS_MAX)
+    if (rank < 0 || rank >= size || size > LAYOUT_RANKS_MAX)
         return FAIL(
             err, RIFFLE_ERR_USAGE,
             "riffle_open: there is no rank %d of %d; ranks count from 0, and are at most %d", rank,
-            size, SEATS_MAX);
-    team *alone;
-    TRY(team_alone(rank, size, &alone, err));
+            size, LAYOUT_RANKS_MAX);
+    communicator *alone;
+    TRY(comm_alone(rank, size, &alone, err));
     return open_on(alone, config, loader, err);
 }
 
@@ -193,9 +199,9 @@ riffle_status riffle_open_with(const riffle_config *config, const riffle_collect
     err = ERROR_OR_SCRATCH(err);
     if (loader)
         *loader = NULL;
-    team *world;
-    TRY(loader_make_team(ranks, timeout_of(config), &world, err));
-    return open_on(world, config, loader, err);
+    communicator *job_comm;
+    TRY(loader_make_comm(ranks, timeout_of(config), &job_comm, err));
+    return open_on(job_comm, config, loader, err);
 }
 
 riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle_loader **loader,
@@ -213,9 +219,9 @@ riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle
     if (comm == MPI_COMM_NULL)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_open_mpi: `comm` is MPI_COMM_NULL");
     TRY(launch_check(err));
-    team *world;
-    TRY(team_join(comm, timeout_of(config), &world, err));
-    return open_on(world, config, loader, err);
+    communicator *job_comm;
+    TRY(comm_of_mpi(comm, timeout_of(config), &job_comm, err));
+    return open_on(job_comm, config, loader, err);
 }
 
 static riffle_status end_streaming(riffle_loader *self, riffle_error *err) {
@@ -224,7 +230,7 @@ static riffle_status end_streaming(riffle_loader *self, riffle_error *err) {
         MPI_Finalized(&finalized);
     if (finalized)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_close: call it before MPI_Finalize");
-    if (self->world->broken)
+    if (self->stream_comm->broken)
         engine_abandon(self->engine);
     TRY(read_ahead_end(self->read_ahead, err));
     gpu_feed *feed = engine_feed(self->engine);
@@ -235,14 +241,15 @@ riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *er
     riffle_status status = riffle_save_wait(self, err);
     if (status != RIFFLE_OK && status != RIFFLE_ERR_TIMEOUT)
         riffle_save_wait(self, &(riffle_error){0}); /* for the journal */
-    const bool saver_ended = saver_destroy(self->saver) && scribe_destroy(self->history.scribe);
+    const bool saver_ended =
+        saver_destroy(self->saver) && journal_writer_destroy(self->history.journal_writer);
     riffle_error ending;
     const bool streaming_ended = end_streaming(self, &ending) == RIFFLE_OK;
     if (!streaming_ended) {
         if (status != RIFFLE_OK)
             error_append(&ending, "; also, %s", err->message);
         *err = ending;
-        status = loader_conclude(self, ending.status, err);
+        status = loader_tag_rank(self, ending.status, err);
     }
     /* A thread or a GPU that is stuck may yet wake, and use any part of the loader. */
     *is_stuck = !saver_ended || !streaming_ended;

@@ -13,9 +13,10 @@
 _Static_assert(RIFFLE_NEWEST == STEP_NEWEST, "passed on as it is");
 
 /* The ranks that restore together. Under MPI, the direct engine promises not to wait for others. */
-static team *restorers(const riffle_loader *self) {
-    const team *everyone = self->everyone;
-    return team_is_connected(everyone) && !team_has_mpi(everyone) ? self->everyone : self->world;
+static communicator *restorers(const riffle_loader *self) {
+    const communicator *job_comm = self->job_comm;
+    return comm_is_connected(job_comm) && !comm_has_mpi(job_comm) ? self->job_comm
+                                                                  : self->stream_comm;
 }
 
 static riffle_status take_effect(riffle_loader *self, proposal *next, riffle_error *err) {
@@ -32,7 +33,7 @@ static riffle_status take_effect(riffle_loader *self, proposal *next, riffle_err
     self->history.refusal.status = RIFFLE_OK;
     self->is_in_use = self->has_noted_progress = false;
     history_collect(&self->history);
-    return loader_go_on(self, err);
+    return loader_restart_read_ahead(self, err);
 }
 
 static riffle_status adopt_proposal(riffle_loader *self, riffle_status status, const record *saved,
@@ -42,9 +43,9 @@ static riffle_status adopt_proposal(riffle_loader *self, riffle_status status, c
     uint64_t most[] = {max_u64(saved->generation, self->generation), position, ~position, change,
                        ~change};
     /* A stage that does not load may have saved a state of its own, which stands at the start. */
-    if (!self->seat.loads && !self->is_collective)
+    if (!self->rank_place.loads && !self->is_collective)
         memset(most + 1, 0, sizeof most - sizeof *most);
-    TRY(team_agree_with_maxima(restorers(self), status, most, LENGTH_OF(most), err));
+    TRY(comm_agree_with_maxima(restorers(self), status, most, LENGTH_OF(most), err));
     if (most[1] > ~most[2])
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "the ranks' states are at different samples, %" PRIu64 " and %" PRIu64
@@ -53,7 +54,7 @@ static riffle_status adopt_proposal(riffle_loader *self, riffle_status status, c
     if (most[3] > ~most[4])
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "the ranks' states are of different streams; give every rank the same bytes");
-    TRY(read_ahead_pause(self->read_ahead, err));
+    TRY(read_ahead_drain_checked(self->read_ahead, err));
     if (self->saver)
         saver_note_restore(self->saver, &(restored_folder){0});
     json_decref(self->restored_files);
@@ -140,11 +141,11 @@ static riffle_status check_request(riffle_loader *self, const char *dir, char ab
 }
 
 /* Only rank 0 looks. Without MPI, a job whose ranks have a folder each would not expect that. */
-static riffle_status agree_on_folder(team *ranks, riffle_status status, const char *dir,
+static riffle_status agree_on_folder(communicator *ranks, riffle_status status, const char *dir,
                                      riffle_error *err) {
-    const uint64_t hash = dir && !team_has_mpi(ranks) ? XXH3_64bits(dir, strlen(dir)) : 0;
+    const uint64_t hash = dir && !comm_has_mpi(ranks) ? XXH3_64bits(dir, strlen(dir)) : 0;
     uint64_t most[] = {hash, ~hash};
-    TRY(team_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
+    TRY(comm_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
     if (most[0] == ~most[1])
         return RIFFLE_OK;
     return FAIL(err, RIFFLE_ERR_USAGE,
@@ -155,21 +156,21 @@ static riffle_status agree_on_folder(team *ranks, riffle_status status, const ch
 
 static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step, char **text,
                              riffle_error *err) {
-    team *ranks = restorers(self);
+    communicator *ranks = restorers(self);
     json_t *asked = step == RIFFLE_NEWEST ? json_string("newest") : json_sprintf("%" PRIu64, step);
-    TRY(consensus_check(ranks, json_pack("{so}", "step", asked),
+    TRY(same_everywhere(ranks, json_pack("{so}", "step", asked),
                         "every rank must restore the same step", err));
     restored_folder folder;
     TRY(agree_on_folder(ranks, check_request(self, dir, folder.dir, err), dir, err));
     folder_facts facts = {0};
-    const riffle_status status = team_agree(
+    const riffle_status status = comm_agree(
         ranks, ranks->rank == 0 ? find_as_text(self, dir, step, &facts, text, err) : RIFFLE_OK,
         err);
     if (status != RIFFLE_OK && status != RIFFLE_ERR_NO_CHECKPOINT)
         return status;
-    TRY(team_broadcast(ranks, &facts, sizeof facts, 0, err));
+    TRY(comm_broadcast(ranks, &facts, sizeof facts, 0, err));
     if (status == RIFFLE_OK) {
-        TRY(team_broadcast_text(ranks, text, err));
+        TRY(comm_broadcast_text(ranks, text, err));
         record saved = {0};
         TRY(adopt(self, record_decode(*text, strlen(*text), &saved, err), &saved, dir, err));
         self->restored_step = saved.step;
@@ -190,7 +191,7 @@ riffle_status riffle_restore(riffle_loader *loader, const char *dir, uint64_t st
     char *text = NULL;
     const riffle_status status = restore(loader, dir, step, &text, err);
     free(text);
-    return loader_conclude(loader, status, err);
+    return loader_tag_rank(loader, status, err);
 }
 
 riffle_status riffle_state_set(riffle_loader *loader, const void *bytes, size_t size,
@@ -201,5 +202,5 @@ riffle_status riffle_state_set(riffle_loader *loader, const void *bytes, size_t 
     riffle_status status = REQUIRE(bytes, err);
     if (status == RIFFLE_OK)
         status = record_decode(bytes, size, &saved, err);
-    return loader_conclude(loader, adopt(loader, status, &saved, "the given state", err), err);
+    return loader_tag_rank(loader, adopt(loader, status, &saved, "the given state", err), err);
 }

@@ -7,7 +7,7 @@
 /* Groups are counted this many samples at a time, so that a long way trips no timeout. */
 #define TRAVEL_SAMPLES (UINT64_C(1) << 18)
 
-riffle_status loader_go_on(riffle_loader *self, riffle_error *err) {
+riffle_status loader_restart_read_ahead(riffle_loader *self, riffle_error *err) {
     self->snapshot_is_current = false;
     const stream_state *state = loader_snapshot(self);
     /* Sources that a jump finds exhausted are no news. */
@@ -18,7 +18,7 @@ riffle_status loader_go_on(riffle_loader *self, riffle_error *err) {
 }
 
 static riffle_status count_the_way(riffle_loader *self, uint64_t position, riffle_error *err) {
-    TRY(loader_go_on(self, err));
+    TRY(loader_restart_read_ahead(self, err));
     while (stream_position(self->stream) < position && stream_stopped(self->stream) == STOP_NONE) {
         const uint64_t next = min_u64(position, stream_position(self->stream) + TRAVEL_SAMPLES);
         self->next_tally = 0;
@@ -28,20 +28,20 @@ static riffle_status count_the_way(riffle_loader *self, uint64_t position, riffl
     return RIFFLE_OK;
 }
 
-riffle_status loader_travel(riffle_loader *self, uint64_t position, riffle_error *err) {
+riffle_status loader_fast_forward(riffle_loader *self, uint64_t position, riffle_error *err) {
     self->snapshot_is_current = false;
     const riffle_status status = self->catalog.has_groups
                                      ? count_the_way(self, position, err)
                                      : stream_advance(self->stream, position, err);
     self->snapshot_is_current = false;
     TRY(status);
-    return loader_go_on(self, err);
+    return loader_restart_read_ahead(self, err);
 }
 
 static riffle_status go_to(riffle_loader *self, uint64_t position, riffle_error *err) {
     TRY(history_reach_back(&self->history, position, err));
     stream_approach(self->stream, &self->history.run, position, false);
-    TRY(loader_travel(self, position, err));
+    TRY(loader_fast_forward(self, position, err));
     if (stream_stopped(self->stream) == STOP_BLOCKED)
         return history_explain_block(&self->history, stream_last_change(self->stream), err);
     if (stream_position(self->stream) != position)
@@ -52,19 +52,20 @@ static riffle_status go_to(riffle_loader *self, uint64_t position, riffle_error 
 
 static riffle_status seek(riffle_loader *self, uint64_t position, riffle_error *err) {
     TRY(loader_begin_use(self, err));
-    TRY(read_ahead_pause(self->read_ahead, err));
+    TRY(read_ahead_drain_checked(self->read_ahead, err));
     memcpy(self->fallback, loader_snapshot(self), stream_state_bytes(&self->catalog.spec));
     if (go_to(self, position, err) == RIFFLE_OK)
         return RIFFLE_OK;
     if (err->rank < 0)
         error_prepend(err, "cannot seek to sample %" PRIu64 ": ", position);
     stream_set_state(self->stream, self->fallback);
-    loader_go_on(self, &(riffle_error){0}); /* a fault that this meets is final, and comes again */
+    loader_restart_read_ahead(
+        self, &(riffle_error){0}); /* a fault that this meets is final, and comes again */
     return err->status;
 }
 
 riffle_status riffle_seek(riffle_loader *loader, uint64_t position, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    return loader_conclude(loader, seek(loader, position, err), err);
+    return loader_tag_rank(loader, seek(loader, position, err), err);
 }

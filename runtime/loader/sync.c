@@ -91,8 +91,8 @@ static riffle_status list_edit(json_t *edit, weight_list *list, riffle_error *er
     return RIFFLE_OK;
 }
 
-static riffle_status apply_edit(riffle_loader *self, team *ranks, const char *text, bool *changed,
-                                riffle_error *err) {
+static riffle_status apply_edit(riffle_loader *self, communicator *ranks, const char *text,
+                                bool *changed, riffle_error *err) {
     json_error_t problem;
     json_t *edit = json_loads(text, 0, &problem);
     weight_list weights = {0};
@@ -115,31 +115,32 @@ riffle_status riffle_control_read(riffle_loader *loader, const char **text, riff
     TRY(REQUIRE(text, err));
     const riffle_status status = read_control(loader, err);
     *text = loader->control.text;
-    return loader_conclude(loader, status, err);
+    return loader_tag_rank(loader, status, err);
 }
 
 riffle_status riffle_control_apply(riffle_loader *loader, const char *text, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
     bool changed;
-    return text ? loader_conclude(loader, apply_edit(loader, loader->world, text, &changed, err),
-                                  err)
+    return text ? loader_tag_rank(loader,
+                                  apply_edit(loader, loader->stream_comm, text, &changed, err), err)
                 : RIFFLE_OK;
 }
 
-riffle_status loader_check_in_step(const riffle_loader *self, team *ranks, riffle_status status,
-                                   uint64_t *values, size_t count, riffle_error *err) {
+riffle_status loader_check_in_step(const riffle_loader *self, communicator *ranks,
+                                   riffle_status status, uint64_t *values, size_t count,
+                                   riffle_error *err) {
     enum { HIGHEST, LOWEST, ENTRY, OTHER_ENTRY, VALUES };
-    uint64_t most[TEAM_TABLE_MAXIMA_MAX] = {0};
+    uint64_t most[COMM_TABLE_MAXIMA_MAX] = {0};
     assert(VALUES + count <= LENGTH_OF(most));
     for (size_t i = 0; i < count; i++)
         most[VALUES + i] = values[i];
     if (loader_knows_position(self))
         most[LOWEST] = ~(most[HIGHEST] = stream_position(self->stream));
     /* Loaders that each opened as a job of their own may have different streams. */
-    if (loader_knows_position(self) && self->everyone->job_size > 1)
+    if (loader_knows_position(self) && self->job_comm->job_size > 1)
         most[OTHER_ENTRY] = ~(most[ENTRY] = entry_of(stream_last_change(self->stream))->change_id);
-    TRY(team_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
+    TRY(comm_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
     if (most[HIGHEST] > ~most[LOWEST])
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "the ranks stand at different samples, %" PRIu64 " and %" PRIu64
@@ -156,7 +157,7 @@ riffle_status loader_check_in_step(const riffle_loader *self, team *ranks, riffl
 }
 
 /* `status` says whether this rank has `decision`. */
-static riffle_status decide(riffle_loader *self, team *ranks, riffle_status status,
+static riffle_status decide(riffle_loader *self, communicator *ranks, riffle_status status,
                             riffle_decision *decision, riffle_error *err) {
     enum { STOP, HAS_EDIT };
     if (status == RIFFLE_OK && ranks->rank == 0)
@@ -170,7 +171,7 @@ static riffle_status decide(riffle_loader *self, team *ranks, riffle_status stat
             free(self->control.text);
             self->control.text = NULL;
         }
-        TRY(team_broadcast_text(ranks, &self->control.text, err));
+        TRY(comm_broadcast_text(ranks, &self->control.text, err));
         TRY(apply_edit(self, ranks, self->control.text, &changed, err));
     }
     decision->stop = most[STOP] != 0;
@@ -178,7 +179,7 @@ static riffle_status decide(riffle_loader *self, team *ranks, riffle_status stat
     return RIFFLE_OK;
 }
 
-static riffle_status sync_over(riffle_loader *self, team *ranks, riffle_decision *given,
+static riffle_status sync_over(riffle_loader *self, communicator *ranks, riffle_decision *given,
                                riffle_error *err) {
     riffle_decision whole = RIFFLE_DECISION_INIT;
     riffle_status status =
@@ -186,27 +187,27 @@ static riffle_status sync_over(riffle_loader *self, team *ranks, riffle_decision
     status = decide(self, ranks, status, &whole, err);
     if (status == RIFFLE_OK && given)
         public_struct_write(given, &whole);
-    return loader_conclude(self, status, err);
+    return loader_tag_rank(self, status, err);
 }
 
 riffle_status riffle_sync(riffle_loader *loader, riffle_decision *decision, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    if (team_is_connected(loader->everyone) || loader->everyone->job_size == 1)
-        return sync_over(loader, loader->everyone, decision, err);
+    if (comm_is_connected(loader->job_comm) || loader->job_comm->job_size == 1)
+        return sync_over(loader, loader->job_comm, decision, err);
     error_set(err, RIFFLE_ERR_USAGE,
               "riffle_sync needs riffle_open_mpi or riffle_open_with to reach the other ranks; "
               "or broadcast what riffle_control_read gives, and call riffle_control_apply");
-    return loader_conclude(loader, err->status, err);
+    return loader_tag_rank(loader, err->status, err);
 }
 
 riffle_status riffle_sync_with(riffle_loader *loader, const riffle_collectives *ranks,
                                riffle_decision *decision, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    team *everyone;
-    TRY(loader_make_team(ranks, settings_timeout(&loader->catalog.job), &everyone, err));
-    const riffle_status status = sync_over(loader, everyone, decision, err);
-    team_leave(everyone);
+    communicator *job_comm;
+    TRY(loader_make_comm(ranks, settings_timeout(&loader->catalog.job), &job_comm, err));
+    const riffle_status status = sync_over(loader, job_comm, decision, err);
+    comm_destroy(job_comm);
     return status;
 }

@@ -1,8 +1,9 @@
 /* Ranks that work together. Every call here is collective unless it says otherwise.
  *
- * A team reaches its members through a table of collective functions: MPI's, or the caller's.
- * Blocking MPI calls spin and cannot time out, so MPI's are nonblocking ones, polled between
- * sleeps. A team of one takes the same calls, so that callers need no second path. */
+ * A communicator reaches its members through a table of collective functions: MPI's, or the
+ * caller's. Blocking MPI calls spin and cannot time out, so MPI's are nonblocking ones, polled
+ * between sleeps. A communicator of one takes the same calls, so that callers need no second path.
+ */
 #ifndef RUNTIME_MPI_COMM_H
 #define RUNTIME_MPI_COMM_H
 
@@ -14,80 +15,84 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define TEAM_NO_TIMEOUT UINT64_MAX
+#define COMM_NO_TIMEOUT UINT64_MAX
 
 enum {
-    TEAM_RANKS_MAX = 1 << 24,
-    TEAM_MAXIMA_MAX = 62,
-    TEAM_TABLE_MAXIMA_MAX = 7, /* on a caller's table */
-    TEAM_ITEM_BYTES_MAX = 512
+    COMM_RANKS_MAX = 1 << 24,
+    COMM_MAXIMA_MAX = 62,
+    COMM_TABLE_MAXIMA_MAX = 7, /* on a caller's table */
+    COMM_ITEM_BYTES_MAX = 512
 };
 
-typedef struct team {
-    riffle_collectives table; /* zeroed for a team of one that has none */
-    MPI_Comm comm;            /* MPI_COMM_NULL without MPI */
+typedef struct communicator {
+    riffle_collectives table; /* zeroed for a communicator of one that has none */
+    MPI_Comm mpi;             /* MPI_COMM_NULL without MPI */
     int rank, size;
     int job_rank, job_size; /* what messages call this rank */
     uint64_t timeout;       /* in nanoseconds */
-    /* A call failed half way, or another thread gave up on the team. MPI may still write to the
-     * buffers of that call, so they are never freed, and no further call is made. */
+    /* A call failed half way, or another thread gave up on the communicator. MPI may still write to
+     * the buffers of that call, so they are never freed, and no further call is made. */
     atomic_bool broken;
     atomic_flag has_raised_alarm;
     riffle_error alarm;
     size_t scratch_bytes;
     uint64_t scratch[];
-} team;
+} communicator;
 
-static inline bool team_has_mpi(const team *self) {
-    return self->comm != MPI_COMM_NULL;
+static inline bool comm_has_mpi(const communicator *self) {
+    return self->mpi != MPI_COMM_NULL;
 }
 
 /* Whether it has a table, and is not one rank that was opened on its own. */
-static inline bool team_is_connected(const team *self) {
+static inline bool comm_is_connected(const communicator *self) {
     return self->table.broadcast != NULL;
 }
 
 /* Both are local. */
-riffle_status team_alone(int job_rank, int job_size, team **out, riffle_error *err);
-riffle_status team_of_table(const riffle_collectives *table, uint64_t timeout, team **out,
+riffle_status comm_alone(int job_rank, int job_size, communicator **out, riffle_error *err);
+riffle_status comm_of_table(const riffle_collectives *table, uint64_t timeout, communicator **out,
                             riffle_error *err);
 
 /* Waits for no one. Accepts NULL. */
-void team_leave(team *self);
+void comm_destroy(communicator *self);
 
 /* Fails on every rank if `status` is a failure on any, with the error of the lowest such rank. */
-riffle_status team_agree(team *self, riffle_status status, riffle_error *err);
+riffle_status comm_agree(communicator *self, riffle_status status, riffle_error *err);
 
 /* The same, and in the same message replaces each of `values` with its maximum over the ranks. */
-riffle_status team_agree_with_maxima(team *self, riffle_status status, uint64_t *values,
+riffle_status comm_agree_with_maxima(communicator *self, riffle_status status, uint64_t *values,
                                      size_t count, riffle_error *err);
 
-riffle_status team_broadcast(team *self, void *data, size_t bytes, int root, riffle_error *err);
+riffle_status comm_broadcast(communicator *self, void *data, size_t bytes, int root,
+                             riffle_error *err);
 
 /* Gives the other ranks a copy of rank 0's *text, which they free. */
-riffle_status team_broadcast_text(team *self, char **text, riffle_error *err);
+riffle_status comm_broadcast_text(communicator *self, char **text, riffle_error *err);
 
 /* Item number i of `count` lies at `first` + i * `stride`, and member i % size has filled it in.
  * Gives every member all of them. */
-riffle_status team_gather_shares(team *self, void *first, size_t item_bytes, size_t stride,
+riffle_status comm_gather_shares(communicator *self, void *first, size_t item_bytes, size_t stride,
                                  size_t count, riffle_error *err);
 
-/* Only for a team on MPI, or of one ----------------------------------------------------------- */
+/* Only for a communicator on MPI, or of one
+ * ----------------------------------------------------------- */
 
-/* On a copy of `comm`. */
-riffle_status team_join(MPI_Comm comm, uint64_t timeout, team **out, riffle_error *err);
+/* On a copy of `mpi`. */
+riffle_status comm_of_mpi(MPI_Comm mpi, uint64_t timeout, communicator **out, riffle_error *err);
 
-/* The ranks that give the same `colour`, in the order of their keys. TEAM_NONE gets NULL. */
-enum { TEAM_NONE = MPI_UNDEFINED };
-riffle_status team_split(team *self, int colour, int key, team **out, riffle_error *err);
+/* The ranks that give the same `colour`, in the order of their keys. COMM_NONE gets NULL. */
+enum { COMM_NONE = MPI_UNDEFINED };
+riffle_status comm_split(communicator *self, int colour, int key, communicator **out,
+                         riffle_error *err);
 
 /* In place, over `count` uint64_t values. */
-riffle_status team_reduce(team *self, void *values, size_t count, MPI_Op operation,
+riffle_status comm_reduce(communicator *self, void *values, size_t count, MPI_Op operation,
                           riffle_error *err);
 
-/* From rank 0, for large data, which it does not copy. If this breaks the team, `data` must be
- * leaked. */
-riffle_status team_broadcast_in_place(team *self, void *data, size_t bytes, riffle_error *err);
+/* From rank 0, for large data, which it does not copy. If this breaks the communicator, `data` must
+ * be leaked. */
+riffle_status comm_broadcast_in_place(communicator *self, void *data, size_t bytes,
+                                      riffle_error *err);
 
 /* One side of an all-to-all exchange, in elements. */
 typedef struct exchange_side {
@@ -95,23 +100,25 @@ typedef struct exchange_side {
     int *counts, *starts; /* by rank */
 } exchange_side;
 
-/* If this breaks the team, both sides must be leaked. */
-riffle_status team_exchange(team *self, const exchange_side *out, const exchange_side *in,
+/* If this breaks the communicator, both sides must be leaked. */
+riffle_status comm_exchange(communicator *self, const exchange_side *out, const exchange_side *in,
                             MPI_Datatype element, riffle_error *err);
 
-/* Local. Sends `fault` to ranks that this one has left waiting in some call, and breaks the team.
+/* Local. Sends `fault` to ranks that this one has left waiting in some call, and breaks the
+ * communicator.
  */
-void team_raise_alarm(team *self, const riffle_error *fault);
+void comm_send_fault(communicator *self, const riffle_error *fault);
 
 /* Local. Fails with another rank's alarm, if one has come. */
-riffle_status team_check_alarm(team *self, riffle_error *err);
+riffle_status comm_check_fault(communicator *self, riffle_error *err);
 
-/* Between team.c and team_mpi.c --------------------------------------------------------------- */
+/* Between communicator.c and comm_mpi.c
+ * --------------------------------------------------------------- */
 
-/* A team of one, with the buffer for up to `most_members`. */
-riffle_status team_create(int job_rank, int job_size, int most_members, team **out,
+/* A communicator of one, with the buffer for up to `most_members`. */
+riffle_status comm_create(int job_rank, int job_size, int most_members, communicator **out,
                           riffle_error *err);
-riffle_status team_check_usable(const team *self, riffle_error *err);
-void team_mpi_leave(team *self);
+riffle_status comm_check_usable(const communicator *self, riffle_error *err);
+void comm_mpi_destroy(communicator *self);
 
 #endif

@@ -1,4 +1,5 @@
-/* A team on an MPI communicator: its table of collectives, and the calls that only it has. */
+/* A communicator on an MPI communicator: its table of collectives, and the calls that only it has.
+ */
 #include "runtime/mpi/comm.h"
 
 #include "base/arithmetic.h"
@@ -10,7 +11,7 @@
 /* Open MPI moves a collective on by one step for each test. */
 enum { TESTS_PER_WAKE = 8, ALARM_TAG = 1 };
 
-static riffle_status check_mpi(team *self, int code, riffle_error *err) {
+static riffle_status check_mpi(communicator *self, int code, riffle_error *err) {
     if (code == MPI_SUCCESS)
         return RIFFLE_OK;
     char words[MPI_MAX_ERROR_STRING] = "";
@@ -20,11 +21,11 @@ static riffle_status check_mpi(team *self, int code, riffle_error *err) {
     return FAIL(err, RIFFLE_ERR_MPI, "MPI failed (%s); another rank may have died", words);
 }
 
-static riffle_status check_patience(team *self, uint64_t waited, riffle_error *err) {
-    TRY(team_check_usable(self, err));
-    if (self->timeout == TEAM_NO_TIMEOUT)
-        return RIFFLE_OK; /* a background thread's team: its owner keeps watch */
-    TRY(team_check_alarm(self, err));
+static riffle_status check_patience(communicator *self, uint64_t waited, riffle_error *err) {
+    TRY(comm_check_usable(self, err));
+    if (self->timeout == COMM_NO_TIMEOUT)
+        return RIFFLE_OK; /* a background thread's communicator: its owner keeps watch */
+    TRY(comm_check_fault(self, err));
     if (waited < self->timeout)
         return RIFFLE_OK;
     self->broken = true;
@@ -35,7 +36,7 @@ static riffle_status check_patience(team *self, uint64_t waited, riffle_error *e
 }
 
 /* `code` is that of the call that began `request`. */
-static riffle_status finish(team *self, int code, MPI_Request *request, riffle_error *err) {
+static riffle_status finish(communicator *self, int code, MPI_Request *request, riffle_error *err) {
     TRY(check_mpi(self, code, err));
     for (const uint64_t start = clock_now();;) {
         for (int i = 0; i < TESTS_PER_WAKE; i++) {
@@ -51,37 +52,37 @@ static riffle_status finish(team *self, int code, MPI_Request *request, riffle_e
 static void broadcast(void *context, void *bytes, size_t count, int32_t root, double timeout,
                       riffle_error *outcome) {
     (void)timeout; /* `finish` knows it */
-    team *self = context;
+    communicator *self = context;
     MPI_Request request;
-    const int code = MPI_Ibcast(bytes, (int)count, MPI_BYTE, root, self->comm, &request);
+    const int code = MPI_Ibcast(bytes, (int)count, MPI_BYTE, root, self->mpi, &request);
     outcome->status = finish(self, code, &request, outcome);
 }
 
 static void all_gather(void *context, void *all, size_t count, double timeout,
                        riffle_error *outcome) {
     (void)timeout;
-    team *self = context;
+    communicator *self = context;
     MPI_Request request;
     const int code =
-        MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, all, (int)count, MPI_BYTE, self->comm, &request);
+        MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, all, (int)count, MPI_BYTE, self->mpi, &request);
     outcome->status = finish(self, code, &request, outcome);
 }
 
-/* `code` is that of the call that made self->comm. */
-static riffle_status settle_in(team *self, int code, uint64_t timeout, team **out,
+/* `code` is that of the call that made self->mpi. */
+static riffle_status settle_in(communicator *self, int code, uint64_t timeout, communicator **out,
                                riffle_error *err) {
     if (check_mpi(self, code, err) != RIFFLE_OK) {
         free(self);
         return RIFFLE_ERR_MPI;
     }
-    if (self->comm == MPI_COMM_NULL) {
+    if (self->mpi == MPI_COMM_NULL) {
         free(self);
         *out = NULL;
         return RIFFLE_OK;
     }
-    MPI_Comm_set_errhandler(self->comm, MPI_ERRORS_RETURN);
-    MPI_Comm_rank(self->comm, &self->rank);
-    MPI_Comm_size(self->comm, &self->size);
+    MPI_Comm_set_errhandler(self->mpi, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(self->mpi, &self->rank);
+    MPI_Comm_size(self->mpi, &self->size);
     self->table =
         (riffle_collectives){.context = self, .broadcast = broadcast, .all_gather = all_gather};
     self->timeout = timeout;
@@ -89,22 +90,22 @@ static riffle_status settle_in(team *self, int code, uint64_t timeout, team **ou
     return RIFFLE_OK;
 }
 
-riffle_status team_join(MPI_Comm comm, uint64_t timeout, team **out, riffle_error *err) {
+riffle_status comm_of_mpi(MPI_Comm mpi, uint64_t timeout, communicator **out, riffle_error *err) {
     int rank, size;
-    MPI_Comm_rank(comm, &rank);
-    MPI_Comm_size(comm, &size);
+    MPI_Comm_rank(mpi, &rank);
+    MPI_Comm_size(mpi, &size);
     /* Copying a communicator blocks, so first see that everyone has come, and has the memory. The
      * buffer is static, since MPI may write to it after a timeout. */
     static _Thread_local int rank_in_want;
-    team *self = NULL;
-    rank_in_want = team_create(rank, size, size, &self, err) == RIFFLE_OK ? -1 : rank;
-    team waiting = {.comm = MPI_COMM_NULL, .size = 1, .timeout = timeout};
+    communicator *self = NULL;
+    rank_in_want = comm_create(rank, size, size, &self, err) == RIFFLE_OK ? -1 : rank;
+    communicator waiting = {.mpi = MPI_COMM_NULL, .size = 1, .timeout = timeout};
     MPI_Request request;
     const int code =
-        MPI_Iallreduce(MPI_IN_PLACE, &rank_in_want, 1, MPI_INT, MPI_MAX, comm, &request);
+        MPI_Iallreduce(MPI_IN_PLACE, &rank_in_want, 1, MPI_INT, MPI_MAX, mpi, &request);
     const riffle_status status = finish(&waiting, code, &request, err);
     if (status == RIFFLE_OK && self && rank_in_want < 0)
-        return settle_in(self, MPI_Comm_dup(comm, &self->comm), timeout, out, err);
+        return settle_in(self, MPI_Comm_dup(mpi, &self->mpi), timeout, out, err);
     free(self);
     TRY(status);
     (void)FAIL_MEMORY(err);
@@ -112,65 +113,67 @@ riffle_status team_join(MPI_Comm comm, uint64_t timeout, team **out, riffle_erro
     return RIFFLE_ERR_MEMORY;
 }
 
-riffle_status team_split(team *self, int colour, int key, team **out, riffle_error *err) {
-    team *part = NULL;
+riffle_status comm_split(communicator *self, int colour, int key, communicator **out,
+                         riffle_error *err) {
+    communicator *part = NULL;
     const riffle_status status =
-        team_agree(self, team_create(self->job_rank, self->job_size, self->size, &part, err), err);
+        comm_agree(self, comm_create(self->job_rank, self->job_size, self->size, &part, err), err);
     if (status == RIFFLE_OK && part)
-        return settle_in(part, MPI_Comm_split(self->comm, colour, key, &part->comm), self->timeout,
+        return settle_in(part, MPI_Comm_split(self->mpi, colour, key, &part->mpi), self->timeout,
                          out, err);
     free(part);
     return status;
 }
 
-void team_mpi_leave(team *self) {
+void comm_mpi_destroy(communicator *self) {
     if (self->broken)
         return;
     int finalized;
     MPI_Finalized(&finalized);
     if (!finalized)
-        MPI_Comm_free(&self->comm);
+        MPI_Comm_free(&self->mpi);
     free(self);
 }
 
-/* Data passes through the team's own buffer, so that a call that never ends holds none of the
- * caller's memory. */
-riffle_status team_reduce(team *self, void *values, size_t count, MPI_Op operation,
+/* Data passes through the communicator's own buffer, so that a call that never ends holds none of
+ * the caller's memory. */
+riffle_status comm_reduce(communicator *self, void *values, size_t count, MPI_Op operation,
                           riffle_error *err) {
-    TRY(team_check_usable(self, err));
+    TRY(comm_check_usable(self, err));
     const size_t most = self->scratch_bytes / sizeof(uint64_t);
     for (size_t done = 0; done < count && self->size > 1; done += most) {
         const size_t part = min_u64(count - done, most);
         memcpy(self->scratch, (uint64_t *)values + done, part * sizeof(uint64_t));
         MPI_Request request;
         const int code = MPI_Iallreduce(MPI_IN_PLACE, self->scratch, (int)part, MPI_UINT64_T,
-                                        operation, self->comm, &request);
+                                        operation, self->mpi, &request);
         TRY(finish(self, code, &request, err));
         memcpy((uint64_t *)values + done, self->scratch, part * sizeof(uint64_t));
     }
     return RIFFLE_OK;
 }
 
-riffle_status team_broadcast_in_place(team *self, void *data, size_t bytes, riffle_error *err) {
-    TRY(team_check_usable(self, err));
+riffle_status comm_broadcast_in_place(communicator *self, void *data, size_t bytes,
+                                      riffle_error *err) {
+    TRY(comm_check_usable(self, err));
     assert(bytes <= INT32_MAX);
     MPI_Request request;
-    return finish(self, MPI_Ibcast(data, (int)bytes, MPI_BYTE, 0, self->comm, &request), &request,
+    return finish(self, MPI_Ibcast(data, (int)bytes, MPI_BYTE, 0, self->mpi, &request), &request,
                   err);
 }
 
-riffle_status team_exchange(team *self, const exchange_side *out, const exchange_side *in,
+riffle_status comm_exchange(communicator *self, const exchange_side *out, const exchange_side *in,
                             MPI_Datatype element, riffle_error *err) {
-    TRY(team_check_usable(self, err));
+    TRY(comm_check_usable(self, err));
     if (self->size == 1)
         return RIFFLE_OK;
     MPI_Request request;
     const int code = MPI_Ialltoallv(out->buffer, out->counts, out->starts, element, in->buffer,
-                                    in->counts, in->starts, element, self->comm, &request);
+                                    in->counts, in->starts, element, self->mpi, &request);
     return finish(self, code, &request, err);
 }
 
-void team_raise_alarm(team *self, const riffle_error *fault) {
+void comm_send_fault(communicator *self, const riffle_error *fault) {
     if (self->size == 1 || self->broken || atomic_flag_test_and_set(&self->has_raised_alarm))
         return;
     self->alarm = *fault;
@@ -179,7 +182,7 @@ void team_raise_alarm(team *self, const riffle_error *fault) {
     for (int rank = 0; rank < self->size; rank++) {
         MPI_Request request;
         if (rank == self->rank || MPI_Isend(&self->alarm, sizeof self->alarm, MPI_BYTE, rank,
-                                            ALARM_TAG, self->comm, &request) != MPI_SUCCESS)
+                                            ALARM_TAG, self->mpi, &request) != MPI_SUCCESS)
             continue;
         /* MPI has no thread of its own to get the message out. */
         int sent = 0;
@@ -190,17 +193,17 @@ void team_raise_alarm(team *self, const riffle_error *fault) {
     self->broken = true;
 }
 
-riffle_status team_check_alarm(team *self, riffle_error *err) {
+riffle_status comm_check_fault(communicator *self, riffle_error *err) {
     if (self->size == 1)
         return RIFFLE_OK;
     int came = 0;
     MPI_Status sender;
-    MPI_Iprobe(MPI_ANY_SOURCE, ALARM_TAG, self->comm, &came, &sender);
+    MPI_Iprobe(MPI_ANY_SOURCE, ALARM_TAG, self->mpi, &came, &sender);
     if (!came)
         return RIFFLE_OK;
     self->broken = true;
     TRY(check_mpi(self,
-                  MPI_Recv(err, sizeof *err, MPI_BYTE, sender.MPI_SOURCE, ALARM_TAG, self->comm,
+                  MPI_Recv(err, sizeof *err, MPI_BYTE, sender.MPI_SOURCE, ALARM_TAG, self->mpi,
                            MPI_STATUS_IGNORE),
                   err));
     return err->status;

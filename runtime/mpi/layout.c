@@ -26,9 +26,9 @@ riffle_status riffle_config_set_coordinates(riffle_config *config, const riffle_
     TRY(check_axis("tp_rank", at->tp_rank, at->tp_size, err));
     TRY(check_axis("cp_rank", at->cp_rank, at->cp_size, err));
     TRY(check_axis("stage", at->stage, at->stages, err));
-    if ((uint128)at->replicas * at->tp_size * at->cp_size * at->stages > SEATS_MAX)
+    if ((uint128)at->replicas * at->tp_size * at->cp_size * at->stages > LAYOUT_RANKS_MAX)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_config_set_coordinates: more than %d ranks",
-                    SEATS_MAX);
+                    LAYOUT_RANKS_MAX);
     config->coordinates = *at;
     return RIFFLE_OK;
 }
@@ -56,7 +56,7 @@ static riffle_status place_as_megatron(riffle_coordinates *at, const layout_sett
     return RIFFLE_OK;
 }
 
-static riffle_status cut_rows(seat *self, const job_settings *job, riffle_error *err) {
+static riffle_status cut_rows(rank_place *self, const job_settings *job, riffle_error *err) {
     const uint32_t rank = (uint32_t)self->at.cp_rank, ranks = (uint32_t)self->at.cp_size;
     const uint32_t chunks = ranks > 1 && job->cp_split == CP_SPLIT_ZIGZAG ? 2 : 1;
     assert(ranks > 0);
@@ -76,8 +76,8 @@ static bool contradicts(uint64_t setting, int32_t given) {
     return setting != 1 && setting != (uint64_t)given;
 }
 
-riffle_status seat_find(seat *self, const riffle_config *config, int rank, int size,
-                        riffle_error *err) {
+riffle_status rank_place_find(rank_place *self, const riffle_config *config, int rank, int size,
+                              riffle_error *err) {
     const layout_settings *layout = &config->job.layout;
     riffle_coordinates *at = &self->at;
     *at = config->coordinates;
@@ -90,14 +90,15 @@ riffle_status seat_find(seat *self, const riffle_config *config, int rank, int s
             "`layout` contradicts the trainer's coordinates (tp %d, cp %d, pp %d); remove it",
             at->tp_size, at->cp_size, at->stages);
     self->sibling = at->tp_rank + at->tp_size * at->cp_rank;
-    self->number = self->sibling + seat_siblings(self) * (at->replica + at->replicas * at->stage);
+    self->number =
+        self->sibling + rank_place_siblings(self) * (at->replica + at->replicas * at->stage);
     self->loads = config->job.stages == STAGES_ALL || at->stage == 0 || at->stage == at->stages - 1;
     return cut_rows(self, &config->job, err);
 }
 
-/* `taken` has the seat of each of the team's ranks, in rising order. */
-static riffle_status judge(const seat *self, const uint64_t *taken, size_t ranks, bool whole_stages,
-                           riffle_error *err) {
+/* `taken` has the seat of each of the communicator's ranks, in rising order. */
+static riffle_status judge(const rank_place *self, const uint64_t *taken, size_t ranks,
+                           bool whole_stages, riffle_error *err) {
     const riffle_coordinates *at = &self->at;
     size_t takers = 0;
     for (size_t i = 0; i < ranks; i++)
@@ -107,7 +108,7 @@ static riffle_status judge(const seat *self, const uint64_t *taken, size_t ranks
             err, RIFFLE_ERR_USAGE,
             "%zu ranks have the coordinates replica %d, tp %d, cp %d, stage %d; give each its own",
             takers, at->replica, at->tp_rank, at->cp_rank, at->stage);
-    const int siblings = seat_siblings(self), in_stage = siblings * at->replicas;
+    const int siblings = rank_place_siblings(self), in_stage = siblings * at->replicas;
     for (int i = 0; i < in_stage && whole_stages && self->loads; i++) {
         const uint64_t wanted = (uint64_t)at->stage * (uint64_t)in_stage + (uint64_t)i;
         if (!bsearch(&wanted, taken, ranks, sizeof *taken, by_rising_u64))
@@ -120,19 +121,19 @@ static riffle_status judge(const seat *self, const uint64_t *taken, size_t ranks
     return RIFFLE_OK;
 }
 
-riffle_status seat_check_together(const seat *self, team *world, bool whole_stages,
-                                  riffle_error *err) {
-    const size_t ranks = (size_t)world->size;
+riffle_status rank_place_check_together(const rank_place *self, communicator *comm,
+                                        bool whole_stages, riffle_error *err) {
+    const size_t ranks = (size_t)comm->size;
     uint64_t *taken = calloc(ranks, sizeof *taken);
     if (!taken)
-        return team_agree(world, FAIL_MEMORY(err), err);
-    taken[world->rank] = (uint64_t)self->number;
-    riffle_status status = team_agree(world, RIFFLE_OK, err);
+        return comm_agree(comm, FAIL_MEMORY(err), err);
+    taken[comm->rank] = (uint64_t)self->number;
+    riffle_status status = comm_agree(comm, RIFFLE_OK, err);
     if (status == RIFFLE_OK)
-        status = team_gather_shares(world, taken, sizeof *taken, sizeof *taken, ranks, err);
+        status = comm_gather_shares(comm, taken, sizeof *taken, sizeof *taken, ranks, err);
     qsort(taken, ranks, sizeof *taken, by_rising_u64);
     if (status == RIFFLE_OK)
-        status = team_agree(world, judge(self, taken, ranks, whole_stages, err), err);
+        status = comm_agree(comm, judge(self, taken, ranks, whole_stages, err), err);
     free(taken);
     return status;
 }

@@ -2,7 +2,8 @@
 
 /* What the members take the maximum of. */
 enum { CLOSING_RANK, HASH_HIGHEST, HASH_LOWEST, FIRST_VALUE };
-_Static_assert(FIRST_VALUE + MEETING_MAXIMA_MAX == TEAM_MAXIMA_MAX, "one message holds the agenda");
+_Static_assert(FIRST_VALUE + LOCKSTEP_MAXIMA_MAX == COMM_MAXIMA_MAX,
+               "one message holds the agenda");
 
 /* A hash travels with its rank in the low bits, so that a mismatch can be named. */
 #define RANK_BITS ((UINT64_C(1) << 24) - 1)
@@ -27,14 +28,14 @@ static riffle_status check_in_step(const uint64_t *agenda, riffle_error *err) {
     return err->status;
 }
 
-riffle_status meeting_hold(meeting *self, riffle_status status, uint64_t hash, uint64_t *values,
-                           size_t count, riffle_error *err) {
-    const uint64_t rank = (uint64_t)self->team->job_rank & RANK_BITS;
-    uint64_t agenda[TEAM_MAXIMA_MAX] = {
+riffle_status lockstep_agree(lockstep *self, riffle_status status, uint64_t hash, uint64_t *values,
+                             size_t count, riffle_error *err) {
+    const uint64_t rank = (uint64_t)self->communicator->job_rank & RANK_BITS;
+    uint64_t agenda[COMM_MAXIMA_MAX] = {
         [HASH_HIGHEST] = (hash & ~RANK_BITS) | rank, [HASH_LOWEST] = (~hash & ~RANK_BITS) | rank};
     for (size_t i = 0; i < count; i++)
         agenda[FIRST_VALUE + i] = values[i];
-    status = team_agree_with_maxima(self->team, status, agenda, TEAM_MAXIMA_MAX, err);
+    status = comm_agree_with_maxima(self->communicator, status, agenda, COMM_MAXIMA_MAX, err);
     if (status == RIFFLE_OK)
         status = check_in_step(agenda, err);
     for (size_t i = 0; i < count; i++)
@@ -43,27 +44,28 @@ riffle_status meeting_hold(meeting *self, riffle_status status, uint64_t hash, u
     return status;
 }
 
-riffle_status meeting_end(meeting *self, riffle_error *err) {
-    if (!self->team || (self->ended && !self->team->broken))
+riffle_status lockstep_end(lockstep *self, riffle_error *err) {
+    if (!self->communicator || (self->ended && !self->communicator->broken))
         return RIFFLE_OK;
-    uint64_t agenda[TEAM_MAXIMA_MAX] = {[CLOSING_RANK] = (uint64_t)self->team->job_rank + 1};
+    uint64_t agenda[COMM_MAXIMA_MAX] = {[CLOSING_RANK] =
+                                            (uint64_t)self->communicator->job_rank + 1};
     const riffle_status status =
-        team_agree_with_maxima(self->team, RIFFLE_OK, agenda, TEAM_MAXIMA_MAX, err);
+        comm_agree_with_maxima(self->communicator, RIFFLE_OK, agenda, COMM_MAXIMA_MAX, err);
     self->ended = true;
     /* Another member's fault in a round that this one never asked for is no failure to close. */
-    return self->team->broken ? status : RIFFLE_OK;
+    return self->communicator->broken ? status : RIFFLE_OK;
 }
 
-void meeting_raise_alarm(meeting *self, const riffle_error *fault) {
-    if (self->team && !self->ended)
-        team_raise_alarm(self->team, fault);
+void lockstep_send_fault(lockstep *self, const riffle_error *fault) {
+    if (self->communicator && !self->ended)
+        comm_send_fault(self->communicator, fault);
 }
 
-riffle_status meeting_check_alarm(meeting *self, riffle_error *err) {
-    return self->team ? team_check_alarm(self->team, err) : RIFFLE_OK;
+riffle_status lockstep_check_fault(lockstep *self, riffle_error *err) {
+    return self->communicator ? comm_check_fault(self->communicator, err) : RIFFLE_OK;
 }
 
-void meeting_abandon(meeting *self) {
-    if (self->team)
-        self->team->broken = true;
+void lockstep_abandon(lockstep *self) {
+    if (self->communicator)
+        self->communicator->broken = true;
 }

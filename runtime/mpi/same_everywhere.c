@@ -30,15 +30,15 @@ static riffle_status compare(json_t *mine, const char *their_text, const char *a
     return status;
 }
 
-riffle_status consensus_check(team *world, json_t *facts, const char *advice, riffle_error *err) {
-    char *text = world->rank == 0 && facts ? json_dumps(facts, JSON_COMPACT) : NULL;
-    const bool ready = facts && (text || world->rank != 0);
-    riffle_status status = team_agree(world, ready ? RIFFLE_OK : FAIL_MEMORY(err), err);
+riffle_status same_everywhere(communicator *comm, json_t *facts, const char *advice,
+                              riffle_error *err) {
+    char *text = comm->rank == 0 && facts ? json_dumps(facts, JSON_COMPACT) : NULL;
+    const bool ready = facts && (text || comm->rank != 0);
+    riffle_status status = comm_agree(comm, ready ? RIFFLE_OK : FAIL_MEMORY(err), err);
     if (status == RIFFLE_OK)
-        status = team_broadcast_text(world, &text, err);
+        status = comm_broadcast_text(comm, &text, err);
     if (status == RIFFLE_OK)
-        status =
-            team_agree(world, world->rank ? compare(facts, text, advice, err) : RIFFLE_OK, err);
+        status = comm_agree(comm, comm->rank ? compare(facts, text, advice, err) : RIFFLE_OK, err);
     free(text);
     json_decref(facts);
     return status;

@@ -8,6 +8,7 @@
 
 /* Collective. Fails everywhere, naming the rank and the key, unless each rank's `facts` equal rank
  * 0's. `facts` maps keys to text, is NULL when out of memory, and is consumed. */
-riffle_status consensus_check(team *world, json_t *facts, const char *advice, riffle_error *err);
+riffle_status same_everywhere(communicator *comm, json_t *facts, const char *advice,
+                              riffle_error *err);
 
 #endif

@@ -53,33 +53,35 @@ riffle_status gpu_feed_open(const gpu_feed_spec *spec, gpu_feed **out, riffle_er
     return status;
 }
 
-static riffle_status join_new(gpu_feed *self, team *siblings, riffle_error *err) {
+static riffle_status join_new(gpu_feed *self, communicator *siblings, riffle_error *err) {
     fanout_id id = {0};
-    TRY(team_agree(siblings,
+    TRY(comm_agree(siblings,
                    siblings->rank == 0 ? fanout_make_id(self->fanout, &id, err) : RIFFLE_OK, err));
-    TRY(team_broadcast(siblings, &id, sizeof id, 0, err));
+    TRY(comm_broadcast(siblings, &id, sizeof id, 0, err));
     return fanout_join(self->fanout, &id, siblings->rank, siblings->size, err);
 }
 
-static riffle_status connect(gpu_feed *self, team *siblings, void *comm, riffle_error *err) {
+static riffle_status connect(gpu_feed *self, communicator *siblings, void *comm,
+                             riffle_error *err) {
     uint64_t gave[] = {comm != NULL, comm == NULL};
-    TRY(team_agree_with_maxima(
+    TRY(comm_agree_with_maxima(
         siblings, fanout_create(self->timeout, comm != NULL, &self->fanout, err), gave, 2, err));
     if (gave[0] && gave[1])
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "only some ranks gave an NCCL communicator; give one on all or on none");
-    TRY(team_agree(siblings,
+    TRY(comm_agree(siblings,
                    comm ? fanout_adopt(self->fanout, comm, siblings->size, err)
                         : join_new(self, siblings, err),
                    err));
     int first[] = {fanout_rank(self->fanout), siblings->job_rank};
-    TRY(team_broadcast(siblings, first, sizeof first, 0, err));
+    TRY(comm_broadcast(siblings, first, sizeof first, 0, err));
     const riffle_status status = fanout_set_root(self->fanout, first[0], first[1], err);
     self->may_hang = status != RIFFLE_OK && status != RIFFLE_ERR_USAGE;
     return status;
 }
 
-riffle_status gpu_feed_connect(gpu_feed *self, team *siblings, void *comm, riffle_error *err) {
+riffle_status gpu_feed_connect(gpu_feed *self, communicator *siblings, void *comm,
+                               riffle_error *err) {
     const riffle_status status = connect(self, siblings, comm, err);
     if (status != RIFFLE_OK)
         error_append(err, " (for `fanout: nccl`; `fanout: host` needs no NCCL)");

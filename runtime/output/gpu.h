@@ -25,7 +25,8 @@ riffle_status gpu_feed_open(const gpu_feed_spec *spec, gpu_feed **out, riffle_er
 
 /* Collective over `siblings`. From now on the first one's batches reach all over NCCL: over the
  * trainer's `comm`, or for NULL over a new one. */
-riffle_status gpu_feed_connect(gpu_feed *self, team *siblings, void *comm, riffle_error *err);
+riffle_status gpu_feed_connect(gpu_feed *self, communicator *siblings, void *comm,
+                               riffle_error *err);
 
 /* On the filling thread: starts a round on its way to the GPU, and fills in its notes. */
 riffle_status gpu_feed_stage(gpu_feed *self, read_round *round, riffle_error *err);

@@ -15,7 +15,8 @@ riffle_status gpu_feed_open(const gpu_feed_spec *spec, gpu_feed **out, riffle_er
     return absent(err);
 }
 
-riffle_status gpu_feed_connect(gpu_feed *self, team *siblings, void *comm, riffle_error *err) {
+riffle_status gpu_feed_connect(gpu_feed *self, communicator *siblings, void *comm,
+                               riffle_error *err) {
     return absent(err);
 }
 

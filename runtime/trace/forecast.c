@@ -6,7 +6,7 @@
 
 enum { GROUPS_LOOKED_AT = 16, ROWS_LOOKED_AT = 1024 };
 
-static riffle_status look_at_groups(walker *walk, uint32_t s, source_forecast *out,
+static riffle_status look_at_groups(sample_cursor *walk, uint32_t s, source_forecast *out,
                                     riffle_error *err) {
     const stream_source *source = &walk->catalog->stream_sources[s];
     const uint64_t groups = source_groups(source), looks = min_u64(groups, GROUPS_LOOKED_AT);
@@ -29,7 +29,7 @@ static riffle_status look_at_groups(walker *walk, uint32_t s, source_forecast *o
     return RIFFLE_OK;
 }
 
-static riffle_status look_at_rows(walker *walk, uint32_t s, source_forecast *out,
+static riffle_status look_at_rows(sample_cursor *walk, uint32_t s, source_forecast *out,
                                   riffle_error *err) {
     const stream_source *source = &walk->catalog->stream_sources[s];
     const uint64_t looks = min_u64(source->range.count, ROWS_LOOKED_AT);
@@ -44,7 +44,7 @@ static riffle_status look_at_rows(walker *walk, uint32_t s, source_forecast *out
     return RIFFLE_OK;
 }
 
-static riffle_status look_at_source(walker *walk, uint32_t s, source_forecast *out,
+static riffle_status look_at_source(sample_cursor *walk, uint32_t s, source_forecast *out,
                                     riffle_error *err) {
     const stream_source *source = &walk->catalog->stream_sources[s];
     *out = (source_forecast){.epoch_samples = source_units(source),
@@ -101,7 +101,7 @@ static riffle_status walk_through(forecast *self, dry_run *run, riffle_loader *l
     uint64_t all_samples = 0;
     TRY(tracer_prepare(loader, 0, err));
     for (uint32_t s = 0; s < run->spec.source_count; s++) {
-        TRY(look_at_source(&loader->tracer->walker, s, &self->sources[s], err));
+        TRY(look_at_source(&loader->tracer->sample_cursor, s, &self->sources[s], err));
         run->sources[s] = loader->catalog.stream_sources[s];
         run->sources[s].packing = PACKING_ROWS;
         all_samples += run->sources[s].range.count = self->sources[s].epoch_samples;

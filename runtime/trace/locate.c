@@ -16,12 +16,12 @@ typedef struct found_hits {
 
 typedef struct search {
     riffle_loader *loader;
-    walker *walker;
+    sample_cursor *sample_cursor;
     const riffle_query *query;
     found_hits *hits;
     ARRAY_OF(uint64_t) indexes;
     bool exists; /* in some version of the source */
-    /* In the leg that is being searched. */
+    /* In the segment that is being searched. */
     uint32_t source;
     uint64_t document, end;
     span tokens;
@@ -36,7 +36,7 @@ void riffle_hits_free(riffle_hits *hits) {
 }
 
 static riffle_status go_to_turn(search *self, uint64_t passed, riffle_error *err) {
-    stream *walk = self->walker->stream;
+    stream *walk = self->sample_cursor->stream;
     bool is_there;
     TRY(stream_advance_to_turn(walk, self->source, passed, self->end, &is_there, err));
     self->is_over = !is_there;
@@ -65,13 +65,13 @@ static riffle_status go_to_place(search *self, const place *goal, riffle_error *
 
 static riffle_status add_hit(search *self, riffle_error *err) {
     cut sample;
-    TRY(sampler_cut(self->walker->sampler, self->source, &self->next, &sample, err));
+    TRY(sampler_cut(self->sample_cursor->sampler, self->source, &self->next, &sample, err));
     const piece *part = sample.pieces;
     while (part + 1 < sample.pieces + sample.piece_count &&
            (part->tokens.count == 0 || part->tokens.first >= span_end(self->tokens) ||
             span_end(part->tokens) <= self->tokens.first))
         part++;
-    const uint64_t position = stream_position(self->walker->stream);
+    const uint64_t position = stream_position(self->sample_cursor->stream);
     const uint64_t before = max_u64(self->tokens.first, part->tokens.first) - part->tokens.first;
     const riffle_hit hit = {position, self->next.epoch,
                             part->column + part->has_bos + (uint32_t)before,
@@ -88,7 +88,8 @@ static riffle_status list_indexes(search *self, const holders *found, riffle_err
         for (uint64_t holder = run->first; holder < span_end(*run); holder++)
             TRY(ARRAY_PUSH(
                 &self->indexes,
-                sampler_index_of(self->walker->sampler, self->source, &found->group, holder), err));
+                sampler_index_of(self->sample_cursor->sampler, self->source, &found->group, holder),
+                err));
     if (self->indexes.count > 1)
         qsort(self->indexes.items, self->indexes.count, sizeof(uint64_t), by_rising_u64);
     return RIFFLE_OK;
@@ -96,8 +97,8 @@ static riffle_status list_indexes(search *self, const holders *found, riffle_err
 
 static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *err) {
     holders found;
-    TRY(sampler_find(self->walker->sampler, self->source, epoch, self->document, self->tokens,
-                     &found, err));
+    TRY(sampler_find(self->sample_cursor->sampler, self->source, epoch, self->document,
+                     self->tokens, &found, err));
     TRY(list_indexes(self, &found, err));
     for (size_t i = 0; i < self->indexes.count && self->hits->all.count < HITS_MAX; i++) {
         place goal = found.group;
@@ -139,22 +140,22 @@ static riffle_status find_tokens(search *self, riffle_error *err) {
     self->exists = true;
     self->document = (uint64_t)query->document;
     if (query->token < 0)
-        return bounds_read(self->walker->bounds, self->source, &self->document, 1, &self->tokens,
-                           err);
+        return bounds_read(self->sample_cursor->bounds, self->source, &self->document, 1,
+                           &self->tokens, err);
     self->tokens = (span){(uint64_t)query->token, 1};
     if (self->loader->catalog.stream_sources[self->source].packing == PACKING_CONCAT)
         return RIFFLE_OK;
-    return bounds_find(self->walker->bounds, self->source, self->tokens.first, &self->document,
-                       err);
+    return bounds_find(self->sample_cursor->bounds, self->source, self->tokens.first,
+                       &self->document, err);
 }
 
-static riffle_status search_leg(search *self, const change *leg, riffle_error *err) {
+static riffle_status search_segment(search *self, const change *segment, riffle_error *err) {
     TRY(find_tokens(self, err));
-    if (self->tokens.count == 0 || leg->position >= self->end)
+    if (self->tokens.count == 0 || segment->position >= self->end)
         return RIFFLE_OK;
-    TRY(tracer_go_to(self->loader, leg->position, err));
+    TRY(tracer_go_to(self->loader, segment->position, err));
     TRY(go_to_turn(self, 0, err));
-    const uint64_t last = leg->rules->epochs[self->source];
+    const uint64_t last = segment->rules->epochs[self->source];
     for (uint64_t epoch = self->next.epoch; !self->is_over && epoch < last; epoch++) {
         if (epoch >= epochs_to_search(self) || self->hits->all.count == HITS_MAX) {
             self->hits->view.complete = false;
@@ -165,27 +166,27 @@ static riffle_status search_leg(search *self, const change *leg, riffle_error *e
     return RIFFLE_OK;
 }
 
-static const change *next_leg(const change *leg) {
+static const change *next_segment(const change *segment) {
     do
-        leg = leg->next;
-    while (leg && leg->kind != CHANGE_LEG);
-    return leg;
+        segment = segment->next;
+    while (segment && segment->kind != CHANGE_SEGMENT);
+    return segment;
 }
 
-static riffle_status search_legs(search *self, riffle_error *err) {
+static riffle_status search_segments(search *self, riffle_error *err) {
     const catalog *catalog = &self->loader->catalog;
     const uint64_t end = self->query->end ? self->query->end : UINT64_MAX;
-    for (const change *leg = self->loader->history.run.first, *next; leg; leg = next) {
-        next = next_leg(leg);
+    for (const change *segment = self->loader->history.run.first, *next; segment; segment = next) {
+        next = next_segment(segment);
         self->end = next ? min_u64(next->position, end) : end;
-        if (leg->rules->lacks_sources && leg->position < self->end)
-            return history_explain_block(&self->loader->history, leg, err);
+        if (segment->rules->lacks_sources && segment->position < self->end)
+            return history_explain_block(&self->loader->history, segment, err);
         for (uint32_t s = 0;
              (s = catalog_find(catalog, self->query->source, s)) < catalog->spec.source_count;
              s++) {
             self->source = s;
-            if (leg->rules->epochs[s] != 0)
-                TRY(search_leg(self, leg, err));
+            if (segment->rules->epochs[s] != 0)
+                TRY(search_segment(self, segment, err));
         }
     }
     if (self->exists)
@@ -216,11 +217,11 @@ static riffle_status check_query(const catalog *catalog, const riffle_query *que
 static riffle_status locate(search *self, riffle_error *err) {
     TRY(check_query(&self->loader->catalog, self->query, err));
     TRY(tracer_prepare(self->loader, 0, err));
-    self->walker = &self->loader->tracer->walker;
+    self->sample_cursor = &self->loader->tracer->sample_cursor;
     if (!(self->hits = calloc(1, sizeof *self->hits)))
         return FAIL_MEMORY(err);
     self->hits->view.complete = true;
-    const riffle_status status = search_legs(self, err);
+    const riffle_status status = search_segments(self, err);
     self->loader->tracer->edition = 0;
     self->hits->view.count = self->hits->all.count;
     self->hits->view.items = self->hits->all.items;
@@ -235,12 +236,12 @@ riffle_status riffle_locate(riffle_loader *loader, const riffle_query *query, ri
     TRY(REQUIRE(out, err));
     *out = NULL;
     riffle_query whole;
-    TRY(loader_conclude(loader, public_struct_read(STRUCT_QUERY, query, &whole, err), err));
+    TRY(loader_tag_rank(loader, public_struct_read(STRUCT_QUERY, query, &whole, err), err));
     search self = {.loader = loader, .query = &whole};
     const riffle_status status = locate(&self, err);
     free(self.indexes.items);
     *out = status == RIFFLE_OK ? &self.hits->view : NULL;
     if (status != RIFFLE_OK)
         riffle_hits_free((riffle_hits *)self.hits);
-    return loader_conclude(loader, status, err);
+    return loader_tag_rank(loader, status, err);
 }

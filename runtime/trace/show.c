@@ -25,15 +25,15 @@ void riffle_sample_free(riffle_sample *sample) {
 /* The piece that begins at a stored token, and ends with its file or document at the latest. */
 static riffle_status describe(const tracer *trace, uint32_t source, uint64_t token,
                               riffle_piece *out, riffle_error *err) {
-    const corpus *corpus = &trace->walker.catalog->corpus;
+    const corpus *corpus = &trace->sample_cursor.catalog->corpus;
     const token_file *file = &corpus->files.items[corpus_file_at(corpus, source, token)];
     span around = {file->first, file->layout.tokens};
     *out = (riffle_piece){
         .file = file->path, .document = -1, .token = token, .file_token = token - file->first};
     if (corpus->sources.items[source].has_bounds) {
         uint64_t document;
-        TRY(bounds_find(trace->walker.bounds, source, token, &document, err));
-        TRY(bounds_read(trace->walker.bounds, source, &document, 1, &around, err));
+        TRY(bounds_find(trace->sample_cursor.bounds, source, token, &document, err));
+        TRY(bounds_read(trace->sample_cursor.bounds, source, &document, 1, &around, err));
         if (token - around.first >= around.count)
             return FAIL(err, RIFFLE_ERR_DATA,
                         "%s: token %" PRIu64 " lies in no document; check it with `riffle verify`",
@@ -86,22 +86,22 @@ static riffle_status list_pieces(shown *self, const tracer *trace, const cut *sa
     return RIFFLE_OK;
 }
 
-static riffle_status read_row(const tracer *trace, const builder *rows, read_round *round,
+static riffle_status read_row(const tracer *trace, const row_builder *rows, read_round *round,
                               uint64_t number, const cut *sample, riffle_error *err) {
     const uint32_t source = sample->source;
-    builder_lay_out(rows, round, 0, number, sample);
+    row_builder_lay_out(rows, round, 0, number, sample);
     gather_reset(trace->reads);
     for (const piece *part = sample->pieces; part < sample->pieces + sample->piece_count; part++)
         for (token_plane plane = 0; plane < rows->catalog->sources[source].planes; plane++)
             TRY(gather_add_plane(trace->reads, source, plane, part->tokens.first,
                                  part->tokens.count,
-                                 builder_place(rows, round, 0, source, part, plane), err));
+                                 row_builder_place(rows, round, 0, source, part, plane), err));
     gather_sort(trace->reads);
     TRY(gather_read_alone(trace->reads, err));
-    return builder_finish(rows, round, 1, err);
+    return row_builder_finish(rows, round, 1, err);
 }
 
-static riffle_status expand_row(shown *self, const builder *rows, const round_shape *shape,
+static riffle_status expand_row(shown *self, const row_builder *rows, const round_shape *shape,
                                 const read_round *round, riffle_error *err) {
     const size_t length = shape->format.seq_len;
     if (!(self->ids = calloc(3 * length, sizeof *self->ids)))
@@ -121,12 +121,12 @@ static riffle_status expand_row(shown *self, const builder *rows, const round_sh
 
 static riffle_status fill_ids(shown *self, const tracer *trace, const cut *sample,
                               riffle_error *err) {
-    const catalog *catalog = trace->walker.catalog;
+    const catalog *catalog = trace->sample_cursor.catalog;
     const round_shape shape = {1, 1, 1,
                                catalog_row_format(catalog, (uint64_t)self->sample.seq_len)};
-    builder rows;
+    row_builder rows;
     read_round round = {0};
-    riffle_status status = builder_init(&rows, catalog, &shape, err);
+    riffle_status status = row_builder_init(&rows, catalog, &shape, err);
     if (status == RIFFLE_OK)
         status = round_allocate(&round, &shape, err);
     if (status == RIFFLE_OK)
@@ -134,14 +134,14 @@ static riffle_status fill_ids(shown *self, const tracer *trace, const cut *sampl
     if (status == RIFFLE_OK)
         status = expand_row(self, &rows, &shape, &round, err);
     round_free(&round);
-    builder_clear(&rows);
+    row_builder_clear(&rows);
     return status;
 }
 
 static riffle_status show(shown *self, riffle_loader *loader, uint64_t number, riffle_error *err) {
     TRY(tracer_prepare(loader, number, err));
     TRY(tracer_go_to(loader, number, err));
-    walker *walk = &loader->tracer->walker;
+    sample_cursor *walk = &loader->tracer->sample_cursor;
     if (stream_stopped(walk->stream) != STOP_NONE)
         return FAIL(err, RIFFLE_ERR_USAGE, "the stream ends at %" PRIu64,
                     stream_position(walk->stream));
@@ -172,5 +172,5 @@ riffle_status riffle_show(riffle_loader *loader, uint64_t sample, riffle_sample 
     riffle_sample_free(*out);
     *out = NULL;
     error_prepend(err, "cannot show sample %" PRIu64 ": ", sample);
-    return loader_conclude(loader, err->status, err);
+    return loader_tag_rank(loader, err->status, err);
 }

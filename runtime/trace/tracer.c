@@ -5,14 +5,15 @@
 void tracer_destroy(tracer *self) {
     if (!self)
         return;
-    walker_clear(&self->walker);
+    sample_cursor_clear(&self->sample_cursor);
     gather_destroy(self->reads);
     free(self);
 }
 
 static riffle_status create(const catalog *catalog, tracer **out, riffle_error *err) {
     tracer *self = calloc(1, sizeof *self);
-    riffle_status status = self ? walker_init(&self->walker, catalog, 0, err) : FAIL_MEMORY(err);
+    riffle_status status =
+        self ? sample_cursor_init(&self->sample_cursor, catalog, 0, err) : FAIL_MEMORY(err);
     if (status == RIFFLE_OK)
         status = gather_create(&catalog->corpus, true, 1, &self->reads, err);
     if (status == RIFFLE_OK)
@@ -32,13 +33,13 @@ riffle_status tracer_prepare(riffle_loader *loader, uint64_t position, riffle_er
     if (position >= loader->history.run.first->position)
         return RIFFLE_OK;
     /* The rounds that are issued stay as they are, so no other rank needs to know. */
-    TRY(read_ahead_rest(loader->read_ahead, err));
+    TRY(read_ahead_drain(loader->read_ahead, err));
     return history_reach_back(&loader->history, position, err);
 }
 
 riffle_status tracer_go_to(riffle_loader *loader, uint64_t position, riffle_error *err) {
     tracer *self = loader->tracer;
-    stream *walk = self->walker.stream;
+    stream *walk = self->sample_cursor.stream;
     stream_approach(walk, &loader->history.run, position,
                     self->edition != loader->history.edition + 1);
     self->edition = 0;

@@ -6,7 +6,7 @@
 #include "runtime/loader/loader.h"
 
 struct tracer {
-    walker walker;
+    sample_cursor sample_cursor;
     gather *reads;
     uint64_t edition; /* of the history that its stream is on, plus 1; 0 for none */
 };

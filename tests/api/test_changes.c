@@ -24,7 +24,7 @@ static void meet_no_one(void) {}
 Test(changes, any_series_matches_the_reference_and_replays) {
     const venue alone = {write_sources, open_any, meet_no_one};
     for (int trial = 0; trial < trials(40); trial++)
-        adventure(&alone, trial, 1 + random_below(24), 24);
+        random_calls(&alone, trial, 1 + random_below(24), 24);
 }
 
 static riffle_status set(riffle_loader *loader, double code, double web) {

@@ -28,7 +28,7 @@ Test(gpu, random_jobs_match_the_reference_through_seeks) {
             settings_for(&drawn, "device=cuda batch=%d layout.cp=%d cp_split=%s read_ahead=%dKi",
                          batch, cp, check.is_contiguous ? "contiguous" : "zigzag", trial % 8);
         riffle_loader *loader = open_replica(config, (int)random_below(2 * (uint64_t)cp), 2 * cp);
-        for (int leg = 0; leg < 3; leg++) {
+        for (int segment = 0; segment < 3; segment++) {
             MUST_FOLLOW(&check, loader, 40);
             MUST(riffle_seek(loader, random_below(check.count / 2 + 1), &problem));
         }

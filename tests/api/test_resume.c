@@ -44,7 +44,7 @@ Test(resume, random_jobs_through_a_chain_of_resizes) {
         write_sources(&job, (storage){0});
         checker check = checker_for(&job, 2000);
         riffle_loader *loader = open_replica(settings_for(&job, "batch=1"), 0, 1);
-        for (int leg = 0; leg < 6; leg++) {
+        for (int segment = 0; segment < 6; segment++) {
             const int size = 1 + (int)random_below(5);
             riffle_loader *next =
                 open_replica(settings_for(&job, "batch=%d", 1 + (int)random_below(3)), 0, size);
@@ -104,9 +104,9 @@ Test(resume, a_moved_and_resharded_copy_is_accepted) {
     checker_free(&check);
 }
 
-/* Each leg has other weights, and in every fourth `code` is not listed at all. */
+/* Each segment has other weights, and in every fourth `code` is not listed at all. */
 Test(resume, through_changes_of_mixture_each_source_gives_a_gapless_prefix_of_its_order) {
-    enum { LEGS = 24, CALLS = 11, KNOWN = LEGS * CALLS };
+    enum { SEGMENTS = 24, CALLS = 11, KNOWN = SEGMENTS * CALLS };
     const reference_job both = {.seq_len = 8,
                                 .sources = {{"code", 200, .weight = 1}, {"web", 300, .weight = 1}}};
     const reference_job alone[] = {{.seq_len = 8, .sources = {both.sources[0]}},
@@ -116,13 +116,13 @@ Test(resume, through_changes_of_mixture_each_source_gives_a_gapless_prefix_of_it
     size_t given[2] = {0};
     for (int s = 0; s < 2; s++)
         orders[s] = checker_for(&alone[s], KNOWN);
-    for (int leg = 0; leg < LEGS; leg++) {
-        const bool web_only = leg % 4 == 2;
+    for (int segment = 0; segment < SEGMENTS; segment++) {
+        const bool web_only = segment % 4 == 2;
         riffle_loader *loader =
             open_replica(settings_for(web_only ? &alone[1] : &both, "sources.web.weight=0.%d",
                                       1 + (int)random_below(3)),
                          0, 1);
-        if (leg > 0)
+        if (segment > 0)
             MUST(riffle_restore(loader, "ckpt", RIFFLE_NEWEST, &problem));
         int64_t inputs[8];
         int32_t source;
@@ -137,7 +137,7 @@ Test(resume, through_changes_of_mixture_each_source_gives_a_gapless_prefix_of_it
         }
         if (web_only)
             MUST_FAIL(riffle_seek(loader, 0, &problem), RIFFLE_ERR_SETTINGS, "needs source `code`");
-        MUST(riffle_save(loader, "ckpt", (uint64_t)leg, &problem));
+        MUST(riffle_save(loader, "ckpt", (uint64_t)segment, &problem));
         MUST(riffle_close(loader));
     }
     checker_free(&orders[0]);

@@ -57,8 +57,10 @@ size_t mutate_json(uint8_t *data, size_t bytes, size_t room, unsigned seed) {
 static char *reseal(json_t *document) {
     char *text = NULL;
     json_object_del(document, "checksum");
-    return json_is_object(document) && succeeds(seal_encode(document, 0, &text, &problem)) ? text
-                                                                                           : NULL;
+    return json_is_object(document) &&
+                   succeeds(checksummed_json_encode(document, 0, &text, &problem))
+               ? text
+               : NULL;
 }
 
 static void use(riffle_loader *loader) {

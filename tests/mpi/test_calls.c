@@ -55,19 +55,19 @@ RANKS_TEST(calls, a_run_resumed_on_4_3_1_and_5_ranks_is_the_uninterrupted_one) {
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 2000);
     uint64_t position = 0;
-    for (int leg = 0; leg < 4; leg++) {
+    for (int segment = 0; segment < 4; segment++) {
         MPI_Comm comm;
-        MPI_Comm_split(MPI_COMM_WORLD, rank < sizes[leg], rank, &comm);
-        if (rank < sizes[leg]) {
-            riffle_loader *loader = ranks_open(settings_for(&job, "batch=%d", leg + 1), comm);
-            if (leg > 0)
+        MPI_Comm_split(MPI_COMM_WORLD, rank < sizes[segment], rank, &comm);
+        if (rank < sizes[segment]) {
+            riffle_loader *loader = ranks_open(settings_for(&job, "batch=%d", segment + 1), comm);
+            if (segment > 0)
                 MUST(riffle_restore(loader, "ckpt", RIFFLE_NEWEST, &problem));
             cr_assert_eq(riffle_position(loader), position);
             MUST_FOLLOW(&check, loader, 37);
-            MUST(riffle_save(loader, "ckpt", (uint64_t)leg, &problem));
+            MUST(riffle_save(loader, "ckpt", (uint64_t)segment, &problem));
             MUST(riffle_close(loader));
         }
-        position += (uint64_t)(37 * sizes[leg] * (leg + 1));
+        position += (uint64_t)(37 * sizes[segment] * (segment + 1));
         MPI_Comm_free(&comm);
         MPI_Barrier(MPI_COMM_WORLD);
     }

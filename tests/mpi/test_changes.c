@@ -32,7 +32,7 @@ static void meet(void) {
 RANKS_TEST(changes, any_series_under_any_layouts_matches_the_reference) {
     const venue together = {ranks_write_sources, open_any, meet};
     for (int trial = 0; trial < trials(6); trial++)
-        adventure(&together, trial, 12 * (1 + random_below(2)), 16);
+        random_calls(&together, trial, 12 * (1 + random_below(2)), 16);
 }
 
 RANKS_TEST(changes, sync_applies_an_edit_everywhere_and_agrees_on_stopping) {

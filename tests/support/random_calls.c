@@ -89,7 +89,7 @@ static bool is_only_one(const reference_job *job, int source) {
     return true;
 }
 
-/* Returns whether an earlier leg's sources are still all there. */
+/* Returns whether an earlier segment's sources are still all there. */
 static bool edit(reference_job *job) {
     static uint64_t restarts;
     int s = (int)random_below(4);
@@ -213,7 +213,7 @@ static void replay(journey *self) {
     MUST(riffle_close(self->loader));
 }
 
-void adventure(const venue *where, int number, uint64_t seq_len, int moves) {
+void random_calls(const venue *where, int number, uint64_t seq_len, int moves) {
     journey *self = calloc(1, sizeof *self);
     self->where = where;
     snprintf(self->folder, sizeof self->folder, "ckpt-%d", number);

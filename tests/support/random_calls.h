@@ -13,6 +13,6 @@ typedef struct venue {
 } venue;
 
 /* `number` must be new in this workspace. It ends with a replay from the journal. */
-void adventure(const venue *where, int number, uint64_t seq_len, int moves);
+void random_calls(const venue *where, int number, uint64_t seq_len, int moves);
 
 #endif

@@ -24,7 +24,7 @@ typedef struct bare {
     uint64_t epochs[SOURCES_MOST];
     cursor cursors[SOURCES_MOST];
     rules rules;
-    change leg;
+    change segment;
     stream *stream;
     sampler *sampler;
 } bare;
@@ -46,12 +46,12 @@ static bare *stream_from(const made_source *sources, uint32_t count, order_spec 
     qsort(self->shares, count, sizeof(share), lightest_first);
     self->spec = (stream_spec){count, self->sources};
     self->rules = (rules){.seed = order.seed, .seq_len = 4, .epochs = self->epochs};
-    const point start = {0, phase, &self->leg.weights, self->cursors};
-    self->leg = (change){
+    const point start = {0, phase, &self->segment.weights, self->cursors};
+    self->segment = (change){
         .rules = &self->rules, .start = start, .origin = start, .weights = {count, self->shares}};
     MUST(stream_create(&self->spec, 0, (group_counter){0}, &self->stream, &problem));
     MUST(sampler_create(&self->spec, (bounds_fetcher){0}, &self->sampler, &problem));
-    stream_approach(self->stream, &(timeline){&self->leg}, 0, true);
+    stream_approach(self->stream, &(timeline){&self->segment}, 0, true);
     return self;
 }
 

@@ -26,16 +26,16 @@ static void do_chore(void *context, size_t number, unsigned hand) {
     self->busy[hand]--;
 }
 
-Test(crew, slow_tasks_bring_all_hands_and_each_is_done_once) {
-    static crew team = {.hands = HANDS};
+Test(thread_pool, slow_tasks_bring_all_hands_and_each_is_done_once) {
+    static thread_pool communicator = {.hands = HANDS};
     for (int run = 0; run < 3; run++) {
         static chores all;
         all = (chores){.waits_for_all = run < 2};
-        team.hands = run < 2 ? HANDS : 1;
-        crew_run(&team, TASKS, do_chore, &all, &(bool){false});
-        cr_assert(!all.shared_a_hand && all.hands_seen == (1 << team.hands) - 1);
+        communicator.hands = run < 2 ? HANDS : 1;
+        thread_pool_run_tasks(&communicator, TASKS, do_chore, &all, &(bool){false});
+        cr_assert(!all.shared_a_hand && all.hands_seen == (1 << communicator.hands) - 1);
         for (int i = 0; i < TASKS; i++)
             cr_assert_eq(all.times[i], 1);
     }
-    crew_dismiss(&team);
+    thread_pool_stop(&communicator);
 }

@@ -150,22 +150,22 @@ static riffle_status begin_report(bench *self, riffle_error *err) {
 }
 
 static riffle_status measure(bench *self, riffle_error *err) {
-    team *world = self->job->world;
-    const bool leads = world->rank == 0;
+    communicator *comm = self->job->comm;
+    const bool leads = comm->rank == 0;
     char data[PATH_MAX] = "";
     bool chosen[LENGTH_OF(parts)] = {false}, needs_data = false;
-    TRY(team_agree(world, choose_parts(self->given, chosen, err), err));
+    TRY(comm_agree(comm, choose_parts(self->given, chosen, err), err));
     for (size_t i = 0; i < LENGTH_OF(parts); i++)
         needs_data |= chosen[i] && parts[i].uses_config;
-    TRY(self->job->has_mpi ? team_split(world, world->rank, 0, &self->solo, err)
-                           : team_alone(0, 1, &self->solo, err));
-    TRY(team_agree(world, leads ? make_files(self, needs_data, data, err) : RIFFLE_OK, err));
-    TRY(team_broadcast(world, data, sizeof data, 0, err));
-    TRY(team_agree(world, load_settings(self, data, err), err));
-    TRY(team_agree(world, leads ? begin_report(self, err) : RIFFLE_OK, err));
+    TRY(self->job->has_mpi ? comm_split(comm, comm->rank, 0, &self->solo, err)
+                           : comm_alone(0, 1, &self->solo, err));
+    TRY(comm_agree(comm, leads ? make_files(self, needs_data, data, err) : RIFFLE_OK, err));
+    TRY(comm_broadcast(comm, data, sizeof data, 0, err));
+    TRY(comm_agree(comm, load_settings(self, data, err), err));
+    TRY(comm_agree(comm, leads ? begin_report(self, err) : RIFFLE_OK, err));
     for (size_t i = 0; i < LENGTH_OF(parts); i++) {
         const bool takes_part = chosen[i] && (leads || parts[i].is_collective);
-        TRY(team_agree(world, takes_part ? parts[i].measure(self, err) : RIFFLE_OK, err));
+        TRY(comm_agree(comm, takes_part ? parts[i].measure(self, err) : RIFFLE_OK, err));
     }
     return RIFFLE_OK;
 }
@@ -187,7 +187,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
     if (self.folder[0])
         nftw(self.folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     riffle_config_destroy(self.config);
-    team_leave(self.solo);
+    comm_destroy(self.solo);
     *report = self.report;
     return status;
 }

@@ -13,7 +13,7 @@
 typedef struct bench {
     job *job;
     const arguments *given;
-    team *solo;            /* this rank alone */
+    communicator *solo;    /* this rank alone */
     riffle_config *config; /* of the throughput runs; without data, unless a part needs it */
     char folder[PATH_MAX]; /* rank 0's, for files that are removed at the end */
     uint64_t duration, repeats;

@@ -64,8 +64,8 @@ riffle_status bench_ceiling(const trainer *trainer, uint64_t duration, double *r
     const uint64_t tokens = min_u64(layout->tokens, max_u64(GIB / width, seq_len + 1));
     const size_t bytes = layout->arrays[PART_TOKENS].offset + tokens * width;
     int fd;
-    file_identity identity;
-    TRY(identity_open(file->path, &fd, &identity, err));
+    file_stamp identity;
+    TRY(file_stamp_open(file->path, &fd, &identity, err));
     char *mapped = mmap(NULL, bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
     close(fd);
     if (mapped == MAP_FAILED)

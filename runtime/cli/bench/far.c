@@ -23,7 +23,7 @@ static riffle_status leap(riffle_loader *loader, riffle_error *err) {
         FAR,
         {.epoch = FAR / per_epoch, .group = source_groups(loader->catalog.stream_sources) / 2}};
     stream_set_state(loader->stream, state);
-    return loader_go_on(loader, err);
+    return loader_restart_read_ahead(loader, err);
 }
 
 static riffle_status save_both(trainer *trainer, const char *folder, riffle_error *err) {

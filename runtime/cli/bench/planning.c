@@ -16,8 +16,8 @@ enum { DOCUMENTS = 1 << 20 };
 static const uint32_t job_sizes[] = {16, 256, 4096, 65536};
 
 typedef struct planner {
-    reading reading;
-    walker walker;
+    round_reader round_reader;
+    sample_cursor sample_cursor;
     read_round round;
 } planner;
 
@@ -31,28 +31,29 @@ static riffle_status equip(planner *self, riffle_loader *loader, uint32_t ranks,
     const catalog *catalog = &loader->catalog;
     const uint32_t members = (uint32_t)min_u64(ranks, catalog->job.group_size);
     const round_shape shape = engine_shape_for(catalog, members);
-    const seat first = {.at = {.replicas = (int32_t)ranks}};
-    TRY(reading_init(&self->reading, catalog, &loader->history.run, &first, &shape, err));
-    self->reading.plan.group.members = members;
-    TRY(reading_equip(&self->reading, NULL, err));
-    TRY(walker_init(&self->walker, catalog, 0, err));
-    stream_set_state(self->walker.stream, loader_snapshot(loader));
-    self->walker.round = &self->round;
+    const rank_place first = {.at = {.replicas = (int32_t)ranks}};
+    TRY(round_reader_init(&self->round_reader, catalog, &loader->history.run, &first, &shape, err));
+    self->round_reader.plan.group.members = members;
+    TRY(round_reader_init_buffers(&self->round_reader, NULL, err));
+    TRY(sample_cursor_init(&self->sample_cursor, catalog, 0, err));
+    stream_set_state(self->sample_cursor.stream, loader_snapshot(loader));
+    self->sample_cursor.round = &self->round;
     return round_allocate(&self->round, &shape, err);
 }
 
 static riffle_status time_rounds(planner *self, uint64_t duration, double *seconds_per_call,
                                  riffle_error *err) {
-    const reading *reading = &self->reading;
+    const round_reader *round_reader = &self->round_reader;
     read_round *round = &self->round;
     const uint64_t start = clock_now();
     uint64_t calls = 0, hash;
     do {
-        calls += round->calls = reading->shape.calls;
+        calls += round->calls = round_reader->shape.calls;
         round->position = round->end;
-        round->end += (uint64_t)round->calls * reading->shape.batch * reading->plan.group.replicas;
+        round->end +=
+            (uint64_t)round->calls * round_reader->shape.batch * round_reader->plan.group.replicas;
         round->tallies.count = 0;
-        TRY(reading_route(&self->reading, &self->walker, round, &hash, err));
+        TRY(round_reader_route(&self->round_reader, &self->sample_cursor, round, &hash, err));
     } while (clock_now() - start < duration);
     *seconds_per_call = clock_seconds(clock_now() - start) / (double)calls;
     return RIFFLE_OK;
@@ -71,8 +72,8 @@ static riffle_status measure(const bench *self, riffle_loader *loader, uint32_t 
                                           (int)ranks, "seconds_per_call", seconds, "memory_bytes",
                                           (json_int_t)(allocated_bytes() - before)));
     round_free(&one.round);
-    walker_clear(&one.walker);
-    reading_clear(&one.reading, false);
+    sample_cursor_clear(&one.sample_cursor);
+    round_reader_clear(&one.round_reader, false);
     return status;
 }
 

@@ -49,13 +49,13 @@ static riffle_status make_shards(const bench *self, shard_set *set, riffle_error
 }
 
 static riffle_status time_open(bench *self, shard_set *set, uint64_t repeat, riffle_error *err) {
-    team *world = self->job->world;
+    communicator *comm = self->job->comm;
     riffle_config *config = NULL;
-    riffle_status status = team_agree(world, bench_settings(self, set->folder, &config, err), err);
+    riffle_status status = comm_agree(comm, bench_settings(self, set->folder, &config, err), err);
     const uint64_t start = clock_now(), probes = reader_probe_count();
     if (status == RIFFLE_OK) {
         trainer trainer;
-        status = trainer_open(&trainer, self->job, world, config, false, err);
+        status = trainer_open(&trainer, self->job, comm, config, false, err);
         if (status == RIFFLE_OK)
             status = trainer_next(&trainer, err);
         set->seconds[repeat] = clock_seconds(clock_now() - start);
@@ -64,16 +64,16 @@ static riffle_status time_open(bench *self, shard_set *set, uint64_t repeat, rif
     riffle_config_destroy(config);
     TRY(status);
     set->probes = reader_probe_count() - probes;
-    return team_reduce(world, &set->probes, 1, MPI_SUM, err);
+    return comm_reduce(comm, &set->probes, 1, MPI_SUM, err);
 }
 
 riffle_status bench_shards(bench *self, riffle_error *err) {
-    team *world = self->job->world;
+    communicator *comm = self->job->comm;
     const uint64_t most = given_or(self->given->shards, 50000);
     shard_set sets[] = {{.count = most / 10}, {.count = most}};
     for (shard_set *set = sets; set < sets + LENGTH_OF(sets); set++) {
-        TRY(team_agree(world, world->rank == 0 ? make_shards(self, set, err) : RIFFLE_OK, err));
-        TRY(team_broadcast(world, set->folder, sizeof set->folder, 0, err));
+        TRY(comm_agree(comm, comm->rank == 0 ? make_shards(self, set, err) : RIFFLE_OK, err));
+        TRY(comm_broadcast(comm, set->folder, sizeof set->folder, 0, err));
     }
     struct rlimit usual = {0};
     getrlimit(RLIMIT_NOFILE, &usual);
@@ -83,7 +83,7 @@ riffle_status bench_shards(bench *self, riffle_error *err) {
     for (uint64_t i = 0; i < 2 * self->repeats && status == RIFFLE_OK; i++)
         status = time_open(self, &sets[i % 2], i / 2, err);
     setrlimit(RLIMIT_NOFILE, &usual);
-    if (status != RIFFLE_OK || world->rank != 0)
+    if (status != RIFFLE_OK || comm->rank != 0)
         return status;
     json_t *rows = json_array();
     for (shard_set *set = sets; set < sets + LENGTH_OF(sets); set++)

@@ -33,21 +33,21 @@ typedef struct timing {
     uint64_t elapsed, waited; /* of the slowest rank */
 } timing;
 
-static riffle_status time_batches(trainer *trainer, team *ranks, uint64_t count, timing *out,
-                                  riffle_error *err) {
+static riffle_status time_batches(trainer *trainer, communicator *ranks, uint64_t count,
+                                  timing *out, riffle_error *err) {
     riffle_statistics before = RIFFLE_STATISTICS_INIT, after = RIFFLE_STATISTICS_INIT;
     TRY(riffle_stats(trainer->loader, &before, err));
     const uint64_t start = clock_now();
     const riffle_status status = take_batches(trainer, count, err);
     riffle_stats(trainer->loader, &after, NULL);
     uint64_t most[] = {clock_now() - start, after.wait_ns - before.wait_ns};
-    TRY(team_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
+    TRY(comm_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err));
     *out = (timing){max_u64(most[0], 1), most[1]};
     return RIFFLE_OK;
 }
 
 /* All ranks must make as many calls, so the warm-up decides how many fill the time. */
-static riffle_status measure(const bench *self, trainer *trainer, team *ranks, trial *out,
+static riffle_status measure(const bench *self, trainer *trainer, communicator *ranks, trial *out,
                              uint64_t repeat, riffle_error *err) {
     timing took;
     TRY(time_batches(trainer, ranks, WARM_UP_BATCHES, &took, err));
@@ -60,7 +60,7 @@ static riffle_status measure(const bench *self, trainer *trainer, team *ranks, t
     return RIFFLE_OK;
 }
 
-static riffle_status take_part(bench *self, team *ranks, series *all, trial *current,
+static riffle_status take_part(bench *self, communicator *ranks, series *all, trial *current,
                                uint64_t repeat, riffle_error *err) {
     TRY(riffle_config_set(self->config, "engine", current->engine, err));
     trainer trainer;
@@ -77,14 +77,14 @@ static riffle_status take_part(bench *self, team *ranks, series *all, trial *cur
 static riffle_status run_trial(bench *self, series *all, trial *current, uint64_t repeat,
                                riffle_error *err) {
     const bool takes_part = self->job->rank < current->ranks;
-    team *ranks = self->solo;
+    communicator *ranks = self->solo;
     if (current->ranks > 1)
-        TRY(team_split(self->job->world, takes_part ? 0 : TEAM_NONE, self->job->rank, &ranks, err));
+        TRY(comm_split(self->job->comm, takes_part ? 0 : COMM_NONE, self->job->rank, &ranks, err));
     const riffle_status status =
         takes_part ? take_part(self, ranks, all, current, repeat, err) : RIFFLE_OK;
     if (current->ranks > 1)
-        team_leave(ranks);
-    return team_agree(self->job->world, status, err);
+        comm_destroy(ranks);
+    return comm_agree(self->job->comm, status, err);
 }
 
 static void list_trials(series *all, int size) {

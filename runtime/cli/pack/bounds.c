@@ -22,7 +22,7 @@ static riffle_status choose(packer *self, const arguments *given, riffle_error *
     if (self->bounds_from == FROM_EOS && self->spec.eos < 0)
         return FAIL(err, RIFFLE_ERR_USAGE, "--bounds eos needs the id; give --eos");
     if (given->bounds == FROM_UNSET && self->bounds_from == FROM_NONE && source->documents > 0 &&
-        self->world->rank == 0)
+        self->comm->rank == 0)
         notify(
             &(notifier){notice_to_stderr, NULL},
             "%s stores no document bounds, so those of the other inputs are left out; give --eos "
@@ -57,20 +57,20 @@ static riffle_status count_ends(void *context, uint64_t block, riffle_error *err
 
 /* The index is laid out before the tokens are copied, so the inputs are read twice. */
 static riffle_status count_by_eos(packer *self, riffle_error *err) {
-    team *world = self->world;
+    communicator *comm = self->comm;
     TRY(sweep_run(
-        &(sweep){self->spec.tokens, NATIVE_BLOCK_TOKENS, "tokens searched", count_ends, self},
-        world, err));
+        &(sweep){self->spec.tokens, NATIVE_BLOCK_TOKENS, "tokens searched", count_ends, self}, comm,
+        err));
     uint64_t *counts = self->entries;
-    assert(world->size <= NATIVE_BLOCK_TOKENS);
-    for (int rank = 0; rank < world->size; rank++)
-        counts[rank] = rank == world->rank ? self->ends : 0;
-    TRY(team_reduce(world, counts, (size_t)world->size, MPI_SUM, err));
-    for (int rank = 0; rank < world->size; rank++) {
-        self->ends_before += rank < world->rank ? counts[rank] : 0;
+    assert(comm->size <= NATIVE_BLOCK_TOKENS);
+    for (int rank = 0; rank < comm->size; rank++)
+        counts[rank] = rank == comm->rank ? self->ends : 0;
+    TRY(comm_reduce(comm, counts, (size_t)comm->size, MPI_SUM, err));
+    for (int rank = 0; rank < comm->size; rank++) {
+        self->ends_before += rank < comm->rank ? counts[rank] : 0;
         self->spec.documents += counts[rank];
     }
-    if (self->spec.documents == 1 && world->rank == 0)
+    if (self->spec.documents == 1 && comm->rank == 0)
         notify(&(notifier){notice_to_stderr, NULL},
                "the id %lld splits nothing, so all tokens are one document; check --eos",
                (long long)self->spec.eos);
@@ -85,7 +85,7 @@ riffle_status pack_bounds_count(packer *self, const arguments *given, riffle_err
         return count_by_eos(self, err);
     case FROM_STORED:
         self->spec.documents = corpus->sources.items->documents;
-        return team_agree(self->world, bounds_create(corpus, &self->stored_bounds, err), err);
+        return comm_agree(self->comm, bounds_create(corpus, &self->stored_bounds, err), err);
     case FROM_FILES:
         self->spec.documents = corpus->sources.items->file_count;
         return RIFFLE_OK;
@@ -142,5 +142,5 @@ static riffle_status write_entries(void *context, uint64_t block, riffle_error *
 riffle_status pack_bounds_finish(packer *self, riffle_error *err) {
     return sweep_run(&(sweep){native_part_length(&self->spec, PART_INDEX), NATIVE_BLOCK_TOKENS,
                               "documents", write_entries, self},
-                     self->world, err);
+                     self->comm, err);
 }

@@ -59,18 +59,18 @@ static bool is_empty(const char *path) {
 /* Of the last file of each kind, its index plus 1; or 0. */
 enum { LAST_OTHER, LAST_TEXT, KINDS };
 
-static riffle_status list_and_classify(team *world, const arguments *given, bool is_of_text,
+static riffle_status list_and_classify(communicator *comm, const arguments *given, bool is_of_text,
                                        listing *files, uint64_t last[KINDS], riffle_error *err) {
     const riffle_status status = list_inputs(given, is_of_text, files, err);
     last[LAST_OTHER] = last[LAST_TEXT] = 0;
-    for (size_t i = (size_t)world->rank; i < files->files.count && given->dtype == DTYPE_UNSET;
-         i += (size_t)world->size) {
+    for (size_t i = (size_t)comm->rank; i < files->files.count && given->dtype == DTYPE_UNSET;
+         i += (size_t)comm->size) {
         const char *path = files->files.items[i].path;
         if (is_of_text || !is_empty(path))
             last[reader_sees_text(path) ? LAST_TEXT : LAST_OTHER] = i + 1;
     }
-    TRY(team_agree_with_maxima(world, status, last, KINDS, err));
-    return inputs_agree_on_count(world, files->files.count, err);
+    TRY(comm_agree_with_maxima(comm, status, last, KINDS, err));
+    return inputs_agree_on_count(comm, files->files.count, err);
 }
 
 /* Then bytes are tokens of a small vocabulary, and not text. */
@@ -83,15 +83,15 @@ static bool has_companions(const listing *files) {
     return false;
 }
 
-static riffle_status find_inputs(team *world, const arguments *given, listing *files, bool *is_text,
-                                 riffle_error *err) {
+static riffle_status find_inputs(communicator *comm, const arguments *given, listing *files,
+                                 bool *is_text, riffle_error *err) {
     const bool may_be_text = given->dtype == DTYPE_UNSET || given->dtype == DTYPE_UINT8;
     uint64_t last[KINDS];
-    TRY(list_and_classify(world, given, may_be_text, files, last, err));
+    TRY(list_and_classify(comm, given, may_be_text, files, last, err));
     const bool is_masked = given->dtype == DTYPE_UINT8 && has_companions(files);
     /* Text beside token files in a folder is their notes. */
     if (is_masked || (last[LAST_OTHER] && last[LAST_TEXT]))
-        TRY(list_and_classify(world, given, false, files, last, err));
+        TRY(list_and_classify(comm, given, false, files, last, err));
     if (last[LAST_OTHER] && last[LAST_TEXT])
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "%s is text and %s is not; pack them apart, or give --dtype uint8 to take "
@@ -115,16 +115,16 @@ static riffle_status add_inputs(pack_inputs *self, const arguments *given, listi
     return inputs_add(&self->corpus, given, &options, files, err);
 }
 
-riffle_status pack_inputs_open(pack_inputs *self, team *world, const arguments *given,
+riffle_status pack_inputs_open(pack_inputs *self, communicator *comm, const arguments *given,
                                riffle_error *err) {
     *self = (pack_inputs){0};
     listing files = {0};
-    riffle_status status = find_inputs(world, given, &files, &self->is_text, err);
+    riffle_status status = find_inputs(comm, given, &files, &self->is_text, err);
     if (status == RIFFLE_OK)
-        status = team_agree(world, add_inputs(self, given, &files, err), err);
+        status = comm_agree(comm, add_inputs(self, given, &files, err), err);
     listing_clear(&files);
     TRY(status);
-    TRY(inputs_probe(&self->corpus, world, given, &self->details, err));
+    TRY(inputs_probe(&self->corpus, comm, given, &self->details, err));
     self->file_count = self->corpus.sources.items->file_count;
     if (self->is_text)
         self->details = bytes_of_text;

@@ -12,7 +12,7 @@ typedef struct pack_inputs {
 } pack_inputs;
 
 /* Collective. Clear the corpus even after a failure. */
-riffle_status pack_inputs_open(pack_inputs *self, team *world, const arguments *given,
+riffle_status pack_inputs_open(pack_inputs *self, communicator *comm, const arguments *given,
                                riffle_error *err);
 
 #endif

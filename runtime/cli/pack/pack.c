@@ -85,7 +85,7 @@ static riffle_status copy_block(void *context, uint64_t block, riffle_error *err
 static riffle_status copy_blocks(packer *self, riffle_error *err) {
     self->ends = 0;
     return sweep_run(&(sweep){self->spec.tokens, NATIVE_BLOCK_TOKENS, "tokens", copy_block, self},
-                     self->world, err);
+                     self->comm, err);
 }
 
 static riffle_status lay_out_partial(packer *self, riffle_error *err) {
@@ -106,20 +106,20 @@ static riffle_status open_partial(packer *self, riffle_error *err) {
 /* Closing and opening is what lets a rank see another's writes on NFS. */
 static riffle_status write_durably(packer *self, riffle_status (*write)(packer *, riffle_error *),
                                    riffle_error *err) {
-    riffle_status status = team_agree(self->world, open_partial(self, err), err);
+    riffle_status status = comm_agree(self->comm, open_partial(self, err), err);
     if (status == RIFFLE_OK)
         status = write(self, err);
     if (status == RIFFLE_OK)
-        return team_agree(self->world, file_sync_and_close(self->fd, self->output, err), err);
+        return comm_agree(self->comm, file_sync_and_close(self->fd, self->output, err), err);
     if (self->fd >= 0)
         close(self->fd);
     return status;
 }
 
 static riffle_status write_partial(packer *self, riffle_error *err) {
-    team *world = self->world;
-    TRY(team_agree(world, world->rank == 0 ? lay_out_partial(self, err) : RIFFLE_OK, err));
-    TRY(team_broadcast(world, &self->partial, sizeof self->partial, 0, err));
+    communicator *comm = self->comm;
+    TRY(comm_agree(comm, comm->rank == 0 ? lay_out_partial(self, err) : RIFFLE_OK, err));
+    TRY(comm_broadcast(comm, &self->partial, sizeof self->partial, 0, err));
     TRY(write_durably(self, copy_blocks, err));
     return self->spec.documents > 0 ? write_durably(self, pack_bounds_finish, err) : RIFFLE_OK;
 }
@@ -169,25 +169,25 @@ static riffle_status prepare(packer *self, const arguments *given, riffle_error 
     if (!self->block || !self->entries)
         return FAIL_MEMORY(err);
     TRY(gather_create(&self->inputs.corpus, false, 1, &self->reads, err));
-    if (self->world->rank == 0)
+    if (self->comm->rank == 0)
         TRY(check_eos(self, given, err));
     char folder[PATH_MAX];
     path_parent(self->output, folder);
-    return self->world->rank == 0 ? scratch_create(folder, "partial", self->partial.path, err)
-                                  : RIFFLE_OK;
+    return self->comm->rank == 0 ? scratch_create(folder, "partial", self->partial.path, err)
+                                 : RIFFLE_OK;
 }
 
 static riffle_status pack(packer *self, const arguments *given, riffle_error *err) {
-    team *world = self->world;
-    const bool leads = world->rank == 0;
+    communicator *comm = self->comm;
+    const bool leads = comm->rank == 0;
     const bool force = given->force;
-    TRY(team_agree(
-        world, leads ? native_check_output(self->output, force, HOW_TO_REPLACE, err) : RIFFLE_OK,
+    TRY(comm_agree(
+        comm, leads ? native_check_output(self->output, force, HOW_TO_REPLACE, err) : RIFFLE_OK,
         err));
-    TRY(pack_inputs_open(&self->inputs, world, given, err));
+    TRY(pack_inputs_open(&self->inputs, comm, given, err));
     /* Damage would get fresh checksums, and could never be found again. */
-    TRY(file_check_run(&self->inputs.corpus, world, CHECK_REDUNDANCY, &(check_outcome){0}, err));
-    TRY(team_agree(world, prepare(self, given, err), err));
+    TRY(file_check_run(&self->inputs.corpus, comm, CHECK_REDUNDANCY, &(check_outcome){0}, err));
+    TRY(comm_agree(comm, prepare(self, given, err), err));
     TRY(pack_bounds_count(self, given, err));
     /* Wide types mostly hold small ids. A large one, if there is any, shows in the first blocks. */
     riffle_status status = write_partial(self, err);
@@ -198,12 +198,12 @@ static riffle_status pack(packer *self, const arguments *given, riffle_error *er
     TRY(status);
     if (leads)
         status = native_publish(self->partial.path, self->output, force, HOW_TO_REPLACE, err);
-    return team_agree(world, status, err);
+    return comm_agree(comm, status, err);
 }
 
 static riffle_status run(job *job, const arguments *given, json_t **report, riffle_error *err) {
     const uint64_t start = clock_now();
-    packer self = {.job = job, .world = job->world, .output = given->operands[0]};
+    packer self = {.job = job, .comm = job->comm, .output = given->operands[0]};
     const riffle_status status =
         arguments_point_to_flags(&pack_command.syntax, pack(&self, given, err), err);
     if (status == RIFFLE_OK)

@@ -9,7 +9,7 @@
 
 typedef struct packer {
     job *job;
-    team *world;
+    communicator *comm;
     const char *output;
     pack_inputs inputs;
     native_spec spec;

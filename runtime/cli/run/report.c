@@ -51,7 +51,7 @@ static json_t *describe_pace(const sums *sum, const maxima *most, uint64_t seq_l
         (json_int_t)most->ranges, "peak_memory_bytes", (json_int_t)most->memory);
 }
 
-static riffle_status reduce(const trainer *trainer, team *world, const run_outcome *outcome,
+static riffle_status reduce(const trainer *trainer, communicator *comm, const run_outcome *outcome,
                             const riffle_statistics *own, sums *sum, maxima *most,
                             riffle_error *err) {
     const uint64_t counts = trainer_counts(trainer), whole = counts && trainer->info.cp_rank == 0;
@@ -71,22 +71,22 @@ static riffle_status reduce(const trainer *trainer, team *world, const run_outco
                      ~own->bytes_read,
                      own->ranges_read,
                      ~own->ranges_read};
-    TRY(team_reduce(world, sum, sizeof *sum / sizeof(uint64_t), MPI_SUM, err));
-    return team_reduce(world, most, sizeof *most / sizeof(uint64_t), MPI_MAX, err);
+    TRY(comm_reduce(comm, sum, sizeof *sum / sizeof(uint64_t), MPI_SUM, err));
+    return comm_reduce(comm, most, sizeof *most / sizeof(uint64_t), MPI_MAX, err);
 }
 
-riffle_status run_report_make(const trainer *trainer, team *world, const run_outcome *outcome,
-                              json_t **report, riffle_error *err) {
+riffle_status run_report_make(const trainer *trainer, communicator *comm,
+                              const run_outcome *outcome, json_t **report, riffle_error *err) {
     riffle_statistics own = RIFFLE_STATISTICS_INIT;
     TRY(riffle_stats(trainer->loader, &own, err));
     sums sum;
     maxima most;
-    TRY(reduce(trainer, world, outcome, &own, &sum, &most, err));
+    TRY(reduce(trainer, comm, outcome, &own, &sum, &most, err));
     const uint64_t seq_len = (uint64_t)trainer->info.seq_len, tokens = sum.rows * seq_len;
     const uint64_t padding = sum.padding - (sum.delivered - tokens); /* without filler rows */
     *report = json_pack(
         "{ss ss si si so sI sI sI sb sb sI sI sI sI sI sf sI}", "engine", trainer->info.engine,
-        "device", trainer->info.gpu >= 0 ? "cuda" : "cpu", "ranks", world->size, "replicas",
+        "device", trainer->info.gpu >= 0 ? "cuda" : "cpu", "ranks", comm->size, "replicas",
         trainer->info.replicas, "resumed_step", report_count((int64_t)outcome->resumed_step),
         "step", (json_int_t)outcome->step, "start_position", (json_int_t)outcome->start_position,
         "position", (json_int_t)riffle_position(trainer->loader), "ended", outcome->ended,

@@ -21,8 +21,8 @@ typedef struct run_outcome {
 } run_outcome;
 
 /* Collective. */
-riffle_status run_report_make(const trainer *trainer, team *world, const run_outcome *outcome,
-                              json_t **report, riffle_error *err);
+riffle_status run_report_make(const trainer *trainer, communicator *comm,
+                              const run_outcome *outcome, json_t **report, riffle_error *err);
 void run_report_print(const json_t *report);
 
 #endif

@@ -71,13 +71,13 @@ static riffle_status restore(riffle_loader *loader, const arguments *given, run_
     return RIFFLE_OK;
 }
 
-riffle_status run_resume(riffle_loader *loader, team *world, const arguments *given, run_start *out,
-                         riffle_error *err) {
+riffle_status run_resume(riffle_loader *loader, communicator *comm, const arguments *given,
+                         run_start *out, riffle_error *err) {
     *out = (run_start){.step = NOT_GIVEN};
-    TRY(team_agree(world, restore(loader, given, out, err), err));
+    TRY(comm_agree(comm, restore(loader, given, out, err), err));
     /* Under `direct` each rank looks for itself, and they may see different folders. */
     json_t *facts = json_pack("{so so}", "resumed step", arguments_count_as_text(out->step),
                               "resumed position", arguments_count_as_text(riffle_position(loader)));
-    return consensus_check(world, facts,
-                           "put the checkpoints on a file system that all ranks share", err);
+    return same_everywhere(comm, facts, "put the checkpoints on a file system that all ranks share",
+                           err);
 }

@@ -15,7 +15,7 @@ typedef struct run_start {
 riffle_status run_resume_check_flags(const arguments *given, riffle_error *err);
 
 /* Collective. Restores as the flags say, and writes nothing. */
-riffle_status run_resume(riffle_loader *loader, team *world, const arguments *given, run_start *out,
-                         riffle_error *err);
+riffle_status run_resume(riffle_loader *loader, communicator *comm, const arguments *given,
+                         run_start *out, riffle_error *err);
 
 #endif

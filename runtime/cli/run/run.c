@@ -23,7 +23,7 @@ static volatile sig_atomic_t signal_seen;
 
 typedef struct runner {
     job *job;
-    team *world;
+    communicator *comm;
     const arguments *given;
     trainer trainer;
     dump dump;
@@ -43,7 +43,7 @@ static riffle_status load_settings(const arguments *given, riffle_config **confi
     TRY(arguments_apply_sets(given, *config, err));
     if (given->control)
         TRY(riffle_config_set(*config, "control", given->control, err));
-    return given->replay ? following_set_journal(*config, given->replay, err) : RIFFLE_OK;
+    return given->replay ? open_replay_set_journal(*config, given->replay, err) : RIFFLE_OK;
 }
 
 static riffle_status check_same_flags(const runner *self, riffle_error *err) {
@@ -55,14 +55,14 @@ static riffle_status check_same_flags(const runner *self, riffle_error *err) {
         arguments_count_as_text(given->save_every), "--ckpt", given->ckpt ? "given" : "unset",
         "--from", given->from ? "given" : "unset", "--rollback",
         given->rollback ? "given" : "unset");
-    return consensus_check(self->world, facts, "give every rank the same flags", err);
+    return same_everywhere(self->comm, facts, "give every rank the same flags", err);
 }
 
 /* Every meeting of the loop goes through here, so a rank with a read fault can join whichever
  * comes next. The others then end their loops as if the stream had ended. */
 static riffle_status agree(runner *self, riffle_status status, uint64_t *time, riffle_error *err) {
     uint64_t most[] = {self->has_read_fault, time ? *time : 0};
-    TRY(team_agree_with_maxima(self->world, status, most, LENGTH_OF(most), err));
+    TRY(comm_agree_with_maxima(self->comm, status, most, LENGTH_OF(most), err));
     self->knows_of_fault = most[0] != 0;
     if (time)
         *time = most[1];
@@ -90,14 +90,14 @@ static riffle_status save(runner *self, riffle_error *err) {
 static riffle_status save_at_fault(runner *self, riffle_error *err) {
     riffle_loader *loader = self->trainer.loader;
     uint64_t lowest = ~self->done.step;
-    TRY(team_agree_with_maxima(self->world, dump_flush(&self->dump, err), &lowest, 1, err));
+    TRY(comm_agree_with_maxima(self->comm, dump_flush(&self->dump, err), &lowest, 1, err));
     const bool saves = self->done.step == ~lowest && loader_knows_position(loader);
-    uint64_t first = saves ? ~(uint64_t)self->world->rank : 0;
-    TRY(team_agree_with_maxima(self->world, RIFFLE_OK, &first, 1, err));
-    riffle_status status = loader_start_saver(loader, ~first == (uint64_t)self->world->rank, err);
+    uint64_t first = saves ? ~(uint64_t)self->comm->rank : 0;
+    TRY(comm_agree_with_maxima(self->comm, RIFFLE_OK, &first, 1, err));
+    riffle_status status = loader_start_saver(loader, ~first == (uint64_t)self->comm->rank, err);
     if (status == RIFFLE_OK && saves && self->saved_step != self->done.step)
         status = queue_save(self, err);
-    return team_agree(self->world, status == RIFFLE_OK ? riffle_save_wait(loader, err) : status,
+    return comm_agree(self->comm, status == RIFFLE_OK ? riffle_save_wait(loader, err) : status,
                       err);
 }
 
@@ -158,7 +158,7 @@ static riffle_status meet(runner *self, riffle_error *err) {
 static riffle_status take_steps(runner *self, riffle_error *err) {
     const riffle_loader *loader = self->trainer.loader;
     const uint64_t pause = decimal_times(self->given->step_ms.value, MILLISECOND, NULL);
-    progress shown = progress_begin(self->world->rank, "samples", self->done.start_position,
+    progress shown = progress_begin(self->comm->rank, "samples", self->done.start_position,
                                     self->given->samples);
     riffle_status status = RIFFLE_OK;
     self->last_meeting_step = self->done.step;
@@ -185,15 +185,15 @@ static riffle_status end_at_fault(runner *self, const riffle_error *fault, riffl
     riffle_error saving;
     /* After a timeout the others have waited as long, so any that will come are there. */
     const uint64_t patience = fault->status == RIFFLE_ERR_TIMEOUT ? SECOND : FAULT_PATIENCE;
-    const uint64_t usual = self->world->timeout;
-    self->world->timeout = min_u64(usual, patience);
+    const uint64_t usual = self->comm->timeout;
+    self->comm->timeout = min_u64(usual, patience);
     saving.status = self->knows_of_fault ? RIFFLE_OK : agree(self, RIFFLE_OK, NULL, &saving);
-    self->world->timeout = usual;
+    self->comm->timeout = usual;
     if (self->knows_of_fault)
         saving.status = save_at_fault(self, &saving);
     self->is_agreed = true;
     *err = *fault;
-    team_agree(self->world, self->has_read_fault ? fault->status : RIFFLE_OK, err);
+    comm_agree(self->comm, self->has_read_fault ? fault->status : RIFFLE_OK, err);
     if (saving.status != RIFFLE_OK)
         error_append(err, "; the steps since the last checkpoint are not saved: %s",
                      saving.message);
@@ -220,7 +220,7 @@ static riffle_status stream_and_save(runner *self, riffle_error *err) {
     if (given->ckpt && self->saved_step != self->done.step)
         TRY(queue_save(self, err));
     self->is_agreed = true;
-    TRY(team_agree(self->world, riffle_save_wait(self->trainer.loader, err), err));
+    TRY(comm_agree(self->comm, riffle_save_wait(self->trainer.loader, err), err));
     self->done.saving = given->ckpt ? clock_now() - start : 0;
     *err = stop;
     return stop.status;
@@ -231,7 +231,7 @@ static riffle_status resume(runner *self, run_start *out, riffle_error *err) {
     trainer *trainer = &self->trainer;
     run_start start;
     const uint64_t began = clock_now();
-    TRY(run_resume(trainer->loader, self->world, given, &start, err));
+    TRY(run_resume(trainer->loader, self->comm, given, &start, err));
     self->done.restoring = clock_now() - began;
     TRY(riffle_get_info(trainer->loader, &trainer->info, err));
     self->done.resumed_step = start.step;
@@ -250,13 +250,13 @@ static riffle_status claim_folder(runner *self, run_start start, riffle_error *e
     /* A run that will take no step leaves the folder to whoever has it. */
     if (!given->ckpt || (start.is_in_ckpt && self->done.start_position >= given->samples))
         return RIFFLE_OK;
-    TRY(team_agree(self->world,
+    TRY(comm_agree(self->comm,
                    loader_claim_folder(trainer->loader, given->ckpt, self->done.step, err), err));
     if (!start.rolls_back)
         return RIFFLE_OK;
     /* At once, so that a kill cannot undo it. */
-    TRY(team_agree(self->world, queue_save(self, err), err));
-    return team_agree(self->world, riffle_save_wait(trainer->loader, err), err);
+    TRY(comm_agree(self->comm, queue_save(self, err), err));
+    return comm_agree(self->comm, riffle_save_wait(trainer->loader, err), err);
 }
 
 static riffle_status train(runner *self, json_t **report, riffle_error *err) {
@@ -265,20 +265,19 @@ static riffle_status train(runner *self, json_t **report, riffle_error *err) {
     run_start start = {0};
     if (given->ckpt || given->from)
         TRY(resume(self, &start, err));
-    TRY(team_agree(self->world,
-                   given->dump ? dump_open(&self->dump, given->dump, self->world->rank, err)
-                               : RIFFLE_OK,
-                   err));
+    TRY(comm_agree(
+        self->comm,
+        given->dump ? dump_open(&self->dump, given->dump, self->comm->rank, err) : RIFFLE_OK, err));
     /* Last, so that a command with a mistake in it ends no running job. */
     TRY(claim_folder(self, start, err));
     if (stream_and_save(self, err) != RIFFLE_OK) {
         /* Closing waits for the other ranks, which may be waiting in a meeting for this one. */
-        if (!self->is_agreed && (err->rank < 0 || err->rank == self->world->rank))
-            team_raise_alarm(self->world, err);
+        if (!self->is_agreed && (err->rank < 0 || err->rank == self->comm->rank))
+            comm_send_fault(self->comm, err);
         return err->status;
     }
     self->job->wants_requeue = self->done.was_signalled;
-    return run_report_make(&self->trainer, self->world, &self->done, report, err);
+    return run_report_make(&self->trainer, self->comm, &self->done, report, err);
 }
 
 static void note_signal(int number) {
@@ -291,18 +290,18 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
     sigaction(SIGUSR1, &on_signal, NULL);
     sigaction(SIGTERM, &on_signal, NULL);
     runner self = {.job = job,
-                   .world = job->world,
+                   .comm = job->comm,
                    .given = given,
                    .done = {.resumed_step = NOT_GIVEN, .has_digest = given->digest},
                    .saved_step = NOT_GIVEN};
     riffle_config *config = NULL;
-    riffle_status status = team_agree(job->world, load_settings(given, &config, err), err);
+    riffle_status status = comm_agree(job->comm, load_settings(given, &config, err), err);
     if (status == RIFFLE_OK) {
         const uint64_t start = clock_now();
-        status = trainer_open(&self.trainer, job, job->world, config, given->dump != NULL, err);
+        status = trainer_open(&self.trainer, job, job->comm, config, given->dump != NULL, err);
         self.done.opening = clock_now() - start;
         /* Twice, so that the loader's own timeout, which knows the cause, comes first. */
-        job->world->timeout = 2 * settings_timeout(&config->job) + SECOND;
+        job->comm->timeout = 2 * settings_timeout(&config->job) + SECOND;
         if (status == RIFFLE_OK)
             status = train(&self, report, err);
         status = trainer_close(&self.trainer, status, err);
