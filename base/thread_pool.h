@@ -11,17 +11,17 @@
 enum { POOL_THREADS_MAX = 256 };
 
 /* `hand` is 0 on the calling thread, and no two threads have the same. */
-typedef void (*pool_task)(void *context, size_t number, unsigned hand);
+typedef void (*pool_task)(void *context, size_t number, unsigned thread);
 
 /* Zero it, and set `hands`. It must not move in memory. */
 typedef struct thread_pool {
-    unsigned hands; /* the most threads, with the caller's */
+    unsigned max_threads; /* the most threads, with the caller's */
     unsigned started;
     struct pool_thread {
         struct thread_pool *thread_pool;
         worker *worker;
         uint64_t jobs;
-    } members[POOL_THREADS_MAX];
+    } threads[POOL_THREADS_MAX];
     pool_task task;
     void *context;
     size_t count;

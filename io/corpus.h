@@ -50,16 +50,16 @@ typedef struct corpus {
     _Atomic size_t files_with_zeros;
 } corpus;
 
-typedef struct part_place {
+typedef struct part_location {
     size_t file;
     file_part part;
-} part_place;
+} part_location;
 
 /* Where a part of a token file is stored: in that file, or as the one array of a companion. */
-static inline part_place corpus_locate(const corpus *self, size_t file, file_part part) {
+static inline part_location corpus_locate(const corpus *self, size_t file, file_part part) {
     const size_t companion =
         part != PART_TOKENS && part < PART_INDEX ? self->files.items[file].companions[part] : 0;
-    return companion ? (part_place){companion, PART_TOKENS} : (part_place){file, part};
+    return companion ? (part_location){companion, PART_TOKENS} : (part_location){file, part};
 }
 
 static inline const read_options *corpus_options(const corpus *self, const token_file *file) {

@@ -62,8 +62,8 @@ typedef struct file_layout {
     uint64_t dataset_hash; /* of its name; 0 in a format without names */
     uint64_t token_sample; /* a hash of a few tokens, in a source of several files */
     tokenizer_record tokenizer;
-    file_stamp identity;
-    file_stamp index_identity, mask_identity; /* where those are files of their own */
+    file_stamp stamp;
+    file_stamp index_stamp, mask_stamp; /* where those are files of their own */
     stored_array arrays[PART_COUNT];
     token_encoding encoding; /* this and the next repeat those of the tokens' array */
     uint8_t storage;

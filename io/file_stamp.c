@@ -20,13 +20,14 @@ uint64_t file_stamp_time(void) {
     return nanoseconds(now);
 }
 
-static uint64_t stamp_of(const struct stat *info) {
+static uint64_t stat_hash_of(const struct stat *info) {
     const uint64_t facts[] = {info->st_ino, (uint64_t)info->st_size, nanoseconds(info->st_mtim)};
     return XXH3_64bits(facts, sizeof facts) | 1;
 }
 
 /* Evenly spread from the first byte to the last. A small file is read whole, in one call. */
-static riffle_status read_mark(int fd, uint64_t bytes, uint64_t *mark, riffle_error *err) {
+static riffle_status hash_content(int fd, uint64_t bytes, uint64_t *content_hash,
+                                  riffle_error *err) {
     enum { BLOCKS = 5, BLOCK_BYTES = 4 * KIB };
     char blocks[BLOCKS][BLOCK_BYTES];
     if (bytes <= sizeof blocks)
@@ -34,7 +35,7 @@ static riffle_status read_mark(int fd, uint64_t bytes, uint64_t *mark, riffle_er
     for (uint64_t i = 0; i < BLOCKS && bytes > sizeof blocks; i++)
         TRY(file_read_at(fd, NULL, blocks[i], BLOCK_BYTES,
                          share_start(bytes - BLOCK_BYTES, i, BLOCKS - 1), err));
-    *mark = XXH3_64bits(blocks, min_u64(bytes, sizeof blocks));
+    *content_hash = XXH3_64bits(blocks, min_u64(bytes, sizeof blocks));
     return RIFFLE_OK;
 }
 
@@ -61,42 +62,42 @@ riffle_status file_stamp_open(const char *path, int *fd, file_stamp *out, riffle
     struct stat info;
     TRY(close_on_failure(open_regular(path, fd, &info, err), fd));
     *out = (file_stamp){.bytes = (uint64_t)info.st_size,
-                        .stamp = stamp_of(&info),
+                        .stat_hash = stat_hash_of(&info),
                         .modified = nanoseconds(info.st_mtim)};
-    return close_on_failure(read_mark(*fd, out->bytes, &out->mark, err), fd);
+    return close_on_failure(hash_content(*fd, out->bytes, &out->content_hash, err), fd);
 }
 
 static riffle_status compare(int fd, const struct stat *info, const file_stamp *probed,
-                             file_sighting *seen, riffle_error *err) {
-    const uint64_t bytes = (uint64_t)info->st_size, stamp = stamp_of(info);
+                             file_stat *seen, riffle_error *err) {
+    const uint64_t bytes = (uint64_t)info->st_size, stat_hash = stat_hash_of(info);
     if (bytes != probed->bytes)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "the file was %s: it had %" PRIu64 " bytes when the job opened it, and has "
                     "%" PRIu64 " here now; put it back",
                     bytes < probed->bytes ? "cut short" : "changed", probed->bytes, bytes);
-    uint64_t mark = probed->mark;
-    if (stamp != (seen->stamp ? seen->stamp : probed->stamp))
-        TRY(read_mark(fd, bytes, &mark, err));
-    if (mark != probed->mark)
+    uint64_t content_hash = probed->content_hash;
+    if (stat_hash != (seen->stat_hash ? seen->stat_hash : probed->stat_hash))
+        TRY(hash_content(fd, bytes, &content_hash, err));
+    if (content_hash != probed->content_hash)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "the file was changed, or another file took its place, while the job ran%s; "
                     "put it back, and restart from a checkpoint",
-                    seen->stamp ? "" : ", or it differs between nodes");
+                    seen->stat_hash ? "" : ", or it differs between nodes");
     seen->modified = nanoseconds(info->st_mtim);
-    if (!seen->stamp)
+    if (!seen->stat_hash)
         seen->first_modified = seen->modified;
-    seen->stamp = stamp;
+    seen->stat_hash = stat_hash;
     return RIFFLE_OK;
 }
 
 riffle_status file_stamp_reopen(const char *path, const file_stamp *probed, int *fd,
-                                file_sighting *seen, riffle_error *err) {
+                                file_stat *seen, riffle_error *err) {
     struct stat info;
     TRY(close_on_failure(open_regular(path, fd, &info, err), fd));
     return close_on_failure(compare(*fd, &info, probed, seen, err), fd);
 }
 
-riffle_status file_stamp_check(int fd, const file_stamp *probed, file_sighting *seen,
+riffle_status file_stamp_check(int fd, const file_stamp *probed, file_stat *seen,
                                riffle_error *err) {
     struct stat info;
     if (fstat(fd, &info) != 0)

@@ -22,40 +22,40 @@ static riffle_status read_nothing(open_file *file, file_part part, const token_r
     return FAIL(err, RIFFLE_ERR_USAGE, "%s", READER_NOT_REGISTERED);
 }
 
-static const token_reader no_extension = {
+static const file_format no_extension = {
     .name = "registered", .recognises = recognises_nothing, .read = read_nothing};
 
 /* In the order of asking. The last takes any file. */
-static const token_reader *_Atomic readers[] = {
-    &no_extension,    &hdf5_reader,      &numpy_reader,     &llmc_reader,
-    &megatron_reader, &datatrove_reader, &headerless_reader};
+static const file_format *_Atomic readers[] = {
+    &no_extension,    &hdf5_format,      &numpy_format,     &llmc_format,
+    &megatron_format, &datatrove_format, &headerless_format};
 
-void reader_set_extension(const token_reader *reader) {
+void format_set_registered(const file_format *reader) {
     readers[0] = reader;
 }
 
 const char *const part_keys[] = {"tokens", "mask", "labels", "padding", "positions"};
 
-const token_reader *reader_of(const file_layout *layout) {
+const file_format *format_of(const file_layout *layout) {
     return readers[layout->format];
 }
 
 /* Close the file, if it has a descriptor, even after a failure. */
-static riffle_status begin_probe(probed_file *file, file_stamp *identity, riffle_error *err) {
+static riffle_status begin_probe(probed_file *file, file_stamp *stamp, riffle_error *err) {
     watchdog_note(file->path);
-    TRY(file_stamp_open(file->path, &file->fd, identity, err));
-    file->bytes = identity->bytes;
+    TRY(file_stamp_open(file->path, &file->fd, stamp, err));
+    file->bytes = stamp->bytes;
     file->head_bytes = min_u64(sizeof file->head, file->bytes);
     return file_read_at(file->fd, NULL, file->head, file->head_bytes, 0, err);
 }
 
 static riffle_status identify(const probed_file *file, file_layout *layout, riffle_error *err) {
     TRY(foreign_refuse_pointer(file, err));
-    for (; reader_of(layout) != &headerless_reader; layout->format++)
-        if (reader_of(layout)->recognises(file))
+    for (; format_of(layout) != &headerless_format; layout->format++)
+        if (format_of(layout)->recognises(file))
             return RIFFLE_OK;
     TRY(foreign_refuse(file, err));
-    if (headerless_reader.recognises(file))
+    if (headerless_format.recognises(file))
         return RIFFLE_OK;
     if (file->bytes == 0)
         return FAIL(err, RIFFLE_ERR_DATA, "the file is empty; write it again");
@@ -65,15 +65,15 @@ static riffle_status identify(const probed_file *file, file_layout *layout, riff
                 "plain bytes)");
 }
 
-bool reader_finds(const char *path) {
+bool path_may_exist(const char *path) {
     struct stat info;
     return lstat(path, &info) == 0 || (errno != ENOENT && errno != ENAMETOOLONG);
 }
 
 /* Opens a side file, has `probe` look into it unless that is NULL, and closes it. */
-static riffle_status look_into_side(probed_file *side, file_stamp *identity, side_probe probe,
+static riffle_status look_into_side(probed_file *side, file_stamp *stamp, side_probe probe,
                                     file_layout *layout, riffle_error *err) {
-    riffle_status status = begin_probe(side, identity, err);
+    riffle_status status = begin_probe(side, stamp, err);
     if (status == RIFFLE_OK)
         status = foreign_refuse_pointer(side, err);
     if (status == RIFFLE_OK && probe)
@@ -85,22 +85,21 @@ static riffle_status look_into_side(probed_file *side, file_stamp *identity, sid
     return status;
 }
 
-riffle_status reader_probe_side(const probed_file *file, file_part part, file_layout *layout,
+riffle_status format_probe_side(const probed_file *file, file_part part, file_layout *layout,
                                 side_probe probe, riffle_error *err) {
     char path[PATH_MAX] = "";
-    reader_of(layout)->side_path(file->path, part, path);
+    format_of(layout)->side_path(file->path, part, path);
     probed_file side = {.path = path, .options = file->options};
-    return look_into_side(&side,
-                          part == PART_MASK ? &layout->mask_identity : &layout->index_identity,
+    return look_into_side(&side, part == PART_MASK ? &layout->mask_stamp : &layout->index_stamp,
                           probe, layout, err);
 }
 
-riffle_status reader_read_note(const char *path, probed_file *note, riffle_error *err) {
+riffle_status format_read_head(const char *path, probed_file *note, riffle_error *err) {
     *note = (probed_file){.path = path};
     return look_into_side(note, &(file_stamp){0}, NULL, NULL, err);
 }
 
-riffle_status reader_check_size(const probed_file *file, const file_layout *layout,
+riffle_status format_check_size(const probed_file *file, const file_layout *layout,
                                 riffle_error *err) {
     const stored_array *array = &layout->arrays[PART_TOKENS];
     const uint64_t bytes =
@@ -121,11 +120,11 @@ static riffle_status probe_once(const char *path, const read_options *options, f
     *details = (file_details){
         .native_version = -1, .eos = -1, .vocab_size = -1, .checksum_block_tokens = -1};
     probed_file file = {.path = path, .options = options};
-    riffle_status status = begin_probe(&file, &layout->identity, err);
+    riffle_status status = begin_probe(&file, &layout->stamp, err);
     if (status == RIFFLE_OK)
         status = identify(&file, layout, err);
     if (status == RIFFLE_OK)
-        status = reader_of(layout)->probe(&file, layout, details, err);
+        status = format_of(layout)->probe(&file, layout, details, err);
     if (file.fd >= 0)
         close(file.fd);
     layout->tokenizer = tokenizer_record_of(details);
@@ -136,11 +135,11 @@ static riffle_status probe_once(const char *path, const read_options *options, f
 
 static _Atomic uint64_t probes;
 
-uint64_t reader_probe_count(void) {
+uint64_t format_probe_count(void) {
     return probes;
 }
 
-riffle_status reader_probe(const char *path, const read_options *options, file_layout *layout,
+riffle_status format_probe(const char *path, const read_options *options, file_layout *layout,
                            file_details *details, riffle_error *err) {
     const uint64_t before = file_retry_count();
     riffle_status status;
@@ -155,7 +154,7 @@ riffle_status reader_probe(const char *path, const read_options *options, file_l
     return status;
 }
 
-riffle_status reader_refuse_foreign(const char *path, riffle_error *err) {
+riffle_status format_refuse_foreign(const char *path, riffle_error *err) {
     probed_file file = {.path = path};
     const bool is_foreign = begin_probe(&file, &(file_stamp){0}, err) == RIFFLE_OK &&
                             foreign_refuse(&file, err) == RIFFLE_ERR_DATA;
@@ -169,7 +168,7 @@ riffle_status reader_refuse_foreign(const char *path, riffle_error *err) {
 static riffle_status look_for_text(probed_file *file, bool *is_text, riffle_error *err) {
     file_layout layout = {0};
     char head[16 * KIB];
-    TRY(begin_probe(file, &layout.identity, err));
+    TRY(begin_probe(file, &layout.stamp, err));
     const size_t length = min_u64(sizeof head, file->bytes);
     TRY(file_read_at(file->fd, NULL, head, length, 0, err));
     *is_text = false;
@@ -181,7 +180,7 @@ static riffle_status look_for_text(probed_file *file, bool *is_text, riffle_erro
     return status == RIFFLE_ERR_IO ? status : RIFFLE_OK;
 }
 
-bool reader_sees_text(const char *path) {
+bool format_sees_text(const char *path) {
     bool is_text = false;
     for (int tries = 1;; tries++) {
         probed_file file = {.path = path, .options = &(read_options){.dtype = DTYPE_UNSET}};

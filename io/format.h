@@ -86,7 +86,7 @@ typedef struct open_file {
     const file_layout *layout;
     size_t number; /* in the corpus */
     int fd;
-    bool can_try;               /* whether the file system takes RWF_NOWAIT */
+    bool supports_nowait;       /* whether the file system takes RWF_NOWAIT */
     void *handle;               /* the reader's, for its `close`; NULL at first */
     void **kept;                /* the reader's, for free(); it outlasts the handle */
     struct chunk_cache *chunks; /* these two are shared with other files */
@@ -94,7 +94,7 @@ typedef struct open_file {
 } open_file;
 
 /* Errors leave out the path; the caller adds it. */
-typedef struct token_reader {
+typedef struct file_format {
     const char *name;
     bool (*recognises)(const probed_file *file);
     /* Fills in the counts, the arrays and the flags of a zeroed layout. */
@@ -109,49 +109,49 @@ typedef struct token_reader {
     void (*close)(open_file *file);
     /* The bytes that a handle may keep; 0 if the file needs none. */
     uint64_t (*memory)(const file_layout *layout);
-} token_reader;
+} file_format;
 
-extern const token_reader hdf5_reader, numpy_reader, llmc_reader, megatron_reader, datatrove_reader,
-    headerless_reader;
+extern const file_format hdf5_format, numpy_format, llmc_format, megatron_format, datatrove_format,
+    headerless_format;
 
 #define READER_NOT_REGISTERED                                                                      \
     "the reader for this file is not registered on this rank; call riffle_register_reader on all"
 
 /* Puts one more reader before the others, for good. */
-void reader_set_extension(const token_reader *reader);
+void format_set_registered(const file_format *reader);
 
-const token_reader *reader_of(const file_layout *layout);
+const file_format *format_of(const file_layout *layout);
 
 /* Knows the format by the file's content, and finds its tokens. */
-riffle_status reader_probe(const char *path, const read_options *options, file_layout *layout,
+riffle_status format_probe(const char *path, const read_options *options, file_layout *layout,
                            file_details *details, riffle_error *err);
 
 /* How many files this process has probed. */
-uint64_t reader_probe_count(void);
+uint64_t format_probe_count(void);
 
 /* Whether the file begins like text and is in no format that Riffle knows. */
-bool reader_sees_text(const char *path);
+bool format_sees_text(const char *path);
 
 /* Fails only if the file is a container that Riffle knows and does not read. */
-riffle_status reader_refuse_foreign(const char *path, riffle_error *err);
+riffle_status format_refuse_foreign(const char *path, riffle_error *err);
 
 /* For the readers' probes ---------------------------------------------------------------------- */
 
 /* False only if there is surely no such file, so that a fault does not change a format. */
-bool reader_finds(const char *path);
+bool path_may_exist(const char *path);
 
 typedef riffle_status (*side_probe)(const probed_file *side, file_layout *layout,
                                     riffle_error *err);
 
 /* Opens the file that holds a part, notes its identity, and has `probe` look into it. */
-riffle_status reader_probe_side(const probed_file *file, file_part part, file_layout *layout,
+riffle_status format_probe_side(const probed_file *file, file_part part, file_layout *layout,
                                 side_probe probe, riffle_error *err);
 
 /* Reads the head of a side file whose identity does not matter, since it is not read again. */
-riffle_status reader_read_note(const char *path, probed_file *note, riffle_error *err);
+riffle_status format_read_head(const char *path, probed_file *note, riffle_error *err);
 
 /* Fails unless the tokens that a header announces end where the file does. */
-riffle_status reader_check_size(const probed_file *file, const file_layout *layout,
+riffle_status format_check_size(const probed_file *file, const file_layout *layout,
                                 riffle_error *err);
 
 #endif

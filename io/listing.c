@@ -238,7 +238,7 @@ static bool is_total(const char *path, const char *owner) {
            (!strpbrk(name, "0123456789") ||
             (snprintf(first, sizeof first, "%.*s000_%s", (int)(name - owner), owner, name) <
                  PATH_MAX &&
-             reader_finds(first)));
+             path_may_exist(first)));
 }
 
 /* A side file stands for its token file. One that has lost it stays, to get an error, unless it is
@@ -250,7 +250,7 @@ static riffle_status add_resolved(expansion *self, const char *path, uint32_t gr
         return add_file(self->listing, path, group, err);
     if (bsearch(&owner, self->paths.items, self->paths.count, sizeof owner, by_name))
         return RIFFLE_OK;
-    if (reader_finds(owner))
+    if (path_may_exist(owner))
         return add_file(self->listing, owner, group, err);
     if (is_total(path, owner))
         return leave_out(self->listing, path, "the total of datatrove's shards", err);
@@ -297,7 +297,7 @@ static bool is_covered(const listing *self, const char *path) {
         return false;
     tidy(owner);
     return strcmp(owner, self->files.items[self->files.count - 1].path) == 0 ||
-           (is_total(path, owner) && !reader_finds(owner));
+           (is_total(path, owner) && !path_may_exist(owner));
 }
 
 /* A shell expands a glob to a pair's files, and to the folder that has its prefix for a name. */
@@ -314,7 +314,7 @@ static bool is_of_bounds(const char *path) {
     char owner[PATH_MAX];
     for (size_t i = 0; i < LENGTH_OF(extensions) && name_ends_with(path, ".csv.gz"); i++)
         if (snprintf(owner, sizeof owner, "%.*s%s", stem, path, extensions[i]) < PATH_MAX &&
-            reader_finds(owner))
+            path_may_exist(owner))
             return true;
     return false;
 }
@@ -331,7 +331,7 @@ riffle_status listing_add(listing *self, const char *base, const char *pattern, 
     watchdog_note(path);
     if (is_covered(self, path))
         return RIFFLE_OK;
-    if (self->may_be_expanded && is_of_bounds(path) && reader_finds(path))
+    if (self->may_be_expanded && is_of_bounds(path) && path_may_exist(path))
         return RIFFLE_OK;
     const size_t before = self->files.count;
     expansion work = {.listing = self};

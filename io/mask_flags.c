@@ -36,9 +36,10 @@ void flags_add_padding(const conversion *values) {
     for (size_t i = 0; i < values->count; i++) {
         const uint64_t value = stored_at(values, i);
         if (value == 0)
-            change_flags(values, i, FLAG_COUNTS, SEGMENT_PADDING << SEGMENT_SHIFT);
+            change_flags(values, i, FLAG_COUNTS, SEQUENCE_ID_PADDING << SEQUENCE_ID_SHIFT);
         else if (value != 1)
-            change_flags(values, i, 0, (uint32_t)((value - 1) % SEGMENT_PADDING) << SEGMENT_SHIFT);
+            change_flags(values, i, 0,
+                         (uint32_t)((value - 1) % SEQUENCE_ID_PADDING) << SEQUENCE_ID_SHIFT);
     }
 }
 
@@ -58,8 +59,8 @@ masking_labels masking_labels_of(token_encoding encoding, optional_integer ignor
     if (ignore_label.given && (ignore_label.value < 0 || (uint64_t)ignore_label.value <= all_bits))
         found.values[1] = (uint64_t)ignore_label.value & all_bits;
     if (!ignore_label.given && !encoding_can_mask(encoding)) {
-        found.doubtful[0] = usual;
-        found.doubtful[1] = all_bits;
+        found.ambiguous[0] = usual;
+        found.ambiguous[1] = all_bits;
     }
     return found;
 }
@@ -70,7 +71,7 @@ size_t flags_add_labels(const conversion *values, const masking_labels *masking,
         const uint64_t label = stored_at(values, i);
         if (label_masks(masking, label))
             change_flags(values, i, FLAG_COUNTS, 0);
-        else if (label > largest || label_is_doubtful(masking, label))
+        else if (label > largest || label_is_ambiguous(masking, label))
             return i;
     }
     return values->count;
@@ -78,9 +79,9 @@ size_t flags_add_labels(const conversion *values, const masking_labels *masking,
 
 size_t labels_decode(const conversion *values, const masking_labels *masking) {
     const uint64_t largest = encoding_largest_id(values->encoding);
-    const size_t sound = encoding_decode(values->encoding, values->stored, values->count,
+    const size_t valid = encoding_decode(values->encoding, values->stored, values->count,
                                          values->compact, values->width);
-    for (size_t i = masking->values[1] <= largest ? 0 : sound; i < values->count; i++) {
+    for (size_t i = masking->values[1] <= largest ? 0 : valid; i < values->count; i++) {
         const uint64_t label = stored_at(values, i);
         if (label_masks(masking, label))
             compact_set(values->compact, values->width, i, 0);

@@ -6,15 +6,15 @@
 
 /* Above the two flags stands the token's segment, from an attention mask. A sequence also begins
  * where that changes. All fits one byte. */
-enum { FLAG_COUNTS = 1, FLAG_STARTS = 2, SEGMENT_SHIFT = 2, SEGMENT_PADDING = 63 };
+enum { FLAG_COUNTS = 1, FLAG_STARTS = 2, SEQUENCE_ID_SHIFT = 2, SEQUENCE_ID_PADDING = 63 };
 
-static inline uint32_t flags_segment(uint32_t flags) {
-    return flags >> SEGMENT_SHIFT;
+static inline uint32_t flags_sequence_id(uint32_t flags) {
+    return flags >> SEQUENCE_ID_SHIFT;
 }
 
 /* A value of an attention mask that gives these flags' segment. */
 static inline uint32_t flags_attention(uint32_t flags) {
-    return flags_segment(flags) == SEGMENT_PADDING ? 0 : flags_segment(flags) + 1;
+    return flags_sequence_id(flags) == SEQUENCE_ID_PADDING ? 0 : flags_sequence_id(flags) + 1;
 }
 
 /* Stored values, and the compact values of `width` bytes that they become or change. */
@@ -35,7 +35,7 @@ void flags_add_starts(const conversion *values, bool are_flags);
 typedef struct masking_labels {
     uint64_t values[2];
     /* In a narrow unsigned type, -100 and -1 wrap around to ids. These may be either. */
-    uint64_t doubtful[2];
+    uint64_t ambiguous[2];
 } masking_labels;
 
 masking_labels masking_labels_of(token_encoding encoding, optional_integer ignore_label);
@@ -44,8 +44,8 @@ static inline bool label_masks(const masking_labels *self, uint64_t label) {
     return label == self->values[0] || label == self->values[1];
 }
 
-static inline bool label_is_doubtful(const masking_labels *self, uint64_t label) {
-    return label == self->doubtful[0] || label == self->doubtful[1];
+static inline bool label_is_ambiguous(const masking_labels *self, uint64_t label) {
+    return label == self->ambiguous[0] || label == self->ambiguous[1];
 }
 
 /* Clears FLAG_COUNTS where a label masks, from number `from` on. Stops at a label that is doubtful

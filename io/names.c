@@ -125,7 +125,7 @@ static name_meaning meaning_of(const char *name, const char *end) {
         ends_in_index = kind == WORD_INDEX || (ends_in_index && kind == WORD_NEUTRAL);
         found.key += kind == WORD_OTHER ? hash : 0;
         answer_key += kind == WORD_ANSWER ? hash : 0;
-        found.family += is_number ? 0 : hash;
+        found.letters_hash += is_number ? 0 : hash;
         if (kind == WORD_OTHER && !is_number && words < LENGTH_OF(found.words))
             found.words[words++] = hash;
     }

@@ -15,8 +15,8 @@ typedef struct name_meaning {
     bool
         is_certain; /* false for a bare "mask" or "target", or an index word that is not the last */
     uint64_t key;   /* of its other words: equal for a token file and its companions */
-    uint64_t family;   /* of its letters: equal for the numbered shards of one corpus */
-    uint64_t words[6]; /* what the first of those other words add to the key, or 0 */
+    uint64_t letters_hash; /* of its letters: equal for the numbered shards of one corpus */
+    uint64_t words[6];     /* what the first of those other words add to the key, or 0 */
 } name_meaning;
 
 /* Both look at the last part of a path. The first leaves out its extension. */

@@ -47,8 +47,8 @@ static riffle_status attach(listed_file *file, file_part part, const char *path,
     return (file->companions[part] = strdup(path)) ? RIFFLE_OK : FAIL_MEMORY(err);
 }
 
-static riffle_status refuse_doubt(const listed_file *file, const sibling *other,
-                                  riffle_error *err) {
+static riffle_status refuse_ambiguous(const listed_file *file, const sibling *other,
+                                      riffle_error *err) {
     const char *key = part_keys[other->meaning.part];
     return FAIL(err, RIFFLE_ERR_SETTINGS,
                 "%s looks like the %s of %s; if it is, name it in `%s_path`, and else set that to "
@@ -64,7 +64,7 @@ static bool has_own_tokens(const char *path, const read_options *options) {
     file_layout layout;
     file_details details;
     return name_is_hdf5(path) &&
-           reader_probe(path, &plain, &layout, &details, &(riffle_error){0}) == RIFFLE_OK &&
+           format_probe(path, &plain, &layout, &details, &(riffle_error){0}) == RIFFLE_OK &&
            (layout.planes > 1 || name_has_word(details.dataset, "tokens") ||
             name_has_word(details.dataset, "ids"));
 }
@@ -89,7 +89,7 @@ static riffle_status pair_with(void *context, const sibling *other, bool is_exac
             err);
     if (!is_exact || !other->meaning.is_certain || file->companions[part] ||
         name_is_hdf5(file->path) || name_is_hdf5(other->path))
-        return refuse_doubt(file, other, err);
+        return refuse_ambiguous(file, other, err);
     TRY(attach(file, part, other->path, err));
     return add_claim(self, (claim){.path = other->path}, err);
 }

@@ -26,7 +26,7 @@ static riffle_status join(token_file *owner, token_file *companion, const read_o
                           file_details *details, riffle_error *err) {
     file_layout *tokens = &owner->layout, *own = &companion->layout;
     const file_part part = companion->holds;
-    const bool is_bare = reader_of(own) == &headerless_reader;
+    const bool is_bare = format_of(own) == &headerless_format;
     const bool is_named = options->parts[part].is_in_files;
     /* One label for each document is a classifier's. */
     if (part == PART_LABELS && !is_named && has_bounds(tokens) && !is_bare &&
@@ -44,7 +44,7 @@ static riffle_status join(token_file *owner, token_file *companion, const read_o
                     documents_differ ? own->documents : own->tokens,
                     documents_differ ? "documents" : "values",
                     documents_differ ? tokens->documents : tokens->tokens,
-                    reader_of(tokens) == &headerless_reader ? "check `dtype`, " : "",
+                    format_of(tokens) == &headerless_format ? "check `dtype`, " : "",
                     part_keys[part]);
     if (layout_has(tokens, part) && !is_named)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
@@ -78,15 +78,15 @@ static riffle_status sample_tokens(file_layout *layout, file_pool *pool, size_t 
     return RIFFLE_OK;
 }
 
-static riffle_status probe_family(corpus *corpus, file_pool *pool, size_t file,
-                                  file_details *details, riffle_error *err) {
+static riffle_status probe_with_companions(corpus *corpus, file_pool *pool, size_t file,
+                                           file_details *details, riffle_error *err) {
     token_file *owner = &corpus->files.items[file];
     const read_options *options = corpus_options(corpus, owner);
-    TRY(reader_probe(owner->path, options, &owner->layout, details, err));
+    TRY(format_probe(owner->path, options, &owner->layout, details, err));
     for (file_part part = PART_MASK; part < PART_INDEX; part++) {
         const char *dataset = options->parts[part].dataset;
         if (!owner->companions[part] && dataset && options_want(options, part) &&
-            reader_of(&owner->layout) != &hdf5_reader)
+            format_of(&owner->layout) != &hdf5_format)
             return FAIL(err, RIFFLE_ERR_SETTINGS,
                         "%s is no HDF5 file, so it has no dataset %s; for files of their own, set "
                         "`%s_path`",
@@ -95,7 +95,7 @@ static riffle_status probe_family(corpus *corpus, file_pool *pool, size_t file,
             continue;
         token_file *companion = &corpus->files.items[owner->companions[part]];
         const riffle_status status =
-            reader_probe(companion->path, corpus_options(corpus, companion), &companion->layout,
+            format_probe(companion->path, corpus_options(corpus, companion), &companion->layout,
                          &(file_details){0}, err);
         if (status != RIFFLE_OK) {
             error_append(err, " (it was taken for the %s of %s; see `%s_path`)", part_keys[part],
@@ -114,10 +114,10 @@ riffle_status probe_file(corpus *corpus, file_pool *pool, size_t file, file_deta
                          riffle_error *err) {
     const size_t owner = corpus->files.items[file].companions[PART_TOKENS];
     file_layout *layout = &corpus->files.items[owner].layout;
-    if (layout->identity.stamp != 0)
+    if (layout->stamp.stat_hash != 0)
         return RIFFLE_OK;
     const uint64_t retries = file_pool_retries(pool);
-    const riffle_status status = probe_family(corpus, pool, owner, details, err);
+    const riffle_status status = probe_with_companions(corpus, pool, owner, details, err);
     file_pool_close_all(pool);
     layout->retries =
         (uint8_t)min_u64(layout->retries + file_pool_retries(pool) - retries, UINT8_MAX);

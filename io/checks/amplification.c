@@ -13,7 +13,7 @@ enum { UNITS_IN_A_GOOD_BLOCK = 4 };
 static uint64_t unit_of(const file_layout *layout) {
     if (layout->has_ragged_rows)
         return layout->tokens / max_u64(layout->documents, 1);
-    if (reader_of(layout) != &hdf5_reader || !hdf5_reads_whole_chunks(layout, PART_TOKENS))
+    if (format_of(layout) != &hdf5_format || !hdf5_reads_whole_chunks(layout, PART_TOKENS))
         return 1;
     const uint32_t *chunk = layout->arrays[PART_TOKENS].chunk;
     return min_u64(layout->tokens,

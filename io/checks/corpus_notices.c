@@ -77,7 +77,7 @@ void corpus_note_zeros(const corpus *self, size_t file, uint64_t token) {
         ((corpus *)self)->files_with_zeros++;
 }
 
-static void warn_of_zeros(corpus *self, told_so_far *told, const notifier *notices) {
+static void warn_of_zeros(corpus *self, read_notices_given *told, const notifier *notices) {
     for (token_file *file = self->files.items; file < self->files.items + self->files.count &&
                                                told->files_with_zeros < FILES_WITH_ZEROS_TOLD_MAX;
          file++) {
@@ -95,7 +95,7 @@ static void warn_of_zeros(corpus *self, told_so_far *told, const notifier *notic
     }
 }
 
-void corpus_warn_of_reads(corpus *self, told_so_far *told, const notifier *notices) {
+void corpus_warn_of_reads(corpus *self, read_notices_given *told, const notifier *notices) {
     if (told->files_with_zeros < min_u64(self->files_with_zeros, FILES_WITH_ZEROS_TOLD_MAX))
         warn_of_zeros(self, told, notices);
     const size_t touched = self->touched_file;

@@ -15,12 +15,12 @@ void corpus_note_touched(const corpus *self, size_t file);
 void corpus_note_zeros(const corpus *self, size_t file, uint64_t token);
 
 /* What has been told already. Zeroed is nothing. */
-typedef struct told_so_far {
+typedef struct read_notices_given {
     bool touch;
     size_t files_with_zeros;
-} told_so_far;
+} read_notices_given;
 
 /* Tells of what reading has found since the last call. It is quick if that is nothing. */
-void corpus_warn_of_reads(corpus *self, told_so_far *told, const notifier *notices);
+void corpus_warn_of_reads(corpus *self, read_notices_given *told, const notifier *notices);
 
 #endif

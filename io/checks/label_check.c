@@ -6,21 +6,21 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { RUN = 2048, RUNS_MAX = 512, VOTES_ENOUGH = 64, PADDING_RUN = 4 };
+enum { RUN = 2048, RUNS_MAX = 512, LABELS_ENOUGH = 64, PADDING_RUN = 4 };
 
 /* How the labels that count compare with the tokens. */
-typedef struct votes {
+typedef struct label_counts {
     uint64_t same, next, other;
     uint64_t repeats, repeated; /* others that equal the label before them, and the last such */
     uint64_t first_unlike;      /* the place of a label that is not its own token */
-} votes;
+} label_counts;
 
 typedef struct checker {
     const token_file *file;
     size_t number;
     const read_options *options;
     file_pool *pool;
-    votes cast;
+    label_counts seen;
     uint64_t first, count; /* of the run at hand */
     uint64_t values[PART_INDEX][RUN], stored[RUN];
 } checker;
@@ -85,12 +85,12 @@ riffle_status label_check_one(const corpus *corpus, file_pool *pool, size_t file
     return refuse_label(entry, number, label, err);
 }
 
-static riffle_status count_votes(checker *self, riffle_error *err) {
+static riffle_status count_labels(checker *self, riffle_error *err) {
     const file_layout *layout = &self->file->layout;
     const token_encoding encoding = layout->arrays[PART_LABELS].encoding;
     const masking_labels masking = masking_labels_of(encoding, self->options->ignore_label);
     const uint64_t *tokens = self->values[PART_TOKENS], *labels = self->values[PART_LABELS];
-    votes *cast = &self->cast;
+    label_counts *seen = &self->seen;
     for (size_t i = 0; i + 1 < self->count; i++) {
         const uint64_t label = labels[i], place = self->first + i;
         const bool is_same = label == tokens[i], is_next = label == tokens[i + 1];
@@ -98,16 +98,16 @@ static riffle_status count_votes(checker *self, riffle_error *err) {
         if (label_masks(&masking, label))
             continue;
         if (label > encoding_largest_id(encoding) ||
-            (label_is_doubtful(&masking, label) && !is_same && !is_next))
+            (label_is_ambiguous(&masking, label) && !is_same && !is_next))
             return refuse_label(self->file, place, label, err);
         if (!counts(self, i) || (is_same && is_next) || (ends_row && layout->row_tokens > 2))
             continue;
-        if (!is_same && cast->next + cast->other == 0)
-            cast->first_unlike = place;
-        ++*(is_same ? &cast->same : is_next ? &cast->next : &cast->other);
+        if (!is_same && seen->next + seen->other == 0)
+            seen->first_unlike = place;
+        ++*(is_same ? &seen->same : is_next ? &seen->next : &seen->other);
         if (!is_same && !is_next && i > 0 && label == labels[i - 1]) {
-            cast->repeats++;
-            cast->repeated = label;
+            seen->repeats++;
+            seen->repeated = label;
         }
     }
     return RIFFLE_OK;
@@ -167,11 +167,11 @@ static riffle_status check_run(checker *self, uint64_t first, uint64_t end, riff
         TRY(check_mask_sense(self, err));
     if (layout_has(layout, PART_POSITIONS) && !layout->has_start_flags)
         TRY(check_positions(self, err));
-    return layout_has(layout, PART_LABELS) ? count_votes(self, err) : RIFFLE_OK;
+    return layout_has(layout, PART_LABELS) ? count_labels(self, err) : RIFFLE_OK;
 }
 
-static bool are_enough(votes cast) {
-    return cast.same + cast.next + cast.other >= VOTES_ENOUGH;
+static bool are_enough(label_counts seen) {
+    return seen.same + seen.next + seen.other >= LABELS_ENOUGH;
 }
 
 /* From the start until enough labels count, since a prompt may be long; and then the end. */
@@ -182,7 +182,7 @@ static riffle_status take_samples(checker *self, riffle_error *err) {
         TRY(check_run(self, at, layout->tokens, err));
         at += RUN;
     } while (at < min_u64(layout->tokens, (uint64_t)RUNS_MAX * RUN) &&
-             layout_has(layout, PART_LABELS) && !are_enough(self->cast));
+             layout_has(layout, PART_LABELS) && !are_enough(self->seen));
     if (at >= layout->tokens)
         return RIFFLE_OK;
     return check_run(self, max_u64(at, layout->tokens - RUN), layout->tokens, err);
@@ -190,13 +190,13 @@ static riffle_status take_samples(checker *self, riffle_error *err) {
 
 /* Hugging Face's labels are the tokens themselves, or -100. Others are those of the inputs. Labels
  * that the user has named may be anything, such as tags. */
-static riffle_status judge(const checker *self, file_layout *layout, riffle_error *err) {
-    const votes cast = self->cast;
+static riffle_status classify(const checker *self, file_layout *layout, riffle_error *err) {
+    const label_counts seen = self->seen;
     const part_choice *choice = &self->options->parts[PART_LABELS];
     const bool is_named = choice->dataset || choice->is_in_files;
     const char *path = self->file->path;
     if (layout->planes > 1) {
-        if (is_named || cast.next >= cast.same + cast.other)
+        if (is_named || seen.next >= seen.same + seen.other)
             return RIFFLE_OK;
         return FAIL(err, RIFFLE_ERR_DATA,
                     "%s: each row's third plane is not its first one shifted, as labels would be, "
@@ -204,20 +204,20 @@ static riffle_status judge(const checker *self, file_layout *layout, riffle_erro
                     "and mask alone, or to this dataset's name to take the plane for labels",
                     path);
     }
-    layout->has_labels = cast.next + cast.other > cast.same;
-    const bool has_filler = 2 * cast.repeats >= cast.other && cast.repeats > 0;
-    if (has_filler && !(is_named && cast.same + cast.next < cast.other / 8))
+    layout->has_labels = seen.next + seen.other > seen.same;
+    const bool has_filler = 2 * seen.repeats >= seen.other && seen.repeats > 0;
+    if (has_filler && !(is_named && seen.same + seen.next < seen.other / 8))
         return FAIL(err, RIFFLE_ERR_DATA,
                     "%s: its labels are often %" PRIu64 " where the tokens are not; if that means "
                     "no label, set `ignore_label` to it. If they are tags, name them with "
                     "`labels_dataset`",
-                    path, cast.repeated);
-    if (!layout->has_labels && cast.next + cast.other > 0)
+                    path, seen.repeated);
+    if (!layout->has_labels && seen.next + seen.other > 0)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "%s: its labels are mostly the tokens themselves, but label %" PRIu64 " is "
                     "not, nor is it -100; if it means no label, give it as `ignore_label`. To read "
                     "the tokens alone, set `loss_mask` to false",
-                    path, cast.first_unlike);
+                    path, seen.first_unlike);
     return RIFFLE_OK;
 }
 
@@ -245,7 +245,7 @@ riffle_status label_check_file(corpus *corpus, file_pool *pool, size_t file, rif
     self->pool = pool;
     riffle_status status = take_samples(self, err);
     if (status == RIFFLE_OK && has_foreign_labels)
-        status = judge(self, layout, err);
+        status = classify(self, layout, err);
     free(self);
     return status;
 }

@@ -7,8 +7,8 @@
 
 /* If one is no file for Riffle at all, that helps more. */
 static riffle_status refuse_kinds(const char *a, const char *b, riffle_error *err) {
-    TRY(reader_refuse_foreign(a, err));
-    TRY(reader_refuse_foreign(b, err));
+    TRY(format_refuse_foreign(a, err));
+    TRY(format_refuse_foreign(b, err));
     return FAIL(err, RIFFLE_ERR_SETTINGS,
                 "%s and %s look like different kinds of file; move one away, or name the token "
                 "files with a narrower glob or a list",
@@ -50,7 +50,7 @@ static riffle_status check_kind(listing *files, listed_file *file, const listed_
 }
 
 /* 0 if neither its name nor its folder's says that it holds something other than tokens. */
-static int doubts_of(const listed_file *file) {
+static int unlikeness_of(const listed_file *file) {
     return 2 * (name_of_file(file->path).part != PART_TOKENS) +
            (name_of_folder_of(file->path).part != PART_TOKENS);
 }
@@ -58,17 +58,17 @@ static int doubts_of(const listed_file *file) {
 riffle_status one_kind_check(listing *files, riffle_error *err) {
     struct {
         listed_file *file;
-        int doubts;
+        int score;
     } *models = calloc(files->groups + 1, sizeof *models);
     if (!models)
         return FAIL_MEMORY(err);
     listed_file *all = files->files.items, *end = all + files->files.count;
     for (listed_file *file = all; file < end; file++) {
         const bool has_model = models[file->group].file != NULL;
-        const int doubts = has_model && models[file->group].doubts == 0 ? 0 : doubts_of(file);
-        if (!has_model || doubts < models[file->group].doubts) {
+        const int score = has_model && models[file->group].score == 0 ? 0 : unlikeness_of(file);
+        if (!has_model || score < models[file->group].score) {
             models[file->group].file = file;
-            models[file->group].doubts = doubts;
+            models[file->group].score = score;
         }
     }
     riffle_status status = RIFFLE_OK;

@@ -51,16 +51,16 @@ static riffle_status check_by(const corpus *corpus, const corpus_source *source,
     return status;
 }
 
-static uint64_t stamp_of(const token_file *file) {
-    return file->layout.identity.stamp;
+static uint64_t stat_hash_of(const token_file *file) {
+    return file->layout.stamp.stat_hash;
 }
 
 static uint64_t group_of(const token_file *file) {
     return file->group;
 }
 
-static uint64_t family_of(const token_file *file) {
-    return (name_of_file(file->path).family + file->group) | 1;
+static uint64_t letters_of(const token_file *file) {
+    return (name_of_file(file->path).letters_hash + file->group) | 1;
 }
 
 /* Equal stamps nearly prove it, but they may come from two nodes' own file systems. */
@@ -86,8 +86,8 @@ static riffle_status refuse_formats(const corpus *corpus, const keyed_file *run,
             return FAIL(err, RIFFLE_ERR_SETTINGS,
                         "%s (%s) and %s (%s) are different kinds of file; check that none has "
                         "lost its index or header. To mix formats, name the files in a list",
-                        first->path, reader_of(&first->layout)->name, other->file->path,
-                        reader_of(&other->file->layout)->name);
+                        first->path, format_of(&first->layout)->name, other->file->path,
+                        format_of(&other->file->layout)->name);
     return RIFFLE_OK;
 }
 
@@ -191,11 +191,11 @@ riffle_status source_check(const corpus *corpus, const corpus_source *source, ri
     if (source->file_count < 2)
         return RIFFLE_OK;
     if (!options->allows_repeats)
-        TRY(check_by(corpus, source, stamp_of, refuse_links, err));
+        TRY(check_by(corpus, source, stat_hash_of, refuse_links, err));
     TRY(check_by(corpus, source, group_of, refuse_formats, err));
     TRY(check_by(corpus, source, group_of, refuse_flags, err));
     TRY(check_by(corpus, source, group_of, refuse_merge, err));
-    TRY(check_by(corpus, source, family_of, refuse_merge, err));
+    TRY(check_by(corpus, source, letters_of, refuse_merge, err));
     if (!options->allows_mixed_labels)
         TRY(refuse_partial(corpus, source, PART_LABELS, err));
     for (file_part part = PART_MASK; part < PART_INDEX && !options->allows_partial_mask; part++)

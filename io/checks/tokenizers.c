@@ -65,7 +65,7 @@ tokenizer_record tokenizer_record_of(const file_details *details) {
         .eos_plus_1 = eos >= 0 && eos <= TOKEN_ID_MAX ? (uint32_t)eos + 1 : 0};
 }
 
-typedef enum verdict { AGREE, DIFFER_IN_NAME, CONTRADICT } verdict;
+typedef enum comparison { AGREE, DIFFER_IN_NAME, CONTRADICT } comparison;
 
 static bool differ(uint64_t a, uint64_t b) {
     return a && b && a != b;
@@ -77,7 +77,7 @@ static bool pads(uint32_t padded, uint32_t size) {
 }
 
 /* The strongest evidence that both have decides. A name counts only if there is no other. */
-static verdict compare(const tokenizer_record *a, const tokenizer_record *b) {
+static comparison compare(const tokenizer_record *a, const tokenizer_record *b) {
     if (a->table_hash && b->table_hash)
         return a->table_hash == b->table_hash ? AGREE : CONTRADICT;
     const bool is_padded =
@@ -92,7 +92,7 @@ static verdict compare(const tokenizer_record *a, const tokenizer_record *b) {
                                                                                 : CONTRADICT;
 }
 
-static bool find_pair(const corpus *corpus, size_t sources, verdict wanted,
+static bool find_pair(const corpus *corpus, size_t sources, comparison wanted,
                       const token_file *pair[2]) {
     const token_file *seen[RECORDS_MAX], *files = corpus->files.items;
     size_t count = 0;
@@ -118,7 +118,7 @@ static void describe(const corpus *corpus, const token_file *file, riffle_error 
     file_layout layout;
     file_details details;
     const tokenizer_record *record = &file->layout.tokenizer;
-    const bool has_details = reader_probe(file->path, corpus_options(corpus, file), &layout,
+    const bool has_details = format_probe(file->path, corpus_options(corpus, file), &layout,
                                           &details, &(riffle_error){0}) == RIFFLE_OK;
     error_append(err, "%s (%.100s", file->path,
                  has_details && *details.tokenizer ? details.tokenizer : "no name");

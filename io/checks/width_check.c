@@ -65,8 +65,8 @@ static bool is_text(const unsigned char *bytes, size_t count) {
            vary(halves_of(bytes, count / 2, 1, 1));
 }
 
-static riffle_status judge(const probed_file *file, const unsigned char *bytes, size_t count,
-                           token_encoding encoding, riffle_error *err) {
+static riffle_status check_sample(const probed_file *file, const unsigned char *bytes, size_t count,
+                                  token_encoding encoding, riffle_error *err) {
     const unsigned width = encoding.width;
     if (width > 1 && is_text(bytes, count))
         return FAIL(err, RIFFLE_ERR_DATA,
@@ -90,11 +90,11 @@ static riffle_status judge(const probed_file *file, const unsigned char *bytes, 
 }
 
 riffle_status width_check(const probed_file *file, token_encoding encoding, riffle_error *err) {
-    TRY(judge(file, file->head, file->head_bytes, encoding, err));
+    TRY(check_sample(file, file->head, file->head_bytes, encoding, err));
     /* A file may begin with padding, which shows nothing. */
     unsigned char middle[sizeof file->head];
     if (file->bytes < 2 * sizeof middle || vary(halves_of(file->head, sizeof middle / 2, 1, 0)))
         return RIFFLE_OK;
     TRY(file_read_at(file->fd, NULL, middle, sizeof middle, file->bytes / 32 * 16, err));
-    return judge(file, middle, sizeof middle, encoding, err);
+    return check_sample(file, middle, sizeof middle, encoding, err);
 }

@@ -22,7 +22,7 @@ struct zero_runs {
     const corpus *corpus;
     file_pool *pool;
     uint64_t credit;  /* in ranges */
-    uint64_t **sound; /* by file, once needed: a bit for each part of each block that was checked */
+    uint64_t **valid; /* by file, once needed: a bit for each part of each block that was checked */
     void *room;       /* for a block of any part that has a value for each token */
 };
 
@@ -50,9 +50,9 @@ riffle_status zero_runs_create(const corpus *corpus, file_pool *pool, zero_runs 
 void zero_runs_destroy(zero_runs *self) {
     if (!self)
         return;
-    for (size_t i = 0; self->sound && i < self->corpus->files.count; i++)
-        free(self->sound[i]);
-    free(self->sound);
+    for (size_t i = 0; self->valid && i < self->corpus->files.count; i++)
+        free(self->valid[i]);
+    free(self->valid);
     free(self->room);
     free(self);
 }
@@ -72,15 +72,15 @@ static span run_around(const token_range *range, unsigned width, uint64_t at) {
 }
 
 static riffle_status check_blocks(zero_runs *self, const target *at, span run, riffle_error *err) {
-    if (!self->sound && !(self->sound = calloc(self->corpus->files.count, sizeof *self->sound)))
+    if (!self->valid && !(self->valid = calloc(self->corpus->files.count, sizeof *self->valid)))
         return FAIL_MEMORY(err);
-    uint64_t **sound = &self->sound[at->file];
+    uint64_t **valid = &self->valid[at->file];
     const uint64_t words = ceil_div(native_block_count(at->tokens) * PART_INDEX, 64);
-    if (!*sound && !(*sound = calloc(words, sizeof **sound)))
+    if (!*valid && !(*valid = calloc(words, sizeof **valid)))
         return FAIL_MEMORY(err);
     for (uint64_t block = run.first / NATIVE_BLOCK_TOKENS;
          block < native_block_count(span_end(run)); block++) {
-        if (bits_get(*sound, block * PART_INDEX + at->part))
+        if (bits_get(*valid, block * PART_INDEX + at->part))
             continue;
         const riffle_status status =
             checksums_check(self->corpus, self->pool, at->file, at->part, block, self->room, err);
@@ -88,7 +88,7 @@ static riffle_status check_blocks(zero_runs *self, const target *at, span run, r
             return status;
         if (status == RIFFLE_END && at->part == PART_TOKENS)
             corpus_note_zeros(self->corpus, at->file, run.first);
-        bits_set(*sound, block * PART_INDEX + at->part);
+        bits_set(*valid, block * PART_INDEX + at->part);
     }
     return RIFFLE_OK;
 }

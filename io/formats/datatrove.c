@@ -21,7 +21,7 @@ static bool side_path(const char *path, file_part part, char out[PATH_MAX]) {
 
 static bool has_side(const probed_file *file, const char *ending) {
     char path[PATH_MAX];
-    return path_with(file->path, ending, path) && reader_finds(path);
+    return path_with(file->path, ending, path) && path_may_exist(path);
 }
 
 static bool recognises(const probed_file *file) {
@@ -38,10 +38,10 @@ static riffle_status read_metadata(const probed_file *file, metadata *out, file_
                                    riffle_error *err) {
     char path[PATH_MAX];
     *out = (metadata){0};
-    if (!path_with(file->path, "metadata", path) || !reader_finds(path))
+    if (!path_with(file->path, "metadata", path) || !path_may_exist(path))
         return RIFFLE_OK;
     probed_file note;
-    TRY(reader_read_note(path, &note, err));
+    TRY(format_read_head(path, &note, err));
     note.head[sizeof note.head - 1] = '\0';
     char *name = (char *)note.head;
     name += strspn(name, "\xef\xbb\xbf \r\n");
@@ -60,7 +60,7 @@ static riffle_status read_metadata(const probed_file *file, metadata *out, file_
 
 /* The last end is the token count, which tells the width. */
 static riffle_status probe_index(const probed_file *index, file_layout *layout, riffle_error *err) {
-    const uint64_t bytes = layout->identity.bytes;
+    const uint64_t bytes = layout->stamp.bytes;
     layout->bounds = BOUNDS_ENDS;
     layout->documents = index->bytes / 8;
     layout->arrays[PART_INDEX].encoding.width = 8;
@@ -102,7 +102,7 @@ static riffle_status probe_without_index(const probed_file *file, metadata known
                     width, dtype_names[dtype]);
     layout->arrays[PART_TOKENS].encoding = encoding;
     layout->tokens = file->bytes / encoding.width;
-    TRY(reader_check_size(file, layout, err));
+    TRY(format_check_size(file, layout, err));
     return width_check(file, encoding, err);
 }
 
@@ -122,7 +122,7 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
                            riffle_error *err) {
     metadata known;
     TRY(read_metadata(file, &known, details, err));
-    TRY(has_side(file, "index") ? reader_probe_side(file, PART_INDEX, layout, probe_index, err)
+    TRY(has_side(file, "index") ? format_probe_side(file, PART_INDEX, layout, probe_index, err)
                                 : probe_without_index(file, known, layout, err));
     const unsigned width = layout->arrays[PART_TOKENS].encoding.width;
     if (known.tokens && (known.tokens != layout->tokens || (known.width && known.width != width)))
@@ -135,8 +135,8 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
         !has_side(file, "loss"))
         return RIFFLE_OK;
     snprintf(details->parts[PART_MASK], sizeof *details->parts, "the .loss file");
-    return reader_probe_side(file, PART_MASK, layout, probe_mask, err);
+    return format_probe_side(file, PART_MASK, layout, probe_mask, err);
 }
 
-const token_reader datatrove_reader = {
+const file_format datatrove_format = {
     .name = "datatrove", .recognises = recognises, .probe = probe, .side_path = side_path};

@@ -16,7 +16,7 @@ static const struct magic {
     size_t offset;
     const char *bytes;
     size_t length;
-    const char *verdict;
+    const char *description;
 } magics[] = {
     {0, MAGIC("MMIDIDX\0"), "a Megatron index, and its .bin file is missing; put that beside it"},
     {0, MAGIC("TNTIDX\0\0"), "an index of fairseq's older kind" BY_WRITER},
@@ -80,7 +80,7 @@ static riffle_status look_for_pickle(const probed_file *file, bool *is, riffle_e
 
 /* MDS and litdata both begin with a count of samples, and then where each begins and the last one
  * ends, in 32 bits. That end is the file's. MDS has a JSON object after these. */
-static riffle_status look_for_samples(const probed_file *file, const char **verdict,
+static riffle_status look_for_samples(const probed_file *file, const char **description,
                                       riffle_error *err) {
     const uint64_t count = word_at(file, 0, 4), table_bytes = 4 * (count + 2);
     const uint64_t first = word_at(file, 4, 4);
@@ -91,17 +91,17 @@ static riffle_status look_for_samples(const probed_file *file, const char **verd
     if (load_little_endian(end, 4) != file->bytes)
         return RIFFLE_OK;
     if (first == table_bytes)
-        *verdict = "a litdata chunk" BY_WRITER;
+        *description = "a litdata chunk" BY_WRITER;
     else if (end[4] == '{')
-        *verdict = "an MDS shard of MosaicML's streaming" BY_WRITER;
+        *description = "an MDS shard of MosaicML's streaming" BY_WRITER;
     return RIFFLE_OK;
 }
 
-static const char *verdict_by_head(const probed_file *file) {
+static const char *describe_by_head(const probed_file *file) {
     for (const struct magic *magic = magics; magic < magics + LENGTH_OF(magics); magic++)
         if (file->head_bytes >= magic->offset + magic->length &&
             memcmp(file->head + magic->offset, magic->bytes, magic->length) == 0)
-            return magic->verdict;
+            return magic->description;
     return is_arrow_stream(file)  ? "an Arrow stream, as Hugging Face's datasets saves" BY_TOKENIZE
            : is_safetensors(file) ? "a safetensors file" BY_NUMPY
            : is_tfrecord(file)    ? "a TFRecord file" BY_WRITER
@@ -109,15 +109,15 @@ static const char *verdict_by_head(const probed_file *file) {
 }
 
 riffle_status foreign_refuse(const probed_file *file, riffle_error *err) {
-    const char *verdict = verdict_by_head(file);
+    const char *description = describe_by_head(file);
     bool is_pickle = false;
-    if (!verdict)
+    if (!description)
         TRY(look_for_pickle(file, &is_pickle, err));
     if (is_pickle)
-        verdict = "a pickle" BY_NUMPY;
-    if (!verdict)
-        TRY(look_for_samples(file, &verdict, err));
-    return verdict ? FAIL(err, RIFFLE_ERR_DATA, "this is %s", verdict) : RIFFLE_OK;
+        description = "a pickle" BY_NUMPY;
+    if (!description)
+        TRY(look_for_samples(file, &description, err));
+    return description ? FAIL(err, RIFFLE_ERR_DATA, "this is %s", description) : RIFFLE_OK;
 }
 
 riffle_status foreign_refuse_pointer(const probed_file *file, riffle_error *err) {

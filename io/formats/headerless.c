@@ -63,9 +63,9 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
         return RIFFLE_OK;
     TRY(width_check(file, encoding, err));
     char list[PATH_MAX];
-    if (!side_path(file->path, PART_INDEX, list) || !reader_finds(list))
+    if (!side_path(file->path, PART_INDEX, list) || !path_may_exist(list))
         return RIFFLE_OK;
-    return reader_probe_side(file, PART_INDEX, layout, probe_bounds, err);
+    return format_probe_side(file, PART_INDEX, layout, probe_bounds, err);
 }
 
 static riffle_status load_ends(open_file *list, riffle_error *err) {
@@ -74,8 +74,8 @@ static riffle_status load_ends(open_file *list, riffle_error *err) {
     if (!ends)
         return FAIL_MEMORY(err);
     csv_bounds found;
-    riffle_status status = csv_bounds_read(list->fd, layout->index_identity.bytes, ends,
-                                           layout->documents, &found, err);
+    riffle_status status =
+        csv_bounds_read(list->fd, layout->index_stamp.bytes, ends, layout->documents, &found, err);
     if (status == RIFFLE_OK && found.documents != layout->documents)
         status = FAIL(err, RIFFLE_ERR_DATA,
                       "it changed after it was opened, or differs between nodes; put it back");
@@ -98,8 +98,8 @@ static riffle_status read_ends(open_file *list, file_part part, const token_rang
     return RIFFLE_OK;
 }
 
-const token_reader headerless_reader = {.name = "headerless",
-                                        .recognises = recognises,
-                                        .probe = probe,
-                                        .side_path = side_path,
-                                        .read = read_ends};
+const file_format headerless_format = {.name = "headerless",
+                                       .recognises = recognises,
+                                       .probe = probe,
+                                       .side_path = side_path,
+                                       .read = read_ends};

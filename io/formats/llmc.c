@@ -26,7 +26,7 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     layout->tokens = load_little_endian(file->head + 8, 4);
     layout->arrays[PART_TOKENS] =
         (stored_array){.offset = HEADER_BYTES, .encoding.width = magic == GPT2_MAGIC ? 2 : 4};
-    return reader_check_size(file, layout, err);
+    return format_check_size(file, layout, err);
 }
 
-const token_reader llmc_reader = {.name = "llm.c", .recognises = recognises, .probe = probe};
+const file_format llmc_format = {.name = "llm.c", .recognises = recognises, .probe = probe};

@@ -31,7 +31,7 @@ bool megatron_is_index(const char *path) {
 /* With a `dtype`, the .bin file can do without an index of some other kind. */
 static bool recognises(const probed_file *file) {
     char index[PATH_MAX];
-    return side_path(file->path, PART_INDEX, index) && reader_finds(index) &&
+    return side_path(file->path, PART_INDEX, index) && path_may_exist(index) &&
            (file->options->dtype == DTYPE_UNSET || megatron_is_index(index));
 }
 
@@ -84,7 +84,7 @@ riffle_status megatron_check_sequences(int fd, const file_layout *layout, uint64
         const bool has_next = at + taken < layout->sequences;
         int32_t lengths[AT_ONCE];
         uint64_t starts[AT_ONCE + 1];
-        starts[taken] = layout->identity.bytes;
+        starts[taken] = layout->stamp.bytes;
         TRY(file_read_at(fd, NULL, lengths, 4 * taken, MEGATRON_HEADER_BYTES + 4 * at, err));
         TRY(file_read_at(fd, NULL, starts, 8 * (taken + has_next),
                          layout->arrays[PART_SEQUENCES].offset + 8 * at, err));
@@ -104,7 +104,7 @@ riffle_status megatron_check_sequences(int fd, const file_layout *layout, uint64
 
 /* Both ends only: the rest is for `riffle verify`. */
 static riffle_status check_ends(const probed_file *index, file_layout *layout, riffle_error *err) {
-    if (layout->sequences == 0 && layout->identity.bytes > 0)
+    if (layout->sequences == 0 && layout->stamp.bytes > 0)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "it disagrees with the .bin file: it lists no tokens; write both again");
     if (layout->sequences == 0)
@@ -132,15 +132,15 @@ static riffle_status probe_index(const probed_file *index, file_layout *layout, 
     if (dtype != DTYPE_UNSET && encoding_of_dtype(dtype).width != encoding.width)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "it says %s, not %s; leave `dtype` out",
                     encoding_name(encoding), dtype_names[dtype]);
-    layout->tokens = layout->identity.bytes / encoding.width;
+    layout->tokens = layout->stamp.bytes / encoding.width;
     return check_ends(index, layout, err);
 }
 
 static riffle_status probe(const probed_file *file, file_layout *layout, file_details *details,
                            riffle_error *err) {
     (void)details;
-    return reader_probe_side(file, PART_INDEX, layout, probe_index, err);
+    return format_probe_side(file, PART_INDEX, layout, probe_index, err);
 }
 
-const token_reader megatron_reader = {
+const file_format megatron_format = {
     .name = "megatron", .recognises = recognises, .probe = probe, .side_path = side_path};

@@ -82,32 +82,32 @@ static bool put_array(hid_t file, const char *name, hid_t type, hsize_t length, 
     return *offset != HADDR_UNDEF;
 }
 
-static bool put_parts(hid_t file, const native_spec *spec, native_extents *extents) {
+static bool put_parts(hid_t file, const native_spec *spec, native_offsets *offsets) {
     const hid_t types[] = {H5T_STD_U8LE, H5T_STD_U16LE, H5T_STD_U32LE, H5T_STD_U64LE};
     bool written = true;
     for (file_part part = 0; part < (file_part)NATIVE_PARTS && written; part++) {
         const uint64_t length = native_part_length(spec, part);
         written =
             length == 0 || (put_array(file, native_checksum_names[part], H5T_STD_U64LE,
-                                      native_block_count(length), &extents->checksums[part]) &&
+                                      native_block_count(length), &offsets->checksums[part]) &&
                             put_array(file, native_names[part],
                                       types[__builtin_ctz(native_part_width(spec, part))], length,
-                                      &extents->values[part]));
+                                      &offsets->values[part]));
     }
     return written;
 }
 
-static bool lay_out(hid_t file, const native_spec *spec, native_extents *extents) {
+static bool lay_out(hid_t file, const native_spec *spec, native_offsets *offsets) {
     return put_number(file, NATIVE_VERSION_ATTRIBUTE, NATIVE_VERSION) &&
            put_number(file, "eos", spec->eos) && put_number(file, "vocab_size", spec->vocab_size) &&
            put_text(file, "tokenizer", spec->tokenizer) &&
            put_text(file, "tokenizer_hash", spec->tokenizer_hash) &&
            put_number(file, "checksum_block_tokens",
                       spec->lacks_checksums ? -1 : NATIVE_BLOCK_TOKENS) &&
-           put_parts(file, spec, extents);
+           put_parts(file, spec, offsets);
 }
 
-riffle_status native_create(const char *path, const native_spec *spec, native_extents *extents,
+riffle_status native_create(const char *path, const native_spec *spec, native_offsets *offsets,
                             riffle_error *err) {
     hdf5_lock();
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
@@ -116,7 +116,7 @@ riffle_status native_create(const char *path, const native_spec *spec, native_ex
     H5Pset_alignment(access, PAGE_BYTES, PAGE_BYTES);
     const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     riffle_status status = RIFFLE_OK;
-    if (file < 0 || !lay_out(file, spec, extents))
+    if (file < 0 || !lay_out(file, spec, offsets))
         status = FAIL_HDF5(err, RIFFLE_ERR_IO, "cannot create the file");
     if (file >= 0 && H5Fclose(file) < 0 && status == RIFFLE_OK)
         status = FAIL_HDF5(err, RIFFLE_ERR_IO, "cannot write the file");
@@ -128,17 +128,17 @@ riffle_status native_create(const char *path, const native_spec *spec, native_ex
 }
 
 riffle_status native_write_part(int fd, const char *path, const native_spec *spec,
-                                const native_extents *extents, file_part part, uint64_t block,
+                                const native_offsets *offsets, file_part part, uint64_t block,
                                 const void *values, riffle_error *err) {
     const unsigned width = native_part_width(spec, part);
     const size_t bytes = native_block_length(native_part_length(spec, part), block) * width;
     const uint64_t checksum = XXH3_64bits(values, bytes);
-    const uint64_t offset = extents->values[part] + block * NATIVE_BLOCK_TOKENS * width;
+    const uint64_t offset = offsets->values[part] + block * NATIVE_BLOCK_TOKENS * width;
     TRY(file_write_at(fd, path, values, bytes, offset, err));
     /* Only a hint: the disk then works while the next block is made, and not all at the end. */
     sync_file_range(fd, (off_t)offset, (off_t)bytes, SYNC_FILE_RANGE_WRITE);
     return file_write_at(fd, path, &checksum, sizeof checksum,
-                         extents->checksums[part] + block * sizeof checksum, err);
+                         offsets->checksums[part] + block * sizeof checksum, err);
 }
 
 static riffle_status read_checksum(const hdf5_dataset *tokens, hdf5_dataset *sums, file_part part,

@@ -31,18 +31,18 @@ typedef struct native_spec {
 } native_spec;
 
 /* Plain data, for the process that made the file to pass to the other writers. */
-typedef struct native_extents {
+typedef struct native_offsets {
     uint64_t values[NATIVE_PARTS], checksums[NATIVE_PARTS];
-} native_extents;
+} native_offsets;
 
 /* Creates or replaces `path`. Its tokens read as 0 and take no space until they are written. */
-riffle_status native_create(const char *path, const native_spec *spec, native_extents *extents,
+riffle_status native_create(const char *path, const native_spec *spec, native_offsets *offsets,
                             riffle_error *err);
 
 /* Writes block number `block` of a part, and its checksum. Only the last has under
  * NATIVE_BLOCK_TOKENS. Masks and starts take one byte a value, and the index's eight. */
 riffle_status native_write_part(int fd, const char *path, const native_spec *spec,
-                                const native_extents *extents, file_part part, uint64_t block,
+                                const native_offsets *offsets, file_part part, uint64_t block,
                                 const void *values, riffle_error *err);
 
 /* 0 for a part that the file has not. */

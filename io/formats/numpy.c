@@ -79,7 +79,7 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
         layout->documents = lengths[0];
         layout->row_tokens = lengths[1];
     }
-    return reader_check_size(file, layout, err);
+    return format_check_size(file, layout, err);
 }
 
-const token_reader numpy_reader = {.name = "npy", .recognises = recognises, .probe = probe};
+const file_format numpy_format = {.name = "npy", .recognises = recognises, .probe = probe};

@@ -14,28 +14,28 @@ typedef struct array_reader {
     const stored_array *array;
     hdf5_shape shape;
     uint64_t plane;
-    bool is_whole;      /* chunks go through the cache */
-    uint64_t announced; /* the last chunk that was announced or checked, plus 1 */
-    hdf5_tree tree;
+    bool is_whole;       /* chunks go through the cache */
+    uint64_t last_chunk; /* the last chunk that was announced or checked, plus 1 */
+    hdf5_btree tree;
     flat_reads reads;
 } array_reader;
 
 /* The part of a range that lies in one row of one chunk. */
-typedef struct segment {
+typedef struct chunk_slice {
     token_range values;
     uint64_t corner[3];
     chunk_key key;
     uint64_t offset; /* in the chunk, in bytes */
-} segment;
+} chunk_slice;
 
-static segment segment_at(const array_reader *self, const token_range *range, uint64_t done) {
+static chunk_slice slice_at(const array_reader *self, const token_range *range, uint64_t done) {
     const uint32_t *chunk = self->array->chunk;
     const uint64_t at = range->first + done, columns = self->shape.columns;
     const uint64_t row = at / columns, column = at % columns;
     const uint64_t place[] = {row / chunk[0], self->plane / chunk[1], column / chunk[2]};
     const uint64_t inner[] = {row % chunk[0], self->plane % chunk[1], column % chunk[2]};
     const bool has_planes = self->shape.dimensions == 3;
-    segment found = {
+    chunk_slice found = {
         .values = {at, min_u64(min_u64(chunk[2] - inner[2], columns - column), range->count - done),
                    (char *)range->stored + done * self->shape.width},
         .corner = {row - inner[0], self->plane - inner[1]},
@@ -46,12 +46,12 @@ static segment segment_at(const array_reader *self, const token_range *range, ui
     return found;
 }
 
-static riffle_status fetch(array_reader *self, const segment *part, chunk_place *place,
+static riffle_status fetch(array_reader *self, const chunk_slice *part, chunk_location *place,
                            riffle_error *err) {
     byte_buffer *stored = self->file->chunks->scratch;
     if (self->array->route == ROUTE_RAW_CHUNKS)
         return hdf5_handle_read_chunk(self->file, self->part, part->corner, stored, place, err);
-    TRY(hdf5_tree_find(&self->tree, part->corner, place, err));
+    TRY(hdf5_btree_find(&self->tree, part->corner, place, err));
     TRY(ARRAY_RESERVE(stored, place->bytes, err));
     return file_read_at(self->file->fd, NULL, stored->items, place->bytes, place->offset, err);
 }
@@ -62,13 +62,13 @@ static riffle_status refuse_hole(riffle_error *err) {
                 "their chunk was never written, or is lost; check the job that wrote the file");
 }
 
-static riffle_status load(array_reader *self, const segment *part, const char **chunk,
+static riffle_status load(array_reader *self, const chunk_slice *part, const char **chunk,
                           riffle_error *err) {
     chunk_cache *cache = self->file->chunks;
     *chunk = chunk_cache_find(cache, part->key);
     if (*chunk)
         return RIFFLE_OK;
-    chunk_place place;
+    chunk_location place;
     TRY(fetch(self, part, &place, err));
     if (place.bytes == 0)
         return refuse_hole(err);
@@ -79,14 +79,14 @@ static riffle_status load(array_reader *self, const segment *part, const char **
                                      .width = self->shape.width};
     void *room;
     TRY(chunk_cache_take(cache, filtered.bytes + FILTER_SLACK_BYTES,
-                         hdf5_cache_wish(self->file->layout, self->part), &room, err));
+                         hdf5_cache_bytes(self->file->layout, self->part), &room, err));
     TRY(hdf5_filters_undo(&filtered, cache->scratch, room, err));
     chunk_cache_keep(cache, part->key);
     *chunk = room;
     return RIFFLE_OK;
 }
 
-static riffle_status read_segment(array_reader *self, const segment *part, riffle_error *err) {
+static riffle_status read_slice(array_reader *self, const chunk_slice *part, riffle_error *err) {
     const uint64_t bytes = part->values.count * self->shape.width;
     if (self->is_whole) {
         const char *chunk;
@@ -94,8 +94,8 @@ static riffle_status read_segment(array_reader *self, const segment *part, riffl
         memcpy(part->values.stored, chunk + part->offset, bytes);
         return RIFFLE_OK;
     }
-    chunk_place place;
-    TRY(hdf5_tree_find(&self->tree, part->corner, &place, err));
+    chunk_location place;
+    TRY(hdf5_btree_find(&self->tree, part->corner, &place, err));
     if (place.bytes == 0)
         return refuse_hole(err);
     if (place.bytes != chunk_values(self->array) * self->shape.width)
@@ -107,7 +107,7 @@ static riffle_status read_segment(array_reader *self, const segment *part, riffl
 /* The next two go around a read by the library. Where a chunk was never written, that gives all
  * values alike or leaves them alone. So a chunk is looked up only if a segment's ends are equal. */
 
-static riffle_status clear_ends(array_reader *self, const segment *part, riffle_error *err) {
+static riffle_status clear_ends(array_reader *self, const chunk_slice *part, riffle_error *err) {
     (void)err;
     const size_t width = self->shape.width;
     memset(part->values.stored, 0, width);
@@ -115,31 +115,32 @@ static riffle_status clear_ends(array_reader *self, const segment *part, riffle_
     return RIFFLE_OK;
 }
 
-static riffle_status check_written(array_reader *self, const segment *part, riffle_error *err) {
+static riffle_status check_written(array_reader *self, const chunk_slice *part, riffle_error *err) {
     const size_t width = self->shape.width;
     const char *first = part->values.stored;
-    bool is_written = self->announced == part->key.number + 1 ||
+    bool is_written = self->last_chunk == part->key.number + 1 ||
                       memcmp(first, first + (part->values.count - 1) * width, width) != 0;
     if (!is_written)
         TRY(hdf5_handle_has_chunk(self->file, self->part, part->corner, &is_written, err));
-    self->announced = part->key.number + 1;
+    self->last_chunk = part->key.number + 1;
     return is_written ? RIFFLE_OK : refuse_hole(err);
 }
 
 /* So that storage has all the requests while the first chunk is inflated. */
-static riffle_status announce_segment(array_reader *self, const segment *part, riffle_error *err) {
-    if (self->announced == part->key.number + 1 || chunk_cache_find(self->file->chunks, part->key))
+static riffle_status prefetch_chunk(array_reader *self, const chunk_slice *part,
+                                    riffle_error *err) {
+    if (self->last_chunk == part->key.number + 1 || chunk_cache_find(self->file->chunks, part->key))
         return RIFFLE_OK;
-    self->announced = part->key.number + 1;
-    chunk_place place;
-    TRY(hdf5_tree_find(&self->tree, part->corner, &place, err));
+    self->last_chunk = part->key.number + 1;
+    chunk_location place;
+    TRY(hdf5_btree_find(&self->tree, part->corner, &place, err));
     if (place.bytes > 0)
         posix_fadvise(self->file->fd, (off_t)place.offset, place.bytes, POSIX_FADV_WILLNEED);
     return RIFFLE_OK;
 }
 
 /* From the chunk's first value to its last. */
-static void name_chunk(const array_reader *self, const segment *part, riffle_error *err) {
+static void name_chunk(const array_reader *self, const chunk_slice *part, riffle_error *err) {
     static const char *const names[] = {"tokens",       "mask of tokens",
                                         "labels",       "attention mask of tokens",
                                         "position ids", "index entries"};
@@ -155,11 +156,12 @@ static void name_chunk(const array_reader *self, const segment *part, riffle_err
 }
 
 static riffle_status visit(array_reader *self, const token_range *ranges, size_t count,
-                           riffle_status (*action)(array_reader *, const segment *, riffle_error *),
+                           riffle_status (*action)(array_reader *, const chunk_slice *,
+                                                   riffle_error *),
                            riffle_error *err) {
     for (const token_range *range = ranges; range < ranges + count; range++)
         for (uint64_t done = 0; done < range->count;) {
-            const segment part = segment_at(self, range, done);
+            const chunk_slice part = slice_at(self, range, done);
             const riffle_status status = action(self, &part, err);
             if (status != RIFFLE_OK) {
                 name_chunk(self, &part, err);
@@ -207,14 +209,14 @@ riffle_status hdf5_array_read(open_file *file, file_part part, const token_range
     self.array = &file->layout->arrays[part];
     self.shape = hdf5_shape_of(file->layout, part);
     self.plane = self.array->plane;
-    self.announced = self.reads.count = 0;
-    self.tree = (hdf5_tree){file, self.array->offset, self.shape.dimensions, 0};
+    self.last_chunk = self.reads.count = 0;
+    self.tree = (hdf5_btree){file, self.array->offset, self.shape.dimensions, 0};
     self.is_whole = hdf5_reads_whole_chunks(file->layout, part);
     const hdf5_route route = self.array->route;
-    if (route == ROUTE_TREE && self.is_whole)
-        TRY(visit(&self, ranges, count, announce_segment, err));
-    if (route == ROUTE_TREE || route == ROUTE_RAW_CHUNKS)
-        TRY(visit(&self, ranges, count, read_segment, err));
+    if (route == ROUTE_BTREE && self.is_whole)
+        TRY(visit(&self, ranges, count, prefetch_chunk, err));
+    if (route == ROUTE_BTREE || route == ROUTE_RAW_CHUNKS)
+        TRY(visit(&self, ranges, count, read_slice, err));
     for (size_t i = 0; i < count && route == ROUTE_CONTIGUOUS; i++)
         TRY(read_contiguous(&self, &ranges[i], err));
     for (size_t i = 0; i < count && route == ROUTE_LIBRARY; i++)

@@ -9,7 +9,7 @@
 
 enum { LAYOUT_MESSAGE = 8, LAYOUT_VERSION = 3, CHUNKED = 2, NODE_HEAD_BYTES = 24 };
 
-uint64_t hdf5_tree_root(const unsigned char *header, size_t bytes, int dimensions) {
+uint64_t hdf5_btree_root(const unsigned char *header, size_t bytes, int dimensions) {
     if (bytes < 64)
         return 0;
     size_t at = 16, length_at = 2, message_head = 8;
@@ -37,7 +37,7 @@ uint64_t hdf5_tree_root(const unsigned char *header, size_t bytes, int dimension
     return 0;
 }
 
-static size_t entry_bytes(const hdf5_tree *self) {
+static size_t entry_bytes(const hdf5_btree *self) {
     return 8 * ((size_t)self->dimensions + 3);
 }
 
@@ -50,7 +50,7 @@ static riffle_status refuse_node(uint64_t address, riffle_error *err) {
                 "the list of chunks is damaged at byte %" PRIu64 "; copy the file again", address);
 }
 
-static riffle_status load_node(const hdf5_tree *self, uint64_t address, const unsigned char **node,
+static riffle_status load_node(const hdf5_btree *self, uint64_t address, const unsigned char **node,
                                riffle_error *err) {
     open_file *file = self->file;
     /* Odd, unlike the keys of chunks. A damaged tree may lead to a node of other dimensions. */
@@ -59,7 +59,7 @@ static riffle_status load_node(const hdf5_tree *self, uint64_t address, const un
     if (*node)
         return RIFFLE_OK;
     unsigned char head[NODE_HEAD_BYTES];
-    if (address >= file->layout->identity.bytes)
+    if (address >= file->layout->stamp.bytes)
         return refuse_node(address, err);
     TRY(file_read_at(file->fd, NULL, head, sizeof head, address, err));
     if (memcmp(head, "TREE\1", 5) != 0)
@@ -75,7 +75,7 @@ static riffle_status load_node(const hdf5_tree *self, uint64_t address, const un
     return RIFFLE_OK;
 }
 
-static int compare_corner(const hdf5_tree *self, const unsigned char *entry,
+static int compare_corner(const hdf5_btree *self, const unsigned char *entry,
                           const uint64_t *corner) {
     int order = 0;
     for (size_t d = 0; d < (size_t)self->dimensions && order == 0; d++)
@@ -84,7 +84,7 @@ static int compare_corner(const hdf5_tree *self, const unsigned char *entry,
 }
 
 /* The last entry that is not past the corner, or NULL. */
-static const unsigned char *search(const hdf5_tree *self, const unsigned char *node,
+static const unsigned char *search(const hdf5_btree *self, const unsigned char *node,
                                    const uint64_t *corner) {
     const unsigned char *entries = node + NODE_HEAD_BYTES;
     size_t low = 0, high = entry_count(node);
@@ -107,9 +107,9 @@ static const unsigned char *search(const hdf5_tree *self, const unsigned char *n
     return low > 0 ? entries + (low - 1) * entry_bytes(self) : NULL;
 }
 
-static riffle_status descend(hdf5_tree *self, uint64_t address, const uint64_t *corner,
-                             chunk_place *out, riffle_error *err) {
-    *out = (chunk_place){0};
+static riffle_status descend(hdf5_btree *self, uint64_t address, const uint64_t *corner,
+                             chunk_location *out, riffle_error *err) {
+    *out = (chunk_location){0};
     for (unsigned above = UINT_MAX;;) {
         const unsigned char *node;
         TRY(load_node(self, address, &node, err));
@@ -122,9 +122,9 @@ static riffle_status descend(hdf5_tree *self, uint64_t address, const uint64_t *
         const uint64_t child = load_little_endian(entry + entry_bytes(self) - 8, 8);
         if (level == 0) {
             self->leaf = address;
-            *out = (chunk_place){child, (uint32_t)load_little_endian(entry, 4),
-                                 (uint32_t)load_little_endian(entry + 4, 4)};
-            const bool fits = (uint128)child + out->bytes <= self->file->layout->identity.bytes;
+            *out = (chunk_location){child, (uint32_t)load_little_endian(entry, 4),
+                                    (uint32_t)load_little_endian(entry + 4, 4)};
+            const bool fits = (uint128)child + out->bytes <= self->file->layout->stamp.bytes;
             return fits && out->bytes > 0 ? RIFFLE_OK : refuse_node(address, err);
         }
         address = child;
@@ -132,8 +132,8 @@ static riffle_status descend(hdf5_tree *self, uint64_t address, const uint64_t *
     }
 }
 
-riffle_status hdf5_tree_find(hdf5_tree *self, const uint64_t *corner, chunk_place *out,
-                             riffle_error *err) {
+riffle_status hdf5_btree_find(hdf5_btree *self, const uint64_t *corner, chunk_location *out,
+                              riffle_error *err) {
     if (self->leaf != 0) {
         TRY(descend(self, self->leaf, corner, out, err));
         if (out->bytes > 0)

@@ -7,23 +7,23 @@
 #include "io/format.h"
 
 /* Looks in the beginning of a dataset's object header. 0 if that names no such tree. */
-uint64_t hdf5_tree_root(const unsigned char *header, size_t bytes, int dimensions);
+uint64_t hdf5_btree_root(const unsigned char *header, size_t bytes, int dimensions);
 
-typedef struct chunk_place {
+typedef struct chunk_location {
     uint64_t offset;
     uint32_t bytes; /* 0 if it was never written */
     uint32_t skipped_filters;
-} chunk_place;
+} chunk_location;
 
-typedef struct hdf5_tree {
+typedef struct hdf5_btree {
     open_file *file;
     uint64_t root;
     int dimensions;
     uint64_t leaf; /* where the last search ended, which is tried first; or 0 */
-} hdf5_tree;
+} hdf5_btree;
 
 /* `corner` has the coordinates of the chunk's first value. Nodes go into the file's cache. */
-riffle_status hdf5_tree_find(hdf5_tree *self, const uint64_t *corner, chunk_place *out,
-                             riffle_error *err);
+riffle_status hdf5_btree_find(hdf5_btree *self, const uint64_t *corner, chunk_location *out,
+                              riffle_error *err);
 
 #endif

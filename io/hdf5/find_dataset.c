@@ -47,7 +47,7 @@ riffle_status hdf5_look_at(hid_t file, const char *name, hdf5_object *found, rif
 }
 
 static bool is_ruled_out(const candidates *found, const char *path) {
-    const file_part part = hdf5_companion_part(basename(path));
+    const file_part part = hdf5_part_by_name(basename(path));
     if (part == found->holds || (part == PART_LABELS && found->takes_labels))
         return false;
     return part != PART_TOKENS;

@@ -22,7 +22,7 @@ static uint64_t cache_bytes(const file_layout *layout, file_part part) {
     if (array->storage != STORAGE_COMPRESSED ||
         (array->route != ROUTE_LIBRARY && !layout->has_ragged_rows))
         return 0;
-    return max_u64(hdf5_cache_wish(layout, part), 2 * MIB);
+    return max_u64(hdf5_cache_bytes(layout, part), 2 * MIB);
 }
 
 uint64_t hdf5_handle_memory(const file_layout *layout) {
@@ -68,8 +68,8 @@ static riffle_status open_part(open_file *file, file_part part, hdf5_dataset **o
     riffle_status status = tokens->data > 0 ? RIFFLE_OK : open_tokens(file, tokens, err);
     const bool has_tokens = status == RIFFLE_OK;
     if (has_tokens && (*out)->data <= 0)
-        status = hdf5_companion_open(tokens, file->options, &file->layout->arrays[part], part,
-                                     cache_bytes(file->layout, part), *out, err);
+        status = hdf5_side_dataset_open(tokens, file->options, &file->layout->arrays[part], part,
+                                        cache_bytes(file->layout, part), *out, err);
     if (hdf5_check_reads(err) != RIFFLE_OK)
         status = RIFFLE_ERR_IO;
     if (status != RIFFLE_OK)
@@ -116,16 +116,16 @@ riffle_status hdf5_handle_read_rows(open_file *file, file_part part, uint64_t fi
 }
 
 static riffle_status read_chunk(open_file *file, file_part part, const uint64_t *corner,
-                                byte_buffer *into, chunk_place *place, riffle_error *err) {
+                                byte_buffer *into, chunk_location *place, riffle_error *err) {
     hdf5_dataset *dataset;
     TRY(open_part(file, part, &dataset, err));
     const hsize_t first[] = {corner[0], corner[1], corner[2]};
     hsize_t bytes = 0;
-    *place = (chunk_place){0};
+    *place = (chunk_location){0};
     /* This also fails for a chunk that was never written. */
     if (H5Dget_chunk_storage_size(dataset->data, first, &bytes) < 0 || bytes == 0)
         return hdf5_check_reads(err);
-    if (bytes > min_u64(file->layout->identity.bytes, UINT32_MAX))
+    if (bytes > min_u64(file->layout->stamp.bytes, UINT32_MAX))
         return FAIL(err, RIFFLE_ERR_DATA, "the list of chunks is damaged; copy the file again");
     place->bytes = (uint32_t)bytes;
     TRY(ARRAY_RESERVE(into, bytes, err));
@@ -150,7 +150,7 @@ riffle_status hdf5_handle_has_chunk(open_file *file, file_part part, const uint6
 }
 
 riffle_status hdf5_handle_read_chunk(open_file *file, file_part part, const uint64_t *corner,
-                                     byte_buffer *into, chunk_place *place, riffle_error *err) {
+                                     byte_buffer *into, chunk_location *place, riffle_error *err) {
     hdf5_lock();
     const riffle_status status = read_chunk(file, part, corner, into, place, err);
     hdf5_unlock();

@@ -63,7 +63,7 @@ static riffle_status take_sample(hdf5_dataset *dataset, sample *out, riffle_erro
 }
 
 /* What a dataset of the tokens' shape seems to be; PART_TOKENS for neither a mask nor labels. */
-static file_part judge(const sample *tokens, const sample *other, bool has_integers) {
+static file_part classify(const sample *tokens, const sample *other, bool has_integers) {
     const size_t count = min_u64(tokens->count, other->count);
     const uint64_t *values = other->values;
     size_t zeros = 0, ones = 0, masked = 0, same = 0, shifted = 0;
@@ -97,19 +97,19 @@ static riffle_status look_inside(hdf5_dataset *tokens, const char *name, bool ha
         if (status == RIFFLE_OK)
             status = take_sample(&other, &theirs, err);
         if (status == RIFFLE_OK)
-            *seems = judge(&ours, &theirs, has_integers);
+            *seems = classify(&ours, &theirs, has_integers);
     }
     hdf5_dataset_close(&other);
     return status;
 }
 
-static bool is_settled(const read_options *options, file_part part) {
+static bool is_decided(const read_options *options, file_part part) {
     const part_choice *choice = &options->parts[part];
     return !options_want(options, part) || choice->dataset || choice->is_in_files;
 }
 
-static bool is_all_settled(const read_options *options) {
-    return is_settled(options, PART_MASK) && is_settled(options, PART_LABELS);
+static bool is_all_decided(const read_options *options) {
+    return is_decided(options, PART_MASK) && is_decided(options, PART_LABELS);
 }
 
 bool hdf5_is_named(const read_options *options, const char *name) {
@@ -145,9 +145,9 @@ static riffle_status refuse(const hdf5_dataset *tokens, const char *name, file_p
 
 riffle_status hdf5_refuse_lookalikes(hdf5_dataset *tokens, const string_list *names,
                                      const read_options *options, riffle_error *err) {
-    for (size_t i = 0; i < names->count && !is_all_settled(options); i++) {
+    for (size_t i = 0; i < names->count && !is_all_decided(options); i++) {
         const char *name = names->items[i];
-        if (hdf5_companion_part(basename(name)) != PART_TOKENS || hdf5_is_named(options, name))
+        if (hdf5_part_by_name(basename(name)) != PART_TOKENS || hdf5_is_named(options, name))
             continue;
         const name_meaning meaning = name_of_dataset(name);
         if (meaning.part >= PART_POSITIONS ||
@@ -159,7 +159,7 @@ riffle_status hdf5_refuse_lookalikes(hdf5_dataset *tokens, const string_list *na
                          ". It may be a mask; to read the tokens alone, set `loss_mask` to false");
             return err->status;
         }
-        if (seems != PART_TOKENS && !is_settled(options, seems))
+        if (seems != PART_TOKENS && !is_decided(options, seems))
             return refuse(tokens, name, seems, err);
     }
     return RIFFLE_OK;
@@ -172,15 +172,14 @@ typedef struct walk {
     riffle_error *err;
 } walk;
 
-static herr_t consider_distant(hid_t file, const char *name, const H5L_info_t *link,
-                               void *context) {
+static herr_t check_elsewhere(hid_t file, const char *name, const H5L_info_t *link, void *context) {
     (void)link;
     const walk *self = context;
     char path[HDF5_NAME_BYTES];
     snprintf(path, sizeof path, "/%s", name);
     const name_meaning meaning = name_of_whole(path);
     if (meaning.key != self->key || meaning.part == PART_TOKENS || meaning.part >= PART_POSITIONS ||
-        names_share_folder(path, self->tokens->name) || is_settled(self->options, meaning.part))
+        names_share_folder(path, self->tokens->name) || is_decided(self->options, meaning.part))
         return 0;
     hdf5_object object;
     if (hdf5_look_at(file, path, &object, self->err) != RIFFLE_OK)
@@ -190,14 +189,14 @@ static herr_t consider_distant(hid_t file, const char *name, const H5L_info_t *l
     return refuse(self->tokens, path, meaning.part, self->err) != RIFFLE_OK;
 }
 
-riffle_status hdf5_refuse_distant(const hdf5_dataset *tokens, const read_options *options,
-                                  riffle_error *err) {
+riffle_status hdf5_refuse_lookalikes_elsewhere(const hdf5_dataset *tokens,
+                                               const read_options *options, riffle_error *err) {
     const name_meaning own = name_of_whole(tokens->name);
-    if (own.part != PART_TOKENS || is_all_settled(options))
+    if (own.part != PART_TOKENS || is_all_decided(options))
         return RIFFLE_OK;
     walk self = {tokens, options, own.key, err};
     const herr_t result =
-        H5Lvisit(tokens->file, H5_INDEX_NAME, H5_ITER_INC, consider_distant, &self);
+        H5Lvisit(tokens->file, H5_INDEX_NAME, H5_ITER_INC, check_elsewhere, &self);
     if (result < 0)
         return FAIL_HDF5(err, RIFFLE_ERR_DATA,
                          "cannot list its datasets; it is damaged, or needs a newer HDF5");

@@ -20,7 +20,7 @@ riffle_status hdf5_refuse_lookalikes(hdf5_dataset *tokens, const string_list *na
                                      const read_options *options, riffle_error *err);
 
 /* The same for other groups, by names alone: /labels/train goes with /tokens/train. */
-riffle_status hdf5_refuse_distant(const hdf5_dataset *tokens, const read_options *options,
-                                  riffle_error *err);
+riffle_status hdf5_refuse_lookalikes_elsewhere(const hdf5_dataset *tokens,
+                                               const read_options *options, riffle_error *err);
 
 #endif

@@ -31,7 +31,7 @@ void mpi_io_release(void) {
  * comes before a colon for the name of a file system. */
 static bool is_shareable(const token_file *file) {
     const file_layout *layout = &file->layout;
-    return !strchr(file->path, ':') && reader_of(layout) == &hdf5_reader &&
+    return !strchr(file->path, ':') && format_of(layout) == &hdf5_format &&
            layout->storage == STORAGE_FLAT && layout->dimensions == 1 &&
            layout->arrays[PART_TOKENS].offset % layout->encoding.width == 0;
 }
@@ -59,7 +59,7 @@ riffle_status mpi_io_choose(const corpus *corpus, mpi_io_files **out, riffle_err
     return RIFFLE_OK;
 }
 
-static MPI_Info make_hints(const shared_options *options) {
+static MPI_Info make_hints(const mpi_io_options *options) {
     MPI_Info info;
     MPI_Info_create(&info);
     /* On scattered ranges, ROMIO's sieving reads 60 to 200 times the bytes asked for. */
@@ -83,7 +83,7 @@ static riffle_status open_one(mpi_io_files *self, size_t number, hid_t access, r
     return status;
 }
 
-riffle_status mpi_io_open(mpi_io_files *self, MPI_Comm comm, const shared_options *options,
+riffle_status mpi_io_open(mpi_io_files *self, MPI_Comm comm, const mpi_io_options *options,
                           riffle_error *err) {
     if (self->count == 0)
         return RIFFLE_OK;

@@ -11,10 +11,10 @@ enum { MPI_IO_FILES_PER_SOURCE = 8, MPI_IO_FILES_MAX = 32 };
 
 typedef struct mpi_io_files mpi_io_files;
 
-typedef struct shared_options {
+typedef struct mpi_io_options {
     bool aggregate;           /* let MPI-IO move the reads between ranks */
     const string_list *hints; /* names and values, in turn */
-} shared_options;
+} mpi_io_options;
 
 /* Two loaders' collective calls could take the HDF5 lock in different orders on different ranks,
  * so a process has one right to make them. Claim it before opening, and give it back after
@@ -26,7 +26,7 @@ void mpi_io_release(void);
 riffle_status mpi_io_choose(const corpus *corpus, mpi_io_files **out, riffle_error *err);
 
 /* Collective. Tries every file, so that ranks stay in step after an error. */
-riffle_status mpi_io_open(mpi_io_files *self, MPI_Comm comm, const shared_options *options,
+riffle_status mpi_io_open(mpi_io_files *self, MPI_Comm comm, const mpi_io_options *options,
                           riffle_error *err);
 
 /* Collective once files are open. Accepts NULL. */

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CHUNKS_LOOKED_AT = 32 };
+enum { CHUNKS_SAMPLED = 32 };
 
 #define CACHE_WISH_MAX (256 * MIB)
 
@@ -91,13 +91,12 @@ static riffle_status find_tree(const hdf5_dataset *dataset, const file_layout *l
     void *fd;
     if (!form.has_wide_addresses || form.has_user_block ||
         H5Oget_info2(dataset->data, &info, H5O_INFO_BASIC) < 0 ||
-        info.addr >= layout->identity.bytes ||
-        H5Fget_vfd_handle(dataset->file, H5P_DEFAULT, &fd) < 0)
+        info.addr >= layout->stamp.bytes || H5Fget_vfd_handle(dataset->file, H5P_DEFAULT, &fd) < 0)
         return RIFFLE_OK;
     unsigned char header[4 * KIB];
-    const size_t bytes = min_u64(sizeof header, layout->identity.bytes - info.addr);
+    const size_t bytes = min_u64(sizeof header, layout->stamp.bytes - info.addr);
     TRY(file_read_at(*(int *)fd, NULL, header, bytes, info.addr, err));
-    array->offset = hdf5_tree_root(header, bytes, dataset->dimensions);
+    array->offset = hdf5_btree_root(header, bytes, dataset->dimensions);
     return RIFFLE_OK;
 }
 
@@ -113,7 +112,7 @@ static riffle_status probe_contiguous(const hdf5_dataset *dataset, const file_la
     array->storage = dataset->planes > 1 || dataset->is_ragged ? STORAGE_OTHER : STORAGE_FLAT;
     array->offset = H5Dget_offset(dataset->data);
     if (array->offset + (uint128)dataset->tokens * dataset->planes * stored_width(dataset) >
-        layout->identity.bytes)
+        layout->stamp.bytes)
         return FAIL(err, RIFFLE_ERR_DATA, "%s runs past the end of the file; copy it again whole",
                     dataset->name);
     return RIFFLE_OK;
@@ -125,9 +124,9 @@ static riffle_status look_for_holes(const hdf5_dataset *dataset, const stored_ar
     const uint64_t across = ceil_div(dataset->columns, array->chunk[2]),
                    deep = ceil_div(dataset->planes, array->chunk[1]),
                    chunks = across * deep * ceil_div(dataset->rows, array->chunk[0]),
-                   looks = dataset->refuses_holes ? chunks : min_u64(chunks, CHUNKS_LOOKED_AT);
-    for (uint64_t i = 0; i < looks; i++) {
-        const uint64_t chunk = share_start(chunks - 1, i, max_u64(looks - 1, 1));
+                   samples = dataset->refuses_holes ? chunks : min_u64(chunks, CHUNKS_SAMPLED);
+    for (uint64_t i = 0; i < samples; i++) {
+        const uint64_t chunk = share_start(chunks - 1, i, max_u64(samples - 1, 1));
         const uint64_t row = chunk / across / deep * array->chunk[0],
                        column = chunk % across * array->chunk[2];
         hsize_t first[3], bytes = 0;
@@ -175,7 +174,7 @@ static riffle_status probe_chunked(const hdf5_dataset *dataset, hid_t creation, 
     if (is_known)
         TRY(find_tree(dataset, layout, array, err));
     if (is_known && array->offset != 0)
-        array->route = ROUTE_TREE;
+        array->route = ROUTE_BTREE;
     else if (is_known && (array->storage == STORAGE_COMPRESSED || dataset->is_ragged))
         array->route = ROUTE_RAW_CHUNKS;
     return RIFFLE_OK;
@@ -218,10 +217,10 @@ bool hdf5_reads_whole_chunks(const file_layout *layout, file_part part) {
                            (uint64_t)array->chunk[2] * shape.width < KIB &&
                            chunk_values(array) * shape.width <= MIB;
     return array->storage == STORAGE_COMPRESSED || array->route == ROUTE_RAW_CHUNKS ||
-           (array->route == ROUTE_TREE && is_narrow);
+           (array->route == ROUTE_BTREE && is_narrow);
 }
 
-uint64_t hdf5_cache_wish(const file_layout *layout, file_part part) {
+uint64_t hdf5_cache_bytes(const file_layout *layout, file_part part) {
     const stored_array *array = &layout->arrays[part];
     const hdf5_shape shape = hdf5_shape_of(layout, part);
     const uint64_t bytes = chunk_values(array) * shape.width + KIB;

@@ -12,7 +12,7 @@
 typedef enum hdf5_route {
     ROUTE_LIBRARY,    /* H5Dread */
     ROUTE_CONTIGUOUS, /* plain reads from `offset` */
-    ROUTE_TREE,       /* plain reads of the chunks that the B-tree at `offset` lists */
+    ROUTE_BTREE,      /* plain reads of the chunks that the B-tree at `offset` lists */
     ROUTE_RAW_CHUNKS  /* HDF5 fetches a chunk, and Riffle inflates it */
 } hdf5_route;
 
@@ -47,6 +47,6 @@ hdf5_shape hdf5_shape_of(const file_layout *layout, file_part part);
 bool hdf5_reads_whole_chunks(const file_layout *layout, file_part part);
 
 /* The cache that lets rows be read in turn, with each chunk inflated once. */
-uint64_t hdf5_cache_wish(const file_layout *layout, file_part part);
+uint64_t hdf5_cache_bytes(const file_layout *layout, file_part part);
 
 #endif

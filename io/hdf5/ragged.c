@@ -19,7 +19,7 @@ static riffle_status sum_lengths(open_file *file, uint64_t *offsets, uint64_t *t
         const token_range range = {first, min_u64(DESCRIPTORS_AT_ONCE, rows - first), descriptors};
         TRY(hdf5_array_read(file, PART_TOKENS, &range, 1, err));
         for (uint64_t i = 0; i < range.count; i++) {
-            if (descriptors[i].length > file->layout->identity.bytes)
+            if (descriptors[i].length > file->layout->stamp.bytes)
                 return FAIL(err, RIFFLE_ERR_DATA,
                             "row %" PRIu64 " claims more tokens than the file has bytes; copy the "
                             "file again",

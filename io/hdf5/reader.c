@@ -83,8 +83,8 @@ static riffle_status describe(hdf5_dataset *dataset, const read_options *options
         return RIFFLE_OK;
     layout->has_checksums = details->checksum_block_tokens == NATIVE_BLOCK_TOKENS &&
                             strcmp(dataset->name, "/" NATIVE_TOKENS) == 0;
-    return (dataset->planes == 1 ? hdf5_companions_probe : describe_planes)(dataset, options,
-                                                                            layout, details, err);
+    return (dataset->planes == 1 ? hdf5_side_datasets_probe
+                                 : describe_planes)(dataset, options, layout, details, err);
 }
 
 static riffle_status probe(const probed_file *file, file_layout *layout, file_details *details,
@@ -109,9 +109,9 @@ static riffle_status read_ranges(open_file *file, file_part part, const token_ra
                                                                                 count, err);
 }
 
-const token_reader hdf5_reader = {.name = "hdf5",
-                                  .recognises = recognises,
-                                  .probe = probe,
-                                  .read = read_ranges,
-                                  .close = hdf5_handle_close,
-                                  .memory = hdf5_handle_memory};
+const file_format hdf5_format = {.name = "hdf5",
+                                 .recognises = recognises,
+                                 .probe = probe,
+                                 .read = read_ranges,
+                                 .close = hdf5_handle_close,
+                                 .memory = hdf5_handle_memory};

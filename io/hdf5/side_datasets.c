@@ -15,7 +15,7 @@
 static const struct known_name {
     const char *name;
     file_part part;
-    bool gives_way; /* to another of its part; otherwise two leave doubt */
+    bool is_fallback; /* to another of its part; otherwise two leave doubt */
 } known[] = {{NATIVE_MASK, PART_MASK, false},        {"completion_mask", PART_MASK, false},
              {"assistant_masks", PART_MASK, false},  {"assistant_mask", PART_MASK, false},
              {"label_mask", PART_MASK, false},       {"labels_mask", PART_MASK, false},
@@ -33,7 +33,7 @@ static size_t known_index(const char *name) {
     return index;
 }
 
-file_part hdf5_companion_part(const char *name) {
+file_part hdf5_part_by_name(const char *name) {
     for (file_part part = 0; part < (file_part)NATIVE_PARTS; part++)
         if (strcmp(name, native_checksum_names[part]) == 0)
             return PART_INDEX;
@@ -94,9 +94,9 @@ static const char *sibling_called(const string_list *names, size_t index) {
     return NULL;
 }
 
-riffle_status hdf5_companion_open(const hdf5_dataset *tokens, const read_options *options,
-                                  const stored_array *array, file_part part, size_t cache_bytes,
-                                  hdf5_dataset *out, riffle_error *err) {
+riffle_status hdf5_side_dataset_open(const hdf5_dataset *tokens, const read_options *options,
+                                     const stored_array *array, file_part part, size_t cache_bytes,
+                                     hdf5_dataset *out, riffle_error *err) {
     char path[HDF5_NAME_BYTES] = "";
     string_list names = {0};
     riffle_status status = RIFFLE_OK;
@@ -126,7 +126,7 @@ static riffle_status find_known(const search *self, file_part part, stored_array
     *path = '\0';
     for (size_t index = 0; index < LENGTH_OF(known); index++) {
         const char *name = known[index].part == part ? sibling_called(&self->names, index) : NULL;
-        if (!name || (*path && known[index].gives_way) || hdf5_is_named(self->options, name))
+        if (!name || (*path && known[index].is_fallback) || hdf5_is_named(self->options, name))
             continue;
         if (*path)
             return FAIL(err, RIFFLE_ERR_SETTINGS,
@@ -242,7 +242,7 @@ static riffle_status probe_all(const search *self, riffle_error *err) {
         TRY(probe_part(self, part, err));
     TRY(hdf5_refuse_lookalikes(self->tokens, &self->names, self->options, err));
     if (self->details->native_version < 0)
-        TRY(hdf5_refuse_distant(self->tokens, self->options, err));
+        TRY(hdf5_refuse_lookalikes_elsewhere(self->tokens, self->options, err));
     hdf5_dataset index = {0};
     const riffle_status status =
         self->layout->bounds == BOUNDS_NONE ? probe_index(self, &index, err) : RIFFLE_OK;
@@ -250,8 +250,9 @@ static riffle_status probe_all(const search *self, riffle_error *err) {
     return status;
 }
 
-riffle_status hdf5_companions_probe(hdf5_dataset *tokens, const read_options *options,
-                                    file_layout *layout, file_details *details, riffle_error *err) {
+riffle_status hdf5_side_datasets_probe(hdf5_dataset *tokens, const read_options *options,
+                                       file_layout *layout, file_details *details,
+                                       riffle_error *err) {
     search self = {.tokens = tokens, .options = options, .layout = layout, .details = details};
     riffle_status status = list_siblings(tokens, &self.names, err);
     if (status == RIFFLE_OK)

@@ -6,19 +6,20 @@
 #include "io/hdf5/dataset.h"
 
 /* Adds them to a layout that has the tokens. */
-riffle_status hdf5_companions_probe(hdf5_dataset *tokens, const read_options *options,
-                                    file_layout *layout, file_details *details, riffle_error *err);
+riffle_status hdf5_side_datasets_probe(hdf5_dataset *tokens, const read_options *options,
+                                       file_layout *layout, file_details *details,
+                                       riffle_error *err);
 
 /* The part that a dataset of this name is, in any letter case; PART_TOKENS for another name. A
  * native file's checksums count as an index. */
-file_part hdf5_companion_part(const char *name);
+file_part hdf5_part_by_name(const char *name);
 
 /* Whether a probed array has the name that it has in a native file. */
 bool hdf5_companion_is_native(const stored_array *array, file_part part);
 
 /* Opens one that was probed. Close `out` even after a failure. */
-riffle_status hdf5_companion_open(const hdf5_dataset *tokens, const read_options *options,
-                                  const stored_array *array, file_part part, size_t cache_bytes,
-                                  hdf5_dataset *out, riffle_error *err);
+riffle_status hdf5_side_dataset_open(const hdf5_dataset *tokens, const read_options *options,
+                                     const stored_array *array, file_part part, size_t cache_bytes,
+                                     hdf5_dataset *out, riffle_error *err);
 
 #endif

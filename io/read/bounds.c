@@ -12,17 +12,17 @@
 enum { BATCH = INDEX_LOOKUPS_MAX / 2, EMPTY_DOCUMENTS_MANY = 256 };
 
 /* A document on its way from index entries to tokens. */
-typedef struct wanted {
+typedef struct document_lookup {
     size_t file;
     uint64_t number;   /* in the file */
     uint64_t edges[2]; /* where it begins and ends */
-} wanted;
+} document_lookup;
 
 struct bounds {
     const corpus *corpus;
     index_cache *index;
-    size_t sound_start; /* the file that doubt_start last found sound, plus 1 */
-    wanted batch[BATCH];
+    size_t sound_start; /* the file that verify_start last found sound, plus 1 */
+    document_lookup batch[BATCH];
 };
 
 riffle_status bounds_create(const corpus *corpus, bounds **out, riffle_error *err) {
@@ -52,11 +52,11 @@ uint64_t bounds_retries(const bounds *self) {
     return index_cache_retries(self->index);
 }
 
-static const token_file *file_of(const bounds *self, const wanted *document) {
+static const token_file *file_of(const bounds *self, const document_lookup *document) {
     return &self->corpus->files.items[document->file];
 }
 
-static void want_entries(bounds *self, wanted *document) {
+static void request_entries(bounds *self, document_lookup *document) {
     const file_layout *layout = &file_of(self, document)->layout;
     for (int side = 0; side < 2; side++) {
         const uint64_t edge = document->number + side;
@@ -68,8 +68,8 @@ static void want_entries(bounds *self, wanted *document) {
         else if (layout->bounds == BOUNDS_BROKEN || (layout->bounds == BOUNDS_ENDS && edge == 0))
             *value = 0;
         else
-            index_cache_want(self->index, document->file, PART_INDEX,
-                             edge - (layout->bounds == BOUNDS_ENDS), value);
+            index_cache_request(self->index, document->file, PART_INDEX,
+                                edge - (layout->bounds == BOUNDS_ENDS), value);
     }
 }
 
@@ -78,19 +78,19 @@ static bool counts_sequences(const file_layout *layout) {
 }
 
 /* From sequence numbers to bytes. */
-static void want_sequences(bounds *self, wanted *document) {
+static void request_sequences(bounds *self, document_lookup *document) {
     const file_layout *layout = &file_of(self, document)->layout;
     for (int side = 0; side < 2 && counts_sequences(layout); side++) {
         uint64_t *value = &document->edges[side];
         if (*value < layout->sequences)
-            index_cache_want(self->index, document->file, PART_SEQUENCES, *value, value);
+            index_cache_request(self->index, document->file, PART_SEQUENCES, *value, value);
         else
             *value =
                 *value == layout->sequences ? layout->tokens * layout->encoding.width : UINT64_MAX;
     }
 }
 
-static riffle_status to_span(const bounds *self, const wanted *document, span *out,
+static riffle_status to_span(const bounds *self, const document_lookup *document, span *out,
                              riffle_error *err) {
     const token_file *file = file_of(self, document);
     const file_layout *layout = &file->layout;
@@ -115,7 +115,7 @@ static riffle_status to_span(const bounds *self, const wanted *document, span *o
 }
 
 /* For a file whose index begins with a page of zeros. */
-static riffle_status doubt_start(bounds *self, size_t file, riffle_error *err) {
+static riffle_status verify_start(bounds *self, size_t file, riffle_error *err) {
     if (!checksums_cover(&self->corpus->files.items[file], PART_INDEX)) {
         corpus_note_zeros(self->corpus, file, 0);
         return RIFFLE_OK;
@@ -133,18 +133,19 @@ static riffle_status doubt_start(bounds *self, size_t file, riffle_error *err) {
 
 /* Zeros in an index, as an interrupted copy leaves, would pass for empty documents and then for
  * one that repeats the file. Only empty documents can lie before one that begins at token 0. */
-static riffle_status check_zero_start(bounds *self, const wanted *document, riffle_error *err) {
-    wanted earlier = {.file = document->file, .number = document->number};
+static riffle_status check_zero_start(bounds *self, const document_lookup *document,
+                                      riffle_error *err) {
+    document_lookup earlier = {.file = document->file, .number = document->number};
     while (earlier.number > 0 && earlier.edges[0] == 0 && earlier.edges[1] == 0) {
         earlier.number /= 2;
-        want_entries(self, &earlier);
+        request_entries(self, &earlier);
         TRY(index_cache_finish(self->index, err));
-        want_sequences(self, &earlier);
+        request_sequences(self, &earlier);
         TRY(index_cache_finish(self->index, err));
     }
     if (earlier.edges[0] == 0 && earlier.edges[1] == 0)
         return document->number < EMPTY_DOCUMENTS_MANY ? RIFFLE_OK
-                                                       : doubt_start(self, document->file, err);
+                                                       : verify_start(self, document->file, err);
     return FAIL(err, RIFFLE_ERR_DATA,
                 "%s: document %" PRIu64 " begins at token 0, but bounds must rise; its index is "
                 "damaged, so copy it again",
@@ -155,14 +156,14 @@ static riffle_status read_batch(bounds *self, uint32_t source, const uint64_t *d
                                 size_t count, span *out, riffle_error *err) {
     for (size_t i = 0; i < count; i++) {
         assert(documents[i] < self->corpus->sources.items[source].documents);
-        wanted *document = &self->batch[i];
+        document_lookup *document = &self->batch[i];
         document->file = corpus_file_of_document(self->corpus, source, documents[i]);
         document->number = documents[i] - file_of(self, document)->first_document;
-        want_entries(self, document);
+        request_entries(self, document);
     }
     TRY(index_cache_finish(self->index, err));
     for (size_t i = 0; i < count; i++)
-        want_sequences(self, &self->batch[i]);
+        request_sequences(self, &self->batch[i]);
     TRY(index_cache_finish(self->index, err));
     for (size_t i = 0; i < count; i++) {
         TRY(to_span(self, &self->batch[i], &out[i], err));

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-int decode_uses(const file_layout *layout, token_plane plane, piece_use uses[PLANE_USES_MAX]) {
+int decode_uses(const file_layout *layout, token_plane plane, value_use uses[PLANE_USES_MAX]) {
     assert(plane != PLANE_LABELS || layout->has_labels);
     if (plane != PLANE_MASK) {
         uses[0] = plane == PLANE_TOKENS ? USE_TOKENS : USE_LABELS;
@@ -62,15 +62,15 @@ uint64_t decode_id_limit(const corpus *corpus, const token_file *file) {
 static riffle_status make_ids(const read_options *options, const token_file *file, file_part part,
                               const token_range *values, const conversion *ids, riffle_error *err) {
     const masking_labels masking = masking_labels_of(ids->encoding, options->ignore_label);
-    const size_t sound = part == PART_TOKENS ? encoding_decode(ids->encoding, ids->stored,
+    const size_t valid = part == PART_TOKENS ? encoding_decode(ids->encoding, ids->stored,
                                                                ids->count, ids->compact, ids->width)
                                              : labels_decode(ids, &masking);
     const uint64_t vocabulary = vocabulary_of(options, file);
     const size_t bad =
-        vocabulary ? compact_find_at_least(ids->compact, sound, ids->width, vocabulary) : sound;
+        vocabulary ? compact_find_at_least(ids->compact, valid, ids->width, vocabulary) : valid;
     return bad == ids->count
                ? RIFFLE_OK
-               : refuse_id(file, part, values, bad, bad < sound ? vocabulary : 0, err);
+               : refuse_id(file, part, values, bad, bad < valid ? vocabulary : 0, err);
 }
 
 static riffle_status mask_by_labels(const corpus *corpus, file_pool *pool, const token_file *file,
@@ -83,7 +83,7 @@ static riffle_status mask_by_labels(const corpus *corpus, file_pool *pool, const
 }
 
 riffle_status decode_values(const corpus *corpus, file_pool *pool, const token_file *file,
-                            piece_use use, const token_range *values, void *compact,
+                            value_use use, const token_range *values, void *compact,
                             riffle_error *err) {
     const read_options *options = corpus_options(corpus, file);
     const conversion made = {file->layout.arrays[decode_part(use)].encoding, values->stored,

@@ -5,7 +5,7 @@
 #include "io/read/file_pool.h"
 
 /* What stored values become. A piece's uses must be made in this order. */
-typedef enum piece_use {
+typedef enum value_use {
     USE_TOKENS,
     USE_LABELS,
     USE_ONES, /* reads nothing */
@@ -14,14 +14,14 @@ typedef enum piece_use {
     USE_PADDING,
     USE_POSITIONS,
     USE_COUNT
-} piece_use;
+} value_use;
 
 enum { PLANE_USES_MAX = 4 };
 
 /* The uses that make up a plane. Returns how many. */
-int decode_uses(const file_layout *layout, token_plane plane, piece_use uses[PLANE_USES_MAX]);
+int decode_uses(const file_layout *layout, token_plane plane, value_use uses[PLANE_USES_MAX]);
 
-static inline file_part decode_part(piece_use use) {
+static inline file_part decode_part(value_use use) {
     static const file_part parts[USE_COUNT] = {[USE_LABELS] = PART_LABELS,
                                                [USE_MASK] = PART_MASK,
                                                [USE_LABELS_AS_MASK] = PART_LABELS,
@@ -31,7 +31,7 @@ static inline file_part decode_part(piece_use use) {
 }
 
 /* Of a stored value. */
-static inline unsigned decode_width(const token_file *file, piece_use use) {
+static inline unsigned decode_width(const token_file *file, value_use use) {
     return file->layout.arrays[decode_part(use)].encoding.width;
 }
 
@@ -41,7 +41,7 @@ uint64_t decode_id_limit(const corpus *corpus, const token_file *file);
 /* Converts what was read, and refuses an id that is out of range. `pool` is for a second look
  * at a doubtful label. */
 riffle_status decode_values(const corpus *corpus, file_pool *pool, const token_file *file,
-                            piece_use use, const token_range *values, void *compact,
+                            value_use use, const token_range *values, void *compact,
                             riffle_error *err);
 
 #endif

@@ -26,7 +26,7 @@ typedef struct pool_slot {
 } pool_slot;
 
 typedef struct member_state {
-    file_sighting seen;
+    file_stat seen;
     size_t slot; /* plus 1; 0 while closed */
     void *kept;
 } member_state;
@@ -55,7 +55,7 @@ riffle_status file_pool_create(const corpus *corpus, bool scattered, file_pool *
         return FAIL_MEMORY(err);
     self->corpus = corpus;
     self->scattered = scattered;
-    self->queue.thread_pool.hands = corpus->read_threads;
+    self->queue.thread_pool.max_threads = corpus->read_threads;
     self->descriptor_limit =
         clamp_u64(descriptors.rlim_cur / SHARE_OF_DESCRIPTORS, DESCRIPTORS_MIN, DESCRIPTORS_MAX);
     self->states = calloc(MEMBERS * corpus->files.count, sizeof *self->states);
@@ -77,7 +77,7 @@ static void close_slot(file_pool *self, size_t number) {
     pool_slot *slot = &self->slots[number];
     const size_t member = slot->member;
     if (slot->file.handle)
-        reader_of(slot->file.layout)->close(&slot->file);
+        format_of(slot->file.layout)->close(&slot->file);
     if (slot->file.fd >= 0)
         close(slot->file.fd);
     self->memory -= slot->memory;
@@ -129,24 +129,24 @@ static const token_file *file_of(const file_pool *self, size_t member) {
     return &self->corpus->files.items[member / MEMBERS];
 }
 
-static const file_stamp *identity_of(const file_pool *self, size_t member) {
+static const file_stamp *stamp_of(const file_pool *self, size_t member) {
     const file_layout *layout = &file_of(self, member)->layout;
-    return member % MEMBERS == MEMBER_INDEX  ? &layout->index_identity
-           : member % MEMBERS == MEMBER_MASK ? &layout->mask_identity
-                                             : &layout->identity;
+    return member % MEMBERS == MEMBER_INDEX  ? &layout->index_stamp
+           : member % MEMBERS == MEMBER_MASK ? &layout->mask_stamp
+                                             : &layout->stamp;
 }
 
 static const char *path_of(const file_pool *self, size_t member, char room[PATH_MAX]) {
     const token_file *file = file_of(self, member);
     if (member % MEMBERS == MEMBER_TOKENS)
         return file->path;
-    reader_of(&file->layout)
+    format_of(&file->layout)
         ->side_path(file->path, member % MEMBERS == MEMBER_MASK ? PART_MASK : PART_INDEX, room);
     return room;
 }
 
 static size_t member_of(const file_pool *self, size_t file, file_part part) {
-    if (part == PART_TOKENS || !reader_of(&self->corpus->files.items[file].layout)->side_path)
+    if (part == PART_TOKENS || !format_of(&self->corpus->files.items[file].layout)->side_path)
         return MEMBERS * file;
     return MEMBERS * file + (part == PART_MASK ? MEMBER_MASK : MEMBER_INDEX);
 }
@@ -156,7 +156,7 @@ static pool_slot *slot_of(const file_pool *self, size_t member) {
 }
 
 static uint64_t handle_memory(const token_file *file) {
-    const token_reader *reader = reader_of(&file->layout);
+    const file_format *reader = format_of(&file->layout);
     return reader->memory ? reader->memory(&file->layout) : 0;
 }
 
@@ -169,7 +169,7 @@ static void add_slot(file_pool *self, size_t member) {
                                      .layout = &file->layout,
                                      .number = member / MEMBERS,
                                      .fd = -1,
-                                     .can_try = true,
+                                     .supports_nowait = true,
                                      .kept = &state->kept,
                                      .chunks = &self->chunks,
                                      .queue = &self->queue},
@@ -187,16 +187,16 @@ static void add_slot(file_pool *self, size_t member) {
 static riffle_status open_slot(const file_pool *self, size_t member, riffle_error *err) {
     int *fd = &slot_of(self, member)->file.fd;
     char room[PATH_MAX];
-    TRY(file_stamp_reopen(path_of(self, member, room), identity_of(self, member), fd,
+    TRY(file_stamp_reopen(path_of(self, member, room), stamp_of(self, member), fd,
                           &self->states[member].seen, err));
     if (self->scattered)
         posix_fadvise(*fd, 0, 0, POSIX_FADV_RANDOM);
     return RIFFLE_OK;
 }
 
-static riffle_status check_identity(file_pool *self, size_t member, riffle_error *err) {
-    file_sighting *seen = &self->states[member].seen;
-    const file_stamp *probed = identity_of(self, member);
+static riffle_status check_stamp(file_pool *self, size_t member, riffle_error *err) {
+    file_stat *seen = &self->states[member].seen;
+    const file_stamp *probed = stamp_of(self, member);
     TRY(file_stamp_check(slot_of(self, member)->file.fd, probed, seen, err));
     if (file_stamp_was_touched(probed, seen, self->corpus->listed_at))
         corpus_note_touched(self->corpus, member / MEMBERS);
@@ -217,17 +217,17 @@ static riffle_status read_once(file_pool *self, size_t member, file_part part,
     const riffle_status status =
         array->storage == STORAGE_FLAT || count == 0
             ? flat_read_array(file, array, ranges, count, err)
-            : reader_of(file->layout)->read(file, part, ranges, count, err);
+            : format_of(file->layout)->read(file, part, ranges, count, err);
     self->has_kept |= state->kept != NULL;
     /* HDF5 reads past the end of a file as zeros, and any file can be written over in place. A
      * change is the better explanation of a failed read, too. */
-    TRY(check_identity(self, member, err));
+    TRY(check_stamp(self, member, err));
     return status;
 }
 
 riffle_status file_pool_read(file_pool *self, size_t file, file_part part,
                              const token_range *ranges, size_t count, riffle_error *err) {
-    const part_place place = corpus_locate(self->corpus, file, part);
+    const part_location place = corpus_locate(self->corpus, file, part);
     const size_t member = member_of(self, place.file, place.part);
     const uint64_t before = file_retry_count();
     riffle_status status;
@@ -253,12 +253,12 @@ static bool is_plain(const file_pool *self, const pool_request *request) {
     return file->layout.arrays[request->part].storage == STORAGE_FLAT && handle_memory(file) == 0;
 }
 
-static void open_one(void *context, size_t number, unsigned hand) {
+static void open_one(void *context, size_t number, unsigned thread) {
     file_pool *self = context;
     riffle_error ignored;
-    self->queue.paths[hand] = file_of(self, self->opening[number])->path;
+    self->queue.paths[thread] = file_of(self, self->opening[number])->path;
     open_slot(self, self->opening[number], &ignored);
-    self->queue.paths[hand] = NULL;
+    self->queue.paths[thread] = NULL;
 }
 
 /* Those that are open are used first, so that none of them makes room for another. */
@@ -301,7 +301,7 @@ static bool is_unchanged(file_pool *self, size_t member) {
     const int fd = slot_of(self, member)->file.fd;
     riffle_error ignored;
     atomic_store_explicit(self->queue.paths, file_of(self, member)->path, memory_order_relaxed);
-    return fd >= 0 && check_identity(self, member, &ignored) == RIFFLE_OK;
+    return fd >= 0 && check_stamp(self, member, &ignored) == RIFFLE_OK;
 }
 
 /* Requests that are read side by side. Each file is checked after the reads of it. */

@@ -21,30 +21,30 @@ enum { RANGES_PER_CALL = 256 };
 #define SLOW_RANGE (100 * MICROSECOND)
 
 /* Part of one file. Pieces of a lane are read together; the lanes of shared files sort first. */
-typedef struct piece {
-    uint64_t lane, first;
+typedef struct extent {
+    uint64_t file_key, first;
     void *compact;
     uint32_t file;
-    uint32_t count : 28, use : 4; /* a piece_use */
-} piece;
+    uint32_t count : 28, use : 4; /* a value_use */
+} extent;
 
 /* Consecutive pieces of one lane, as disjoint ranges that lie end to end in the staging buffer. */
-typedef struct request {
-    const piece *pieces;
-    size_t piece_count, range_count;
+typedef struct merged_read {
+    const extent *extents;
+    size_t extent_count, range_count;
     uint64_t tokens;
     uint64_t largest; /* see pool_request */
     token_range *ranges;
     size_t *range_ends; /* the first piece that is not in each range */
-} request;
+} merged_read;
 
 /* What is left of the ranges and of the staging buffer, from these places on. */
-typedef struct room {
+typedef struct free_space {
     size_t range, range_end;
     uint64_t byte;
-} room;
+} free_space;
 
-#define ROOM_OF_A_CALL ((room){.range_end = RANGES_PER_CALL})
+#define SPACE_OF_A_CALL ((free_space){.range_end = RANGES_PER_CALL})
 
 struct gather {
     const corpus *corpus;
@@ -55,32 +55,32 @@ struct gather {
     /* A slow call may only have waited for another rank. The next round, read alone, tells. */
     bool suspects_storage;
     atomic_bool has_left;
-    ARRAY_OF(piece) pieces, spare;
+    ARRAY_OF(extent) extents, spare;
     unsigned char *staging;
     gather_totals totals;
     uint64_t earlier_retries;
     const char *_Atomic shared_path; /* that the group is reading */
 
     /* A wave: the requests that are made together. */
-    request requests[POOL_RANGES_MAX];
+    merged_read batch[POOL_RANGES_MAX];
     pool_request asked[POOL_RANGES_MAX];
     token_range ranges[POOL_RANGES_MAX];
     size_t range_ends[POOL_RANGES_MAX];
 };
 
-static riffle_status reserve(gather *self, size_t pieces, riffle_error *err) {
-    TRY(ARRAY_RESERVE(&self->pieces, pieces, err));
-    return ARRAY_RESERVE(&self->spare, pieces, err);
+static riffle_status reserve(gather *self, size_t extents, riffle_error *err) {
+    TRY(ARRAY_RESERVE(&self->extents, extents, err));
+    return ARRAY_RESERVE(&self->spare, extents, err);
 }
 
-riffle_status gather_create(const corpus *corpus, bool scattered, size_t pieces, gather **out,
+riffle_status gather_create(const corpus *corpus, bool scattered, size_t extents, gather **out,
                             riffle_error *err) {
     gather *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
     self->corpus = corpus;
     self->staging = malloc(STAGING_BYTES);
-    riffle_status status = self->staging ? reserve(self, pieces, err) : FAIL_MEMORY(err);
+    riffle_status status = self->staging ? reserve(self, extents, err) : FAIL_MEMORY(err);
     if (status == RIFFLE_OK)
         status = file_pool_create(corpus, scattered, &self->pool, err);
     if (status == RIFFLE_OK)
@@ -97,7 +97,7 @@ void gather_destroy(gather *self) {
         return;
     zero_runs_destroy(self->zeros);
     file_pool_destroy(self->pool);
-    free(self->pieces.items);
+    free(self->extents.items);
     free(self->spare.items);
     free(self->staging);
     free(self);
@@ -120,7 +120,7 @@ bool gather_has_left_group(const gather *self) {
 }
 
 void gather_reset(gather *self) {
-    self->pieces.count = 0;
+    self->extents.count = 0;
     self->totals = (gather_totals){0};
     self->earlier_retries = file_pool_retries(self->pool);
 }
@@ -141,21 +141,21 @@ gather_totals gather_round_totals(const gather *self) {
 }
 
 /* `first` counts in the file. */
-static riffle_status add_pieces(gather *self, size_t file, piece_use use, uint64_t first,
-                                uint64_t count, char *compact, int shared_number,
-                                riffle_error *err) {
-    const uint64_t lane =
+static riffle_status add_extents(gather *self, size_t file, value_use use, uint64_t first,
+                                 uint64_t count, char *compact, int shared_number,
+                                 riffle_error *err) {
+    const uint64_t file_key =
         shared_number >= 0 ? (uint64_t)shared_number : MPI_IO_FILES_MAX + USE_COUNT * file + use;
     const uint64_t most = STAGING_BYTES / decode_width(&self->corpus->files.items[file], use);
     for (uint64_t done = 0; done < count; done += most) {
-        TRY(reserve(self, self->pieces.count + 1, err));
-        self->pieces.items[self->pieces.count++] =
-            (piece){.lane = lane,
-                    .first = first + done,
-                    .compact = compact + done * self->corpus->width,
-                    .file = (uint32_t)file,
-                    .count = min_u64(most, count - done) & 0xfffffff,
-                    .use = use & 0xf};
+        TRY(reserve(self, self->extents.count + 1, err));
+        self->extents.items[self->extents.count++] =
+            (extent){.file_key = file_key,
+                     .first = first + done,
+                     .compact = compact + done * self->corpus->width,
+                     .file = (uint32_t)file,
+                     .count = min_u64(most, count - done) & 0xfffffff,
+                     .use = use & 0xf};
     }
     return RIFFLE_OK;
 }
@@ -167,10 +167,11 @@ static riffle_status add(gather *self, uint32_t source, token_plane plane, uint6
         const token_file *file = &self->corpus->files.items[index];
         const int number = with_group ? mpi_io_number(self->shared, index) : -1;
         const uint64_t taken = min_u64(end, file->first + file->layout.tokens) - first;
-        piece_use uses[PLANE_USES_MAX];
+        value_use uses[PLANE_USES_MAX];
         const int use_count = decode_uses(&file->layout, plane, uses);
         for (int i = 0; i < use_count; i++)
-            TRY(add_pieces(self, index, uses[i], first - file->first, taken, compact, number, err));
+            TRY(add_extents(self, index, uses[i], first - file->first, taken, compact, number,
+                            err));
         first += taken;
         compact += taken * self->corpus->width;
     }
@@ -188,68 +189,68 @@ riffle_status gather_add_plane(gather *self, uint32_t source, token_plane plane,
     return add(self, source, plane, first, count, compact, false, err);
 }
 
-static bool comes_before(const piece *a, const piece *b) {
-    return ((uint128)a->lane << 64 | a->first) < ((uint128)b->lane << 64 | b->first);
+static bool comes_before(const extent *a, const extent *b) {
+    return ((uint128)a->file_key << 64 | a->first) < ((uint128)b->file_key << 64 | b->first);
 }
 
-DEFINE_SORT(merge_sort, piece, comes_before)
+DEFINE_SORT(merge_sort, extent, comes_before)
 
 void gather_sort(gather *self) {
-    merge_sort(self->pieces.items, self->spare.items, self->pieces.count);
+    merge_sort(self->extents.items, self->spare.items, self->extents.count);
 }
 
-static const token_file *file_of(const gather *self, const request *req) {
-    return &self->corpus->files.items[req->pieces->file];
+static const token_file *file_of(const gather *self, const merged_read *read) {
+    return &self->corpus->files.items[read->extents->file];
 }
 
-static bool lane_goes_on(const gather *self, size_t at, uint64_t lane) {
-    return at < self->pieces.count && self->pieces.items[at].lane == lane;
+static bool has_key_at(const gather *self, size_t at, uint64_t file_key) {
+    return at < self->extents.count && self->extents.items[at].file_key == file_key;
 }
 
 /* Takes as many pieces from number `at` as fit. If all is free, that is at least one. */
-static void next_request(gather *self, size_t at, room left, request *req) {
-    *req = (request){.pieces = &self->pieces.items[at],
-                     .largest = UINT64_MAX,
-                     .ranges = self->ranges + left.range,
-                     .range_ends = self->range_ends + left.range};
-    const unsigned width = decode_width(file_of(self, req), req->pieces->use);
+static void merge_extents(gather *self, size_t at, free_space left, merged_read *read) {
+    *read = (merged_read){.extents = &self->extents.items[at],
+                          .largest = UINT64_MAX,
+                          .ranges = self->ranges + left.range,
+                          .range_ends = self->range_ends + left.range};
+    const unsigned width = decode_width(file_of(self, read), read->extents->use);
     uint64_t range_end = 0;
-    for (; lane_goes_on(self, at, req->pieces->lane); at++) {
-        const piece *next = &self->pieces.items[at];
-        const bool touches = req->range_count > 0 && next->first <= range_end;
+    for (; has_key_at(self, at, read->extents->file_key); at++) {
+        const extent *next = &self->extents.items[at];
+        const bool touches = read->range_count > 0 && next->first <= range_end;
         const uint64_t from = touches ? range_end : next->first;
         const uint64_t to = max_u64(from, next->first + next->count);
-        if (left.byte + (req->tokens + to - from) * width > STAGING_BYTES ||
-            (!touches && left.range + req->range_count == left.range_end))
+        if (left.byte + (read->tokens + to - from) * width > STAGING_BYTES ||
+            (!touches && left.range + read->range_count == left.range_end))
             return;
         if (!touches)
-            req->ranges[req->range_count++] = (token_range){
-                .first = from, .stored = self->staging + left.byte + req->tokens * width};
-        req->ranges[req->range_count - 1].count += to - from;
-        req->range_ends[req->range_count - 1] = ++req->piece_count;
-        req->tokens += to - from;
+            read->ranges[read->range_count++] = (token_range){
+                .first = from, .stored = self->staging + left.byte + read->tokens * width};
+        read->ranges[read->range_count - 1].count += to - from;
+        read->range_ends[read->range_count - 1] = ++read->extent_count;
+        read->tokens += to - from;
         range_end = to;
     }
 }
 
-static riffle_status deliver(gather *self, const request *req, riffle_error *err) {
-    const token_file *file = file_of(self, req);
-    const piece_use use = req->pieces->use;
+static riffle_status decode(gather *self, const merged_read *read, riffle_error *err) {
+    const token_file *file = file_of(self, read);
+    const value_use use = read->extents->use;
     const unsigned width = decode_width(file, use);
     if (use != USE_ONES) {
-        self->totals.bytes += req->tokens * width;
-        self->totals.ranges += req->range_count;
-        TRY(zero_runs_check(self->zeros, req->pieces->file, decode_part(use), req->ranges,
-                            req->range_count, err));
+        self->totals.bytes += read->tokens * width;
+        self->totals.ranges += read->range_count;
+        TRY(zero_runs_check(self->zeros, read->extents->file, decode_part(use), read->ranges,
+                            read->range_count, err));
     }
     const bool is_checked =
-        req->largest != UINT64_MAX && req->largest < decode_id_limit(self->corpus, file);
-    for (size_t i = 0, r = 0; i < req->piece_count; i++) {
-        r += i == req->range_ends[r];
-        const piece *part = &req->pieces[i];
+        read->largest != UINT64_MAX && read->largest < decode_id_limit(self->corpus, file);
+    for (size_t i = 0, r = 0; i < read->extent_count; i++) {
+        r += i == read->range_ends[r];
+        const extent *part = &read->extents[i];
         const token_range values = {part->first, part->count,
-                                    (char *)req->ranges[r].stored +
-                                        (part->first - req->ranges[r].first) * width};
+                                    (char *)read->ranges[r].stored +
+                                        (part->first - read->ranges[r].first) * width};
         if (is_checked && values.stored != part->compact)
             memcpy(part->compact, values.stored, values.count * width);
         if (!is_checked)
@@ -258,60 +259,61 @@ static riffle_status deliver(gather *self, const request *req, riffle_error *err
     return RIFFLE_OK;
 }
 
-static bool reads_compact_tokens(const gather *self, const request *req) {
-    return req->pieces->use == USE_TOKENS &&
-           encoding_is_compact(file_of(self, req)->layout.encoding, self->corpus->width);
+static bool reads_compact_tokens(const gather *self, const merged_read *read) {
+    return read->extents->use == USE_TOKENS &&
+           encoding_is_compact(file_of(self, read)->layout.encoding, self->corpus->width);
 }
 
 /* Whether checking their range is all that is left to do, and some could be out of it. */
-static bool wants_largest(const gather *self, const request *req) {
-    return reads_compact_tokens(self, req) && decode_id_limit(self->corpus, file_of(self, req)) <
-                                                  UINT64_C(1) << 8 * self->corpus->width;
+static bool wants_largest(const gather *self, const merged_read *read) {
+    return reads_compact_tokens(self, read) && decode_id_limit(self->corpus, file_of(self, read)) <
+                                                   UINT64_C(1) << 8 * self->corpus->width;
 }
 
 /* A range that is a single piece needing no conversion is read straight to its place. */
-static void bypass_staging(const gather *self, request *req) {
-    if (!reads_compact_tokens(self, req))
+static void bypass_staging(const gather *self, merged_read *read) {
+    if (!reads_compact_tokens(self, read))
         return;
-    for (size_t r = 0, start = 0; r < req->range_count; start = req->range_ends[r++])
-        if (req->range_ends[r] == start + 1)
-            req->ranges[r].stored = req->pieces[start].compact;
+    for (size_t r = 0, start = 0; r < read->range_count; start = read->range_ends[r++])
+        if (read->range_ends[r] == start + 1)
+            read->ranges[r].stored = read->extents[start].compact;
 }
 
 /* Moves *at past the pieces that it takes. */
-static riffle_status read_wave(gather *self, size_t *at, riffle_error *err) {
-    room left = {.range_end = POOL_RANGES_MAX};
+static riffle_status read_batch(gather *self, size_t *at, riffle_error *err) {
+    free_space left = {.range_end = POOL_RANGES_MAX};
     size_t count = 0, asked = 0;
-    while (*at < self->pieces.count && left.range < left.range_end) {
-        request *req = &self->requests[count];
-        next_request(self, *at, left, req);
-        if (req->piece_count == 0)
+    while (*at < self->extents.count && left.range < left.range_end) {
+        merged_read *read = &self->batch[count];
+        merge_extents(self, *at, left, read);
+        if (read->extent_count == 0)
             break;
-        const piece_use use = req->pieces->use;
-        bypass_staging(self, req);
-        const part_place place = corpus_locate(self->corpus, req->pieces->file, decode_part(use));
+        const value_use use = read->extents->use;
+        bypass_staging(self, read);
+        const part_location place =
+            corpus_locate(self->corpus, read->extents->file, decode_part(use));
         if (use != USE_ONES)
             self->asked[asked++] =
-                (pool_request){place.file, place.part, req->ranges, req->range_count,
-                               wants_largest(self, req) ? &req->largest : NULL};
-        left.range += req->range_count;
-        left.byte += ceil_div(req->tokens * decode_width(file_of(self, req), use), 8) * 8;
-        *at += req->piece_count;
+                (pool_request){place.file, place.part, read->ranges, read->range_count,
+                               wants_largest(self, read) ? &read->largest : NULL};
+        left.range += read->range_count;
+        left.byte += ceil_div(read->tokens * decode_width(file_of(self, read), use), 8) * 8;
+        *at += read->extent_count;
         count++;
     }
     TRY(file_pool_read_all(self->pool, self->asked, asked, err));
     for (size_t i = 0; i < count; i++)
-        TRY(deliver(self, &self->requests[i], err));
+        TRY(decode(self, &self->batch[i], err));
     return RIFFLE_OK;
 }
 
-riffle_status gather_read_alone(gather *self, riffle_error *err) {
+riffle_status gather_read_independent(gather *self, riffle_error *err) {
     size_t at = 0;
-    while (at < self->pieces.count && self->pieces.items[at].lane < MPI_IO_FILES_MAX)
+    while (at < self->extents.count && self->extents.items[at].file_key < MPI_IO_FILES_MAX)
         at++;
-    while (at < self->pieces.count)
-        TRY(read_wave(self, &at, err));
-    if (self->suspects_storage && self->pieces.count > 0)
+    while (at < self->extents.count)
+        TRY(read_batch(self, &at, err));
+    if (self->suspects_storage && self->extents.count > 0)
         self->has_left = self->suspects_storage = file_pool_queue(self->pool)->had_to_wait;
     return RIFFLE_OK;
 }
@@ -320,7 +322,7 @@ riffle_status gather_read_one(gather *self, uint32_t source, uint64_t first, uin
                               void *compact, riffle_error *err) {
     gather_reset(self);
     TRY(gather_add(self, source, first, count, compact, false, err));
-    return gather_read_alone(self, err);
+    return gather_read_independent(self, err);
 }
 
 file_pool *gather_pool(const gather *self) {
@@ -328,64 +330,64 @@ file_pool *gather_pool(const gather *self) {
 }
 
 void gather_count_calls(gather *self, uint64_t *calls) {
-    request req;
+    merged_read read;
     size_t at = 0;
     for (size_t number = 0; number < mpi_io_count(self->shared); number++)
-        for (calls[number] = 0; lane_goes_on(self, at, number); calls[number]++) {
-            next_request(self, at, ROOM_OF_A_CALL, &req);
-            at += req.piece_count;
+        for (calls[number] = 0; has_key_at(self, at, number); calls[number]++) {
+            merge_extents(self, at, SPACE_OF_A_CALL, &read);
+            at += read.extent_count;
         }
 }
 
 /* Open MPI reports a failed read as a short one, and HDF5 fills the rest with zeros and reports
  * success. So ranges that end the buffer in zeros are read again by a way that tells the truth. */
-static riffle_status confirm_tail(gather *self, const request *req, riffle_error *err) {
-    const unsigned width = file_of(self, req)->layout.encoding.width;
-    assert(width > 0 && req->range_count > 0);
-    const unsigned char *end = self->staging + req->tokens * width, *zeros = end;
+static riffle_status confirm_tail(gather *self, const merged_read *read, riffle_error *err) {
+    const unsigned width = file_of(self, read)->layout.encoding.width;
+    assert(width > 0 && read->range_count > 0);
+    const unsigned char *end = self->staging + read->tokens * width, *zeros = end;
     while (zeros > self->staging && zeros[-1] == 0)
         zeros--;
     if (end - zeros < (ptrdiff_t)width)
         return RIFFLE_OK;
-    size_t r = req->range_count - 1;
-    while ((const unsigned char *)req->ranges[r].stored > zeros)
+    size_t r = read->range_count - 1;
+    while ((const unsigned char *)read->ranges[r].stored > zeros)
         r--;
     token_range suspect[RANGES_PER_CALL];
-    memcpy(suspect, &req->ranges[r], (req->range_count - r) * sizeof *suspect);
-    const uint64_t sound = (uint64_t)(zeros - (const unsigned char *)suspect->stored) / width;
-    suspect->first += sound;
-    suspect->count -= sound;
-    suspect->stored = (char *)suspect->stored + sound * width;
-    return file_pool_read(self->pool, req->pieces->file, PART_TOKENS, suspect, req->range_count - r,
-                          err);
+    memcpy(suspect, &read->ranges[r], (read->range_count - r) * sizeof *suspect);
+    const uint64_t valid = (uint64_t)(zeros - (const unsigned char *)suspect->stored) / width;
+    suspect->first += valid;
+    suspect->count -= valid;
+    suspect->stored = (char *)suspect->stored + valid * width;
+    return file_pool_read(self->pool, read->extents->file, PART_TOKENS, suspect,
+                          read->range_count - r, err);
 }
 
-static riffle_status accept_shared(gather *self, const request *req, riffle_error *err) {
-    TRY(file_pool_check(self->pool, req->pieces->file, err));
-    TRY(confirm_tail(self, req, err));
-    return deliver(self, req, err);
+static riffle_status accept_shared(gather *self, const merged_read *read, riffle_error *err) {
+    TRY(file_pool_check(self->pool, read->extents->file, err));
+    TRY(confirm_tail(self, read, err));
+    return decode(self, read, err);
 }
 
-riffle_status gather_read_with_group(gather *self, const uint64_t *calls, bool *out_of_step,
+riffle_status gather_read_collective(gather *self, const uint64_t *calls, bool *out_of_step,
                                      riffle_error *err) {
     riffle_status status = RIFFLE_OK;
     size_t at = 0;
     for (size_t number = 0; number < mpi_io_count(self->shared); number++)
         for (uint64_t call = 0; call < calls[number]; call++) {
-            request req = {0};
-            if (status == RIFFLE_OK && lane_goes_on(self, at, number))
-                next_request(self, at, ROOM_OF_A_CALL, &req);
-            at += req.piece_count;
+            merged_read read = {0};
+            if (status == RIFFLE_OK && has_key_at(self, at, number))
+                merge_extents(self, at, SPACE_OF_A_CALL, &read);
+            at += read.extent_count;
             self->shared_path = self->corpus->files.items[mpi_io_file(self->shared, number)].path;
             const uint64_t start = clock_now();
-            const riffle_status read =
-                mpi_io_read(self->shared, number, req.ranges, req.range_count, self->staging, err);
-            self->suspects_storage |= self->may_leave && req.range_count > 1 &&
-                                      clock_now() - start > req.range_count * SLOW_RANGE;
-            *out_of_step = read != RIFFLE_OK;
-            TRY(read);
-            if (req.piece_count > 0)
-                status = accept_shared(self, &req, err);
+            const riffle_status called = mpi_io_read(self->shared, number, read.ranges,
+                                                     read.range_count, self->staging, err);
+            self->suspects_storage |= self->may_leave && read.range_count > 1 &&
+                                      clock_now() - start > read.range_count * SLOW_RANGE;
+            *out_of_step = called != RIFFLE_OK;
+            TRY(called);
+            if (read.extent_count > 0)
+                status = accept_shared(self, &read, err);
             self->shared_path = NULL;
         }
     return status;

@@ -17,7 +17,7 @@ typedef struct gather_totals {
 
 /* `scattered` says that the next round's pieces won't follow this one's. Room for `pieces` a
  * round is made now; more are taken too. */
-riffle_status gather_create(const corpus *corpus, bool scattered, size_t pieces, gather **out,
+riffle_status gather_create(const corpus *corpus, bool scattered, size_t extents, gather **out,
                             riffle_error *err);
 void gather_destroy(gather *self);
 
@@ -47,14 +47,14 @@ riffle_status gather_add_plane(gather *self, uint32_t source, token_plane plane,
 void gather_sort(gather *self);
 
 /* Reads the pieces that need no other rank. */
-riffle_status gather_read_alone(gather *self, riffle_error *err);
+riffle_status gather_read_independent(gather *self, riffle_error *err);
 
 /* How many collective calls this rank needs on each shared file. */
 void gather_count_calls(gather *self, uint64_t *calls);
 
 /* Collective, with the group's largest `calls`. After most failures it still makes every call.
  * After one inside MPI-IO it cannot, and sets `out_of_step`. */
-riffle_status gather_read_with_group(gather *self, const uint64_t *calls, bool *out_of_step,
+riffle_status gather_read_collective(gather *self, const uint64_t *calls, bool *out_of_step,
                                      riffle_error *err);
 
 /* A whole round of one piece. */

@@ -74,7 +74,7 @@ uint64_t index_cache_retries(const index_cache *self) {
 }
 
 /* A source's pages take consecutive places, so that an index that fits never evicts itself. */
-static size_t place_of(const index_cache *self, uint64_t array, uint64_t page) {
+static size_t slot_of(const index_cache *self, uint64_t array, uint64_t page) {
     const size_t number = array / PART_COUNT;
     const token_file *file = &self->corpus->files.items[number];
     const uint64_t start = (uint64_t)file->source * 2731 + number +
@@ -82,12 +82,12 @@ static size_t place_of(const index_cache *self, uint64_t array, uint64_t page) {
     return (start + file->first_document / PAGE_ENTRIES + page) % PAGES;
 }
 
-void index_cache_want(index_cache *self, size_t file, file_part part, uint64_t entry,
-                      uint64_t *value) {
+void index_cache_request(index_cache *self, size_t file, file_part part, uint64_t entry,
+                         uint64_t *value) {
     const uint64_t array = PART_COUNT * file + part, page = entry / PAGE_ENTRIES;
-    const size_t place = place_of(self, array, page);
-    if (self->tags[place].array == array && self->tags[place].page == page) {
-        const uint64_t *cached = &self->pages[place][entry % PAGE_ENTRIES];
+    const size_t slot = slot_of(self, array, page);
+    if (self->tags[slot].array == array && self->tags[slot].page == page) {
+        const uint64_t *cached = &self->pages[slot][entry % PAGE_ENTRIES];
         __builtin_prefetch(cached);
         assert(self->hit_count < INDEX_LOOKUPS_MAX);
         self->hits[self->hit_count++] = (hit){cached, value};
@@ -143,14 +143,14 @@ static riffle_status read_pages(index_cache *self, const lookup *miss, const loo
         for (const token_range *page = request->ranges; page < request->ranges + request->count;
              page++) {
             const page_tag tag = {miss->array, page->first / PAGE_ENTRIES};
-            const size_t place = place_of(self, tag.array, tag.page);
-            self->tags[place] = tag;
+            const size_t slot = slot_of(self, tag.array, tag.page);
+            self->tags[slot] = tag;
             encoding_widen(layout->arrays[request->part].encoding, page->stored, page->count,
-                           self->pages[place]);
+                           self->pages[slot]);
             for (;
                  miss < *end && miss->array == tag.array && miss->entry / PAGE_ENTRIES == tag.page;
                  miss++)
-                *miss->value = self->pages[place][miss->entry % PAGE_ENTRIES];
+                *miss->value = self->pages[slot][miss->entry % PAGE_ENTRIES];
         }
     }
     return RIFFLE_OK;

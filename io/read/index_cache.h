@@ -13,8 +13,8 @@ void index_cache_destroy(index_cache *self);
 
 /* Wants an entry in *value, where it is at the latest after index_cache_finish. A negative one
  * comes out as more than COUNT_MAX. At most INDEX_LOOKUPS_MAX may wait. */
-void index_cache_want(index_cache *self, size_t file, file_part part, uint64_t entry,
-                      uint64_t *value);
+void index_cache_request(index_cache *self, size_t file, file_part part, uint64_t entry,
+                         uint64_t *value);
 
 /* Reads the pages that were missing: sorted, merged, and many at a time. */
 riffle_status index_cache_finish(index_cache *self, riffle_error *err);

@@ -12,32 +12,32 @@
 enum { ONE_COLD_TRY_IN = 16 };
 
 /* Each turn moves a cache line between the cores. The last are short, so that both end together. */
-enum { TURN_MIN = 2, TURN_MAX = 64, TURNS_IN_THE_REST = 4 };
+enum { CLAIM_MIN = 2, CLAIM_MAX = 64, CLAIMS_IN_THE_REST = 4 };
 
 static read_state try_read(const queued_read *read, bool expects_miss) {
     if (read->state == READ_DONE)
         return READ_DONE;
-    if (!read->file->can_try)
-        return READ_UNTRIABLE;
+    if (!read->file->supports_nowait)
+        return READ_NEEDS_WAIT;
     if (expects_miss)
         return READ_WAITING;
     const struct iovec into = {read->into, read->bytes};
     const ssize_t got = preadv2(read->file->fd, &into, 1, (off_t)read->offset, RWF_NOWAIT);
     if (got == (ssize_t)read->bytes)
         return READ_DONE;
-    return got >= 0 || errno == EAGAIN ? READ_WAITING : READ_UNTRIABLE;
+    return got >= 0 || errno == EAGAIN ? READ_WAITING : READ_NEEDS_WAIT;
 }
 
 /* False once all are taken. A guest leaves at the first miss. */
-static bool try_some(read_queue *self, bool is_guest) {
+static bool try_some(read_queue *self, bool is_helper) {
     const size_t count = self->count, rest = count - min_u64(self->next_try, count);
-    const size_t turn = clamp_u64(rest / TURNS_IN_THE_REST, TURN_MIN, TURN_MAX);
-    const size_t first = atomic_fetch_add(&self->next_try, turn);
+    const size_t claimed = clamp_u64(rest / CLAIMS_IN_THE_REST, CLAIM_MIN, CLAIM_MAX);
+    const size_t first = atomic_fetch_add(&self->next_try, claimed);
     queued_read *const reads = self->reads;
     const bool was_cold = self->was_cold;
-    for (size_t i = first; i < min_u64(first + turn, count); i++) {
+    for (size_t i = first; i < min_u64(first + claimed, count); i++) {
         queued_read *read = &reads[i];
-        if (!is_guest)
+        if (!is_helper)
             atomic_store_explicit(self->paths, read->file->path, memory_order_relaxed);
         const read_state state = try_read(read, was_cold && i % ONE_COLD_TRY_IN != 0);
         if (state == READ_DONE && read->token_width && read->file->fd >= 0)
@@ -47,12 +47,12 @@ static bool try_some(read_queue *self, bool is_guest) {
         if (state == READ_DONE)
             continue;
         self->was_cached = false;
-        if (is_guest)
+        if (is_helper)
             return false;
         if (state == READ_WAITING) {
             posix_fadvise(read->file->fd, (off_t)read->offset, (off_t)read->bytes,
                           POSIX_FADV_WILLNEED);
-            read->state = READ_ANNOUNCED;
+            read->state = READ_PREFETCHED;
         }
     }
     return first < count;
@@ -65,9 +65,9 @@ bool read_queue_wants_help(const read_queue *self) {
 bool read_queue_help(read_queue *self) {
     if (!self->is_open)
         return false;
-    self->guests++;
+    self->helpers++;
     const bool helped = self->is_open && self->was_cached && try_some(self, true);
-    self->guests--;
+    self->helpers--;
     return helped;
 }
 
@@ -81,25 +81,25 @@ static void try_all(read_queue *self) {
             self->on_progress(self->context, done);
     }
     self->is_open = false;
-    while (self->guests > 0)
+    while (self->helpers > 0)
         sched_yield();
 }
 
-static void read_waiting(void *context, size_t number, unsigned hand) {
+static void read_waiting(void *context, size_t number, unsigned thread) {
     read_queue *self = context;
     queued_read *read = &self->reads[number];
     if (read->state == READ_DONE)
         return;
     riffle_error why;
     const uint64_t retries = file_retry_count();
-    self->paths[hand] = read->file->path;
+    self->paths[thread] = read->file->path;
     if (file_read_at(read->file->fd, NULL, read->into, read->bytes, read->offset, &why) ==
         RIFFLE_OK)
         read->state = READ_DONE;
     else if (!atomic_exchange(&self->has_failed, true))
         self->failure = why;
-    self->paths[hand] = NULL;
-    if (hand > 0)
+    self->paths[thread] = NULL;
+    if (thread > 0)
         self->retries += file_retry_count() - retries;
 }
 
@@ -111,23 +111,23 @@ riffle_status read_queue_run(read_queue *self, queued_read *reads, size_t count,
     self->has_failed = false;
     if (count > 1)
         try_all(self);
-    size_t left = 0, announced = 0;
+    size_t left = 0, prefetched = 0;
     for (queued_read *read = reads; read < reads + count; read++) {
         left += read->state != READ_DONE;
-        announced += read->state == READ_ANNOUNCED;
-        if (read->state == READ_UNTRIABLE)
-            read->file->can_try = false;
+        prefetched += read->state == READ_PREFETCHED;
+        if (read->state == READ_NEEDS_WAIT)
+            read->file->supports_nowait = false;
     }
     const size_t tried = self->was_cold ? ceil_div(count, ONE_COLD_TRY_IN) : count;
     if (count > 1) {
         self->was_cached = left == 0;
-        self->was_cold = announced > 0 && 2 * (count - left) < tried;
+        self->was_cold = prefetched > 0 && 2 * (count - left) < tried;
     }
     /* What is announced is on its way, so one thread is likely enough. */
     if (left > 0)
         thread_pool_run_tasks(&self->thread_pool, count, read_waiting, self,
-                              announced == left ? &(bool){false} : &self->is_slow);
-    self->had_to_wait = announced > 0 || (left > 0 && self->is_slow);
+                              prefetched == left ? &(bool){false} : &self->is_slow);
+    self->had_to_wait = prefetched > 0 || (left > 0 && self->is_slow);
     self->paths[0] = outer_path;
     if (!self->has_failed)
         return RIFFLE_OK;
@@ -136,8 +136,8 @@ riffle_status read_queue_run(read_queue *self, queued_read *reads, size_t count,
 }
 
 const char *read_queue_current_path(const read_queue *self) {
-    for (size_t hand = 0; hand < POOL_THREADS_MAX; hand++) {
-        const char *path = self->paths[hand];
+    for (size_t thread = 0; thread < POOL_THREADS_MAX; thread++) {
+        const char *path = self->paths[thread];
         if (path)
             return path;
     }

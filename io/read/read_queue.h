@@ -8,7 +8,7 @@
 #include "base/thread_pool.h"
 #include "io/format.h"
 
-typedef enum read_state { READ_WAITING, READ_UNTRIABLE, READ_ANNOUNCED, READ_DONE } read_state;
+typedef enum read_state { READ_WAITING, READ_NEEDS_WAIT, READ_PREFETCHED, READ_DONE } read_state;
 
 typedef struct queued_read {
     open_file *file;
@@ -43,7 +43,7 @@ typedef struct read_queue {
     /* The first pass, in which a thread that has nothing else to do may share. */
     atomic_bool is_open, was_cached;
     atomic_size_t next_try;
-    atomic_uint guests;
+    atomic_uint helpers;
 } read_queue;
 
 /* Tries all. Fails with the error of one that is not READ_DONE, without its path. */

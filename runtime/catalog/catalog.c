@@ -81,28 +81,28 @@ static riffle_status copy_texts(source_settings *to, const source_settings *give
     return copy_paths(&to->path, &given->path, err);
 }
 
-static stream_source to_stream_source(const source_settings *settled, const job_settings *job) {
-    return (stream_source){.name = settled->name,
+static stream_source to_stream_source(const source_settings *resolved, const job_settings *job) {
+    return (stream_source){.name = resolved->name,
                            .seq_len = job->seq_len,
                            .order = {.mode = (shuffle_mode)job->shuffle,
                                      .seed = job->seed,
                                      .block_samples = job->block_samples,
                                      .window_blocks = job->window_blocks},
-                           .packing = (packing)settled->packing,
-                           .drops_tail = settled->tail == TAIL_DROP,
-                           .adds_bos = settled->add_bos,
-                           .adds_eos = settled->add_eos,
-                           .min_length = settled->min_length,
-                           .overlong = (overlong)settled->overlong};
+                           .packing = (packing)resolved->packing,
+                           .drops_tail = resolved->tail == TAIL_DROP,
+                           .adds_bos = resolved->add_bos,
+                           .adds_eos = resolved->add_eos,
+                           .min_length = resolved->min_length,
+                           .overlong = (overlong)resolved->overlong};
 }
 
 static riffle_status add_source(catalog *self, const source_settings *given,
                                 const job_settings *job, riffle_error *err) {
     const uint32_t s = self->spec.source_count++;
-    source_settings *settled = &self->sources[s].settings;
-    *settled = source_settled(given, job);
-    TRY(copy_texts(settled, given, err));
-    self->stream_sources[s] = to_stream_source(settled, job);
+    source_settings *resolved = &self->sources[s].settings;
+    *resolved = source_settled(given, job);
+    TRY(copy_texts(resolved, given, err));
+    self->stream_sources[s] = to_stream_source(resolved, job);
     self->has_groups |= source_has_groups(&self->stream_sources[s]);
     return RIFFLE_OK;
 }
@@ -125,9 +125,9 @@ static riffle_status add_sources(catalog *self, const riffle_config *config,
     const size_t count = config->sources.count + (retired ? retired->count : 0);
     self->spec.sources = self->stream_sources = calloc(count, sizeof *self->stream_sources);
     self->sources = calloc(count, sizeof *self->sources);
-    self->findings = calloc(count, sizeof *self->findings);
+    self->fingerprints = calloc(count, sizeof *self->fingerprints);
     self->eos = calloc(count, sizeof *self->eos);
-    if (!self->eos || !self->sources || !self->stream_sources || !self->findings)
+    if (!self->eos || !self->sources || !self->stream_sources || !self->fingerprints)
         return FAIL_MEMORY(err);
     TRY(add_listed(self, &config->sources, err));
     for (size_t i = 0; retired && i < retired->count; i++)
@@ -222,8 +222,8 @@ static riffle_status build(opening *work, const riffle_config *config,
     TRY(comm_gather_shares(comm, &self->corpus.files.items->layout, sizeof(file_layout),
                            sizeof(token_file), self->corpus.files.count, err));
     TRY(run_task(work, fingerprint_sources, comm, err));
-    TRY(comm_gather_shares(comm, self->findings, sizeof *self->findings, sizeof *self->findings,
-                           self->spec.source_count, err));
+    TRY(comm_gather_shares(comm, self->fingerprints, sizeof *self->fingerprints,
+                           sizeof *self->fingerprints, self->spec.source_count, err));
     return comm_agree(comm, identify_sources(self, err), err);
 }
 
@@ -280,7 +280,7 @@ void catalog_clear(catalog *self) {
     free(self->sources);
     free(self->stream_sources);
     free(self->eos);
-    free(self->findings);
+    free(self->fingerprints);
     corpus_clear(&self->corpus);
     *self = (catalog){0};
 }
@@ -290,13 +290,13 @@ void catalog_warn(const catalog *self, const notifier *notices) {
     if (!self->job.mix_tokenizers)
         tokenizers_warn(&self->corpus, self->listed, notices);
     for (uint32_t s = 0; s < self->listed; s++)
-        if (self->findings[s].unlabelled_rows > 0)
+        if (self->fingerprints[s].unlabelled_rows > 0)
             notify(notices,
                    "source `%s`: truncation leaves no label in %" PRIu32 " of %" PRIu32
                    " rows looked at, and `rows` gives each all the same; raise `seq_len`, or use "
                    "`packing: best_fit`, which drops them",
-                   self->stream_sources[s].name, self->findings[s].unlabelled_rows,
-                   self->findings[s].rows_looked_at);
+                   self->stream_sources[s].name, self->fingerprints[s].unlabelled_rows,
+                   self->fingerprints[s].sampled_rows);
 }
 
 static int name_against_source(const void *name, const void *source) {

@@ -10,11 +10,11 @@
 #include "shuffle/source.h"
 
 /* What one rank finds out by reading a source, and tells the others. */
-typedef struct source_findings {
-    uint64_t fingerprint;
-    span tokens;                              /* that its range covers */
-    uint32_t rows_looked_at, unlabelled_rows; /* see label_search_rows */
-} source_findings;
+typedef struct source_fingerprint {
+    uint64_t hash;
+    span tokens;                            /* that its range covers */
+    uint32_t sampled_rows, unlabelled_rows; /* see label_search_rows */
+} source_fingerprint;
 
 enum { LABELLING_SIZE = 128, FILE_GROUPS_MAX = 32 };
 
@@ -47,7 +47,7 @@ typedef struct catalog {
     uint32_t listed;
     catalog_source *sources;
     stream_source *stream_sources;
-    source_findings *findings;
+    source_fingerprint *fingerprints;
     uint64_t *eos; /* that ends a sequence; or COUNT_WORD */
     bool has_groups;
     uint32_t planes; /* the most of any source */

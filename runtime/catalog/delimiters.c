@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { DOCUMENTS_LOOKED_AT = 32, DOCUMENTS_ENOUGH = 4 };
+enum { DOCUMENTS_SAMPLED = 32, DOCUMENTS_ENOUGH = 4 };
 
 /* The first file of a source that records an eos other than this one; or NULL. */
 static const token_file *find_other_eos(const corpus *corpus, uint32_t source, uint64_t eos) {
@@ -37,32 +37,32 @@ riffle_status delimiters_check_eos(const corpus *corpus, uint32_t source, uint64
 static riffle_status sample_documents(const corpus *corpus, uint32_t source, span *out,
                                       riffle_error *err) {
     const corpus_source *stored = &corpus->sources.items[source];
-    const size_t looks = stored->has_bounds ? min_u64(DOCUMENTS_LOOKED_AT, stored->documents) : 0;
-    uint64_t numbers[DOCUMENTS_LOOKED_AT];
-    for (size_t i = 0; i < looks; i++)
-        numbers[i] = share_start(stored->documents, i, looks);
+    const size_t samples = stored->has_bounds ? min_u64(DOCUMENTS_SAMPLED, stored->documents) : 0;
+    uint64_t numbers[DOCUMENTS_SAMPLED];
+    for (size_t i = 0; i < samples; i++)
+        numbers[i] = share_start(stored->documents, i, samples);
     bounds *index;
     TRY(bounds_create(corpus, &index, err));
-    const riffle_status status = bounds_read(index, source, numbers, looks, out, err);
+    const riffle_status status = bounds_read(index, source, numbers, samples, out, err);
     bounds_destroy(index);
     if (status != RIFFLE_ERR_DATA)
         return status;
-    memset(out, 0, looks * sizeof *out);
+    memset(out, 0, samples * sizeof *out);
     return RIFFLE_OK;
 }
 
 riffle_status delimiters_check_ends(const corpus *corpus, uint32_t source, uint64_t eos,
                                     gather *reads, riffle_error *err) {
-    span documents[DOCUMENTS_LOOKED_AT] = {0};
-    uint32_t ends[DOCUMENTS_LOOKED_AT] = {0};
+    span documents[DOCUMENTS_SAMPLED] = {0};
+    uint32_t ends[DOCUMENTS_SAMPLED] = {0};
     size_t count = 0, alike = 0;
     TRY(sample_documents(corpus, source, documents, err));
     gather_reset(reads);
-    for (const span *each = documents; each < documents + DOCUMENTS_LOOKED_AT; each++)
+    for (const span *each = documents; each < documents + DOCUMENTS_SAMPLED; each++)
         if (each->count > 0)
             TRY(gather_add(reads, source, span_end(*each) - 1, 1, &ends[count++], false, err));
     gather_sort(reads);
-    TRY(gather_read_alone(reads, err));
+    TRY(gather_read_independent(reads, err));
     for (size_t i = 0; i < count; i++)
         alike += ends[i] == *ends;
     if (alike < max_u64(count, DOCUMENTS_ENOUGH) || *ends == eos)
@@ -88,7 +88,7 @@ static riffle_status find_recorded_eos(const corpus *corpus, uint32_t source, ui
                 first->path, eos_of(first), other->path, eos_of(other));
 }
 
-riffle_status delimiters_settle(catalog *self, uint32_t s, riffle_error *err) {
+riffle_status delimiters_resolve(catalog *self, uint32_t s, riffle_error *err) {
     source_settings *settings = &self->sources[s].settings;
     /* A row is one sequence, though a chat in it has an eos after each turn. */
     const bool wants_eos = settings->packing == PACKING_CONCAT || settings->add_eos;

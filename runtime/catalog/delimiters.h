@@ -7,7 +7,7 @@
 #include "runtime/catalog/catalog.h"
 
 /* Once the corpus is measured: settles the source's `eos`, and which ids mark its sequences. */
-riffle_status delimiters_settle(catalog *self, uint32_t source, riffle_error *err);
+riffle_status delimiters_resolve(catalog *self, uint32_t source, riffle_error *err);
 
 /* Refuses an `eos` that a file of the source records otherwise. */
 riffle_status delimiters_check_eos(const corpus *corpus, uint32_t source, uint64_t eos,

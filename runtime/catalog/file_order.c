@@ -26,7 +26,7 @@ typedef struct file_walk {
 static file_walk walk_over(const catalog *catalog, uint32_t source) {
     const corpus_source *stored = &catalog->corpus.sources.items[source];
     file_walk walk = {.next = catalog->corpus.files.items + stored->first_file,
-                      .range = catalog->findings[source].tokens};
+                      .range = catalog->fingerprints[source].tokens};
     for (const token_file *file = walk.next; file < walk.next + stored->file_count; file++)
         walk.count += counts(file, walk.range);
     return walk;

@@ -14,7 +14,7 @@
 
 /* A fingerprint hashes this many evenly spread runs of tokens, and as many documents' bounds.
  * Checkpoints depend on both. */
-enum { LOOKS = 32, RUN_TOKENS = 1024 };
+enum { SAMPLES = 32, RUN_TOKENS = 1024 };
 
 static riffle_status check_storage(const catalog *self, uint32_t s, riffle_error *err) {
     const corpus_source *stored = &self->corpus.sources.items[s];
@@ -41,7 +41,7 @@ static riffle_status check_storage(const catalog *self, uint32_t s, riffle_error
 static riffle_status measure(catalog *self, uint32_t s, riffle_error *err) {
     TRY(check_storage(self, s, err));
     self->sources[s].has_given_eos = self->sources[s].settings.eos < COUNT_UNSET;
-    TRY(delimiters_settle(self, s, err));
+    TRY(delimiters_resolve(self, s, err));
     const corpus_source *stored = &self->corpus.sources.items[s];
     const decimal *range = self->sources[s].settings.range;
     stream_source *source = &self->stream_sources[s];
@@ -77,18 +77,18 @@ riffle_status fingerprint_measure(catalog *self, uint32_t source, riffle_error *
     return name_source(self, source, measure(self, source, err), err);
 }
 
-typedef struct student {
+typedef struct fingerprinter {
     catalog *catalog;
     gather *reads;
     bounds *bounds;
     label_search *labels; /* made for the first source with a mask */
-    uint32_t tokens[LOOKS * RUN_TOKENS];
-    uint64_t documents[LOOKS];
-    span spans[LOOKS];
-} student;
+    uint32_t tokens[SAMPLES * RUN_TOKENS];
+    uint64_t documents[SAMPLES];
+    span spans[SAMPLES];
+} fingerprinter;
 
 /* Reads a run from each of `starts` into `tokens`, as 32-bit values. */
-static riffle_status read_runs(student *self, uint32_t s, const uint64_t *starts, size_t runs,
+static riffle_status read_runs(fingerprinter *self, uint32_t s, const uint64_t *starts, size_t runs,
                                uint64_t length, riffle_error *err) {
     const unsigned width = self->catalog->corpus.width;
     char *bytes = (char *)self->tokens;
@@ -97,7 +97,7 @@ static riffle_status read_runs(student *self, uint32_t s, const uint64_t *starts
         TRY(gather_add(self->reads, s, starts[run], length, bytes + run * length * width, false,
                        err));
     gather_sort(self->reads);
-    TRY(gather_read_alone(self->reads, err));
+    TRY(gather_read_independent(self->reads, err));
     for (size_t i = runs * length; width == 2 && i > 0; i--) {
         uint16_t narrow;
         memcpy(&narrow, bytes + (i - 1) * width, width);
@@ -106,15 +106,16 @@ static riffle_status read_runs(student *self, uint32_t s, const uint64_t *starts
     return RIFFLE_OK;
 }
 
-static riffle_status refuse_doubling(student *self, uint32_t s, bool at_end, riffle_error *err) {
+static riffle_status refuse_doubling(fingerprinter *self, uint32_t s, bool at_end,
+                                     riffle_error *err) {
     const source_settings *settings = &self->catalog->sources[s].settings;
     const uint64_t id = at_end ? settings->eos : settings->bos;
-    uint64_t places[LOOKS];
+    uint64_t tokens_at[SAMPLES];
     size_t count = 0, found = 0;
-    for (size_t i = 0; i < LOOKS; i++)
+    for (size_t i = 0; i < SAMPLES; i++)
         if (self->spans[i].count > 0 && (i == 0 || self->documents[i] != self->documents[i - 1]))
-            places[count++] = at_end ? span_end(self->spans[i]) - 1 : self->spans[i].first;
-    TRY(read_runs(self, s, places, count, 1, err));
+            tokens_at[count++] = at_end ? span_end(self->spans[i]) - 1 : self->spans[i].first;
+    TRY(read_runs(self, s, tokens_at, count, 1, err));
     for (size_t i = 0; i < count; i++)
         found += self->tokens[i] == id;
     if (2 * found <= count)
@@ -126,28 +127,28 @@ static riffle_status refuse_doubling(student *self, uint32_t s, bool at_end, rif
                 at_end ? "add_eos" : "bos");
 }
 
-static riffle_status look_at_documents(student *self, uint32_t s, source_findings *found,
-                                       riffle_error *err) {
+static riffle_status sample_documents(fingerprinter *self, uint32_t s, source_fingerprint *found,
+                                      riffle_error *err) {
     const stream_source *source = &self->catalog->stream_sources[s];
-    for (uint64_t i = 0; i < LOOKS; i++)
+    for (uint64_t i = 0; i < SAMPLES; i++)
         self->documents[i] =
-            source->range.first + share_start(source->range.count - 1, i, LOOKS - 1);
-    TRY(bounds_read(self->bounds, s, self->documents, LOOKS, self->spans, err));
-    const uint64_t first = self->spans->first, end = span_end(self->spans[LOOKS - 1]);
+            source->range.first + share_start(source->range.count - 1, i, SAMPLES - 1);
+    TRY(bounds_read(self->bounds, s, self->documents, SAMPLES, self->spans, err));
+    const uint64_t first = self->spans->first, end = span_end(self->spans[SAMPLES - 1]);
     if (end <= first)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "source `%s`: the documents in its `range` hold no tokens; widen it",
                     source->name);
-    *found = (source_findings){.fingerprint = XXH3_64bits(self->spans, sizeof self->spans),
-                               .tokens = {first, end - first}};
-    for (size_t i = 0; i < LOOKS && source->packing == PACKING_ROWS; i++)
+    *found = (source_fingerprint){.hash = XXH3_64bits(self->spans, sizeof self->spans),
+                                  .tokens = {first, end - first}};
+    for (size_t i = 0; i < SAMPLES && source->packing == PACKING_ROWS; i++)
         TRY(source_check_row(source, self->documents[i], self->spans[i].count, err));
     if (source->adds_bos)
         TRY(refuse_doubling(self, s, false, err));
     return source->adds_eos ? refuse_doubling(self, s, true, err) : RIFFLE_OK;
 }
 
-static bool has_id(const student *self, size_t count, uint64_t id) {
+static bool has_id(const fingerprinter *self, size_t count, uint64_t id) {
     for (size_t i = 0; i < count; i++)
         if (self->tokens[i] == id)
             return true;
@@ -155,7 +156,7 @@ static bool has_id(const student *self, size_t count, uint64_t id) {
 }
 
 /* For a `bos` that the sampled tokens lack. It may have been meant to be added. */
-static riffle_status check_bos(student *self, uint32_t s, riffle_error *err) {
+static riffle_status check_bos(fingerprinter *self, uint32_t s, riffle_error *err) {
     const catalog_source *source = &self->catalog->sources[s];
     TRY(read_runs(self, s, &(uint64_t){0}, 1, 1, err));
     if (self->tokens[0] == source->bos)
@@ -168,21 +169,21 @@ static riffle_status check_bos(student *self, uint32_t s, riffle_error *err) {
 }
 
 /* An added token would stand beside the padding, and not beside the text. */
-static riffle_status refuse_padded_ends(student *self, uint32_t s, riffle_error *err) {
+static riffle_status refuse_padded_ends(fingerprinter *self, uint32_t s, riffle_error *err) {
     const source_settings *settings = &self->catalog->sources[s].settings;
     const unsigned width = self->catalog->corpus.width;
     size_t count = 0;
     gather_reset(self->reads);
-    for (const span *each = self->spans; each < self->spans + LOOKS; each++)
+    for (const span *each = self->spans; each < self->spans + SAMPLES; each++)
         for (int at_end = 0; at_end < 2 && each->count > 0; at_end++)
             if (at_end ? settings->add_eos : settings->add_bos)
                 TRY(gather_add_plane(self->reads, s, PLANE_MASK,
                                      at_end ? span_end(*each) - 1 : each->first, 1,
                                      (char *)self->tokens + count++ * width, err));
     gather_sort(self->reads);
-    TRY(gather_read_alone(self->reads, err));
+    TRY(gather_read_independent(self->reads, err));
     for (size_t i = 0; i < count; i++)
-        if (flags_segment(compact_get(self->tokens, width, i)) == SEGMENT_PADDING)
+        if (flags_sequence_id(compact_get(self->tokens, width, i)) == SEQUENCE_ID_PADDING)
             return FAIL(err, RIFFLE_ERR_SETTINGS,
                         "source `%s`: its documents are stored with padding, so `bos` or `add_eos` "
                         "would put a token outside it; remove that, or store them unpadded",
@@ -191,7 +192,8 @@ static riffle_status refuse_padded_ends(student *self, uint32_t s, riffle_error 
 }
 
 /* With `sampled` tokens of the source in `tokens`. A journal's sources are taken as they were. */
-static riffle_status check_content(student *self, uint32_t s, size_t sampled, riffle_error *err) {
+static riffle_status check_content(fingerprinter *self, uint32_t s, size_t sampled,
+                                   riffle_error *err) {
     const catalog *catalog = self->catalog;
     const catalog_source *source = &catalog->sources[s];
     if (s >= catalog->listed)
@@ -215,37 +217,37 @@ static riffle_status check_content(student *self, uint32_t s, size_t sampled, ri
     TRY(label_search_any(self->labels, self->bounds, s, err));
     if (source->settings.packing != PACKING_ROWS || source->settings.overlong != OVERLONG_TRUNCATE)
         return RIFFLE_OK;
-    return label_search_rows(self->labels, self->bounds, s, &catalog->findings[s], err);
+    return label_search_rows(self->labels, self->bounds, s, &catalog->fingerprints[s], err);
 }
 
 /* Of values, not bytes, and only inside the range: neither format nor width may show in it. */
-static riffle_status study(student *self, uint32_t s, riffle_error *err) {
+static riffle_status take_fingerprint(fingerprinter *self, uint32_t s, riffle_error *err) {
     const stream_source *source = &self->catalog->stream_sources[s];
-    source_findings *found = &self->catalog->findings[s];
+    source_fingerprint *found = &self->catalog->fingerprints[s];
     if (source->packing == PACKING_CONCAT)
         found->tokens = source->range;
     else
-        TRY(look_at_documents(self, s, found, err));
+        TRY(sample_documents(self, s, found, err));
     const uint64_t length = min_u64(RUN_TOKENS, found->tokens.count);
-    uint64_t starts[LOOKS];
-    for (uint64_t run = 0; run < LOOKS; run++)
+    uint64_t starts[SAMPLES];
+    for (uint64_t run = 0; run < SAMPLES; run++)
         starts[run] =
-            found->tokens.first + share_start(found->tokens.count - length, run, LOOKS - 1);
-    TRY(read_runs(self, s, starts, LOOKS, length, err));
-    found->fingerprint ^= XXH3_64bits(self->tokens, LOOKS * length * sizeof *self->tokens);
-    return check_content(self, s, LOOKS * length, err);
+            found->tokens.first + share_start(found->tokens.count - length, run, SAMPLES - 1);
+    TRY(read_runs(self, s, starts, SAMPLES, length, err));
+    found->hash ^= XXH3_64bits(self->tokens, SAMPLES * length * sizeof *self->tokens);
+    return check_content(self, s, SAMPLES * length, err);
 }
 
 riffle_status fingerprint_read(catalog *catalog, uint32_t first, uint32_t step, riffle_error *err) {
-    student *self = calloc(1, sizeof *self);
+    fingerprinter *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
     self->catalog = catalog;
-    riffle_status status = gather_create(&catalog->corpus, true, LOOKS, &self->reads, err);
+    riffle_status status = gather_create(&catalog->corpus, true, SAMPLES, &self->reads, err);
     if (status == RIFFLE_OK)
         status = bounds_create(&catalog->corpus, &self->bounds, err);
     for (uint32_t s = first; s < catalog->spec.source_count && status == RIFFLE_OK; s += step)
-        status = study(self, s, err);
+        status = take_fingerprint(self, s, err);
     label_search_destroy(self->labels);
     bounds_destroy(self->bounds);
     gather_destroy(self->reads);

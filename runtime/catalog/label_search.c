@@ -8,12 +8,12 @@
 #include <stdlib.h>
 
 /* An answer comes last, so a short look at the end settles most documents. */
-enum { TAIL_TOKENS = 64, ROOM_TOKENS = TAIL_TOKENS * GROUP_DOCUMENTS };
+enum { TAIL_TOKENS = 64, BUFFER_TOKENS = TAIL_TOKENS * GROUP_DOCUMENTS };
 
 /* A source with no label in so many evenly spread places counts as having none. */
-enum { PLACES_MAX = 65536, FIRST_PLACES = 16, CONCAT_PLACE_TOKENS = 4096 };
+enum { SAMPLES_MAX = 65536, FIRST_SAMPLES = 16, CONCAT_SAMPLE_TOKENS = 4096 };
 
-enum { ROWS_LOOKED_AT = 256 };
+enum { ROWS_SAMPLED = 256 };
 
 struct label_search {
     const catalog *catalog;
@@ -21,7 +21,7 @@ struct label_search {
     span kept[GROUP_DOCUMENTS]; /* the tokens of each document that can be labels */
     bool has_label[GROUP_DOCUMENTS];
     uint64_t numbers[GROUP_DOCUMENTS];
-    uint32_t flags[ROOM_TOKENS];
+    uint32_t flags[BUFFER_TOKENS];
 };
 
 riffle_status label_search_create(const catalog *catalog, label_search **out, riffle_error *err) {
@@ -52,22 +52,22 @@ static bool any_counts(const label_search *self, size_t first, size_t count) {
 
 /* Looks at the last `step` tokens of each open document that fits, from number `first`, and takes
  * them off its `kept`. Sets *next to the first document that did not fit. */
-static riffle_status look_once(label_search *self, uint32_t source, size_t first, size_t count,
-                               uint64_t step, size_t *next, riffle_error *err) {
+static riffle_status search_tails(label_search *self, uint32_t source, size_t first, size_t count,
+                                  uint64_t step, size_t *next, riffle_error *err) {
     const unsigned width = self->catalog->corpus.width;
     gather_reset(self->reads);
     size_t used = 0;
     for (*next = first; *next < count; ++*next) {
         const span kept = self->kept[*next];
         const uint64_t taken = min_u64(kept.count, step);
-        if (used + taken > ROOM_TOKENS)
+        if (used + taken > BUFFER_TOKENS)
             break;
         TRY(gather_add_plane(self->reads, source, PLANE_MASK, span_end(kept) - taken, taken,
                              (char *)self->flags + used * width, err));
         used += taken;
     }
     gather_sort(self->reads);
-    TRY(gather_read_alone(self->reads, err));
+    TRY(gather_read_independent(self->reads, err));
     used = 0;
     for (size_t i = first; i < *next; i++) {
         const uint64_t taken = min_u64(self->kept[i].count, step);
@@ -81,14 +81,14 @@ static riffle_status look_once(label_search *self, uint32_t source, size_t first
 /* Fills in `has_label` from `kept`, which it uses up. */
 static riffle_status search(label_search *self, uint32_t source, size_t count, riffle_error *err) {
     memset(self->has_label, 0, count * sizeof *self->has_label);
-    for (uint64_t step = TAIL_TOKENS;; step = min_u64(16 * step, ROOM_TOKENS)) {
+    for (uint64_t step = TAIL_TOKENS;; step = min_u64(16 * step, BUFFER_TOKENS)) {
         size_t first = 0;
         while (first < count && self->kept[first].count == 0)
             first++;
         if (first == count)
             return RIFFLE_OK;
         while (first < count)
-            TRY(look_once(self, source, first, count, step, &first, err));
+            TRY(search_tails(self, source, first, count, step, &first, err));
     }
 }
 
@@ -129,20 +129,20 @@ riffle_status label_search_drop(label_search *self, uint32_t s, span *documents,
 }
 
 /* Takes `count` of `places` evenly spread documents, or runs of tokens, from number `first`. */
-static riffle_status choose_places(label_search *self, bounds *bounds, uint32_t s, uint64_t units,
-                                   span places, bool *any_truncated, riffle_error *err) {
+static riffle_status choose_samples(label_search *self, bounds *bounds, uint32_t s, uint64_t units,
+                                    span samples, bool *any_truncated, riffle_error *err) {
     const stream_source *source = &self->catalog->stream_sources[s];
     const span range = source->range;
-    for (size_t i = 0; i < places.count; i++) {
-        const uint64_t unit = share_start(units, places.first + i, min_u64(units, PLACES_MAX));
-        const uint64_t token = range.first + 1 + unit * CONCAT_PLACE_TOKENS;
+    for (size_t i = 0; i < samples.count; i++) {
+        const uint64_t unit = share_start(units, samples.first + i, min_u64(units, SAMPLES_MAX));
+        const uint64_t token = range.first + 1 + unit * CONCAT_SAMPLE_TOKENS;
         self->numbers[i] = range.first + unit;
-        self->kept[i] = (span){token, min_u64(CONCAT_PLACE_TOKENS, span_end(range) - token)};
+        self->kept[i] = (span){token, min_u64(CONCAT_SAMPLE_TOKENS, span_end(range) - token)};
     }
     if (source->packing == PACKING_CONCAT)
         return RIFFLE_OK;
-    TRY(bounds_read(bounds, s, self->numbers, places.count, self->kept, err));
-    for (size_t i = 0; i < places.count; i++) {
+    TRY(bounds_read(bounds, s, self->numbers, samples.count, self->kept, err));
+    for (size_t i = 0; i < samples.count; i++) {
         *any_truncated |= is_truncated(source, self->kept[i]);
         self->kept[i] = kept_of(self, s, self->kept[i]);
     }
@@ -152,14 +152,14 @@ static riffle_status choose_places(label_search *self, bounds *bounds, uint32_t 
 riffle_status label_search_any(label_search *self, bounds *bounds, uint32_t s, riffle_error *err) {
     const stream_source *source = &self->catalog->stream_sources[s];
     const uint64_t units = source->packing == PACKING_CONCAT
-                               ? ceil_div(source->range.count - 1, CONCAT_PLACE_TOKENS)
+                               ? ceil_div(source->range.count - 1, CONCAT_SAMPLE_TOKENS)
                                : source->range.count;
-    const uint64_t places = min_u64(units, PLACES_MAX);
+    const uint64_t samples = min_u64(units, SAMPLES_MAX);
     bool any_truncated = false;
-    for (span taken = {0}; span_end(taken) < places;) {
+    for (span taken = {0}; span_end(taken) < samples;) {
         taken.first = span_end(taken);
-        taken.count = min_u64(taken.first ? GROUP_DOCUMENTS : FIRST_PLACES, places - taken.first);
-        TRY(choose_places(self, bounds, s, units, taken, &any_truncated, err));
+        taken.count = min_u64(taken.first ? GROUP_DOCUMENTS : FIRST_SAMPLES, samples - taken.first);
+        TRY(choose_samples(self, bounds, s, units, taken, &any_truncated, err));
         TRY(search(self, s, taken.count, err));
         if (memchr(self->has_label, true, taken.count))
             return RIFFLE_OK;
@@ -174,15 +174,15 @@ riffle_status label_search_any(label_search *self, bounds *bounds, uint32_t s, r
 }
 
 riffle_status label_search_rows(label_search *self, bounds *bounds, uint32_t s,
-                                source_findings *found, riffle_error *err) {
+                                source_fingerprint *found, riffle_error *err) {
     const span range = self->catalog->stream_sources[s].range;
-    span rows[ROWS_LOOKED_AT];
-    const size_t count = min_u64(range.count, ROWS_LOOKED_AT);
+    span rows[ROWS_SAMPLED];
+    const size_t count = min_u64(range.count, ROWS_SAMPLED);
     for (size_t i = 0; i < count; i++)
         self->numbers[i] = range.first + share_start(range.count, i, count);
     TRY(bounds_read(bounds, s, self->numbers, count, rows, err));
     TRY(label_search_drop(self, s, rows, count, err));
-    found->rows_looked_at = (uint32_t)count;
+    found->sampled_rows = (uint32_t)count;
     for (size_t i = 0; i < count; i++)
         found->unlabelled_rows += (rows[i].count & DOCUMENT_DROPPED) != 0;
     return RIFFLE_OK;

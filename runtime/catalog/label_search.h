@@ -22,7 +22,7 @@ riffle_status label_search_any(label_search *self, bounds *bounds, uint32_t sour
 
 /* Under `rows`, which drops nothing: counts the truncated rows with no label among a few. */
 riffle_status label_search_rows(label_search *self, bounds *bounds, uint32_t source,
-                                source_findings *found, riffle_error *err);
+                                source_fingerprint *found, riffle_error *err);
 
 /* The file being read right now, or NULL. Any thread may ask. Accepts NULL. */
 const char *label_search_current_path(const label_search *self);

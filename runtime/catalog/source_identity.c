@@ -57,11 +57,10 @@ json_t *identity_own_part(const catalog *catalog, uint32_t s) {
     for (size_t i = 0; i < LENGTH_OF(keys); i++)
         whole =
             whole && (!keys[i].matters || put_setting(part, source_options, settings, keys[i].key));
-    whole =
-        whole &&
-        json_object_update_new(
-            part, json_pack("{sI so}", "tokens", (json_int_t)stored->tokens, "fingerprint",
-                            json_sprintf("%016" PRIx64, catalog->findings[s].fingerprint))) == 0;
+    whole = whole &&
+            json_object_update_new(
+                part, json_pack("{sI so}", "tokens", (json_int_t)stored->tokens, "fingerprint",
+                                json_sprintf("%016" PRIx64, catalog->fingerprints[s].hash))) == 0;
     if (whole && catalog->sources[s].drops_unlabelled)
         whole = json_object_set_new(part, DROPS_UNLABELLED, json_true()) == 0;
     if (whole && settings->packing != PACKING_CONCAT)

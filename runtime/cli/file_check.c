@@ -65,7 +65,7 @@ static riffle_status check_plane(verifier *self, token_plane plane, uint64_t blo
     gather_reset(self->reads);
     TRY(gather_add_plane(self->reads, 0, plane, self->file->first + block * NATIVE_BLOCK_TOKENS,
                          count, self->block, err));
-    TRY(gather_read_alone(self->reads, err));
+    TRY(gather_read_independent(self->reads, err));
     add_to_digest(self, count * self->corpus->width, block * (PLANE_LABELS + 1) + plane);
     return RIFFLE_OK;
 }
@@ -99,7 +99,7 @@ static riffle_status check_sequences_once(const char *path, const file_layout *l
 static riffle_status check_sequences(const token_file *file, uint64_t block, riffle_error *err) {
     char path[PATH_MAX];
     if (block_length(file->layout.sequences, block) == 0 ||
-        !megatron_reader.side_path(file->path, PART_INDEX, path))
+        !megatron_format.side_path(file->path, PART_INDEX, path))
         return RIFFLE_OK;
     riffle_status status;
     int tries = 0;

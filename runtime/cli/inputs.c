@@ -113,5 +113,5 @@ riffle_status inputs_probe(corpus *corpus, communicator *comm, const arguments *
 }
 
 void inputs_warn_of_reads(corpus *corpus) {
-    corpus_warn_of_reads(corpus, &(told_so_far){0}, &(notifier){notice_to_stderr, NULL});
+    corpus_warn_of_reads(corpus, &(read_notices_given){0}, &(notifier){notice_to_stderr, NULL});
 }

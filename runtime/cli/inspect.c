@@ -115,7 +115,7 @@ static json_t *source_entry(const inspection *self) {
                           : keeps_documents                                   ? "best_fit"
                                                                               : NULL;
     const bool needs_dtype = self->given->dtype != DTYPE_UNSET &&
-                             (reader_of(layout) == &headerless_reader || !source->has_bounds);
+                             (format_of(layout) == &headerless_format || !source->has_bounds);
     json_t *entry =
         json_pack("{so so* ss* so* ss*}", "path", report_text(self->path), "dataset",
                   or_absent(report_text(is_single ? self->details.dataset : self->given->dataset)),
@@ -131,10 +131,10 @@ static json_t *describe_storage(const inspection *self) {
     const file_details *details = &self->details;
     uint64_t bytes = 0;
     for (size_t i = 0; i < source->file_count; i++)
-        bytes += self->corpus.files.items[i].layout.identity.bytes;
+        bytes += self->corpus.files.items[i].layout.stamp.bytes;
     return json_pack(
         "{so sI ss so so sI ss ss sI ss so so so so so so so}", "path", report_text(self->path),
-        "files", (json_int_t)source->file_count, "format", reader_of(layout)->name,
+        "files", (json_int_t)source->file_count, "format", format_of(layout)->name,
         "native_version", report_count(details->native_version), "dataset",
         report_text(details->dataset), "tokens", (json_int_t)source->tokens, "dtype",
         encoding_name(layout->encoding), "byte_order",

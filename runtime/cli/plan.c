@@ -37,7 +37,7 @@ static riffle_status find_shared(planner *self, riffle_error *err) {
 
 static amplification amplification_for(const planner *self, uint32_t s) {
     const stream_source *source = &self->catalog->stream_sources[s];
-    const uint64_t tokens = self->catalog->findings[s].tokens.count;
+    const uint64_t tokens = self->catalog->fingerprints[s].tokens.count;
     const uint64_t unit = source->packing == PACKING_CONCAT ? source->seq_len + 1
                                                             : ceil_div(tokens, source->range.count);
     const uint64_t request = source->order.mode == SHUFFLE_NONE ? tokens
@@ -67,17 +67,18 @@ static json_t *describe_source(planner *self, uint32_t s) {
     if (reads.advice[0])
         json_array_append_new(self->warnings,
                               json_sprintf("source `%s`: %s", source->name, reads.advice));
-    return json_pack(
-        "{ss ss sI sI sI sI sI sf sf so so sf sb ss sf}", "name", source->name, "packing",
-        packing_names[source->packing], "files",
-        (json_int_t)catalog->corpus.sources.items[s].file_count, "tokens",
-        (json_int_t)catalog->findings[s].tokens.count, "samples", (json_int_t)ahead->epoch_samples,
-        "samples_given", (json_int_t)ahead->given, "tokens_given", (json_int_t)tokens_given,
-        "share", (double)ahead->given / (double)max_u64(self->ahead.samples, 1), "epochs_given",
-        epochs, "first_epoch_ends_at_tokens", tokens_at(self, ahead->first_epoch_end),
-        "runs_out_at_tokens", tokens_at(self, ahead->exhausted_at), "padding_share",
-        ahead->padding_share, "is_estimate", ahead->is_estimate, "read_by",
-        self->is_shared[s] ? "collective" : "independent", "read_amplification", reads.factor);
+    return json_pack("{ss ss sI sI sI sI sI sf sf so so sf sb ss sf}", "name", source->name,
+                     "packing", packing_names[source->packing], "files",
+                     (json_int_t)catalog->corpus.sources.items[s].file_count, "tokens",
+                     (json_int_t)catalog->fingerprints[s].tokens.count, "samples",
+                     (json_int_t)ahead->epoch_samples, "samples_given", (json_int_t)ahead->given,
+                     "tokens_given", (json_int_t)tokens_given, "share",
+                     (double)ahead->given / (double)max_u64(self->ahead.samples, 1), "epochs_given",
+                     epochs, "first_epoch_ends_at_tokens", tokens_at(self, ahead->first_epoch_end),
+                     "runs_out_at_tokens", tokens_at(self, ahead->exhausted_at), "padding_share",
+                     ahead->padding_share, "is_estimate", ahead->is_estimate, "read_by",
+                     self->is_shared[s] ? "collective" : "independent", "read_amplification",
+                     reads.factor);
 }
 
 static json_t *describe(planner *self, uint64_t budget) {

@@ -47,7 +47,7 @@ static riffle_status try_files_alone(void *context, riffle_error *err) {
 
 static riffle_status open_shared(void *context, riffle_error *err) {
     collective *self = context;
-    const shared_options options = {self->opening.aggregate, &self->opening.hints};
+    const mpi_io_options options = {self->opening.aggregate, &self->opening.hints};
     return mpi_io_open(self->shared, self->readers.communicator->mpi, &options, err);
 }
 
@@ -131,7 +131,7 @@ static riffle_status meet_and_read(collective *self, riffle_status status, uint6
     if (!self->shared)
         return RIFFLE_OK;
     bool out_of_step = false;
-    status = gather_read_with_group(reads, calls, &out_of_step, err);
+    status = gather_read_collective(reads, calls, &out_of_step, err);
     if (!out_of_step)
         return lockstep_agree(&self->readers, status, plan_hash, NULL, 0, err);
     comm_send_fault(self->readers.communicator, err);

@@ -17,7 +17,7 @@ struct domain {
 };
 
 static uint64_t samples_long(const domains *self, uint32_t s) {
-    const uint64_t tokens = self->catalog->findings[s].tokens.count;
+    const uint64_t tokens = self->catalog->fingerprints[s].tokens.count;
     return max_u64(concat_samples(tokens, self->catalog->stream_sources[s].seq_len, false), 1);
 }
 
@@ -84,7 +84,7 @@ void domains_clear(domains *self) {
 want domains_part(const domains *self, const want *whole, uint64_t from) {
     const domain *cut = &self->by_source[whole->source];
     const stream_source *source = &self->catalog->stream_sources[whole->source];
-    const span range = self->catalog->findings[whole->source].tokens;
+    const span range = self->catalog->fingerprints[whole->source].tokens;
     const uint64_t index = (from - range.first) / source->seq_len;
     const uint64_t block = index / cut->block_samples;
     const uint64_t number = index % cut->block_samples / cut->stripe_samples;

@@ -93,7 +93,7 @@ static riffle_status plan_and_read(round_reader *self, sample_cursor *sample_cur
     const want *duties = exchange_duties(self->exchange, &count);
     TRY(block_cache_request(self->blocks, duties, count, self->reads, err));
     gather_sort(self->reads);
-    return gather_read_alone(self->reads, err);
+    return gather_read_independent(self->reads, err);
 }
 
 riffle_status round_reader_fill(round_reader *self, sample_cursor *sample_cursor,

@@ -48,7 +48,7 @@ uint64_t engine_memory(const catalog *catalog, uint64_t members) {
             source->packing != PACKING_CONCAT ? min_u64(source->range.count, cache) * 8 : 0;
         if (source->order.mode == SHUFFLE_BLOCKS)
             window_bytes += min_u64(min_u64(saturate((uint128)window * source->seq_len),
-                                            catalog->findings[s].tokens.count) /
+                                            catalog->fingerprints[s].tokens.count) /
                                         members,
                                     catalog->job.block_cache) *
                             shape.format.width;

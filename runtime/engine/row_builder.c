@@ -131,13 +131,14 @@ static void begin_sequence(const row_view *row, size_t column, bool masks) {
 static void mark_stored_sequences(const row_view *row, size_t lead, bool masks) {
     assert(row->mask);
     const unsigned width = row->format->width;
-    uint32_t before = flags_segment(compact_get(row->mask, width, lead));
+    uint32_t before = flags_sequence_id(compact_get(row->mask, width, lead));
     for (size_t column = 1; column < row->info->tokens; column++) {
         const uint32_t flags = compact_get(row->mask, width, column + lead);
-        const uint32_t segment = flags_segment(flags);
-        if (segment != before || (flags & FLAG_STARTS && segment != SEGMENT_PADDING))
+        const uint32_t segment = flags_sequence_id(flags);
+        if (segment != before || (flags & FLAG_STARTS && segment != SEQUENCE_ID_PADDING))
             begin_sequence(row, column,
-                           before == SEGMENT_PADDING || (masks && segment != SEGMENT_PADDING));
+                           before == SEQUENCE_ID_PADDING ||
+                               (masks && segment != SEQUENCE_ID_PADDING));
         before = segment;
     }
 }

@@ -7,7 +7,7 @@
 
 static riffle_status read_alone(sample_cursor *self, uint32_t source, const uint64_t *documents,
                                 size_t count, span *out, riffle_error *err) {
-    const span all = self->catalog->findings[source].tokens;
+    const span all = self->catalog->fingerprints[source].tokens;
     TRY(bounds_read(self->bounds, source, documents, count, out, err));
     for (size_t i = 0; i < count; i++)
         if (out[i].first < all.first || span_end(out[i]) > span_end(all))

@@ -141,12 +141,12 @@ static uint64_t memory(const file_layout *layout) {
     return sizeof(user_file);
 }
 
-static const token_reader extension = {.name = "registered",
-                                       .recognises = recognises,
-                                       .probe = probe,
-                                       .read = read_ranges,
-                                       .close = close_handle,
-                                       .memory = memory};
+static const file_format extension = {.name = "registered",
+                                      .recognises = recognises,
+                                      .probe = probe,
+                                      .read = read_ranges,
+                                      .close = close_handle,
+                                      .memory = memory};
 
 static riffle_status add_reader(const riffle_reader *table, riffle_error *err) {
     const size_t length = strlen(table->name);
@@ -163,7 +163,7 @@ static riffle_status add_reader(const riffle_reader *table, riffle_error *err) {
     *added = (user_reader){.table = *table, .hash = hash};
     memcpy(added->name, table->name, length);
     reader_count++;
-    reader_set_extension(&extension);
+    format_set_registered(&extension);
     return RIFFLE_OK;
 }
 

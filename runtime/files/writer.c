@@ -227,16 +227,16 @@ static riffle_status take_block(riffle_writer *self, file_part part, uint64_t fi
 
 static riffle_status fill(riffle_writer *self, const char *partial, int fd, char *block,
                           riffle_error *err) {
-    native_extents extents;
+    native_offsets offsets;
     self->spec.has_mask = self->mask.is_used;
     self->spec.has_starts = self->starts.is_used;
-    TRY(native_create(partial, &self->spec, &extents, err));
+    TRY(native_create(partial, &self->spec, &offsets, err));
     for (file_part part = 0; part < (file_part)NATIVE_PARTS; part++) {
         const uint64_t length = native_part_length(&self->spec, part);
         for (uint64_t number = 0; number < native_block_count(length); number++) {
             TRY(take_block(self, part, number * NATIVE_BLOCK_TOKENS,
                            native_block_length(length, number), block, err));
-            TRY(native_write_part(fd, self->path, &self->spec, &extents, part, number, block, err));
+            TRY(native_write_part(fd, self->path, &self->spec, &offsets, part, number, block, err));
         }
     }
     return RIFFLE_OK;

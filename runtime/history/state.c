@@ -111,7 +111,7 @@ static json_t *listed_weights(const catalog *catalog) {
     weight_list list = {calloc(catalog->listed, sizeof(named_weight)), catalog->listed, 0};
     for (uint32_t s = 0; list.items && s < catalog->listed; s++) {
         const source_settings *source = &catalog->sources[s].settings;
-        const decimal tokens = {.digits = catalog->findings[s].tokens.count};
+        const decimal tokens = {.digits = catalog->fingerprints[s].tokens.count};
         list.items[s] =
             (named_weight){source->name, source->weight.given ? source->weight.value : tokens};
     }

@@ -91,7 +91,7 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
         (riffle_source_info){.name = own->name,
                              .read_by = engine_reads_source_by(loader->engine, s),
                              .files = loader->catalog.corpus.sources.items[s].file_count,
-                             .tokens = loader->catalog.findings[s].tokens.count,
+                             .tokens = loader->catalog.fingerprints[s].tokens.count,
                              .samples = source_has_groups(own) ? 0 : source_units(own),
                              .samples_given = at->given,
                              .tokens_given = at->given * own->seq_len,

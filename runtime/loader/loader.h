@@ -56,7 +56,7 @@ struct riffle_loader {
     owner restored_owner;   /* likewise */
     json_t *restored_files; /* what the restored state says of the sources' files; or NULL */
     json_t *settings;       /* for riffle_connect to compare; else NULL */
-    told_so_far told;
+    read_notices_given told;
     bool has_noted_progress; /* since it was opened or restored */
     control_file control;
     tracer *tracer; /* made by the first show or locate */

@@ -97,7 +97,7 @@ static riffle_status read_row(const tracer *trace, const row_builder *rows, read
                                  part->tokens.count,
                                  row_builder_place(rows, round, 0, source, part, plane), err));
     gather_sort(trace->reads);
-    TRY(gather_read_alone(trace->reads, err));
+    TRY(gather_read_independent(trace->reads, err));
     return row_builder_finish(rows, round, 1, err);
 }
 

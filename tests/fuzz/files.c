@@ -13,7 +13,7 @@ void fuzz_header(const uint8_t *data, size_t bytes) {
     probed_file file = {.path = "tokens", .options = &(read_options){0}, .fd = -1, .bytes = bytes};
     file.head_bytes = min_u64(bytes, sizeof file.head);
     memcpy(file.head, data, file.head_bytes);
-    const token_reader *reader = numpy_reader.recognises(&file) ? &numpy_reader : &llmc_reader;
+    const file_format *reader = numpy_format.recognises(&file) ? &numpy_format : &llmc_format;
     file_layout layout = {0};
     if (!reader->recognises(&file) ||
         !succeeds(reader->probe(&file, &layout, &(file_details){0}, &problem)))
@@ -48,14 +48,14 @@ void fuzz_datatrove(const uint8_t *data, size_t bytes) {
 /* The input is a file that begins with a dataset's object header. */
 void fuzz_tree(const uint8_t *data, size_t bytes) {
     put_file("tree", data, bytes);
-    const file_layout layout = {.identity.bytes = bytes};
+    const file_layout layout = {.stamp.bytes = bytes};
     chunk_cache cache = {0};
     open_file file = {.layout = &layout, .fd = open("tree", O_RDONLY), .chunks = &cache};
     for (int dimensions = 1; dimensions <= 3; dimensions++) {
-        hdf5_tree tree = {&file, hdf5_tree_root(data, bytes, dimensions), dimensions};
-        chunk_place found;
+        hdf5_btree tree = {&file, hdf5_btree_root(data, bytes, dimensions), dimensions};
+        chunk_location found;
         for (uint64_t row = 0; tree.root && row < 160; row += 16)
-            if (succeeds(hdf5_tree_find(&tree, (uint64_t[]){row, 0, 0}, &found, &problem)))
+            if (succeeds(hdf5_btree_find(&tree, (uint64_t[]){row, 0, 0}, &found, &problem)))
                 assert((uint128)found.offset + found.bytes <= bytes);
     }
     close(file.fd);

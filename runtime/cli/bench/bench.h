@@ -52,7 +52,7 @@ riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, c
                              riffle_error *err);
 
 riffle_status bench_write_random(int fd, const char *path, const native_spec *spec,
-                                 const native_extents *extents, riffle_error *err);
+                                 const native_offsets *extents, riffle_error *err);
 
 typedef struct bench_lengths {
     uint64_t documents;

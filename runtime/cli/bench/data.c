@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 riffle_status bench_write_random(int fd, const char *path, const native_spec *spec,
-                                 const native_extents *extents, riffle_error *err) {
+                                 const native_offsets *extents, riffle_error *err) {
     enum { WORDS = NATIVE_BLOCK_TOKENS / 4 };
     uint64_t *words = calloc(WORDS, sizeof *words);
     riffle_status status = words ? RIFFLE_OK : FAIL_MEMORY(err);
@@ -33,7 +33,7 @@ riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, c
                              riffle_error *err) {
     const native_spec spec = {
         .tokens = tokens, .width = 2, .eos = -1, .vocab_size = -1, .lacks_checksums = sparse};
-    native_extents extents;
+    native_offsets extents;
     char absolute[PATH_MAX];
     TRY(path_absolute(folder, absolute, err));
     TRY(scratch_create(absolute, "bench", path, err));

@@ -17,7 +17,7 @@ uint64_t bench_document_length(const void *context, uint64_t document) {
 }
 
 static riffle_status write_offsets(int fd, const char *path, const native_spec *spec,
-                                   const native_extents *extents, const bench_lengths *lengths,
+                                   const native_offsets *extents, const bench_lengths *lengths,
                                    riffle_error *err) {
     uint64_t *offsets = calloc(NATIVE_BLOCK_TOKENS, sizeof *offsets), next = 0;
     riffle_status status = offsets ? RIFFLE_OK : FAIL_MEMORY(err);
@@ -41,7 +41,7 @@ riffle_status bench_generate_documents(const char *path, const bench_lengths *le
                         .lacks_checksums = sparse};
     for (uint64_t d = 0; d < lengths->documents; d++)
         spec.tokens += lengths->of(lengths->context, d);
-    native_extents extents;
+    native_offsets extents;
     TRY(native_create(path, &spec, &extents, err));
     const int fd = open(path, O_WRONLY | O_CLOEXEC);
     if (fd < 0)

@@ -17,7 +17,8 @@ static const char *const titles[] = {"resume, concat", "show, concat",
  */
 static riffle_status leap(riffle_loader *loader, riffle_error *err) {
     stream_state *state = loader_snapshot(loader);
-    const uint64_t per_epoch = loader->catalog.findings->tokens.count / loader->catalog.job.seq_len;
+    const uint64_t per_epoch =
+        loader->catalog.fingerprints->tokens.count / loader->catalog.job.seq_len;
     state->now.position = FAR;
     *state->cursors = (cursor){
         FAR,

@@ -50,7 +50,7 @@ riffle_status make_native(const char *path, const token_run *run, uint64_t runs,
                               .eos = -1,
                               .vocab_size = -1,
                               .lacks_checksums = true};
-    native_extents extents;
+    native_offsets extents;
     TRY(native_create(path, &spec, &extents, err));
     return write_runs(path, NULL, 0, extents.values[PART_TOKENS], run, runs, err);
 }
@@ -73,7 +73,7 @@ riffle_status make_megatron(const char *path, const token_run *run, uint64_t run
         memcpy(starts + 8 * i, &(uint64_t){i * sizeof run->tokens}, 8);
         memcpy(documents + 8 * (i + 1), &(uint64_t){i + 1}, 8);
     }
-    megatron_reader.side_path(path, PART_INDEX, index_path);
+    megatron_format.side_path(path, PART_INDEX, index_path);
     const riffle_status status = write_runs(index_path, index, bytes, 0, run, 0, err);
     free(index);
     TRY(status);

@@ -39,7 +39,7 @@ static riffle_status make_shards(const bench *self, shard_set *set, riffle_error
     TRY(path_format(first, err, "%s/0.h5", set->folder));
     const native_spec spec = {
         .tokens = SHARD_TOKENS, .width = 2, .eos = -1, .vocab_size = -1, .lacks_checksums = true};
-    TRY(native_create(first, &spec, &(native_extents){0}, err));
+    TRY(native_create(first, &spec, &(native_offsets){0}, err));
     TRY(file_read_whole(first, MIB, &content, &bytes, err));
     riffle_status status = RIFFLE_OK;
     for (uint64_t number = 1; number < set->count && status == RIFFLE_OK; number++)
@@ -52,7 +52,7 @@ static riffle_status time_open(bench *self, shard_set *set, uint64_t repeat, rif
     communicator *comm = self->job->comm;
     riffle_config *config = NULL;
     riffle_status status = comm_agree(comm, bench_settings(self, set->folder, &config, err), err);
-    const uint64_t start = clock_now(), probes = reader_probe_count();
+    const uint64_t start = clock_now(), probes = format_probe_count();
     if (status == RIFFLE_OK) {
         trainer trainer;
         status = trainer_open(&trainer, self->job, comm, config, false, err);
@@ -63,7 +63,7 @@ static riffle_status time_open(bench *self, shard_set *set, uint64_t repeat, rif
     }
     riffle_config_destroy(config);
     TRY(status);
-    set->probes = reader_probe_count() - probes;
+    set->probes = format_probe_count() - probes;
     return comm_reduce(comm, &set->probes, 1, MPI_SUM, err);
 }
 

@@ -67,7 +67,7 @@ static riffle_status list_and_classify(communicator *comm, const arguments *give
          i += (size_t)comm->size) {
         const char *path = files->files.items[i].path;
         if (is_of_text || !is_empty(path))
-            last[reader_sees_text(path) ? LAST_TEXT : LAST_OTHER] = i + 1;
+            last[format_sees_text(path) ? LAST_TEXT : LAST_OTHER] = i + 1;
     }
     TRY(comm_agree_with_maxima(comm, status, last, KINDS, err));
     return inputs_agree_on_count(comm, files->files.count, err);
@@ -77,7 +77,7 @@ static riffle_status list_and_classify(communicator *comm, const arguments *give
 static bool has_companions(const listing *files) {
     for (size_t i = 0; i < files->files.count; i++) {
         const char *path = files->files.items[i].path;
-        if (name_of_file(path).part == PART_MASK && !name_is_note(path) && !reader_sees_text(path))
+        if (name_of_file(path).part == PART_MASK && !name_is_note(path) && !format_sees_text(path))
             return true;
     }
     return false;

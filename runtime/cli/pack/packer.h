@@ -15,7 +15,7 @@ typedef struct packer {
     native_spec spec;
     struct {
         char path[PATH_MAX];
-        native_extents extents;
+        native_offsets extents;
     } partial;
     int fd;
     gather *reads;
