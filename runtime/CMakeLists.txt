@@ -1,7 +1,7 @@
 set(layers riffle_base riffle_shuffle riffle_io riffle_ckpt)
 
 add_library(riffle_runtime OBJECT
-  mpi/at_exit.c catalog/catalog.c mpi/same_everywhere.c catalog/delimiters.c catalog/file_order.c catalog/source_identity.c catalog/label_search.c mpi/launch.c
+  mpi/at_exit.c catalog/catalog.c catalog/open.c mpi/same_everywhere.c catalog/delimiters.c catalog/file_order.c catalog/source_identity.c catalog/label_search.c mpi/launch.c
   loader/change.c catalog/source_files.c
   loader/checkpoint.c loader/connect.c loader/info.c loader/open.c loader/restore.c loader/seek.c
   loader/next.c loader/sync.c loader/progress_file.c abi/public_struct.c mpi/layout.c catalog/fingerprint.c mpi/comm.c mpi/comm_mpi.c

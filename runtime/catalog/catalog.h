@@ -55,10 +55,6 @@ typedef struct catalog {
     void *transform_context;
 } catalog;
 
-/* Collective. Every rank lists the files, to check that all see the same ones; they share the work
- * of looking inside. `retired` may be NULL. Clear `self` even after a failure. */
-riffle_status catalog_open(catalog *self, const riffle_config *config,
-                           const retired_sources *retired, communicator *comm, riffle_error *err);
 void catalog_clear(catalog *self);
 
 /* Tells of what can be read, but perhaps not as the user means. */
@@ -68,8 +64,5 @@ void catalog_warn(const catalog *self, const notifier *notices);
 uint32_t catalog_find(const catalog *self, const char *name, uint32_t from);
 
 row_format catalog_row_format(const catalog *self, uint64_t seq_len);
-
-/* Collective. For catalogs that each rank has opened on its own: checks that they are the same. */
-riffle_status catalog_check_together(const catalog *self, communicator *comm, riffle_error *err);
 
 #endif

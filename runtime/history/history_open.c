@@ -1,4 +1,5 @@
 /* How a loader's timeline begins: afresh, or as its journal's. */
+#include "runtime/catalog/open.h"
 #include "runtime/history/replay.h"
 #include "runtime/history/state.h"
 

@@ -3,6 +3,7 @@
 #include "base/watchdog.h"
 #include "ckpt/checksummed_json.h"
 #include "runtime/catalog/file_order.h"
+#include "runtime/catalog/open.h"
 #include "runtime/catalog/source_identity.h"
 #include "runtime/history/state.h"
 

@@ -1,5 +1,6 @@
 /* Joining loaders that were opened each on its own into one job. */
 #include "runtime/abi/public_struct.h"
+#include "runtime/catalog/open.h"
 #include "runtime/loader/loader.h"
 #include "runtime/mpi/same_everywhere.h"
 

@@ -1,0 +1,272 @@
+#include "runtime/catalog/open.h"
+
+#include "base/watchdog.h"
+#include "ckpt/json_parts.h"
+#include "io/checks/tokenizers.h"
+#include "io/probe.h"
+#include "runtime/catalog/file_order.h"
+#include "runtime/catalog/fingerprint.h"
+#include "runtime/catalog/source_files.h"
+#include "runtime/catalog/source_identity.h"
+#include "runtime/mpi/same_everywhere.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(source_name(a), source_name(b));
+}
+
+/* All that the tasks of opening touch. After a stall it is left to the stalled thread. */
+typedef struct opening {
+    catalog catalog;
+    uint32_t rank, ranks;
+    bool has_stalled;
+} opening;
+
+static riffle_status list_source(catalog *self, const source_settings *source,
+                                 folder_cache *folders, riffle_error *err) {
+    read_options options = source_read_options(source);
+    options.vocab_size = self->job.vocab_size == COUNT_WORD ? 0 : self->job.vocab_size;
+    options.needs_bounds = source->packing != PACKING_CONCAT;
+    options.needs_sample = true;
+    listing files = {0};
+    riffle_status status = source_list_paths(&source->path, &files, err);
+    if (status == RIFFLE_OK)
+        status = listing_sort(&files, err);
+    if (status == RIFFLE_OK)
+        status = source_add_files(&self->corpus, source, &options, &files, folders, err);
+    listing_clear(&files);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "source `%s`: ", source->name);
+    return status;
+}
+
+static riffle_status list_sources(void *context, riffle_error *err) {
+    catalog *self = &((opening *)context)->catalog;
+    folder_cache folders = {0};
+    riffle_status status = RIFFLE_OK;
+    for (uint32_t s = 0; s < self->spec.source_count && status == RIFFLE_OK; s++)
+        status = list_source(self, &self->sources[s].settings, &folders, err);
+    folder_cache_clear(&folders);
+    return status;
+}
+
+static riffle_status copy_text(char **to, const char *given, riffle_error *err) {
+    return !given || (*to = strdup(given)) ? RIFFLE_OK : FAIL_MEMORY(err);
+}
+
+static riffle_status copy_paths(path_setting *to, const path_setting *given, riffle_error *err) {
+    TRY(copy_text(&to->base, given->base, err));
+    for (size_t i = 0; i < given->patterns.count; i++)
+        TRY(string_list_add(&to->patterns, err, "%s", given->patterns.items[i]));
+    return RIFFLE_OK;
+}
+
+/* The caller may destroy its config while a stalled listing still looks at these. */
+static riffle_status copy_texts(source_settings *to, const source_settings *given,
+                                riffle_error *err) {
+    to->name = to->dataset = NULL;
+    to->path = (path_setting){0};
+    memset(to->parts, 0, sizeof to->parts);
+    TRY(copy_text(&to->name, source_name(given), err));
+    TRY(copy_text(&to->dataset, given->dataset, err));
+    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
+        TRY(copy_text(&to->parts[part].dataset, given->parts[part].dataset, err));
+        TRY(copy_paths(&to->parts[part].path, &given->parts[part].path, err));
+    }
+    return copy_paths(&to->path, &given->path, err);
+}
+
+static stream_source to_stream_source(const source_settings *resolved, const job_settings *job) {
+    return (stream_source){.name = resolved->name,
+                           .seq_len = job->seq_len,
+                           .order = {.mode = (shuffle_mode)job->shuffle,
+                                     .seed = job->seed,
+                                     .block_samples = job->block_samples,
+                                     .window_blocks = job->window_blocks},
+                           .packing = (packing)resolved->packing,
+                           .drops_tail = resolved->tail == TAIL_DROP,
+                           .adds_bos = resolved->add_bos,
+                           .adds_eos = resolved->add_eos,
+                           .min_length = resolved->min_length,
+                           .overlong = (overlong)resolved->overlong};
+}
+
+static riffle_status add_source(catalog *self, const source_settings *given,
+                                const job_settings *job, riffle_error *err) {
+    const uint32_t s = self->spec.source_count++;
+    source_settings *resolved = &self->sources[s].settings;
+    *resolved = source_settled(given, job);
+    TRY(copy_texts(resolved, given, err));
+    self->stream_sources[s] = to_stream_source(resolved, job);
+    self->has_groups |= source_has_groups(&self->stream_sources[s]);
+    return RIFFLE_OK;
+}
+
+static riffle_status add_listed(catalog *self, const source_list *sources, riffle_error *err) {
+    source_settings *sorted = calloc(sources->count, sizeof *sorted);
+    if (!sorted)
+        return FAIL_MEMORY(err);
+    memcpy(sorted, sources->items, sources->count * sizeof *sorted);
+    qsort(sorted, sources->count, sizeof *sorted, by_name);
+    riffle_status status = RIFFLE_OK;
+    for (size_t s = 0; s < sources->count && status == RIFFLE_OK; s++)
+        status = add_source(self, &sorted[s], &self->job, err);
+    free(sorted);
+    return status;
+}
+
+static riffle_status add_sources(catalog *self, const riffle_config *config,
+                                 const retired_sources *retired, riffle_error *err) {
+    const size_t count = config->sources.count + (retired ? retired->count : 0);
+    self->spec.sources = self->stream_sources = calloc(count, sizeof *self->stream_sources);
+    self->sources = calloc(count, sizeof *self->sources);
+    self->fingerprints = calloc(count, sizeof *self->fingerprints);
+    self->eos = calloc(count, sizeof *self->eos);
+    if (!self->eos || !self->sources || !self->stream_sources || !self->fingerprints)
+        return FAIL_MEMORY(err);
+    TRY(add_listed(self, &config->sources, err));
+    for (size_t i = 0; retired && i < retired->count; i++)
+        TRY(add_source(self, retired->items[i]->sources.items, &retired->items[i]->job, err));
+    return RIFFLE_OK;
+}
+
+static json_t *describe_listing(const catalog *self) {
+    json_t *all = json_object();
+    for (uint32_t s = 0; all && s < self->spec.source_count; s++) {
+        const corpus_source *source = &self->corpus.sources.items[s];
+        uint64_t hash = 0;
+        const token_file *files = self->corpus.files.items;
+        for (size_t i = source->first_file; i < self->corpus.files.count && files[i].source == s;
+             i++)
+            hash = XXH3_64bits_withSeed(files[i].path, strlen(files[i].path), hash);
+        json_t *key = json_sprintf("sources.%s.path", self->stream_sources[s].name);
+        json_t *value = json_sprintf("%zu file%s (list hash %016" PRIx64 ")", source->file_count,
+                                     source->file_count == 1 ? "" : "s", hash);
+        if (json_object_set_new(all, json_string_value(key), value) != 0) {
+            json_decref(all);
+            all = NULL;
+        }
+        json_decref(key);
+    }
+    return all;
+}
+
+static riffle_status probe_share(void *context, riffle_error *err) {
+    opening *self = context;
+    corpus *files = &self->catalog.corpus;
+    file_pool *pool = NULL;
+    riffle_status status = file_pool_create(files, true, &pool, err);
+    file_details details;
+    for (size_t i = self->rank; i < files->files.count && status == RIFFLE_OK; i += self->ranks)
+        status = probe_file(files, pool, i, &details, err);
+    file_pool_destroy(pool);
+    return status;
+}
+
+static bool adds_wide_id(const source_settings *source) {
+    return (source->add_bos && source->bos > UINT16_MAX) ||
+           (source->add_eos && source->eos > UINT16_MAX);
+}
+
+static riffle_status fingerprint_sources(void *context, riffle_error *err) {
+    opening *work = context;
+    catalog *self = &work->catalog;
+    TRY(corpus_measure(&self->corpus, err));
+    if (!self->job.mix_tokenizers)
+        TRY(tokenizers_check(&self->corpus, self->listed, err));
+    for (uint32_t s = 0; s < self->spec.source_count; s++) {
+        TRY(fingerprint_measure(self, s, err));
+        self->planes = (uint32_t)max_u64(self->planes, self->sources[s].planes);
+        if (self->transform || adds_wide_id(&self->sources[s].settings))
+            self->corpus.width = 4;
+    }
+    return fingerprint_read(self, work->rank, work->ranks, err);
+}
+
+static riffle_status identify_sources(catalog *self, riffle_error *err) {
+    for (uint32_t s = 0; s < self->spec.source_count; s++) {
+        identity_labelling(self, s, self->sources[s].labelling);
+        file_order_describe(self, s, &self->sources[s].file_order);
+        if (!(self->sources[s].identity = identity_of_source(self, s)))
+            return FAIL_MEMORY(err);
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status run_task(opening *self, watched_task task, communicator *comm,
+                              riffle_error *err) {
+    const riffle_status status =
+        watchdog_run(task, self, settings_timeout(&self->catalog.job), err);
+    self->has_stalled = status == RIFFLE_ERR_TIMEOUT;
+    return comm_agree(comm, status, err);
+}
+
+static riffle_status check_same_files(const catalog *self, communicator *comm, riffle_error *err) {
+    return same_everywhere(comm, describe_listing(self),
+                           "every rank must see the same files under the same paths", err);
+}
+
+static riffle_status build(opening *work, const riffle_config *config,
+                           const retired_sources *retired, communicator *comm, riffle_error *err) {
+    _Static_assert(sizeof(file_layout) <= COMM_ITEM_BYTES_MAX, "gathered as one item");
+    catalog *self = &work->catalog;
+    TRY(comm_agree(comm, add_sources(self, config, retired, err), err));
+    TRY(run_task(work, list_sources, comm, err));
+    TRY(check_same_files(self, comm, err));
+    TRY(run_task(work, probe_share, comm, err));
+    TRY(comm_gather_shares(comm, &self->corpus.files.items->layout, sizeof(file_layout),
+                           sizeof(token_file), self->corpus.files.count, err));
+    TRY(run_task(work, fingerprint_sources, comm, err));
+    TRY(comm_gather_shares(comm, self->fingerprints, sizeof *self->fingerprints,
+                           sizeof *self->fingerprints, self->spec.source_count, err));
+    return comm_agree(comm, identify_sources(self, err), err);
+}
+
+riffle_status catalog_open(catalog *self, const riffle_config *config,
+                           const retired_sources *retired, communicator *comm, riffle_error *err) {
+    *self = (catalog){0};
+    opening *work = malloc(sizeof *work);
+    if (!work)
+        return comm_agree(comm, FAIL_MEMORY(err), err);
+    *work = (opening){.catalog = {.job = config->job,
+                                  .corpus.read_threads = (unsigned)config->job.read_threads,
+                                  .listed = (uint32_t)config->sources.count,
+                                  .transform = config->transform,
+                                  .transform_context = config->transform_context},
+                      .rank = (uint32_t)comm->rank,
+                      .ranks = (uint32_t)comm->size};
+    const riffle_status status = build(work, config, retired, comm, err);
+    if (work->has_stalled)
+        return status;
+    *self = work->catalog;
+    free(work);
+    return status;
+}
+
+/* Text that is equal where a source's tokens are. */
+static json_t *describe_content(const catalog *self) {
+    json_t *all = json_object();
+    bool whole = true;
+    for (uint32_t s = 0; whole && s < self->spec.source_count; s++) {
+        const catalog_source *source = &self->sources[s];
+        const uint64_t hash =
+            XXH3_64bits_withSeed(source->identity, strlen(source->identity),
+                                 XXH3_64bits(&source->file_order, sizeof source->file_order));
+        json_t *key = json_sprintf("sources.%s", source->settings.name);
+        whole = json_object_set_new(all, json_string_value(key),
+                                    json_sprintf("%" PRIu64 " tokens (content hash %016" PRIx64 ")",
+                                                 self->corpus.sources.items[s].tokens, hash)) == 0;
+        json_decref(key);
+    }
+    return if_whole(all, whole);
+}
+
+riffle_status catalog_check_together(const catalog *self, communicator *comm, riffle_error *err) {
+    TRY(check_same_files(self, comm, err));
+    return same_everywhere(comm, describe_content(self),
+                           "every rank must see the same tokens in its files", err);
+}
