@@ -161,7 +161,7 @@ static size_t cut_joined(const group *self, uint64_t sample, piece *pieces) {
     return count;
 }
 
-size_t group_cut(const group *self, uint64_t sample, piece *pieces) {
+size_t group_pieces(const group *self, uint64_t sample, piece *pieces) {
     const uint64_t seq_len = self->source->seq_len, wholes = self->before[self->count];
     if (self->source->packing == PACKING_DOCUMENTS)
         return cut_joined(self, sample, pieces);

@@ -54,7 +54,7 @@ uint64_t group_dropped(const group *self);
 uint64_t group_padding(const group *self);
 
 /* Writes the pieces of a sample, at most one for each document, and returns how many. */
-size_t group_cut(const group *self, uint64_t sample, piece *pieces);
+size_t group_pieces(const group *self, uint64_t sample, piece *pieces);
 
 /* Finds the samples, before they are permuted, that hold any of `tokens`, which lie in `document`.
  * They are one run, and under `best_fit` perhaps a bin. */

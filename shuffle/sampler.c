@@ -6,7 +6,7 @@
 typedef struct source_sampler {
     order order;
     bool has_group;
-    place loaded;
+    sample_index loaded;
     group group;
     uint64_t window;
     feistel within; /* of the group's samples */
@@ -57,7 +57,8 @@ void sampler_destroy(sampler *self) {
     free(self);
 }
 
-static riffle_status load_group(sampler *self, uint32_t s, const place *at, riffle_error *err) {
+static riffle_status load_group(sampler *self, uint32_t s, const sample_index *at,
+                                riffle_error *err) {
     const stream_source *source = &self->spec->sources[s];
     source_sampler *own = &self->sources[s];
     if (own->has_group && own->loaded.epoch == at->epoch && own->loaded.group == at->group)
@@ -80,7 +81,7 @@ static riffle_status load_group(sampler *self, uint32_t s, const place *at, riff
     return RIFFLE_OK;
 }
 
-riffle_status sampler_count(void *context, uint32_t source, place *at, riffle_error *err) {
+riffle_status sampler_count(void *context, uint32_t source, sample_index *at, riffle_error *err) {
     sampler *self = context;
     TRY(load_group(self, source, at, err));
     at->group_samples = self->sources[source].group.samples;
@@ -95,8 +96,8 @@ uint64_t sampler_dropped(const sampler *self, uint32_t source) {
     return group_dropped(&self->sources[source].group);
 }
 
-static riffle_status cut_from_group(sampler *self, uint32_t s, const place *at, cut *out,
-                                    riffle_error *err) {
+static riffle_status cut_from_group(sampler *self, uint32_t s, const sample_index *at,
+                                    sample_ranges *out, riffle_error *err) {
     const source_sampler *own = &self->sources[s];
     TRY(load_group(self, s, at, err));
     if (own->group.samples != at->group_samples)
@@ -106,9 +107,9 @@ static riffle_status cut_from_group(sampler *self, uint32_t s, const place *at, 
                     self->spec->sources[s].name);
     const bool is_permuted = own->order.spec.mode != SHUFFLE_NONE;
     out->window = own->window;
-    out->piece_count =
-        group_cut(&own->group, is_permuted ? feistel_forward(&own->within, at->index) : at->index,
-                  self->pieces);
+    out->piece_count = group_pieces(
+        &own->group, is_permuted ? feistel_forward(&own->within, at->index) : at->index,
+        self->pieces);
     return RIFFLE_OK;
 }
 
@@ -131,9 +132,10 @@ riffle_status source_check_row(const stream_source *source, uint64_t row, uint64
                 source->name, row, length, source_row_capacity(source));
 }
 
-riffle_status sampler_cut(sampler *self, uint32_t s, const place *at, cut *out, riffle_error *err) {
+riffle_status sampler_ranges(sampler *self, uint32_t s, const sample_index *at, sample_ranges *out,
+                             riffle_error *err) {
     const stream_source *source = &self->spec->sources[s];
-    *out = (cut){.source = s, .piece_count = 1, .pieces = self->pieces};
+    *out = (sample_ranges){.source = s, .piece_count = 1, .pieces = self->pieces};
     if (source_has_groups(source)) {
         TRY(cut_from_group(self, s, at, out, err));
     } else {
@@ -181,7 +183,7 @@ riffle_status sampler_find(sampler *self, uint32_t s, uint64_t epoch, uint64_t d
     return RIFFLE_OK;
 }
 
-uint64_t sampler_index_of(sampler *self, uint32_t s, const place *group, uint64_t holder) {
+uint64_t sampler_index_of(sampler *self, uint32_t s, const sample_index *group, uint64_t holder) {
     source_sampler *own = &self->sources[s];
     if (!source_has_groups(&self->spec->sources[s]))
         return order_index_of(&own->order, group->epoch, holder);

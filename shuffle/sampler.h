@@ -13,13 +13,13 @@ typedef struct bounds_fetcher {
     void *context;
 } bounds_fetcher;
 
-typedef struct cut {
+typedef struct sample_ranges {
     uint32_t source;
     uint32_t length; /* in tokens: seq_len + 1, unless it is padded */
     uint64_t window; /* see order_pick */
     size_t piece_count;
     const piece *pieces; /* valid until the sampler's next call */
-} cut;
+} sample_ranges;
 
 typedef struct sampler sampler;
 
@@ -29,7 +29,7 @@ riffle_status sampler_create(const stream_spec *spec, bounds_fetcher bounds, sam
 void sampler_destroy(sampler *self);
 
 /* A group_counter's function, for a sampler as its context. */
-riffle_status sampler_count(void *context, uint32_t source, place *at, riffle_error *err);
+riffle_status sampler_count(void *context, uint32_t source, sample_index *at, riffle_error *err);
 
 /* How many inputs are padding in the source's group that was last counted. */
 uint64_t sampler_padding(const sampler *self, uint32_t source);
@@ -37,8 +37,8 @@ uint64_t sampler_padding(const sampler *self, uint32_t source);
 /* How many documents of that group its fetcher has dropped. */
 uint64_t sampler_dropped(const sampler *self, uint32_t source);
 
-riffle_status sampler_cut(sampler *self, uint32_t source, const place *at, cut *out,
-                          riffle_error *err);
+riffle_status sampler_ranges(sampler *self, uint32_t source, const sample_index *at,
+                             sample_ranges *out, riffle_error *err);
 
 /* Under `rows`: refuses a row that is too long. */
 riffle_status source_check_row(const stream_source *source, uint64_t row, uint64_t length,
@@ -46,13 +46,14 @@ riffle_status source_check_row(const stream_source *source, uint64_t row, uint64
 
 /* The samples of one epoch that hold any of some tokens. */
 typedef struct holders {
-    place group;  /* but for its index */
-    span runs[2]; /* number them for sampler_index_of */
+    sample_index group; /* but for its index */
+    span runs[2];       /* number them for sampler_index_of */
 } holders;
 
 /* `tokens` count in the whole source. Except under `concat` they lie in `document`. */
 riffle_status sampler_find(sampler *self, uint32_t source, uint64_t epoch, uint64_t document,
                            span tokens, holders *out, riffle_error *err);
-uint64_t sampler_index_of(sampler *self, uint32_t source, const place *group, uint64_t holder);
+uint64_t sampler_index_of(sampler *self, uint32_t source, const sample_index *group,
+                          uint64_t holder);
 
 #endif

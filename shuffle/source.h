@@ -56,10 +56,10 @@ static inline uint64_t source_row_capacity(const stream_source *self) {
 }
 
 /* One of a source's samples, by its place in the order. */
-typedef struct place {
+typedef struct sample_index {
     uint64_t epoch;
     uint64_t group, group_samples; /* 0 without groups; the second also until it is counted */
     uint64_t index;                /* in the group, or else in the epoch */
-} place;
+} sample_index;
 
 #endif

@@ -16,10 +16,10 @@ struct stream {
     group_counter counter;
     const change *last;
     size_t next_scheduled;
-    point origin;
+    stream_point at_last_change;
 
     /* From `base` to `horizon` nothing happens but that the mixture takes turns. */
-    point base;
+    stream_point base;
     uint64_t position, horizon;
     uint64_t *base_counts; /* the mixture's, at the base's phase */
     stream_stop stop;
@@ -34,23 +34,23 @@ size_t stream_state_bytes(const stream_spec *spec) {
     return sizeof(stream_state) + 2 * sizeof(cursor) * spec->source_count;
 }
 
-point stream_state_now(const stream_state *self) {
-    point now = self->now;
+stream_point stream_state_now(const stream_state *self) {
+    stream_point now = self->now;
     now.cursors = (cursor *)self->cursors;
     return now;
 }
 
-point stream_state_origin(const stream_state *self, const stream_spec *spec) {
-    point origin = self->origin;
-    origin.cursors = (cursor *)self->cursors + spec->source_count;
-    return origin;
+stream_point stream_state_at_last_change(const stream_state *self, const stream_spec *spec) {
+    stream_point at_last_change = self->at_last_change;
+    at_last_change.cursors = (cursor *)self->cursors + spec->source_count;
+    return at_last_change;
 }
 
 void stream_state_fill(stream_state *self, const stream_spec *spec, const change *last,
-                       const point *now, const point *origin) {
-    *self = (stream_state){last, *now, *origin};
+                       const stream_point *now, const stream_point *at_last_change) {
+    *self = (stream_state){last, *now, *at_last_change};
     memcpy(self->cursors, now->cursors, spec->source_count * sizeof(cursor));
-    memcpy(self->cursors + spec->source_count, origin->cursors,
+    memcpy(self->cursors + spec->source_count, at_last_change->cursors,
            spec->source_count * sizeof(cursor));
 }
 
@@ -68,12 +68,12 @@ bool source_is_exhausted(const stream_source *source, uint64_t epochs, const cur
                                      : at->given >= samples_in_all(source, epochs);
 }
 
-void weights_in_force(const stream_spec *spec, const rules *rules, const point *at,
-                      weighting *out) {
+void weights_in_force(const stream_spec *spec, const segment_settings *settings,
+                      const stream_point *at, weighting *out) {
     out->count = 0;
     for (size_t i = 0; i < at->weights->count; i++) {
         const uint32_t s = at->weights->shares[i].source;
-        if (!source_is_exhausted(&spec->sources[s], rules->epochs[s], &at->cursors[s]))
+        if (!source_is_exhausted(&spec->sources[s], settings->epochs[s], &at->cursors[s]))
             out->shares[out->count++] = at->weights->shares[i];
     }
     weighting_reduce(out);
@@ -88,13 +88,13 @@ riffle_status stream_create(const stream_spec *spec, uint64_t seq_len, group_cou
     *self = (stream){.spec = spec,
                      .seq_len = seq_len,
                      .counter = counter,
-                     .origin.cursors = calloc(sources, sizeof(cursor)),
+                     .at_last_change.cursors = calloc(sources, sizeof(cursor)),
                      .base.cursors = calloc(sources, sizeof(cursor)),
                      .base_counts = calloc(sources, sizeof(uint64_t)),
                      .in_force.shares = calloc(sources, sizeof(share)),
                      .candidate.shares = calloc(sources, sizeof(share)),
                      .scratch = calloc(sources, sizeof(uint64_t))};
-    if (!self->origin.cursors || !self->base.cursors || !self->base_counts ||
+    if (!self->at_last_change.cursors || !self->base.cursors || !self->base_counts ||
         !self->in_force.shares || !self->candidate.shares || !self->scratch ||
         mixture_init(&self->mixture, sources, err) != RIFFLE_OK) {
         stream_destroy(self);
@@ -108,7 +108,7 @@ void stream_destroy(stream *self) {
     if (!self)
         return;
     mixture_free(&self->mixture);
-    free(self->origin.cursors);
+    free(self->at_last_change.cursors);
     free(self->base.cursors);
     free(self->base_counts);
     free(self->in_force.shares);
@@ -137,9 +137,9 @@ uint64_t stream_period_count(const stream *self) {
     return self->periods;
 }
 
-static void copy_point(const stream *self, point *to, const point *from) {
+static void copy_point(const stream *self, stream_point *to, const stream_point *from) {
     memcpy(to->cursors, from->cursors, self->spec->source_count * sizeof(cursor));
-    *to = (point){from->position, from->phase, from->weights, to->cursors};
+    *to = (stream_point){from->position, from->phase, from->weights, to->cursors};
 }
 
 static uint64_t current_turn(const stream *self) {
@@ -147,7 +147,7 @@ static uint64_t current_turn(const stream *self) {
 }
 
 /* `out` may be the base itself. */
-static void find_point(stream *self, point *out) {
+static void find_point(stream *self, stream_point *out) {
     const uint64_t turn = current_turn(self);
     mixture_counts(&self->mixture, turn, self->scratch);
     for (uint32_t s = 0; s < self->spec->source_count; s++) {
@@ -156,8 +156,8 @@ static void find_point(stream *self, point *out) {
         out->cursors[s].given += given;
         out->cursors[s].next.index += source_has_groups(&self->spec->sources[s]) ? given : 0;
     }
-    *out = (point){self->position, self->mixture.period ? turn % self->mixture.period : 0,
-                   self->base.weights, out->cursors};
+    *out = (stream_point){self->position, self->mixture.period ? turn % self->mixture.period : 0,
+                          self->base.weights, out->cursors};
 }
 
 static void plant_mixture(stream *self, uint64_t phase) {
@@ -168,59 +168,60 @@ static void plant_mixture(stream *self, uint64_t phase) {
 
 /* Begins a new period at the base, if the weights in force there are new. */
 static void reweigh(stream *self) {
-    weights_in_force(self->spec, self->last->rules, &self->base, &self->candidate);
+    weights_in_force(self->spec, self->last->settings, &self->base, &self->candidate);
     if (weighting_equals(&self->candidate, &self->in_force))
         return;
     const weighting old = self->in_force;
     self->in_force = self->candidate;
     self->candidate = old;
-    plant_mixture(self, stream_entry_phase(self->last->rules->seed, self->position));
+    plant_mixture(self, stream_entry_phase(self->last->settings->seed, self->position));
 }
 
 /* The weights of the last entry that this passes, or NULL. */
 static const weighting *pass_schedule(stream *self) {
-    const rules *rules = self->last->rules;
-    const uint64_t tokens = rules_tokens_at(rules, self->position);
+    const segment_settings *settings = self->last->settings;
+    const uint64_t tokens = segment_tokens_at(settings, self->position);
     const weighting *weights = NULL;
-    while (self->next_scheduled < rules->schedule_count &&
-           rules->schedule[self->next_scheduled].at_tokens <= tokens)
-        weights = &rules->schedule[self->next_scheduled++].weights;
+    while (self->next_scheduled < settings->schedule_count &&
+           settings->schedule[self->next_scheduled].at_tokens <= tokens)
+        weights = &settings->schedule[self->next_scheduled++].weights;
     return weights;
 }
 
-static void load(stream *self, const change *last, const point *now, const point *origin) {
+static void load(stream *self, const change *last, const stream_point *now,
+                 const stream_point *at_last_change) {
     self->last = last;
     self->position = now->position;
     copy_point(self, &self->base, now);
-    copy_point(self, &self->origin, origin);
+    copy_point(self, &self->at_last_change, at_last_change);
     self->next_scheduled = 0;
     pass_schedule(self);
-    weights_in_force(self->spec, last->rules, &self->base, &self->in_force);
+    weights_in_force(self->spec, last->settings, &self->base, &self->in_force);
     plant_mixture(self, now->phase);
 }
 
 static void take_changes(stream *self) {
     for (const change *next; (next = self->last->next) && next->position <= self->position;) {
         if (next->kind == CHANGE_SEGMENT) {
-            load(self, next, &next->start, &next->origin);
+            load(self, next, &next->start, &next->at_last_change);
             continue;
         }
         self->last = next;
         if (next->kind == CHANGE_WEIGHTS)
             self->base.weights = &next->weights;
         reweigh(self);
-        copy_point(self, &self->origin, &self->base);
+        copy_point(self, &self->at_last_change, &self->base);
     }
 }
 
 static stream_stop find_stop(const stream *self) {
-    const rules *rules = self->last->rules;
-    if (rules->lacks_sources || (self->seq_len != 0 && rules->seq_len != self->seq_len))
+    const segment_settings *settings = self->last->settings;
+    if (settings->lacks_sources || (self->seq_len != 0 && settings->seq_len != self->seq_len))
         return STOP_BLOCKED;
-    if (rules->stops_when_exhausted && self->in_force.count < self->base.weights->count)
+    if (settings->stops_when_exhausted && self->in_force.count < self->base.weights->count)
         return STOP_EXHAUSTED;
     /* Even an endless stream ends, so that a position in tokens fits 63 bits. */
-    const bool is_full = rules_tokens_at(rules, self->position + 1) > COUNT_MAX;
+    const bool is_full = segment_tokens_at(settings, self->position + 1) > COUNT_MAX;
     return self->in_force.count == 0 || is_full ? STOP_END : STOP_NONE;
 }
 
@@ -237,7 +238,7 @@ static uint64_t known_samples(const stream *self, uint32_t s) {
         return UINT64_MAX;
     return source_has_groups(source)
                ? at->next.group_samples - at->next.index
-               : samples_in_all(source, self->last->rules->epochs[s]) - at->given;
+               : samples_in_all(source, self->last->settings->epochs[s]) - at->given;
 }
 
 static uint64_t first_if_uncounted(const stream *self, uint32_t s) {
@@ -255,33 +256,33 @@ static uint64_t turns_until(stream *self, uint64_t (*quota)(const stream *, uint
 /* A source's first group is counted only just before its first turn, so that a start with many
  * sources is quick. The horizon is then the base itself. */
 static void find_horizon(stream *self) {
-    const rules *rules = self->last->rules;
+    const segment_settings *settings = self->last->settings;
     mixture_counts(&self->mixture, self->base.phase, self->base_counts);
     self->stop = find_stop(self);
     self->horizon = self->position;
     if (self->stop != STOP_NONE)
         return;
-    uint64_t end = rules->position + (COUNT_MAX - rules->tokens) / rules->seq_len;
+    uint64_t end = settings->position + (COUNT_MAX - settings->tokens) / settings->seq_len;
     if (self->last->next)
         end = min_u64(end, self->last->next->position);
-    if (self->next_scheduled < rules->schedule_count)
-        end =
-            min_u64(end, rules_position_at(rules, rules->schedule[self->next_scheduled].at_tokens));
+    if (self->next_scheduled < settings->schedule_count)
+        end = min_u64(
+            end, segment_position_at(settings, settings->schedule[self->next_scheduled].at_tokens));
     const uint64_t turns =
         min_u64(turns_until(self, known_samples), turns_until(self, first_if_uncounted) - 1);
     self->horizon += min_u64(turns, end - self->position);
 }
 
-static void pass_group(const stream_source *source, place *at) {
+static void pass_group(const stream_source *source, sample_index *at) {
     const bool is_last = at->group + 1 == source_groups(source);
-    *at = (place){.epoch = at->epoch + is_last, .group = is_last ? 0 : at->group + 1};
+    *at = (sample_index){.epoch = at->epoch + is_last, .group = is_last ? 0 : at->group + 1};
 }
 
 /* Goes on to a group that has samples, unless the source runs out first. */
 static riffle_status enter_group(stream *self, uint32_t s, riffle_error *err) {
     const stream_source *source = &self->spec->sources[s];
-    place *at = &self->base.cursors[s].next;
-    for (uint64_t empty = 0; at->epoch < self->last->rules->epochs[s]; pass_group(source, at)) {
+    sample_index *at = &self->base.cursors[s].next;
+    for (uint64_t empty = 0; at->epoch < self->last->settings->epochs[s]; pass_group(source, at)) {
         TRY(self->counter.count(self->counter.context, s, at, err));
         if (at->group_samples > 0)
             break;
@@ -300,7 +301,7 @@ static riffle_status arrive_at_horizon(stream *self, riffle_error *err) {
     find_point(self, &self->base);
     for (size_t i = 0; i < self->in_force.count; i++) {
         const uint32_t s = self->in_force.shares[i].source;
-        place *at = &self->base.cursors[s].next;
+        sample_index *at = &self->base.cursors[s].next;
         if (at->group_samples > 0 && at->index == at->group_samples) {
             pass_group(&self->spec->sources[s], at);
             TRY(enter_group(self, s, err));
@@ -359,13 +360,13 @@ static bool has_share(const weighting *weights, uint32_t source) {
 
 /* Without this, the search would count the other sources' groups up to `end`, or for ever. */
 static bool may_get_turns(const stream *self, uint32_t source, uint64_t end) {
-    const rules *rules = self->last->rules;
-    if (source_is_exhausted(&self->spec->sources[source], rules->epochs[source],
+    const segment_settings *settings = self->last->settings;
+    if (source_is_exhausted(&self->spec->sources[source], settings->epochs[source],
                             &self->base.cursors[source]))
         return false;
     bool found = has_share(self->base.weights, source);
-    for (size_t i = self->next_scheduled; !found && i < rules->schedule_count; i++)
-        found = has_share(&rules->schedule[i].weights, source);
+    for (size_t i = self->next_scheduled; !found && i < settings->schedule_count; i++)
+        found = has_share(&settings->schedule[i].weights, source);
     for (const change *at = self->last->next; !found && at && at->position < end; at = at->next)
         found = at->kind == CHANGE_WEIGHTS && has_share(&at->weights, source);
     return found;
@@ -390,7 +391,7 @@ riffle_status stream_advance_to_turn(stream *self, uint32_t source, uint64_t pas
     return RIFFLE_OK;
 }
 
-riffle_status stream_peek(stream *self, uint32_t *source, place *sample, riffle_error *err) {
+riffle_status stream_peek(stream *self, uint32_t *source, sample_index *sample, riffle_error *err) {
     TRY(prepare_turn(self, err));
     if (self->horizon == self->position)
         return FAIL(err, RIFFLE_ERR_DATA, "a source's document bounds changed; put its files back");
@@ -405,36 +406,39 @@ riffle_status stream_peek(stream *self, uint32_t *source, place *sample, riffle_
         const uint64_t given = at->given + since_base,
                        units = source_units(&self->spec->sources[s]);
         assert(units > 0);
-        *sample = (place){.epoch = given / units, .index = given % units};
+        *sample = (sample_index){.epoch = given / units, .index = given % units};
     }
     return RIFFLE_OK;
 }
 
 void stream_get_state(stream *self, stream_state *state) {
-    point now = stream_state_now(state), origin = stream_state_origin(state, self->spec);
+    stream_point now = stream_state_now(state),
+                 at_last_change = stream_state_at_last_change(state, self->spec);
     find_point(self, &now);
-    copy_point(self, &origin, &self->origin);
+    copy_point(self, &at_last_change, &self->at_last_change);
     state->last = self->last;
     state->now = now;
-    state->origin = origin;
+    state->at_last_change = at_last_change;
 }
 
-static void resume_from(stream *self, const change *last, const point *now, const point *origin) {
-    load(self, last, now, origin);
+static void resume_from(stream *self, const change *last, const stream_point *now,
+                        const stream_point *at_last_change) {
+    load(self, last, now, at_last_change);
     take_changes(self);
     find_horizon(self);
 }
 
 void stream_set_state(stream *self, const stream_state *state) {
-    const point now = stream_state_now(state), origin = stream_state_origin(state, self->spec);
-    resume_from(self, state->last, &now, &origin);
+    const stream_point now = stream_state_now(state),
+                       at_last_change = stream_state_at_last_change(state, self->spec);
+    resume_from(self, state->last, &now, &at_last_change);
 }
 
-void stream_approach(stream *self, const timeline *run, uint64_t position, bool must) {
+void stream_go_to_segment(stream *self, const timeline *run, uint64_t position, bool must) {
     const change *segment = run->first;
     for (const change *at = segment->next; at && at->position <= position; at = at->next)
         if (at->kind == CHANGE_SEGMENT)
             segment = at;
     if (must || position < self->position || segment->position > self->position)
-        resume_from(self, segment, &segment->start, &segment->origin);
+        resume_from(self, segment, &segment->start, &segment->at_last_change);
 }

@@ -14,23 +14,23 @@ enum { STREAM_VERSION = 1 };
 /* Sets the `group_samples` of a place. Streams in one state ask for the same groups in the same
  * order, whatever their steps. */
 typedef struct group_counter {
-    riffle_status (*count)(void *context, uint32_t source, place *group, riffle_error *err);
+    riffle_status (*count)(void *context, uint32_t source, sample_index *group, riffle_error *err);
     void *context;
 } group_counter;
 
 /* Plain data of stream_state_bytes, so a copy is as good; read it with the calls below. */
 typedef struct stream_state {
-    const change *last; /* that has taken effect */
-    point now, origin;  /* but for their cursors */
+    const change *last;               /* that has taken effect */
+    stream_point now, at_last_change; /* but for their cursors */
     cursor cursors[];
 } stream_state;
 
 size_t stream_state_bytes(const stream_spec *spec);
-point stream_state_now(const stream_state *self);
-point stream_state_origin(const stream_state *self, const stream_spec *spec);
+stream_point stream_state_now(const stream_state *self);
+stream_point stream_state_at_last_change(const stream_state *self, const stream_spec *spec);
 
 void stream_state_fill(stream_state *self, const stream_spec *spec, const change *last,
-                       const point *now, const point *origin);
+                       const stream_point *now, const stream_point *at_last_change);
 
 typedef enum stream_stop {
     STOP_NONE,
@@ -53,7 +53,7 @@ void stream_set_state(stream *self, const stream_state *state);
 
 /* Goes to the start of the last segment that begins by `position`, or of the first. It stays if it
  * is nearer to `position` already, unless it `must` go. */
-void stream_approach(stream *self, const timeline *run, uint64_t position, bool must);
+void stream_go_to_segment(stream *self, const timeline *run, uint64_t position, bool must);
 
 /* Goes forward to `position`, or until it stops. After a failure it needs a new state. */
 riffle_status stream_advance(stream *self, uint64_t position, riffle_error *err);
@@ -64,7 +64,7 @@ riffle_status stream_advance_to_turn(stream *self, uint32_t source, uint64_t pas
                                      bool *is_there, riffle_error *err);
 
 /* The sample at the stream's position, where it must not have stopped. */
-riffle_status stream_peek(stream *self, uint32_t *source, place *sample, riffle_error *err);
+riffle_status stream_peek(stream *self, uint32_t *source, sample_index *sample, riffle_error *err);
 
 uint64_t stream_position(const stream *self);
 stream_stop stream_stopped(const stream *self);
@@ -82,6 +82,7 @@ uint64_t stream_entry_phase(uint64_t seed, uint64_t position);
 bool source_is_exhausted(const stream_source *source, uint64_t epochs, const cursor *at);
 
 /* Writes the weights of `at` without the sources that have run out. `out` has room for all. */
-void weights_in_force(const stream_spec *spec, const rules *rules, const point *at, weighting *out);
+void weights_in_force(const stream_spec *spec, const segment_settings *settings,
+                      const stream_point *at, weighting *out);
 
 #endif

@@ -33,7 +33,7 @@ riffle_status timeline_gather_skips(timeline *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-uint64_t timeline_pass(const timeline *self, uint64_t position, uint64_t count) {
+uint64_t timeline_sample_after(const timeline *self, uint64_t position, uint64_t count) {
     const span *skipped = self->skipped.items;
     size_t low = 0;
     for (size_t high = self->skipped.count; low < high;) {

@@ -150,13 +150,14 @@ riffle_status collective_relay(collective *self, riffle_status status, read_roun
                                const round_shape *shape, bool tokens, riffle_error *err) {
     communicator *siblings = self->siblings.communicator;
     const size_t rows = (size_t)round->calls * shape->batch;
-    uint64_t firsts[] = {siblings->rank == 0 ? round->reached : 0, round->tallies.count};
+    uint64_t firsts[] = {siblings->rank == 0 ? round->reached : 0, round->group_counts.count};
     TRY(lockstep_agree(&self->siblings, status, key_derive(round->position, round->end), firsts,
                        LENGTH_OF(firsts), err));
     round->reached = firsts[0];
-    TRY(ARRAY_RESERVE(&round->tallies, firsts[1], err));
-    round->tallies.count = firsts[1];
-    TRY(comm_broadcast(siblings, round->tallies.items, firsts[1] * sizeof(tally), 0, err));
+    TRY(ARRAY_RESERVE(&round->group_counts, firsts[1], err));
+    round->group_counts.count = firsts[1];
+    TRY(comm_broadcast(siblings, round->group_counts.items, firsts[1] * sizeof(group_count), 0,
+                       err));
     TRY(comm_broadcast(siblings, round->rows, rows * sizeof *round->rows, 0, err));
     TRY(comm_broadcast(siblings, round->marks,
                        row_marks_offset(&shape->format, rows) * sizeof *round->marks, 0, err));

@@ -153,7 +153,7 @@ static riffle_status stage(engine *self, read_round *round, riffle_error *err) {
  * them there. Otherwise they need not wait for this rank's GPU. */
 static riffle_status fill(engine *self, read_round *round, riffle_error *err) {
     const bool by_nccl = self->fans_out_by_nccl;
-    round->tallies.count = 0;
+    round->group_counts.count = 0;
     riffle_status status = self->walks ? walk(self, round, err) : RIFFLE_OK;
     if (by_nccl && self->reads && status == RIFFLE_OK)
         status = stage(self, round, err);

@@ -185,9 +185,9 @@ static void issue_round(read_ahead *self, uint32_t calls, uint64_t end) {
 static void issue_calls(read_ahead *self) {
     const uint32_t calls = self->next_calls;
     self->next_calls = (uint32_t)min_u64(2 * (uint64_t)calls, self->shape.calls);
-    issue_round(
-        self, calls,
-        timeline_pass(self->spec.run, self->next_position, calls * self->spec.call_samples));
+    issue_round(self, calls,
+                timeline_sample_after(self->spec.run, self->next_position,
+                                      calls * self->spec.call_samples));
 }
 
 static void receive_round(read_ahead *self) {

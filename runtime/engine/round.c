@@ -22,5 +22,5 @@ void round_free(read_round *round) {
     free(round->tokens);
     free(round->marks);
     free(round->notes);
-    free(round->tallies.items);
+    free(round->group_counts.items);
 }

@@ -21,11 +21,11 @@ typedef struct packet_note {
 } packet_note;
 
 /* A group that was counted on the way, so that the trainer's thread can follow without reading. */
-typedef struct tally {
+typedef struct group_count {
     uint64_t source;
-    place group;
+    sample_index group;
     uint64_t unlabelled; /* of its documents, which were dropped for that */
-} tally;
+} group_count;
 
 /* A round of no calls only moves the stream to its end. */
 typedef struct read_round {
@@ -37,7 +37,7 @@ typedef struct read_round {
     char *tokens;       /* compact, a row every row_bytes */
     uint64_t *marks;    /* see row_format */
     packet_note *notes; /* by call */
-    ARRAY_OF(tally) tallies;
+    ARRAY_OF(group_count) group_counts;
     gather_totals totals;
     uint64_t filling_time;
     riffle_error outcome;

@@ -45,8 +45,8 @@ void round_reader_clear(round_reader *self, bool is_broken) {
 }
 
 static riffle_status route_piece(round_reader *self, const read_round *round,
-                                 const planned_row *row, const cut *sample, const piece *part,
-                                 riffle_error *err) {
+                                 const planned_row *row, const sample_ranges *sample,
+                                 const piece *part, riffle_error *err) {
     for (token_plane plane = 0; plane < self->catalog->sources[sample->source].planes; plane++) {
         const want whole = {.source = sample->source,
                             .plane = plane,
@@ -74,8 +74,8 @@ riffle_status round_reader_route(round_reader *self, sample_cursor *sample_curso
         TRY(stream_advance(sample_cursor->stream, row.sample, err));
         if (stream_stopped(sample_cursor->stream) != STOP_NONE)
             break;
-        cut sample;
-        TRY(sample_cursor_cut(sample_cursor, &sample, err));
+        sample_ranges sample;
+        TRY(sample_cursor_ranges(sample_cursor, &sample, err));
         *hash = avalanche(*hash + sample.pieces->tokens.first) + sample.source;
         if (row.member == self->plan.group.me)
             row_builder_lay_out(&self->row_builder, round, row.row, row.sample, &sample);

@@ -78,18 +78,18 @@ static uint32_t label_lead(const row_builder *self, uint32_t source) {
 }
 
 void row_builder_lay_out(const row_builder *self, read_round *round, size_t number, uint64_t sample,
-                         const cut *cut) {
-    round->rows[number] = (row_info){(int64_t)sample, (int32_t)cut->source, cut->length};
+                         const sample_ranges *ranges) {
+    round->rows[number] = (row_info){(int64_t)sample, (int32_t)ranges->source, ranges->length};
     if (self->whole.format.mark_words == 0)
         return;
     const row_view row = view_of(self, round, number);
-    const source_settings *source = &self->catalog->sources[cut->source].settings;
-    mask_from(&row, cut->length + label_lead(self, cut->source));
-    if (label_lead(self, cut->source))
+    const source_settings *source = &self->catalog->sources[ranges->source].settings;
+    mask_from(&row, ranges->length + label_lead(self, ranges->source));
+    if (label_lead(self, ranges->source))
         bits_set(row.masked, 0);
-    if (source->packing != PACKING_CONCAT && cut->length < row.format->seq_len)
-        bits_set(row.starts, cut->length);
-    for (const piece *part = cut->pieces; part < cut->pieces + cut->piece_count; part++) {
+    if (source->packing != PACKING_CONCAT && ranges->length < row.format->seq_len)
+        bits_set(row.starts, ranges->length);
+    for (const piece *part = ranges->pieces; part < ranges->pieces + ranges->piece_count; part++) {
         bits_set(row.starts, part->column);
         /* Under `best_fit`, the token where a document goes on was a label in the sample before. */
         if (part->begins_document ? source->mask_across_documents

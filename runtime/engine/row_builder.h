@@ -22,7 +22,7 @@ void row_builder_clear(row_builder *self);
 
 /* Before the reads: all that the cut alone decides of the row with that number. */
 void row_builder_lay_out(const row_builder *self, read_round *round, size_t number, uint64_t sample,
-                         const cut *cut);
+                         const sample_ranges *ranges);
 
 /* Where one plane of a piece's stored tokens must be read to. */
 char *row_builder_place(const row_builder *self, const read_round *round, size_t number,

@@ -50,11 +50,12 @@ static riffle_status fetch(void *context, uint32_t source, const uint64_t *docum
     return (is_shared ? read_together : read_alone)(self, source, documents, count, out, err);
 }
 
-static riffle_status count_group(void *context, uint32_t source, place *group, riffle_error *err) {
+static riffle_status count_group(void *context, uint32_t source, sample_index *group,
+                                 riffle_error *err) {
     sample_cursor *self = context;
     TRY(sampler_count(self->sampler, source, group, err));
-    const tally counted = {source, *group, sampler_dropped(self->sampler, source)};
-    return self->round ? ARRAY_PUSH(&self->round->tallies, counted, err) : RIFFLE_OK;
+    const group_count counted = {source, *group, sampler_dropped(self->sampler, source)};
+    return self->round ? ARRAY_PUSH(&self->round->group_counts, counted, err) : RIFFLE_OK;
 }
 
 riffle_status sample_cursor_init(sample_cursor *self, const catalog *catalog, uint64_t seq_len,
@@ -82,9 +83,9 @@ void sample_cursor_clear(sample_cursor *self) {
     free(self->own_spans);
 }
 
-riffle_status sample_cursor_cut(sample_cursor *self, cut *out, riffle_error *err) {
+riffle_status sample_cursor_ranges(sample_cursor *self, sample_ranges *out, riffle_error *err) {
     uint32_t source;
-    place sample;
+    sample_index sample;
     TRY(stream_peek(self->stream, &source, &sample, err));
-    return sampler_cut(self->sampler, source, &sample, out, err);
+    return sampler_ranges(self->sampler, source, &sample, out, err);
 }

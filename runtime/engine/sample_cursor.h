@@ -31,6 +31,6 @@ riffle_status sample_cursor_init(sample_cursor *self, const catalog *catalog, ui
 void sample_cursor_clear(sample_cursor *self);
 
 /* The sample at the stream's position. */
-riffle_status sample_cursor_cut(sample_cursor *self, cut *out, riffle_error *err);
+riffle_status sample_cursor_ranges(sample_cursor *self, sample_ranges *out, riffle_error *err);
 
 #endif

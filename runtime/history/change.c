@@ -8,12 +8,12 @@
 void entry_destroy(entry *self) {
     if (!self)
         return;
-    for (size_t i = 0; i < self->rules.schedule_count; i++)
-        free(self->rules.schedule[i].weights.shares);
-    free(self->rules.schedule);
-    free(self->rules.epochs);
+    for (size_t i = 0; i < self->settings.schedule_count; i++)
+        free(self->settings.schedule[i].weights.shares);
+    free(self->settings.schedule);
+    free(self->settings.epochs);
     free(self->change.start.cursors);
-    free(self->change.origin.cursors);
+    free(self->change.at_last_change.cursors);
     free(self->change.weights.shares);
     if (self->change.kind != CHANGE_WEIGHTS)
         free(self->change.skips);
@@ -31,9 +31,9 @@ static int lightest_first(const void *a, const void *b, void *sources) {
 }
 
 /* From an object of whole weights by name, for the sources that take part under `rules`. */
-static riffle_status read_weighting(const catalog *catalog, const rules *rules,
+static riffle_status read_weighting(const catalog *catalog, const segment_settings *settings,
                                     const json_t *weights, weighting *out, riffle_error *err) {
-    if (rules->lacks_sources)
+    if (settings->lacks_sources)
         return RIFFLE_OK;
     if (json_object_size(weights) == 0)
         return STATE_MALFORMED(err);
@@ -45,7 +45,7 @@ static riffle_status read_weighting(const catalog *catalog, const rules *rules,
     json_t *value;
     json_object_foreach((json_t *)weights, name, value) {
         uint32_t s = catalog_find(catalog, name, 0);
-        while (s < count && rules->epochs[s] == 0)
+        while (s < count && settings->epochs[s] == 0)
             s = catalog_find(catalog, name, s + 1);
         if (s == count || !state_count(value, room, &weight) || weight == 0)
             return STATE_MALFORMED(err);
@@ -63,7 +63,7 @@ static riffle_status parse_source(const catalog *catalog, const json_t *state, c
     uint32_t s;
     TRY(state_match_source(catalog, state, name, &s, err));
     if (s == catalog->spec.source_count) {
-        self->rules.lacks_sources = true;
+        self->settings.lacks_sources = true;
         free(self->missing_source);
         return (self->missing_source = strdup(name)) ? RIFFLE_OK : FAIL_MEMORY(err);
     }
@@ -71,19 +71,20 @@ static riffle_status parse_source(const catalog *catalog, const json_t *state, c
     uint64_t epochs;
     if (!state_count_at(saved, "epochs", COUNT_MAX, &epochs) ||
         !state_read_cursor(source, saved, &state_now, &self->change.start.cursors[s]) ||
-        !state_read_cursor(source, saved, &state_origin, &self->change.origin.cursors[s]))
+        !state_read_cursor(source, saved, &state_origin, &self->change.at_last_change.cursors[s]))
         return STATE_MALFORMED(err);
-    self->rules.epochs[s] = epochs ? epochs : EPOCHS_ENDLESS;
+    self->settings.epochs[s] = epochs ? epochs : EPOCHS_ENDLESS;
     return RIFFLE_OK;
 }
 
 static riffle_status parse_sources(const catalog *catalog, const json_t *state, entry *self,
                                    riffle_error *err) {
     const uint32_t count = catalog->spec.source_count;
-    self->rules.epochs = calloc(count, sizeof(uint64_t));
+    self->settings.epochs = calloc(count, sizeof(uint64_t));
     self->change.start.cursors = calloc(count, sizeof(cursor));
-    self->change.origin.cursors = calloc(count, sizeof(cursor));
-    if (!self->rules.epochs || !self->change.start.cursors || !self->change.origin.cursors)
+    self->change.at_last_change.cursors = calloc(count, sizeof(cursor));
+    if (!self->settings.epochs || !self->change.start.cursors ||
+        !self->change.at_last_change.cursors)
         return FAIL_MEMORY(err);
     const char *name;
     json_t *saved;
@@ -91,22 +92,23 @@ static riffle_status parse_sources(const catalog *catalog, const json_t *state, 
         if (!state_is_absent(saved))
             TRY(parse_source(catalog, state, name, self, err));
     }
-    if (self->rules.lacks_sources)
-        memset(self->rules.epochs, 0, count * sizeof(uint64_t));
+    if (self->settings.lacks_sources)
+        memset(self->settings.epochs, 0, count * sizeof(uint64_t));
     return RIFFLE_OK;
 }
 
-static riffle_status parse_schedule(const catalog *catalog, const json_t *schedule, rules *rules,
-                                    riffle_error *err) {
-    if (!(rules->schedule = calloc(json_array_size(schedule) + 1, sizeof(scheduled))))
+static riffle_status parse_schedule(const catalog *catalog, const json_t *schedule,
+                                    segment_settings *settings, riffle_error *err) {
+    if (!(settings->schedule = calloc(json_array_size(schedule) + 1, sizeof(scheduled_weights))))
         return FAIL_MEMORY(err);
     for (size_t i = 0; i < json_array_size(schedule); i++) {
         const json_t *item = json_array_get(schedule, i);
-        scheduled *next = &rules->schedule[rules->schedule_count++];
+        scheduled_weights *next = &settings->schedule[settings->schedule_count++];
         if (!state_count_at(item, "at_tokens", COUNT_MAX, &next->at_tokens) ||
             (i > 0 && next->at_tokens <= next[-1].at_tokens))
             return STATE_MALFORMED(err);
-        TRY(read_weighting(catalog, rules, json_object_get(item, "weights"), &next->weights, err));
+        TRY(read_weighting(catalog, settings, json_object_get(item, "weights"), &next->weights,
+                           err));
     }
     return RIFFLE_OK;
 }
@@ -137,21 +139,22 @@ static bool read_setting(const json_t *state, const char *key, uint64_t *value) 
 
 static bool read_job(const json_t *state, entry *self) {
     const json_t *last_change = json_object_get(state, "last_change");
-    point *start = &self->change.start, *origin = &self->change.origin;
-    rules *rules = &self->rules;
+    stream_point *start = &self->change.start, *origin = &self->change.at_last_change;
+    segment_settings *settings = &self->settings;
     uint64_t tokens;
-    if (!read_setting(state, "seed", &rules->seed) ||
-        !read_setting(state, "seq_len", &rules->seq_len) || rules->seq_len - 1 >= SEQ_LEN_MAX ||
+    if (!read_setting(state, "seed", &settings->seed) ||
+        !read_setting(state, "seq_len", &settings->seq_len) ||
+        settings->seq_len - 1 >= SEQ_LEN_MAX ||
         !state_count_at(state, "tokens", COUNT_MAX, &tokens) ||
         !state_count_at(state, "position", tokens, &start->position) ||
         !state_count_at(state, "phase", COUNT_MAX, &start->phase) ||
         !state_count_at(last_change, "position", start->position, &origin->position) ||
         !state_count_at(last_change, "phase", COUNT_MAX, &origin->phase) ||
-        start->position - origin->position > tokens / rules->seq_len)
+        start->position - origin->position > tokens / settings->seq_len)
         return false;
-    rules->position = origin->position;
-    rules->tokens = tokens - (start->position - origin->position) * rules->seq_len;
-    rules->stops_when_exhausted = json_is_true(json_object_get(state, "stops_when_exhausted"));
+    settings->position = origin->position;
+    settings->tokens = tokens - (start->position - origin->position) * settings->seq_len;
+    settings->stops_when_exhausted = json_is_true(json_object_get(state, "stops_when_exhausted"));
     return true;
 }
 
@@ -159,7 +162,7 @@ static riffle_status parse_moment(const catalog *catalog, const json_t *state, c
                                   const entry *self, weighting *out, riffle_error *err) {
     json_t *weights = state_weights(state, when->weight);
     const riffle_status status =
-        weights ? read_weighting(catalog, &self->rules, weights, out, err) : FAIL_MEMORY(err);
+        weights ? read_weighting(catalog, &self->settings, weights, out, err) : FAIL_MEMORY(err);
     json_decref(weights);
     return status;
 }
@@ -169,9 +172,9 @@ static riffle_status parse_segment(const catalog *catalog, const json_t *line, e
     const json_t *state = json_object_get(line, "state");
     change *segment = &self->change;
     self->segment = self;
-    segment->rules = &self->rules;
+    segment->settings = &self->settings;
     segment->start.weights = &segment->weights;
-    segment->origin.weights = &self->origin_weights;
+    segment->at_last_change.weights = &self->origin_weights;
     if (!json_is_true(json_object_get(line, "changes")))
         self->change_id = self->links.last_change;
     TRY(state_check_version(state, err));
@@ -181,7 +184,7 @@ static riffle_status parse_segment(const catalog *catalog, const json_t *line, e
     TRY(parse_sources(catalog, state, self, err));
     TRY(parse_moment(catalog, state, &state_now, self, &segment->weights, err));
     TRY(parse_moment(catalog, state, &state_origin, self, &self->origin_weights, err));
-    TRY(parse_schedule(catalog, json_object_get(state, "schedule"), &self->rules, err));
+    TRY(parse_schedule(catalog, json_object_get(state, "schedule"), &self->settings, err));
     TRY(parse_skips(json_object_get(state, "skips"), segment, err));
     return (self->state = json_dumps(state, JSON_COMPACT)) ? RIFFLE_OK : FAIL_MEMORY(err);
 }
@@ -215,14 +218,14 @@ static riffle_status parse(const catalog *catalog, const json_t *line, const ent
         return STATE_MALFORMED(err);
     self->segment = previous->segment;
     self->since_segment = previous->since_segment + 1;
-    self->change.rules = previous->change.rules;
+    self->change.settings = previous->change.settings;
     const json_t *weights = json_object_get(line, "weights");
     self->change.kind = weights ? CHANGE_WEIGHTS : CHANGE_SKIP;
     if (!weights)
         return parse_skip(line, &previous->change, &self->change, err);
     self->change.skips = previous->change.skips;
     self->change.skip_count = previous->change.skip_count;
-    return read_weighting(catalog, self->change.rules, weights, &self->change.weights, err);
+    return read_weighting(catalog, self->change.settings, weights, &self->change.weights, err);
 }
 
 riffle_status entry_parse(const catalog *catalog, const json_t *line, const entry *previous,
@@ -242,11 +245,11 @@ riffle_status entry_parse_origin(const catalog *catalog, const json_t *line, ent
                                  riffle_error *err) {
     TRY(entry_parse(catalog, line, NULL, out, err));
     change *segment = &(*out)->change;
-    memcpy(segment->start.cursors, segment->origin.cursors,
+    memcpy(segment->start.cursors, segment->at_last_change.cursors,
            catalog->spec.source_count * sizeof(cursor));
-    segment->start = (point){segment->origin.position, segment->origin.phase,
-                             segment->origin.weights, segment->start.cursors};
-    segment->position = segment->origin.position;
+    segment->start = (stream_point){segment->at_last_change.position, segment->at_last_change.phase,
+                                    segment->at_last_change.weights, segment->start.cursors};
+    segment->position = segment->at_last_change.position;
     (*out)->links.id = (*out)->change_id;
     return RIFFLE_OK;
 }

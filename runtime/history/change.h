@@ -17,7 +17,7 @@ typedef struct entry {
     size_t since_segment;
 
     /* Of a segment. */
-    rules rules;
+    segment_settings settings;
     weighting origin_weights;
     char *state;          /* as JSON text; a checkpoint is this, brought up to date */
     char *missing_source; /* if the rules lack sources, the name of one */

@@ -82,7 +82,7 @@ static riffle_status propose_in_replay(const history *self, const json_t *saved,
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "it is not a state of the run in %s; turn `replay` off to go on from it",
                     self->journals[JOURNAL_RESTORED]);
-    if (out->entry->rules.lacks_sources)
+    if (out->entry->settings.lacks_sources)
         return history_explain_block(self, &out->entry->change, err);
     return RIFFLE_OK;
 }
@@ -137,7 +137,7 @@ static void borrow(history *self, proposal *next, stream_state *state) {
     next->entry = self->borrowed;
     self->borrowed = restored;
     stream_state_fill(state, &self->catalog->spec, find_change(self, restored->links.parent),
-                      &restored->change.start, &restored->change.origin);
+                      &restored->change.start, &restored->change.at_last_change);
 }
 
 riffle_status history_adopt(history *self, proposal *next, const change *last, bool keeps_past,
@@ -155,7 +155,8 @@ riffle_status history_adopt(history *self, proposal *next, const change *last, b
     else
         link_segment(self, next, keeps_past);
     if (!last && state)
-        stream_state_fill(state, &self->catalog->spec, added, &added->start, &added->origin);
+        stream_state_fill(state, &self->catalog->spec, added, &added->start,
+                          &added->at_last_change);
     json_decref(self->unwritten);
     self->unwritten = self->journal_writer ? json_incref(next->line) : NULL;
     return moves_skips ? timeline_gather_skips(&self->run, err) : RIFFLE_OK;
@@ -261,11 +262,11 @@ riffle_status history_reach_back(history *self, uint64_t position, riffle_error 
 
 riffle_status history_explain_block(const history *self, const change *last, riffle_error *err) {
     const entry *segment = entry_of(last)->segment;
-    if (!segment->rules.lacks_sources)
+    if (!segment->settings.lacks_sources)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "from sample %" PRIu64 " on, the journal's run had a `seq_len` of %" PRIu64
                     "; replay that part with this length, from a seek to that sample",
-                    segment->change.position, segment->rules.seq_len);
+                    segment->change.position, segment->settings.seq_len);
     return FAIL(err, RIFFLE_ERR_SETTINGS,
                 "from sample %" PRIu64
                 " on, the journal's run needs source `%s` as it was then; %s",

@@ -42,7 +42,7 @@ riffle_status chain_line(const chain *self, size_t number, json_t **line, riffle
 riffle_status chain_parse_segment(const catalog *catalog, const json_t *line, entry **segment,
                                   entry **origin, riffle_error *err) {
     TRY(entry_parse(catalog, line, NULL, segment, err));
-    if ((*segment)->change.origin.position == (*segment)->change.position)
+    if ((*segment)->change.at_last_change.position == (*segment)->change.position)
         return RIFFLE_OK;
     return entry_parse_origin(catalog, line, origin, err);
 }

@@ -45,7 +45,7 @@ bool state_read_cursor(const stream_source *source, const json_t *saved, const m
     const json_t *written = json_object_get(saved, when->place);
     if (!source_has_groups(source) || (!written && out->given == 0))
         return true;
-    place *next = &out->next;
+    sample_index *next = &out->next;
     return state_count_at(written, "epoch", COUNT_MAX, &next->epoch) &&
            state_count_at(written, "group", source_groups(source) - 1, &next->group) &&
            state_count_at(written, "group_samples", COUNT_MAX, &next->group_samples) &&
@@ -171,11 +171,11 @@ static json_t *saved_source(const catalog *catalog, const json_t *state, uint32_
     return json_object_get(json_object_get(state, "sources"), catalog->stream_sources[s].name);
 }
 
-static bool put_weights(const catalog *catalog, const rules *rules, json_t *state, const char *key,
-                        const weighting *weights) {
+static bool put_weights(const catalog *catalog, const segment_settings *settings, json_t *state,
+                        const char *key, const weighting *weights) {
     bool whole = true;
     for (uint32_t s = 0; whole && s < catalog->spec.source_count; s++)
-        whole = rules->epochs[s] == 0 || set_count(saved_source(catalog, state, s), key, 0);
+        whole = settings->epochs[s] == 0 || set_count(saved_source(catalog, state, s), key, 0);
     for (size_t i = 0; whole && i < weights->count; i++)
         whole = set_count(saved_source(catalog, state, weights->shares[i].source), key,
                           weights->shares[i].weight);
@@ -184,7 +184,7 @@ static bool put_weights(const catalog *catalog, const rules *rules, json_t *stat
 
 static bool put_cursor(const stream_source *source, json_t *saved, const moment *when,
                        const cursor *at) {
-    const place *next = &at->next;
+    const sample_index *next = &at->next;
     return set_count(saved, when->cursor, at->given) &&
            (!source_has_groups(source) ||
             json_object_set_new(saved, when->place,
@@ -194,25 +194,25 @@ static bool put_cursor(const stream_source *source, json_t *saved, const moment 
                                           (json_int_t)next->group_samples)) == 0);
 }
 
-static bool put_point(const catalog *catalog, const rules *rules, json_t *state, json_t *header,
-                      const moment *when, const point *at) {
+static bool put_point(const catalog *catalog, const segment_settings *settings, json_t *state,
+                      json_t *header, const moment *when, const stream_point *at) {
     bool whole = set_count(header, "position", at->position) &&
                  set_count(header, "phase", at->phase) &&
-                 put_weights(catalog, rules, state, when->weight, at->weights);
+                 put_weights(catalog, settings, state, when->weight, at->weights);
     for (uint32_t s = 0; whole && s < catalog->spec.source_count; s++)
-        whole = rules->epochs[s] == 0 ||
+        whole = settings->epochs[s] == 0 ||
                 put_cursor(&catalog->stream_sources[s], saved_source(catalog, state, s), when,
                            &at->cursors[s]);
     return whole;
 }
 
-static bool put_weights_in_force(const catalog *catalog, const rules *rules, json_t *state,
-                                 const point *now) {
+static bool put_weights_in_force(const catalog *catalog, const segment_settings *settings,
+                                 json_t *state, const stream_point *now) {
     weighting in_force = {.shares = calloc(now->weights->count + 1, sizeof(share))};
     if (!in_force.shares)
         return false;
-    weights_in_force(&catalog->spec, rules, now, &in_force);
-    const bool whole = put_weights(catalog, rules, state, "weight_in_force", &in_force);
+    weights_in_force(&catalog->spec, settings, now, &in_force);
+    const bool whole = put_weights(catalog, settings, state, "weight_in_force", &in_force);
     free(in_force.shares);
     return whole;
 }
@@ -228,15 +228,16 @@ static json_t *render_skips(const change *last, uint64_t from) {
 }
 
 json_t *state_render(const catalog *catalog, const stream_state *at) {
-    const rules *rules = at->last->rules;
-    const point now = stream_state_now(at), origin = stream_state_origin(at, &catalog->spec);
+    const segment_settings *settings = at->last->settings;
+    const stream_point now = stream_state_now(at),
+                       at_last_change = stream_state_at_last_change(at, &catalog->spec);
     json_t *state = json_loads(entry_of(at->last)->segment->state, 0, NULL);
-    return if_whole(
-        state,
-        set_count(state, "tokens", rules_tokens_at(rules, now.position)) &&
-            put_point(catalog, rules, state, state, &state_now, &now) &&
-            put_point(catalog, rules, state, json_object_get(state, "last_change"), &state_origin,
-                      &origin) &&
-            put_weights_in_force(catalog, rules, state, &now) &&
-            json_object_set_new(state, "skips", render_skips(at->last, origin.position)) == 0);
+    return if_whole(state,
+                    set_count(state, "tokens", segment_tokens_at(settings, now.position)) &&
+                        put_point(catalog, settings, state, state, &state_now, &now) &&
+                        put_point(catalog, settings, state, json_object_get(state, "last_change"),
+                                  &state_origin, &at_last_change) &&
+                        put_weights_in_force(catalog, settings, state, &now) &&
+                        json_object_set_new(state, "skips",
+                                            render_skips(at->last, at_last_change.position)) == 0);
 }

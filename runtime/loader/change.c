@@ -80,12 +80,12 @@ static riffle_status make_change(riffle_loader *self, communicator *ranks, riffl
 riffle_status loader_check_weights(const riffle_loader *self, const weight_list *weights,
                                    riffle_error *err) {
     const change *last = stream_last_change(self->stream);
-    if (last->rules->lacks_sources)
+    if (last->settings->lacks_sources)
         return history_explain_block(&self->history, last, err);
     json_t *names = json_object();
     bool whole = true;
     for (uint32_t s = 0; whole && s < self->catalog.spec.source_count; s++)
-        whole = last->rules->epochs[s] == 0 ||
+        whole = last->settings->epochs[s] == 0 ||
                 json_object_set_new(names, self->catalog.stream_sources[s].name, json_true()) == 0;
     const riffle_status status = whole ? weights_check(weights, names, err) : FAIL_MEMORY(err);
     json_decref(names);
@@ -158,7 +158,7 @@ static bool is_skipped_already(const riffle_loader *self, span samples) {
     const timeline so_far = {.skipped = {.items = last->skips, .count = last->skip_count}};
     const bool is_settled =
         self->catalog.job.replay || samples.first < stream_position(self->stream);
-    return timeline_pass(is_settled ? &self->history.run : &so_far, samples.first, 0) >=
+    return timeline_sample_after(is_settled ? &self->history.run : &so_far, samples.first, 0) >=
            span_end(samples);
 }
 
@@ -188,7 +188,7 @@ static riffle_status skip(riffle_loader *self, span samples, riffle_error *err) 
     proposal_clear(&next);
     TRY(status);
     const uint64_t position = stream_position(self->stream);
-    const uint64_t beyond = timeline_pass(&self->history.run, position, 0);
+    const uint64_t beyond = timeline_sample_after(&self->history.run, position, 0);
     return beyond > position ? loader_fast_forward(self, beyond, err) : RIFFLE_OK;
 }
 

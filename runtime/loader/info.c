@@ -63,7 +63,7 @@ static void find_shares(riffle_loader *self) {
     memset(self->shares, 0, spec->source_count * sizeof *self->shares);
     for (size_t i = 0; i < weights->count; i++) {
         const uint32_t s = weights->shares[i].source;
-        if (!source_is_exhausted(&spec->sources[s], state->last->rules->epochs[s],
+        if (!source_is_exhausted(&spec->sources[s], state->last->settings->epochs[s],
                                  &state->cursors[s]))
             total += self->shares[s] = (double)weights->shares[i].weight;
     }

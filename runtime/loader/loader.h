@@ -36,7 +36,7 @@ struct riffle_loader {
 
     stream *stream;          /* at what has been handed out; the engine has its own, further on */
     const read_round *round; /* whose tallies it follows */
-    size_t next_tally;
+    size_t next_group_count;
     bool *reported_exhausted;
     engine *engine;
     read_ahead *read_ahead;
@@ -82,7 +82,8 @@ static inline size_t loader_snapshot_bytes(const riffle_loader *self) {
 stream_state *loader_snapshot(riffle_loader *self);
 
 /* A group_counter's function, for a loader as its context. */
-riffle_status loader_count_group(void *context, uint32_t source, place *group, riffle_error *err);
+riffle_status loader_count_group(void *context, uint32_t source, sample_index *group,
+                                 riffle_error *err);
 
 /* Before anything that the journal must know of. */
 riffle_status loader_begin_use(riffle_loader *self, riffle_error *err);

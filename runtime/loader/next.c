@@ -2,7 +2,7 @@
 #include "runtime/abi/public_struct.h"
 #include "runtime/loader/loader.h"
 #include "runtime/loader/progress_file.h"
-#include "shuffle/deal.h"
+#include "shuffle/replica_slice.h"
 
 #include <inttypes.h>
 
@@ -23,9 +23,9 @@ stream_state *loader_snapshot(riffle_loader *self) {
     return state;
 }
 
-static void count_unlabelled(riffle_loader *self, const tally *counted) {
+static void count_unlabelled(riffle_loader *self, const group_count *counted) {
     /* The stream also looks at the first group past a source's last epoch. */
-    const uint64_t epochs = stream_last_change(self->stream)->rules->epochs[counted->source];
+    const uint64_t epochs = stream_last_change(self->stream)->settings->epochs[counted->source];
     if (counted->unlabelled == 0 || (epochs > 0 && counted->group.epoch >= epochs))
         return;
     if (self->unlabelled == 0)
@@ -38,10 +38,11 @@ static void count_unlabelled(riffle_loader *self, const tally *counted) {
     self->unlabelled += counted->unlabelled;
 }
 
-riffle_status loader_count_group(void *context, uint32_t source, place *group, riffle_error *err) {
+riffle_status loader_count_group(void *context, uint32_t source, sample_index *group,
+                                 riffle_error *err) {
     riffle_loader *self = context;
-    while (self->round && self->next_tally < self->round->tallies.count) {
-        const tally *counted = &self->round->tallies.items[self->next_tally++];
+    while (self->round && self->next_group_count < self->round->group_counts.count) {
+        const group_count *counted = &self->round->group_counts.items[self->next_group_count++];
         if (counted->source == source && counted->group.epoch == group->epoch &&
             counted->group.group == group->group) {
             group->group_samples = counted->group.group_samples;
@@ -72,7 +73,7 @@ riffle_status loader_begin_use(riffle_loader *self, riffle_error *err) {
 }
 
 static uint64_t epochs_of(const riffle_loader *self, uint32_t source) {
-    return stream_last_change(self->stream)->rules->epochs[source];
+    return stream_last_change(self->stream)->settings->epochs[source];
 }
 
 static bool is_exhausted(riffle_loader *self, uint32_t s) {
@@ -175,19 +176,20 @@ static riffle_status deliver(riffle_loader *self, uint32_t call, riffle_batch *b
 static void count_rows(const riffle_loader *self, uint64_t position, riffle_batch *batch) {
     const uint64_t replicas = (uint64_t)self->rank_place.at.replicas,
                    rows = self->catalog.job.batch;
-    const uint64_t turn = deal_turn(self->catalog.job.seed, position, replicas);
+    const uint64_t turn = replica_slice_rotation(self->catalog.job.seed, position, replicas);
     const uint64_t offset =
-        deal_offset(turn, (uint64_t)self->rank_place.at.replica, replicas, rows);
+        replica_slice_offset(turn, (uint64_t)self->rank_place.at.replica, replicas, rows);
     batch->label_count = batch->row_count = batch->sequence_count = batch->max_seqlen = 0;
     for (uint64_t row = 0; row < rows; row++)
-        batch->row_count += timeline_pass(&self->history.run, position, offset + row) <
+        batch->row_count += timeline_sample_after(&self->history.run, position, offset + row) <
                             stream_position(self->stream);
 }
 
 static riffle_status pass_call(riffle_loader *self, uint64_t position, riffle_error *err) {
     const uint64_t periods = stream_period_count(self->stream);
     self->snapshot_is_current = false;
-    const uint64_t end = timeline_pass(&self->history.run, position, loader_call_samples(self));
+    const uint64_t end =
+        timeline_sample_after(&self->history.run, position, loader_call_samples(self));
     if (stream_advance(self->stream, end, err) != RIFFLE_OK) {
         read_ahead_fail(self->read_ahead, err);
         return err->status;
@@ -216,12 +218,12 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
     if (self->rank_place.loads || self->catalog.has_groups)
         TRY(read_ahead_take(self->read_ahead, &self->round, &call, err));
     if (call == 0)
-        self->next_tally = 0;
+        self->next_group_count = 0;
     /* The call is made only if the stream has this sample. */
     const uint64_t position = stream_position(self->stream);
     const bool must_be_full = self->catalog.job.last_call == LAST_CALL_DROP;
-    const uint64_t needed = timeline_pass(&self->history.run, position,
-                                          must_be_full ? loader_call_samples(self) - 1 : 0);
+    const uint64_t needed = timeline_sample_after(&self->history.run, position,
+                                                  must_be_full ? loader_call_samples(self) - 1 : 0);
     if (self->rank_place.loads && needed < self->round->reached)
         TRY(deliver(self, call, batch, err));
     TRY(pass_call(self, position, err));

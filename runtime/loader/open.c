@@ -59,7 +59,7 @@ static riffle_status equip(riffle_loader *self, const riffle_config *config, rif
         return FAIL_MEMORY(err);
     TRY(stream_create(&catalog->spec, catalog->job.seq_len,
                       (group_counter){loader_count_group, self}, &self->stream, err));
-    stream_approach(self->stream, &self->history.run, 0, true);
+    stream_go_to_segment(self->stream, &self->history.run, 0, true);
     const read_ahead_spec spec = {self->engine,
                                   &self->history.run,
                                   loader_call_samples(self),

@@ -13,7 +13,7 @@ riffle_status loader_restart_read_ahead(riffle_loader *self, riffle_error *err) 
     /* Sources that a jump finds exhausted are no news. */
     for (uint32_t s = 0; s < self->catalog.spec.source_count; s++)
         self->reported_exhausted[s] = source_is_exhausted(
-            &self->catalog.stream_sources[s], state->last->rules->epochs[s], &state->cursors[s]);
+            &self->catalog.stream_sources[s], state->last->settings->epochs[s], &state->cursors[s]);
     return read_ahead_restart(self->read_ahead, state, err);
 }
 
@@ -21,7 +21,7 @@ static riffle_status count_the_way(riffle_loader *self, uint64_t position, riffl
     TRY(loader_restart_read_ahead(self, err));
     while (stream_position(self->stream) < position && stream_stopped(self->stream) == STOP_NONE) {
         const uint64_t next = min_u64(position, stream_position(self->stream) + TRAVEL_SAMPLES);
-        self->next_tally = 0;
+        self->next_group_count = 0;
         TRY(read_ahead_travel(self->read_ahead, next, &self->round, err));
         TRY(stream_advance(self->stream, next, err));
     }
@@ -40,7 +40,7 @@ riffle_status loader_fast_forward(riffle_loader *self, uint64_t position, riffle
 
 static riffle_status go_to(riffle_loader *self, uint64_t position, riffle_error *err) {
     TRY(history_reach_back(&self->history, position, err));
-    stream_approach(self->stream, &self->history.run, position, false);
+    stream_go_to_segment(self->stream, &self->history.run, position, false);
     TRY(loader_fast_forward(self, position, err));
     if (stream_stopped(self->stream) == STOP_BLOCKED)
         return history_explain_block(&self->history, stream_last_change(self->stream), err);

@@ -12,7 +12,7 @@ static riffle_status look_at_groups(sample_cursor *walk, uint32_t s, source_fore
     const uint64_t groups = source_groups(source), looks = min_u64(groups, GROUPS_LOOKED_AT);
     uint64_t documents = 0, samples = 0, padding = 0;
     for (uint64_t i = 0; i < looks; i++) {
-        place group = {.group = share_start(groups, i, looks)};
+        sample_index group = {.group = share_start(groups, i, looks)};
         TRY(sampler_count(walk->sampler, s, &group, err));
         documents += min_u64(source->range.count - group.group * GROUP_DOCUMENTS, GROUP_DOCUMENTS);
         samples += group.group_samples;
@@ -35,9 +35,10 @@ static riffle_status look_at_rows(sample_cursor *walk, uint32_t s, source_foreca
     const uint64_t looks = min_u64(source->range.count, ROWS_LOOKED_AT);
     uint64_t inputs = 0;
     for (uint64_t i = 0; i < looks; i++) {
-        cut row;
-        TRY(sampler_cut(walk->sampler, s,
-                        &(place){.index = share_start(source->range.count, i, looks)}, &row, err));
+        sample_ranges row;
+        TRY(sampler_ranges(walk->sampler, s,
+                           &(sample_index){.index = share_start(source->range.count, i, looks)},
+                           &row, err));
         inputs += min_u64(row.length, source->seq_len);
     }
     out->padding_share = 1 - (double)inputs / (double)(looks * source->seq_len);
@@ -74,8 +75,9 @@ static void note_period(forecast *self, const dry_run *run) {
         if (had < source->epoch_samples && has >= source->epoch_samples)
             source->first_epoch_end =
                 start + share_start(end - start, source->epoch_samples - had, has - had);
-        if (has > had && source_is_exhausted(&run->sources[s], run->after->last->rules->epochs[s],
-                                             &run->after->cursors[s]))
+        if (has > had &&
+            source_is_exhausted(&run->sources[s], run->after->last->settings->epochs[s],
+                                &run->after->cursors[s]))
             source->exhausted_at = end;
     }
 }
@@ -107,10 +109,10 @@ static riffle_status walk_through(forecast *self, dry_run *run, riffle_loader *l
         all_samples += run->sources[s].range.count = self->sources[s].epoch_samples;
     }
     TRY(stream_create(&run->spec, 0, (group_counter){0}, &run->stream, err));
-    stream_approach(run->stream, &loader->history.run, 0, true);
+    stream_go_to_segment(run->stream, &loader->history.run, 0, true);
     TRY(find_ends(self, run, err));
     const uint64_t usual = self->end != FORECAST_NEVER ? self->end : all_samples;
-    stream_approach(run->stream, &loader->history.run, 0, true);
+    stream_go_to_segment(run->stream, &loader->history.run, 0, true);
     TRY(stream_advance(run->stream,
                        tokens != UINT64_MAX ? ceil_div(tokens, loader->catalog.job.seq_len) : usual,
                        err));

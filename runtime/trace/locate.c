@@ -26,7 +26,7 @@ typedef struct search {
     uint64_t document, end;
     span tokens;
     bool is_over;
-    place next; /* the source's sample where the stream stands */
+    sample_index next; /* the source's sample where the stream stands */
 } search;
 
 void riffle_hits_free(riffle_hits *hits) {
@@ -44,17 +44,17 @@ static riffle_status go_to_turn(search *self, uint64_t passed, riffle_error *err
     return self->is_over ? RIFFLE_OK : stream_peek(walk, &source, &self->next, err);
 }
 
-static int compare_places(const place *a, const place *b) {
+static int compare_places(const sample_index *a, const sample_index *b) {
     if (a->epoch != b->epoch)
         return compare_u64(a->epoch, b->epoch);
     return a->group != b->group ? compare_u64(a->group, b->group) : compare_u64(a->index, b->index);
 }
 
 /* Or to the first sample after it. */
-static riffle_status go_to_place(search *self, const place *goal, riffle_error *err) {
+static riffle_status go_to_place(search *self, const sample_index *goal, riffle_error *err) {
     const stream_source *source = &self->loader->catalog.stream_sources[self->source];
     while (!self->is_over && compare_places(&self->next, goal) < 0) {
-        const place *next = &self->next;
+        const sample_index *next = &self->next;
         const uint64_t size =
             source_has_groups(source) ? next->group_samples : source_units(source);
         const bool is_near = next->epoch == goal->epoch && next->group == goal->group;
@@ -64,8 +64,8 @@ static riffle_status go_to_place(search *self, const place *goal, riffle_error *
 }
 
 static riffle_status add_hit(search *self, riffle_error *err) {
-    cut sample;
-    TRY(sampler_cut(self->sample_cursor->sampler, self->source, &self->next, &sample, err));
+    sample_ranges sample;
+    TRY(sampler_ranges(self->sample_cursor->sampler, self->source, &self->next, &sample, err));
     const piece *part = sample.pieces;
     while (part + 1 < sample.pieces + sample.piece_count &&
            (part->tokens.count == 0 || part->tokens.first >= span_end(self->tokens) ||
@@ -101,7 +101,7 @@ static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *er
                      self->tokens, &found, err));
     TRY(list_indexes(self, &found, err));
     for (size_t i = 0; i < self->indexes.count && self->hits->all.count < HITS_MAX; i++) {
-        place goal = found.group;
+        sample_index goal = found.group;
         goal.index = self->indexes.items[i];
         TRY(go_to_place(self, &goal, err));
         if (!self->is_over && compare_places(&self->next, &goal) == 0)
@@ -112,7 +112,7 @@ static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *er
     if (self->indexes.count > 0)
         return RIFFLE_OK;
     if (source_has_groups(source) && source->drops_tail)
-        return go_to_place(self, &(place){.epoch = epoch + 1}, err);
+        return go_to_place(self, &(sample_index){.epoch = epoch + 1}, err);
     self->is_over = true;
     return RIFFLE_OK;
 }
@@ -155,7 +155,7 @@ static riffle_status search_segment(search *self, const change *segment, riffle_
         return RIFFLE_OK;
     TRY(tracer_go_to(self->loader, segment->position, err));
     TRY(go_to_turn(self, 0, err));
-    const uint64_t last = segment->rules->epochs[self->source];
+    const uint64_t last = segment->settings->epochs[self->source];
     for (uint64_t epoch = self->next.epoch; !self->is_over && epoch < last; epoch++) {
         if (epoch >= epochs_to_search(self) || self->hits->all.count == HITS_MAX) {
             self->hits->view.complete = false;
@@ -179,13 +179,13 @@ static riffle_status search_segments(search *self, riffle_error *err) {
     for (const change *segment = self->loader->history.run.first, *next; segment; segment = next) {
         next = next_segment(segment);
         self->end = next ? min_u64(next->position, end) : end;
-        if (segment->rules->lacks_sources && segment->position < self->end)
+        if (segment->settings->lacks_sources && segment->position < self->end)
             return history_explain_block(&self->loader->history, segment, err);
         for (uint32_t s = 0;
              (s = catalog_find(catalog, self->query->source, s)) < catalog->spec.source_count;
              s++) {
             self->source = s;
-            if (segment->rules->epochs[s] != 0)
+            if (segment->settings->epochs[s] != 0)
                 TRY(search_segment(self, segment, err));
         }
     }

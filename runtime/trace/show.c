@@ -73,7 +73,7 @@ static riffle_status add_pieces(shown *self, const tracer *trace, uint32_t sourc
     return part->has_eos ? add_added(self, trace, source, part, true, err) : RIFFLE_OK;
 }
 
-static riffle_status list_pieces(shown *self, const tracer *trace, const cut *sample,
+static riffle_status list_pieces(shown *self, const tracer *trace, const sample_ranges *sample,
                                  riffle_error *err) {
     for (size_t i = 0; i < sample->piece_count; i++)
         TRY(add_pieces(self, trace, sample->source, &sample->pieces[i], err));
@@ -87,7 +87,7 @@ static riffle_status list_pieces(shown *self, const tracer *trace, const cut *sa
 }
 
 static riffle_status read_row(const tracer *trace, const row_builder *rows, read_round *round,
-                              uint64_t number, const cut *sample, riffle_error *err) {
+                              uint64_t number, const sample_ranges *sample, riffle_error *err) {
     const uint32_t source = sample->source;
     row_builder_lay_out(rows, round, 0, number, sample);
     gather_reset(trace->reads);
@@ -119,7 +119,7 @@ static riffle_status expand_row(shown *self, const row_builder *rows, const roun
     return RIFFLE_OK;
 }
 
-static riffle_status fill_ids(shown *self, const tracer *trace, const cut *sample,
+static riffle_status fill_ids(shown *self, const tracer *trace, const sample_ranges *sample,
                               riffle_error *err) {
     const catalog *catalog = trace->sample_cursor.catalog;
     const round_shape shape = {1, 1, 1,
@@ -146,10 +146,10 @@ static riffle_status show(shown *self, riffle_loader *loader, uint64_t number, r
         return FAIL(err, RIFFLE_ERR_USAGE, "the stream ends at %" PRIu64,
                     stream_position(walk->stream));
     uint32_t s;
-    place at;
-    cut sample;
+    sample_index at;
+    sample_ranges sample;
     TRY(stream_peek(walk->stream, &s, &at, err));
-    TRY(sampler_cut(walk->sampler, s, &at, &sample, err));
+    TRY(sampler_ranges(walk->sampler, s, &at, &sample, err));
     const stream_source *source = &loader->catalog.stream_sources[s];
     self->sample = (riffle_sample){.sample = number,
                                    .epoch = at.epoch,

@@ -40,8 +40,8 @@ riffle_status tracer_prepare(riffle_loader *loader, uint64_t position, riffle_er
 riffle_status tracer_go_to(riffle_loader *loader, uint64_t position, riffle_error *err) {
     tracer *self = loader->tracer;
     stream *walk = self->sample_cursor.stream;
-    stream_approach(walk, &loader->history.run, position,
-                    self->edition != loader->history.edition + 1);
+    stream_go_to_segment(walk, &loader->history.run, position,
+                         self->edition != loader->history.edition + 1);
     self->edition = 0;
     TRY(stream_advance(walk, position, err));
     self->edition = loader->history.edition + 1;

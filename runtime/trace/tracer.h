@@ -18,7 +18,7 @@ riffle_status tracer_prepare(riffle_loader *loader, uint64_t position, riffle_er
 riffle_status tracer_go_to(riffle_loader *loader, uint64_t position, riffle_error *err);
 
 static inline bool tracer_is_skipped(const riffle_loader *loader, uint64_t sample) {
-    return timeline_pass(&loader->history.run, sample, 0) != sample;
+    return timeline_sample_after(&loader->history.run, sample, 0) != sample;
 }
 
 #endif

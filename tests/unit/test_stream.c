@@ -1,5 +1,5 @@
-#include "shuffle/deal.h"
 #include "shuffle/decimal.h"
+#include "shuffle/replica_slice.h"
 #include "shuffle/sampler.h"
 #include "shuffle/stream.h"
 #include "tests/support/workspace.h"
@@ -23,7 +23,7 @@ typedef struct bare {
     share shares[SOURCES_MOST];
     uint64_t epochs[SOURCES_MOST];
     cursor cursors[SOURCES_MOST];
-    rules rules;
+    segment_settings settings;
     change segment;
     stream *stream;
     sampler *sampler;
@@ -45,13 +45,15 @@ static bare *stream_from(const made_source *sources, uint32_t count, order_spec 
     }
     qsort(self->shares, count, sizeof(share), lightest_first);
     self->spec = (stream_spec){count, self->sources};
-    self->rules = (rules){.seed = order.seed, .seq_len = 4, .epochs = self->epochs};
-    const point start = {0, phase, &self->segment.weights, self->cursors};
-    self->segment = (change){
-        .rules = &self->rules, .start = start, .origin = start, .weights = {count, self->shares}};
+    self->settings = (segment_settings){.seed = order.seed, .seq_len = 4, .epochs = self->epochs};
+    const stream_point start = {0, phase, &self->segment.weights, self->cursors};
+    self->segment = (change){.settings = &self->settings,
+                             .start = start,
+                             .at_last_change = start,
+                             .weights = {count, self->shares}};
     MUST(stream_create(&self->spec, 0, (group_counter){0}, &self->stream, &problem));
     MUST(sampler_create(&self->spec, (bounds_fetcher){0}, &self->sampler, &problem));
-    stream_approach(self->stream, &(timeline){&self->segment}, 0, true);
+    stream_go_to_segment(self->stream, &(timeline){&self->segment}, 0, true);
     return self;
 }
 
@@ -72,12 +74,12 @@ typedef struct stream_sample {
 
 static stream_sample sample_at(bare *from, uint64_t position) {
     uint32_t source;
-    place at;
-    cut sample;
+    sample_index at;
+    sample_ranges sample;
     MUST(stream_advance(from->stream, position, &problem));
     cr_assert_eq(stream_position(from->stream), position);
     MUST(stream_peek(from->stream, &source, &at, &problem));
-    MUST(sampler_cut(from->sampler, source, &at, &sample, &problem));
+    MUST(sampler_ranges(from->sampler, source, &at, &sample, &problem));
     return (stream_sample){source, sample.pieces->tokens};
 }
 
@@ -102,7 +104,7 @@ Test(stream, golden_vectors_of_version_1) {
         }
         bare_destroy(pinned);
     }
-    cr_expect_eq(deal_turn(1234, 4096, 1000), 606);
+    cr_expect_eq(replica_slice_rotation(1234, 4096, 1000), 606);
 }
 
 Test(stream, each_epoch_gives_every_sample_once_in_a_new_order) {

@@ -52,7 +52,7 @@ static riffle_status time_rounds(planner *self, uint64_t duration, double *secon
         round->position = round->end;
         round->end +=
             (uint64_t)round->calls * round_reader->shape.batch * round_reader->plan.group.replicas;
-        round->tallies.count = 0;
+        round->group_counts.count = 0;
         TRY(round_reader_route(&self->round_reader, &self->sample_cursor, round, &hash, err));
     } while (clock_now() - start < duration);
     *seconds_per_call = clock_seconds(clock_now() - start) / (double)calls;
