@@ -5,7 +5,7 @@
 
 #include "runtime/catalog/catalog.h"
 #include "runtime/engine/round.h"
-#include "runtime/output/cpu.h"
+#include "runtime/output/expand.h"
 #include "shuffle/sampler.h"
 
 typedef struct row_builder {

@@ -6,7 +6,7 @@
 #include "io/checks/corpus_notices.h"
 #include "runtime/engine/read_ahead.h"
 #include "runtime/history/history.h"
-#include "runtime/output/cpu.h"
+#include "runtime/output/expand.h"
 
 /* All that a checkpoint is made from, in one piece for the saver to copy. */
 typedef struct snapshot {

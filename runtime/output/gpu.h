@@ -8,7 +8,7 @@
 
 #include "runtime/catalog/catalog.h"
 #include "runtime/engine/round.h"
-#include "runtime/output/cpu.h"
+#include "runtime/output/expand.h"
 
 typedef struct gpu_feed gpu_feed;
 

@@ -4,7 +4,7 @@
 #include "cuda/expand_thread.h"
 #include "cuda/tests/double/double.h"
 #include "cuda/tests/spin.h"
-#include "runtime/output/cpu.h"
+#include "runtime/output/expand.h"
 #include "tests/support/checker.h"
 
 #include <pthread.h>

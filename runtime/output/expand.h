@@ -1,6 +1,6 @@
 /* From compact rows to the trainer's buffers, on the CPU. */
-#ifndef RUNTIME_OUTPUT_CPU_H
-#define RUNTIME_OUTPUT_CPU_H
+#ifndef RUNTIME_OUTPUT_EXPAND_H
+#define RUNTIME_OUTPUT_EXPAND_H
 
 #include "base/rows.h"
 #include "riffle.h"

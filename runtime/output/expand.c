@@ -1,4 +1,4 @@
-#include "runtime/output/cpu.h"
+#include "runtime/output/expand.h"
 
 #include "base/bits.h"
 
