@@ -44,6 +44,14 @@ static inline size_t row_marks_offset(const row_format *format, size_t row) {
     return 2 * row * format->mark_words;
 }
 
+static inline compact_rows compact_rows_slice(const compact_rows *all, const row_format *format,
+                                              size_t first, uint32_t count) {
+    return (compact_rows){.count = count,
+                          .info = all->info + first,
+                          .tokens = all->tokens + first * format->row_bytes,
+                          .marks = all->marks + row_marks_offset(format, first)};
+}
+
 /* The columns of each row that a rank gets: one or two chunks, joined. */
 typedef struct row_part {
     uint32_t chunks, chunk_length;

@@ -14,13 +14,14 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
 endif()
 
 # The host side. A program links it with riffle_cuda_runtime; tests may link the double instead.
+# CUDA's headers are private to it, so that no code outside cuda/ can name a CUDA type.
 add_library(riffle_cuda OBJECT context.c device.c ring.c)
-target_include_directories(riffle_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(riffle_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(riffle_cuda PUBLIC riffle_base ${CMAKE_DL_LIBS})
 if(RIFFLE_HAS_NCCL)
   target_sources(riffle_cuda PRIVATE fanout.c)
   # First, since the toolkit may have an nccl.h of its own.
-  target_include_directories(riffle_cuda SYSTEM BEFORE PUBLIC ${NCCL_INCLUDE_DIR})
+  target_include_directories(riffle_cuda SYSTEM BEFORE PRIVATE ${NCCL_INCLUDE_DIR})
 else()
   target_sources(riffle_cuda PRIVATE fanout_absent.c)
 endif()

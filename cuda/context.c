@@ -2,6 +2,15 @@
 
 #include "cuda/status.h"
 
+#include <cuda.h>
+#include <stdlib.h>
+
+struct gpu_context {
+    CUcontext handle;
+    CUresult (*push)(CUcontext handle);
+    CUresult (*pop)(CUcontext *handle);
+};
+
 /* The runtime finds the driver's functions, so that Riffle starts on a node with no driver. */
 static riffle_status find_in_driver(const char *name, void **function, riffle_error *err) {
 #if CUDART_VERSION >= 12050
@@ -19,7 +28,10 @@ static riffle_status driver_status(CUresult code, const char *action, riffle_err
     return cuda_status((cudaError_t)code, action, err);
 }
 
-riffle_status context_find(gpu_context *self, riffle_error *err) {
+riffle_status context_find(gpu_context **out, riffle_error *err) {
+    gpu_context *self = *out = malloc(sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
     CUresult (*get_current)(CUcontext *);
     TRY(find_in_driver("cuCtxGetCurrent", (void **)&get_current, err));
     TRY(find_in_driver("cuCtxPushCurrent", (void **)&self->push, err));
@@ -30,8 +42,9 @@ riffle_status context_find(gpu_context *self, riffle_error *err) {
 riffle_status context_enter(const gpu_context *self, thread_state *before, riffle_error *err) {
     TRY(driver_status(self->push(self->handle), "switch to the loader's GPU", err));
     /* During a capture, only a thread in relaxed mode may wait for an event or free memory. */
-    before->capture_mode = cudaStreamCaptureModeRelaxed;
-    const cudaError_t code = cudaThreadExchangeStreamCaptureMode(&before->capture_mode);
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    const cudaError_t code = cudaThreadExchangeStreamCaptureMode(&mode);
+    before->capture_mode = (int)mode;
     if (code != cudaSuccess)
         self->pop(&(CUcontext){0});
     return cuda_status(code, "set the capture mode", err);
@@ -39,7 +52,8 @@ riffle_status context_enter(const gpu_context *self, thread_state *before, riffl
 
 riffle_status context_leave(const gpu_context *self, thread_state before, riffle_status status,
                             riffle_error *err) {
-    const cudaError_t restored = cudaThreadExchangeStreamCaptureMode(&before.capture_mode);
+    enum cudaStreamCaptureMode mode = (enum cudaStreamCaptureMode)before.capture_mode;
+    const cudaError_t restored = cudaThreadExchangeStreamCaptureMode(&mode);
     const CUresult popped = self->pop(&(CUcontext){0});
     TRY(status);
     TRY_CUDA(restored, "restore the capture mode", err);

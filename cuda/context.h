@@ -8,22 +8,16 @@
 
 #include "base/error.h"
 
-#include <cuda.h>
-#include <cuda_runtime_api.h>
-
-typedef struct gpu_context {
-    CUcontext handle;
-    CUresult (*push)(CUcontext handle);
-    CUresult (*pop)(CUcontext *handle);
-} gpu_context;
+typedef struct gpu_context gpu_context;
 
 /* What a thread gets back when it leaves. */
 typedef struct thread_state {
-    enum cudaStreamCaptureMode capture_mode;
+    int capture_mode; /* a cudaStreamCaptureMode */
 } thread_state;
 
-/* The context of the GPU that the calling thread has set. It needs no freeing. */
-riffle_status context_find(gpu_context *self, riffle_error *err);
+/* The context of the GPU that the calling thread has set. Pass *out to free(), even after a
+ * failure. */
+riffle_status context_find(gpu_context **out, riffle_error *err);
 
 /* Until it leaves, the thread is on that GPU, and its calls do not disturb a graph that the trainer
  * is capturing. After a failure it has not entered. */

@@ -79,6 +79,10 @@ riffle_status device_fetch(void *to, const void *from, size_t bytes, riffle_erro
                        err);
 }
 
+bool device_is_per_thread_stream(const void *stream) {
+    return stream == cudaStreamPerThread;
+}
+
 riffle_status device_await(void *stream, uint64_t timeout, riffle_error *err) {
     cudaError_t code;
     for (const uint64_t start = clock_now(); (code = cudaStreamQuery(stream)) == cudaErrorNotReady;)

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,6 +21,9 @@ void device_free(void *memory);
 
 /* Copies to the host, after the work on the default stream. */
 riffle_status device_fetch(void *to, const void *from, size_t bytes, riffle_error *err);
+
+/* Whether `stream` is cudaStreamPerThread. Makes no CUDA call. */
+bool device_is_per_thread_stream(const void *stream);
 
 /* Waits until `stream` is idle, for at most `timeout` nanoseconds. */
 riffle_status device_await(void *stream, uint64_t timeout, riffle_error *err);

@@ -146,7 +146,7 @@ int fanout_rank(const fanout *self) {
     return self->rank;
 }
 
-riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, cudaStream_t stream,
+riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, void *stream,
                                riffle_error *err) {
     /* As bytes, since NCCL has no 16-bit integer. */
     return settle(

@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 
-#include <cuda_runtime_api.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -42,7 +41,7 @@ riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error
 
 /* Collective. Queues a broadcast, in place. Not on cudaStreamPerThread: a nonblocking communicator
  * launches from a thread of its own, where that is another stream. */
-riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, cudaStream_t stream,
+riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, void *stream,
                                riffle_error *err);
 
 #endif

@@ -38,7 +38,7 @@ riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error
     return absent(err);
 }
 
-riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, cudaStream_t stream,
+riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, void *stream,
                                riffle_error *err) {
     return absent(err);
 }

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "cuda/device.h"
+#include "cuda/expand.h"
 #include "cuda/status.h"
 
 #include <stdlib.h>
@@ -123,7 +124,7 @@ static bool was_checked(const ring *self, const void *buffer) {
     return false;
 }
 
-riffle_status ring_check_request(ring *self, const expand_outputs *out, cudaStream_t stream,
+riffle_status ring_check_request(ring *self, const expand_outputs *out, void *stream,
                                  riffle_error *err) {
     static const char *const names[OUTPUT_COUNT] = {
         "input_ids", "labels", "position_ids", "loss_mask", "cu_seqlens", "samples", "sources"};
@@ -160,7 +161,7 @@ static riffle_status await_turn(slot_state *slot, cudaStream_t stream, riffle_er
     return RIFFLE_OK;
 }
 
-riffle_status ring_hand_over(ring *self, const hand_over *work, riffle_error *err) {
+riffle_status ring_deliver(ring *self, const ring_delivery *work, riffle_error *err) {
     slot_state *slot = &self->slots[work->slot];
     char *packet = self->on_device + work->slot * self->spec.slot_bytes + work->offset;
     expand_job job = work->job;

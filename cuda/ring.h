@@ -8,7 +8,7 @@
 #ifndef CUDA_RING_H
 #define CUDA_RING_H
 
-#include "cuda/expand.h"
+#include "cuda/expand_job.h"
 #include "cuda/fanout.h"
 
 #include <stdbool.h>
@@ -35,19 +35,19 @@ riffle_status ring_acquire(ring *self, uint32_t slot, char **pinned, riffle_erro
 riffle_status ring_send(ring *self, uint32_t slot, size_t bytes, riffle_error *err);
 
 /* Refuses, as misuse, what would make a hand-over fail later and without a name. */
-riffle_status ring_check_request(ring *self, const expand_outputs *out, cudaStream_t stream,
+riffle_status ring_check_request(ring *self, const expand_outputs *out, void *stream,
                                  riffle_error *err);
 
-typedef struct hand_over {
+typedef struct ring_delivery {
     uint32_t slot;
     size_t offset;  /* of the packet */
     expand_job job; /* but for its `packet` */
     fanout *fanout; /* that broadcasts the packet first, or NULL */
-    cudaStream_t stream;
-} hand_over;
+    void *stream;   /* a cudaStream_t */
+} ring_delivery;
 
 /* Only queues work on the stream. */
-riffle_status ring_hand_over(ring *self, const hand_over *work, riffle_error *err);
+riffle_status ring_deliver(ring *self, const ring_delivery *work, riffle_error *err);
 
 /* Waits until the GPU has finished with every slot, for at most `timeout` nanoseconds. */
 riffle_status ring_drain(ring *self, uint64_t timeout, riffle_error *err);

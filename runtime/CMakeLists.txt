@@ -8,7 +8,7 @@ add_library(riffle_runtime OBJECT
   engine/block_cache.c engine/row_builder.c engine/collective.c engine/domains.c engine/engine.c
   engine/exchange.c mpi/lockstep.c engine/plan.c engine/read_ahead.c engine/round_reader.c
   engine/round.c engine/round_size.c engine/sample_cursor.c
-  output/expand.c output/kernels.c
+  output/cpu.c output/expand.c output/kernels.c output/output.c
   history/replay.c history/change.c history/history.c history/history_open.c history/resume.c
   history/state.c
   settings/config.c settings/config_check.c settings/config_input.c settings/config_output.c
@@ -20,7 +20,7 @@ if(RIFFLE_HAS_CUDA)
   target_sources(riffle_runtime PRIVATE output/gpu.c)
 else()
   add_library(riffle_cuda_runtime INTERFACE)
-  target_sources(riffle_runtime PRIVATE output/gpu_absent.c)
+  target_sources(riffle_runtime PRIVATE output/gpu_absent.c ../cuda/device_absent.c)
 endif()
 add_subdirectory(files)
 target_include_directories(riffle_runtime PUBLIC include)

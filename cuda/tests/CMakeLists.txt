@@ -1,5 +1,7 @@
 add_compile_options($<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
 
+set(gpu_headers $<$<BOOL:${RIFFLE_HAS_NCCL}>:${NCCL_INCLUDE_DIR}> ${CUDAToolkit_INCLUDE_DIRS})
+
 # Under NCCL's name, so that the fanout's dlopen finds it loaded. It lies in a folder of its own.
 add_library(gpu_double SHARED
   double/contexts.c double/kernels.c double/memory.c double/rules.c double/runtime.c
@@ -9,14 +11,14 @@ if(RIFFLE_HAS_NCCL)
 endif()
 target_link_libraries(gpu_double PRIVATE Threads::Threads)
 target_include_directories(gpu_double PRIVATE ../.. ../../base/include)
-target_include_directories(gpu_double SYSTEM PRIVATE
-  $<$<BOOL:${RIFFLE_HAS_NCCL}>:${NCCL_INCLUDE_DIR}> ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(gpu_double SYSTEM PUBLIC ${gpu_headers})
 target_compile_definitions(gpu_double PRIVATE _GNU_SOURCE)
 target_link_options(gpu_double INTERFACE LINKER:--no-as-needed)
 set_target_properties(gpu_double PROPERTIES OUTPUT_NAME nccl SOVERSION 2 C_VISIBILITY_PRESET default
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/double)
 
 add_library(gpu_rig STATIC outputs.c rig.c)
+target_include_directories(gpu_rig SYSTEM PUBLIC ${gpu_headers})
 target_link_libraries(gpu_rig PUBLIC riffle_cuda riffle_base)
 target_compile_definitions(gpu_rig PUBLIC RIFFLE_HAS_NCCL=$<BOOL:${RIFFLE_HAS_NCCL}>)
 

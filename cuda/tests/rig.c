@@ -80,7 +80,7 @@ static void send_round(void *context, uint64_t round) {
     char *pinned;
     size_t used = 0;
     thread_state before;
-    MUST(context_enter(&self->context, &before, &fault));
+    MUST(context_enter(self->context, &before, &fault));
     MUST(ring_acquire(self->ring, slot, &pinned, &fault));
     for (uint32_t call = 0; call < self->spec.calls; call++) {
         const made_batch *batch = rig_batch(self, round * self->spec.calls + call);
@@ -90,7 +90,7 @@ static void send_round(void *context, uint64_t round) {
         used += packet_bytes(&self->shape, batch->sequences);
     }
     MUST(ring_send(self->ring, slot, used, &fault));
-    MUST(context_leave(&self->context, before, RIFFLE_OK, &fault));
+    MUST(context_leave(self->context, before, RIFFLE_OK, &fault));
 }
 
 rig *rig_create(const rig_spec *spec) {
@@ -142,6 +142,7 @@ void rig_destroy(rig *self) {
         free(batch->bounds);
     }
     free(self->batches);
+    free(self->context);
     free(self);
 }
 
@@ -154,18 +155,18 @@ void rig_next(rig *self, const expand_outputs *out, cudaStream_t stream) {
     }
     const uint64_t start = clock_now();
     const uint32_t sequences = rig_batch(self, self->taken++)->sequences;
-    const hand_over work = {
+    const ring_delivery work = {
         .slot = (uint32_t)(round % self->spec.slots),
         .offset = self->sender ? self->offset : 0,
         .job = {.shape = self->shape, .part = self->spec.part, .sequences = sequences, .out = *out},
         .fanout = self->spec.fanout,
         .stream = stream};
     thread_state before;
-    MUST(context_enter(&self->context, &before, &fault));
-    MUST(context_leave(&self->context, before, ring_check_request(self->ring, out, stream, &fault),
+    MUST(context_enter(self->context, &before, &fault));
+    MUST(context_leave(self->context, before, ring_check_request(self->ring, out, stream, &fault),
                        &fault));
-    MUST(context_enter(&self->context, &before, &fault));
-    MUST(context_leave(&self->context, before, ring_hand_over(self->ring, &work, &fault), &fault));
+    MUST(context_enter(self->context, &before, &fault));
+    MUST(context_leave(self->context, before, ring_deliver(self->ring, &work, &fault), &fault));
     self->offset += packet_bytes(&self->shape, sequences);
     self->hand_over_time = clock_now() - start;
 }

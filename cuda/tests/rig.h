@@ -47,7 +47,7 @@ typedef struct rig {
     rig_spec spec;
     packet_shape shape;
     made_batch *batches;
-    gpu_context context;
+    gpu_context *context;
     ring *ring;
     worker *sender;
     uint64_t taken;

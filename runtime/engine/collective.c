@@ -164,7 +164,7 @@ riffle_status collective_relay(collective *self, riffle_status status, read_roun
     if (tokens)
         return comm_broadcast_in_place(siblings, round->tokens, rows * shape->format.row_bytes,
                                        err);
-    return comm_broadcast(siblings, round->notes, round->calls * sizeof *round->notes, 0, err);
+    return comm_broadcast(siblings, round->staged, round->calls * sizeof *round->staged, 0, err);
 }
 
 riffle_status collective_end(collective *self, riffle_error *err) {

@@ -1,6 +1,5 @@
 #include "runtime/engine/engine.h"
 
-#include "cuda/device.h"
 #include "runtime/engine/round_reader.h"
 #include "shuffle/keys.h"
 
@@ -13,7 +12,7 @@ struct engine {
     sample_cursor sample_cursor;
     round_reader round_reader;
     collective collective; /* zeroed under the direct engine */
-    gpu_feed *feed;
+    output *output;
 };
 
 static riffle_status create(const engine_spec *spec, engine **out, riffle_error *err) {
@@ -22,6 +21,7 @@ static riffle_status create(const engine_spec *spec, engine **out, riffle_error 
     engine *self = *out = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
+    self->output = spec->output;
     self->shape = engine_shape_for(
         spec->catalog,
         spec->is_collective ? min_u64((uint64_t)rank_place->at.replicas, job->group_size) : 1);
@@ -41,31 +41,6 @@ static riffle_status create(const engine_spec *spec, engine **out, riffle_error 
                        : RIFFLE_OK;
 }
 
-static int wanted_gpu(const riffle_config *config) {
-    if (config->job.gpu == CHOICE_UNSET && config->default_gpu >= 0)
-        return config->default_gpu;
-    return config->job.gpu == GPU_CURRENT ? DEVICE_CURRENT : DEVICE_OF_LOCAL_RANK;
-}
-
-/* A stage that does not load gets its GPU too, since the trainer may count on that. */
-static riffle_status open_gpu(engine *self, const engine_spec *spec, riffle_error *err) {
-    gpu_feed_spec feed = {.catalog = spec->catalog,
-                          .expander = spec->expander,
-                          .shape = self->shape,
-                          .only_receives = self->fans_out_by_nccl && !self->reads};
-    TRY(device_choose(wanted_gpu(spec->config), &feed.device, err));
-    return spec->rank_place->loads ? gpu_feed_open(&feed, &self->feed, err) : RIFFLE_OK;
-}
-
-static riffle_status equip(engine *self, const engine_spec *spec, riffle_error *err) {
-    if (self->reads)
-        TRY(round_reader_init_buffers(&self->round_reader, self->collective.shared, err));
-    if (spec->catalog->job.device != DEVICE_CUDA || open_gpu(self, spec, err) == RIFFLE_OK)
-        return RIFFLE_OK;
-    error_prepend(err, "`device: cuda`: ");
-    return err->status;
-}
-
 /* A timeout counts only while the trainer waits, so the thread itself has none. */
 static void lift_timeout(lockstep *of_thread) {
     if (of_thread->communicator)
@@ -78,13 +53,19 @@ static riffle_status assemble(engine *self, const engine_spec *spec, communicato
     if (spec->is_collective)
         TRY(collective_open(collective, spec->catalog, spec->rank_place, &spec->config->mpi_hints,
                             comm, self->round_reader.reads, &self->round_reader.plan.group, err));
-    TRY(comm_agree(comm, equip(self, spec, err), err));
-    if (self->fans_out_by_nccl)
-        TRY(comm_agree(comm,
-                       self->feed ? gpu_feed_connect(self->feed, collective->siblings.communicator,
-                                                     spec->config->nccl_comm, err)
-                                  : RIFFLE_OK,
-                       err));
+    TRY(comm_agree(comm,
+                   self->reads
+                       ? round_reader_init_buffers(&self->round_reader, collective->shared, err)
+                       : RIFFLE_OK,
+                   err));
+    const output_spec sizes = {
+        .config = spec->config,
+        .catalog = spec->catalog,
+        .place = spec->rank_place,
+        .round_batches = self->shape.calls,
+        .rounds = self->shape.depth,
+        .nccl_siblings = self->fans_out_by_nccl ? collective->siblings.communicator : NULL};
+    TRY(comm_agree(comm, output_open(self->output, &sizes, err), err));
     if (engine_allows_thread(self)) {
         lift_timeout(&collective->readers);
         lift_timeout(&collective->siblings);
@@ -117,8 +98,6 @@ void engine_destroy(engine *self) {
     if (!self)
         return;
     const bool is_broken = lockstep_is_broken(&self->collective.readers);
-    if (self->feed)
-        gpu_feed_destroy(self->feed);
     collective_clear(&self->collective);
     round_reader_clear(&self->round_reader, is_broken);
     sample_cursor_clear(&self->sample_cursor);
@@ -146,7 +125,10 @@ static riffle_status walk(engine *self, read_round *round, riffle_error *err) {
 }
 
 static riffle_status stage(engine *self, read_round *round, riffle_error *err) {
-    return self->feed && round->calls > 0 ? gpu_feed_stage(self->feed, round, err) : RIFFLE_OK;
+    if (round->calls == 0)
+        return RIFFLE_OK;
+    const compact_rows rows = round_all_rows(round, &self->shape);
+    return self->output->ops->stage(self->output, round->number, &rows, round->staged, err);
 }
 
 /* Over NCCL, the siblings must know that the rows are on their way to the GPU before they wait for
@@ -198,10 +180,6 @@ const char *engine_reads_source_by(const engine *self, uint32_t source) {
                                                                          : "independent";
 }
 
-gpu_feed *engine_feed(const engine *self) {
-    return self->feed;
-}
-
 riffle_status engine_check_alarm(engine *self, riffle_error *err) {
     riffle_status status = lockstep_check_fault(&self->collective.readers, err);
     if (status == RIFFLE_OK)
@@ -221,6 +199,10 @@ const char *engine_current_path(const engine *self) {
     if (!path && self->walks)
         path = bounds_current_path(self->sample_cursor.bounds);
     return path || !self->walks ? path : label_search_current_path(self->sample_cursor.labels);
+}
+
+bool engine_waits_for_gpu(const engine *self) {
+    return self->output->waits_for_gpu;
 }
 
 read_queue *engine_queue(const engine *self) {

@@ -4,8 +4,8 @@
 #define RUNTIME_ENGINE_ENGINE_H
 
 #include "runtime/catalog/catalog.h"
+#include "runtime/engine/round.h"
 #include "runtime/mpi/layout.h"
-#include "runtime/output/gpu.h"
 #include "shuffle/stream.h"
 
 typedef struct engine engine;
@@ -16,7 +16,7 @@ typedef struct engine_spec {
     const catalog *catalog;
     const timeline *run;
     const rank_place *rank_place;
-    const expander *expander;
+    output *output; /* zeroed; the engine opens it, and the caller closes it in any case */
     bool is_collective;
 } engine_spec;
 
@@ -46,9 +46,6 @@ const round_shape *engine_shape(const engine *self);
 bool engine_allows_thread(const engine *self);
 const char *engine_reads_source_by(const engine *self, uint32_t source);
 
-/* NULL unless batches go to a GPU. */
-gpu_feed *engine_feed(const engine *self);
-
 /* The rest is for a thread that watches the one that fills. */
 
 /* Fails with the fault of a rank that cannot reach the next meeting, and passes it on. */
@@ -59,6 +56,8 @@ void engine_raise_alarm(engine *self, const riffle_error *fault);
 
 /* The file being read, or NULL while it waits for other ranks or for the GPU. */
 const char *engine_current_path(const engine *self);
+
+bool engine_waits_for_gpu(const engine *self);
 
 /* Where this rank's own reads are made; NULL if it reads nothing. */
 read_queue *engine_queue(const engine *self);

@@ -109,14 +109,13 @@ static riffle_status check_patience(read_ahead *self, uint64_t waited, riffle_er
     if (waited < self->spec.timeout)
         return RIFFLE_OK;
     const char *path = engine_current_path(self->spec.engine);
-    const gpu_feed *feed = engine_feed(self->spec.engine);
     const double seconds = clock_seconds(self->spec.timeout);
     if (path)
         error_set(err, RIFFLE_ERR_TIMEOUT,
                   "%s: timeout: a read (or another rank's part of it) has not ended after %g s; "
                   "check the file system, or raise `timeout`",
                   path, seconds);
-    else if (feed && gpu_feed_is_waiting(feed))
+    else if (engine_waits_for_gpu(self->spec.engine))
         error_set(err, RIFFLE_ERR_TIMEOUT,
                   "timeout: the GPU has not reached earlier batches after %g s; a kernel before "
                   "them hangs. If it is only slow, raise `timeout`",

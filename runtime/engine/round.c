@@ -11,8 +11,8 @@ riffle_status round_allocate(read_round *round, const round_shape *shape, riffle
         (read_round){.rows = calloc(rows, sizeof(row_info)),
                      .tokens = aligned_alloc(PAGE_BYTES, bytes),
                      .marks = calloc(row_marks_offset(&shape->format, rows) + 1, sizeof(uint64_t)),
-                     .notes = calloc(shape->calls, sizeof(packet_note))};
-    if (!round->rows || !round->tokens || !round->marks || !round->notes)
+                     .staged = calloc(shape->calls, sizeof(staged_batch))};
+    if (!round->rows || !round->tokens || !round->marks || !round->staged)
         return FAIL(err, RIFFLE_ERR_MEMORY, "out of memory; lower `read_ahead` or `batch`");
     return RIFFLE_OK;
 }
@@ -21,6 +21,6 @@ void round_free(read_round *round) {
     free(round->rows);
     free(round->tokens);
     free(round->marks);
-    free(round->notes);
+    free(round->staged);
     free(round->group_counts.items);
 }

@@ -2,8 +2,8 @@
 #ifndef RUNTIME_ENGINE_ROUND_H
 #define RUNTIME_ENGINE_ROUND_H
 
-#include "base/rows.h"
 #include "io/read/gather.h"
+#include "runtime/output/output.h"
 #include "shuffle/source.h"
 
 /* The same on every rank, since it follows from the settings and the data. */
@@ -13,12 +13,6 @@ typedef struct round_shape {
     uint32_t depth; /* rounds held at once */
     row_format format;
 } round_shape;
-
-/* What the host knows of a call's batch on the GPU, so that it never has to ask the GPU. */
-typedef struct packet_note {
-    uint64_t offset; /* in the round's slot */
-    int32_t sequence_count, max_seqlen;
-} packet_note;
 
 /* A group that was counted on the way, so that the trainer's thread can follow without reading. */
 typedef struct group_count {
@@ -32,11 +26,11 @@ typedef struct read_round {
     uint64_t number;
     uint64_t position, end; /* before its first call, and after its last */
     uint32_t calls;
-    uint64_t reached;   /* `end`, unless the stream stops first */
-    row_info *rows;     /* calls * batch */
-    char *tokens;       /* compact, a row every row_bytes */
-    uint64_t *marks;    /* see row_format */
-    packet_note *notes; /* by call */
+    uint64_t reached;     /* `end`, unless the stream stops first */
+    row_info *rows;       /* calls * batch */
+    char *tokens;         /* compact, a row every row_bytes */
+    uint64_t *marks;      /* see row_format */
+    staged_batch *staged; /* by call */
     ARRAY_OF(group_count) group_counts;
     gather_totals totals;
     uint64_t filling_time;
@@ -51,13 +45,14 @@ static inline size_t round_rows_max(const round_shape *shape) {
     return (size_t)shape->calls * shape->batch;
 }
 
+static inline compact_rows round_all_rows(const read_round *round, const round_shape *shape) {
+    return (compact_rows){round->calls * shape->batch, round->rows, round->tokens, round->marks};
+}
+
 static inline compact_rows round_rows_of(const read_round *round, const round_shape *shape,
                                          uint32_t call) {
-    const size_t first = (size_t)call * shape->batch;
-    return (compact_rows){.count = shape->batch,
-                          .info = round->rows + first,
-                          .tokens = round->tokens + first * shape->format.row_bytes,
-                          .marks = round->marks + row_marks_offset(&shape->format, first)};
+    const compact_rows all = round_all_rows(round, shape);
+    return compact_rows_slice(&all, &shape->format, (size_t)call * shape->batch, shape->batch);
 }
 
 #endif

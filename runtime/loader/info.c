@@ -17,7 +17,6 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
     TRY(public_struct_read(STRUCT_INFO, info, &whole, err));
     const riffle_coordinates *at = &loader->rank_place.at;
     const row_part *part = &loader->rank_place.part;
-    const gpu_feed *feed = engine_feed(loader->engine);
     const int64_t row_len = (int64_t)rank_place_row_length(&loader->rank_place);
     whole = (riffle_info){.engine = loader->is_collective ? "collective" : "direct",
                           .seq_len = (int64_t)loader->catalog.job.seq_len,
@@ -35,7 +34,7 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
                           .stage = at->stage,
                           .stages = at->stages,
                           .loads = loader->rank_place.loads,
-                          .gpu = feed ? gpu_feed_device(feed) : -1,
+                          .gpu = loader->output.gpu,
                           .source_count = (int32_t)loader->catalog.spec.source_count,
                           .restored_step = loader->restored_step,
                           .generation = loader->generation};

@@ -6,7 +6,7 @@
 #include "io/checks/corpus_notices.h"
 #include "runtime/engine/read_ahead.h"
 #include "runtime/history/history.h"
-#include "runtime/output/expand.h"
+#include "runtime/output/output.h"
 
 /* All that a checkpoint is made from, in one piece for the saver to copy. */
 typedef struct snapshot {
@@ -40,7 +40,7 @@ struct riffle_loader {
     bool *reported_exhausted;
     engine *engine;
     read_ahead *read_ahead;
-    expander expander;
+    output output;
     uint64_t batches, padding, unlabelled;
     bool is_in_use; /* since it was opened or restored */
 

@@ -145,7 +145,7 @@ static riffle_status check_buffers(const riffle_loader *self, const riffle_batch
     return RIFFLE_OK;
 }
 
-static riffle_status check_batch(const riffle_loader *self, const riffle_batch *batch,
+static riffle_status check_batch(riffle_loader *self, const riffle_batch *batch,
                                  riffle_error *err) {
     if (batch->id_type != RIFFLE_INT64 && batch->id_type != RIFFLE_INT32)
         return FAIL(err, RIFFLE_ERR_USAGE,
@@ -154,21 +154,20 @@ static riffle_status check_batch(const riffle_loader *self, const riffle_batch *
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_next: the batch's `input_ids` is NULL");
     if (self->rank_place.loads)
         TRY(check_buffers(self, batch, err));
-    gpu_feed *feed = engine_feed(self->engine);
-    return feed ? gpu_feed_check(feed, batch, err) : RIFFLE_OK;
+    return self->output.ops->check(&self->output, batch, err);
 }
 
 static riffle_status deliver(riffle_loader *self, uint32_t call, riffle_batch *batch,
                              riffle_error *err) {
-    const compact_rows rows = round_rows_of(self->round, engine_shape(self->engine), call);
-    gpu_feed *feed = engine_feed(self->engine);
-    if (!feed) {
-        expand_batch(&self->expander, &rows, batch);
-    } else if (gpu_feed_hand_over(feed, self->round, call, batch, err) != RIFFLE_OK) {
+    const read_round *round = self->round;
+    const compact_rows rows = round_rows_of(round, engine_shape(self->engine), call);
+    output *out = &self->output;
+    if (out->ops->deliver(out, round->number, &rows, &round->staged[call], batch, err) !=
+        RIFFLE_OK) {
         read_ahead_fail(self->read_ahead, err);
         return err->status;
     }
-    self->padding += expand_padding(&self->expander, &rows);
+    self->padding += expand_padding(&out->expander, &rows);
     return RIFFLE_OK;
 }
 

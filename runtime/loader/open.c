@@ -16,6 +16,7 @@
 
 static void destroy(riffle_loader *self) {
     read_ahead_destroy(self->read_ahead);
+    output_close(&self->output, &(riffle_error){0});
     engine_destroy(self->engine);
     stream_destroy(self->stream);
     tracer_destroy(self->tracer);
@@ -105,17 +106,9 @@ static riffle_status name_job(riffle_loader *self, riffle_error *err) {
 
 static riffle_status start_engine(riffle_loader *self, const riffle_config *config,
                                   riffle_error *err) {
-    const catalog *catalog = &self->catalog;
-    self->expander = (expander){.kernels = kernels_available()[0],
-                                .format = catalog_row_format(catalog, catalog->job.seq_len),
-                                .part = self->rank_place.part,
-                                .eos = catalog->eos};
-    const engine_spec spec = {config,
-                              catalog,
-                              &self->history.run,
-                              &self->rank_place,
-                              &self->expander,
-                              self->is_collective};
+    const engine_spec spec = {
+        config,        &self->catalog,     &self->history.run, &self->rank_place,
+        &self->output, self->is_collective};
     return engine_open(&spec, self->stream_comm, &self->engine, err);
 }
 
@@ -233,8 +226,7 @@ static riffle_status end_streaming(riffle_loader *self, riffle_error *err) {
     if (self->stream_comm->broken)
         engine_abandon(self->engine);
     TRY(read_ahead_end(self->read_ahead, err));
-    gpu_feed *feed = engine_feed(self->engine);
-    return feed ? gpu_feed_end(feed, err) : RIFFLE_OK;
+    return output_close(&self->output, err);
 }
 
 riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *err) {

@@ -1,119 +1,139 @@
-#include "runtime/output/gpu.h"
-
+/* The output for buffers on a GPU, built on cuda/. Staging packs a round into pinned memory and
+ * copies it over, and delivering queues a kernel that expands one batch of it.
+ *
+ * Opening makes the chosen GPU the calling thread's current one. All later calls work on a thread
+ * with any current GPU or none, and leave it so. */
 #include "cuda/context.h"
+#include "cuda/device.h"
 #include "cuda/ring.h"
 #include "runtime/mpi/at_exit.h"
+#include "runtime/output/output.h"
 
 #include <stdlib.h>
 
-struct gpu_feed {
-    gpu_feed_spec spec;
+typedef struct gpu_state {
     uint64_t timeout;
     packet_shape packet;
-    gpu_context context; /* which each call after opening enters, whatever its thread */
+    ring_spec ring_spec;
+    gpu_context *context; /* which each call after opening enters, whatever its thread */
     ring *ring;
     fanout *fanout; /* or NULL */
-    atomic_bool is_waiting;
-    bool may_hang; /* the first broadcast failed, and freeing GPU memory would wait for it */
-};
+    bool may_hang;  /* the first broadcast failed, and freeing GPU memory would wait for it */
+} gpu_state;
 
-/* With no marks and no `eos` anywhere, each row is one sequence. */
-static uint32_t most_sequences(const gpu_feed_spec *spec) {
-    bool has_bounds = spec->shape.format.mark_words > 0;
-    for (uint32_t s = 0; s < spec->catalog->spec.source_count; s++)
-        has_bounds |= spec->catalog->eos[s] != COUNT_WORD;
-    return spec->shape.batch * (has_bounds ? spec->shape.format.seq_len : 1);
+static int wanted_gpu(const riffle_config *config) {
+    if (config->job.gpu == CHOICE_UNSET && config->default_gpu >= 0)
+        return config->default_gpu;
+    return config->job.gpu == GPU_CURRENT ? DEVICE_CURRENT : DEVICE_OF_LOCAL_RANK;
 }
 
-static riffle_status equip(gpu_feed *self, riffle_error *err) {
-    const gpu_feed_spec *spec = &self->spec;
-    self->packet = (packet_shape){spec->shape.batch, spec->shape.format};
-    const size_t largest = packet_bytes(&self->packet, most_sequences(spec));
-    const ring_spec ring = {.device = spec->device,
-                            .slots = spec->only_receives ? 1 : spec->shape.depth,
-                            .slot_bytes = largest * (spec->only_receives ? 1 : spec->shape.calls),
-                            .only_receives = spec->only_receives};
-    TRY(context_find(&self->context, err));
-    TRY(ring_create(&ring, &self->ring, err));
+/* With no marks and no `eos` anywhere, each row is one sequence. */
+static uint32_t most_sequences(const packet_shape *packet, const catalog *catalog) {
+    bool has_bounds = packet->format.mark_words > 0;
+    for (uint32_t s = 0; s < catalog->spec.source_count; s++)
+        has_bounds |= catalog->eos[s] != COUNT_WORD;
+    return packet->rows * (has_bounds ? packet->format.seq_len : 1);
+}
+
+static riffle_status create_ring(output *self, const output_spec *spec, riffle_error *err) {
+    int device;
+    TRY(device_choose(wanted_gpu(spec->config), &device, err));
+    /* A stage that does not load has no batches to send. It still gets its GPU chosen, since the
+     * trainer may count on that. */
+    if (!spec->place->loads) {
+        self->ops = &cpu_output;
+        return RIFFLE_OK;
+    }
+    gpu_state *gpu = self->gpu_state = calloc(1, sizeof *gpu);
+    if (!gpu)
+        return FAIL_MEMORY(err);
+    self->gpu = device;
+    gpu->timeout = settings_timeout(&spec->catalog->job);
+    gpu->packet = (packet_shape){(uint32_t)spec->catalog->job.batch, self->expander.format};
+    const size_t largest = packet_bytes(&gpu->packet, most_sequences(&gpu->packet, spec->catalog));
+    const bool only_receives = spec->nccl_siblings && spec->nccl_siblings->rank != 0;
+    gpu->ring_spec = (ring_spec){.device = device,
+                                 .slots = only_receives ? 1 : spec->rounds,
+                                 .slot_bytes = largest * (only_receives ? 1 : spec->round_batches),
+                                 .only_receives = only_receives};
+    TRY(context_find(&gpu->context, err));
+    TRY(ring_create(&gpu->ring_spec, &gpu->ring, err));
     at_exit_precede_cuda();
     return RIFFLE_OK;
 }
 
-riffle_status gpu_feed_open(const gpu_feed_spec *spec, gpu_feed **out, riffle_error *err) {
-    gpu_feed *self = calloc(1, sizeof *self);
-    if (!self)
-        return FAIL_MEMORY(err);
-    self->spec = *spec;
-    self->timeout = settings_timeout(&spec->catalog->job);
-    const riffle_status status = equip(self, err);
-    if (status == RIFFLE_OK)
-        *out = self;
-    else
-        free(self);
-    return status;
-}
-
-static riffle_status join_new(gpu_feed *self, communicator *siblings, riffle_error *err) {
+static riffle_status create_nccl_comm(fanout *fanout, communicator *siblings, riffle_error *err) {
     fanout_id id = {0};
-    TRY(comm_agree(siblings,
-                   siblings->rank == 0 ? fanout_make_id(self->fanout, &id, err) : RIFFLE_OK, err));
+    TRY(comm_agree(siblings, siblings->rank == 0 ? fanout_make_id(fanout, &id, err) : RIFFLE_OK,
+                   err));
     TRY(comm_broadcast(siblings, &id, sizeof id, 0, err));
-    return fanout_join(self->fanout, &id, siblings->rank, siblings->size, err);
+    return fanout_join(fanout, &id, siblings->rank, siblings->size, err);
 }
 
-static riffle_status connect(gpu_feed *self, communicator *siblings, void *comm,
-                             riffle_error *err) {
-    uint64_t gave[] = {comm != NULL, comm == NULL};
+/* Collective. Uses the trainer's `nccl_comm`, or a new one if that is NULL. */
+static riffle_status connect_siblings(gpu_state *gpu, communicator *siblings, void *nccl_comm,
+                                      riffle_error *err) {
+    uint64_t gave[] = {nccl_comm != NULL, nccl_comm == NULL};
     TRY(comm_agree_with_maxima(
-        siblings, fanout_create(self->timeout, comm != NULL, &self->fanout, err), gave, 2, err));
+        siblings, fanout_create(gpu->timeout, nccl_comm != NULL, &gpu->fanout, err), gave, 2, err));
     if (gave[0] && gave[1])
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "only some ranks gave an NCCL communicator; give one on all or on none");
     TRY(comm_agree(siblings,
-                   comm ? fanout_adopt(self->fanout, comm, siblings->size, err)
-                        : join_new(self, siblings, err),
+                   nccl_comm ? fanout_adopt(gpu->fanout, nccl_comm, siblings->size, err)
+                             : create_nccl_comm(gpu->fanout, siblings, err),
                    err));
-    int first[] = {fanout_rank(self->fanout), siblings->job_rank};
+    int first[] = {fanout_rank(gpu->fanout), siblings->job_rank};
     TRY(comm_broadcast(siblings, first, sizeof first, 0, err));
-    const riffle_status status = fanout_set_root(self->fanout, first[0], first[1], err);
-    self->may_hang = status != RIFFLE_OK && status != RIFFLE_ERR_USAGE;
+    const riffle_status status = fanout_set_root(gpu->fanout, first[0], first[1], err);
+    gpu->may_hang = status != RIFFLE_OK && status != RIFFLE_ERR_USAGE;
     return status;
 }
 
-riffle_status gpu_feed_connect(gpu_feed *self, communicator *siblings, void *comm,
-                               riffle_error *err) {
-    const riffle_status status = connect(self, siblings, comm, err);
+static riffle_status gpu_open(output *self, const output_spec *spec, riffle_error *err) {
+    riffle_status status = create_ring(self, spec, err);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "`device: cuda`: ");
+    if (!spec->nccl_siblings)
+        return status;
+    TRY(comm_agree(spec->nccl_siblings, status, err));
+    status = connect_siblings(self->gpu_state, spec->nccl_siblings, spec->config->nccl_comm, err);
     if (status != RIFFLE_OK)
         error_append(err, " (for `fanout: nccl`; `fanout: host` needs no NCCL)");
     return status;
 }
 
-static uint32_t slot_of(const gpu_feed *self, const read_round *round) {
-    return self->spec.only_receives ? 0 : (uint32_t)(round->number % self->spec.shape.depth);
+static uint32_t slot_of(const gpu_state *gpu, uint64_t round) {
+    return (uint32_t)(round % gpu->ring_spec.slots);
 }
 
-static riffle_status stage(gpu_feed *self, read_round *round, riffle_error *err) {
+static riffle_status pack_and_send(output *self, uint32_t slot, const compact_rows *all,
+                                   staged_batch *staged, riffle_error *err) {
+    const gpu_state *gpu = self->gpu_state;
+    const packet_shape *packet = &gpu->packet;
     char *pinned;
-    self->is_waiting = true;
-    const riffle_status status = ring_acquire(self->ring, slot_of(self, round), &pinned, err);
-    self->is_waiting = false;
+    self->waits_for_gpu = true;
+    const riffle_status status = ring_acquire(gpu->ring, slot, &pinned, err);
+    self->waits_for_gpu = false;
     TRY(status);
     size_t used = 0;
-    for (uint32_t call = 0; call < round->calls; call++) {
-        const compact_rows rows = round_rows_of(round, &self->spec.shape, call);
-        riffle_batch bounds = {.cu_seqlens =
-                                   packet_write_rows(&self->packet, &rows, pinned + used)};
-        expand_batch(self->spec.expander, &rows, &bounds);
-        round->notes[call] = (packet_note){used, bounds.sequence_count, bounds.max_seqlen};
-        used += packet_bytes(&self->packet, (uint32_t)bounds.sequence_count);
+    for (uint32_t first = 0; first < all->count; first += packet->rows) {
+        const compact_rows rows = compact_rows_slice(all, &packet->format, first, packet->rows);
+        riffle_batch bounds = {.cu_seqlens = packet_write_rows(packet, &rows, pinned + used)};
+        expand_batch(&self->expander, &rows, &bounds);
+        *staged++ = (staged_batch){used, bounds.sequence_count, bounds.max_seqlen};
+        used += packet_bytes(packet, (uint32_t)bounds.sequence_count);
     }
-    return ring_send(self->ring, slot_of(self, round), used, err);
+    return ring_send(gpu->ring, slot, used, err);
 }
 
-riffle_status gpu_feed_stage(gpu_feed *self, read_round *round, riffle_error *err) {
+static riffle_status gpu_stage(output *self, uint64_t round, const compact_rows *rows,
+                               staged_batch *staged, riffle_error *err) {
+    const gpu_state *gpu = self->gpu_state;
     thread_state before;
-    TRY(context_enter(&self->context, &before, err));
-    return context_leave(&self->context, before, stage(self, round, err), err);
+    TRY(context_enter(gpu->context, &before, err));
+    return context_leave(gpu->context, before,
+                         pack_and_send(self, slot_of(gpu, round), rows, staged, err), err);
 }
 
 static expand_outputs outputs_of(const riffle_batch *batch) {
@@ -127,67 +147,59 @@ static expand_outputs outputs_of(const riffle_batch *batch) {
                             .sources = batch->sources};
 }
 
-riffle_status gpu_feed_check(gpu_feed *self, const riffle_batch *batch, riffle_error *err) {
-    if (self->fanout && batch->stream == cudaStreamPerThread)
+static riffle_status gpu_check(output *self, const riffle_batch *batch, riffle_error *err) {
+    const gpu_state *gpu = self->gpu_state;
+    if (gpu->fanout && device_is_per_thread_stream(batch->stream))
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "riffle_next: NCCL may mistake cudaStreamPerThread for another thread's "
                     "stream; create a stream");
     const expand_outputs outputs = outputs_of(batch);
     thread_state before;
-    TRY(context_enter(&self->context, &before, err));
-    return context_leave(&self->context, before,
-                         ring_check_request(self->ring, &outputs, batch->stream, err), err);
+    TRY(context_enter(gpu->context, &before, err));
+    return context_leave(gpu->context, before,
+                         ring_check_request(gpu->ring, &outputs, batch->stream, err), err);
 }
 
-riffle_status gpu_feed_hand_over(gpu_feed *self, const read_round *round, uint32_t call,
-                                 riffle_batch *batch, riffle_error *err) {
-    const packet_note *note = &round->notes[call];
-    const hand_over work = {.slot = slot_of(self, round),
-                            .offset = self->spec.only_receives ? 0 : note->offset,
-                            .job = {.shape = self->packet,
-                                    .part = self->spec.expander->part,
-                                    .sequences = (uint32_t)note->sequence_count,
-                                    .out = outputs_of(batch)},
-                            .fanout = self->fanout,
-                            .stream = batch->stream};
+static riffle_status gpu_deliver(output *self, uint64_t round, const compact_rows *rows,
+                                 const staged_batch *staged, riffle_batch *batch,
+                                 riffle_error *err) {
+    const gpu_state *gpu = self->gpu_state;
+    const ring_delivery work = {.slot = slot_of(gpu, round),
+                                .offset = gpu->ring_spec.only_receives ? 0 : staged->offset,
+                                .job = {.shape = gpu->packet,
+                                        .part = self->expander.part,
+                                        .sequences = (uint32_t)staged->sequence_count,
+                                        .out = outputs_of(batch)},
+                                .fanout = gpu->fanout,
+                                .stream = batch->stream};
     thread_state before;
-    TRY(context_enter(&self->context, &before, err));
-    TRY(context_leave(&self->context, before, ring_hand_over(self->ring, &work, err), err));
-    const compact_rows rows = round_rows_of(round, &self->spec.shape, call);
-    expand_count(self->spec.expander, &rows, batch);
-    batch->sequence_count = batch->cu_seqlens ? note->sequence_count : 0;
-    batch->max_seqlen = batch->cu_seqlens ? note->max_seqlen : 0;
+    TRY(context_enter(gpu->context, &before, err));
+    TRY(context_leave(gpu->context, before, ring_deliver(gpu->ring, &work, err), err));
+    expand_count(&self->expander, rows, batch);
+    batch->sequence_count = batch->cu_seqlens ? staged->sequence_count : 0;
+    batch->max_seqlen = batch->cu_seqlens ? staged->max_seqlen : 0;
     return RIFFLE_OK;
 }
 
-int gpu_feed_device(const gpu_feed *self) {
-    return self->spec.device;
+static riffle_status drain_and_free(gpu_state *gpu, riffle_error *err) {
+    TRY(ring_drain(gpu->ring, gpu->timeout, err));
+    TRY(fanout_destroy(gpu->fanout, err));
+    ring_destroy(gpu->ring);
+    return RIFFLE_OK;
 }
 
-bool gpu_feed_is_waiting(const gpu_feed *self) {
-    return self->is_waiting;
+static riffle_status gpu_close(output *self, riffle_error *err) {
+    gpu_state *gpu = self->gpu_state;
+    if (!gpu || gpu->may_hang)
+        return RIFFLE_OK;
+    if (gpu->ring) {
+        thread_state before;
+        TRY(context_enter(gpu->context, &before, err));
+        TRY(context_leave(gpu->context, before, drain_and_free(gpu, err), err));
+    }
+    free(gpu->context);
+    free(gpu);
+    return RIFFLE_OK;
 }
 
-static riffle_status end(gpu_feed *self, riffle_error *err) {
-    TRY(ring_drain(self->ring, self->timeout, err));
-    fanout *idle = self->fanout;
-    self->fanout = NULL;
-    return fanout_destroy(idle, err);
-}
-
-riffle_status gpu_feed_end(gpu_feed *self, riffle_error *err) {
-    thread_state before;
-    TRY(context_enter(&self->context, &before, err));
-    return context_leave(&self->context, before, end(self, err), err);
-}
-
-void gpu_feed_destroy(gpu_feed *self) {
-    thread_state before;
-    riffle_error ignored;
-    if (self->may_hang || context_enter(&self->context, &before, &ignored) != RIFFLE_OK)
-        return;
-    fanout_destroy(self->fanout, &ignored);
-    ring_destroy(self->ring);
-    context_leave(&self->context, before, RIFFLE_OK, &ignored);
-    free(self);
-}
+const output_ops gpu_output = {gpu_open, gpu_stage, gpu_check, gpu_deliver, gpu_close};
