@@ -9,7 +9,18 @@ static void append(riffle_error *err, const char *format, va_list args) {
     vsnprintf(err->message + used, sizeof err->message - used, format, args);
 }
 
+static _Thread_local int last_errno;
+
+int error_errno(void) {
+    return last_errno;
+}
+
+void error_attach_errno(int code) {
+    last_errno = code;
+}
+
 static void restart(riffle_error *err, riffle_status status) {
+    last_errno = 0;
     err->status = status;
     err->rank = -1;
     err->message[0] = '\0';
@@ -31,7 +42,7 @@ void error_set_errno(riffle_error *err, int code, const char *format, ...) {
     append(err, format, args);
     va_end(args);
     error_append(err, ": %s", strerror_r(code, words, sizeof words));
-    errno = code;
+    last_errno = code;
 }
 
 void error_prepend(riffle_error *err, const char *format, ...) {

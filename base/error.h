@@ -11,8 +11,16 @@
 
 void error_set(riffle_error *err, riffle_status status, const char *format, ...) PRINTF_LIKE(3);
 
-/* Ends the message with the system's words for `code`, and leaves that in errno. */
+/* Ends the message with the system's words for `code`, which error_errno then returns. */
 void error_set_errno(riffle_error *err, int code, const char *format, ...) PRINTF_LIKE(3);
+
+/* The errno behind the last error that this thread set, or 0 if no system call caused it.
+ * riffle_error is public and has no field for it. Unlike errno itself, it survives the cleanup
+ * after a failure. Decide by this and by the status, never by the message, which holds paths. */
+int error_errno(void);
+
+/* Call this after setting or copying an error whose errno came from a library or another thread. */
+void error_attach_errno(int code);
 
 /* Add what an outer layer knows, before or after the message. */
 void error_prepend(riffle_error *err, const char *format, ...) PRINTF_LIKE(2);

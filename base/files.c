@@ -54,18 +54,9 @@ uint64_t file_retry_count(void) {
     return retries;
 }
 
-/* By the system's words, since that is all that HDF5 passes on of errno. */
-static bool may_pass(const riffle_error *err) {
-    static const int codes[] = {EINTR, ESTALE, EIO};
-    char words[128];
-    for (size_t i = 0; i < LENGTH_OF(codes); i++)
-        if (strstr(err->message, strerror_r(codes[i], words, sizeof words)))
-            return true;
-    return false;
-}
-
-bool file_should_retry(int tries, const riffle_error *err) {
-    if (tries >= TRIES_MAX || !may_pass(err))
+bool file_should_retry(int tries) {
+    const int code = error_errno();
+    if (tries >= TRIES_MAX || (code != EINTR && code != ESTALE && code != EIO))
         return false;
     clock_sleep(MILLISECOND << 2 * tries); /* a third of a second in all */
     retries++;
@@ -73,7 +64,7 @@ bool file_should_retry(int tries, const riffle_error *err) {
 }
 
 bool file_has_vanished(riffle_status status) {
-    return status == RIFFLE_ERR_IO && (errno == ENOENT || errno == ESTALE);
+    return status == RIFFLE_ERR_IO && (error_errno() == ENOENT || error_errno() == ESTALE);
 }
 
 riffle_status file_read_at(int fd, const char *path, void *buffer, size_t bytes, uint64_t offset,
@@ -161,7 +152,7 @@ riffle_status file_read_whole(const char *path, size_t limit, char **text, size_
                               riffle_error *err) {
     for (int tries = 1;; tries++) {
         const riffle_status status = read_whole_once(path, limit, text, bytes, err);
-        if (status == RIFFLE_OK || !file_should_retry(tries, err))
+        if (status == RIFFLE_OK || !file_should_retry(tries))
             return status;
     }
 }

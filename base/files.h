@@ -29,9 +29,9 @@ riffle_status file_read_at(int fd, const char *path, void *buffer, size_t bytes,
 riffle_status file_write_at(int fd, const char *path, const void *buffer, size_t bytes,
                             uint64_t offset, riffle_error *err);
 
-/* After try number `tries` has failed with `err`: whether the fault is of a kind that passes and
- * tries are left. Then it has waited a little, and counted the retry. */
-bool file_should_retry(int tries, const riffle_error *err);
+/* Call this right after try number `tries` has failed. True if its error_errno is transient (EINTR,
+ * ESTALE or EIO) and tries are left; it has then slept a little, and counted the retry. */
+bool file_should_retry(int tries);
 
 /* Right after a write that ended in `status`: whether it failed because its file or a folder above
  * was removed meanwhile. Such a write is worth up to so many attempts, each from folder_make on. */

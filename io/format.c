@@ -147,7 +147,7 @@ riffle_status format_probe(const char *path, const read_options *options, file_l
     probes++;
     do
         status = probe_once(path, options, layout, details, err);
-    while (status != RIFFLE_OK && file_should_retry(++tries, err));
+    while (status != RIFFLE_OK && file_should_retry(++tries));
     layout->retries = (uint8_t)min_u64(file_retry_count() - before, UINT8_MAX);
     if (status != RIFFLE_OK)
         error_prepend(err, "%s: ", path);
@@ -188,7 +188,7 @@ bool format_sees_text(const char *path) {
         const riffle_status status = look_for_text(&file, &is_text, &err);
         if (file.fd >= 0)
             close(file.fd);
-        if (status == RIFFLE_OK || !file_should_retry(tries, &err))
+        if (status == RIFFLE_OK || !file_should_retry(tries))
             return is_text;
     }
 }

@@ -26,7 +26,7 @@ riffle_status checksums_check(const corpus *corpus, file_pool *pool, size_t file
     int tries = 0;
     do
         status = native_read_checksum(entry->path, part, length, block, &stored, err);
-    while (status > RIFFLE_END && file_should_retry(++tries, err));
+    while (status > RIFFLE_END && file_should_retry(++tries));
     TRY(status);
     TRY(file_pool_read(pool, file, part, &range, 1, err));
     if (XXH3_64bits(room, range.count * entry->layout.arrays[part].encoding.width) == stored)

@@ -83,7 +83,7 @@ static riffle_status learn_shape(hdf5_dataset *self, riffle_error *err) {
 
 riffle_status hdf5_refuse_unopened(const char *name, riffle_error *err) {
     hdf5_set_error(err, RIFFLE_ERR_DATA, "exists, but cannot be opened");
-    const bool is_newer = strstr(err->message, "version") != NULL;
+    const bool is_newer = hdf5_met_unknown_version();
     error_prepend(err, "%s%s ", name[0] == '/' ? "" : "/", name);
     unsigned major = 0, minor = 0, release = 0;
     H5get_libversion(&major, &minor, &release);

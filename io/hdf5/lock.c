@@ -2,46 +2,64 @@
 
 #include <hdf5.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
+
+/* The deepest entry of an HDF5 error stack: where the failure began. */
+typedef struct root_cause {
+    hid_t major, minor;
+    int code; /* the errno, if a system call failed there */
+    char reason[1024];
+} root_cause;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static H5E_auto2_t trainer_printer;
 static void *trainer_printer_data;
+static root_cause failed_read; /* since the lock was taken; its code is 0 if there was none */
 
-static riffle_error read_fault;
+static bool is_failed_read(const root_cause *cause) {
+    return cause->major == H5E_IO && cause->minor == H5E_READERROR;
+}
 
-static herr_t find_read_fault(unsigned depth, const H5E_error2_t *entry, void *context) {
-    (void)context;
-    if (depth == 0 && entry->desc && strstr(entry->desc, "read failed") &&
-        strstr(entry->desc, "errno"))
-        error_set(&read_fault, RIFFLE_ERR_IO, "cannot read: %s", entry->desc);
+static herr_t keep_deepest(unsigned depth, const H5E_error2_t *entry, void *context) {
+    root_cause *cause = context;
+    if (depth == 0) {
+        cause->major = entry->maj_num;
+        cause->minor = entry->min_num;
+        snprintf(cause->reason, sizeof cause->reason, "%s", entry->desc ? entry->desc : "");
+    }
     return 0;
+}
+
+static root_cause find_root_cause(hid_t stack) {
+    const int code = errno;
+    root_cause cause = {0};
+    H5Ewalk2(stack, H5E_WALK_UPWARD, keep_deepest, &cause);
+    /* HDF5 stamps a failed read with ctime(), which ends in a line break, and which leaves ENOENT
+     * in errno on a system without time zone files. No read fails with that. */
+    for (char *c = cause.reason; (c = strchr(c, '\n'));)
+        *c = ' ';
+    if (is_failed_read(&cause))
+        cause.code = code == 0 || code == ENOENT ? EIO : code;
+    else if (cause.minor == H5E_CANTOPENFILE || cause.minor == H5E_BADFILE)
+        cause.code = code;
+    return cause;
 }
 
 /* HDF5 calls this after each call that fails. */
 static herr_t note_failure(hid_t stack, void *context) {
-    return H5Ewalk2(stack, H5E_WALK_UPWARD, find_read_fault, context);
-}
-
-/* The POSIX driver's reason holds a time stamp that ends in a line break. */
-static void join_lines(riffle_error *err) {
-    for (char *c = strchr(err->message, '\n'); c; c = strchr(c, '\n'))
-        *c = ' ';
-}
-
-riffle_status hdf5_check_reads(riffle_error *err) {
-    if (read_fault.status != RIFFLE_OK) {
-        *err = read_fault;
-        join_lines(err);
-    }
-    return read_fault.status;
+    (void)context;
+    const root_cause cause = find_root_cause(stack);
+    if (is_failed_read(&cause))
+        failed_read = cause;
+    return 0;
 }
 
 void hdf5_lock(void) {
     pthread_mutex_lock(&lock);
     H5Eget_auto2(H5E_DEFAULT, &trainer_printer, &trainer_printer_data);
     H5Eset_auto2(H5E_DEFAULT, note_failure, NULL);
-    read_fault.status = RIFFLE_OK;
+    failed_read.code = errno = 0;
 }
 
 void hdf5_unlock(void) {
@@ -49,14 +67,25 @@ void hdf5_unlock(void) {
     pthread_mutex_unlock(&lock);
 }
 
-static herr_t append_reason(unsigned depth, const H5E_error2_t *entry, void *err) {
-    if (depth == 0 && entry->desc)
-        error_append(err, ": %s", entry->desc);
-    return 0;
+static void report(const root_cause *cause, riffle_error *err, riffle_status status,
+                   const char *action) {
+    error_set(err, status, "%s%s%s", action, *cause->reason ? ": " : "", cause->reason);
+    error_attach_errno(cause->code);
 }
 
 void hdf5_set_error(riffle_error *err, riffle_status status, const char *action) {
-    error_set(err, status, "%s", action);
-    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, append_reason, err);
-    join_lines(err);
+    const root_cause cause = find_root_cause(H5E_DEFAULT);
+    report(&cause, err, status, action);
+}
+
+bool hdf5_met_unknown_version(void) {
+    const hid_t minor = find_root_cause(H5E_DEFAULT).minor;
+    return minor == H5E_VERSION || minor == H5E_CANTLOAD;
+}
+
+riffle_status hdf5_check_reads(riffle_error *err) {
+    if (failed_read.code == 0)
+        return RIFFLE_OK;
+    report(&failed_read, err, RIFFLE_ERR_IO, "cannot read");
+    return RIFFLE_ERR_IO;
 }

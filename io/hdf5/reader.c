@@ -22,7 +22,7 @@ static bool recognises(const probed_file *file) {
     for (uint64_t at = 512; at + sizeof found <= file->bytes; at *= 2) {
         riffle_error err;
         for (int tries = 1; file_read_at(file->fd, NULL, found, sizeof found, at, &err); tries++)
-            if (!file_should_retry(tries, &err))
+            if (!file_should_retry(tries))
                 return true; /* so that it is not read as something else */
         if (memcmp(found, SIGNATURE, sizeof found) == 0)
             return true;

@@ -235,7 +235,7 @@ riffle_status file_pool_read(file_pool *self, size_t file, file_part part,
     watchdog_note(file_of(self, member)->path);
     for (int tries = 1;; tries++) {
         status = read_once(self, member, place.part, ranges, count, err);
-        if (status == RIFFLE_OK || !file_should_retry(tries, err))
+        if (status == RIFFLE_OK || !file_should_retry(tries))
             break;
         if (self->states[member].slot > 0) /* only a new descriptor mends a stale one */
             close_slot(self, self->states[member].slot - 1);

@@ -94,10 +94,12 @@ static void read_waiting(void *context, size_t number, unsigned thread) {
     const uint64_t retries = file_retry_count();
     self->paths[thread] = read->file->path;
     if (file_read_at(read->file->fd, NULL, read->into, read->bytes, read->offset, &why) ==
-        RIFFLE_OK)
+        RIFFLE_OK) {
         read->state = READ_DONE;
-    else if (!atomic_exchange(&self->has_failed, true))
+    } else if (!atomic_exchange(&self->has_failed, true)) {
         self->failure = why;
+        self->failure_errno = error_errno();
+    }
     self->paths[thread] = NULL;
     if (thread > 0)
         self->retries += file_retry_count() - retries;
@@ -132,6 +134,7 @@ riffle_status read_queue_run(read_queue *self, queued_read *reads, size_t count,
     if (!self->has_failed)
         return RIFFLE_OK;
     *err = self->failure;
+    error_attach_errno(self->failure_errno);
     return err->status;
 }
 

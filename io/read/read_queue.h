@@ -39,6 +39,7 @@ typedef struct read_queue {
     size_t count;
     atomic_bool has_failed;
     riffle_error failure;
+    int failure_errno;
 
     /* The first pass, in which a thread that has nothing else to do may share. */
     atomic_bool is_open, was_cached;

@@ -105,7 +105,7 @@ static riffle_status check_sequences(const token_file *file, uint64_t block, rif
     int tries = 0;
     do
         status = check_sequences_once(path, &file->layout, block, err);
-    while (status != RIFFLE_OK && file_should_retry(++tries, err));
+    while (status != RIFFLE_OK && file_should_retry(++tries));
     if (status != RIFFLE_OK)
         error_prepend(err, "%s: ", path);
     return status;

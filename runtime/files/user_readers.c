@@ -49,15 +49,20 @@ static bool recognises(const probed_file *file) {
     return find_by_content(file) != NULL;
 }
 
-/* RIFFLE_END from a reader must not pass for the end of the stream. */
+/* Call this right after the reader, with errno cleared before, so that a transient fault is tried
+ * again. RIFFLE_END from a reader must not pass for the end of the stream. */
 static riffle_status pass_on(const user_reader *reader, riffle_status status, riffle_error *theirs,
                              riffle_error *err) {
     if (status == RIFFLE_OK)
         return RIFFLE_OK;
     theirs->message[sizeof theirs->message - 1] = '\0';
     const bool is_kept = status == RIFFLE_ERR_IO || status == RIFFLE_ERR_MEMORY;
-    return FAIL(err, is_kept ? status : RIFFLE_ERR_DATA, "the reader `%s` failed: %s", reader->name,
-                theirs->message[0] ? theirs->message : "it gave no cause");
+    const int code = errno;
+    status = is_kept ? status : RIFFLE_ERR_DATA;
+    error_set(err, status, "the reader `%s` failed: %s", reader->name,
+              theirs->message[0] ? theirs->message : "it gave no cause");
+    error_attach_errno(code);
+    return status;
 }
 
 static riffle_status open_user_file(user_file *self, const user_reader *reader, const char *path,
@@ -67,6 +72,7 @@ static riffle_status open_user_file(user_file *self, const user_reader *reader, 
     const riffle_reader *table = &reader->table;
     *self = (user_file){.reader = reader, .info = {.size = sizeof self->info}};
     riffle_error theirs = {0};
+    errno = 0;
     TRY(pass_on(reader, table->open(table->context, path, &self->info, &self->file, &theirs),
                 &theirs, err));
     if ((unsigned)self->info.type <= RIFFLE_TOKEN_INT64 &&
@@ -129,6 +135,7 @@ static riffle_status read_ranges(open_file *file, file_part part, const token_ra
     const riffle_reader *table = &opened->reader->table;
     riffle_error theirs = {0};
     riffle_status status = RIFFLE_OK;
+    errno = 0;
     for (const token_range *at = ranges; at < ranges + count && status == RIFFLE_OK; at++)
         status = part == PART_TOKENS
                      ? table->read_tokens(opened->file, at->first, at->count, at->stored, &theirs)

@@ -90,7 +90,9 @@ typedef struct riffle_file_info {
 
 /* A format of your own. Riffle opens a file any number of times, from any thread, and uses each
  * `file` from one thread at a time. A function that fails returns a status such as
- * RIFFLE_ERR_DATA and puts the cause in err->message; Riffle adds the path. */
+ * RIFFLE_ERR_DATA and puts the cause in err->message; Riffle adds the path. If it leaves EIO,
+ * ESTALE or EINTR in errno, as a failed system call does, Riffle opens the file anew and tries
+ * again. */
 typedef struct riffle_reader {
     size_t size;
     const char *name;

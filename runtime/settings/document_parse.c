@@ -12,6 +12,15 @@ static riffle_status refuse_at(const document *self, size_t line, const char *pr
     return FAIL(err, RIFFLE_ERR_SETTINGS, "%s:%zu: %s", self->file, line + 1, problem);
 }
 
+/* Whether a line of the text, counted from 0, has these bytes. */
+static bool line_has(const yaml_parser_t *parser, size_t line, const char *bytes) {
+    const unsigned char *at = parser->input.string.start, *end = parser->input.string.end;
+    while (line > 0 && at < end)
+        line -= *at++ == '\n';
+    const unsigned char *found = memmem(at, (size_t)(end - at), bytes, strlen(bytes));
+    return found && !memchr(at, '\n', (size_t)(found - at));
+}
+
 static riffle_status refuse_syntax(const document *self, const yaml_parser_t *parser,
                                    riffle_error *err) {
     if (parser->error == YAML_MEMORY_ERROR)
@@ -23,11 +32,12 @@ static riffle_status refuse_syntax(const document *self, const yaml_parser_t *pa
     error_append(err, "%s", parser->problem);
     if (parser->context && self->file)
         error_append(err, " (%s, from line %zu)", parser->context, parser->context_mark.line + 1);
-    if (strstr(parser->problem, "alias") || (parser->context && strstr(parser->context, "alias")))
+    const size_t line = parser->problem_mark.line;
+    if (line_has(parser, line, " *") || line_has(parser, line, "[*"))
         error_append(err, "; put a glob that begins with * in quotes");
-    else if (strstr(parser->problem, "cannot start any token"))
+    else if (line_has(parser, line, "\t"))
         error_append(err, "; indent with spaces, not tabs");
-    else if (strstr(parser->problem, "Unicode character escape"))
+    else if (line_has(parser, line, "\\ud"))
         error_append(err, "; write the character itself, as json.dump does with ensure_ascii off");
     else if (memmem(parser->input.string.start,
                     (size_t)(parser->input.string.end - parser->input.string.start), "\xc2\xa0", 2))

@@ -40,7 +40,9 @@ static riffle_status read_tokens(void *file, uint64_t first, uint64_t count, voi
     (void)file;
     if (faults_left > 0) {
         faults_left--;
-        return FAIL(err, RIFFLE_ERR_IO, "%s", strerror(ESTALE));
+        error_set(err, RIFFLE_ERR_IO, "no answer");
+        errno = ESTALE;
+        return RIFFLE_ERR_IO;
     }
     for (uint64_t i = 0; i < count; i++)
         ((uint16_t *)ids)[i] = (uint16_t)(first + i);

@@ -1,5 +1,6 @@
 """Writing native files, and reading a format of one's own."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -91,3 +92,21 @@ def test_a_format_of_ones_own():
     assert sorted(n for b in loader for n in b["labels"][0].tolist() if n > 0) == [6, 7, 9]
     with pytest.raises(riffle.DataError, match="bad.dec.*ValueError.*six"):
         riffle.Loader(job, sources=[{"path": "bad.dec"}])
+
+
+def test_a_python_reader_is_tried_again_by_its_errno():
+    faults = [OSError(errno.ESTALE, "no answer")] * 2
+
+    def open_flaky(_):
+        if faults:
+            raise faults.pop()
+        return np.arange(5, dtype="u2"), None
+
+    riffle.register_reader("flaky", lambda _, head: head == b"FLAKY", open_flaky)
+    Path("a.flaky").write_text("FLAKY")
+    job = {"seq_len": 4, "epochs": 1, "sources": [{"path": "a.flaky"}]}
+    (batch,) = riffle.Loader(job)
+    assert batch["labels"].tolist() == [[1, 2, 3, 4]]
+    faults.append(ValueError(os.strerror(errno.ESTALE)))
+    with pytest.raises(riffle.DataError, match="ValueError"):
+        riffle.Loader(job)

@@ -25,9 +25,15 @@ class FileInfo(Sized):
 
 Recognises = CFUNCTYPE(c_int, c_void_p, c_char_p, c_void_p, c_size_t)
 Open = CFUNCTYPE(
-    c_int, c_void_p, c_char_p, POINTER(struct_of(FileInfo)), POINTER(c_void_p), POINTER(Failure)
+    c_int,
+    c_void_p,
+    c_char_p,
+    POINTER(struct_of(FileInfo)),
+    POINTER(c_void_p),
+    POINTER(Failure),
+    use_errno=True,
 )
-Read = CFUNCTYPE(c_int, c_void_p, c_uint64, c_uint64, c_void_p, POINTER(Failure))
+Read = CFUNCTYPE(c_int, c_void_p, c_uint64, c_uint64, c_void_p, POINTER(Failure), use_errno=True)
 Close = CFUNCTYPE(None, c_void_p)
 
 
@@ -43,13 +49,15 @@ class ReaderTable(Sized):
 
 
 def _reporting(action: Callable[..., None]) -> Callable[..., int]:
-    """An exception cannot cross C, so it becomes the message."""
+    """An exception cannot cross C, so it becomes the message, and the errno of an OSError."""
 
     def report(*arguments: Any) -> int:
         try:
             action(*arguments[:-1])
         except BaseException as problem:
             arguments[-1].contents.message = repr(problem).encode(errors="replace")[:1000]
+            code = problem.errno if isinstance(problem, OSError) else 0
+            ctypes.set_errno(code if isinstance(code, int) else 0)
             return DATA_ERROR
         return OK
 
