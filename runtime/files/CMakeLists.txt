@@ -1,2 +1,2 @@
-# The public calls that concern token files alone.
-target_sources(riffle_runtime PRIVATE spool.c user_readers.c writer.c)
+add_library(riffle_files OBJECT spool.c user_readers.c writer.c)
+target_link_libraries(riffle_files PUBLIC riffle_trace)

@@ -1,0 +1,2 @@
+add_library(riffle_history OBJECT change.c history.c history_open.c replay.c resume.c state.c)
+target_link_libraries(riffle_history PUBLIC riffle_catalog)

@@ -1,0 +1,3 @@
+add_library(riffle_loader OBJECT
+  change.c checkpoint.c connect.c info.c next.c open.c progress_file.c restore.c seek.c sync.c)
+target_link_libraries(riffle_loader PUBLIC riffle_files)

@@ -1,0 +1,2 @@
+add_library(riffle_trace OBJECT locate.c show.c tracer.c)
+target_link_libraries(riffle_trace PUBLIC riffle_engine)
