@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-TestSuite(batches, .init = workspace_enter, .fini = workspace_leave);
+TestSuite(batches, .init = workspace_enter, .fini = workspace_leave, LABELS("threads"));
 
 static const reference_job two_sources = {
     .seq_len = 16,

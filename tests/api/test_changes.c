@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-TestSuite(changes, .init = workspace_enter, .fini = workspace_leave);
+TestSuite(changes, .init = workspace_enter, .fini = workspace_leave, LABELS("threads"));
 
 static const reference_job pair = {
     .seq_len = 8, .seed = 5, .sources = {{"code", 900, .weight = 1}, {"web", 700, .weight = 3}}};
@@ -61,7 +61,7 @@ Test(changes, bad_requests_are_refused_by_name_and_leave_the_stream_as_it_was) {
     checker_free(&check);
 }
 
-Test(changes, a_small_source_gets_its_share_through_a_change_at_every_step) {
+Test(changes, a_small_source_gets_its_share_through_a_change_at_every_step, LABELS("unsanitized")) {
     write_sources(&pair, (storage){0});
     riffle_loader *loader = open_replica(settings_for(&pair, "batch=10 journal=log"), 0, 1);
     int64_t inputs[80];

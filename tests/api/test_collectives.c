@@ -63,7 +63,7 @@ static void tear_down(void) {
     workspace_leave();
 }
 
-TestSuite(collectives, .init = set_up, .fini = tear_down);
+TestSuite(collectives, .init = set_up, .fini = tear_down, LABELS("threads"));
 
 static void *act(void *context) {
     member *self = context;

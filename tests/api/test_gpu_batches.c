@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-TestSuite(gpu, .init = workspace_enter, .fini = workspace_leave);
+TestSuite(gpu, .init = workspace_enter, .fini = workspace_leave, LABELS("cuda threads"));
 
 static const reference_job job = {.seq_len = 16, .sources = {{"web", 3000, .has_eos = true}}};
 
@@ -252,7 +252,7 @@ Test(gpu, closing_does_not_break_a_graph_capture) {
 }
 
 /* A loader that cannot know that the GPU is done with it is leaked, on purpose. */
-Test(gpu, leaks_after_a_hung_kernel_which_is_a_timeout) {
+Test(gpu, leaks_after_a_hung_kernel_which_is_a_timeout, LABELS("leaks")) {
     write_sources(&job, (storage){0});
     riffle_loader *loader =
         open_replica(settings_for(&job, "device=cuda read_ahead=0 timeout=0.5"), 0, 1);
@@ -277,7 +277,7 @@ static riffle_status take_some(riffle_config *config, riffle_batch *batch) {
     return status != RIFFLE_OK ? status : closed;
 }
 
-Test(gpu, leaks_at_most_when_each_cuda_call_fails_in_turn) {
+Test(gpu, leaks_at_most_when_each_cuda_call_fails_in_turn, LABELS("leaks")) {
     write_sources(&job, (storage){0});
     riffle_config *config = settings_for(&job, "device=cuda read_ahead=0");
     riffle_batch batch = batch_on_gpu();

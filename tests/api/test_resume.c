@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-TestSuite(resume, .init = workspace_enter, .fini = workspace_leave);
+TestSuite(resume, .init = workspace_enter, .fini = workspace_leave, LABELS("threads"));
 
 static const reference_job small = {
     .seq_len = 8,

@@ -96,7 +96,7 @@ run_tests() {
         cc -shared -fPIC -D_GNU_SOURCE tests/install/idle.c -o "$idle"
     elif [[ $2 == *mpi_openmpi* ]]; then
         echo "Left out: the bytes read under Open MPI 5's ROMIO, which ignores all hints" >&2
-        left_out=(-E 'reads_its_share.*\^ompio')
+        left_out=(-LE romio_hints)
     fi
     LD_PRELOAD=$idle MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 ctest --test-dir "$1" -j "$(nproc)" \
         --output-on-failure --no-tests=error "${left_out[@]}" |

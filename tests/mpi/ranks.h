@@ -11,8 +11,17 @@ extern int rank, size;
 void ranks_start(void);
 void ranks_finish(void);
 
-/* Only a rank that passes waits for the others. One that fails exits, and mpiexec ends the job. */
-#define RANKS_TEST(suite, name)                                                                    \
+/* A test on several ranks. The strings after its name say how it is run, and CMake refuses a test
+ * that has none. Each has words like these, and gives a CTest entry for every combination:
+ *
+ *     ranks=3,4          how many ranks
+ *     io=ompio,romio     Open MPI's layers for MPI-IO (default: ompio)
+ *     level=single       MPI's thread levels, `single` or `multiple` (default: multiple)
+ *     device=cuda        any other pair reaches the test in $TEST_SETTINGS
+ *     threads            any other word is a label; see tests/register.cmake
+ *
+ * Only a rank that passes waits for the others. One that fails exits, and mpiexec ends the job. */
+#define RANKS_TEST(suite, name, ...)                                                               \
     static void suite##_##name##_body(void);                                                       \
     Test(suite, name) {                                                                            \
         ranks_start();                                                                             \

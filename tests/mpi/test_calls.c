@@ -17,7 +17,8 @@ static void use_parallel_hdf5(void) {
     H5Pclose(access);
 }
 
-RANKS_TEST(calls, any_series_at_any_pace_on_two_loaders) {
+RANKS_TEST(calls, any_series_at_any_pace_on_two_loaders, "ranks=3 threads",
+           "ranks=3 level=single") {
     ranks_write_sources(&job, (storage){.files = 2});
     checker check = checker_for(&job, 20000);
     riffle_loader *loaders[2];
@@ -49,7 +50,7 @@ RANKS_TEST(calls, any_series_at_any_pace_on_two_loaders) {
     checker_free(&check);
 }
 
-RANKS_TEST(calls, a_run_resumed_on_4_3_1_and_5_ranks_is_the_uninterrupted_one) {
+RANKS_TEST(calls, a_run_resumed_on_4_3_1_and_5_ranks_is_the_uninterrupted_one, "ranks=5 threads") {
     static const int sizes[] = {4, 3, 1, 5};
     cr_assert_geq(size, 5);
     ranks_write_sources(&job, (storage){0});
@@ -82,7 +83,7 @@ static void must_not_open(const char *odd_setting, riffle_status status, const c
     riffle_config_destroy(config);
 }
 
-RANKS_TEST(calls, one_odd_rank_fails_the_open_everywhere_by_name) {
+RANKS_TEST(calls, one_odd_rank_fails_the_open_everywhere_by_name, "ranks=3 threads") {
     ranks_write_sources(&job, (storage){.files = 2});
     must_not_open("seed=9", RIFFLE_ERR_SETTINGS, "`seed` is 9 here, but 8");
     must_not_open("batch=2", RIFFLE_ERR_SETTINGS, "`batch`");
@@ -91,7 +92,8 @@ RANKS_TEST(calls, one_odd_rank_fails_the_open_everywhere_by_name) {
     must_not_open("sources.web.path=gone.h5", RIFFLE_ERR_IO, "gone.h5");
 }
 
-RANKS_TEST(calls, ranks_out_of_step_get_an_error_and_no_wrong_batch) {
+RANKS_TEST(calls, ranks_out_of_step_get_an_error_and_no_wrong_batch, "ranks=3 threads",
+           "ranks=3 level=single") {
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 100000);
     riffle_loader *loader = ranks_open(settings_for(&job, "batch=1"), MPI_COMM_WORLD);
@@ -109,7 +111,7 @@ RANKS_TEST(calls, ranks_out_of_step_get_an_error_and_no_wrong_batch) {
     checker_free(&check);
 }
 
-RANKS_TEST(calls, a_file_cut_short_is_named_on_every_rank) {
+RANKS_TEST(calls, a_file_cut_short_is_named_on_every_rank, "ranks=3 io=ompio,romio threads") {
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 100000);
     riffle_loader *loader = ranks_open(settings_for(&job, "read_ahead=0"), MPI_COMM_WORLD);
@@ -127,7 +129,7 @@ RANKS_TEST(calls, a_file_cut_short_is_named_on_every_rank) {
 
 /* Rank 0 runs ahead until its thread waits for the others, and then all pause for longer than the
  * timeout. */
-RANKS_TEST(calls, a_long_pause_of_the_trainer_is_no_timeout) {
+RANKS_TEST(calls, a_long_pause_of_the_trainer_is_no_timeout, "ranks=3 threads") {
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 1000);
     riffle_loader *loader =

@@ -29,13 +29,15 @@ static void meet(void) {
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
-RANKS_TEST(changes, any_series_under_any_layouts_matches_the_reference) {
+RANKS_TEST(changes, any_series_under_any_layouts_matches_the_reference, "ranks=4 threads",
+           "ranks=4 level=single unsanitized", "ranks=6 unsanitized", "ranks=4 device=cuda cuda",
+           "ranks=4 device=cuda fanout=nccl engine=collective nccl") {
     const venue together = {ranks_write_sources, open_any, meet};
     for (int trial = 0; trial < trials(6); trial++)
         random_calls(&together, trial, 12 * (1 + random_below(2)), 16);
 }
 
-RANKS_TEST(changes, sync_applies_an_edit_everywhere_and_agrees_on_stopping) {
+RANKS_TEST(changes, sync_applies_an_edit_everywhere_and_agrees_on_stopping, "ranks=3 threads") {
     static reference_events events = {1, {{.weights = {9, 1}}}};
     static const char *const ways[] = {"", "engine=direct", "layout.pp=3"};
     ranks_write_sources(&pair, (storage){0});
@@ -65,7 +67,7 @@ RANKS_TEST(changes, sync_applies_an_edit_everywhere_and_agrees_on_stopping) {
     }
 }
 
-RANKS_TEST(changes, ranks_that_disagree_are_refused_and_nothing_changes) {
+RANKS_TEST(changes, ranks_that_disagree_are_refused_and_nothing_changes, "ranks=3 threads") {
     ranks_write_sources(&pair, (storage){0});
     checker check = checker_for(&pair, 200);
     riffle_loader *loader = ranks_open(settings_for(&pair, "batch=2"), MPI_COMM_WORLD);
@@ -93,7 +95,7 @@ RANKS_TEST(changes, ranks_that_disagree_are_refused_and_nothing_changes) {
     checker_free(&check);
 }
 
-RANKS_TEST(changes, an_exchange_group_shares_the_reading_of_lengths) {
+RANKS_TEST(changes, an_exchange_group_shares_the_reading_of_lengths, "ranks=4") {
     const reference_job job = {
         .seq_len = 64, .sources = {{"web", 1000000, .document_length = 3, .packing = "best_fit"}}};
     ranks_write_sources(&job, (storage){0});
@@ -107,7 +109,7 @@ RANKS_TEST(changes, an_exchange_group_shares_the_reading_of_lengths) {
     MUST(riffle_close(loader));
 }
 
-RANKS_TEST(changes, evaluation_gives_every_label_once_beside_training) {
+RANKS_TEST(changes, evaluation_gives_every_label_once_beside_training, "ranks=6 unsanitized") {
     enum { TOKENS = 3000, IDS = 2 * 24 };
     static const char *const ways[] = {"", "layout.cp=3", "layout.pp=3 layout.cp=2",
                                        "engine=direct"};

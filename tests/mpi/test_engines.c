@@ -30,7 +30,10 @@ static void follow(checker *check, riffle_config *config) {
     MUST(riffle_close(loader));
 }
 
-RANKS_TEST(engines, match_the_reference) {
+RANKS_TEST(engines, match_the_reference, "ranks=1,2 io=ompio,romio level=single unsanitized",
+           "ranks=1,2 unsanitized", "ranks=3 threads alone", "ranks=3 level=single alone",
+           "ranks=3 io=romio level=single,multiple alone unsanitized",
+           "ranks=4,7 io=ompio,romio level=single alone unsanitized", "ranks=4 alone unsanitized") {
     static const char *const ways[] = {"engine=direct", "", "aggregate=true",
                                        "group_size=3 mpi_io=auto",
                                        "aggregate=true group_size=4 mpi_hints.cb_buffer_size=4096"};
@@ -73,7 +76,8 @@ static double stream_epoch(const reference_job *job, const char *extra) {
     return ranks_bytes_read() - before;
 }
 
-RANKS_TEST(engines, each_rank_reads_its_share_through_mpi_io) {
+RANKS_TEST(engines, each_rank_reads_its_share_through_mpi_io, "ranks=3 unsanitized",
+           "ranks=3 io=romio unsanitized romio_hints") {
     static const char *const shuffles[] = {"global", "blocks", "none"};
     ranks_write_sources(&one_epoch, (storage){0});
     for (int mode = 0; mode < 3; mode++) {
@@ -87,7 +91,7 @@ RANKS_TEST(engines, each_rank_reads_its_share_through_mpi_io) {
     }
 }
 
-RANKS_TEST(engines, aggregate_uses_collective_reads) {
+RANKS_TEST(engines, aggregate_uses_collective_reads, "ranks=3", "ranks=3 io=romio unsanitized") {
     ranks_write_sources(&one_epoch, (storage){0});
     stream_epoch(&one_epoch, "aggregate=true");
     unsigned long total = bytes_read_together;
@@ -96,7 +100,7 @@ RANKS_TEST(engines, aggregate_uses_collective_reads) {
     cr_assert_eq(bytes_read_alone, 0);
 }
 
-RANKS_TEST(engines, all_ranks_make_as_many_calls_when_some_have_no_sample) {
+RANKS_TEST(engines, all_ranks_make_as_many_calls_when_some_have_no_sample, "ranks=4") {
     const int counts[] = {1, size - 1, size + 1};
     for (int i = 0; i < 6; i++) {
         const reference_job job = {.seq_len = 4,

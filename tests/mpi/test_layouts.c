@@ -62,20 +62,22 @@ static void follow_every_layout(const char *const *ways) {
     checker_free(&check);
 }
 
-RANKS_TEST(layouts, match_the_reference) {
+RANKS_TEST(layouts, match_the_reference, "ranks=6 level=single unsanitized",
+           "ranks=8 unsanitized") {
     follow_every_layout((const char *const[]){
         "batch=3", "engine=direct batch=2", "batch=2 cp_split=contiguous stages=all read_ahead=1Ki",
         "group_size=2 aggregate=true batch=4", NULL});
 }
 
-RANKS_TEST(layouts, match_the_reference_on_gpus) {
+RANKS_TEST(layouts, match_the_reference_on_gpus, "ranks=4 cuda threads",
+           "ranks=6 level=single cuda unsanitized") {
     follow_every_layout((const char *const[]){
         "device=cuda batch=5 read_ahead=2Ki",
         "device=cuda engine=direct batch=7 cp_split=contiguous",
         RIFFLE_HAS_NCCL ? "device=cuda fanout=nccl batch=6 read_ahead=2Ki" : NULL, NULL});
 }
 
-RANKS_TEST(layouts, a_checkpoint_under_one_resumes_under_any_other) {
+RANKS_TEST(layouts, a_checkpoint_under_one_resumes_under_any_other, "ranks=6 unsanitized") {
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 1000);
     uint64_t position = 0;
@@ -100,7 +102,8 @@ RANKS_TEST(layouts, a_checkpoint_under_one_resumes_under_any_other) {
     checker_free(&check);
 }
 
-RANKS_TEST(layouts, a_middle_stage_that_takes_no_batches_saves_no_stale_position) {
+RANKS_TEST(layouts, a_middle_stage_that_takes_no_batches_saves_no_stale_position,
+           "ranks=3 threads") {
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 1000);
     riffle_loader *loader = open_under((layout){1, 1, size}, "");
@@ -120,7 +123,8 @@ RANKS_TEST(layouts, a_middle_stage_that_takes_no_batches_saves_no_stale_position
 }
 
 /* The schedule has moved the others on, so each request is a change for only one of the two. */
-RANKS_TEST(layouts, a_middle_stage_that_takes_no_batches_takes_part_in_every_change) {
+RANKS_TEST(layouts, a_middle_stage_that_takes_no_batches_takes_part_in_every_change,
+           "ranks=3 threads") {
     ranks_write_sources(&job, (storage){0});
     for (int code = 1; code <= 2; code++) {
         riffle_loader *loader =
@@ -143,7 +147,8 @@ RANKS_TEST(layouts, a_middle_stage_that_takes_no_batches_takes_part_in_every_cha
 
 /* One stage goes through the whole stream, and even closes, before the next takes its first batch.
  */
-RANKS_TEST(layouts, stages_may_drift_apart_by_any_number_of_calls) {
+RANKS_TEST(layouts, stages_may_drift_apart_by_any_number_of_calls,
+           "ranks=8 level=single,multiple unsanitized") {
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 1000);
     riffle_loader *loader = open_under((layout){2, 1, 2}, "read_ahead=0");
@@ -157,7 +162,7 @@ RANKS_TEST(layouts, stages_may_drift_apart_by_any_number_of_calls) {
     checker_free(&check);
 }
 
-RANKS_TEST(layouts, a_groups_samples_are_read_once) {
+RANKS_TEST(layouts, a_groups_samples_are_read_once, "ranks=8 unsanitized") {
     const reference_job large = {.seq_len = 1024,
                                  .sources = {{"web", 2000 * 1024 + 1, .epochs = 1}}};
     ranks_write_sources(&large, (storage){0});
@@ -182,8 +187,8 @@ static riffle_status open_at(riffle_coordinates at, MPI_Comm comm, const char *e
     return status;
 }
 
-/* On 8 ranks: the first and the last of 5 stages, with ranks in an order of the trainer's own. */
-RANKS_TEST(layouts, take_the_trainers_own_coordinates) {
+/* The first and the last of 5 stages, with ranks in an order of the trainer's own. */
+RANKS_TEST(layouts, take_the_trainers_own_coordinates, "ranks=8 unsanitized") {
     ranks_write_sources(&job, (storage){0});
     riffle_coordinates at = RIFFLE_COORDINATES_INIT;
     at.replica = 1 - rank / 2 % 2, at.replicas = 2, at.cp_rank = 1 - rank / 4, at.cp_size = 2;
@@ -212,7 +217,8 @@ RANKS_TEST(layouts, take_the_trainers_own_coordinates) {
               "2 ranks have the coordinates");
 }
 
-RANKS_TEST(layouts, a_read_fault_reaches_the_ranks_that_do_not_read) {
+RANKS_TEST(layouts, a_read_fault_reaches_the_ranks_that_do_not_read, "ranks=4 threads",
+           "ranks=4 level=single unsanitized", "ranks=4 device=cuda fanout=nccl nccl threads") {
     const char *extra = getenv("TEST_SETTINGS");
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 1000);
@@ -255,8 +261,7 @@ static riffle_status open_over(ncclComm_t comm, riffle_loader **loader) {
     return status;
 }
 
-/* On 4 ranks. */
-RANKS_TEST(layouts, fan_out_over_the_trainers_nccl_communicator) {
+RANKS_TEST(layouts, fan_out_over_the_trainers_nccl_communicator, "ranks=4 nccl threads") {
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 1000);
     riffle_loader *loader;

@@ -12,7 +12,7 @@
 #include <nccl.h>
 #endif
 
-TestSuite(gpu_double, .init = workspace_enter, .fini = workspace_leave);
+TestSuite(gpu_double, .init = workspace_enter, .fini = workspace_leave, LABELS("cuda"));
 
 enum { OWN_GPU = 1 };
 

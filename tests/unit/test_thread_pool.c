@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "base/thread_pool.h"
+#include "tests/support/labels.h"
 
 #include <criterion/criterion.h>
 
@@ -26,7 +27,7 @@ static void do_chore(void *context, size_t number, unsigned thread) {
     self->busy[thread]--;
 }
 
-Test(thread_pool, slow_tasks_bring_all_hands_and_each_is_done_once) {
+Test(thread_pool, slow_tasks_bring_all_hands_and_each_is_done_once, LABELS("threads")) {
     static thread_pool communicator = {.max_threads = HANDS};
     for (int run = 0; run < 3; run++) {
         static chores all;

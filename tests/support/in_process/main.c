@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static fixture entries[256];
+static fixture entries[4096];
 static size_t entry_count;
 
 void fixture_register(fixture entry) {

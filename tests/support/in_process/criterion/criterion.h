@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 typedef struct fixture {
-    const char *name;
+    const char *name, *description;
     void (*body)(void), (*init)(void), (*fini)(void);
 } fixture;
 

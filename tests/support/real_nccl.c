@@ -1,3 +1,4 @@
+/* Finds each NCCL function that Riffle calls in the real library, which takes no GPU. */
 #include "cuda/fanout.h"
 
 #include <stdio.h>
