@@ -23,6 +23,8 @@ struct read_ahead {
     uint32_t taken; /* calls of the current round */
     uint64_t next_position;
     uint32_t next_calls;
+    uint64_t calls_issued, calls_taken; /* since the last restart */
+    uint64_t calls_expected;            /* before the next restart; see call_limit */
     read_ahead_totals totals;
     uint64_t waited_before_interrupt; /* counts towards the timeout */
     riffle_error failure;
@@ -80,7 +82,7 @@ riffle_status read_ahead_create(const read_ahead_spec *spec, read_ahead **out, r
     cpu_set_t cores;
     self->has_cores = sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) > 1;
     self->next_calls = 1;
-    self->ending_job = UINT64_MAX;
+    self->calls_expected = self->ending_job = UINT64_MAX;
     if (!engine_allows_thread(engine))
         self->shape.depth = 1;
     riffle_status status = allocate_rounds(self, err);
@@ -179,11 +181,26 @@ static void issue_round(read_ahead *self, uint32_t calls, uint64_t end) {
     issue_job(self);
 }
 
+/* How many calls may have been issued since the last restart, which throws away all that was read
+ * ahead.
+ *
+ * A trainer that changes its weights every few steps will probably do so again, so at first this is
+ * as many calls as it took between the last two restarts. If it goes on past those, the read-ahead
+ * grows with the calls that it takes. A restart thus never wastes more calls than were taken in the
+ * last two intervals. When restarts are further apart than the ring is long, they need no limit. */
+static uint64_t call_limit(const read_ahead *self) {
+    if (self->calls_expected >= (uint64_t)self->shape.depth * self->shape.calls)
+        return UINT64_MAX;
+    return self->calls_taken < self->calls_expected ? self->calls_expected : 2 * self->calls_taken;
+}
+
 /* Rounds begin at one call and double, so that the first batch after a start or a seek comes at
  * once. */
 static void issue_calls(read_ahead *self) {
-    const uint32_t calls = self->next_calls;
-    self->next_calls = (uint32_t)min_u64(2 * (uint64_t)calls, self->shape.calls);
+    const uint32_t calls =
+        (uint32_t)min_u64(self->next_calls, call_limit(self) - self->calls_issued);
+    self->next_calls = (uint32_t)min_u64(2 * (uint64_t)self->next_calls, self->shape.calls);
+    self->calls_issued += calls;
     issue_round(self, calls,
                 timeline_sample_after(self->spec.run, self->next_position,
                                       calls * self->spec.call_samples));
@@ -226,7 +243,8 @@ static riffle_status begin_round(read_ahead *self, riffle_error *err) {
         issue_calls(self);
         status = await_jobs(self, self->issued, true, err);
     }
-    while (!self->gave_up && self->issued < self->current + self->shape.depth)
+    while (!self->gave_up && self->issued < self->current + self->shape.depth &&
+           self->calls_issued < call_limit(self))
         issue_calls(self);
     if (status == RIFFLE_OK) {
         help_until_done(self, self->current + 1);
@@ -252,6 +270,7 @@ riffle_status read_ahead_take(read_ahead *self, const read_round **round, uint32
     *round = round_at(self, self->current);
     *call = self->taken;
     /* Its slot is filled again only once the next take issues a round. */
+    self->calls_taken++;
     if (++self->taken == (*round)->calls) {
         self->taken = 0;
         self->current++;
@@ -292,6 +311,9 @@ riffle_status read_ahead_restart(read_ahead *self, const stream_state *state, ri
     self->taken = 0;
     self->next_position = state->now.position;
     self->next_calls = 1;
+    if (self->calls_taken > 0)
+        self->calls_expected = self->calls_taken;
+    self->calls_issued = self->calls_taken = 0;
     return RIFFLE_OK;
 }
 

@@ -89,6 +89,7 @@ static const part parts[] = {
     {"planning", "planning", bench_planning, bench_print_planning, .is_usual = false},
     {"checks", "checks", bench_checks, bench_print_checks, .is_usual = false},
     {"formats", "formats", bench_formats, bench_print_formats, .is_usual = false},
+    {"weights", "weights", bench_weights, bench_print_weights, .is_collective = true},
     {"shards", "shards", bench_shards, bench_print_shards, .is_collective = true}};
 
 static riffle_status choose_parts(const arguments *given, bool *chosen, riffle_error *err) {
@@ -220,7 +221,8 @@ const command bench_command = {
         "Those are the parts startup, saves and throughput. On request there are also: mixing\n"
         "(many sources, and the packings), padding, far (resuming late in a run), steps (a\n"
         "folder of many checkpoints), planning (for large jobs), formats (against the native\n"
-        "file), checks (of each read) and shards (opening many files).\n\n"
+        "file), checks (of each read), weights (new ones at each step) and shards (opening\n"
+        "many files).\n\n"
         "Examples:\n"
         "  mpirun -n 2 --bind-to none riffle bench\n"
         "  riffle bench --set seq_len=512 --set shuffle=blocks\n"

@@ -23,6 +23,7 @@ typedef struct bench {
 /* Collective. */
 riffle_status bench_throughput(bench *self, riffle_error *err);
 riffle_status bench_shards(bench *self, riffle_error *err);
+riffle_status bench_weights(bench *self, riffle_error *err);
 
 /* On rank 0 alone. */
 riffle_status bench_startup(bench *self, riffle_error *err);
@@ -43,6 +44,7 @@ void bench_print_planning(const json_t *report);
 void bench_print_formats(const json_t *report);
 void bench_print_checks(const json_t *report);
 void bench_print_shards(const json_t *report);
+void bench_print_weights(const json_t *report);
 
 /* The generated ids are below this. */
 enum { BENCH_VOCAB_SIZE = 1 << 15 };

@@ -1,0 +1,138 @@
+/* What it costs to let the weights follow the loss: the CPU time of steps that each set new
+ * weights, against as many steps that set none. It runs on all ranks, and reports rank 0's whole
+ * process. */
+#include "base/clock.h"
+#include "runtime/cli/bench/bench.h"
+#include "runtime/cli/report.h"
+
+#include <stdio.h>
+
+enum { STEPS = 1000, SOURCES = 32 };
+
+static const struct {
+    const char *title;
+    int sources;
+    const char *key, *value; /* the one setting that differs */
+} cases[] = {{"2 sources", 2, "packing", "concat"},
+             {"32 sources", SOURCES, "packing", "concat"},
+             {"best_fit", 2, "packing", "best_fit"},
+             {"batch 1", 2, "batch", "1"}};
+
+typedef struct mix {
+    char folder[PATH_MAX];
+    char names[SOURCES][8];
+    int sources;
+} mix;
+
+static double cpu_seconds(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec / (double)SECOND;
+}
+
+static riffle_status source_path(const mix *self, int source, char path[PATH_MAX],
+                                 riffle_error *err) {
+    return path_format(path, err, "%s/weights-%d.h5", self->folder, source);
+}
+
+static riffle_status write_sources(const bench *self, const mix *mix, riffle_error *err) {
+    const uint64_t documents = ceil_div(given_or(self->given->tokens, 512 * MIB) / 1000, SOURCES);
+    for (int s = 0; s < SOURCES; s++) {
+        char path[PATH_MAX];
+        TRY(source_path(mix, s, path, err));
+        TRY(bench_generate_documents(path, &(bench_lengths){documents, bench_document_length, NULL},
+                                     false, err));
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status configure(const bench *self, mix *mix, size_t number, riffle_config **config,
+                               riffle_error *err) {
+    mix->sources = cases[number].sources;
+    TRY(bench_settings(self, mix->folder, config, err));
+    TRY(riffle_config_set(*config, cases[number].key, cases[number].value, err));
+    TRY(riffle_config_set(*config, "sources", "[]", err));
+    for (int s = 0; s < mix->sources; s++) {
+        char path[PATH_MAX];
+        snprintf(mix->names[s], sizeof mix->names[s], "s%d", s % SOURCES);
+        TRY(source_path(mix, s, path, err));
+        TRY(riffle_config_add_source(*config, mix->names[s], path, err));
+    }
+    return RIFFLE_OK;
+}
+
+/* It ends with the read-ahead at rest, so that no reads spill into the next measurement. */
+static riffle_status time_steps(trainer *trainer, const mix *mix, bool changes, double *seconds,
+                                riffle_error *err) {
+    const double start = cpu_seconds();
+    for (int step = 0; step < STEPS; step++) {
+        riffle_weight weights[SOURCES];
+        for (int s = 0; changes && s < mix->sources; s++)
+            weights[s] = (riffle_weight){mix->names[s], 1 + (step + 1) * (s + 1) % 1009 / 1009.0};
+        if (changes)
+            TRY(riffle_set_weights(trainer->loader, weights, (size_t)mix->sources, err));
+        TRY(trainer_next(trainer, err));
+    }
+    TRY(riffle_quiesce(trainer->loader, err));
+    TRY(trainer_await(trainer, err));
+    *seconds = cpu_seconds() - start;
+    return RIFFLE_OK;
+}
+
+/* Each plain pass comes after a warm-up, so that it begins, as it ends, with a full read-ahead. */
+static riffle_status compare(const bench *self, trainer *trainer, const mix *mix, const char *title,
+                             json_t *rows, riffle_error *err) {
+    double plain[REPEATS_MAX], changing[REPEATS_MAX], ratios[REPEATS_MAX];
+    for (uint64_t i = 0; i < self->repeats; i++) {
+        for (int pass = 0; pass < 2; pass++)
+            TRY(time_steps(trainer, mix, false, &plain[i], err));
+        TRY(time_steps(trainer, mix, true, &changing[i], err));
+        ratios[i] = changing[i] / plain[i];
+    }
+    json_array_append_new(rows,
+                          json_pack("{ss sf sf sf}", "case", title, "plain_cpu_seconds",
+                                    quantile(plain, self->repeats, 0.5), "changing_cpu_seconds",
+                                    quantile(changing, self->repeats, 0.5), "ratio",
+                                    quantile(ratios, self->repeats, 0.5)));
+    return RIFFLE_OK;
+}
+
+static riffle_status measure(const bench *self, mix *mix, size_t number, json_t *rows,
+                             riffle_error *err) {
+    communicator *comm = self->job->comm;
+    riffle_config *config = NULL;
+    riffle_status status = comm_agree(comm, configure(self, mix, number, &config, err), err);
+    if (status == RIFFLE_OK) {
+        trainer trainer;
+        status = trainer_open(&trainer, self->job, comm, config, false, err);
+        if (status == RIFFLE_OK)
+            status = compare(self, &trainer, mix, cases[number].title, rows, err);
+        status = trainer_close(&trainer, status, err);
+    }
+    riffle_config_destroy(config);
+    return comm_agree(comm, status, err);
+}
+
+riffle_status bench_weights(bench *self, riffle_error *err) {
+    communicator *comm = self->job->comm;
+    mix mix = {0};
+    snprintf(mix.folder, sizeof mix.folder, "%s", self->folder);
+    TRY(comm_agree(comm, comm->rank == 0 ? write_sources(self, &mix, err) : RIFFLE_OK, err));
+    TRY(comm_broadcast(comm, mix.folder, sizeof mix.folder, 0, err));
+    json_t *rows = comm->rank == 0 ? json_array() : NULL;
+    TRY(comm_agree(comm, comm->rank == 0 ? bench_add(self, "weights", rows, err) : RIFFLE_OK, err));
+    for (size_t number = 0; number < LENGTH_OF(cases); number++)
+        TRY(measure(self, &mix, number, rows, err));
+    return RIFFLE_OK;
+}
+
+void bench_print_weights(const json_t *report) {
+    printf("%-26s %9s %12s %6s\n", "CPU ms for 1,000 steps", "plain", "new weights", "ratio");
+    size_t index;
+    const json_t *row;
+    json_array_foreach(json_object_get(report, "weights"), index, row) {
+        printf("%-26s %9.1f %12.1f %6.1f\n", report_string(row, "case"),
+               1e3 * report_number(row, "plain_cpu_seconds"),
+               1e3 * report_number(row, "changing_cpu_seconds"), report_number(row, "ratio"));
+    }
+}
