@@ -57,8 +57,8 @@ static riffle_status check(const fanout *self, ncclResult_t result, const char *
 
 /* On a trainer's nonblocking communicator a call may return before it has queued its work, and
  * nothing may follow it until it has. This also brings up a fault of earlier work. */
-static riffle_status settle(const fanout *self, ncclResult_t result, const char *action,
-                            riffle_error *err) {
+static riffle_status await_queued(const fanout *self, ncclResult_t result, const char *action,
+                                  riffle_error *err) {
     TRY(check(self, result == ncclInProgress ? ncclSuccess : result, action, err));
     for (const uint64_t start = clock_now();;) {
         TRY(check(self, self->ncclCommGetAsyncError(self->comm, &result), action, err));
@@ -124,7 +124,7 @@ riffle_status fanout_adopt(fanout *self, void *comm, int size, riffle_error *err
     const char *const action = "describe the given communicator";
     int count, its_device, device;
     self->comm = comm;
-    TRY(settle(self, ncclSuccess, action, err));
+    TRY(await_queued(self, ncclSuccess, action, err));
     TRY(check(self, self->ncclCommCount(comm, &count), action, err));
     TRY(check(self, self->ncclCommUserRank(comm, &self->rank), action, err));
     TRY(check(self, self->ncclCommCuDevice(comm, &its_device), action, err));
@@ -149,29 +149,29 @@ int fanout_rank(const fanout *self) {
 riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, void *stream,
                                riffle_error *err) {
     /* As bytes, since NCCL has no 16-bit integer. */
-    return settle(
+    return await_queued(
         self, self->ncclBroadcast(memory, memory, bytes, ncclUint8, self->root, self->comm, stream),
         "broadcast a batch", err);
 }
 
 /* After a failure the word is leaked, since freeing it would wait for a broadcast that may never
  * end. */
-riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error *err) {
+riffle_status fanout_set_root(fanout *self, int root, int group_id, riffle_error *err) {
     cudaStream_t stream;
-    int heard = self->rank == 0 ? password : ~password;
+    int received = self->rank == 0 ? group_id : ~group_id;
     void *word;
     self->root = 0; /* the only one that the wrong ranks would agree on too */
     TRY_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream", err);
-    TRY(device_allocate(sizeof heard, &word, err));
-    TRY_CUDA(cudaMemcpyAsync(word, &heard, sizeof heard, cudaMemcpyHostToDevice, stream),
+    TRY(device_allocate(sizeof received, &word, err));
+    TRY_CUDA(cudaMemcpyAsync(word, &received, sizeof received, cudaMemcpyHostToDevice, stream),
              "copy to the GPU", err);
-    TRY(fanout_broadcast(self, word, sizeof heard, stream, err));
+    TRY(fanout_broadcast(self, word, sizeof received, stream, err));
     TRY(device_await(stream, self->timeout, err));
-    TRY(device_fetch(&heard, word, sizeof heard, err));
+    TRY(device_fetch(&received, word, sizeof received, err));
     device_free(word);
     cudaStreamDestroy(stream);
     self->root = root;
-    if (heard != password)
+    if (received != group_id)
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "the NCCL communicator joins other ranks than this one's tensor- and "
                     "context-parallel group");

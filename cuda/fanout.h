@@ -34,10 +34,10 @@ riffle_status fanout_adopt(fanout *self, void *comm, int size, riffle_error *err
 
 int fanout_rank(const fanout *self);
 
-/* Collective. Also makes a first broadcast, of a `password` that only the ranks of one group share.
+/* Collective. Also makes a first broadcast, of a `group_id` that only the ranks of one group share.
  * That sets up NCCL's connections, and fails on some rank if the communicator joins the wrong ones.
  */
-riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error *err);
+riffle_status fanout_set_root(fanout *self, int root, int group_id, riffle_error *err);
 
 /* Collective. Queues a broadcast, in place. Not on cudaStreamPerThread: a nonblocking communicator
  * launches from a thread of its own, where that is another stream. */

@@ -34,7 +34,7 @@ int fanout_rank(const fanout *self) {
     return 0;
 }
 
-riffle_status fanout_set_root(fanout *self, int root, int password, riffle_error *err) {
+riffle_status fanout_set_root(fanout *self, int root, int group_id, riffle_error *err) {
     return absent(err);
 }
 

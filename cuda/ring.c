@@ -149,7 +149,8 @@ riffle_status ring_check_request(ring *self, const expand_outputs *out, void *st
 
 /* Each use of a slot follows the one before, so that the last `consumed` stands for them all. On
  * one stream that takes no wait. */
-static riffle_status await_turn(slot_state *slot, cudaStream_t stream, riffle_error *err) {
+static riffle_status order_after_last_use(slot_state *slot, cudaStream_t stream,
+                                          riffle_error *err) {
     unsigned long long id;
     TRY_CUDA(cudaStreamGetId(stream, &id), "look at the batch's stream", err);
     if (slot->is_fresh || (slot->was_consumed && id != slot->last_stream))
@@ -166,7 +167,7 @@ riffle_status ring_deliver(ring *self, const ring_delivery *work, riffle_error *
     char *packet = self->on_device + work->slot * self->spec.slot_bytes + work->offset;
     expand_job job = work->job;
     job.packet = packet;
-    TRY(await_turn(slot, work->stream, err));
+    TRY(order_after_last_use(slot, work->stream, err));
     if (work->fanout)
         TRY(fanout_broadcast(work->fanout, packet, packet_bytes(&job.shape, job.sequences),
                              work->stream, err));

@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/quantile.h"
 #include "cuda/device.h"
-#include "cuda/tests/rig.h"
+#include "cuda/tests/harness.h"
 #include "cuda/tests/spin.h"
 
 #include <stdio.h>
@@ -14,7 +14,7 @@ enum { ROWS = 8, SEQ_LEN = 4096, TOKENS = ROWS * SEQ_LEN, REPEATS = 5, HOST_BUFF
 #define STEP_TIME (5 * MILLISECOND)
 
 typedef struct bench {
-    rig *source;
+    harness *source;
     cudaStream_t stream;
     expand_outputs out; /* the labels follow the inputs */
     int64_t *pinned;
@@ -38,7 +38,7 @@ widen(int64_t *restrict ids, const uint16_t *restrict tokens) {
 /* At its best: vectorised, in one copy, and with the next batches widened during that copy. */
 static void widen_and_copy(bench *self, uint32_t number) {
     int64_t *ids = self->pinned + (size_t)(number % HOST_BUFFERS) * 2 * TOKENS;
-    const char *rows = rig_batch(self->source, number)->tokens;
+    const char *rows = harness_batch(self->source, number)->tokens;
     MUST_CUDA(cudaEventSynchronize(self->copied[number % HOST_BUFFERS]));
     for (size_t row = 0; row < ROWS; row++) {
         const uint16_t *tokens =
@@ -53,7 +53,7 @@ static void widen_and_copy(bench *self, uint32_t number) {
 
 static void take_from_ring(bench *self, uint32_t number) {
     (void)number;
-    rig_next(self->source, &self->out, self->stream);
+    harness_next(self->source, &self->out, self->stream);
 }
 
 static double tokens_per_second(bench *self, void (*take)(bench *, uint32_t)) {
@@ -94,7 +94,7 @@ static void measure_gaps(bench *self, bool takes_batches, size_t steps, double *
         MUST_CUDA(cudaEventRecord(marks[2 * step], self->stream));
         if (takes_batches)
             take_from_ring(self, 0);
-        host_times[step] = (double)self->source->hand_over_time / MICROSECOND;
+        host_times[step] = (double)self->source->deliver_time / MICROSECOND;
         MUST_CUDA(cudaEventRecord(marks[2 * step + 1], self->stream));
         /* The host stays ahead, but not far: a full launch queue would count as host time. */
         if (step % 8 == 7)
@@ -132,16 +132,16 @@ static void measure_steps(bench *self) {
 /* An argument is the batches in each measurement. The ring is shaped as the loader's default one.
  */
 int main(int argc, char **argv) {
-    rig_find_gpu();
-    const rig_spec spec = {.rows = ROWS,
-                           .seq_len = SEQ_LEN,
-                           .width = 2,
-                           .part = {1, SEQ_LEN},
-                           .document_length = 1000,
-                           .batches = 128,
-                           .slots = 9,
-                           .calls = 13};
-    bench self = {.source = rig_create(&spec),
+    harness_find_gpu();
+    const harness_spec spec = {.rows = ROWS,
+                               .seq_len = SEQ_LEN,
+                               .width = 2,
+                               .part = {1, SEQ_LEN},
+                               .document_length = 1000,
+                               .batches = 128,
+                               .slots = 9,
+                               .calls = 13};
+    bench self = {.source = harness_create(&spec),
                   .stream = new_stream(),
                   .out.id_bytes = sizeof(int64_t),
                   .batches = argc > 1 ? (uint32_t)strtoul(argv[1], NULL, 10) : 20000};
@@ -159,6 +159,6 @@ int main(int argc, char **argv) {
     MUST_CUDA(cudaFreeHost(self.pinned));
     device_free(self.out.input_ids);
     MUST_CUDA(cudaStreamDestroy(self.stream));
-    rig_destroy(self.source);
+    harness_destroy(self.source);
     return 0;
 }

@@ -10,8 +10,9 @@ static char *untouched(size_t bytes) {
     return memset(malloc(bytes), UNTOUCHED, bytes);
 }
 
-outputs outputs_create(const rig *rig, uint32_t id_bytes, unsigned wanted, bool shifted) {
-    outputs self = {.stride = packet_align((size_t)rig->spec.rows * rig->spec.seq_len * 8) + GAP};
+outputs outputs_create(const harness *harness, uint32_t id_bytes, unsigned wanted, bool shifted) {
+    outputs self = {.stride =
+                        packet_align((size_t)harness->spec.rows * harness->spec.seq_len * 8) + GAP};
     const size_t bytes = BUFFERS * self.stride;
     char *pattern = untouched(bytes);
     MUST(device_allocate(bytes, (void **)&self.memory, &fault));
@@ -38,16 +39,16 @@ static void put(const image *self, const void *buffer, size_t width, size_t inde
                width);
 }
 
-static void expect_row(const image *wanted, const expand_outputs *out, const rig *rig,
-                       const made_batch *batch, uint32_t row) {
-    const row_part *part = &rig->spec.part;
+static void expect_row(const image *wanted, const expand_outputs *out, const harness *harness,
+                       const fake_batch *batch, uint32_t row) {
+    const row_part *part = &harness->spec.part;
     const uint32_t stored = batch->info[row].tokens;
     put(wanted, out->samples, 8, row, batch->info[row].sample);
     put(wanted, out->sources, 4, row, batch->info[row].source);
-    for (uint32_t column = 0, position = 0; column < rig->spec.seq_len; column++) {
-        const int64_t input =
-            column < stored ? (int64_t)rig_token(rig, batch, row, column) : rig->spec.pad_id;
-        const int64_t label = rig_label(rig, batch, row, column);
+    for (uint32_t column = 0, position = 0; column < harness->spec.seq_len; column++) {
+        const int64_t input = column < stored ? (int64_t)harness_token(harness, batch, row, column)
+                                              : harness->spec.pad_id;
+        const int64_t label = harness_label(harness, batch, row, column);
         for (uint32_t chunk = 0; chunk < part->chunks; chunk++) {
             if (column - part->starts[chunk] >= part->chunk_length)
                 continue;
@@ -58,16 +59,16 @@ static void expect_row(const image *wanted, const expand_outputs *out, const rig
             put(wanted, out->position_ids, out->id_bytes, at, position);
             put(wanted, out->loss_mask, 1, at, label != -100);
         }
-        position = column < stored && input == RIG_EOS ? 0 : position + 1;
+        position = column < stored && input == HARNESS_EOS ? 0 : position + 1;
     }
 }
 
-void outputs_check(outputs *self, const rig *rig, uint64_t number) {
-    const made_batch *batch = rig_batch(rig, number);
+void outputs_check(outputs *self, const harness *harness, uint64_t number) {
+    const fake_batch *batch = harness_batch(harness, number);
     const size_t bytes = BUFFERS * self->stride;
     const image wanted = {self->memory, untouched(bytes)};
-    for (uint32_t row = 0; row < rig->spec.rows; row++)
-        expect_row(&wanted, &self->out, rig, batch, row);
+    for (uint32_t row = 0; row < harness->spec.rows; row++)
+        expect_row(&wanted, &self->out, harness, batch, row);
     for (uint32_t i = 0; i <= batch->sequences; i++)
         put(&wanted, self->out.cu_seqlens, 4, i, batch->bounds[i]);
     char *got = malloc(bytes);
@@ -75,8 +76,8 @@ void outputs_check(outputs *self, const rig *rig, uint64_t number) {
     for (size_t i = 0; i < bytes; i++)
         if (got[i] != wanted.bytes[i])
             MUST(FAIL(&fault, RIFFLE_ERR_DATA,
-                      "seq_len %u, batch %lu: buffer %zu differs at byte %zd", rig->spec.seq_len,
-                      number, i / self->stride, i % self->stride - GAP / 2));
+                      "seq_len %u, batch %lu: buffer %zu differs at byte %zd",
+                      harness->spec.seq_len, number, i / self->stride, i % self->stride - GAP / 2));
     free(got);
     free(wanted.bytes);
     device_free(self->memory);

@@ -2,7 +2,7 @@
 #ifndef CUDA_TESTS_OUTPUTS_H
 #define CUDA_TESTS_OUTPUTS_H
 
-#include "cuda/tests/rig.h"
+#include "cuda/tests/harness.h"
 
 /* cu_seqlens varies in length, so an earlier batch would show behind it in a buffer used twice. */
 enum { ALL_OUTPUTS = 127, REUSABLE_OUTPUTS = ALL_OUTPUTS - 16 };
@@ -14,9 +14,9 @@ typedef struct outputs {
 } outputs;
 
 /* `wanted` has a bit for each buffer. A `shifted` one is aligned for its elements only. */
-outputs outputs_create(const rig *rig, uint32_t id_bytes, unsigned wanted, bool shifted);
+outputs outputs_create(const harness *harness, uint32_t id_bytes, unsigned wanted, bool shifted);
 
 /* Once the GPU has written batch `number`. Frees the buffers. */
-void outputs_check(outputs *self, const rig *rig, uint64_t number);
+void outputs_check(outputs *self, const harness *harness, uint64_t number);
 
 #endif

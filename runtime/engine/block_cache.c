@@ -15,10 +15,10 @@ typedef struct slot {
     char *tokens;
 } slot;
 
-typedef struct waiting_want {
-    const want *want;
+typedef struct waiting_request {
+    const read_request *request;
     const slot *slot; /* once one is chosen */
-} waiting_want;
+} waiting_request;
 
 struct block_cache {
     unsigned width;
@@ -27,7 +27,7 @@ struct block_cache {
     slot *free_slots; /* last freed first, so that memory is touched only as far as needed */
     char *memory;
     uint64_t *windows; /* the current one, by source */
-    ARRAY_OF(waiting_want) waiting;
+    ARRAY_OF(waiting_request) waiting;
 };
 
 static riffle_status make_slots(block_cache *self, const domains *domains, riffle_error *err) {
@@ -52,7 +52,7 @@ static riffle_status make_slots(block_cache *self, const domains *domains, riffl
     return RIFFLE_OK;
 }
 
-riffle_status block_cache_create(const domains *domains, size_t wants, block_cache **out,
+riffle_status block_cache_create(const domains *domains, size_t requests, block_cache **out,
                                  riffle_error *err) {
     block_cache *self = calloc(1, sizeof *self);
     if (!self)
@@ -60,7 +60,7 @@ riffle_status block_cache_create(const domains *domains, size_t wants, block_cac
     self->width = domains->catalog->corpus.width;
     riffle_status status = make_slots(self, domains, err);
     if (status == RIFFLE_OK)
-        status = ARRAY_RESERVE(&self->waiting, wants, err);
+        status = ARRAY_RESERVE(&self->waiting, requests, err);
     if (status == RIFFLE_OK)
         *out = self;
     else
@@ -87,7 +87,7 @@ static slot **link_to(const block_cache *self, uint32_t source, uint64_t first) 
     return link;
 }
 
-static void copy_out(const block_cache *self, const slot *from, const want *to) {
+static void copy_out(const block_cache *self, const slot *from, const read_request *to) {
     memcpy(to->compact, from->tokens + (to->tokens.first - from->first) * self->width,
            to->tokens.count * self->width);
 }
@@ -104,50 +104,50 @@ static void drop_passed_windows(block_cache *self) {
     }
 }
 
-static riffle_status read_directly(const want *wanted, gather *reads, riffle_error *err) {
-    if (wanted->plane != PLANE_TOKENS)
-        return gather_add_plane(reads, wanted->source, wanted->plane, wanted->tokens.first,
-                                wanted->tokens.count, wanted->compact, err);
-    return gather_add(reads, wanted->source, wanted->tokens.first, wanted->tokens.count,
-                      wanted->compact, wanted->with_group, err);
+static riffle_status read_directly(const read_request *request, gather *reads, riffle_error *err) {
+    if (request->plane != PLANE_TOKENS)
+        return gather_add_plane(reads, request->source, request->plane, request->tokens.first,
+                                request->tokens.count, request->compact, err);
+    return gather_add(reads, request->source, request->tokens.first, request->tokens.count,
+                      request->compact, request->with_group, err);
 }
 
 /* A window that ends within this round is not worth a slot. */
-static riffle_status request_missing(block_cache *self, waiting_want *entry, gather *reads,
+static riffle_status request_missing(block_cache *self, waiting_request *entry, gather *reads,
                                      riffle_error *err) {
-    const want *wanted = entry->want;
-    slot **link = link_to(self, wanted->source, wanted->stripe.first), *fresh = self->free_slots;
+    const read_request *request = entry->request;
+    slot **link = link_to(self, request->source, request->stripe.first), *fresh = self->free_slots;
     entry->slot = *link;
     if (entry->slot)
         return RIFFLE_OK;
-    if (!fresh || wanted->window != self->windows[wanted->source])
-        return read_directly(wanted, reads, err);
+    if (!fresh || request->window != self->windows[request->source])
+        return read_directly(request, reads, err);
     self->free_slots = fresh->next;
     *fresh =
-        (slot){NULL, wanted->source, true, wanted->stripe.first, wanted->window, fresh->tokens};
+        (slot){NULL, request->source, true, request->stripe.first, request->window, fresh->tokens};
     entry->slot = *link = fresh;
-    return gather_add(reads, wanted->source, wanted->stripe.first, wanted->stripe.count,
-                      fresh->tokens, wanted->with_group, err);
+    return gather_add(reads, request->source, request->stripe.first, request->stripe.count,
+                      fresh->tokens, request->with_group, err);
 }
 
-riffle_status block_cache_request(block_cache *self, const want *wants, size_t count, gather *reads,
-                                  riffle_error *err) {
+riffle_status block_cache_request(block_cache *self, const read_request *requests, size_t count,
+                                  gather *reads, riffle_error *err) {
     self->waiting.count = 0;
     bool window_passed = false;
     /* Hits first, so that the old window's slots are free for the new one's. */
-    for (const want *wanted = wants; wanted < wants + count; wanted++) {
-        if (wanted->stripe.count == 0 || self->slot_count == 0) {
-            TRY(read_directly(wanted, reads, err));
+    for (const read_request *request = requests; request < requests + count; request++) {
+        if (request->stripe.count == 0 || self->slot_count == 0) {
+            TRY(read_directly(request, reads, err));
             continue;
         }
-        window_passed |= self->windows[wanted->source] != wanted->window;
-        self->windows[wanted->source] = wanted->window;
-        slot *hit = *link_to(self, wanted->source, wanted->stripe.first);
+        window_passed |= self->windows[request->source] != request->window;
+        self->windows[request->source] = request->window;
+        slot *hit = *link_to(self, request->source, request->stripe.first);
         if (hit) {
-            hit->window = wanted->window;
-            copy_out(self, hit, wanted);
+            hit->window = request->window;
+            copy_out(self, hit, request);
         } else {
-            TRY(ARRAY_PUSH(&self->waiting, (waiting_want){.want = wanted}, err));
+            TRY(ARRAY_PUSH(&self->waiting, (waiting_request){.request = request}, err));
         }
     }
     if (window_passed)
@@ -160,5 +160,5 @@ riffle_status block_cache_request(block_cache *self, const want *wants, size_t c
 void block_cache_deliver(block_cache *self) {
     for (size_t i = 0; i < self->waiting.count; i++)
         if (self->waiting.items[i].slot)
-            copy_out(self, self->waiting.items[i].slot, self->waiting.items[i].want);
+            copy_out(self, self->waiting.items[i].slot, self->waiting.items[i].request);
 }

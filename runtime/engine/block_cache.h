@@ -8,14 +8,14 @@
 typedef struct block_cache block_cache;
 
 /* Room for `wants` a round is made now; more are taken too. */
-riffle_status block_cache_create(const domains *domains, size_t wants, block_cache **out,
+riffle_status block_cache_create(const domains *domains, size_t requests, block_cache **out,
                                  riffle_error *err);
 void block_cache_destroy(block_cache *self);
 
 /* Serves the wants, which are in stream order, that it can, and adds to `reads` what the others
  * need. */
-riffle_status block_cache_request(block_cache *self, const want *wants, size_t count, gather *reads,
-                                  riffle_error *err);
+riffle_status block_cache_request(block_cache *self, const read_request *requests, size_t count,
+                                  gather *reads, riffle_error *err);
 
 /* Serves the rest, once those reads are done. */
 void block_cache_deliver(block_cache *self);

@@ -107,8 +107,8 @@ riffle_status collective_open(collective *self, const catalog *catalog,
 }
 
 /* A failure to count a group has been agreed on already. */
-static riffle_status meet(collective *self, riffle_status status, uint64_t hash, uint64_t *values,
-                          size_t count, riffle_error *err) {
+static riffle_status agree_unless_ended(collective *self, riffle_status status, uint64_t hash,
+                                        uint64_t *values, size_t count, riffle_error *err) {
     if (status != RIFFLE_OK && self->readers.ended)
         return status;
     return lockstep_agree(&self->readers, status, hash, values, count, err);
@@ -116,18 +116,18 @@ static riffle_status meet(collective *self, riffle_status status, uint64_t hash,
 
 riffle_status collective_agree(collective *self, riffle_status status, uint64_t hash,
                                riffle_error *err) {
-    status = meet(self, status, hash, NULL, 0, err);
+    status = agree_unless_ended(self, status, hash, NULL, 0, err);
     if (status != RIFFLE_OK)
         close_shared(self);
     return status;
 }
 
-static riffle_status meet_and_read(collective *self, riffle_status status, uint64_t plan_hash,
-                                   gather *reads, riffle_error *err) {
+static riffle_status agree_and_read(collective *self, riffle_status status, uint64_t plan_hash,
+                                    gather *reads, riffle_error *err) {
     uint64_t calls[MPI_IO_FILES_MAX] = {0};
     if (status == RIFFLE_OK)
         gather_count_calls(reads, calls);
-    TRY(meet(self, status, plan_hash, calls, LENGTH_OF(calls), err));
+    TRY(agree_unless_ended(self, status, plan_hash, calls, LENGTH_OF(calls), err));
     if (!self->shared)
         return RIFFLE_OK;
     bool out_of_step = false;
@@ -140,23 +140,23 @@ static riffle_status meet_and_read(collective *self, riffle_status status, uint6
 
 riffle_status collective_read(collective *self, riffle_status status, uint64_t plan_hash,
                               gather *reads, riffle_error *err) {
-    status = meet_and_read(self, status, plan_hash, reads, err);
+    status = agree_and_read(self, status, plan_hash, reads, err);
     if (status != RIFFLE_OK)
         close_shared(self);
     return status;
 }
 
-riffle_status collective_relay(collective *self, riffle_status status, read_round *round,
-                               const round_shape *shape, bool tokens, riffle_error *err) {
+riffle_status collective_broadcast_round(collective *self, riffle_status status, read_round *round,
+                                         const round_shape *shape, bool tokens, riffle_error *err) {
     communicator *siblings = self->siblings.communicator;
     const size_t rows = (size_t)round->calls * shape->batch;
-    uint64_t firsts[] = {siblings->rank == 0 ? round->reached : 0, round->group_counts.count};
-    TRY(lockstep_agree(&self->siblings, status, key_derive(round->position, round->end), firsts,
-                       LENGTH_OF(firsts), err));
-    round->reached = firsts[0];
-    TRY(ARRAY_RESERVE(&round->group_counts, firsts[1], err));
-    round->group_counts.count = firsts[1];
-    TRY(comm_broadcast(siblings, round->group_counts.items, firsts[1] * sizeof(group_count), 0,
+    uint64_t of_first[] = {siblings->rank == 0 ? round->reached : 0, round->group_counts.count};
+    TRY(lockstep_agree(&self->siblings, status, key_derive(round->position, round->end), of_first,
+                       LENGTH_OF(of_first), err));
+    round->reached = of_first[0];
+    TRY(ARRAY_RESERVE(&round->group_counts, of_first[1], err));
+    round->group_counts.count = of_first[1];
+    TRY(comm_broadcast(siblings, round->group_counts.items, of_first[1] * sizeof(group_count), 0,
                        err));
     TRY(comm_broadcast(siblings, round->rows, rows * sizeof *round->rows, 0, err));
     TRY(comm_broadcast(siblings, round->marks,

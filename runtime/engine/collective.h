@@ -42,8 +42,8 @@ riffle_status collective_read(collective *self, riffle_status status, uint64_t p
 
 /* Collective over the siblings. Agrees on `status`, and gives all the first one's round. With no
  * `tokens`, they get its `staged` batches instead. */
-riffle_status collective_relay(collective *self, riffle_status status, read_round *round,
-                               const round_shape *shape, bool tokens, riffle_error *err);
+riffle_status collective_broadcast_round(collective *self, riffle_status status, read_round *round,
+                                         const round_shape *shape, bool tokens, riffle_error *err);
 
 /* Collective over both communicators. */
 riffle_status collective_end(collective *self, riffle_error *err);

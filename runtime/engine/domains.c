@@ -22,8 +22,8 @@ static uint64_t samples_long(const domains *self, uint32_t s) {
 }
 
 /* Each member gets as many stripes as any other. */
-static domain cut_evenly(const domains *self, uint32_t s, const round_shape *shape,
-                         bool is_shared) {
+static domain stripe_evenly(const domains *self, uint32_t s, const round_shape *shape,
+                            bool is_shared) {
     const uint64_t samples = samples_long(self, s);
     /* The group reads shared files one after another, so each member has a part of each. */
     uint64_t per_member = is_shared ? self->catalog->corpus.sources.items[s].file_count : 1;
@@ -34,7 +34,7 @@ static domain cut_evenly(const domains *self, uint32_t s, const round_shape *sha
     return (domain){.block_samples = stripe, .stripe_samples = stripe, .stripes_per_block = 1};
 }
 
-static domain cut_by_blocks(domains *self, uint32_t s) {
+static domain stripe_by_blocks(domains *self, uint32_t s) {
     const stream_source *source = &self->catalog->stream_sources[s];
     const order_spec *order = &source->order;
     const uint64_t samples = samples_long(self, s);
@@ -64,7 +64,7 @@ riffle_status domains_init(domains *self, const catalog *catalog, const replica_
         const stream_source *source = &catalog->stream_sources[s];
         const bool in_blocks = source->order.mode == SHUFFLE_BLOCKS;
         domain *own = &self->by_source[s];
-        *own = in_blocks ? cut_by_blocks(self, s) : cut_evenly(self, s, shape, with_group[s]);
+        *own = in_blocks ? stripe_by_blocks(self, s) : stripe_evenly(self, s, shape, with_group[s]);
         own->overlaps =
             source->packing == PACKING_CONCAT && !(with_group[s] && catalog->job.aggregate);
         own->is_read_whole =
@@ -81,26 +81,27 @@ void domains_clear(domains *self) {
     self->by_source = NULL;
 }
 
-want domains_part(const domains *self, const want *whole, uint64_t from) {
-    const domain *cut = &self->by_source[whole->source];
+read_request domains_part(const domains *self, const read_request *whole, uint64_t from) {
+    const domain *stripes = &self->by_source[whole->source];
     const stream_source *source = &self->catalog->stream_sources[whole->source];
     const span range = self->catalog->fingerprints[whole->source].tokens;
     const uint64_t index = (from - range.first) / source->seq_len;
-    const uint64_t block = index / cut->block_samples;
-    const uint64_t number = index % cut->block_samples / cut->stripe_samples;
-    const uint64_t start = block * cut->block_samples + number * cut->stripe_samples;
-    const uint64_t end = min_u64(start + cut->stripe_samples, (block + 1) * cut->block_samples);
+    const uint64_t block = index / stripes->block_samples;
+    const uint64_t number = index % stripes->block_samples / stripes->stripe_samples;
+    const uint64_t start = block * stripes->block_samples + number * stripes->stripe_samples;
+    const uint64_t end =
+        min_u64(start + stripes->stripe_samples, (block + 1) * stripes->block_samples);
     const uint64_t first_token = range.first + start * source->seq_len;
     const uint64_t end_token =
-        range.first + min_u64(end * source->seq_len + cut->overlaps, range.count);
+        range.first + min_u64(end * source->seq_len + stripes->overlaps, range.count);
     /* The stripe of a sample's last token alone is not in the sample's window. */
     const bool is_in_window = source->packing != PACKING_CONCAT || from == whole->tokens.first;
-    want part = *whole;
+    read_request part = *whole;
     part.owner =
-        (uint32_t)((block * cut->stripes_per_block + number + whole->source) % self->members);
+        (uint32_t)((block * stripes->stripes_per_block + number + whole->source) % self->members);
     part.with_group = whole->plane == PLANE_TOKENS;
     part.tokens = (span){from, min_u64(span_end(whole->tokens), end_token) - from};
-    if (cut->is_read_whole && is_in_window && whole->plane == PLANE_TOKENS)
+    if (stripes->is_read_whole && is_in_window && whole->plane == PLANE_TOKENS)
         part.stripe = (span){first_token, end_token - first_token};
     part.compact += (from - whole->tokens.first) * self->catalog->corpus.width;
     return part;

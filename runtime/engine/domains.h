@@ -18,7 +18,7 @@ typedef struct domains {
 } domains;
 
 /* Tokens that one member reads for one row. */
-typedef struct want {
+typedef struct read_request {
     uint32_t source, owner;
     token_plane plane;
     bool with_group; /* see gather_add */
@@ -26,7 +26,7 @@ typedef struct want {
     span stripe;     /* around them, if it is to be read whole; else empty */
     uint64_t window; /* see order_pick */
     char *compact;   /* where they go */
-} want;
+} read_request;
 
 /* `with_group` says, by source, whether it is read through MPI-IO. */
 riffle_status domains_init(domains *self, const catalog *catalog, const replica_group *group,
@@ -34,6 +34,6 @@ riffle_status domains_init(domains *self, const catalog *catalog, const replica_
 void domains_clear(domains *self);
 
 /* The part of `whole` that lies in the stripe of its token number `from`, with its owner. */
-want domains_part(const domains *self, const want *whole, uint64_t from);
+read_request domains_part(const domains *self, const read_request *whole, uint64_t from);
 
 #endif

@@ -8,7 +8,7 @@
 struct engine {
     round_shape shape;
     bool reads, fans_out_by_nccl;
-    bool walks; /* it reads, or is on a stage that does not load and must count groups */
+    bool has_cursor; /* it reads, or is on a stage that does not load and must count groups */
     sample_cursor sample_cursor;
     round_reader round_reader;
     collective collective; /* zeroed under the direct engine */
@@ -32,23 +32,23 @@ static riffle_status create(const engine_spec *spec, engine **out, riffle_error 
             err, RIFFLE_ERR_SETTINGS,
             "`fanout: nccl` needs riffle_open_mpi and `engine: collective`, to tell all ranks "
             "of a fault; use those, or `fanout: host`");
-    self->walks = self->reads || (!rank_place->loads && spec->catalog->has_groups);
-    if (self->walks)
+    self->has_cursor = self->reads || (!rank_place->loads && spec->catalog->has_groups);
+    if (self->has_cursor)
         TRY(sample_cursor_init(&self->sample_cursor, spec->catalog, job->seq_len, err));
-    self->sample_cursor.sharers = &self->collective.readers;
+    self->sample_cursor.readers = &self->collective.readers;
     return self->reads ? round_reader_init(&self->round_reader, spec->catalog, spec->run,
                                            rank_place, &self->shape, err)
                        : RIFFLE_OK;
 }
 
 /* A timeout counts only while the trainer waits, so the thread itself has none. */
-static void lift_timeout(lockstep *of_thread) {
+static void remove_timeout(lockstep *of_thread) {
     if (of_thread->communicator)
         of_thread->communicator->timeout = COMM_NO_TIMEOUT;
 }
 
-static riffle_status assemble(engine *self, const engine_spec *spec, communicator *comm,
-                              riffle_error *err) {
+static riffle_status connect_and_allocate(engine *self, const engine_spec *spec, communicator *comm,
+                                          riffle_error *err) {
     collective *collective = &self->collective;
     if (spec->is_collective)
         TRY(collective_open(collective, spec->catalog, spec->rank_place, &spec->config->mpi_hints,
@@ -67,8 +67,8 @@ static riffle_status assemble(engine *self, const engine_spec *spec, communicato
         .nccl_siblings = self->fans_out_by_nccl ? collective->siblings.communicator : NULL};
     TRY(comm_agree(comm, output_open(self->output, &sizes, err), err));
     if (engine_allows_thread(self)) {
-        lift_timeout(&collective->readers);
-        lift_timeout(&collective->siblings);
+        remove_timeout(&collective->readers);
+        remove_timeout(&collective->siblings);
     }
     return RIFFLE_OK;
 }
@@ -78,7 +78,7 @@ riffle_status engine_open(const engine_spec *spec, communicator *comm, engine **
     engine *self;
     riffle_status status = comm_agree(comm, create(spec, &self, err), err);
     if (status == RIFFLE_OK)
-        status = assemble(self, spec, comm, err);
+        status = connect_and_allocate(self, spec, comm, err);
     if (status == RIFFLE_OK || engine_has_stalled(self)) {
         *out = self;
         return status;
@@ -112,7 +112,7 @@ static riffle_status count_groups(engine *self, const read_round *round, riffle_
                             err);
 }
 
-static riffle_status walk(engine *self, read_round *round, riffle_error *err) {
+static riffle_status advance_cursor(engine *self, read_round *round, riffle_error *err) {
     const uint64_t retries = bounds_retries(self->sample_cursor.bounds);
     self->sample_cursor.round = round;
     round->totals = (gather_totals){0};
@@ -136,11 +136,12 @@ static riffle_status stage(engine *self, read_round *round, riffle_error *err) {
 static riffle_status fill(engine *self, read_round *round, riffle_error *err) {
     const bool by_nccl = self->fans_out_by_nccl;
     round->group_counts.count = 0;
-    riffle_status status = self->walks ? walk(self, round, err) : RIFFLE_OK;
+    riffle_status status = self->has_cursor ? advance_cursor(self, round, err) : RIFFLE_OK;
     if (by_nccl && self->reads && status == RIFFLE_OK)
         status = stage(self, round, err);
     if (self->collective.siblings.communicator)
-        status = collective_relay(&self->collective, status, round, &self->shape, !by_nccl, err);
+        status = collective_broadcast_round(&self->collective, status, round, &self->shape,
+                                            !by_nccl, err);
     TRY(status);
     return by_nccl ? RIFFLE_OK : stage(self, round, err);
 }
@@ -148,7 +149,7 @@ static riffle_status fill(engine *self, read_round *round, riffle_error *err) {
 riffle_status engine_fill(engine *self, read_round *round, riffle_error *err) {
     const riffle_status status = fill(self, round, err);
     if (status != RIFFLE_OK)
-        engine_raise_alarm(self, err);
+        engine_send_fault(self, err);
     return status;
 }
 
@@ -160,7 +161,7 @@ riffle_status engine_end(engine *self, riffle_error *err) {
 }
 
 void engine_set_state(engine *self, const stream_state *state) {
-    if (self->walks)
+    if (self->has_cursor)
         stream_set_state(self->sample_cursor.stream, state);
 }
 
@@ -180,25 +181,25 @@ const char *engine_reads_source_by(const engine *self, uint32_t source) {
                                                                          : "independent";
 }
 
-riffle_status engine_check_alarm(engine *self, riffle_error *err) {
+riffle_status engine_check_fault(engine *self, riffle_error *err) {
     riffle_status status = lockstep_check_fault(&self->collective.readers, err);
     if (status == RIFFLE_OK)
         status = lockstep_check_fault(&self->collective.siblings, err);
     if (status != RIFFLE_OK)
-        engine_raise_alarm(self, err);
+        engine_send_fault(self, err);
     return status;
 }
 
-void engine_raise_alarm(engine *self, const riffle_error *fault) {
+void engine_send_fault(engine *self, const riffle_error *fault) {
     lockstep_send_fault(&self->collective.siblings, fault);
     lockstep_send_fault(&self->collective.readers, fault);
 }
 
 const char *engine_current_path(const engine *self) {
     const char *path = self->reads ? gather_current_path(self->round_reader.reads) : NULL;
-    if (!path && self->walks)
+    if (!path && self->has_cursor)
         path = bounds_current_path(self->sample_cursor.bounds);
-    return path || !self->walks ? path : label_search_current_path(self->sample_cursor.labels);
+    return path || !self->has_cursor ? path : label_search_current_path(self->sample_cursor.labels);
 }
 
 bool engine_waits_for_gpu(const engine *self) {

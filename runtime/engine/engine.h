@@ -49,10 +49,10 @@ const char *engine_reads_source_by(const engine *self, uint32_t source);
 /* The rest is for a thread that watches the one that fills. */
 
 /* Fails with the fault of a rank that cannot reach the next meeting, and passes it on. */
-riffle_status engine_check_alarm(engine *self, riffle_error *err);
+riffle_status engine_check_fault(engine *self, riffle_error *err);
 
 /* Tells the ranks that will wait for this one of a fault that keeps it from them. */
-void engine_raise_alarm(engine *self, const riffle_error *fault);
+void engine_send_fault(engine *self, const riffle_error *fault);
 
 /* The file being read, or NULL while it waits for other ranks or for the GPU. */
 const char *engine_current_path(const engine *self);

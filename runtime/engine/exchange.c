@@ -8,15 +8,15 @@
 enum { SEND_FACTOR_MAX = 4 };
 
 /* Tokens that pass through a buffer, at `start` among those of that peer. */
-typedef struct parcel {
+typedef struct transfer {
     uint32_t peer, start, count;
-    size_t duty;   /* when sending */
-    char *compact; /* when receiving */
-} parcel;
+    size_t owned_read; /* when sending */
+    char *compact;     /* when receiving */
+} transfer;
 
 typedef struct direction {
     exchange_side side;
-    ARRAY_OF(parcel) parcels;
+    ARRAY_OF(transfer) transfers;
 } direction;
 
 struct exchange {
@@ -24,18 +24,18 @@ struct exchange {
     unsigned width;
     uint64_t send_limit; /* in tokens */
     uint64_t *loads;     /* the tokens that each member sends */
-    ARRAY_OF(want) duties;
+    ARRAY_OF(read_request) owned_reads;
     direction out, in;
 };
 
-static riffle_status allocate(direction *way, const exchange *self, uint64_t tokens, size_t parcels,
-                              riffle_error *err) {
+static riffle_status allocate(direction *way, const exchange *self, uint64_t tokens,
+                              size_t transfers, riffle_error *err) {
     way->side.buffer = malloc(max_u64(tokens * self->width, 1));
     way->side.counts = calloc(self->group.members, sizeof(int));
     way->side.starts = calloc(self->group.members, sizeof(int));
     if (!way->side.buffer || !way->side.counts || !way->side.starts)
         return FAIL_MEMORY(err);
-    return ARRAY_RESERVE(&way->parcels, parcels, err);
+    return ARRAY_RESERVE(&way->transfers, transfers, err);
 }
 
 uint64_t exchange_rounds(uint64_t members) {
@@ -50,7 +50,7 @@ static riffle_status allocate_all(exchange *self, const round_shape *shape, uint
     self->send_limit = min_u64(factor * round_tokens, INT32_MAX);
     if (!(self->loads = calloc(self->group.members, sizeof *self->loads)))
         return FAIL_MEMORY(err);
-    TRY(ARRAY_RESERVE(&self->duties, (factor + 1) * rows, err));
+    TRY(ARRAY_RESERVE(&self->owned_reads, (factor + 1) * rows, err));
     TRY(allocate(&self->out, self, self->send_limit, factor * rows, err));
     return allocate(&self->in, self, factor ? round_tokens : 0, factor ? rows : 0, err);
 }
@@ -74,7 +74,7 @@ static void release(direction *way) {
     free(way->side.buffer);
     free(way->side.counts);
     free(way->side.starts);
-    free(way->parcels.items);
+    free(way->transfers.items);
 }
 
 void exchange_destroy(exchange *self) {
@@ -83,7 +83,7 @@ void exchange_destroy(exchange *self) {
     release(&self->out);
     release(&self->in);
     free(self->loads);
-    free(self->duties.items);
+    free(self->owned_reads.items);
     free(self);
 }
 
@@ -92,32 +92,33 @@ void exchange_reset(exchange *self) {
     memset(self->loads, 0, members * sizeof *self->loads);
     memset(self->out.side.counts, 0, members * sizeof(int));
     memset(self->in.side.counts, 0, members * sizeof(int));
-    self->duties.count = self->out.parcels.count = self->in.parcels.count = 0;
+    self->owned_reads.count = self->out.transfers.count = self->in.transfers.count = 0;
 }
 
-static riffle_status add_parcel(direction *way, parcel entry, riffle_error *err) {
+static riffle_status add_transfer(direction *way, transfer entry, riffle_error *err) {
     entry.start = (uint32_t)way->side.counts[entry.peer];
     way->side.counts[entry.peer] += (int)entry.count;
-    return ARRAY_PUSH(&way->parcels, entry, err);
+    return ARRAY_PUSH(&way->transfers, entry, err);
 }
 
-riffle_status exchange_route(exchange *self, want wanted, uint32_t member, riffle_error *err) {
-    const uint32_t me = self->group.me, count = (uint32_t)wanted.tokens.count;
-    if (wanted.owner != member && self->loads[wanted.owner] + count > self->send_limit) {
-        wanted.owner = member;
-        wanted.with_group = false; /* it may overlap what the true owner reads */
-        wanted.stripe.count = 0;
+riffle_status exchange_route(exchange *self, read_request request, uint32_t member,
+                             riffle_error *err) {
+    const uint32_t me = self->group.me, count = (uint32_t)request.tokens.count;
+    if (request.owner != member && self->loads[request.owner] + count > self->send_limit) {
+        request.owner = member;
+        request.with_group = false; /* it may overlap what the true owner reads */
+        request.stripe.count = 0;
     }
-    if (wanted.owner != member) {
-        self->loads[wanted.owner] += count;
-        const parcel entry = {.peer = member == me ? wanted.owner : member,
-                              .count = count,
-                              .duty = self->duties.count,
-                              .compact = wanted.compact};
-        if (member == me || wanted.owner == me)
-            TRY(add_parcel(member == me ? &self->in : &self->out, entry, err));
+    if (request.owner != member) {
+        self->loads[request.owner] += count;
+        const transfer entry = {.peer = member == me ? request.owner : member,
+                                .count = count,
+                                .owned_read = self->owned_reads.count,
+                                .compact = request.compact};
+        if (member == me || request.owner == me)
+            TRY(add_transfer(member == me ? &self->in : &self->out, entry, err));
     }
-    return wanted.owner == me ? ARRAY_PUSH(&self->duties, wanted, err) : RIFFLE_OK;
+    return request.owner == me ? ARRAY_PUSH(&self->owned_reads, request, err) : RIFFLE_OK;
 }
 
 static void lay_out(direction *way, uint32_t members) {
@@ -125,29 +126,29 @@ static void lay_out(direction *way, uint32_t members) {
         way->side.starts[peer] = way->side.starts[peer - 1] + way->side.counts[peer - 1];
 }
 
-static char *place_of(const exchange *self, const direction *way, const parcel *entry) {
+static char *address_of(const exchange *self, const direction *way, const transfer *entry) {
     return (char *)way->side.buffer +
            ((size_t)way->side.starts[entry->peer] + entry->start) * self->width;
 }
 
-const want *exchange_duties(exchange *self, size_t *count) {
+const read_request *exchange_owned_reads(exchange *self, size_t *count) {
     lay_out(&self->out, self->group.members);
     lay_out(&self->in, self->group.members);
-    for (size_t i = 0; i < self->out.parcels.count; i++) {
-        const parcel *entry = &self->out.parcels.items[i];
-        self->duties.items[entry->duty].compact = place_of(self, &self->out, entry);
+    for (size_t i = 0; i < self->out.transfers.count; i++) {
+        const transfer *entry = &self->out.transfers.items[i];
+        self->owned_reads.items[entry->owned_read].compact = address_of(self, &self->out, entry);
     }
-    *count = self->duties.count;
-    return self->duties.items;
+    *count = self->owned_reads.count;
+    return self->owned_reads.items;
 }
 
 riffle_status exchange_deliver(exchange *self, communicator *group, riffle_error *err) {
     if (group)
         TRY(comm_exchange(group, &self->out.side, &self->in.side,
                           self->width == 2 ? MPI_UINT16_T : MPI_UINT32_T, err));
-    for (size_t i = 0; i < self->in.parcels.count; i++) {
-        const parcel *entry = &self->in.parcels.items[i];
-        memcpy(entry->compact, place_of(self, &self->in, entry),
+    for (size_t i = 0; i < self->in.transfers.count; i++) {
+        const transfer *entry = &self->in.transfers.items[i];
+        memcpy(entry->compact, address_of(self, &self->in, entry),
                (size_t)entry->count * self->width);
     }
     return RIFFLE_OK;

@@ -18,10 +18,11 @@ uint64_t exchange_rounds(uint64_t members);
 void exchange_reset(exchange *self);
 
 /* Notes that `member` wants these tokens; if that is this rank, at wanted.compact. */
-riffle_status exchange_route(exchange *self, want wanted, uint32_t member, riffle_error *err);
+riffle_status exchange_route(exchange *self, read_request request, uint32_t member,
+                             riffle_error *err);
 
 /* After all are routed: what this rank must read, each with its place set. */
-const want *exchange_duties(exchange *self, size_t *count);
+const read_request *exchange_owned_reads(exchange *self, size_t *count);
 
 /* Collective, once the duties are read. `group` is NULL for a rank alone. */
 riffle_status exchange_deliver(exchange *self, communicator *group, riffle_error *err);

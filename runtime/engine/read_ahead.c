@@ -5,11 +5,11 @@
 
 #include <stdlib.h>
 
-#define ALARM_CHECK_INTERVAL (50 * MILLISECOND)
-#define ALARM_GRACE SECOND
+#define POLL_INTERVAL (50 * MILLISECOND)
+#define FAULT_GRACE SECOND
 
 /* About as long as planning a round takes, between its reads and those of the round before. */
-#define HELP_OFFERED (300 * MICROSECOND)
+#define HELP_POLL_TIME (300 * MICROSECOND)
 
 struct read_ahead {
     read_ahead_spec spec;
@@ -107,7 +107,7 @@ void read_ahead_destroy(read_ahead *self) {
 
 /* A rank whose own read or GPU has stalled tells its group, which waits a little longer for that
  * news. */
-static riffle_status check_patience(read_ahead *self, uint64_t waited, riffle_error *err) {
+static riffle_status check_timeout(read_ahead *self, uint64_t waited, riffle_error *err) {
     if (waited < self->spec.timeout)
         return RIFFLE_OK;
     const char *path = engine_current_path(self->spec.engine);
@@ -122,7 +122,7 @@ static riffle_status check_patience(read_ahead *self, uint64_t waited, riffle_er
                   "timeout: the GPU has not reached earlier batches after %g s; a kernel before "
                   "them hangs. If it is only slow, raise `timeout`",
                   seconds);
-    else if (waited < self->spec.timeout + ALARM_GRACE)
+    else if (waited < self->spec.timeout + FAULT_GRACE)
         return RIFFLE_OK;
     else
         return FAIL(
@@ -130,7 +130,7 @@ static riffle_status check_patience(read_ahead *self, uint64_t waited, riffle_er
             "timeout: no data for %g s; another rank of the exchange group has stalled or died, "
             "or makes other calls than this one. If it is only slow, raise `timeout`",
             seconds);
-    engine_raise_alarm(self->spec.engine, err);
+    engine_send_fault(self->spec.engine, err);
     return RIFFLE_ERR_TIMEOUT;
 }
 
@@ -139,9 +139,9 @@ static riffle_status await_job(read_ahead *self, uint64_t number, bool may_inter
     const read_ahead_spec *spec = &self->spec;
     const uint64_t start = clock_now() - self->waited_before_interrupt;
     self->waited_before_interrupt = 0;
-    while (!worker_await(self->worker, number + 1, clock_now() + ALARM_CHECK_INTERVAL)) {
-        TRY(engine_check_alarm(spec->engine, err));
-        TRY(check_patience(self, clock_now() - start, err));
+    while (!worker_await(self->worker, number + 1, clock_now() + POLL_INTERVAL)) {
+        TRY(engine_check_fault(spec->engine, err));
+        TRY(check_timeout(self, clock_now() - start, err));
         if (may_interrupt && spec->is_interrupted &&
             spec->is_interrupted(spec->interrupt_context)) {
             self->waited_before_interrupt = clock_now() - start;
@@ -227,7 +227,7 @@ static void help_until_done(const read_ahead *self, uint64_t count) {
     while (worker_done(self->worker) < count && read_queue_wants_help(queue)) {
         if (read_queue_help(queue))
             last_help = clock_now();
-        else if (clock_now() - last_help < HELP_OFFERED)
+        else if (clock_now() - last_help < HELP_POLL_TIME)
             sched_yield();
         else
             return;
@@ -278,8 +278,8 @@ riffle_status read_ahead_take(read_ahead *self, const read_round **round, uint32
     return RIFFLE_OK;
 }
 
-riffle_status read_ahead_travel(read_ahead *self, uint64_t position, const read_round **round,
-                                riffle_error *err) {
+riffle_status read_ahead_fast_forward(read_ahead *self, uint64_t position, const read_round **round,
+                                      riffle_error *err) {
     assert(self->issued == self->current);
     issue_round(self, 0, position);
     TRY(read_ahead_drain(self, err));
@@ -290,7 +290,7 @@ riffle_status read_ahead_travel(read_ahead *self, uint64_t position, const read_
 
 void read_ahead_fail(read_ahead *self, const riffle_error *fault) {
     self->failure = *fault;
-    engine_raise_alarm(self->spec.engine, fault);
+    engine_send_fault(self->spec.engine, fault);
 }
 
 riffle_status read_ahead_drain(read_ahead *self, riffle_error *err) {

@@ -33,8 +33,8 @@ riffle_status read_ahead_take(read_ahead *self, const read_round **round, uint32
                               riffle_error *err);
 
 /* After a restart or another travel: goes on to `position` in a round of no calls. */
-riffle_status read_ahead_travel(read_ahead *self, uint64_t position, const read_round **round,
-                                riffle_error *err);
+riffle_status read_ahead_fast_forward(read_ahead *self, uint64_t position, const read_round **round,
+                                      riffle_error *err);
 
 /* Makes a fault in the use of what was taken final too, and tells the ranks that would wait. */
 void read_ahead_fail(read_ahead *self, const riffle_error *fault);

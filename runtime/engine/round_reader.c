@@ -48,16 +48,17 @@ static riffle_status route_piece(round_reader *self, const read_round *round,
                                  const planned_row *row, const sample_ranges *sample,
                                  const piece *part, riffle_error *err) {
     for (token_plane plane = 0; plane < self->catalog->sources[sample->source].planes; plane++) {
-        const want whole = {.source = sample->source,
-                            .plane = plane,
-                            .tokens = part->tokens,
-                            .window = sample->window,
-                            .compact = row_builder_place(&self->row_builder, round, row->row,
-                                                         sample->source, part, plane)};
+        const read_request whole = {.source = sample->source,
+                                    .plane = plane,
+                                    .tokens = part->tokens,
+                                    .window = sample->window,
+                                    .compact =
+                                        row_builder_destination(&self->row_builder, round, row->row,
+                                                                sample->source, part, plane)};
         for (uint64_t from = whole.tokens.first; from < span_end(whole.tokens);) {
-            const want wanted = domains_part(&self->domains, &whole, from);
-            TRY(exchange_route(self->exchange, wanted, row->member, err));
-            from += wanted.tokens.count;
+            const read_request request = domains_part(&self->domains, &whole, from);
+            TRY(exchange_route(self->exchange, request, row->member, err));
+            from += request.tokens.count;
         }
     }
     return RIFFLE_OK;
@@ -90,8 +91,8 @@ static riffle_status plan_and_read(round_reader *self, sample_cursor *sample_cur
     gather_reset(self->reads);
     TRY(round_reader_route(self, sample_cursor, round, hash, err));
     size_t count;
-    const want *duties = exchange_duties(self->exchange, &count);
-    TRY(block_cache_request(self->blocks, duties, count, self->reads, err));
+    const read_request *owned_reads = exchange_owned_reads(self->exchange, &count);
+    TRY(block_cache_request(self->blocks, owned_reads, count, self->reads, err));
     gather_sort(self->reads);
     return gather_read_independent(self->reads, err);
 }

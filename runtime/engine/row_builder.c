@@ -102,8 +102,8 @@ void row_builder_lay_out(const row_builder *self, read_round *round, size_t numb
     }
 }
 
-char *row_builder_place(const row_builder *self, const read_round *round, size_t number,
-                        uint32_t source, const piece *piece, token_plane plane) {
+char *row_builder_destination(const row_builder *self, const read_round *round, size_t number,
+                              uint32_t source, const piece *piece, token_plane plane) {
     const row_view row = view_of(self, round, number);
     const size_t column = piece->column + piece->has_bos;
     if (plane == PLANE_TOKENS)

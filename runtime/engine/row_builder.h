@@ -25,8 +25,8 @@ void row_builder_lay_out(const row_builder *self, read_round *round, size_t numb
                          const sample_ranges *ranges);
 
 /* Where one plane of a piece's stored tokens must be read to. */
-char *row_builder_place(const row_builder *self, const read_round *round, size_t number,
-                        uint32_t source, const piece *piece, token_plane plane);
+char *row_builder_destination(const row_builder *self, const read_round *round, size_t number,
+                              uint32_t source, const piece *piece, token_plane plane);
 
 /* After the reads, for the first `rows`, filler included. */
 riffle_status row_builder_finish(const row_builder *self, read_round *round, size_t rows,

@@ -23,7 +23,7 @@ static riffle_status read_alone(sample_cursor *self, uint32_t source, const uint
 /* Each member owns a run of the documents, so the nodes' caches of the bounds add up. */
 static riffle_status read_together(sample_cursor *self, uint32_t source, const uint64_t *documents,
                                    size_t count, span *out, riffle_error *err) {
-    communicator *members = self->sharers->communicator;
+    communicator *members = self->readers->communicator;
     const span range = self->catalog->stream_sources[source].range;
     const uint64_t rank = (uint64_t)members->rank, size = (uint64_t)members->size;
     const uint64_t first = range.first + share_start(range.count, rank, size);
@@ -34,7 +34,7 @@ static riffle_status read_together(sample_cursor *self, uint32_t source, const u
             self->own_documents[own++] = documents[i];
     const riffle_status status =
         read_alone(self, source, self->own_documents, own, self->own_spans, err);
-    TRY(lockstep_agree(self->sharers, status, key_derive(source, *documents), NULL, 0, err));
+    TRY(lockstep_agree(self->readers, status, key_derive(source, *documents), NULL, 0, err));
     own = 0;
     for (size_t i = 0; i < count; i++)
         out[i] = documents[i] - first < owned ? self->own_spans[own++] : (span){0};
@@ -44,8 +44,8 @@ static riffle_status read_together(sample_cursor *self, uint32_t source, const u
 static riffle_status fetch(void *context, uint32_t source, const uint64_t *documents, size_t count,
                            span *out, riffle_error *err) {
     sample_cursor *self = context;
-    const bool is_shared = self->sharers && self->sharers->communicator &&
-                           self->sharers->communicator->size > 1 &&
+    const bool is_shared = self->readers && self->readers->communicator &&
+                           self->readers->communicator->size > 1 &&
                            source_has_groups(&self->catalog->stream_sources[source]);
     return (is_shared ? read_together : read_alone)(self, source, documents, count, out, err);
 }

@@ -19,7 +19,7 @@ typedef struct sample_cursor {
     label_search *labels; /* NULL unless a source drops documents without labels */
     /* If this has a communicator, its members walk together, and each reads a part of a group's
      * bounds. */
-    lockstep *sharers;
+    lockstep *readers;
     read_round *round; /* that gets a tally of each group counted, or NULL */
     uint64_t *own_documents;
     span *own_spans;

@@ -22,7 +22,7 @@ static riffle_status count_the_way(riffle_loader *self, uint64_t position, riffl
     while (stream_position(self->stream) < position && stream_stopped(self->stream) == STOP_NONE) {
         const uint64_t next = min_u64(position, stream_position(self->stream) + TRAVEL_SAMPLES);
         self->next_group_count = 0;
-        TRY(read_ahead_travel(self->read_ahead, next, &self->round, err));
+        TRY(read_ahead_fast_forward(self->read_ahead, next, &self->round, err));
         TRY(stream_advance(self->stream, next, err));
     }
     return RIFFLE_OK;

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define PATIENCE (3 * SECOND)
+#define EXIT_WAIT (3 * SECOND)
 
 static pid_t owner;
 
@@ -17,7 +17,7 @@ static void await_threads(void) {
     if (getpid() != owner)
         return; /* a forked child has none of them */
     for (const uint64_t start = clock_now();
-         !workers_are_idle() && clock_back_off(start) < PATIENCE;)
+         !workers_are_idle() && clock_back_off(start) < EXIT_WAIT;)
         continue;
 }
 

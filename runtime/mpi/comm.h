@@ -33,8 +33,8 @@ typedef struct communicator {
     /* A call failed half way, or another thread gave up on the communicator. MPI may still write to
      * the buffers of that call, so they are never freed, and no further call is made. */
     atomic_bool broken;
-    atomic_flag has_raised_alarm;
-    riffle_error alarm;
+    atomic_flag has_sent_fault;
+    riffle_error sent_fault;
     size_t scratch_bytes;
     uint64_t scratch[];
 } communicator;

@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* Open MPI moves a collective on by one step for each test. */
-enum { TESTS_PER_WAKE = 8, ALARM_TAG = 1 };
+enum { TESTS_PER_WAKE = 8, FAULT_TAG = 1 };
 
 static riffle_status check_mpi(communicator *self, int code, riffle_error *err) {
     if (code == MPI_SUCCESS)
@@ -21,7 +21,7 @@ static riffle_status check_mpi(communicator *self, int code, riffle_error *err) 
     return FAIL(err, RIFFLE_ERR_MPI, "MPI failed (%s); another rank may have died", words);
 }
 
-static riffle_status check_patience(communicator *self, uint64_t waited, riffle_error *err) {
+static riffle_status check_timeout(communicator *self, uint64_t waited, riffle_error *err) {
     TRY(comm_check_usable(self, err));
     if (self->timeout == COMM_NO_TIMEOUT)
         return RIFFLE_OK; /* a background thread's communicator: its owner keeps watch */
@@ -36,7 +36,8 @@ static riffle_status check_patience(communicator *self, uint64_t waited, riffle_
 }
 
 /* `code` is that of the call that began `request`. */
-static riffle_status finish(communicator *self, int code, MPI_Request *request, riffle_error *err) {
+static riffle_status await_request(communicator *self, int code, MPI_Request *request,
+                                   riffle_error *err) {
     TRY(check_mpi(self, code, err));
     for (const uint64_t start = clock_now();;) {
         for (int i = 0; i < TESTS_PER_WAKE; i++) {
@@ -45,17 +46,17 @@ static riffle_status finish(communicator *self, int code, MPI_Request *request, 
             if (done)
                 return RIFFLE_OK;
         }
-        TRY(check_patience(self, clock_back_off(start), err));
+        TRY(check_timeout(self, clock_back_off(start), err));
     }
 }
 
 static void broadcast(void *context, void *bytes, size_t count, int32_t root, double timeout,
                       riffle_error *outcome) {
-    (void)timeout; /* `finish` knows it */
+    (void)timeout; /* `await_request` knows it */
     communicator *self = context;
     MPI_Request request;
     const int code = MPI_Ibcast(bytes, (int)count, MPI_BYTE, root, self->mpi, &request);
-    outcome->status = finish(self, code, &request, outcome);
+    outcome->status = await_request(self, code, &request, outcome);
 }
 
 static void all_gather(void *context, void *all, size_t count, double timeout,
@@ -65,12 +66,12 @@ static void all_gather(void *context, void *all, size_t count, double timeout,
     MPI_Request request;
     const int code =
         MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, all, (int)count, MPI_BYTE, self->mpi, &request);
-    outcome->status = finish(self, code, &request, outcome);
+    outcome->status = await_request(self, code, &request, outcome);
 }
 
 /* `code` is that of the call that made self->mpi. */
-static riffle_status settle_in(communicator *self, int code, uint64_t timeout, communicator **out,
-                               riffle_error *err) {
+static riffle_status init_from_mpi(communicator *self, int code, uint64_t timeout,
+                                   communicator **out, riffle_error *err) {
     if (check_mpi(self, code, err) != RIFFLE_OK) {
         free(self);
         return RIFFLE_ERR_MPI;
@@ -96,20 +97,20 @@ riffle_status comm_of_mpi(MPI_Comm mpi, uint64_t timeout, communicator **out, ri
     MPI_Comm_size(mpi, &size);
     /* Copying a communicator blocks, so first see that everyone has come, and has the memory. The
      * buffer is static, since MPI may write to it after a timeout. */
-    static _Thread_local int rank_in_want;
+    static _Thread_local int rank_without_memory;
     communicator *self = NULL;
-    rank_in_want = comm_create(rank, size, size, &self, err) == RIFFLE_OK ? -1 : rank;
+    rank_without_memory = comm_create(rank, size, size, &self, err) == RIFFLE_OK ? -1 : rank;
     communicator waiting = {.mpi = MPI_COMM_NULL, .size = 1, .timeout = timeout};
     MPI_Request request;
     const int code =
-        MPI_Iallreduce(MPI_IN_PLACE, &rank_in_want, 1, MPI_INT, MPI_MAX, mpi, &request);
-    const riffle_status status = finish(&waiting, code, &request, err);
-    if (status == RIFFLE_OK && self && rank_in_want < 0)
-        return settle_in(self, MPI_Comm_dup(mpi, &self->mpi), timeout, out, err);
+        MPI_Iallreduce(MPI_IN_PLACE, &rank_without_memory, 1, MPI_INT, MPI_MAX, mpi, &request);
+    const riffle_status status = await_request(&waiting, code, &request, err);
+    if (status == RIFFLE_OK && self && rank_without_memory < 0)
+        return init_from_mpi(self, MPI_Comm_dup(mpi, &self->mpi), timeout, out, err);
     free(self);
     TRY(status);
     (void)FAIL_MEMORY(err);
-    error_blame(err, rank_in_want, size);
+    error_blame(err, rank_without_memory, size);
     return RIFFLE_ERR_MEMORY;
 }
 
@@ -119,8 +120,8 @@ riffle_status comm_split(communicator *self, int colour, int key, communicator *
     const riffle_status status =
         comm_agree(self, comm_create(self->job_rank, self->job_size, self->size, &part, err), err);
     if (status == RIFFLE_OK && part)
-        return settle_in(part, MPI_Comm_split(self->mpi, colour, key, &part->mpi), self->timeout,
-                         out, err);
+        return init_from_mpi(part, MPI_Comm_split(self->mpi, colour, key, &part->mpi),
+                             self->timeout, out, err);
     free(part);
     return status;
 }
@@ -147,7 +148,7 @@ riffle_status comm_reduce(communicator *self, void *values, size_t count, MPI_Op
         MPI_Request request;
         const int code = MPI_Iallreduce(MPI_IN_PLACE, self->scratch, (int)part, MPI_UINT64_T,
                                         operation, self->mpi, &request);
-        TRY(finish(self, code, &request, err));
+        TRY(await_request(self, code, &request, err));
         memcpy((uint64_t *)values + done, self->scratch, part * sizeof(uint64_t));
     }
     return RIFFLE_OK;
@@ -158,8 +159,8 @@ riffle_status comm_broadcast_in_place(communicator *self, void *data, size_t byt
     TRY(comm_check_usable(self, err));
     assert(bytes <= INT32_MAX);
     MPI_Request request;
-    return finish(self, MPI_Ibcast(data, (int)bytes, MPI_BYTE, 0, self->mpi, &request), &request,
-                  err);
+    return await_request(self, MPI_Ibcast(data, (int)bytes, MPI_BYTE, 0, self->mpi, &request),
+                         &request, err);
 }
 
 riffle_status comm_exchange(communicator *self, const exchange_side *out, const exchange_side *in,
@@ -170,19 +171,19 @@ riffle_status comm_exchange(communicator *self, const exchange_side *out, const 
     MPI_Request request;
     const int code = MPI_Ialltoallv(out->buffer, out->counts, out->starts, element, in->buffer,
                                     in->counts, in->starts, element, self->mpi, &request);
-    return finish(self, code, &request, err);
+    return await_request(self, code, &request, err);
 }
 
 void comm_send_fault(communicator *self, const riffle_error *fault) {
-    if (self->size == 1 || self->broken || atomic_flag_test_and_set(&self->has_raised_alarm))
+    if (self->size == 1 || self->broken || atomic_flag_test_and_set(&self->has_sent_fault))
         return;
-    self->alarm = *fault;
-    error_blame(&self->alarm, self->job_rank, self->job_size);
+    self->sent_fault = *fault;
+    error_blame(&self->sent_fault, self->job_rank, self->job_size);
     const uint64_t deadline = clock_now() + SECOND;
     for (int rank = 0; rank < self->size; rank++) {
         MPI_Request request;
-        if (rank == self->rank || MPI_Isend(&self->alarm, sizeof self->alarm, MPI_BYTE, rank,
-                                            ALARM_TAG, self->mpi, &request) != MPI_SUCCESS)
+        if (rank == self->rank || MPI_Isend(&self->sent_fault, sizeof self->sent_fault, MPI_BYTE,
+                                            rank, FAULT_TAG, self->mpi, &request) != MPI_SUCCESS)
             continue;
         /* MPI has no thread of its own to get the message out. */
         int sent = 0;
@@ -198,12 +199,12 @@ riffle_status comm_check_fault(communicator *self, riffle_error *err) {
         return RIFFLE_OK;
     int came = 0;
     MPI_Status sender;
-    MPI_Iprobe(MPI_ANY_SOURCE, ALARM_TAG, self->mpi, &came, &sender);
+    MPI_Iprobe(MPI_ANY_SOURCE, FAULT_TAG, self->mpi, &came, &sender);
     if (!came)
         return RIFFLE_OK;
     self->broken = true;
     TRY(check_mpi(self,
-                  MPI_Recv(err, sizeof *err, MPI_BYTE, sender.MPI_SOURCE, ALARM_TAG, self->mpi,
+                  MPI_Recv(err, sizeof *err, MPI_BYTE, sender.MPI_SOURCE, FAULT_TAG, self->mpi,
                            MPI_STATUS_IGNORE),
                   err));
     return err->status;

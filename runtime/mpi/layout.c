@@ -34,8 +34,9 @@ riffle_status riffle_config_set_coordinates(riffle_config *config, const riffle_
 }
 
 /* rank = tp + TP*(cp + CP*(dp + DP*pp)) */
-static riffle_status place_as_megatron(riffle_coordinates *at, const layout_settings *layout,
-                                       int rank, int size, riffle_error *err) {
+static riffle_status find_megatron_coordinates(riffle_coordinates *at,
+                                               const layout_settings *layout, int rank, int size,
+                                               riffle_error *err) {
     const uint64_t model_ranks = layout->tp * layout->cp * layout->pp;
     if ((uint64_t)size % model_ranks != 0)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
@@ -56,7 +57,7 @@ static riffle_status place_as_megatron(riffle_coordinates *at, const layout_sett
     return RIFFLE_OK;
 }
 
-static riffle_status cut_rows(rank_place *self, const job_settings *job, riffle_error *err) {
+static riffle_status find_row_part(rank_place *self, const job_settings *job, riffle_error *err) {
     const uint32_t rank = (uint32_t)self->at.cp_rank, ranks = (uint32_t)self->at.cp_size;
     const uint32_t chunks = ranks > 1 && job->cp_split == CP_SPLIT_ZIGZAG ? 2 : 1;
     assert(ranks > 0);
@@ -82,7 +83,7 @@ riffle_status rank_place_find(rank_place *self, const riffle_config *config, int
     riffle_coordinates *at = &self->at;
     *at = config->coordinates;
     if (at->size == 0)
-        TRY(place_as_megatron(at, layout, rank, size, err));
+        TRY(find_megatron_coordinates(at, layout, rank, size, err));
     if (contradicts(layout->tp, at->tp_size) || contradicts(layout->cp, at->cp_size) ||
         contradicts(layout->pp, at->stages))
         return FAIL(
@@ -93,21 +94,21 @@ riffle_status rank_place_find(rank_place *self, const riffle_config *config, int
     self->number =
         self->sibling + rank_place_siblings(self) * (at->replica + at->replicas * at->stage);
     self->loads = config->job.stages == STAGES_ALL || at->stage == 0 || at->stage == at->stages - 1;
-    return cut_rows(self, &config->job, err);
+    return find_row_part(self, &config->job, err);
 }
 
 /* `taken` has the seat of each of the communicator's ranks, in rising order. */
-static riffle_status judge(const rank_place *self, const uint64_t *taken, size_t ranks,
-                           bool whole_stages, riffle_error *err) {
+static riffle_status check_numbers(const rank_place *self, const uint64_t *taken, size_t ranks,
+                                   bool whole_stages, riffle_error *err) {
     const riffle_coordinates *at = &self->at;
-    size_t takers = 0;
+    size_t claimants = 0;
     for (size_t i = 0; i < ranks; i++)
-        takers += taken[i] == (uint64_t)self->number;
-    if (takers > 1)
+        claimants += taken[i] == (uint64_t)self->number;
+    if (claimants > 1)
         return FAIL(
             err, RIFFLE_ERR_USAGE,
             "%zu ranks have the coordinates replica %d, tp %d, cp %d, stage %d; give each its own",
-            takers, at->replica, at->tp_rank, at->cp_rank, at->stage);
+            claimants, at->replica, at->tp_rank, at->cp_rank, at->stage);
     const int siblings = rank_place_siblings(self), in_stage = siblings * at->replicas;
     for (int i = 0; i < in_stage && whole_stages && self->loads; i++) {
         const uint64_t wanted = (uint64_t)at->stage * (uint64_t)in_stage + (uint64_t)i;
@@ -133,7 +134,7 @@ riffle_status rank_place_check_together(const rank_place *self, communicator *co
         status = comm_gather_shares(comm, taken, sizeof *taken, sizeof *taken, ranks, err);
     qsort(taken, ranks, sizeof *taken, by_rising_u64);
     if (status == RIFFLE_OK)
-        status = comm_agree(comm, judge(self, taken, ranks, whole_stages, err), err);
+        status = comm_agree(comm, check_numbers(self, taken, ranks, whole_stages, err), err);
     free(taken);
     return status;
 }

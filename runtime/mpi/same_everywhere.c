@@ -4,10 +4,10 @@
 
 #include <stdlib.h>
 
-static const char *first_difference(json_t *facts, const json_t *others) {
+static const char *first_difference(json_t *values, const json_t *others) {
     const char *key;
     json_t *value;
-    json_object_foreach(facts, key, value) {
+    json_object_foreach(values, key, value) {
         if (!json_equal(value, json_object_get(others, key)))
             return key;
     }
@@ -30,16 +30,16 @@ static riffle_status compare(json_t *mine, const char *their_text, const char *a
     return status;
 }
 
-riffle_status same_everywhere(communicator *comm, json_t *facts, const char *advice,
+riffle_status same_everywhere(communicator *comm, json_t *values, const char *advice,
                               riffle_error *err) {
-    char *text = comm->rank == 0 && facts ? json_dumps(facts, JSON_COMPACT) : NULL;
-    const bool ready = facts && (text || comm->rank != 0);
+    char *text = comm->rank == 0 && values ? json_dumps(values, JSON_COMPACT) : NULL;
+    const bool ready = values && (text || comm->rank != 0);
     riffle_status status = comm_agree(comm, ready ? RIFFLE_OK : FAIL_MEMORY(err), err);
     if (status == RIFFLE_OK)
         status = comm_broadcast_text(comm, &text, err);
     if (status == RIFFLE_OK)
-        status = comm_agree(comm, comm->rank ? compare(facts, text, advice, err) : RIFFLE_OK, err);
+        status = comm_agree(comm, comm->rank ? compare(values, text, advice, err) : RIFFLE_OK, err);
     free(text);
-    json_decref(facts);
+    json_decref(values);
     return status;
 }

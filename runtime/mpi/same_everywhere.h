@@ -6,9 +6,9 @@
 
 #include <jansson.h>
 
-/* Collective. Fails everywhere, naming the rank and the key, unless each rank's `facts` equal rank
- * 0's. `facts` maps keys to text, is NULL when out of memory, and is consumed. */
-riffle_status same_everywhere(communicator *comm, json_t *facts, const char *advice,
+/* Collective. Fails everywhere, naming the rank and the key, unless each rank's `values` equal rank
+ * 0's. `values` maps keys to text, is NULL when out of memory, and is consumed. */
+riffle_status same_everywhere(communicator *comm, json_t *values, const char *advice,
                               riffle_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-#include "cuda/tests/rig.h"
+#include "cuda/tests/harness.h"
 
 #include "cuda/device.h"
 
@@ -7,13 +7,13 @@
 
 _Thread_local riffle_error fault;
 
-void rig_fail(const char *file, int line, const char *problem) {
+void harness_fail(const char *file, int line, const char *problem) {
     fflush(stdout);
     fprintf(stderr, "%s:%d: FAILED: %s\n", file, line, problem);
     _Exit(1);
 }
 
-int rig_find_gpu(void) {
+int harness_find_gpu(void) {
     int device;
     if (device_choose(DEVICE_CURRENT, &device, &fault) != RIFFLE_OK) {
         printf("SKIPPED: %s\n", fault.message);
@@ -31,17 +31,18 @@ cudaStream_t new_stream(void) {
     return stream;
 }
 
-const made_batch *rig_batch(const rig *self, uint64_t number) {
+const fake_batch *harness_batch(const harness *self, uint64_t number) {
     return &self->batches[number % self->spec.batches];
 }
 
-uint32_t rig_token(const rig *self, const made_batch *batch, uint32_t row, uint32_t column) {
+uint32_t harness_token(const harness *self, const fake_batch *batch, uint32_t row,
+                       uint32_t column) {
     const char *tokens = batch->tokens + (size_t)row * self->shape.format.row_bytes;
     return self->spec.width == 2 ? ((const uint16_t *)tokens)[column]
                                  : ((const uint32_t *)tokens)[column];
 }
 
-int64_t rig_label(const rig *self, const made_batch *batch, uint32_t row, uint32_t column) {
+int64_t harness_label(const harness *self, const fake_batch *batch, uint32_t row, uint32_t column) {
     const row_format *format = &self->shape.format;
     column += !self->spec.is_aligned;
     const bool is_masked =
@@ -49,11 +50,11 @@ int64_t rig_label(const rig *self, const made_batch *batch, uint32_t row, uint32
             ? batch->marks[2 * row * format->mark_words + column / 64] & UINT64_C(1) << column % 64
             : column >= batch->info[row].tokens;
     column += format->labels_offset / format->width;
-    return is_masked ? -100 : (int64_t)rig_token(self, batch, row, column);
+    return is_masked ? -100 : (int64_t)harness_token(self, batch, row, column);
 }
 
 /* What lies past a short row's end is random too, as it is in the loader. */
-static void make_row(const rig *self, made_batch *batch, uint32_t row, unsigned *seed) {
+static void make_row(const harness *self, fake_batch *batch, uint32_t row, unsigned *seed) {
     const uint32_t length = self->spec.seq_len;
     const int kind = self->spec.has_padding ? rand_r(seed) % 5 : 2;
     const row_info filled = {(int64_t)rand_r(seed) << 9, rand_r(seed) % 9,
@@ -62,7 +63,7 @@ static void make_row(const rig *self, made_batch *batch, uint32_t row, unsigned 
     char *tokens = batch->tokens + (size_t)row * self->shape.format.row_bytes;
     for (uint32_t i = 0; i < self->shape.format.row_bytes / self->spec.width; i++) {
         const uint32_t random = (uint32_t)rand_r(seed);
-        const uint32_t token = random % self->spec.document_length == 0 ? RIG_EOS : random;
+        const uint32_t token = random % self->spec.document_length == 0 ? HARNESS_EOS : random;
         memcpy(tokens + (size_t)i * self->spec.width, &token, self->spec.width);
     }
     for (uint32_t i = 0; i < 2 * self->shape.format.mark_words; i++)
@@ -70,12 +71,12 @@ static void make_row(const rig *self, made_batch *batch, uint32_t row, unsigned 
             (uint64_t)rand_r(seed) << 33 | (uint64_t)rand_r(seed);
     for (uint32_t i = 0; i < length; i++)
         if (i + 1 == length ||
-            (i < batch->info[row].tokens && rig_token(self, batch, row, i) == RIG_EOS))
+            (i < batch->info[row].tokens && harness_token(self, batch, row, i) == HARNESS_EOS))
             batch->bounds[++batch->sequences] = (int32_t)(row * length + i + 1);
 }
 
 static void send_round(void *context, uint64_t round) {
-    const rig *self = context;
+    const harness *self = context;
     const uint32_t slot = (uint32_t)(round % self->spec.slots);
     char *pinned;
     size_t used = 0;
@@ -83,7 +84,7 @@ static void send_round(void *context, uint64_t round) {
     MUST(context_enter(self->context, &before, &fault));
     MUST(ring_acquire(self->ring, slot, &pinned, &fault));
     for (uint32_t call = 0; call < self->spec.calls; call++) {
-        const made_batch *batch = rig_batch(self, round * self->spec.calls + call);
+        const fake_batch *batch = harness_batch(self, round * self->spec.calls + call);
         const compact_rows rows = {self->spec.rows, batch->info, batch->tokens, batch->marks};
         memcpy(packet_write_rows(&self->shape, &rows, pinned + used), batch->bounds,
                (batch->sequences + 1) * sizeof(int32_t));
@@ -93,8 +94,8 @@ static void send_round(void *context, uint64_t round) {
     MUST(context_leave(self->context, before, RIFFLE_OK, &fault));
 }
 
-rig *rig_create(const rig_spec *spec) {
-    rig *self = calloc(1, sizeof *self);
+harness *harness_create(const harness_spec *spec) {
+    harness *self = calloc(1, sizeof *self);
     self->spec = *spec;
     const uint32_t plane = (uint32_t)packet_align((spec->seq_len + (size_t)1) * spec->width);
     self->shape = (packet_shape){spec->rows,
@@ -105,9 +106,9 @@ rig *rig_create(const rig_spec *spec) {
                                   .mark_words = spec->has_marks ? spec->seq_len / 64 + 1 : 0,
                                   .label_shift = !spec->is_aligned,
                                   .pad_id = spec->pad_id}};
-    self->batches = calloc(spec->batches, sizeof(made_batch));
+    self->batches = calloc(spec->batches, sizeof(fake_batch));
     unsigned seed = spec->seq_len;
-    for (made_batch *batch = self->batches; batch < self->batches + spec->batches; batch++) {
+    for (fake_batch *batch = self->batches; batch < self->batches + spec->batches; batch++) {
         batch->info = calloc(spec->rows, sizeof(row_info));
         batch->tokens = calloc(spec->rows, self->shape.format.row_bytes);
         batch->marks =
@@ -128,14 +129,14 @@ rig *rig_create(const rig_spec *spec) {
     return self;
 }
 
-void rig_destroy(rig *self) {
+void harness_destroy(harness *self) {
     if (self->sender && self->taken > 0)
         CHECK(worker_await(self->sender, (self->taken - 1) / self->spec.calls + self->spec.slots,
-                           clock_now() + PATIENCE));
+                           clock_now() + TEST_TIMEOUT));
     CHECK(worker_stop(self->sender));
-    MUST(ring_drain(self->ring, PATIENCE, &fault));
+    MUST(ring_drain(self->ring, TEST_TIMEOUT, &fault));
     ring_destroy(self->ring);
-    for (made_batch *batch = self->batches; batch < self->batches + self->spec.batches; batch++) {
+    for (fake_batch *batch = self->batches; batch < self->batches + self->spec.batches; batch++) {
         free(batch->info);
         free(batch->tokens);
         free(batch->marks);
@@ -146,15 +147,15 @@ void rig_destroy(rig *self) {
     free(self);
 }
 
-void rig_next(rig *self, const expand_outputs *out, cudaStream_t stream) {
+void harness_next(harness *self, const expand_outputs *out, cudaStream_t stream) {
     const uint64_t round = self->taken / self->spec.calls;
     if (self->taken % self->spec.calls == 0 && self->sender) {
         worker_issue(self->sender, round + self->spec.slots);
-        CHECK(worker_await(self->sender, round + 1, clock_now() + PATIENCE));
+        CHECK(worker_await(self->sender, round + 1, clock_now() + TEST_TIMEOUT));
         self->offset = 0;
     }
     const uint64_t start = clock_now();
-    const uint32_t sequences = rig_batch(self, self->taken++)->sequences;
+    const uint32_t sequences = harness_batch(self, self->taken++)->sequences;
     const ring_delivery work = {
         .slot = (uint32_t)(round % self->spec.slots),
         .offset = self->sender ? self->offset : 0,
@@ -168,5 +169,5 @@ void rig_next(rig *self, const expand_outputs *out, cudaStream_t stream) {
     MUST(context_enter(self->context, &before, &fault));
     MUST(context_leave(self->context, before, ring_deliver(self->ring, &work, &fault), &fault));
     self->offset += packet_bytes(&self->shape, sequences);
-    self->hand_over_time = clock_now() - start;
+    self->deliver_time = clock_now() - start;
 }

@@ -1,6 +1,6 @@
 /* A loader in small, around the real ring: made-up batches, and a thread that sends them ahead. */
-#ifndef CUDA_TESTS_RIG_H
-#define CUDA_TESTS_RIG_H
+#ifndef CUDA_TESTS_HARNESS_H
+#define CUDA_TESTS_HARNESS_H
 
 #include "base/clock.h"
 #include "base/worker.h"
@@ -8,21 +8,21 @@
 #include "cuda/ring.h"
 #include "cuda/status.h"
 
-#define PATIENCE (60 * SECOND)
-enum { RIG_EOS = 7, EXIT_SKIPPED = 77 };
+#define TEST_TIMEOUT (60 * SECOND)
+enum { HARNESS_EOS = 7, EXIT_SKIPPED = 77 };
 
-_Noreturn void rig_fail(const char *file, int line, const char *problem);
+_Noreturn void harness_fail(const char *file, int line, const char *problem);
 
 /* What MUST takes its message from: pass &fault as `err`. */
 extern _Thread_local riffle_error fault;
-#define CHECK(condition) ((condition) ? (void)0 : rig_fail(__FILE__, __LINE__, #condition))
-#define MUST(call) ((call) == RIFFLE_OK ? (void)0 : rig_fail(__FILE__, __LINE__, fault.message))
+#define CHECK(condition) ((condition) ? (void)0 : harness_fail(__FILE__, __LINE__, #condition))
+#define MUST(call) ((call) == RIFFLE_OK ? (void)0 : harness_fail(__FILE__, __LINE__, fault.message))
 #define MUST_CUDA(call) MUST(cuda_status(call, #call, &fault))
 
 /* Prints the GPU's name and returns it, or exits with EXIT_SKIPPED. */
-int rig_find_gpu(void);
+int harness_find_gpu(void);
 
-typedef struct rig_spec {
+typedef struct harness_spec {
     uint32_t rows, seq_len, width;
     row_part part;
     uint32_t document_length; /* on average */
@@ -33,39 +33,39 @@ typedef struct rig_spec {
     uint32_t slots, calls;
     fanout *fanout;
     bool only_receives;
-} rig_spec;
+} harness_spec;
 
-typedef struct made_batch {
+typedef struct fake_batch {
     row_info *info;
     char *tokens;
     uint64_t *marks;
     int32_t *bounds;
     uint32_t sequences;
-} made_batch;
+} fake_batch;
 
-typedef struct rig {
-    rig_spec spec;
+typedef struct harness {
+    harness_spec spec;
     packet_shape shape;
-    made_batch *batches;
+    fake_batch *batches;
     gpu_context *context;
     ring *ring;
     worker *sender;
     uint64_t taken;
     size_t offset;
-    uint64_t hand_over_time; /* of the last, without its wait for the sender */
-} rig;
+    uint64_t deliver_time; /* of the last, without its wait for the sender */
+} harness;
 
 /* The same spec gives the same batches. */
-rig *rig_create(const rig_spec *spec);
-void rig_destroy(rig *self);
+harness *harness_create(const harness_spec *spec);
+void harness_destroy(harness *self);
 
-const made_batch *rig_batch(const rig *self, uint64_t number);
-uint32_t rig_token(const rig *self, const made_batch *batch, uint32_t row, uint32_t column);
+const fake_batch *harness_batch(const harness *self, uint64_t number);
+uint32_t harness_token(const harness *self, const fake_batch *batch, uint32_t row, uint32_t column);
 
 /* The label of the input in `column`. */
-int64_t rig_label(const rig *self, const made_batch *batch, uint32_t row, uint32_t column);
+int64_t harness_label(const harness *self, const fake_batch *batch, uint32_t row, uint32_t column);
 
-void rig_next(rig *self, const expand_outputs *out, cudaStream_t stream);
+void harness_next(harness *self, const expand_outputs *out, cudaStream_t stream);
 
 cudaStream_t new_stream(void);
 
