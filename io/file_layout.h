@@ -78,11 +78,15 @@ typedef struct file_layout {
     bool has_labels;      /* already shifted; other labels only serve as a mask */
     bool labels_can_mask; /* false for native labels, which are all ids, and if masks are ignored */
     bool has_start_flags; /* its positions are nonzero where a sequence begins, and else 0 */
-    bool has_checksums;
+    uint8_t checksummed_parts; /* a bit for each file_part of a native file that has checksums */
 } file_layout;
 
 static inline bool layout_has(const file_layout *self, file_part part) {
     return self->arrays[part].encoding.width > 0;
+}
+
+static inline bool layout_has_checksums(const file_layout *self, file_part part) {
+    return self->checksummed_parts >> part & 1;
 }
 
 /* Whether its mask plane says anything. */

@@ -90,7 +90,7 @@ typedef struct open_file {
     void *handle;               /* the reader's, for its `close`; NULL at first */
     void **kept;                /* the reader's, for free(); it outlasts the handle */
     struct chunk_cache *chunks; /* these two are shared with other files */
-    struct read_queue *queue;   /* NULL for a file that is only being probed */
+    struct read_queue *queue;
 } open_file;
 
 /* Errors leave out the path; the caller adds it. */

@@ -59,7 +59,7 @@ static riffle_status join(token_file *owner, token_file *companion, const read_o
 
 /* From the start and from the middle: the one may be boilerplate, and the other padding.
  * Checkpoints depend on where the tokens are taken and how they are hashed. */
-static riffle_status sample_tokens(file_layout *layout, file_pool *pool, size_t file,
+static riffle_status sample_tokens(file_layout *layout, corpus_reader *reader, size_t file,
                                    riffle_error *err) {
     enum { RUN_TOKENS = 32 };
     uint64_t stored[2 * RUN_TOKENS], values[2 * RUN_TOKENS];
@@ -69,7 +69,9 @@ static riffle_status sample_tokens(file_layout *layout, file_pool *pool, size_t 
         {0, first_count, stored},
         {middle, second_count, (char *)stored + first_count * layout->encoding.width}};
     const size_t skipped = first_count == 0;
-    TRY(file_pool_read(pool, file, PART_TOKENS, runs + skipped, LENGTH_OF(runs) - skipped, err));
+    TRY(read_ranges(reader,
+                    &(range_request){.file = file, .ranges = runs + skipped, .count = 2 - skipped},
+                    1, err));
     const size_t count = first_count + second_count;
     encoding_widen(layout->encoding, stored, count, values);
     layout->token_sample = XXH3_64bits(values, count * sizeof *values);
@@ -78,7 +80,7 @@ static riffle_status sample_tokens(file_layout *layout, file_pool *pool, size_t 
     return RIFFLE_OK;
 }
 
-static riffle_status probe_with_companions(corpus *corpus, file_pool *pool, size_t file,
+static riffle_status probe_with_companions(corpus *corpus, corpus_reader *reader, size_t file,
                                            file_details *details, riffle_error *err) {
     token_file *owner = &corpus->files.items[file];
     const read_options *options = corpus_options(corpus, owner);
@@ -106,20 +108,32 @@ static riffle_status probe_with_companions(corpus *corpus, file_pool *pool, size
     }
     if (corpus->sources.items[owner->source].file_count > 1 && owner->layout.tokens > 0 &&
         (options->needs_sample || !owner->layout.has_ragged_rows))
-        TRY(sample_tokens(&owner->layout, pool, file, err));
-    return label_check_file(corpus, pool, file, err);
+        TRY(sample_tokens(&owner->layout, reader, file, err));
+    return label_check_file(corpus, reader, file, err);
 }
 
-riffle_status probe_file(corpus *corpus, file_pool *pool, size_t file, file_details *details,
-                         riffle_error *err) {
+/* Does nothing if the file was probed already, together with its companion or token file. */
+static riffle_status probe_file(corpus *corpus, corpus_reader *reader, size_t file,
+                                file_details *details, riffle_error *err) {
     const size_t owner = corpus->files.items[file].companions[PART_TOKENS];
     file_layout *layout = &corpus->files.items[owner].layout;
     if (layout->stamp.stat_hash != 0)
         return RIFFLE_OK;
-    const uint64_t retries = file_pool_retries(pool);
-    const riffle_status status = probe_with_companions(corpus, pool, owner, details, err);
-    file_pool_close_all(pool);
+    const uint64_t retries = corpus_reader_retries(reader);
+    const riffle_status status = probe_with_companions(corpus, reader, owner, details, err);
+    corpus_reader_close_files(reader);
     layout->retries =
-        (uint8_t)min_u64(layout->retries + file_pool_retries(pool) - retries, UINT8_MAX);
+        (uint8_t)min_u64(layout->retries + corpus_reader_retries(reader) - retries, UINT8_MAX);
+    return status;
+}
+
+riffle_status probe_files(corpus *corpus, size_t first, size_t step, file_details *details,
+                          riffle_error *err) {
+    corpus_reader *reader = NULL;
+    file_details unused;
+    riffle_status status = corpus_reader_create(corpus, true, &reader, err);
+    for (size_t i = first; i < corpus->files.count && status == RIFFLE_OK; i += step)
+        status = probe_file(corpus, reader, i, i == 0 && details ? details : &unused, err);
+    corpus_reader_destroy(reader);
     return status;
 }

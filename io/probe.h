@@ -1,13 +1,15 @@
-/* Looks into a token file and its companions, and fills in their layouts in the corpus. */
+/* Fills in the layouts of a corpus's files, from their headers and a few samples of their values.
+ *
+ * Each rank probes its share of the files while a job opens, and the ranks then exchange the
+ * layouts. It keeps nothing open afterwards. */
 #ifndef IO_PROBE_H
 #define IO_PROBE_H
 
-#include "io/read/file_pool.h"
+#include "io/corpus.h"
 
-/* Probes `file` with all that belongs to it, unless that has been done. So ranks can share the
- * files by number, whichever are companions. `pool` is left with no file open. `details` gets
- * those of the token file, if it was probed now. */
-riffle_status probe_file(corpus *corpus, file_pool *pool, size_t file, file_details *details,
-                         riffle_error *err);
+/* Probes every `step`th file from number `first`. A token file and its companions are probed
+ * together, whichever is met first. Unless `details` is NULL, it gets those of file number 0. */
+riffle_status probe_files(corpus *corpus, size_t first, size_t step, file_details *details,
+                          riffle_error *err);
 
 #endif

@@ -19,7 +19,7 @@ typedef struct checker {
     const token_file *file;
     size_t number;
     const read_options *options;
-    file_pool *pool;
+    corpus_reader *reader;
     label_counts seen;
     uint64_t first, count; /* of the run at hand */
     uint64_t values[PART_INDEX][RUN], stored[RUN];
@@ -33,8 +33,8 @@ static riffle_status read_run(checker *self, uint64_t first, uint64_t count, rif
         token_encoding encoding = self->file->layout.arrays[part].encoding;
         if (encoding.width == 0)
             continue;
-        TRY(file_pool_read(self->pool, self->number, part,
-                           &(token_range){first, count, self->stored}, 1, err));
+        TRY(read_one_range(self->reader, self->number, part,
+                           (token_range){first, count, self->stored}, err));
         encoding.is_signed = false;
         encoding_widen(encoding, self->stored, count, self->values[part]);
     }
@@ -68,16 +68,16 @@ static riffle_status refuse_label(const token_file *file, uint64_t number, uint6
     return RIFFLE_ERR_DATA;
 }
 
-riffle_status label_check_one(const corpus *corpus, file_pool *pool, size_t file, uint64_t number,
-                              riffle_error *err) {
+riffle_status label_check_one(const corpus *corpus, corpus_reader *reader, size_t file,
+                              uint64_t number, riffle_error *err) {
     const token_file *entry = &corpus->files.items[file];
     const file_layout *layout = &entry->layout;
     const token_encoding encoding = layout->arrays[PART_LABELS].encoding;
     const uint64_t count = min_u64(2, layout->tokens - number);
     uint64_t stored[2], tokens[2];
-    TRY(file_pool_read(pool, file, PART_TOKENS, &(token_range){number, count, stored}, 1, err));
+    TRY(read_one_range(reader, file, PART_TOKENS, (token_range){number, count, stored}, err));
     encoding_widen(layout->encoding, stored, count, tokens);
-    TRY(file_pool_read(pool, file, PART_LABELS, &(token_range){number, 1, stored}, 1, err));
+    TRY(read_one_range(reader, file, PART_LABELS, (token_range){number, 1, stored}, err));
     const uint64_t label = encoding_load(stored, 0, encoding.width, encoding.big_endian);
     if (label <= encoding_largest_id(encoding) &&
         (label == tokens[0] || label == tokens[count - 1]))
@@ -221,7 +221,8 @@ static riffle_status classify(const checker *self, file_layout *layout, riffle_e
     return RIFFLE_OK;
 }
 
-riffle_status label_check_file(corpus *corpus, file_pool *pool, size_t file, riffle_error *err) {
+riffle_status label_check_file(corpus *corpus, corpus_reader *reader, size_t file,
+                               riffle_error *err) {
     token_file *entry = &corpus->files.items[file];
     file_layout *layout = &entry->layout;
     const read_options *options = corpus_options(corpus, entry);
@@ -242,7 +243,7 @@ riffle_status label_check_file(corpus *corpus, file_pool *pool, size_t file, rif
     self->file = entry;
     self->number = file;
     self->options = options;
-    self->pool = pool;
+    self->reader = reader;
     riffle_status status = take_samples(self, err);
     if (status == RIFFLE_OK && has_foreign_labels)
         status = classify(self, layout, err);

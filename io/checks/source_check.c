@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "io/names.h"
-#include "io/read/file_pool.h"
+#include "io/read/corpus_reader.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -111,22 +111,22 @@ static riffle_status refuse_flags(const corpus *corpus, const keyed_file *run, s
                 flags->path, tokens->path);
 }
 
-static riffle_status read_start(const corpus *corpus, file_pool *pool, const token_file *file,
+static riffle_status read_start(const corpus *corpus, corpus_reader *reader, const token_file *file,
                                 uint64_t values[TOKENS_COMPARED], riffle_error *err) {
     uint64_t stored[TOKENS_COMPARED];
     const token_range range = {0, min_u64(TOKENS_COMPARED, file->layout.tokens), stored};
-    TRY(file_pool_read(pool, (size_t)(file - corpus->files.items), PART_TOKENS, &range, 1, err));
+    TRY(read_one_range(reader, (size_t)(file - corpus->files.items), PART_TOKENS, range, err));
     encoding_widen(file->layout.encoding, stored, range.count, values);
     return RIFFLE_OK;
 }
 
-static riffle_status refuse_same_start(const corpus *corpus, file_pool *pool,
+static riffle_status refuse_same_start(const corpus *corpus, corpus_reader *reader,
                                        const token_file *whole, const keyed_file *run, size_t count,
                                        riffle_error *err) {
     uint64_t ours[TOKENS_COMPARED], theirs[TOKENS_COMPARED];
-    TRY(read_start(corpus, pool, whole, ours, err));
+    TRY(read_start(corpus, reader, whole, ours, err));
     for (const keyed_file *part = run; part < run + count; part++) {
-        TRY(read_start(corpus, pool, part->file, theirs, err));
+        TRY(read_start(corpus, reader, part->file, theirs, err));
         const size_t compared = min_u64(TOKENS_COMPARED, part->file->layout.tokens);
         if (part->file != whole && memcmp(ours, theirs, compared * sizeof *ours) == 0)
             return FAIL(err, RIFFLE_ERR_SETTINGS,
@@ -150,10 +150,10 @@ static riffle_status refuse_merge(const corpus *corpus, const keyed_file *run, s
     }
     if (count < 3 || total != 2 * largest->layout.tokens)
         return RIFFLE_OK;
-    file_pool *pool;
-    TRY(file_pool_create(corpus, true, &pool, err));
-    const riffle_status status = refuse_same_start(corpus, pool, largest, run, count, err);
-    file_pool_destroy(pool);
+    corpus_reader *reader;
+    TRY(corpus_reader_create(corpus, true, &reader, err));
+    const riffle_status status = refuse_same_start(corpus, reader, largest, run, count, err);
+    corpus_reader_destroy(reader);
     return status;
 }
 

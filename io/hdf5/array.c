@@ -3,10 +3,12 @@
 #include "base/files.h"
 #include "io/hdf5/filters.h"
 #include "io/hdf5/handle.h"
-#include "io/read/flat.h"
+#include "io/read/read_queue.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+
+enum { PENDING_READS_MAX = 128 };
 
 typedef struct array_reader {
     open_file *file;
@@ -17,8 +19,30 @@ typedef struct array_reader {
     bool is_whole;       /* chunks go through the cache */
     uint64_t last_chunk; /* the last chunk that was announced or checked, plus 1 */
     hdf5_btree tree;
-    flat_reads reads;
+    size_t pending_count;
+    queued_read pending[PENDING_READS_MAX]; /* plain reads that wait to be made together */
 } array_reader;
+
+static riffle_status finish_reads(array_reader *self, riffle_error *err) {
+    const size_t count = self->pending_count;
+    self->pending_count = 0;
+    return count > 0 ? read_queue_run(self->file->queue, self->pending, count, err) : RIFFLE_OK;
+}
+
+/* The bytes are there only after finish_reads. A read that continues the last one joins it. */
+static riffle_status add_read(array_reader *self, uint64_t offset, uint64_t bytes, void *into,
+                              riffle_error *err) {
+    queued_read *last = self->pending_count > 0 ? &self->pending[self->pending_count - 1] : NULL;
+    if (last && last->offset + last->bytes == offset && last->into + last->bytes == into) {
+        last->bytes += bytes;
+        return RIFFLE_OK;
+    }
+    if (self->pending_count == PENDING_READS_MAX)
+        TRY(finish_reads(self, err));
+    self->pending[self->pending_count++] =
+        (queued_read){.file = self->file, .offset = offset, .bytes = bytes, .into = into};
+    return RIFFLE_OK;
+}
 
 /* The part of a range that lies in one row of one chunk. */
 typedef struct chunk_slice {
@@ -101,7 +125,7 @@ static riffle_status read_slice(array_reader *self, const chunk_slice *part, rif
     if (place.bytes != chunk_values(self->array) * self->shape.width)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "the chunk is damaged: it has the wrong size; copy the file again");
-    return flat_add(&self->reads, place.offset + part->offset, bytes, part->values.stored, err);
+    return add_read(self, place.offset + part->offset, bytes, part->values.stored, err);
 }
 
 /* The next two go around a read by the library. Where a chunk was never written, that gives all
@@ -180,7 +204,7 @@ static riffle_status read_contiguous(array_reader *self, const token_range *rang
         const uint64_t at = range->first + done, column = at % columns;
         const uint64_t count = min_u64(columns - column, range->count - done);
         const uint64_t index = (at / columns * planes + self->plane) * columns + column;
-        TRY(flat_add(&self->reads, self->array->offset + index * width, count * width,
+        TRY(add_read(self, self->array->offset + index * width, count * width,
                      (char *)range->stored + done * width, err));
         done += count;
     }
@@ -204,12 +228,12 @@ static riffle_status read_by_library(array_reader *self, const token_range *rang
 riffle_status hdf5_array_read(open_file *file, file_part part, const token_range *ranges,
                               size_t count, riffle_error *err) {
     array_reader self;
-    self.file = self.reads.file = file;
+    self.file = file;
     self.part = part;
     self.array = &file->layout->arrays[part];
     self.shape = hdf5_shape_of(file->layout, part);
     self.plane = self.array->plane;
-    self.last_chunk = self.reads.count = 0;
+    self.last_chunk = self.pending_count = 0;
     self.tree = (hdf5_btree){file, self.array->offset, self.shape.dimensions, 0};
     self.is_whole = hdf5_reads_whole_chunks(file->layout, part);
     const hdf5_route route = self.array->route;
@@ -221,5 +245,5 @@ riffle_status hdf5_array_read(open_file *file, file_part part, const token_range
         TRY(read_contiguous(&self, &ranges[i], err));
     for (size_t i = 0; i < count && route == ROUTE_LIBRARY; i++)
         TRY(read_by_library(&self, &ranges[i], err));
-    return flat_finish(&self.reads, err);
+    return finish_reads(&self, err);
 }

@@ -14,6 +14,7 @@ struct mpi_io_files {
     size_t files[MPI_IO_FILES_MAX];
     hdf5_dataset datasets[MPI_IO_FILES_MAX];
     hid_t transfer;
+    bool has_failed;
 };
 
 static atomic_flag claimed = ATOMIC_FLAG_INIT;
@@ -139,13 +140,20 @@ int mpi_io_number(const mpi_io_files *self, size_t file) {
     return -1;
 }
 
-riffle_status mpi_io_read(mpi_io_files *self, size_t number, const token_range *ranges,
-                          size_t count, void *stored, riffle_error *err) {
+riffle_status mpi_io_read(mpi_io_files *self, size_t file, const token_range *ranges, size_t count,
+                          riffle_error *err) {
+    hdf5_dataset *dataset = &self->datasets[mpi_io_number(self, file)];
+    void *stored = count > 0 ? ranges->stored : &(uint64_t){0};
     hdf5_lock();
     const riffle_status status =
-        hdf5_dataset_read(&self->datasets[number], ranges, count, self->transfer, stored, err);
+        hdf5_dataset_read(dataset, ranges, count, self->transfer, stored, err);
     hdf5_unlock();
+    self->has_failed |= status != RIFFLE_OK;
     if (status != RIFFLE_OK)
-        error_prepend(err, "%s: ", self->corpus->files.items[self->files[number]].path);
+        error_prepend(err, "%s: ", self->corpus->files.items[file].path);
     return status;
+}
+
+bool mpi_io_has_failed(const mpi_io_files *self) {
+    return self->has_failed;
 }

@@ -37,11 +37,13 @@ size_t mpi_io_count(const mpi_io_files *self);
 size_t mpi_io_file(const mpi_io_files *self, size_t number);
 int mpi_io_number(const mpi_io_files *self, size_t file); /* -1 if it is not shared */
 
-/* Collective: one H5Dread of sorted, disjoint ranges, or of none, packed into `stored`. When
- * aggregating, ranges must not overlap another rank's either: Open MPI 4.1 then returns wrong data.
- * After a failure, other ranks may be stuck in the call. A short read is no failure, and leaves
- * zeros at the end of `stored`. */
-riffle_status mpi_io_read(mpi_io_files *self, size_t number, const token_range *ranges,
-                          size_t count, void *stored, riffle_error *err);
+/* Collective: one H5Dread of sorted, disjoint ranges whose buffers lie end to end, or of none. When
+ * aggregating, ranges must not overlap another rank's either, or Open MPI 4.1 returns wrong data.
+ * A short read is no failure, and leaves zeros at the end of the buffers. */
+riffle_status mpi_io_read(mpi_io_files *self, size_t file, const token_range *ranges, size_t count,
+                          riffle_error *err);
+
+/* Whether a read has failed on this rank. The other ranks may then be stuck in theirs. */
+bool mpi_io_has_failed(const mpi_io_files *self);
 
 #endif

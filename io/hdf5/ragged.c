@@ -2,6 +2,7 @@
 
 #include "io/hdf5/array.h"
 #include "io/hdf5/handle.h"
+#include "io/read/read_queue.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -41,11 +42,13 @@ riffle_status hdf5_ragged_count(const probed_file *probed, file_layout *layout, 
                     layout->documents,
                     layout->has_holes ? "mostly never written" : "and the limit is 2^30");
     chunk_cache chunks = {0};
+    read_queue queue = {0};
     open_file file = {.path = probed->path,
                       .options = probed->options,
                       .layout = layout,
                       .fd = probed->fd,
-                      .chunks = &chunks};
+                      .chunks = &chunks,
+                      .queue = &queue};
     const riffle_status status = sum_lengths(&file, NULL, &layout->tokens, err);
     hdf5_handle_close(&file);
     chunk_cache_clear(&chunks);

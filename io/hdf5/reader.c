@@ -81,8 +81,8 @@ static riffle_status describe(hdf5_dataset *dataset, const read_options *options
     }
     if (options->holds != PART_TOKENS)
         return RIFFLE_OK;
-    layout->has_checksums = details->checksum_block_tokens == NATIVE_BLOCK_TOKENS &&
-                            strcmp(dataset->name, "/" NATIVE_TOKENS) == 0;
+    layout->checksummed_parts = details->checksum_block_tokens == NATIVE_BLOCK_TOKENS &&
+                                strcmp(dataset->name, "/" NATIVE_TOKENS) == 0;
     return (dataset->planes == 1 ? hdf5_side_datasets_probe
                                  : describe_planes)(dataset, options, layout, details, err);
 }

@@ -41,7 +41,7 @@ file_part hdf5_part_by_name(const char *name) {
     return index < LENGTH_OF(known) ? known[index].part : PART_TOKENS;
 }
 
-bool hdf5_companion_is_native(const stored_array *array, file_part part) {
+static bool has_native_name(const stored_array *array, file_part part) {
     return array->name != NAMED_BY_USER && strcmp(known[array->name].name, native_names[part]) == 0;
 }
 
@@ -146,7 +146,9 @@ static riffle_status take_part(const search *self, file_part part, stored_array 
                     self->tokens->name);
     TRY(hdf5_storage_probe(dataset, layout, &array, NULL, err));
     layout->arrays[part] = array;
-    const bool is_native = hdf5_companion_is_native(&array, part);
+    const bool is_native = has_native_name(&array, part);
+    if (is_native && layout->checksummed_parts)
+        layout->checksummed_parts |= 1U << part;
     layout->has_loss_mask |= part == PART_MASK;
     layout->has_labels |= part == PART_LABELS && is_native && self->details->native_version > 0;
     layout->has_start_flags |= part == PART_POSITIONS && is_native;
@@ -234,6 +236,8 @@ static riffle_status probe_index(const search *self, hdf5_dataset *index, riffle
     layout->bounds = first == 0 ? BOUNDS_OFFSETS : BOUNDS_ENDS;
     layout->documents = index->tokens - (first == 0);
     layout->arrays[PART_INDEX] = array;
+    if (layout->checksummed_parts)
+        layout->checksummed_parts |= 1U << PART_INDEX;
     return RIFFLE_OK;
 }
 

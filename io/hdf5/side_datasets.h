@@ -14,9 +14,6 @@ riffle_status hdf5_side_datasets_probe(hdf5_dataset *tokens, const read_options 
  * native file's checksums count as an index. */
 file_part hdf5_part_by_name(const char *name);
 
-/* Whether a probed array has the name that it has in a native file. */
-bool hdf5_companion_is_native(const stored_array *array, file_part part);
-
 /* Opens one that was probed. Close `out` even after a failure. */
 riffle_status hdf5_side_dataset_open(const hdf5_dataset *tokens, const read_options *options,
                                      const stored_array *array, file_part part, size_t cache_bytes,

@@ -1,9 +1,7 @@
 #include "io/read/bounds.h"
 
 #include "base/arithmetic.h"
-#include "io/checks/checksums.h"
 #include "io/checks/corpus_notices.h"
-#include "io/formats/native.h"
 #include "io/read/index_cache.h"
 
 #include <inttypes.h>
@@ -20,36 +18,37 @@ typedef struct document_lookup {
 
 struct bounds {
     const corpus *corpus;
+    corpus_reader *reader;
     index_cache *index;
-    size_t sound_start; /* the file that verify_start last found sound, plus 1 */
+    size_t verified_file; /* the last that passed verify_start, plus 1 */
     document_lookup batch[BATCH];
 };
 
 riffle_status bounds_create(const corpus *corpus, bounds **out, riffle_error *err) {
-    bounds *self = malloc(sizeof *self);
+    bounds *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
     self->corpus = corpus;
-    const riffle_status status = index_cache_create(corpus, &self->index, err);
+    riffle_status status = corpus_reader_create(corpus, true, &self->reader, err);
+    if (status == RIFFLE_OK && !(self->index = index_cache_create(corpus, self->reader)))
+        status = FAIL_MEMORY(err);
     if (status == RIFFLE_OK)
         *out = self;
     else
-        free(self);
+        bounds_destroy(self);
     return status;
 }
 
 void bounds_destroy(bounds *self) {
-    if (self)
-        index_cache_destroy(self->index);
+    if (!self)
+        return;
+    corpus_reader_destroy(self->reader);
+    free(self->index);
     free(self);
 }
 
-const char *bounds_current_path(const bounds *self) {
-    return index_cache_current_path(self->index);
-}
-
-uint64_t bounds_retries(const bounds *self) {
-    return index_cache_retries(self->index);
+corpus_reader *bounds_reader(const bounds *self) {
+    return self->reader;
 }
 
 static const token_file *file_of(const bounds *self, const document_lookup *document) {
@@ -116,19 +115,15 @@ static riffle_status to_span(const bounds *self, const document_lookup *document
 
 /* For a file whose index begins with a page of zeros. */
 static riffle_status verify_start(bounds *self, size_t file, riffle_error *err) {
-    if (!checksums_cover(&self->corpus->files.items[file], PART_INDEX)) {
+    if (self->verified_file == file + 1)
+        return RIFFLE_OK;
+    const riffle_status status = corpus_reader_check_block(self->reader, file, PART_INDEX, 0, err);
+    if (status == RIFFLE_END)
         corpus_note_zeros(self->corpus, file, 0);
-        return RIFFLE_OK;
-    }
-    if (self->sound_start == file + 1)
-        return RIFFLE_OK;
-    void *room = malloc(NATIVE_BLOCK_TOKENS * sizeof(uint64_t));
-    const riffle_status status = room ? checksums_check(self->corpus, index_cache_pool(self->index),
-                                                        file, PART_INDEX, 0, room, err)
-                                      : FAIL_MEMORY(err);
-    free(room);
-    self->sound_start = status <= RIFFLE_END ? file + 1 : 0;
-    return status == RIFFLE_END ? RIFFLE_OK : status;
+    else
+        TRY(status);
+    self->verified_file = file + 1;
+    return RIFFLE_OK;
 }
 
 /* Zeros in an index, as an interrupted copy leaves, would pass for empty documents and then for

@@ -4,7 +4,7 @@
 #define IO_READ_BOUNDS_H
 
 #include "base/span.h"
-#include "io/corpus.h"
+#include "io/read/corpus_reader.h"
 
 typedef struct bounds bounds;
 
@@ -20,10 +20,7 @@ riffle_status bounds_read(bounds *self, uint32_t source, const uint64_t *documen
 riffle_status bounds_find(bounds *self, uint32_t source, uint64_t token, uint64_t *document,
                           riffle_error *err);
 
-/* The file being read right now, or NULL. Any thread may ask. */
-const char *bounds_current_path(const bounds *self);
-
-/* Reads and opens that were made again, since it was created. */
-uint64_t bounds_retries(const bounds *self);
+/* The reader that it owns, for its current path and its retries. */
+corpus_reader *bounds_reader(const bounds *self);
 
 #endif

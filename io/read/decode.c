@@ -73,16 +73,17 @@ static riffle_status make_ids(const read_options *options, const token_file *fil
                : refuse_id(file, part, values, bad, bad < valid ? vocabulary : 0, err);
 }
 
-static riffle_status mask_by_labels(const corpus *corpus, file_pool *pool, const token_file *file,
-                                    uint64_t first, const conversion *labels, riffle_error *err) {
+static riffle_status mask_by_labels(const corpus *corpus, corpus_reader *reader,
+                                    const token_file *file, uint64_t first,
+                                    const conversion *labels, riffle_error *err) {
     const masking_labels masking =
         masking_labels_of(labels->encoding, corpus_options(corpus, file)->ignore_label);
     for (size_t at = 0; (at = flags_add_labels(labels, &masking, at)) < labels->count; at++)
-        TRY(label_check_one(corpus, pool, (size_t)(file - corpus->files.items), first + at, err));
+        TRY(label_check_one(corpus, reader, (size_t)(file - corpus->files.items), first + at, err));
     return RIFFLE_OK;
 }
 
-riffle_status decode_values(const corpus *corpus, file_pool *pool, const token_file *file,
+riffle_status decode_values(const corpus *corpus, corpus_reader *reader, const token_file *file,
                             value_use use, const token_range *values, void *compact,
                             riffle_error *err) {
     const read_options *options = corpus_options(corpus, file);
@@ -101,7 +102,7 @@ riffle_status decode_values(const corpus *corpus, file_pool *pool, const token_f
                     "; write it as 0 and 1, or if it holds labels, name it with `labels_dataset`",
                     file->path, values->first, values->first + values->count - 1);
     case USE_LABELS_AS_MASK:
-        return mask_by_labels(corpus, pool, file, values->first, &made, err);
+        return mask_by_labels(corpus, reader, file, values->first, &made, err);
     case USE_PADDING:
         flags_add_padding(&made);
         return RIFFLE_OK;

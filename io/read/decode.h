@@ -2,7 +2,7 @@
 #ifndef IO_READ_DECODE_H
 #define IO_READ_DECODE_H
 
-#include "io/read/file_pool.h"
+#include "io/read/corpus_reader.h"
 
 /* What stored values become. A piece's uses must be made in this order. */
 typedef enum value_use {
@@ -38,9 +38,9 @@ static inline unsigned decode_width(const token_file *file, value_use use) {
 /* A token of the file is out of range if it is this or more. */
 uint64_t decode_id_limit(const corpus *corpus, const token_file *file);
 
-/* Converts what was read, and refuses an id that is out of range. `pool` is for a second look
+/* Converts what was read, and refuses an id that is out of range. `reader` is for a second look
  * at a doubtful label. */
-riffle_status decode_values(const corpus *corpus, file_pool *pool, const token_file *file,
+riffle_status decode_values(const corpus *corpus, corpus_reader *reader, const token_file *file,
                             value_use use, const token_range *values, void *compact,
                             riffle_error *err);
 

@@ -5,7 +5,6 @@
 #include "base/watchdog.h"
 #include "io/checks/corpus_notices.h"
 #include "io/read/chunk_cache.h"
-#include "io/read/flat.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -38,16 +37,16 @@ struct file_pool {
     pool_slot *slots;
     chunk_cache chunks;
     size_t slot_count, descriptors, descriptor_limit;
-    uint64_t memory, uses, retries;
+    uint64_t memory, uses;
 
-    read_queue queue;
+    read_queue *queue;
     bool opens_are_slow;
-    size_t opening[POOL_RANGES_MAX]; /* members */
-    queued_read reads[POOL_RANGES_MAX];
+    size_t opening[REQUEST_RANGES_MAX]; /* members */
+    queued_read reads[REQUEST_RANGES_MAX];
 };
 
-riffle_status file_pool_create(const corpus *corpus, bool scattered, file_pool **out,
-                               riffle_error *err) {
+riffle_status file_pool_create(const corpus *corpus, read_queue *queue, bool scattered,
+                               file_pool **out, riffle_error *err) {
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     file_pool *self = calloc(1, sizeof *self);
@@ -55,7 +54,7 @@ riffle_status file_pool_create(const corpus *corpus, bool scattered, file_pool *
         return FAIL_MEMORY(err);
     self->corpus = corpus;
     self->scattered = scattered;
-    self->queue.thread_pool.max_threads = corpus->read_threads;
+    self->queue = queue;
     self->descriptor_limit =
         clamp_u64(descriptors.rlim_cur / SHARE_OF_DESCRIPTORS, DESCRIPTORS_MIN, DESCRIPTORS_MAX);
     self->states = calloc(MEMBERS * corpus->files.count, sizeof *self->states);
@@ -90,7 +89,7 @@ static void close_slot(file_pool *self, size_t number) {
 void file_pool_close_all(file_pool *self) {
     while (self->slot_count > 0)
         close_slot(self, 0);
-    thread_pool_stop(&self->queue.thread_pool);
+    thread_pool_stop(&self->queue->thread_pool);
 }
 
 void file_pool_destroy(file_pool *self) {
@@ -103,14 +102,6 @@ void file_pool_destroy(file_pool *self) {
     free(self->states);
     free(self->slots);
     free(self);
-}
-
-uint64_t file_pool_retries(const file_pool *self) {
-    return self->retries + self->queue.retries;
-}
-
-read_queue *file_pool_queue(file_pool *self) {
-    return &self->queue;
 }
 
 static void make_room(file_pool *self, const pool_slot *wanted) {
@@ -145,10 +136,16 @@ static const char *path_of(const file_pool *self, size_t member, char room[PATH_
     return room;
 }
 
-static size_t member_of(const file_pool *self, size_t file, file_part part) {
-    if (part == PART_TOKENS || !format_of(&self->corpus->files.items[file].layout)->side_path)
-        return MEMBERS * file;
-    return MEMBERS * file + (part == PART_MASK ? MEMBER_MASK : MEMBER_INDEX);
+static size_t member_of(const file_pool *self, const range_request *request) {
+    const part_location at = corpus_locate(self->corpus, request->file, request->part);
+    if (at.part == PART_TOKENS || !format_of(&self->corpus->files.items[at.file].layout)->side_path)
+        return MEMBERS * at.file;
+    return MEMBERS * at.file + (at.part == PART_MASK ? MEMBER_MASK : MEMBER_INDEX);
+}
+
+static const stored_array *array_of(const file_pool *self, const range_request *request) {
+    const part_location at = corpus_locate(self->corpus, request->file, request->part);
+    return &self->corpus->files.items[at.file].layout.arrays[at.part];
 }
 
 static pool_slot *slot_of(const file_pool *self, size_t member) {
@@ -172,7 +169,7 @@ static void add_slot(file_pool *self, size_t member) {
                                      .supports_nowait = true,
                                      .kept = &state->kept,
                                      .chunks = &self->chunks,
-                                     .queue = &self->queue},
+                                     .queue = self->queue},
                             .member = member,
                             .memory = handle_memory(file),
                             .last_use = ++self->uses};
@@ -203,85 +200,11 @@ static riffle_status check_stamp(file_pool *self, size_t member, riffle_error *e
     return RIFFLE_OK;
 }
 
-static riffle_status read_once(file_pool *self, size_t member, file_part part,
-                               const token_range *ranges, size_t count, riffle_error *err) {
-    member_state *state = &self->states[member];
-    if (state->slot == 0)
-        add_slot(self, member);
-    pool_slot *slot = slot_of(self, member);
-    if (slot->file.fd < 0)
-        TRY(open_slot(self, member, err));
-    slot->last_use = ++self->uses;
-    open_file *file = &slot->file;
-    const stored_array *array = &file->layout->arrays[part];
-    const riffle_status status =
-        array->storage == STORAGE_FLAT || count == 0
-            ? flat_read_array(file, array, ranges, count, err)
-            : format_of(file->layout)->read(file, part, ranges, count, err);
-    self->has_kept |= state->kept != NULL;
-    /* HDF5 reads past the end of a file as zeros, and any file can be written over in place. A
-     * change is the better explanation of a failed read, too. */
-    TRY(check_stamp(self, member, err));
-    return status;
-}
-
-riffle_status file_pool_read(file_pool *self, size_t file, file_part part,
-                             const token_range *ranges, size_t count, riffle_error *err) {
-    const part_location place = corpus_locate(self->corpus, file, part);
-    const size_t member = member_of(self, place.file, place.part);
-    const uint64_t before = file_retry_count();
-    riffle_status status;
-    self->queue.paths[0] = file_of(self, member)->path;
-    watchdog_note(file_of(self, member)->path);
-    for (int tries = 1;; tries++) {
-        status = read_once(self, member, place.part, ranges, count, err);
-        if (status == RIFFLE_OK || !file_should_retry(tries))
-            break;
-        if (self->states[member].slot > 0) /* only a new descriptor mends a stale one */
-            close_slot(self, self->states[member].slot - 1);
-    }
-    self->queue.paths[0] = NULL;
-    self->retries += file_retry_count() - before;
-    char room[PATH_MAX];
-    if (status != RIFFLE_OK)
-        error_prepend(err, "%s: ", path_of(self, member, room));
-    return status;
-}
-
-static bool is_plain(const file_pool *self, const pool_request *request) {
-    const token_file *file = &self->corpus->files.items[request->file];
-    return file->layout.arrays[request->part].storage == STORAGE_FLAT && handle_memory(file) == 0;
-}
-
-static void open_one(void *context, size_t number, unsigned thread) {
-    file_pool *self = context;
-    riffle_error ignored;
-    self->queue.paths[thread] = file_of(self, self->opening[number])->path;
-    open_slot(self, self->opening[number], &ignored);
-    self->queue.paths[thread] = NULL;
-}
-
-/* Those that are open are used first, so that none of them makes room for another. */
-static void open_all(file_pool *self, const pool_request *requests, size_t count) {
-    size_t closed = 0;
-    for (int pass = 0; pass < 2; pass++)
-        for (const pool_request *request = requests; request < requests + count; request++) {
-            const size_t member = member_of(self, request->file, request->part);
-            if (self->states[member].slot > 0)
-                slot_of(self, member)->last_use = ++self->uses;
-            else if (pass == 1)
-                add_slot(self, self->opening[closed++] = member);
-        }
-    if (closed > 0)
-        thread_pool_run_tasks(&self->queue.thread_pool, closed, open_one, self,
-                              &self->opens_are_slow);
-}
-
-static size_t list_reads(file_pool *self, const pool_request *requests, size_t count) {
+static size_t list_reads(file_pool *self, const range_request *requests, size_t count) {
     size_t listed = 0;
-    for (const pool_request *request = requests; request < requests + count; request++) {
-        open_file *file = &slot_of(self, member_of(self, request->file, request->part))->file;
-        const stored_array *array = &file->layout->arrays[request->part];
+    for (const range_request *request = requests; request < requests + count; request++) {
+        open_file *file = &slot_of(self, member_of(self, request))->file;
+        const stored_array *array = array_of(self, request);
         const uint64_t width = array->encoding.width;
         for (const token_range *range = request->ranges; range < request->ranges + request->count;
              range++)
@@ -297,17 +220,89 @@ static size_t list_reads(file_pool *self, const pool_request *requests, size_t c
     return listed;
 }
 
+static riffle_status read_once(file_pool *self, size_t member, const range_request *request,
+                               riffle_error *err) {
+    member_state *state = &self->states[member];
+    if (state->slot == 0)
+        add_slot(self, member);
+    pool_slot *slot = slot_of(self, member);
+    if (slot->file.fd < 0)
+        TRY(open_slot(self, member, err));
+    slot->last_use = ++self->uses;
+    open_file *file = &slot->file;
+    const file_part part = corpus_locate(self->corpus, request->file, request->part).part;
+    const riffle_status status =
+        file->layout->arrays[part].storage == STORAGE_FLAT || request->count == 0
+            ? read_queue_run(self->queue, self->reads, list_reads(self, request, 1), err)
+            : format_of(file->layout)->read(file, part, request->ranges, request->count, err);
+    self->has_kept |= state->kept != NULL;
+    /* HDF5 reads past the end of a file as zeros, and any file can be overwritten in place. If the
+     * read has failed, a change to the file is also the better explanation. */
+    TRY(check_stamp(self, member, err));
+    return status;
+}
+
+riffle_status file_pool_read(file_pool *self, const range_request *request, riffle_error *err) {
+    const size_t member = member_of(self, request);
+    const uint64_t before = file_retry_count();
+    riffle_status status;
+    self->queue->paths[0] = file_of(self, member)->path;
+    watchdog_note(file_of(self, member)->path);
+    for (int tries = 1;; tries++) {
+        status = read_once(self, member, request, err);
+        if (status == RIFFLE_OK || !file_should_retry(tries))
+            break;
+        if (self->states[member].slot > 0) /* only a new descriptor mends a stale one */
+            close_slot(self, self->states[member].slot - 1);
+    }
+    self->queue->paths[0] = NULL;
+    self->queue->retries += file_retry_count() - before;
+    char room[PATH_MAX];
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", path_of(self, member, room));
+    return status;
+}
+
+static bool is_plain(const file_pool *self, const range_request *request) {
+    return array_of(self, request)->storage == STORAGE_FLAT &&
+           handle_memory(file_of(self, member_of(self, request))) == 0;
+}
+
+static void open_one(void *context, size_t number, unsigned thread) {
+    file_pool *self = context;
+    riffle_error ignored;
+    self->queue->paths[thread] = file_of(self, self->opening[number])->path;
+    open_slot(self, self->opening[number], &ignored);
+    self->queue->paths[thread] = NULL;
+}
+
+/* Those that are open are used first, so that none of them makes room for another. */
+static void open_all(file_pool *self, const range_request *requests, size_t count) {
+    size_t closed = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (const range_request *request = requests; request < requests + count; request++) {
+            const size_t member = member_of(self, request);
+            if (self->states[member].slot > 0)
+                slot_of(self, member)->last_use = ++self->uses;
+            else if (pass == 1)
+                add_slot(self, self->opening[closed++] = member);
+        }
+    if (closed > 0)
+        thread_pool_run_tasks(&self->queue->thread_pool, closed, open_one, self,
+                              &self->opens_are_slow);
+}
+
 static bool is_unchanged(file_pool *self, size_t member) {
     const int fd = slot_of(self, member)->file.fd;
     riffle_error ignored;
-    atomic_store_explicit(self->queue.paths, file_of(self, member)->path, memory_order_relaxed);
+    atomic_store_explicit(self->queue->paths, file_of(self, member)->path, memory_order_relaxed);
     return fd >= 0 && check_stamp(self, member, &ignored) == RIFFLE_OK;
 }
 
 /* Requests that are read side by side. Each file is checked after the reads of it. */
 typedef struct checklist {
     file_pool *pool;
-    const pool_request *requests;
+    const range_request *requests;
     size_t count, checked, reads_checked;
     bool *failed;
 } checklist;
@@ -315,7 +310,7 @@ typedef struct checklist {
 static void check_ended(void *context, size_t ended_reads) {
     checklist *list = context;
     for (; list->checked < list->count; list->checked++) {
-        const pool_request *request = &list->requests[list->checked];
+        const range_request *request = &list->requests[list->checked];
         if (list->reads_checked + request->count > ended_reads)
             return;
         bool failed = false;
@@ -325,8 +320,7 @@ static void check_ended(void *context, size_t ended_reads) {
             failed |= read->state != READ_DONE;
             largest = max_u64(largest, read->largest);
         }
-        failed = failed ||
-                 !is_unchanged(list->pool, member_of(list->pool, request->file, request->part));
+        failed = failed || !is_unchanged(list->pool, member_of(list->pool, request));
         list->failed[list->checked] = failed;
         if (request->largest && !failed)
             *request->largest = largest;
@@ -338,47 +332,41 @@ static const char *current_path(void *queue) {
 }
 
 /* A request that fails here is made again alone, which words the error or mends the fault. */
-static riffle_status read_side_by_side(file_pool *self, const pool_request *requests, size_t count,
+static riffle_status read_side_by_side(file_pool *self, const range_request *requests, size_t count,
                                        riffle_error *err) {
     const uint64_t before = file_retry_count();
-    bool failed[POOL_RANGES_MAX];
+    bool failed[REQUEST_RANGES_MAX];
     checklist list = {.pool = self, .requests = requests, .count = count, .failed = failed};
     watchdog_note(file_of(self, MEMBERS * requests->file)->path);
-    watchdog_follow(current_path, &self->queue);
+    watchdog_follow(current_path, self->queue);
     open_all(self, requests, count);
     const size_t reads = list_reads(self, requests, count);
-    self->queue.on_progress = check_ended;
-    self->queue.context = &list;
-    read_queue_run(&self->queue, self->reads, reads, err);
-    self->queue.on_progress = NULL;
+    self->queue->on_progress = check_ended;
+    self->queue->context = &list;
+    read_queue_run(self->queue, self->reads, reads, err);
+    self->queue->on_progress = NULL;
     watchdog_follow(NULL, NULL);
     check_ended(&list, reads);
-    self->queue.paths[0] = NULL;
-    self->retries += file_retry_count() - before;
+    self->queue->paths[0] = NULL;
+    self->queue->retries += file_retry_count() - before;
     for (size_t i = 0; i < count; i++) {
-        self->retries += failed[i];
+        self->queue->retries += failed[i];
         if (failed[i])
-            TRY(file_pool_read(self, requests[i].file, requests[i].part, requests[i].ranges,
-                               requests[i].count, err));
+            TRY(file_pool_read(self, &requests[i], err));
     }
     return RIFFLE_OK;
 }
 
-riffle_status file_pool_read_all(file_pool *self, const pool_request *requests, size_t count,
+riffle_status file_pool_read_all(file_pool *self, const range_request *requests, size_t count,
                                  riffle_error *err) {
     for (size_t at = 0, plain; at < count; at += max_u64(plain, 1)) {
-        const pool_request *first = &requests[at];
+        const range_request *first = &requests[at];
         plain = 0;
         while (at + plain < count && plain < self->descriptor_limit &&
                is_plain(self, first + plain))
             plain++;
-        TRY(plain > 0
-                ? read_side_by_side(self, first, plain, err)
-                : file_pool_read(self, first->file, first->part, first->ranges, first->count, err));
+        TRY(plain > 0 ? read_side_by_side(self, first, plain, err)
+                      : file_pool_read(self, first, err));
     }
     return RIFFLE_OK;
-}
-
-riffle_status file_pool_check(file_pool *self, size_t file, riffle_error *err) {
-    return file_pool_read(self, file, PART_TOKENS, NULL, 0, err);
 }

@@ -1,12 +1,9 @@
 #include "io/read/gather.h"
 
 #include "base/arithmetic.h"
-#include "base/clock.h"
 #include "base/sort.h"
-#include "io/checks/zero_runs.h"
 #include "io/hdf5/mpi_io.h"
 #include "io/read/decode.h"
-#include "io/read/file_pool.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,9 +13,6 @@
 /* An HDF5 selection costs more for each range the more it has, and each collective call makes the
  * group meet. */
 enum { RANGES_PER_CALL = 256 };
-
-/* Several times what a read from the page cache takes through HDF5 and MPI-IO. */
-#define SLOW_RANGE (100 * MICROSECOND)
 
 /* Part of one file. Pieces of a lane are read together; the lanes of shared files sort first. */
 typedef struct extent {
@@ -33,7 +27,7 @@ typedef struct merged_read {
     const extent *extents;
     size_t extent_count, range_count;
     uint64_t tokens;
-    uint64_t largest; /* see pool_request */
+    uint64_t largest; /* see range_request */
     token_range *ranges;
     size_t *range_ends; /* the first piece that is not in each range */
 } merged_read;
@@ -48,24 +42,17 @@ typedef struct free_space {
 
 struct gather {
     const corpus *corpus;
-    file_pool *pool;
-    zero_runs *zeros;
-    mpi_io_files *shared;
-    bool may_leave;
-    /* A slow call may only have waited for another rank. The next round, read alone, tells. */
-    bool suspects_storage;
-    atomic_bool has_left;
+    corpus_reader *reader;
     ARRAY_OF(extent) extents, spare;
     unsigned char *staging;
     gather_totals totals;
     uint64_t earlier_retries;
-    const char *_Atomic shared_path; /* that the group is reading */
 
     /* A wave: the requests that are made together. */
-    merged_read batch[POOL_RANGES_MAX];
-    pool_request asked[POOL_RANGES_MAX];
-    token_range ranges[POOL_RANGES_MAX];
-    size_t range_ends[POOL_RANGES_MAX];
+    merged_read batch[REQUEST_RANGES_MAX];
+    range_request requests[REQUEST_RANGES_MAX];
+    token_range ranges[REQUEST_RANGES_MAX];
+    size_t range_ends[REQUEST_RANGES_MAX];
 };
 
 static riffle_status reserve(gather *self, size_t extents, riffle_error *err) {
@@ -82,9 +69,7 @@ riffle_status gather_create(const corpus *corpus, bool scattered, size_t extents
     self->staging = malloc(STAGING_BYTES);
     riffle_status status = self->staging ? reserve(self, extents, err) : FAIL_MEMORY(err);
     if (status == RIFFLE_OK)
-        status = file_pool_create(corpus, scattered, &self->pool, err);
-    if (status == RIFFLE_OK)
-        status = zero_runs_create(corpus, self->pool, &self->zeros, err);
+        status = corpus_reader_create(corpus, scattered, &self->reader, err);
     if (status == RIFFLE_OK)
         *out = self;
     else
@@ -95,48 +80,26 @@ riffle_status gather_create(const corpus *corpus, bool scattered, size_t extents
 void gather_destroy(gather *self) {
     if (!self)
         return;
-    zero_runs_destroy(self->zeros);
-    file_pool_destroy(self->pool);
+    corpus_reader_destroy(self->reader);
     free(self->extents.items);
     free(self->spare.items);
     free(self->staging);
     free(self);
 }
 
-void gather_close_files(gather *self) {
-    file_pool_close_all(self->pool);
-}
-
-riffle_status gather_share(gather *self, mpi_io_files *shared, bool may_leave, riffle_error *err) {
-    self->shared = shared;
-    self->may_leave = may_leave;
-    for (size_t number = 0; number < mpi_io_count(shared); number++)
-        TRY(file_pool_check(self->pool, mpi_io_file(shared, number), err));
-    return RIFFLE_OK;
-}
-
-bool gather_has_left_group(const gather *self) {
-    return self->has_left;
+corpus_reader *gather_reader(const gather *self) {
+    return self->reader;
 }
 
 void gather_reset(gather *self) {
     self->extents.count = 0;
     self->totals = (gather_totals){0};
-    self->earlier_retries = file_pool_retries(self->pool);
-}
-
-const char *gather_current_path(const gather *self) {
-    const char *path = self->shared_path;
-    return path ? path : read_queue_current_path(file_pool_queue(self->pool));
-}
-
-read_queue *gather_queue(const gather *self) {
-    return file_pool_queue(self->pool);
+    self->earlier_retries = corpus_reader_retries(self->reader);
 }
 
 gather_totals gather_round_totals(const gather *self) {
     gather_totals totals = self->totals;
-    totals.retries = file_pool_retries(self->pool) - self->earlier_retries;
+    totals.retries = corpus_reader_retries(self->reader) - self->earlier_retries;
     return totals;
 }
 
@@ -165,7 +128,7 @@ static riffle_status add(gather *self, uint32_t source, token_plane plane, uint6
     for (const uint64_t end = first + count; first < end;) {
         const size_t index = corpus_file_at(self->corpus, source, first);
         const token_file *file = &self->corpus->files.items[index];
-        const int number = with_group ? mpi_io_number(self->shared, index) : -1;
+        const int number = with_group ? corpus_reader_mpi_io_number(self->reader, index) : -1;
         const uint64_t taken = min_u64(end, file->first + file->layout.tokens) - first;
         value_use uses[PLANE_USES_MAX];
         const int use_count = decode_uses(&file->layout, plane, uses);
@@ -180,8 +143,7 @@ static riffle_status add(gather *self, uint32_t source, token_plane plane, uint6
 
 riffle_status gather_add(gather *self, uint32_t source, uint64_t first, uint64_t count,
                          void *compact, bool with_group, riffle_error *err) {
-    return add(self, source, PLANE_TOKENS, first, count, compact,
-               with_group && !self->suspects_storage, err);
+    return add(self, source, PLANE_TOKENS, first, count, compact, with_group, err);
 }
 
 riffle_status gather_add_plane(gather *self, uint32_t source, token_plane plane, uint64_t first,
@@ -240,8 +202,6 @@ static riffle_status decode(gather *self, const merged_read *read, riffle_error 
     if (use != USE_ONES) {
         self->totals.bytes += read->tokens * width;
         self->totals.ranges += read->range_count;
-        TRY(zero_runs_check(self->zeros, read->extents->file, decode_part(use), read->ranges,
-                            read->range_count, err));
     }
     const bool is_checked =
         read->largest != UINT64_MAX && read->largest < decode_id_limit(self->corpus, file);
@@ -254,7 +214,7 @@ static riffle_status decode(gather *self, const merged_read *read, riffle_error 
         if (is_checked && values.stored != part->compact)
             memcpy(part->compact, values.stored, values.count * width);
         if (!is_checked)
-            TRY(decode_values(self->corpus, self->pool, file, use, &values, part->compact, err));
+            TRY(decode_values(self->corpus, self->reader, file, use, &values, part->compact, err));
     }
     return RIFFLE_OK;
 }
@@ -281,8 +241,8 @@ static void bypass_staging(const gather *self, merged_read *read) {
 
 /* Moves *at past the pieces that it takes. */
 static riffle_status read_batch(gather *self, size_t *at, riffle_error *err) {
-    free_space left = {.range_end = POOL_RANGES_MAX};
-    size_t count = 0, asked = 0;
+    free_space left = {.range_end = REQUEST_RANGES_MAX};
+    size_t count = 0, requested = 0;
     while (*at < self->extents.count && left.range < left.range_end) {
         merged_read *read = &self->batch[count];
         merge_extents(self, *at, left, read);
@@ -290,18 +250,20 @@ static riffle_status read_batch(gather *self, size_t *at, riffle_error *err) {
             break;
         const value_use use = read->extents->use;
         bypass_staging(self, read);
-        const part_location place =
-            corpus_locate(self->corpus, read->extents->file, decode_part(use));
         if (use != USE_ONES)
-            self->asked[asked++] =
-                (pool_request){place.file, place.part, read->ranges, read->range_count,
-                               wants_largest(self, read) ? &read->largest : NULL};
+            self->requests[requested++] =
+                (range_request){.file = read->extents->file,
+                                .part = decode_part(use),
+                                .ranges = read->ranges,
+                                .count = read->range_count,
+                                .checks_zeros = true,
+                                .largest = wants_largest(self, read) ? &read->largest : NULL};
         left.range += read->range_count;
         left.byte += ceil_div(read->tokens * decode_width(file_of(self, read), use), 8) * 8;
         *at += read->extent_count;
         count++;
     }
-    TRY(file_pool_read_all(self->pool, self->asked, asked, err));
+    TRY(read_ranges(self->reader, self->requests, requested, err));
     for (size_t i = 0; i < count; i++)
         TRY(decode(self, &self->batch[i], err));
     return RIFFLE_OK;
@@ -313,8 +275,6 @@ riffle_status gather_read_independent(gather *self, riffle_error *err) {
         at++;
     while (at < self->extents.count)
         TRY(read_batch(self, &at, err));
-    if (self->suspects_storage && self->extents.count > 0)
-        self->has_left = self->suspects_storage = file_pool_queue(self->pool)->had_to_wait;
     return RIFFLE_OK;
 }
 
@@ -325,70 +285,36 @@ riffle_status gather_read_one(gather *self, uint32_t source, uint64_t first, uin
     return gather_read_independent(self, err);
 }
 
-file_pool *gather_pool(const gather *self) {
-    return self->pool;
-}
-
 void gather_count_calls(gather *self, uint64_t *calls) {
     merged_read read;
     size_t at = 0;
-    for (size_t number = 0; number < mpi_io_count(self->shared); number++)
+    for (size_t number = 0; number < MPI_IO_FILES_MAX; number++)
         for (calls[number] = 0; has_key_at(self, at, number); calls[number]++) {
             merge_extents(self, at, SPACE_OF_A_CALL, &read);
             at += read.extent_count;
         }
 }
 
-/* Open MPI reports a failed read as a short one, and HDF5 fills the rest with zeros and reports
- * success. So ranges that end the buffer in zeros are read again by a way that tells the truth. */
-static riffle_status confirm_tail(gather *self, const merged_read *read, riffle_error *err) {
-    const unsigned width = file_of(self, read)->layout.encoding.width;
-    assert(width > 0 && read->range_count > 0);
-    const unsigned char *end = self->staging + read->tokens * width, *zeros = end;
-    while (zeros > self->staging && zeros[-1] == 0)
-        zeros--;
-    if (end - zeros < (ptrdiff_t)width)
-        return RIFFLE_OK;
-    size_t r = read->range_count - 1;
-    while ((const unsigned char *)read->ranges[r].stored > zeros)
-        r--;
-    token_range suspect[RANGES_PER_CALL];
-    memcpy(suspect, &read->ranges[r], (read->range_count - r) * sizeof *suspect);
-    const uint64_t valid = (uint64_t)(zeros - (const unsigned char *)suspect->stored) / width;
-    suspect->first += valid;
-    suspect->count -= valid;
-    suspect->stored = (char *)suspect->stored + valid * width;
-    return file_pool_read(self->pool, read->extents->file, PART_TOKENS, suspect,
-                          read->range_count - r, err);
-}
-
-static riffle_status accept_shared(gather *self, const merged_read *read, riffle_error *err) {
-    TRY(file_pool_check(self->pool, read->extents->file, err));
-    TRY(confirm_tail(self, read, err));
-    return decode(self, read, err);
-}
-
-riffle_status gather_read_collective(gather *self, const uint64_t *calls, bool *out_of_step,
-                                     riffle_error *err) {
+riffle_status gather_read_collective(gather *self, const mpi_io_files *shared,
+                                     const uint64_t *calls, riffle_error *err) {
     riffle_status status = RIFFLE_OK;
     size_t at = 0;
-    for (size_t number = 0; number < mpi_io_count(self->shared); number++)
+    for (size_t number = 0; number < mpi_io_count(shared); number++)
         for (uint64_t call = 0; call < calls[number]; call++) {
             merged_read read = {0};
             if (status == RIFFLE_OK && has_key_at(self, at, number))
                 merge_extents(self, at, SPACE_OF_A_CALL, &read);
             at += read.extent_count;
-            self->shared_path = self->corpus->files.items[mpi_io_file(self->shared, number)].path;
-            const uint64_t start = clock_now();
-            const riffle_status called = mpi_io_read(self->shared, number, read.ranges,
-                                                     read.range_count, self->staging, err);
-            self->suspects_storage |= self->may_leave && read.range_count > 1 &&
-                                      clock_now() - start > read.range_count * SLOW_RANGE;
-            *out_of_step = called != RIFFLE_OK;
-            TRY(called);
+            const range_request request = {.file = mpi_io_file(shared, number),
+                                           .ranges = read.ranges,
+                                           .count = read.range_count,
+                                           .is_collective = true,
+                                           .checks_zeros = true};
+            const riffle_status outcome = read_ranges(self->reader, &request, 1, err);
+            if (mpi_io_has_failed(shared))
+                return outcome;
             if (read.extent_count > 0)
-                status = accept_shared(self, &read, err);
-            self->shared_path = NULL;
+                status = outcome == RIFFLE_OK ? decode(self, &read, err) : outcome;
         }
     return status;
 }

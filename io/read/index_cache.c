@@ -2,7 +2,6 @@
 
 #include "base/arithmetic.h"
 #include "base/sort.h"
-#include "io/read/file_pool.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,50 +26,27 @@ typedef struct page_tag {
 
 struct index_cache {
     const corpus *corpus;
-    file_pool *pool;
+    corpus_reader *reader;
 
     size_t miss_count, hit_count;
     lookup misses[INDEX_LOOKUPS_MAX], spare[INDEX_LOOKUPS_MAX / 2];
     hit hits[INDEX_LOOKUPS_MAX];
     page_tag tags[PAGES];
-    pool_request requests[PAGES_PER_READ];
+    range_request requests[PAGES_PER_READ];
     token_range ranges[PAGES_PER_READ];
     uint64_t staging[PAGES_PER_READ * PAGE_ENTRIES];
     uint64_t pages[PAGES][PAGE_ENTRIES];
 };
 
-riffle_status index_cache_create(const corpus *corpus, index_cache **out, riffle_error *err) {
-    /* Not calloc, which may touch it all. */
-    index_cache *self = malloc(sizeof *self);
+index_cache *index_cache_create(const corpus *corpus, corpus_reader *reader) {
+    index_cache *self = malloc(sizeof *self); /* calloc might touch all its 8 MiB of pages */
     if (!self)
-        return FAIL_MEMORY(err);
-    memset(self, 0, offsetof(index_cache, misses));
-    memset(self->tags, 0, sizeof self->tags);
+        return NULL;
     self->corpus = corpus;
-    const riffle_status status = file_pool_create(corpus, true, &self->pool, err);
-    if (status == RIFFLE_OK)
-        *out = self;
-    else
-        free(self);
-    return status;
-}
-
-void index_cache_destroy(index_cache *self) {
-    if (self)
-        file_pool_destroy(self->pool);
-    free(self);
-}
-
-file_pool *index_cache_pool(const index_cache *self) {
-    return self->pool;
-}
-
-const char *index_cache_current_path(const index_cache *self) {
-    return read_queue_current_path(file_pool_queue(self->pool));
-}
-
-uint64_t index_cache_retries(const index_cache *self) {
-    return file_pool_retries(self->pool);
+    self->reader = reader;
+    self->miss_count = self->hit_count = 0;
+    memset(self->tags, 0, sizeof self->tags);
+    return self;
 }
 
 /* A source's pages take consecutive places, so that an index that fits never evicts itself. */
@@ -105,7 +81,7 @@ DEFINE_SORT(merge_sort, lookup, comes_before)
 
 /* Lists the pages of the misses from `first` on, as far as they fit the staging buffer. */
 static const lookup *list_pages(index_cache *self, const lookup *first, size_t *count) {
-    pool_request *requests = self->requests;
+    range_request *requests = self->requests;
     token_range *pages = self->ranges;
     size_t listed = 0;
     const lookup *miss = first;
@@ -117,10 +93,10 @@ static const lookup *list_pages(index_cache *self, const lookup *first, size_t *
         if (listed == PAGES_PER_READ)
             break;
         if (is_new_array)
-            requests[(*count)++] = (pool_request){.file = miss->array / PART_COUNT,
-                                                  .part = (file_part)(miss->array % PART_COUNT),
-                                                  .ranges = pages + listed};
-        pool_request *request = &requests[*count - 1];
+            requests[(*count)++] = (range_request){.file = miss->array / PART_COUNT,
+                                                   .part = (file_part)(miss->array % PART_COUNT),
+                                                   .ranges = pages + listed};
+        range_request *request = &requests[*count - 1];
         const file_layout *layout = &self->corpus->files.items[request->file].layout;
         pages[listed] = (token_range){
             start, min_u64(PAGE_ENTRIES, layout_length(layout, request->part) - start),
@@ -134,11 +110,11 @@ static const lookup *list_pages(index_cache *self, const lookup *first, size_t *
 /* Answers the misses from `miss` that one read covers, and says where they end. */
 static riffle_status read_pages(index_cache *self, const lookup *miss, const lookup **end,
                                 riffle_error *err) {
-    const pool_request *requests = self->requests;
+    const range_request *requests = self->requests;
     size_t count = 0;
     *end = list_pages(self, miss, &count);
-    TRY(file_pool_read_all(self->pool, requests, count, err));
-    for (const pool_request *request = requests; request < requests + count; request++) {
+    TRY(read_ranges(self->reader, requests, count, err));
+    for (const range_request *request = requests; request < requests + count; request++) {
         const file_layout *layout = &self->corpus->files.items[request->file].layout;
         for (const token_range *page = request->ranges; page < request->ranges + request->count;
              page++) {

@@ -2,14 +2,14 @@
 #ifndef IO_READ_INDEX_CACHE_H
 #define IO_READ_INDEX_CACHE_H
 
-#include "io/read/file_pool.h"
+#include "io/read/corpus_reader.h"
 
 enum { INDEX_LOOKUPS_MAX = 8192 };
 
 typedef struct index_cache index_cache;
 
-riffle_status index_cache_create(const corpus *corpus, index_cache **out, riffle_error *err);
-void index_cache_destroy(index_cache *self);
+/* It reads through `reader`. Returns NULL when out of memory. Release it with free(). */
+index_cache *index_cache_create(const corpus *corpus, corpus_reader *reader);
 
 /* Wants an entry in *value, where it is at the latest after index_cache_finish. A negative one
  * comes out as more than COUNT_MAX. At most INDEX_LOOKUPS_MAX may wait. */
@@ -18,11 +18,5 @@ void index_cache_request(index_cache *self, size_t file, file_part part, uint64_
 
 /* Reads the pages that were missing: sorted, merged, and many at a time. */
 riffle_status index_cache_finish(index_cache *self, riffle_error *err);
-
-/* For reading an index as it is stored, between lookups. */
-file_pool *index_cache_pool(const index_cache *self);
-
-const char *index_cache_current_path(const index_cache *self);
-uint64_t index_cache_retries(const index_cache *self);
 
 #endif

@@ -58,10 +58,6 @@ static bool try_some(read_queue *self, bool is_helper) {
     return first < count;
 }
 
-bool read_queue_wants_help(const read_queue *self) {
-    return self->was_cached;
-}
-
 bool read_queue_help(read_queue *self) {
     if (!self->is_open)
         return false;

@@ -52,9 +52,6 @@ riffle_status read_queue_run(read_queue *self, queued_read *reads, size_t count,
 
 /* The rest is for any one other thread. */
 
-/* Whether the last reads all came from the page cache, so that help would be of use. */
-bool read_queue_wants_help(const read_queue *self);
-
 /* Makes a few of the reads under way, if there are any. It never waits for storage. */
 bool read_queue_help(read_queue *self);
 

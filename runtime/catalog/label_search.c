@@ -40,7 +40,7 @@ void label_search_destroy(label_search *self) {
 }
 
 const char *label_search_current_path(const label_search *self) {
-    return self ? gather_current_path(self->reads) : NULL;
+    return self ? corpus_reader_current_path(gather_reader(self->reads)) : NULL;
 }
 
 static bool any_counts(const label_search *self, size_t first, size_t count) {

@@ -157,14 +157,7 @@ static json_t *describe_listing(const catalog *self) {
 
 static riffle_status probe_share(void *context, riffle_error *err) {
     opening *self = context;
-    corpus *files = &self->catalog.corpus;
-    file_pool *pool = NULL;
-    riffle_status status = file_pool_create(files, true, &pool, err);
-    file_details details;
-    for (size_t i = self->rank; i < files->files.count && status == RIFFLE_OK; i += self->ranks)
-        status = probe_file(files, pool, i, &details, err);
-    file_pool_destroy(pool);
-    return status;
+    return probe_files(&self->catalog.corpus, self->rank, self->ranks, NULL, err);
 }
 
 static bool adds_wide_id(const source_settings *source) {

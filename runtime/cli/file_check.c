@@ -2,7 +2,6 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
-#include "io/checks/checksums.h"
 #include "io/formats/megatron.h"
 #include "io/formats/native.h"
 #include "io/read/bounds.h"
@@ -28,7 +27,7 @@ typedef struct verifier {
 } verifier;
 
 static uint64_t steps_of(const verifier *self, const file_layout *layout) {
-    if (self->depth == CHECK_REDUNDANCY && !layout->has_checksums)
+    if (self->depth == CHECK_REDUNDANCY && !layout->checksummed_parts)
         return native_block_count(layout->sequences);
     return native_block_count(
         max_u64(max_u64(layout->tokens, layout->sequences), layout->documents + 1));
@@ -44,11 +43,10 @@ static size_t file_number(const verifier *self) {
 }
 
 static riffle_status check_sum(verifier *self, file_part part, uint64_t block, riffle_error *err) {
-    if (!checksums_cover(self->file, part) ||
-        block_length(layout_length(&self->file->layout, part), block) == 0)
+    if (block_length(layout_length(&self->file->layout, part), block) == 0)
         return RIFFLE_OK;
-    const riffle_status status = checksums_check(self->corpus, gather_pool(self->reads),
-                                                 file_number(self), part, block, self->block, err);
+    const riffle_status status =
+        corpus_reader_check_block(gather_reader(self->reads), file_number(self), part, block, err);
     self->outcome->checksums += status == RIFFLE_OK;
     return status == RIFFLE_END ? RIFFLE_OK : status;
 }

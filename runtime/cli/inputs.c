@@ -64,18 +64,6 @@ riffle_status inputs_agree_on_count(communicator *comm, uint64_t files, riffle_e
     return RIFFLE_OK;
 }
 
-static riffle_status probe_share(corpus *corpus, const communicator *comm, file_details *first,
-                                 riffle_error *err) {
-    file_pool *pool = NULL;
-    file_details other;
-    riffle_status status = file_pool_create(corpus, true, &pool, err);
-    for (size_t i = (size_t)comm->rank; i < corpus->files.count && status == RIFFLE_OK;
-         i += (size_t)comm->size)
-        status = probe_file(corpus, pool, i, i == 0 ? first : &other, err);
-    file_pool_destroy(pool);
-    return status;
-}
-
 static void keep_what_all_record(const corpus *corpus, file_details *details) {
     const tokenizer_record *first = &corpus->files.items->layout.tokenizer;
     for (size_t i = 1; i < corpus->sources.items->file_count; i++) {
@@ -99,7 +87,8 @@ static riffle_status measure(corpus *corpus, const arguments *given, riffle_erro
 riffle_status inputs_probe(corpus *corpus, communicator *comm, const arguments *given,
                            file_details *details, riffle_error *err) {
     TRY(inputs_agree_on_count(comm, corpus->files.count, err));
-    TRY(comm_agree(comm, probe_share(corpus, comm, details, err), err));
+    TRY(comm_agree(comm, probe_files(corpus, (size_t)comm->rank, (size_t)comm->size, details, err),
+                   err));
     TRY(comm_gather_shares(comm, &corpus->files.items->layout, sizeof(file_layout),
                            sizeof(token_file), corpus->files.count, err));
     TRY(comm_broadcast(comm, details, sizeof *details, 0, err));

@@ -42,7 +42,8 @@ static void close_shared(collective *self) {
 
 static riffle_status try_files_alone(void *context, riffle_error *err) {
     collective *self = context;
-    return gather_share(self->opening.reads, self->shared, self->opening.may_leave, err);
+    return corpus_reader_use_mpi_io(gather_reader(self->opening.reads), self->shared,
+                                    self->opening.may_leave, err);
 }
 
 static riffle_status open_shared(void *context, riffle_error *err) {
@@ -130,9 +131,8 @@ static riffle_status agree_and_read(collective *self, riffle_status status, uint
     TRY(agree_unless_ended(self, status, plan_hash, calls, LENGTH_OF(calls), err));
     if (!self->shared)
         return RIFFLE_OK;
-    bool out_of_step = false;
-    status = gather_read_collective(reads, calls, &out_of_step, err);
-    if (!out_of_step)
+    status = gather_read_collective(reads, self->shared, calls, err);
+    if (!mpi_io_has_failed(self->shared))
         return lockstep_agree(&self->readers, status, plan_hash, NULL, 0, err);
     comm_send_fault(self->readers.communicator, err);
     return status;

@@ -113,14 +113,15 @@ static riffle_status count_groups(engine *self, const read_round *round, riffle_
 }
 
 static riffle_status advance_cursor(engine *self, read_round *round, riffle_error *err) {
-    const uint64_t retries = bounds_retries(self->sample_cursor.bounds);
+    const uint64_t retries = corpus_reader_retries(bounds_reader(self->sample_cursor.bounds));
     self->sample_cursor.round = round;
     round->totals = (gather_totals){0};
     TRY(self->reads ? round_reader_fill(&self->round_reader, &self->sample_cursor,
                                         &self->collective, round, err)
                     : count_groups(self, round, err));
     round->reached = stream_position(self->sample_cursor.stream);
-    round->totals.retries += bounds_retries(self->sample_cursor.bounds) - retries;
+    round->totals.retries +=
+        corpus_reader_retries(bounds_reader(self->sample_cursor.bounds)) - retries;
     return RIFFLE_OK;
 }
 
@@ -156,7 +157,7 @@ riffle_status engine_fill(engine *self, read_round *round, riffle_error *err) {
 riffle_status engine_end(engine *self, riffle_error *err) {
     TRY(collective_end(&self->collective, err));
     if (self->reads)
-        gather_close_files(self->round_reader.reads);
+        corpus_reader_close_files(gather_reader(self->round_reader.reads));
     return RIFFLE_OK;
 }
 
@@ -177,8 +178,9 @@ const char *engine_reads_source_by(const engine *self, uint32_t source) {
     if (!self->reads)
         return "other ranks";
     const round_reader *own = &self->round_reader;
-    return own->with_group[source] && !gather_has_left_group(own->reads) ? "collective"
-                                                                         : "independent";
+    return own->with_group[source] && !corpus_reader_has_left_mpi_io(gather_reader(own->reads))
+               ? "collective"
+               : "independent";
 }
 
 riffle_status engine_check_fault(engine *self, riffle_error *err) {
@@ -196,9 +198,10 @@ void engine_send_fault(engine *self, const riffle_error *fault) {
 }
 
 const char *engine_current_path(const engine *self) {
-    const char *path = self->reads ? gather_current_path(self->round_reader.reads) : NULL;
+    const char *path =
+        self->reads ? corpus_reader_current_path(gather_reader(self->round_reader.reads)) : NULL;
     if (!path && self->has_cursor)
-        path = bounds_current_path(self->sample_cursor.bounds);
+        path = corpus_reader_current_path(bounds_reader(self->sample_cursor.bounds));
     return path || !self->has_cursor ? path : label_search_current_path(self->sample_cursor.labels);
 }
 
@@ -206,8 +209,9 @@ bool engine_waits_for_gpu(const engine *self) {
     return self->output->waits_for_gpu;
 }
 
-read_queue *engine_queue(const engine *self) {
-    return self->reads ? gather_queue(self->round_reader.reads) : NULL;
+help_result engine_help(const engine *self) {
+    return self->reads ? corpus_reader_help(gather_reader(self->round_reader.reads))
+                       : HELP_NOT_WANTED;
 }
 
 void engine_abandon(engine *self) {

@@ -59,8 +59,8 @@ const char *engine_current_path(const engine *self);
 
 bool engine_waits_for_gpu(const engine *self);
 
-/* Where this rank's own reads are made; NULL if it reads nothing. */
-read_queue *engine_queue(const engine *self);
+/* Makes a few of the reads under way on the calling thread: see corpus_reader_help. */
+help_result engine_help(const engine *self);
 
 /* Makes a wait for other ranks give up. The engine must then be leaked. */
 void engine_abandon(engine *self);

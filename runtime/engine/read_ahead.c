@@ -220,14 +220,14 @@ static void receive_round(read_ahead *self) {
  * cache.
  */
 static void help_until_done(const read_ahead *self, uint64_t count) {
-    read_queue *queue = engine_queue(self->spec.engine);
-    if (!self->worker || !self->has_cores || !queue)
+    if (!self->worker || !self->has_cores)
         return;
     uint64_t last_help = clock_now();
-    while (worker_done(self->worker) < count && read_queue_wants_help(queue)) {
-        if (read_queue_help(queue))
+    while (worker_done(self->worker) < count) {
+        const help_result result = engine_help(self->spec.engine);
+        if (result == HELP_GIVEN)
             last_help = clock_now();
-        else if (clock_now() - last_help < HELP_POLL_TIME)
+        else if (result == HELP_LATER && clock_now() - last_help < HELP_POLL_TIME)
             sched_yield();
         else
             return;

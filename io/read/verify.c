@@ -1,13 +1,15 @@
-#include "io/checks/zero_runs.h"
+#include "io/read/verify.h"
 
 #include "base/arithmetic.h"
 #include "base/bits.h"
+#include "base/files.h"
 #include "base/span.h"
-#include "io/checks/checksums.h"
 #include "io/checks/corpus_notices.h"
 #include "io/formats/native.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 /* A page is the least that storage loses. In rows, which may be padded with zeros, a long run must
  * be longer than a row too, up to a limit. */
@@ -18,7 +20,7 @@
  * id 0 is common, that would double the reads, so only one range in so many gets it. */
 enum { RANGES_PER_LOOK = 256, LOOKS_SAVED_MAX = 32 };
 
-struct zero_runs {
+struct read_verifier {
     const corpus *corpus;
     file_pool *pool;
     uint64_t credit;  /* in ranges */
@@ -35,19 +37,19 @@ typedef struct target {
     bool has_checksums;
 } target;
 
-riffle_status zero_runs_create(const corpus *corpus, file_pool *pool, zero_runs **out,
-                               riffle_error *err) {
-    zero_runs *self = *out = malloc(sizeof *self);
+riffle_status read_verifier_create(const corpus *corpus, file_pool *pool, read_verifier **out,
+                                   riffle_error *err) {
+    read_verifier *self = *out = malloc(sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
-    *self = (zero_runs){.corpus = corpus,
-                        .pool = pool,
-                        .credit = (uint64_t)RANGES_PER_LOOK * LOOKS_SAVED_MAX,
-                        .room = malloc(NATIVE_BLOCK_TOKENS * sizeof(uint64_t))};
+    *self = (read_verifier){.corpus = corpus,
+                            .pool = pool,
+                            .credit = (uint64_t)RANGES_PER_LOOK * LOOKS_SAVED_MAX,
+                            .room = malloc(NATIVE_BLOCK_TOKENS * sizeof(uint64_t))};
     return self->room ? RIFFLE_OK : FAIL_MEMORY(err);
 }
 
-void zero_runs_destroy(zero_runs *self) {
+void read_verifier_destroy(read_verifier *self) {
     if (!self)
         return;
     for (size_t i = 0; self->valid && i < self->corpus->files.count; i++)
@@ -55,6 +57,37 @@ void zero_runs_destroy(zero_runs *self) {
     free(self->valid);
     free(self->room);
     free(self);
+}
+
+static riffle_status read_again(read_verifier *self, size_t file, file_part part, token_range range,
+                                riffle_error *err) {
+    return file_pool_read(
+        self->pool, &(range_request){.file = file, .part = part, .ranges = &range, .count = 1},
+        err);
+}
+
+riffle_status verify_block(read_verifier *self, size_t file, file_part part, uint64_t block,
+                           riffle_error *err) {
+    const token_file *entry = &self->corpus->files.items[file];
+    if (!layout_has_checksums(&entry->layout, part))
+        return RIFFLE_END;
+    const uint64_t length = layout_length(&entry->layout, part);
+    const token_range range = {block * NATIVE_BLOCK_TOKENS, native_block_length(length, block),
+                               self->room};
+    uint64_t stored;
+    riffle_status status;
+    int tries = 0;
+    do
+        status = native_read_checksum(entry->path, part, length, block, &stored, err);
+    while (status > RIFFLE_END && file_should_retry(++tries));
+    TRY(status);
+    TRY(read_again(self, file, part, range, err));
+    if (XXH3_64bits(self->room, range.count * entry->layout.arrays[part].encoding.width) == stored)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "%s: /%s %" PRIu64 " to %" PRIu64 " are damaged: their checksum is wrong; copy or "
+                "pack the file again",
+                entry->path, native_names[part], range.first, range.first + range.count - 1);
 }
 
 static bool is_zero(const token_range *range, unsigned width, uint64_t i) {
@@ -71,7 +104,8 @@ static span run_around(const token_range *range, unsigned width, uint64_t at) {
     return (span){first, end - first};
 }
 
-static riffle_status check_blocks(zero_runs *self, const target *at, span run, riffle_error *err) {
+static riffle_status check_blocks(read_verifier *self, const target *at, span run,
+                                  riffle_error *err) {
     if (!self->valid && !(self->valid = calloc(self->corpus->files.count, sizeof *self->valid)))
         return FAIL_MEMORY(err);
     uint64_t **valid = &self->valid[at->file];
@@ -82,8 +116,7 @@ static riffle_status check_blocks(zero_runs *self, const target *at, span run, r
          block < native_block_count(span_end(run)); block++) {
         if (bits_get(*valid, block * PART_INDEX + at->part))
             continue;
-        const riffle_status status =
-            checksums_check(self->corpus, self->pool, at->file, at->part, block, self->room, err);
+        const riffle_status status = verify_block(self, at->file, at->part, block, err);
         if (status != RIFFLE_OK && status != RIFFLE_END)
             return status;
         if (status == RIFFLE_END && at->part == PART_TOKENS)
@@ -94,19 +127,19 @@ static riffle_status check_blocks(zero_runs *self, const target *at, span run, r
 }
 
 /* Reads on both sides of a short run, to see whether it is part of a long one. */
-static riffle_status look_around(zero_runs *self, const target *at, span run, bool *is_long,
+static riffle_status look_around(read_verifier *self, const target *at, span run, bool *is_long,
                                  riffle_error *err) {
     const uint64_t first = run.first - min_u64(run.first, at->long_run);
     const token_range around = {first, min_u64(span_end(run) + at->long_run, at->tokens) - first,
                                 self->room};
-    const riffle_status status = file_pool_read(self->pool, at->file, at->part, &around, 1, err);
+    const riffle_status status = read_again(self, at->file, at->part, around, err);
     if (status != RIFFLE_OK) /* a lost chunk nearby is an error only for those who read it */
         return status == RIFFLE_ERR_DATA ? RIFFLE_OK : status;
     *is_long = run_around(&around, at->width, run.first - first).count >= at->long_run;
     return RIFFLE_OK;
 }
 
-static bool may_look(zero_runs *self) {
+static bool may_look(read_verifier *self) {
     if (self->credit < RANGES_PER_LOOK)
         return false;
     self->credit -= RANGES_PER_LOOK;
@@ -114,8 +147,8 @@ static bool may_look(zero_runs *self) {
 }
 
 /* `run` counts in the range. */
-static riffle_status judge(zero_runs *self, const target *at, const token_range *range, span run,
-                           riffle_error *err) {
+static riffle_status judge(read_verifier *self, const target *at, const token_range *range,
+                           span run, riffle_error *err) {
     const span in_file = {range->first + run.first, run.count};
     const bool fills_range = run.count == range->count;
     const bool is_at_edge = run.first == 0 || span_end(run) == range->count;
@@ -132,7 +165,7 @@ static riffle_status judge(zero_runs *self, const target *at, const token_range 
 }
 
 /* A long run cannot fit between two of the values that this looks at. */
-static riffle_status check_range(zero_runs *self, const target *at, const token_range *range,
+static riffle_status check_range(read_verifier *self, const target *at, const token_range *range,
                                  riffle_error *err) {
     const uint64_t last = range->count - 1;
     for (uint64_t i = 0;; i = min_u64(i + at->long_run, last)) {
@@ -146,13 +179,12 @@ static riffle_status check_range(zero_runs *self, const target *at, const token_
     }
 }
 
-riffle_status zero_runs_check(zero_runs *self, size_t file, file_part part,
-                              const token_range *ranges, size_t count, riffle_error *err) {
-    const token_file *entry = &self->corpus->files.items[file];
+static riffle_status check_zero_runs(read_verifier *self, const range_request *request,
+                                     riffle_error *err) {
+    const token_file *entry = &self->corpus->files.items[request->file];
+    const file_part part = request->part;
     const file_layout *layout = &entry->layout;
-    if (self->corpus->skips_zero_runs)
-        return RIFFLE_OK;
-    const bool has_checksums = checksums_cover(entry, part);
+    const bool has_checksums = layout_has_checksums(layout, part);
     /* Zeros do not inflate, so a compressed chunk finds them itself. */
     if (!has_checksums && (part != PART_TOKENS || entry->zeros_at != 0 ||
                            layout->storage == STORAGE_COMPRESSED || layout->has_ragged_rows))
@@ -160,10 +192,46 @@ riffle_status zero_runs_check(zero_runs *self, size_t file, file_part part,
     const unsigned width = layout->arrays[part].encoding.width;
     const uint64_t long_run =
         clamp_u64(layout->row_tokens + 1, LONG_BYTES / width, LONG_BYTES_MAX / width);
-    const target at = {file, part, width, layout->tokens, long_run, has_checksums};
-    self->credit = min_u64(self->credit + count, (uint64_t)RANGES_PER_LOOK * LOOKS_SAVED_MAX);
-    for (const token_range *range = ranges; range < ranges + count; range++)
+    const target at = {request->file, part, width, layout->tokens, long_run, has_checksums};
+    self->credit =
+        min_u64(self->credit + request->count, (uint64_t)RANGES_PER_LOOK * LOOKS_SAVED_MAX);
+    for (const token_range *range = request->ranges; range < request->ranges + request->count;
+         range++)
         if (range->count > 0)
             TRY(check_range(self, &at, range, err));
     return RIFFLE_OK;
+}
+
+/* Open MPI reports a failed read as a short one, and HDF5 then fills the rest with zeros and
+ * reports success. So if the last ranges end in zeros, those are read again with pread. */
+static riffle_status reread_zero_tail(read_verifier *self, const range_request *request,
+                                      riffle_error *err) {
+    const unsigned width = self->corpus->files.items[request->file].layout.encoding.width;
+    size_t first = request->count;
+    span zeros = {0};
+    while (first > 0 && zeros.first == 0) {
+        const token_range *range = &request->ranges[--first];
+        zeros = run_around(range, width, range->count);
+    }
+    const token_range *partly = &request->ranges[first];
+    const token_range tail = {partly->first + zeros.first, zeros.count,
+                              (char *)partly->stored + zeros.first * width};
+    if (tail.count > 0)
+        TRY(read_again(self, request->file, PART_TOKENS, tail, err));
+    const range_request rest = {
+        .file = request->file, .ranges = partly + 1, .count = request->count - first - 1};
+    return rest.count > 0 ? file_pool_read(self->pool, &rest, err) : RIFFLE_OK;
+}
+
+riffle_status verify_request(read_verifier *self, const range_request *request, riffle_error *err) {
+    if (request->count == 0)
+        return RIFFLE_OK;
+    /* The pool has checked that the files of its own reads are unchanged, but MPI-IO does not. */
+    if (request->is_collective) {
+        TRY(file_pool_check(self->pool, request->file, err));
+        TRY(reread_zero_tail(self, request, err));
+    }
+    return request->checks_zeros && !self->corpus->skips_zero_runs
+               ? check_zero_runs(self, request, err)
+               : RIFFLE_OK;
 }

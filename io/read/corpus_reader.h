@@ -1,0 +1,72 @@
+/* The one way in which a corpus's stored values are read: read_ranges fetches them, with plain
+ * reads, through their format or through MPI-IO, and then verifies them.
+ *
+ * One thread at a time uses a reader; the functions that others may call say so. A reader owns its
+ * open files, its cache of chunks, and the threads that wait for slow storage. */
+#ifndef IO_READ_CORPUS_READER_H
+#define IO_READ_CORPUS_READER_H
+
+#include "io/corpus.h"
+#include "io/read/request.h"
+
+typedef struct corpus_reader corpus_reader;
+typedef struct mpi_io_files mpi_io_files;
+
+/* Opens no file yet. `scattered` tells the kernel not to read ahead of what is asked for. */
+riffle_status corpus_reader_create(const corpus *corpus, bool scattered, corpus_reader **out,
+                                   riffle_error *err);
+void corpus_reader_destroy(corpus_reader *self); /* accepts NULL */
+
+/* The part of destroying that can stall. A later read opens its file again. */
+void corpus_reader_close_files(corpus_reader *self);
+
+/* Fills the requests' buffers. It retries transient faults, and returns nothing from a file that
+ * has changed since it was probed. After a failure, error_errno has the system's code, if any.
+ *
+ * A collective request must be the only one of its call, and may have no ranges. Others need one.
+ */
+riffle_status read_ranges(corpus_reader *self, const range_request *requests, size_t count,
+                          riffle_error *err);
+
+static inline riffle_status read_one_range(corpus_reader *self, size_t file, file_part part,
+                                           token_range range, riffle_error *err) {
+    return read_ranges(
+        self, &(range_request){.file = file, .part = part, .ranges = &range, .count = 1}, 1, err);
+}
+
+/* Reads a block of a native file, and compares it with its checksum. Returns RIFFLE_END if the
+ * file has no checksums for that part. */
+riffle_status corpus_reader_check_block(corpus_reader *self, size_t file, file_part part,
+                                        uint64_t block, riffle_error *err);
+
+/* Allows collective requests for these files, and fails if this rank cannot open them all. MPI-IO
+ * reads one range after another, so with `may_leave`, the reader does without it for as long as
+ * storage is slow. */
+riffle_status corpus_reader_use_mpi_io(corpus_reader *self, mpi_io_files *shared, bool may_leave,
+                                       riffle_error *err);
+
+/* The file's number among the MPI-IO files, or -1 if it is to be read independently this round. */
+int corpus_reader_mpi_io_number(const corpus_reader *self, size_t file);
+
+/* How many reads and opens were tried again since the reader was created. */
+uint64_t corpus_reader_retries(const corpus_reader *self);
+
+/* Any thread may call the next two. */
+
+/* Whether slow storage keeps this rank from reading through MPI-IO at present. */
+bool corpus_reader_has_left_mpi_io(const corpus_reader *self);
+
+/* The file being read, or NULL. A timeout names it. */
+const char *corpus_reader_current_path(const corpus_reader *self);
+
+typedef enum help_result {
+    HELP_GIVEN,
+    HELP_LATER,     /* no reads are under way at this instant */
+    HELP_NOT_WANTED /* the last reads waited for storage, which another core does not speed up */
+} help_result;
+
+/* Lets one other thread, which would otherwise idle, make a few of the reads under way. It only
+ * copies from the page cache, and never waits for storage. */
+help_result corpus_reader_help(corpus_reader *self);
+
+#endif
