@@ -37,6 +37,15 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
+def test_links_to_sections_name_a_heading():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\(([^)#]*)#([^)]+)\)", page.read_text()):
+            text = (page.parent / (target or page.name)).read_text()
+            headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
+            anchors = {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+            assert anchor in anchors, f"{page.name}: {target}#{anchor}"
+
+
 def test_every_setting_is_on_its_page_with_its_default():
     page = (ROOT / "docs/settings.md").read_text()
     listed = launch("run", "--help").stdout.split("Settings:")[1].split("Settings of the layout")[0]
