@@ -14,7 +14,7 @@ show() {
 }
 
 show riffle pack prose.h5 checkout/README.md checkout/LICENSE 'checkout/docs/*.md'
-show riffle pack code.h5 'checkout/runtime/*.c' 'checkout/shuffle/*.c' 'checkout/io/*.c'
+show riffle pack code.h5 'checkout/runtime/*/*.c' 'checkout/shuffle/*.c' 'checkout/io/*.c'
 cat >demo.yaml <<'END'
 seq_len: 64
 batch: 4
@@ -32,7 +32,7 @@ total=$(wc -l <whole.0.jsonl)
 show mpirun -n 4 riffle run demo.yaml --ckpt ckpt --samples $((total / 2)) --dump first
 show mpirun -n 3 riffle run demo.yaml --ckpt ckpt --dump second
 
-# A line begins {"sample": N, so its second field sorts it into the stream's order.
+# Each line begins with {"sample": N, so sorting by the second field restores the stream's order.
 sort -k2,2n first.*.jsonl second.*.jsonl | cmp - whole.0.jsonl
 printf '\n%d samples on 4 ranks, then %d on 3, are the very stream of %d that one rank gives.\n' \
     "$(cat first.*.jsonl | wc -l)" "$(cat second.*.jsonl | wc -l)" "$total"

@@ -1,9 +1,9 @@
-/* Teaches Riffle a format, streams a file of it once, and saves the tokens as a native file.
+/* Registers a reader for a new format, reads one such file, and writes its tokens to a native file.
  *
  *     example_own_format IN OUT.h5
  *
- * The format is "TOK3", a uint32 count of documents, their uint64 offsets with the token count
- * last, and ids of three bytes each, all little-endian. */
+ * A file of this format holds, all little-endian: the text "TOK3", a uint32 count of documents,
+ * each document's uint64 offset followed by the token count, and the ids, of three bytes each. */
 #include "riffle_files.h"
 
 #include <stdio.h>
@@ -37,7 +37,8 @@ static riffle_status read_offsets(void *file, uint64_t first, uint64_t count, ui
                    err);
 }
 
-/* Widens in place, from the end. */
+/* Reads the 3-byte ids into `ids`, and widens them to 4 bytes in place. It starts at the last id,
+ * so that none is overwritten before it has been read. */
 static riffle_status read_tokens(void *file, uint64_t first, uint64_t count, void *ids,
                                  riffle_error *err) {
     const uint64_t offset = ((tok3 *)file)->ids_start + first * ID_BYTES;
@@ -93,7 +94,8 @@ static riffle_status open_loader(const char *path, riffle_loader **loader, riffl
     return status;
 }
 
-/* The first input, and then every label, are the source's tokens in order. */
+/* With no shuffle, the source's tokens in order are the very first input and then all labels. So
+ * `row` holds a sample's first input before its labels, and later samples skip that input. */
 static riffle_status copy(riffle_loader *loader, riffle_writer *writer, riffle_error *err) {
     int64_t row[1 + SEQ_LEN], inputs[SEQ_LEN];
     riffle_batch batch = RIFFLE_BATCH_INIT;

@@ -1,8 +1,8 @@
-/* A whole trainer: a bigram model of bytes, which learns by counting.
+/* A complete MPI trainer. Its model is a table of byte bigrams, which it learns by counting.
  *
  *     mpirun -n 4 example_trainer train.yaml ckpt 200
  *
- * Start it again, on any number of ranks and with more steps, and it goes on where it stopped.
+ * Run it again with more steps, on any number of ranks, and it resumes where it stopped.
  * On SIGUSR1 or SIGTERM it saves and exits with 75, for the job script to requeue it. */
 #define _POSIX_C_SOURCE 200809L /* NOLINT: for sigaction and fsync */
 
@@ -19,7 +19,7 @@ enum { VOCABULARY = 256, SAVE_EVERY = 50, STOPPED_EARLY = 75 };
 
 static struct {
     uint64_t step;
-    double counts[VOCABULARY][VOCABULARY + 1]; /* the last of a row is its sum */
+    double counts[VOCABULARY][VOCABULARY + 1]; /* a row's last entry is its sum */
 } model;
 
 static riffle_error err;
@@ -49,7 +49,7 @@ static bool should_stop(riffle_loader *loader) {
     return decision.stop;
 }
 
-/* Returns the loss over all ranks' batches, from before it learned them. */
+/* Adds all ranks' batches to the model. Returns their mean loss from before that update. */
 static double train_step(const riffle_batch *batch, size_t tokens) {
     static double seen[VOCABULARY][VOCABULARY + 1];
     const int32_t *inputs = batch->input_ids, *labels = batch->labels;
@@ -75,8 +75,9 @@ static double train_step(const riffle_batch *batch, size_t tokens) {
     return totals[0] / totals[1];
 }
 
-/* The loader's checkpoint is durable first, so that a saved model has its own. With `keep`, keep 2
- * or more. */
+/* Waits for the loader's checkpoint before it writes the model, so that every saved model has a
+ * loader checkpoint of its step. A kill between the two leaves the model one save behind, so the
+ * `keep` setting must be 2 or more. */
 static void save_model(riffle_loader *loader, const char *path) {
     char partial[4200];
     snprintf(partial, sizeof partial, "%s.tmp", path);
@@ -97,7 +98,7 @@ static void resume(riffle_loader *loader, const char *dir, const char *model_pat
     check(riffle_restore(loader, dir, model.step, &err));
 }
 
-/* Returns whether a signal stopped it. */
+/* Returns true if a signal stopped the training. */
 static bool train(riffle_loader *loader, const char *dir, uint64_t last_step) {
     char model_path[4096];
     snprintf(model_path, sizeof model_path, "%s/model.bin", dir);

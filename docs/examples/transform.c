@@ -1,9 +1,9 @@
 /* A per-sample transform: masked language modelling. It hides 15% of the inputs, and makes those
- * the labels. Which ones follows from the sample's seed, so they are the same at any rank count.
+ * the labels. The sample's seed chooses them, so they are the same at any rank count.
  *
  *     example_transform CONFIG RANK SIZE
  *
- * prints a line for each of that rank's samples: its number, its inputs and its labels. */
+ * It prints a line for each of that rank's samples: its number, its inputs and its labels. */
 #include <riffle.h>
 
 #include <stdio.h>

@@ -172,7 +172,7 @@ def test_the_gradients_match_finite_differences_of_a_numpy_model():
 @pytest.mark.parametrize(
     ("way", "message"),
     [
-        (Way("sideways", 1, ""), "usage: example_parallel WAY"),
+        (Way("sideways", 1, ""), "usage: example_parallel RECIPE"),
         (Way("data-parallel", 1, "batch=5"), "does not divide the global batch of 24"),
         (Way("fully-sharded", 2, "layout.tp=2"), "cannot train with tp 2 and pp 1"),
         (Way("data-parallel", 1, ""), "this model takes bytes"),

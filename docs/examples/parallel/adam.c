@@ -17,7 +17,7 @@ void adam_destroy(adam *self) {
 }
 
 void adam_update(adam *self, layer *trained, int step, double labels) {
-    if (labels == 0) /* filler rows only */
+    if (labels == 0) /* the step had only filler rows */
         return;
     const double mean_bias = 1 - pow(MEAN_DECAY, step), square_bias = 1 - pow(SQUARE_DECAY, step);
     for (int i = 0; i < trained->size; i++) {

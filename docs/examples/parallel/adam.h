@@ -1,4 +1,4 @@
-/* The Adam optimizer, for as much of a layer as a rank holds. */
+/* The Adam optimizer, for the part of a layer that one rank holds. */
 #ifndef PARALLEL_ADAM_H
 #define PARALLEL_ADAM_H
 
@@ -11,8 +11,8 @@ typedef struct adam {
 adam adam_create(const layer *trained);
 void adam_destroy(adam *self);
 
-/* Takes step number `step`, counted from 1, with gradients that are sums over `labels` labels, and
- * clears them. */
+/* Updates the weights and clears the gradients, which are sums over `labels` labels. `step` counts
+ * from 1. */
 void adam_update(adam *self, layer *trained, int step, double labels);
 
 #endif

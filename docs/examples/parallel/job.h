@@ -1,4 +1,4 @@
-/* What every program here needs: its settings, memory, and a way to fail. */
+/* Helpers that the CPU and the CUDA trainer share: settings, allocation and fatal errors. */
 #ifndef PARALLEL_JOB_H
 #define PARALLEL_JOB_H
 
@@ -14,16 +14,16 @@ extern riffle_error err;
 /* Prints the message, and ends all ranks. */
 __attribute__((noreturn, format(printf, 1, 2))) void die(const char *format, ...);
 
-/* Dies of any status but RIFFLE_OK and RIFFLE_END. */
+/* Returns RIFFLE_OK and RIFFLE_END, and ends the job on any other status. */
 riffle_status check(riffle_status status);
 
-/* Zeroed memory; never NULL. */
+/* Returns zeroed memory, or ends the job if there is none. */
 void *allocate(size_t count, size_t size);
 
-/* An argument that must be a whole number. */
+/* Parses a command-line argument that must be a whole number. `name` is for the error message. */
 int parse_count(const char *name, const char *text);
 
-/* A settings file, and then KEY=VALUE words up to a NULL. */
+/* Loads a settings file, and applies `overrides`: KEY=VALUE strings, ending with NULL. */
 riffle_config *load_settings(const char *path, char **overrides);
 
 #ifdef __cplusplus

@@ -1,33 +1,33 @@
-/* Trains one small model, in any of the ways in recipes/.
+/* Trains one small model, with any of the kinds of parallelism in recipes/.
  *
  *     mpirun -n 8 example_parallel hybrid train.yaml ckpt 200 layout.tp=2 layout.pp=2
  *
- * Start it again, in any way and with more steps, and it goes on where it stopped. */
+ * Run it again with more steps, with any recipe and layout, and it resumes where it stopped. */
 #include "checkpoint.h"
 #include "recipes/recipe.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { MEET_EVERY = 10, SAVE_EVERY = 5 * MEET_EVERY };
+enum { REPORT_EVERY = 10, SAVE_EVERY = 5 * REPORT_EVERY };
 
 static const char usage[] =
-    "usage: example_parallel WAY SETTINGS CHECKPOINT_FOLDER STEPS [KEY=VALUE...]\n"
-    "WAY is data-parallel, fully-sharded, tensor-parallel, pipelined, hybrid or asynchronous";
+    "usage: example_parallel RECIPE SETTINGS CHECKPOINT_FOLDER STEPS [KEY=VALUE...]\n"
+    "RECIPE is data-parallel, fully-sharded, tensor-parallel, pipelined, hybrid or asynchronous";
 
 static const recipe *find_recipe(const char *name) {
     static const recipe *const recipes[] = {
         &data_parallel, &fully_sharded, &tensor_parallel, &pipelined, &hybrid, &asynchronous, NULL};
-    for (const recipe *const *way = recipes; *way; way++)
-        if (strcmp((*way)->name, name) == 0)
-            return *way;
+    for (const recipe *const *each = recipes; *each; each++)
+        if (strcmp((*each)->name, name) == 0)
+            return *each;
     die("%s", usage);
 }
 
-/* Prints the latest step's loss per label, from before the model learned them. */
-static void meet(trainer *self, const recipe *way) {
-    if (way->meet)
-        way->meet(self);
+/* Lets the recipe synchronize its replicas, and prints the latest step's mean loss. */
+static void synchronize_and_report(trainer *self, const recipe *chosen) {
+    if (chosen->synchronize)
+        chosen->synchronize(self);
     const double loss = job_total(self->loss), labels = job_total(self->labels);
     int rank;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -35,20 +35,20 @@ static void meet(trainer *self, const recipe *way) {
         printf("step %d loss %.9f\n", self->step, loss / labels);
 }
 
-static void train(trainer *self, const recipe *way, const char *dir, int last_step) {
+static void train(trainer *self, const recipe *chosen, const char *dir, int last_step) {
     checkpoint_resume(self, dir);
     while (self->step < last_step) {
-        way->accumulate(self);
-        if (self->calls == 0) /* the stream has ended, on all ranks alike */
+        chosen->accumulate(self);
+        if (self->calls == 0) /* the stream has ended, on all ranks at once */
             break;
-        way->update(self);
-        if (self->step % MEET_EVERY == 0)
-            meet(self, way);
+        chosen->update(self);
+        if (self->step % REPORT_EVERY == 0)
+            synchronize_and_report(self, chosen);
         if (self->step % SAVE_EVERY == 0)
             checkpoint_save(self, dir);
     }
-    if (self->step % MEET_EVERY != 0)
-        meet(self, way);
+    if (self->step % REPORT_EVERY != 0)
+        synchronize_and_report(self, chosen);
     checkpoint_save(self, dir);
 }
 
@@ -57,20 +57,20 @@ int main(int argc, char **argv) {
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     if (argc < 5)
         die("%s", usage);
-    const recipe *way = find_recipe(argv[1]);
+    const recipe *chosen = find_recipe(argv[1]);
     const int last_step = parse_count("STEPS", argv[4]);
     riffle_config *config = load_settings(argv[2], argv + 5);
     check(riffle_config_set(config, "device", "cpu", &err));
-    if (way->engine)
-        check(riffle_config_set(config, "engine", way->engine, &err));
+    if (chosen->engine)
+        check(riffle_config_set(config, "engine", chosen->engine, &err));
 
     trainer self;
-    trainer_open(&self, config, way->choose_part);
+    trainer_open(&self, config, chosen->choose_part);
     riffle_config_destroy(config);
-    if ((self.at.tp_size > 1 && !way->takes_tp) || (self.at.stages > 1 && !way->takes_pp))
-        die("%s cannot train with tp %d and pp %d; hybrid can", way->name, self.at.tp_size,
-            self.at.stages);
-    train(&self, way, argv[3], last_step);
+    if ((self.info.tp_size > 1 && !chosen->takes_tp) || (self.info.stages > 1 && !chosen->takes_pp))
+        die("%s cannot train with tp %d and pp %d; hybrid can", chosen->name, self.info.tp_size,
+            self.info.stages);
+    train(&self, chosen, argv[3], last_step);
     trainer_close(&self);
     MPI_Finalize();
     return 0;

@@ -13,8 +13,8 @@ layer layer_part(int number, int part, int parts) {
     return (layer){number, first, count, first * unit_size, count * unit_size, NULL, NULL};
 }
 
-/* From -1 to 1, by SplitMix64. */
-static double noise(uint64_t key) {
+/* A pseudo-random number from -1 to 1, by SplitMix64. */
+static double random_weight(uint64_t key) {
     key = (key + 1) * 0x9e3779b97f4a7c15;
     key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9;
     key = (key ^ key >> 27) * 0x94d049bb133111eb;
@@ -25,7 +25,8 @@ void layer_create(layer *self) {
     self->weights = allocate(self->size, sizeof(double));
     self->gradients = allocate(self->size, sizeof(double));
     for (int i = 0; i < self->size; i++)
-        self->weights[i] = 0.25 * noise((uint64_t)(self->offset + i) * LAYERS + self->number);
+        self->weights[i] =
+            0.25 * random_weight((uint64_t)(self->offset + i) * LAYERS + self->number);
 }
 
 void layer_destroy(layer *self) {
@@ -58,9 +59,9 @@ static void start_from_residual(const layer *self, const double *from, double *t
 static void block_forward(const layer *self, const double *input, double *output) {
     start_from_residual(self, input, output);
     for (int unit = 0; unit < self->units; unit++) {
-        const double activity = dot(vector(self->weights, 2 * unit), input);
-        if (activity > 0)
-            add_scaled(output, activity, vector(self->weights, 2 * unit + 1));
+        const double activation = dot(vector(self->weights, 2 * unit), input);
+        if (activation > 0)
+            add_scaled(output, activation, vector(self->weights, 2 * unit + 1));
     }
 }
 
@@ -70,46 +71,46 @@ static void block_backward(const layer *self, const double *input, double *error
     start_from_residual(self, output_error, error);
     for (int unit = 0; unit < self->units; unit++) {
         const double *in = vector(self->weights, 2 * unit), *out = in + WIDTH;
-        const double activity = dot(in, input);
-        if (activity <= 0)
+        const double activation = dot(in, input);
+        if (activation <= 0)
             continue;
-        const double blame = dot(out, output_error);
-        add_scaled(vector(self->gradients, 2 * unit), blame, input);
-        add_scaled(vector(self->gradients, 2 * unit + 1), activity, output_error);
-        add_scaled(error, blame, in);
+        const double hidden_gradient = dot(out, output_error);
+        add_scaled(vector(self->gradients, 2 * unit), hidden_gradient, input);
+        add_scaled(vector(self->gradients, 2 * unit + 1), activation, output_error);
+        add_scaled(error, hidden_gradient, in);
     }
 }
 
-static void predict(const layer *head, const double *input, double chances[VOCABULARY]) {
+static void predict(const layer *head, const double *input, double probabilities[VOCABULARY]) {
     double top = -INFINITY, sum = 0;
     for (int byte = 0; byte < VOCABULARY; byte++) {
-        chances[byte] = dot(vector(head->weights, byte), input);
-        top = chances[byte] > top ? chances[byte] : top;
+        probabilities[byte] = dot(vector(head->weights, byte), input);
+        top = probabilities[byte] > top ? probabilities[byte] : top;
     }
     for (int byte = 0; byte < VOCABULARY; byte++)
-        sum += chances[byte] = exp(chances[byte] - top);
+        sum += probabilities[byte] = exp(probabilities[byte] - top);
     for (int byte = 0; byte < VOCABULARY; byte++)
-        chances[byte] /= sum;
+        probabilities[byte] /= sum;
 }
 
 static double head_loss(const layer *self, const double *input, int32_t label) {
     if (label == RIFFLE_IGNORE_LABEL)
         return 0;
-    double chances[VOCABULARY];
-    predict(self, input, chances);
-    return -log(chances[label]);
+    double probabilities[VOCABULARY];
+    predict(self, input, probabilities);
+    return -log(probabilities[label]);
 }
 
 static void head_backward(const layer *self, const double *input, int32_t label, double *error) {
     memset(error, 0, WIDTH * sizeof *error);
     if (label == RIFFLE_IGNORE_LABEL)
         return;
-    double chances[VOCABULARY];
-    predict(self, input, chances);
-    chances[label] -= 1;
+    double probabilities[VOCABULARY];
+    predict(self, input, probabilities);
+    probabilities[label] -= 1;
     for (int byte = 0; byte < VOCABULARY; byte++) {
-        add_scaled(vector(self->gradients, byte), chances[byte], input);
-        add_scaled(error, chances[byte], vector(self->weights, byte));
+        add_scaled(vector(self->gradients, byte), probabilities[byte], input);
+        add_scaled(error, probabilities[byte], vector(self->weights, byte));
     }
 }
 

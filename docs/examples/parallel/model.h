@@ -1,5 +1,5 @@
 /* A next-byte model: an embedding, residual MLP blocks, and a softmax head. It makes no MPI call.
- * Each token is computed alone, so the context-parallel parts of a row need not meet. */
+ * Each token is computed alone, so context-parallel ranks need not exchange activations. */
 #ifndef PARALLEL_MODEL_H
 #define PARALLEL_MODEL_H
 
@@ -8,38 +8,38 @@
 enum { VOCABULARY = 256, WIDTH = 16, HIDDEN = 48, BLOCKS = 3 };
 enum { EMBEDDING = 0, HEAD = BLOCKS + 1, LAYERS };
 
-/* A run of a layer's units; a rank may hold all of them, some or none. A unit of the embedding or
- * the head is one byte's vector. That of a block is one hidden neuron: WIDTH weights in, and WIDTH
- * out. */
+/* The part of a layer that one rank holds: a range of its units, which may be all of them or none.
+ * In the embedding and the head, a unit is the vector of one byte value. In a block, a unit is one
+ * hidden neuron, with WIDTH input weights and WIDTH output weights. */
 typedef struct layer {
     int number;
     int first_unit, units;
-    int offset, size; /* the same run, in weights */
+    int offset, size; /* the same range, counted in weights */
     double *weights, *gradients;
 } layer;
 
-/* One call's tokens on their way through the layers. */
+/* The tokens from one call of riffle_next, with their activations. */
 typedef struct micro_batch {
     int tokens;
     int32_t *inputs, *labels;
     double *outputs[HEAD]; /* [tokens][WIDTH], of each layer before the head */
-    double *errors;        /* [tokens][WIDTH]: the loss's gradient, as far back as it has come */
+    double *errors;        /* [tokens][WIDTH]: the gradient that is being backpropagated */
     double loss;           /* summed over the labels */
 } micro_batch;
 
-/* Part `part` of `parts`, with no memory yet. */
+/* Describes part `part` of a layer that is split into `parts`. It allocates nothing. */
 layer layer_part(int number, int part, int parts);
 
-/* Gives it memory, and first weights that do not depend on how the layer is cut. */
+/* Allocates the part. Its initial weights do not depend on how the layer is split. */
 void layer_create(layer *self);
 void layer_destroy(layer *self);
 
-/* Sets the layer's outputs, or the head's loss. What the parts of a block give adds up to what the
- * whole block would. The other layers must be whole. */
+/* Computes the layer's outputs, or for the head the loss. A block may be split: the outputs of its
+ * parts add up to those of the whole block. The other layers must be whole. */
 void layer_forward(const layer *self, micro_batch *batch);
 
-/* Adds to the gradients, and turns the errors of the outputs into those of the inputs. These add up
- * over the parts of a block too. */
+/* Adds to the weights' gradients, and replaces `errors`, the gradient of the layer's outputs, with
+ * that of its inputs. For a split block, the parts' results add up to the whole block's. */
 void layer_backward(const layer *self, micro_batch *batch);
 
 #endif

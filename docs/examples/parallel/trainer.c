@@ -2,30 +2,30 @@
 
 #include <stdlib.h>
 
-static MPI_Comm ranks_with_same(int color, int order) {
+static MPI_Comm split_world(int color, int order) {
     MPI_Comm comm;
     MPI_Comm_split(MPI_COMM_WORLD, color, order, &comm);
     return comm;
 }
 
-static void find_peers(trainer *self) {
-    const riffle_info *at = &self->at;
-    const int data_rank = at->cp_rank + at->cp_size * at->replica;
-    self->data_peers = ranks_with_same(at->tp_rank + at->tp_size * at->stage, data_rank);
-    self->tensor_peers = ranks_with_same(at->stage + at->stages * data_rank, at->tp_rank);
-    self->stage_peers = ranks_with_same(at->tp_rank + at->tp_size * data_rank, at->stage);
+static void create_communicators(trainer *self) {
+    const riffle_info *info = &self->info;
+    const int data_rank = info->cp_rank + info->cp_size * info->replica;
+    self->data_comm = split_world(info->tp_rank + info->tp_size * info->stage, data_rank);
+    self->tensor_comm = split_world(info->stage + info->stages * data_rank, info->tp_rank);
+    self->pipeline_comm = split_world(info->tp_rank + info->tp_size * data_rank, info->stage);
 }
 
 static void make_batches(trainer *self) {
-    const riffle_info *at = &self->at;
-    if (GLOBAL_BATCH % (at->replicas * at->batch) != 0)
-        die("%d replicas x `batch` %d does not divide the global batch of %d", at->replicas,
-            (int)at->batch, GLOBAL_BATCH);
-    self->calls_per_step = (int)(GLOBAL_BATCH / (at->replicas * at->batch));
-    const size_t tokens = (size_t)(at->batch * at->row_len);
+    const riffle_info *info = &self->info;
+    if (GLOBAL_BATCH % (info->replicas * info->batch) != 0)
+        die("%d replicas x `batch` %d does not divide the global batch of %d", info->replicas,
+            (int)info->batch, GLOBAL_BATCH);
+    self->calls_per_step = (int)(GLOBAL_BATCH / (info->replicas * info->batch));
+    const size_t tokens = (size_t)(info->batch * info->row_len);
     for (int call = 0; call < self->calls_per_step; call++) {
         micro_batch *batch = &self->batches[call];
-        if (at->loads) {
+        if (info->loads) {
             batch->inputs = allocate(tokens, sizeof(int32_t));
             batch->labels = allocate(tokens, sizeof(int32_t));
         }
@@ -37,15 +37,15 @@ static void make_batches(trainer *self) {
 
 void trainer_open(trainer *self, const riffle_config *config,
                   layer (*choose_part)(const trainer *, int number)) {
-    *self = (trainer){.at = RIFFLE_INFO_INIT};
+    *self = (trainer){.info = RIFFLE_INFO_INIT};
     check(riffle_open_mpi(config, MPI_COMM_WORLD, &self->loader, &err));
-    check(riffle_get_info(self->loader, &self->at, &err));
-    if (self->at.stages > LAYERS)
-        die("the model has %d layers, too few for %d stages", LAYERS, self->at.stages);
-    find_peers(self);
+    check(riffle_get_info(self->loader, &self->info, &err));
+    if (self->info.stages > LAYERS)
+        die("the model has %d layers, too few for %d stages", LAYERS, self->info.stages);
+    create_communicators(self);
     make_batches(self);
-    self->first_layer = LAYERS * self->at.stage / self->at.stages;
-    self->last_layer = LAYERS * (self->at.stage + 1) / self->at.stages - 1;
+    self->first_layer = LAYERS * self->info.stage / self->info.stages;
+    self->last_layer = LAYERS * (self->info.stage + 1) / self->info.stages - 1;
     for (int n = self->first_layer; n <= self->last_layer; n++) {
         self->layers[n] = choose_part(self, n);
         layer_create(&self->layers[n]);
@@ -68,14 +68,15 @@ void trainer_close(trainer *self) {
         for (int n = 0; n < HEAD; n++)
             free(batch->outputs[n]);
     }
-    MPI_Comm_free(&self->data_peers);
-    MPI_Comm_free(&self->tensor_peers);
-    MPI_Comm_free(&self->stage_peers);
+    MPI_Comm_free(&self->data_comm);
+    MPI_Comm_free(&self->tensor_comm);
+    MPI_Comm_free(&self->pipeline_comm);
 }
 
-/* A tensor-parallel group shares its rows, and so do the stages: one rank of them counts. */
+/* All tensor-parallel ranks and all stages of a replica have the same rows. So that each label is
+ * counted once, only the first tensor-parallel rank of the last stage counts. */
 static bool counts_labels(const trainer *self) {
-    return self->last_layer == HEAD && self->at.tp_rank == 0;
+    return self->last_layer == HEAD && self->info.tp_rank == 0;
 }
 
 micro_batch *trainer_next(trainer *self) {
@@ -84,17 +85,17 @@ micro_batch *trainer_next(trainer *self) {
     micro_batch *batch = &self->batches[self->calls];
     riffle_batch rows = RIFFLE_BATCH_INIT;
     rows.id_type = RIFFLE_INT32;
-    rows.rows = self->at.batch;
-    rows.row_len = self->at.row_len;
+    rows.rows = self->info.batch;
+    rows.row_len = self->info.row_len;
     rows.ids_bytes = (size_t)(rows.rows * rows.row_len) * sizeof *batch->inputs;
     rows.input_ids = batch->inputs; /* NULL on a middle stage, which gets only row_count */
     rows.labels = batch->labels;
     if (check(riffle_next(self->loader, &rows, &err)) == RIFFLE_END)
         return NULL;
 
-    batch->tokens = (int)(rows.row_count * self->at.row_len); /* leaves out the filler rows */
+    batch->tokens = (int)(rows.row_count * self->info.row_len); /* leaves out the filler rows */
     batch->loss = 0;
-    for (int t = 0; self->at.loads && t < batch->tokens; t++)
+    for (int t = 0; self->info.loads && t < batch->tokens; t++)
         if ((uint32_t)batch->inputs[t] >= VOCABULARY || batch->labels[t] >= VOCABULARY)
             die("this model takes bytes; pack a text file for it");
     if (self->calls++ == 0)

@@ -1,5 +1,5 @@
-/* One rank of a training job: its loader, its peers, its part of the model, and the current step.
- */
+/* One rank of a training job: its loader, its communicators, its part of the model, and the current
+ * step. All recipes share this code, which opens the loader and takes batches from it. */
 #ifndef PARALLEL_TRAINER_H
 #define PARALLEL_TRAINER_H
 
@@ -13,20 +13,20 @@ enum { GLOBAL_BATCH = 24 };
 
 typedef struct trainer {
     riffle_loader *loader;
-    riffle_info at;
-    MPI_Comm data_peers;   /* differ in replica or context rank only */
-    MPI_Comm tensor_peers; /* differ in tensor rank only */
-    MPI_Comm stage_peers;  /* differ in stage only, and are ranked by it */
+    riffle_info info;
+    MPI_Comm data_comm;     /* ranks that differ only in replica or context rank */
+    MPI_Comm tensor_comm;   /* ranks that differ only in tensor rank */
+    MPI_Comm pipeline_comm; /* ranks that differ only in stage, ordered by stage */
 
     int first_layer, last_layer; /* of this stage */
     layer layers[LAYERS];
     adam optimizers[LAYERS];
 
     int step;           /* optimizer steps taken */
-    int calls_per_step; /* of riffle_next, for GLOBAL_BATCH samples */
-    int calls;          /* made in this step */
+    int calls_per_step; /* calls of riffle_next that give GLOBAL_BATCH samples */
+    int calls;          /* calls made so far in this step */
     micro_batch batches[GLOBAL_BATCH];
-    double labels; /* in the latest step's batches; 0 where another rank counts the same ones */
+    double labels; /* label count of the latest step; 0 if another rank counts the same labels */
     double loss;   /* summed over those labels */
 } trainer;
 
@@ -35,13 +35,13 @@ void trainer_open(trainer *self, const riffle_config *config,
                   layer (*choose_part)(const trainer *, int number));
 void trainer_close(trainer *self);
 
-/* The step's next micro-batch, or NULL once it has had all, or the stream has ended. */
+/* Returns the step's next micro-batch, or NULL if the step is complete or the stream has ended. */
 micro_batch *trainer_next(trainer *self);
 
-/* Ends the step. The gradients are sums over `labels` labels. */
+/* Takes the optimizer step. The gradients are sums over `labels` labels. */
 void trainer_update(trainer *self, double labels);
 
-/* Collective, in place. */
+/* Collective. Replaces `values` with their sums over `ranks`. */
 void sum_over(MPI_Comm ranks, double *values, int count);
 
 /* Collective. The sum of `value` over all ranks. */

@@ -18,7 +18,7 @@ def small_model() -> GPT2LMHeadModel:
 
 
 def open_loader(tokens: str) -> riffle.Loader:
-    # These models shift the labels themselves. Riffle's usual ones would be shifted twice.
+    # These models shift the labels themselves. Riffle's default labels would be shifted twice.
     return riffle.Loader(seq_len=SEQ_LEN, batch=16, labels="aligned", sources=[{"path": tokens}])
 
 

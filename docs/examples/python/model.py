@@ -35,13 +35,13 @@ class Transformer(nn.Module):
         super().__init__()
         torch.manual_seed(0)  # the same weights on every rank
         self.tokens = nn.Embedding(VOCABULARY, WIDTH)
-        self.places = nn.Embedding(SEQ_LEN, WIDTH)
+        self.positions = nn.Embedding(SEQ_LEN, WIDTH)
         self.blocks = nn.ModuleDict({str(number): Block() for number in range(LAYERS)})
         self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, VOCABULARY))
 
     def forward(self, x: Tensor) -> Tensor:
         if hasattr(self, "tokens"):
-            x = self.tokens(x) + self.places.weight
+            x = self.tokens(x) + self.positions.weight
         for block in self.blocks.values():
             x = block(x)
         return self.head(x) if hasattr(self, "head") else x

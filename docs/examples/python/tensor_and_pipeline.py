@@ -18,7 +18,7 @@ model = Transformer()
 if is_first:
     del model.blocks["1"], model.head
 else:
-    del model.blocks["0"], model.tokens, model.places
+    del model.blocks["0"], model.tokens, model.positions
 for block in model.blocks.values():
     plan = {name: ColwiseParallel() for name in ("query", "key", "value", "up")}
     plan |= {name: RowwiseParallel() for name in ("out", "down")}
@@ -30,7 +30,7 @@ stage = PipelineStage(
 schedule = Schedule1F1B(stage, n_microbatches=2, loss_fn=summed_loss, scale_grads=False)
 
 
-def forward_and_back(model: torch.nn.Module, batch: training.Batch) -> float:
+def forward_backward(model: torch.nn.Module, batch: training.Batch) -> float:
     # Both stages have the same rows, so neither labels nor their count travel down the pipeline.
     losses: list[torch.Tensor] = []
     if is_first:
@@ -45,4 +45,4 @@ def forward_and_back(model: torch.nn.Module, batch: training.Batch) -> float:
 # The mesh tells the loader that these ranks are one replica.
 settings = training.settings(arguments.tokens, replicas=1)
 with riffle.Loader(settings, mesh=mesh, fields=["input_ids", "labels", "label_count"]) as loader:
-    training.train(arguments, model, loader, forward_and_back)
+    training.train(arguments, model, loader, forward_backward)

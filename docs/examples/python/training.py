@@ -1,4 +1,4 @@
-"""What the distributed examples share: their arguments, the loop and its checkpoints."""
+"""Code that the distributed examples share: arguments, the training loop and checkpoints."""
 
 import argparse
 import atexit
@@ -47,7 +47,7 @@ def data_parallel_step(model: torch.nn.Module, batch: Batch) -> float:
     return float(totals[0] / totals[1])
 
 
-class Learner:
+class ModelAndOptimizer:
     """The model and its optimizer, in a form that any layout can load."""
 
     OPTIONS = StateDictOptions(flatten_optimizer_state_dict=True)
@@ -74,27 +74,28 @@ def train(
     arguments: argparse.Namespace,
     model: torch.nn.Module,
     loader: riffle.Loader,
-    forward_and_back: Callable[[torch.nn.Module, Batch], float],
+    forward_backward: Callable[[torch.nn.Module, Batch], float],
 ) -> None:
-    learner = Learner(model)
-    state = {"learner": learner, "loader": loader}
-    whole = arguments.checkpoints.glob("*/.metadata")  # the last file that a save writes
-    done = max((int(path.parent.name) for path in whole), default=0)
+    trained = ModelAndOptimizer(model)
+    state = {"trained": trained, "loader": loader}
+    complete = arguments.checkpoints.glob("*/.metadata")  # the last file that a save writes
+    done = max((int(path.parent.name) for path in complete), default=0)
     if done:
         dcp.load(state, checkpoint_id=arguments.checkpoints / str(done))
 
-    saving, savers = None, dist.new_group(backend="gloo")  # the saving thread needs its own group
-    # The steps come first in zip, so that no batch is taken after the last.
+    saving = None
+    save_group = dist.new_group(backend="gloo")  # async_save's thread needs its own group
+    # The range comes first in zip, so that the loop takes no batch after its last step.
     for step, batch in zip(range(done + 1, arguments.steps + 1), loader, strict=False):
-        loss = forward_and_back(model, batch)
-        learner.optimizer.step()
-        learner.optimizer.zero_grad()
+        loss = forward_backward(model, batch)
+        trained.optimizer.step()
+        trained.optimizer.zero_grad()
         if dist.get_rank() == dist.get_world_size() - 1:
             print(f"step {step} loss {loss:.6f}", flush=True)
         if step % SAVE_EVERY == 0 or step == arguments.steps:
             if saving:
                 saving.result()
             folder = arguments.checkpoints / str(step)
-            saving = dcp.async_save(state, checkpoint_id=folder, process_group=savers)
+            saving = dcp.async_save(state, checkpoint_id=folder, process_group=save_group)
     if saving:
         saving.result()

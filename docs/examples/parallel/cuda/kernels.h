@@ -9,14 +9,15 @@
 
 constexpr int VOCABULARY = 256, HIDDEN = 48, UNIT_SIZE = 2 * VOCABULARY;
 
-/* They follow the gradients in memory, so that one all-reduce sums them too. */
-enum { LOSS, LABELS, NON_BYTES, TALLIES };
+/* Indexes of a step's totals. The totals follow the gradients in memory, so that one all-reduce
+ * sums both. */
+enum { LOSS, LABELS, NON_BYTES, TOTALS };
 
-/* One rank's part; all arrays are in GPU memory. */
+/* One rank's part of the model; all arrays are in GPU memory. */
 struct model {
     int first_unit, units, size, tokens;
     float *weights, *gradients, *mean, *mean_square; /* [size] */
-    float *tallies;                                  /* [TALLIES] */
+    float *totals;                                   /* [TOTALS] */
     int32_t *inputs, *labels;                        /* [tokens] */
     float *logits;                                   /* [tokens][VOCABULARY] */
 };
@@ -29,7 +30,7 @@ static __device__ bool is_byte(int32_t id) {
     return id >= 0 && id < VOCABULARY;
 }
 
-/* A thread for each weight. Its value does not depend on how the model is cut. */
+/* A thread for each weight. Its value does not depend on how the model is split. */
 static __global__ void initialize(model m) {
     const int i = thread_number();
     if (i >= m.size)
@@ -61,7 +62,7 @@ static __global__ void cross_entropy(model m) {
         return;
     const int32_t label = m.labels[token];
     if (!is_byte(m.inputs[token]) || !is_byte(label)) {
-        atomicAdd(&m.tallies[NON_BYTES], 1.0f);
+        atomicAdd(&m.totals[NON_BYTES], 1.0f);
         return;
     }
     float *logits = m.logits + token * VOCABULARY, top = logits[0], sum = 0;
@@ -69,8 +70,8 @@ static __global__ void cross_entropy(model m) {
         top = fmaxf(top, logits[byte]);
     for (int byte = 0; byte < VOCABULARY; byte++)
         sum += expf(logits[byte] - top);
-    atomicAdd(&m.tallies[LOSS], logf(sum) + top - logits[label]);
-    atomicAdd(&m.tallies[LABELS], 1.0f);
+    atomicAdd(&m.totals[LOSS], logf(sum) + top - logits[label]);
+    atomicAdd(&m.totals[LABELS], 1.0f);
     for (int byte = 0; byte < VOCABULARY; byte++)
         logits[byte] = expf(logits[byte] - top) / sum - (byte == label ? 1.0f : 0.0f);
 }
@@ -82,20 +83,20 @@ static __global__ void backward(model m) {
         return;
     const int embedding = unit * UNIT_SIZE + m.inputs[token], head = unit * UNIT_SIZE + VOCABULARY;
     const float *errors = m.logits + token * VOCABULARY;
-    float blame = 0;
+    float hidden_gradient = 0;
     for (int byte = 0; byte < VOCABULARY; byte++) {
-        blame += errors[byte] * m.weights[head + byte];
+        hidden_gradient += errors[byte] * m.weights[head + byte];
         atomicAdd(&m.gradients[head + byte], errors[byte] * m.weights[embedding]);
     }
-    atomicAdd(&m.gradients[embedding], blame);
+    atomicAdd(&m.gradients[embedding], hidden_gradient);
 }
 
 /* A thread for each weight. Adam, with `step` counted from 1. */
 static __global__ void update(model m, int step) {
     const int i = thread_number();
-    if (i >= m.size || m.tallies[LABELS] == 0)
+    if (i >= m.size || m.totals[LABELS] == 0)
         return;
-    const float gradient = m.gradients[i] / m.tallies[LABELS];
+    const float gradient = m.gradients[i] / m.totals[LABELS];
     m.mean[i] = 0.9f * m.mean[i] + 0.1f * gradient;
     m.mean_square[i] = 0.99f * m.mean_square[i] + 0.01f * gradient * gradient;
     const float mean = m.mean[i] / (1 - powf(0.9f, (float)step));

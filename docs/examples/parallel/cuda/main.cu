@@ -13,7 +13,7 @@
 
 constexpr int THREADS = 256, PRINT_EVERY = 10, TOKENS_MAX = 1 << 22;
 
-struct peers {
+struct communicators {
     ncclComm_t tensor, data;
 };
 
@@ -27,7 +27,7 @@ static void check(ncclResult_t code) {
         die("NCCL: %s; run with NCCL_DEBUG=WARN", ncclGetErrorString(code));
 }
 
-/* Collective. True if every rank has one. */
+/* Collective. Selects the GPU of the local rank. Returns true if every rank has a GPU. */
 static bool choose_gpu() {
     MPI_Comm node;
     int local_rank, count = 0;
@@ -41,8 +41,8 @@ static bool choose_gpu() {
     return found;
 }
 
-/* Collective. Joins the `size` ranks that give the same color. */
-static ncclComm_t join(int color, int rank, int size) {
+/* Collective. Creates an NCCL communicator of the `size` ranks that give the same color. */
+static ncclComm_t create_nccl_comm(int color, int rank, int size) {
     MPI_Comm group;
     ncclUniqueId id;
     ncclComm_t comm;
@@ -68,15 +68,15 @@ static riffle_coordinates find_coordinates(int tp) {
 }
 
 static riffle_loader *open_loader(riffle_config *config, const riffle_coordinates &at,
-                                  peers *with) {
+                                  communicators *comms) {
     check(riffle_config_set_coordinates(config, &at, &err));
     check(riffle_config_set(config, "device", "cuda", &err));
     check(riffle_config_set(config, "gpu", "current", &err));
     check(riffle_config_set(config, "fanout", "nccl", &err));
     if (choose_gpu()) { /* if not, opening fails on all ranks, and says what is missing */
-        with->tensor = join(at.replica, at.tp_rank, at.tp_size);
-        with->data = join(at.tp_rank, at.replica, at.replicas);
-        riffle_config_set_nccl_comm(config, with->tensor);
+        comms->tensor = create_nccl_comm(at.replica, at.tp_rank, at.tp_size);
+        comms->data = create_nccl_comm(at.tp_rank, at.replica, at.replicas);
+        riffle_config_set_nccl_comm(config, comms->tensor);
     }
     riffle_loader *loader;
     check(riffle_open_mpi(config, MPI_COMM_WORLD, &loader, &err));
@@ -98,11 +98,11 @@ static model create_model(const riffle_info &at, cudaStream_t stream) {
     m.first_unit = m.units * at.tp_rank;
     m.size = m.units * UNIT_SIZE;
     m.tokens = (int)(at.batch * at.row_len);
-    check(cudaMalloc(&m.weights, (4 * m.size + TALLIES) * sizeof(float)));
+    check(cudaMalloc(&m.weights, (4 * m.size + TOTALS) * sizeof(float)));
     m.mean = m.weights + m.size;
     m.mean_square = m.mean + m.size;
     m.gradients = m.mean_square + m.size;
-    m.tallies = m.gradients + m.size;
+    m.totals = m.gradients + m.size;
     check(cudaMalloc(&m.inputs, m.tokens * sizeof(int32_t)));
     check(cudaMalloc(&m.labels, m.tokens * sizeof(int32_t)));
     check(cudaMalloc(&m.logits, m.tokens * sizeof(float) * VOCABULARY));
@@ -117,32 +117,33 @@ static void destroy_model(const model &m) {
     check(cudaFree(m.logits));
 }
 
-static void queue_step(const model &m, int step, const peers &with, cudaStream_t stream) {
-    const size_t logits = (size_t)m.tokens * VOCABULARY, sums = m.size + TALLIES;
+static void queue_step(const model &m, int step, const communicators &comms, cudaStream_t stream) {
+    const size_t logits = (size_t)m.tokens * VOCABULARY, sums = m.size + TOTALS;
     check(cudaMemsetAsync(m.gradients, 0, sums * sizeof(float), stream));
     launch(forward, m.tokens * VOCABULARY, stream, m);
-    check(ncclAllReduce(m.logits, m.logits, logits, ncclFloat, ncclSum, with.tensor, stream));
+    check(ncclAllReduce(m.logits, m.logits, logits, ncclFloat, ncclSum, comms.tensor, stream));
     launch(cross_entropy, m.tokens, stream, m);
     launch(backward, m.tokens * m.units, stream, m);
-    check(ncclAllReduce(m.gradients, m.gradients, sums, ncclFloat, ncclSum, with.data, stream));
+    check(ncclAllReduce(m.gradients, m.gradients, sums, ncclFloat, ncclSum, comms.data, stream));
     launch(update, m.size, stream, m, step);
 }
 
 static void print_loss(const model &m, int step, cudaStream_t stream) {
-    float tallies[TALLIES];
-    check(cudaMemcpyAsync(tallies, m.tallies, sizeof tallies, cudaMemcpyDeviceToHost, stream));
+    float totals[TOTALS];
+    check(cudaMemcpyAsync(totals, m.totals, sizeof totals, cudaMemcpyDeviceToHost, stream));
     check(cudaStreamSynchronize(stream));
-    if (tallies[NON_BYTES] > 0)
+    if (totals[NON_BYTES] > 0)
         die("this model takes bytes; pack a text file for it");
-    printf("step %d loss %.4f\n", step, tallies[LOSS] / tallies[LABELS]);
+    printf("step %d loss %.4f\n", step, totals[LOSS] / totals[LABELS]);
 }
 
-static void train(riffle_loader *loader, const peers &with, int last_step, cudaStream_t stream) {
+static void train(riffle_loader *loader, const communicators &comms, int last_step,
+                  cudaStream_t stream) {
     riffle_info at = RIFFLE_INFO_INIT;
     check(riffle_get_info(loader, &at, &err));
     const model m = create_model(at, stream);
 
-    /* One pair of buffers is enough: the stream writes a batch only after the last one's step. */
+    /* One pair of buffers is enough: the stream writes a batch only after the previous step. */
     riffle_batch batch = RIFFLE_BATCH_INIT;
     batch.id_type = RIFFLE_INT32;
     batch.rows = at.batch;
@@ -154,7 +155,7 @@ static void train(riffle_loader *loader, const peers &with, int last_step, cudaS
     for (int step = 1; step <= last_step; step++) {
         if (check(riffle_next(loader, &batch, &err)) == RIFFLE_END)
             break;
-        queue_step(m, step, with, stream);
+        queue_step(m, step, comms, stream);
         if (step % PRINT_EVERY == 0 && at.replica == 0 && at.tp_rank == 0)
             print_loss(m, step, stream);
     }
@@ -163,7 +164,7 @@ static void train(riffle_loader *loader, const peers &with, int last_step, cudaS
 }
 
 int main(int argc, char **argv) {
-    /* For `fanout: nccl`, and before NCCL's first call, which reads it for good. */
+    /* `fanout: nccl` needs this. NCCL reads it only once, so set it before the first NCCL call. */
     setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", false);
     int level;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
@@ -172,19 +173,19 @@ int main(int argc, char **argv) {
     const riffle_coordinates at = find_coordinates(parse_count("TP", argv[2]));
     const int last_step = parse_count("STEPS", argv[3]);
     riffle_config *config = load_settings(argv[1], argv + 4);
-    peers with = {};
-    riffle_loader *loader = open_loader(config, at, &with);
+    communicators comms = {};
+    riffle_loader *loader = open_loader(config, at, &comms);
     riffle_config_destroy(config);
 
     cudaStream_t stream;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    train(loader, with, last_step, stream);
+    train(loader, comms, last_step, stream);
 
-    /* The loader first: it uses the stream and the tensor-parallel communicator. */
+    /* Close the loader first, since it uses the stream and the tensor-parallel communicator. */
     if (riffle_close(loader) != RIFFLE_OK)
         die("the loader did not close cleanly");
-    check(ncclCommDestroy(with.tensor));
-    check(ncclCommDestroy(with.data));
+    check(ncclCommDestroy(comms.tensor));
+    check(ncclCommDestroy(comms.data));
     check(cudaStreamDestroy(stream));
     MPI_Finalize();
     return 0;

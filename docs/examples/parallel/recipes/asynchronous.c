@@ -1,8 +1,8 @@
-/* Asynchronous replicas (local SGD): each trains a model of its own, at its own pace, and now and
- * then they meet and average.
+/* Asynchronous replicas (local SGD): each trains its own copy of the model, at its own pace, and
+ * every few steps they average their copies.
  *
  * Set `engine: direct`, under which riffle_next waits for no other rank. The replicas still get
- * disjoint samples. They meet after equal numbers of calls, so that is where they can save. */
+ * disjoint samples. When they average, all have made the same number of calls, so they can save. */
 #include "recipe.h"
 
 static void update_alone(trainer *self) {
@@ -11,13 +11,13 @@ static void update_alone(trainer *self) {
 
 static void average(const trainer *self, double *values, int count) {
     int ranks;
-    MPI_Comm_size(self->data_peers, &ranks);
-    sum_over(self->data_peers, values, count);
+    MPI_Comm_size(self->data_comm, &ranks);
+    sum_over(self->data_comm, values, count);
     for (int i = 0; i < count; i++)
         values[i] /= ranks;
 }
 
-/* With the optimizer's state, so that one checkpoint serves all replicas. */
+/* Averages the optimizer's state too, so that one checkpoint serves all replicas. */
 static void average_models(trainer *self) {
     for (int n = 0; n < LAYERS; n++) {
         average(self, self->layers[n].weights, self->layers[n].size);
@@ -31,4 +31,4 @@ const recipe asynchronous = {.name = "asynchronous",
                              .choose_part = whole_layer,
                              .accumulate = accumulate_locally,
                              .update = update_alone,
-                             .meet = average_models};
+                             .synchronize = average_models};

@@ -15,7 +15,7 @@ void local_backward(trainer *self, int number, micro_batch *batch) {
     layer_backward(&self->layers[number], batch);
 }
 
-void run_in_turn(trainer *self, layer_pass *forward, layer_pass *backward) {
+void run_micro_batches(trainer *self, layer_pass *forward, layer_pass *backward) {
     for (micro_batch *batch; (batch = trainer_next(self));) {
         for (int n = 0; n < LAYERS; n++)
             forward(self, n, batch);
@@ -25,13 +25,13 @@ void run_in_turn(trainer *self, layer_pass *forward, layer_pass *backward) {
 }
 
 void accumulate_locally(trainer *self) {
-    run_in_turn(self, local_forward, local_backward);
+    run_micro_batches(self, local_forward, local_backward);
 }
 
 /* Ranks have unequal numbers of labels, so a mean of their means would depend on the layout. */
 void sum_gradients_and_update(trainer *self) {
     for (int n = self->first_layer; n <= self->last_layer; n++)
-        sum_over(self->data_peers, self->layers[n].gradients, self->layers[n].size);
+        sum_over(self->data_comm, self->layers[n].gradients, self->layers[n].size);
     trainer_update(self, job_total(self->labels));
 }
 

@@ -1,24 +1,24 @@
 /* Fully sharded data parallelism: a rank keeps one shard of each layer's weights, gradients and
- * optimizer state. A layer is whole only while it is in use. To Riffle this is data parallelism. */
+ * optimizer state. A layer is gathered only while in use. To Riffle this is data parallelism. */
 #include "recipe.h"
 
 #include <stdlib.h>
 
 typedef struct gathered {
     layer whole;
-    int *sizes, *offsets; /* of each rank's shard */
+    int *sizes, *offsets; /* of each rank's shard, in weights */
 } gathered;
 
 static layer own_shard(const trainer *self, int number) {
     int rank, ranks;
-    MPI_Comm_rank(self->data_peers, &rank);
-    MPI_Comm_size(self->data_peers, &ranks);
+    MPI_Comm_rank(self->data_comm, &rank);
+    MPI_Comm_size(self->data_comm, &ranks);
     return layer_part(number, rank, ranks);
 }
 
 static gathered gather(const trainer *self, const layer *shard) {
     int ranks;
-    MPI_Comm_size(self->data_peers, &ranks);
+    MPI_Comm_size(self->data_comm, &ranks);
     gathered all = {layer_part(shard->number, 0, 1), allocate(ranks, sizeof(int)),
                     allocate(ranks, sizeof(int))};
     for (int rank = 0; rank < ranks; rank++) {
@@ -29,7 +29,7 @@ static gathered gather(const trainer *self, const layer *shard) {
     all.whole.weights = allocate(all.whole.size, sizeof(double));
     all.whole.gradients = allocate(all.whole.size, sizeof(double));
     MPI_Allgatherv(shard->weights, shard->size, MPI_DOUBLE, all.whole.weights, all.sizes,
-                   all.offsets, MPI_DOUBLE, self->data_peers);
+                   all.offsets, MPI_DOUBLE, self->data_comm);
     return all;
 }
 
@@ -51,14 +51,14 @@ static void backward(trainer *self, int number, micro_batch *batch) {
     gathered all = gather(self, shard);
     layer_backward(&all.whole, batch);
     MPI_Reduce_scatter(MPI_IN_PLACE, all.whole.gradients, all.sizes, MPI_DOUBLE, MPI_SUM,
-                       self->data_peers);
+                       self->data_comm);
     for (int i = 0; i < shard->size; i++)
         shard->gradients[i] += all.whole.gradients[i];
     release(&all);
 }
 
 static void accumulate(trainer *self) {
-    run_in_turn(self, forward, backward);
+    run_micro_batches(self, forward, backward);
 }
 
 static void update(trainer *self) {

@@ -1,4 +1,4 @@
-/* All at once: replicas of a pipeline, whose stages split their blocks and share out each row.
+/* Data, tensor, context and pipeline parallelism together.
  *
  * Set `layout: {tp: T, cp: C, pp: P}`. Every T x C x P ranks make one replica. */
 #include "recipe.h"

@@ -1,4 +1,4 @@
-/* A way to train the model on many ranks. Each file of this folder is one. */
+/* A recipe is one kind of parallel training. Each .c file in this folder defines one. */
 #ifndef PARALLEL_RECIPE_H
 #define PARALLEL_RECIPE_H
 
@@ -6,32 +6,32 @@
 
 typedef struct recipe {
     const char *name;
-    bool takes_tp, takes_pp; /* every recipe takes replicas and cp */
-    const char *engine;      /* or NULL, if either will do */
+    bool takes_tp, takes_pp; /* every recipe supports data and context parallelism */
+    const char *engine;      /* the engine that it needs, or NULL for either */
 
-    /* How much of a layer this rank holds. */
+    /* Returns the part of a layer that this rank holds. */
     layer (*choose_part)(const trainer *self, int number);
 
-    /* Runs a step's micro-batches forward and back. At the stream's end there may be none. */
+    /* Runs a step's micro-batches forward and backward. At the stream's end there may be none. */
     void (*accumulate)(trainer *self);
 
-    /* Ends a step that had some. */
+    /* Takes the optimizer step, if there was at least one micro-batch. */
     void (*update)(trainer *self);
 
     /* Optional. Runs on all ranks every few steps, and before every save. */
-    void (*meet)(trainer *self);
+    void (*synchronize)(trainer *self);
 } recipe;
 
 extern const recipe data_parallel, fully_sharded, tensor_parallel, pipelined, hybrid, asynchronous;
 
-/* The ingredients that one recipe lends to the others. */
+/* Functions that several recipes share, by the file that defines them. */
 
 typedef void layer_pass(trainer *self, int number, micro_batch *batch);
 
 /* data_parallel.c */
 layer whole_layer(const trainer *self, int number);
 layer_pass local_forward, local_backward;
-void run_in_turn(trainer *self, layer_pass *forward, layer_pass *backward);
+void run_micro_batches(trainer *self, layer_pass *forward, layer_pass *backward);
 void accumulate_locally(trainer *self);
 void sum_gradients_and_update(trainer *self);
 

@@ -1,5 +1,5 @@
 /* Tensor parallelism, as in Megatron: a group divides each block's hidden neurons, which cuts its
- * first matrix by columns and its second by rows. One sum each way joins the parts.
+ * first matrix by columns and its second by rows. An all-reduce in each pass joins the parts.
  *
  * Set `layout: {tp: N}`. The group's ranks then get the same rows, so they need no broadcast, and
  * their copies of the embedding and the head stay equal. */
@@ -10,24 +10,24 @@ static bool is_block(int number) {
 }
 
 layer split_if_block(const trainer *self, int number) {
-    return is_block(number) ? layer_part(number, self->at.tp_rank, self->at.tp_size)
+    return is_block(number) ? layer_part(number, self->info.tp_rank, self->info.tp_size)
                             : whole_layer(self, number);
 }
 
 void split_forward(trainer *self, int number, micro_batch *batch) {
     layer_forward(&self->layers[number], batch);
     if (is_block(number))
-        sum_over(self->tensor_peers, batch->outputs[number], batch->tokens * WIDTH);
+        sum_over(self->tensor_comm, batch->outputs[number], batch->tokens * WIDTH);
 }
 
 void split_backward(trainer *self, int number, micro_batch *batch) {
     layer_backward(&self->layers[number], batch);
     if (is_block(number))
-        sum_over(self->tensor_peers, batch->errors, batch->tokens * WIDTH);
+        sum_over(self->tensor_comm, batch->errors, batch->tokens * WIDTH);
 }
 
 static void accumulate(trainer *self) {
-    run_in_turn(self, split_forward, split_backward);
+    run_micro_batches(self, split_forward, split_backward);
 }
 
 const recipe tensor_parallel = {.name = "tensor-parallel",
