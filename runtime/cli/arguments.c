@@ -1,7 +1,6 @@
 #include "runtime/cli/arguments.h"
 
 #include "base/arithmetic.h"
-#include "runtime/settings/values.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -232,6 +231,12 @@ riffle_status arguments_apply_sets(const arguments *self, riffle_config *config,
         }
     }
     return RIFFLE_OK;
+}
+
+riffle_status arguments_load_config(const arguments *self, riffle_config **config,
+                                    riffle_error *err) {
+    TRY(riffle_config_load(self->operands[0], config, err));
+    return arguments_apply_sets(self, *config, err);
 }
 
 /* Whether the message names the setting that a flag stands for. */

@@ -2,8 +2,12 @@
 #ifndef RUNTIME_CLI_ARGUMENTS_H
 #define RUNTIME_CLI_ARGUMENTS_H
 
+#include "base/array.h"
 #include "io/format.h"
-#include "runtime/settings/config.h"
+#include "riffle.h"
+#include "runtime/settings/values.h"
+
+#include <jansson.h>
 
 enum { REPEATS_MAX = 99 };
 
@@ -46,6 +50,10 @@ void arguments_print_flags(const syntax *syntax);
 
 /* Applies each --set. */
 riffle_status arguments_apply_sets(const arguments *self, riffle_config *config, riffle_error *err);
+
+/* Loads the CONFIG operand, and applies each --set. Destroy *config even after a failure. */
+riffle_status arguments_load_config(const arguments *self, riffle_config **config,
+                                    riffle_error *err);
 
 /* The readers' errors name settings. Points to the flags that stand for them. */
 riffle_status arguments_point_to_flags(const syntax *syntax, riffle_status status,

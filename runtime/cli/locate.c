@@ -44,7 +44,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
     if (job->rank != 0)
         return RIFFLE_OK;
     riffle_loader *loader;
-    TRY(open_replay_open(given, &loader, err));
+    TRY(open_replay(given, &loader, err));
     const riffle_status status = locate(loader, given, report, err);
     riffle_close(loader);
     return status;

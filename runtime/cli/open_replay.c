@@ -1,7 +1,7 @@
 #include "runtime/cli/open_replay.h"
 
+#include "base/arithmetic.h"
 #include "base/files.h"
-#include "ckpt/journal.h"
 
 #include <sys/stat.h>
 
@@ -10,16 +10,17 @@ riffle_status open_replay_set_journal(riffle_config *config, const char *path, r
     struct stat info;
     TRY(path_absolute(path, absolute, err));
     const bool is_folder = stat(absolute, &info) == 0 && S_ISDIR(info.st_mode);
-    TRY(path_format(file, err, "%s%s", absolute, is_folder ? "/" JOURNAL_NAME : ""));
+    TRY(path_format(file, err, "%s%s", absolute, is_folder ? "/" RIFFLE_JOURNAL_FILE : ""));
     TRY(riffle_config_set(config, "journal", file, err));
     return riffle_config_set(config, "replay", "true", err);
 }
 
-riffle_status open_replay_load(const arguments *given, riffle_config **config, riffle_error *err) {
+/* One rank on the CPU is enough to look at a stream. */
+static riffle_status load_settings(const arguments *given, riffle_config **config,
+                                   riffle_error *err) {
     static const char *const alone[][2] = {{"layout", "{}"}, {"device", "cpu"}, {"fanout", "host"}};
-    TRY(riffle_config_load(given->operands[0], config, err));
-    TRY(arguments_apply_sets(given, *config, err));
-    for (size_t i = 0; i < sizeof alone / sizeof *alone; i++)
+    TRY(arguments_load_config(given, config, err));
+    for (size_t i = 0; i < LENGTH_OF(alone); i++)
         TRY(riffle_config_set(*config, alone[i][0], alone[i][1], err));
     return RIFFLE_OK;
 }
@@ -29,15 +30,17 @@ static riffle_status choose_journal(riffle_config *config, const arguments *give
     if (given->journal)
         return open_replay_set_journal(config, given->journal, err);
     /* A run with the `journal` setting keeps none in its checkpoint folder. */
+    char named[PATH_MAX];
     struct stat info;
-    if (config->journal && (given->ckpt || stat(config->journal, &info) == 0 || errno != ENOENT))
+    TRY(riffle_config_get(config, "journal", named, sizeof named, err));
+    if (*named && (given->ckpt || stat(named, &info) == 0 || errno != ENOENT))
         return riffle_config_set(config, "replay", "true", err);
     return given->ckpt ? open_replay_set_journal(config, given->ckpt, err) : RIFFLE_OK;
 }
 
-riffle_status open_replay_open(const arguments *given, riffle_loader **loader, riffle_error *err) {
+riffle_status open_replay(const arguments *given, riffle_loader **loader, riffle_error *err) {
     riffle_config *config;
-    riffle_status status = open_replay_load(given, &config, err);
+    riffle_status status = load_settings(given, &config, err);
     if (status == RIFFLE_OK)
         status = choose_journal(config, given, err);
     if (status == RIFFLE_OK)

@@ -7,10 +7,7 @@
 /* Makes `config` a replay of `path`: a journal, or a checkpoint folder that holds one. */
 riffle_status open_replay_set_journal(riffle_config *config, const char *path, riffle_error *err);
 
-/* The settings for looking only: one rank, on the CPU. Destroy *config even after a failure. */
-riffle_status open_replay_load(const arguments *given, riffle_config **config, riffle_error *err);
-
-/* With those, and following --journal, --ckpt or the `journal` setting. */
-riffle_status open_replay_open(const arguments *given, riffle_loader **loader, riffle_error *err);
+/* Opens CONFIG as one rank on the CPU, following --journal, --ckpt or the `journal` setting. */
+riffle_status open_replay(const arguments *given, riffle_loader **loader, riffle_error *err);
 
 #endif

@@ -43,7 +43,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
         return RIFFLE_OK;
     riffle_loader *loader;
     riffle_sample *sample;
-    TRY(open_replay_open(given, &loader, err));
+    TRY(open_replay(given, &loader, err));
     const riffle_status status = riffle_show(loader, given->sample, &sample, err);
     if (status == RIFFLE_OK)
         *report = describe(sample);

@@ -1,9 +1,9 @@
 #include "runtime/cli/trainer.h"
 
 #include "base/arithmetic.h"
+#include "base/clock.h"
 #include "cuda/device.h"
 #include "riffle_mpi.h"
-#include "runtime/loader/loader.h"
 
 #include <stdlib.h>
 
@@ -67,13 +67,21 @@ riffle_status trainer_fetch(trainer *self, riffle_error *err) {
                : RIFFLE_OK;
 }
 
+/* In nanoseconds, and short enough to be doubled. */
+static uint64_t timeout_of(const riffle_config *config) {
+    char text[64] = "";
+    riffle_config_get(config, "timeout", text, sizeof text, NULL);
+    const double seconds = strtod(text, NULL), most = 1e9;
+    return (uint64_t)((seconds < most ? seconds : most) * SECOND);
+}
+
 riffle_status trainer_open(trainer *self, job *job, communicator *ranks,
                            const riffle_config *config, bool wants_positions, riffle_error *err) {
     *self = (trainer){.job = job,
                       .info = RIFFLE_INFO_INIT,
                       .batch = RIFFLE_BATCH_INIT,
                       .on_gpu = RIFFLE_BATCH_INIT,
-                      .timeout = settings_timeout(&config->job)};
+                      .timeout = timeout_of(config)};
     TRY(job->has_mpi ? riffle_open_mpi(config, ranks->mpi, &self->loader, err)
                      : riffle_open(config, 0, 1, &self->loader, err));
     return comm_agree(ranks, allocate(self, wants_positions, err), err);
@@ -81,9 +89,8 @@ riffle_status trainer_open(trainer *self, job *job, communicator *ranks,
 
 riffle_status trainer_close(trainer *self, riffle_status status, riffle_error *err) {
     riffle_error closing;
-    bool is_stuck = false;
-    const riffle_status closed =
-        self->loader ? loader_close(self->loader, &is_stuck, &closing) : RIFFLE_OK;
+    int32_t is_stuck;
+    const riffle_status closed = riffle_close_checked(self->loader, &is_stuck, &closing);
     /* A timeout while opening leaves MPI calls that will never end. */
     self->job->must_abort |= is_stuck || status == RIFFLE_ERR_TIMEOUT;
     free(self->batch.input_ids);

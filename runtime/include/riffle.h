@@ -46,6 +46,12 @@ RIFFLE_API riffle_status riffle_config_load(const char *path, riffle_config **co
 RIFFLE_API riffle_status riffle_config_set(riffle_config *config, const char *key,
                                            const char *value, riffle_error *err);
 
+/* Writes the value of one key, or its default, as text that riffle_config_set takes: "4096" for a
+ * `seq_len` of 4Ki, and "" for a key that has no value. It refuses a key that holds a list or a
+ * mapping, and a value that does not fit `size` bytes with its NUL. */
+RIFFLE_API riffle_status riffle_config_get(const riffle_config *config, const char *key,
+                                           char *value, size_t size, riffle_error *err);
+
 /* Adds a source. `path` is a file, a folder or a glob. */
 RIFFLE_API riffle_status riffle_config_add_source(riffle_config *config, const char *name,
                                                   const char *path, riffle_error *err);
@@ -154,6 +160,12 @@ RIFFLE_API riffle_status riffle_connect(riffle_loader *loader, const riffle_coll
  * comes as a notice and a status. Unless it is that of a save, a thread may be stuck in MPI or in a
  * read: end the job with MPI_Abort or _exit, not MPI_Finalize. */
 RIFFLE_API riffle_status riffle_close(riffle_loader *loader);
+
+/* Collective. The same, but a failure goes into `err`, and gives no notice. Unless `is_stuck` is
+ * NULL, it is set to whether a thread or the GPU was left in a call that has not returned. If not,
+ * MPI_Finalize is safe even after a failure. */
+RIFFLE_API riffle_status riffle_close_checked(riffle_loader *loader, int32_t *is_stuck,
+                                              riffle_error *err);
 
 /* Batches ------------------------------------------------------------------------------------- */
 
@@ -266,12 +278,28 @@ RIFFLE_API riffle_status riffle_control_apply(riffle_loader *loader, const char 
 
 #define RIFFLE_NEWEST UINT64_MAX
 
+/* The journal's file in a checkpoint folder, where it is kept unless `journal` names another. */
+#define RIFFLE_JOURNAL_FILE "journal.jsonl"
+
+/* Local, but every rank should call it. Takes `dir` over for this job ahead of its first save, and
+ * waits until that is on the disk. So a folder that a save would refuse is refused before any
+ * training, and changes reach the journal there as they are made. `step` is where the run stands:
+ * the restored one, or 0. The job that wrote `dir` before fails at its next save. */
+RIFFLE_API riffle_status riffle_claim_folder(riffle_loader *loader, const char *dir, uint64_t step,
+                                             riffle_error *err);
+
 /* Queues a checkpoint of the samples handed out so far and returns at once. Local, but every rank
  * should call it. A failed write is reported by the next riffle_save (whose own checkpoint is
  * still queued) or by riffle_save_wait. With 16 saves waiting, it is RIFFLE_ERR_BUSY. A save
  * fails if another job writes `dir`, or if that holds another run. */
 RIFFLE_API riffle_status riffle_save(riffle_loader *loader, const char *dir, uint64_t step,
                                      riffle_error *err);
+
+/* Local. Like riffle_save, but this rank writes a file even if it is not among the `writers`, at
+ * this save and all later ones. After a read fault, the ranks may stand at different steps, and the
+ * one that should be saved may be on none of the writers. */
+RIFFLE_API riffle_status riffle_save_on_this_rank(riffle_loader *loader, const char *dir,
+                                                  uint64_t step, riffle_error *err);
 
 /* Local. Returns once this rank's saves are durable. */
 RIFFLE_API riffle_status riffle_save_wait(riffle_loader *loader, riffle_error *err);
@@ -307,6 +335,12 @@ typedef struct riffle_info {
     int32_t source_count;
     uint64_t restored_step; /* of the last riffle_restore; 0 before any */
     uint64_t generation;
+
+    /* What the last riffle_restore found in its folder. A `restored_step` other than the newest
+     * means that the next save there is a rollback. The Slurm job is the one that wrote the folder
+     * last, so a requeued job can tell its own work. It is 0 if that was no Slurm job, or if that
+     * job ended before it had saved its rollback. */
+    uint64_t newest_step, restored_slurm_job;
 } riffle_info;
 
 typedef struct riffle_source_info {
@@ -346,7 +380,7 @@ typedef struct riffle_statistics {
 } riffle_statistics;
 
 /* clang-format off */
-#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */

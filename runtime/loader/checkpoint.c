@@ -46,7 +46,21 @@ static riffle_status submit(riffle_loader *self, const char *dir, uint64_t step,
     return saver_submit(self->saver, &request, self->snapshot, err);
 }
 
-riffle_status loader_claim_folder(riffle_loader *self, const char *dir, uint64_t step,
+riffle_status loader_check_folder_name(const char *dir, riffle_error *err) {
+    if (!dir || !*dir)
+        return FAIL(err, RIFFLE_ERR_USAGE, "the name of the checkpoint folder is empty");
+    return RIFFLE_OK;
+}
+
+static riffle_status check_request(const char *call, const char *dir, uint64_t step,
+                                   riffle_error *err) {
+    TRY(loader_check_folder_name(dir, err));
+    if (step > INT64_MAX)
+        return FAIL(err, RIFFLE_ERR_USAGE, "%s: `step` must be from 0 to 2^63 - 1", call);
+    return RIFFLE_OK;
+}
+
+static riffle_status claim_folder(riffle_loader *self, const char *dir, uint64_t step,
                                   riffle_error *err) {
     char absolute[PATH_MAX];
     TRY(path_absolute(dir, absolute, err));
@@ -60,24 +74,33 @@ riffle_status loader_claim_folder(riffle_loader *self, const char *dir, uint64_t
                : RIFFLE_OK;
 }
 
-riffle_status loader_check_folder_name(const char *dir, riffle_error *err) {
-    if (!dir || !*dir)
-        return FAIL(err, RIFFLE_ERR_USAGE, "the name of the checkpoint folder is empty");
-    return RIFFLE_OK;
+riffle_status riffle_claim_folder(riffle_loader *loader, const char *dir, uint64_t step,
+                                  riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(check_request(__func__, dir, step, err));
+    return loader_tag_rank(loader, claim_folder(loader, dir, step, err), err);
 }
 
 riffle_status riffle_save(riffle_loader *loader, const char *dir, uint64_t step,
                           riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    TRY(loader_check_folder_name(dir, err));
-    if (step > INT64_MAX)
-        return FAIL(err, RIFFLE_ERR_USAGE, "riffle_save: `step` must be from 0 to 2^63 - 1");
+    TRY(check_request(__func__, dir, step, err));
     TRY(loader_tag_rank(loader, loader_begin_use(loader, err), err));
     history_note_folder(&loader->history, JOURNAL_SAVED, dir);
     if (!loader->saver || !loader_knows_position(loader))
         return RIFFLE_OK;
     return loader_tag_rank(loader, submit(loader, dir, step, false, err), err);
+}
+
+riffle_status riffle_save_on_this_rank(riffle_loader *loader, const char *dir, uint64_t step,
+                                       riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(check_request(__func__, dir, step, err));
+    TRY(loader_tag_rank(loader, loader_start_saver(loader, true, err), err));
+    return riffle_save(loader, dir, step, err);
 }
 
 riffle_status riffle_save_wait(riffle_loader *loader, riffle_error *err) {

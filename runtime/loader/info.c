@@ -9,6 +9,12 @@ const char *riffle_version(void) {
     return RIFFLE_VERSION;
 }
 
+/* A job that took the folder over for a rollback, but never saved it, has left no work there. */
+static uint64_t restored_slurm_job(const riffle_loader *self) {
+    const owner *last = &self->restored_owner;
+    return owner_is_behind(last) && self->restored_step > last->newest_step ? 0 : last->slurm_job;
+}
+
 riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
@@ -37,7 +43,9 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
                           .gpu = loader->output.gpu,
                           .source_count = (int32_t)loader->catalog.spec.source_count,
                           .restored_step = loader->restored_step,
-                          .generation = loader->generation};
+                          .generation = loader->generation,
+                          .newest_step = loader->newest_step,
+                          .restored_slurm_job = restored_slurm_job(loader)};
     public_struct_write(info, &whole);
     return RIFFLE_OK;
 }

@@ -7,6 +7,7 @@
 #include "runtime/engine/read_ahead.h"
 #include "runtime/history/history.h"
 #include "runtime/output/output.h"
+#include "runtime/trace/tracer.h"
 
 /* All that a checkpoint is made from, in one piece for the saver to copy. */
 typedef struct snapshot {
@@ -20,8 +21,6 @@ typedef struct control_file {
     char *text; /* what riffle_control_read last gave */
     uint64_t applied, refused;
 } control_file;
-
-typedef struct tracer tracer;
 
 struct riffle_loader {
     communicator *job_comm; /* that opened it together */
@@ -115,18 +114,7 @@ riffle_status loader_check_in_step(const riffle_loader *self, communicator *rank
 /* Starts the saver, on a rank that is among the `writers`, or on any rank if `is_forced`. */
 riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_error *err);
 
-/* Local. Takes a checkpoint folder over ahead of the first save, and has the journal written there
- * from now on. `step` is where the run stands. */
-riffle_status loader_claim_folder(riffle_loader *self, const char *dir, uint64_t step,
-                                  riffle_error *err);
-
 riffle_status loader_check_folder_name(const char *dir, riffle_error *err);
-
-/* Accepts NULL. */
-void tracer_destroy(tracer *self);
-
-/* riffle_close, with its failure in `err`, and whether it left a thread behind. */
-riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *err);
 
 /* The last step of a public call: names this rank in an error that names none. */
 riffle_status loader_tag_rank(const riffle_loader *self, riffle_status status, riffle_error *err);

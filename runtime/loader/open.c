@@ -229,7 +229,12 @@ static riffle_status end_streaming(riffle_loader *self, riffle_error *err) {
     return output_close(&self->output, err);
 }
 
-riffle_status loader_close(riffle_loader *self, bool *is_stuck, riffle_error *err) {
+riffle_status riffle_close_checked(riffle_loader *self, int32_t *is_stuck, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    is_stuck = is_stuck ? is_stuck : &(int32_t){0};
+    *is_stuck = false;
+    if (!self)
+        return RIFFLE_OK;
     riffle_status status = riffle_save_wait(self, err);
     if (status != RIFFLE_OK && status != RIFFLE_ERR_TIMEOUT)
         riffle_save_wait(self, &(riffle_error){0}); /* for the journal */
@@ -255,8 +260,7 @@ riffle_status riffle_close(riffle_loader *loader) {
         return RIFFLE_OK;
     const notifier notices = loader->own_notices;
     riffle_error err;
-    bool is_stuck;
-    const riffle_status status = loader_close(loader, &is_stuck, &err);
+    const riffle_status status = riffle_close_checked(loader, NULL, &err);
     if (status != RIFFLE_OK)
         notify(&notices, "while closing: %s", err.message);
     return status;

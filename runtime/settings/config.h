@@ -5,7 +5,7 @@
 #include "base/array.h"
 #include "io/format.h"
 #include "riffle.h"
-#include "shuffle/decimal.h"
+#include "runtime/settings/values.h"
 
 #include <jansson.h>
 
@@ -31,11 +31,6 @@ enum { ON_EXHAUSTED_DROP, ON_EXHAUSTED_ERROR };
 enum { TAIL_PAD, TAIL_DROP };
 enum { LAST_CALL_FILL, LAST_CALL_DROP };
 enum { LABELS_NEXT, LABELS_ALIGNED };
-
-typedef struct optional_decimal {
-    decimal value;
-    bool given;
-} optional_decimal;
 
 typedef struct path_setting {
     char *base; /* where relative patterns start */

@@ -73,11 +73,17 @@ riffle_status config_from_json(const json_t *settings, riffle_config **config, r
     return status;
 }
 
-static riffle_status set_option(const option *table, void *owner, const char *key,
-                                const char *value, bool may_be_yaml, riffle_error *err) {
-    const option *target;
+/* What a key such as "sources.web.weight" stands for. */
+typedef struct setting {
+    const option *option;
+    void *owner;      /* the struct that has its field */
+    const char *hint; /* the name after "mpi_hints.", or NULL */
+    char key[2048];   /* a copy to cut up; no good key is as long */
+} setting;
+
+static riffle_status set_option(const option *target, void *owner, const char *value,
+                                bool may_be_yaml, riffle_error *err) {
     char here[PATH_MAX];
-    TRY(option_find(table, key, &target, err));
     TRY(path_absolute(".", here, err));
     document text;
     TRY(may_be_yaml && !option_is_scalar(target) && target->kind != OPTION_FILE &&
@@ -113,34 +119,38 @@ static riffle_status find_source(const source_list *sources, const char *name,
 }
 
 /* `rest` is NAME.KEY, and the name may have dots of its own. */
-static riffle_status set_in_source(riffle_config *config, char *rest, const char *value,
-                                   riffle_error *err) {
+static riffle_status find_in_source(const riffle_config *config, char *rest, setting *out,
+                                    riffle_error *err) {
     char *dot = strrchr(rest, '.');
     if (!dot)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "write sources.NAME.KEY, as in sources.web.weight");
     *dot = '\0';
     source_settings *source;
     TRY(find_source(&config->sources, rest, &source, err));
-    return set_option(source_options, source, dot + 1, value, true, err);
+    out->owner = source;
+    return option_find(source_options, dot + 1, &out->option, err);
 }
 
-static riffle_status set_dotted(riffle_config *config, char *key, const char *value,
-                                riffle_error *err) {
-    char *rest = key;
-    strsep(&rest, ".");
+static riffle_status find_setting(const riffle_config *config, const char *key, setting *out,
+                                  riffle_error *err) {
+    snprintf(out->key, sizeof out->key, "%s", key);
+    char *rest = out->key;
+    out->owner = (void *)config;
+    out->hint = NULL;
+    TRY(option_find(job_options, strsep(&rest, "."), &out->option, err));
     if (!rest)
-        return set_option(job_options, config, key, value, true, err);
-    const option *outer;
-    TRY(option_find(job_options, key, &outer, err));
-    switch (outer->kind) {
+        return RIFFLE_OK;
+    switch (out->option->kind) {
     case OPTION_SOURCES:
-        return set_in_source(config, rest, value, err);
+        return find_in_source(config, rest, out, err);
     case OPTION_HINTS:
-        return hints_set(&config->mpi_hints, rest, value, err);
+        out->hint = rest;
+        return RIFFLE_OK;
     case OPTION_LAYOUT:
-        return set_option(layout_options, &config->job.layout, rest, value, true, err);
+        out->owner = option_field(out->option, config);
+        return option_find(layout_options, rest, &out->option, err);
     default:
-        return FAIL(err, RIFFLE_ERR_SETTINGS, "`%s` has no keys inside it", outer->name);
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "`%s` has no keys inside it", out->option->name);
     }
 }
 
@@ -150,12 +160,48 @@ riffle_status riffle_config_set(riffle_config *config, const char *key, const ch
     TRY(REQUIRE(config, err));
     TRY(REQUIRE(key, err));
     TRY(REQUIRE(value, err));
-    char *parts = strdup(key);
-    const riffle_status status = parts ? set_dotted(config, parts, value, err) : FAIL_MEMORY(err);
-    free(parts);
+    setting found;
+    riffle_status status = find_setting(config, key, &found, err);
+    if (status == RIFFLE_OK)
+        status = found.hint ? hints_set(&config->mpi_hints, found.hint, value, err)
+                            : set_option(found.option, found.owner, value, true, err);
     if (status != RIFFLE_OK)
         error_prepend(err, "%.200s: ", key);
     return status;
+}
+
+static riffle_status write_value(const setting *found, char *value, size_t size,
+                                 riffle_error *err) {
+    if (!option_is_scalar(found->option) && found->option->kind != OPTION_FILE)
+        return FAIL(err, RIFFLE_ERR_USAGE, "`%s` holds several values, which cannot be read back",
+                    found->option->name);
+    char buffer[OPTION_TEXT_SIZE];
+    const char *text = option_format(found->option, found->owner, buffer);
+    const size_t needed = (size_t)snprintf(value, size, "%s", text ? text : "") + 1;
+    return needed <= size ? RIFFLE_OK
+                          : FAIL(err, RIFFLE_ERR_USAGE, "its value needs a `size` of %zu", needed);
+}
+
+riffle_status riffle_config_get(const riffle_config *config, const char *key, char *value,
+                                size_t size, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(config, err));
+    TRY(REQUIRE(key, err));
+    TRY(REQUIRE(value, err));
+    setting found;
+    riffle_status status = find_setting(config, key, &found, err);
+    if (status == RIFFLE_OK)
+        status = write_value(&found, value, size, err);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%.200s: ", key);
+    return status;
+}
+
+static riffle_status set_literally(source_settings *source, const char *key, const char *value,
+                                   riffle_error *err) {
+    const option *target;
+    TRY(option_find(source_options, key, &target, err));
+    return set_option(target, source, value, false, err);
 }
 
 riffle_status riffle_config_add_source(riffle_config *config, const char *name, const char *path,
@@ -167,9 +213,9 @@ riffle_status riffle_config_add_source(riffle_config *config, const char *name, 
     source_list *sources = &config->sources;
     TRY(source_list_add(sources, err));
     source_settings *source = &sources->items[sources->count - 1];
-    riffle_status status = set_option(source_options, source, "name", name, false, err);
+    riffle_status status = set_literally(source, "name", name, err);
     if (status == RIFFLE_OK)
-        status = set_option(source_options, source, "path", path, false, err);
+        status = set_literally(source, "path", path, err);
     if (status != RIFFLE_OK) {
         error_prepend(err, "source `%.200s`: ", name);
         source_settings_clear(source);

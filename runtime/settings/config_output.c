@@ -10,7 +10,8 @@
 static bool describe_one(json_t *all, const char *group, const char *name, const char *key,
                          const char *value) {
     json_t *dotted = json_sprintf("%s%s%s%s", group, name, *name ? "." : "", key);
-    const bool added = json_object_set_new(all, json_string_value(dotted), json_string(value)) == 0;
+    const bool added = json_object_set_new(all, json_string_value(dotted),
+                                           json_string(value ? value : "unset")) == 0;
     json_decref(dotted);
     return added;
 }
@@ -35,7 +36,7 @@ static bool describe_schedule(json_t *all, const schedule_list *schedule) {
 }
 
 static bool describe_presence(json_t *all, const char *key, bool is_given) {
-    return describe_one(all, "", "", key, is_given ? "given" : "unset");
+    return describe_one(all, "", "", key, is_given ? "given" : NULL);
 }
 
 json_t *config_describe(const riffle_config *config) {
@@ -71,9 +72,7 @@ static bool export_keys(json_t *to, const option *table, const void *owner, cons
         if (option_find(table, keys[i], &found, &(riffle_error){0}) != RIFFLE_OK)
             return false;
         const char *text = option_format(found, owner, buffer);
-        const bool is_unset = found->kind == OPTION_TEXT ? !*(char **)option_field(found, owner)
-                                                         : strcmp(text, "unset") == 0;
-        if (!is_unset && json_object_set_new(to, keys[i], json_string(text)) != 0)
+        if (text && json_object_set_new(to, keys[i], json_string(text)) != 0)
             return false;
     }
     return true;

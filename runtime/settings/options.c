@@ -301,23 +301,22 @@ const char *option_format(const option *self, const void *owner, char buffer[OPT
     switch (self->kind) {
     case OPTION_INTEGER:
         snprintf(buffer, OPTION_TEXT_SIZE, "%" PRId64, ((const optional_integer *)field)->value);
-        return ((const optional_integer *)field)->given ? buffer : "unset";
+        return ((const optional_integer *)field)->given ? buffer : NULL;
     case OPTION_COUNT:
         if (self->is_optional && *(const uint64_t *)field == COUNT_UNSET)
-            return "unset";
+            return NULL;
         snprintf(buffer, OPTION_TEXT_SIZE, "%" PRIu64, *(const uint64_t *)field);
         return self->word && *(const uint64_t *)field == COUNT_WORD ? self->word : buffer;
     case OPTION_CHOICE:
-        return *(const int *)field == CHOICE_UNSET ? "unset" : self->choices[*(const int *)field];
+        return *(const int *)field == CHOICE_UNSET ? NULL : self->choices[*(const int *)field];
     case OPTION_FLAG:
-        return *(const int *)field == CHOICE_UNSET ? "unset"
-               : *(const int *)field               ? "true"
-                                                   : "false";
+        return *(const int *)field == CHOICE_UNSET ? NULL : *(const int *)field ? "true" : "false";
     case OPTION_DECIMAL:
         decimal_format(((const optional_decimal *)field)->value, buffer);
-        return ((const optional_decimal *)field)->given ? buffer : "unset";
+        return ((const optional_decimal *)field)->given ? buffer : NULL;
     case OPTION_TEXT:
-        return *(char *const *)field ? *(char *const *)field : "unset";
+    case OPTION_FILE:
+        return *(char *const *)field;
     default:
         decimal_format(((const decimal *)field)[0], from);
         decimal_format(((const decimal *)field)[1], to);

@@ -60,7 +60,8 @@ riffle_status option_parse(const option *self, void *owner, const char *text, ri
 void option_reset(const option *self, void *owner);
 void options_reset(const option *table, void *owner);
 
-/* The value of a scalar or range option as text, in one spelling. `buffer` may be used for it. */
+/* The value of a scalar, file or range option as text, in one spelling, or NULL if it has none.
+ * `buffer` may be used for it. */
 enum { OPTION_TEXT_SIZE = 2 * DECIMAL_TEXT_SIZE + 8 };
 const char *option_format(const option *self, const void *owner, char buffer[OPTION_TEXT_SIZE]);
 

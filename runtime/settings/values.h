@@ -6,6 +6,11 @@
 #include "base/error.h"
 #include "shuffle/decimal.h"
 
+typedef struct optional_decimal {
+    decimal value;
+    bool given;
+} optional_decimal;
+
 /* 4096, 1e12, 1_000, 64Mi, 2T. */
 riffle_status value_count(const char *text, uint64_t min, uint64_t max, uint64_t *count,
                           riffle_error *err);

@@ -1,142 +1,276 @@
 #include "runtime/trace/forecast.h"
 
-#include "runtime/trace/tracer.h"
+#include "io/checks/amplification.h"
+#include "io/hdf5/mpi_io.h"
+#include "runtime/engine/engine.h"
+#include "runtime/settings/options.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
-enum { GROUPS_LOOKED_AT = 16, ROWS_LOOKED_AT = 1024 };
+enum { GROUPS_SAMPLED = 16, ROWS_SAMPLED = 1024 };
 
-static riffle_status look_at_groups(sample_cursor *walk, uint32_t s, source_forecast *out,
-                                    riffle_error *err) {
-    const stream_source *source = &walk->catalog->stream_sources[s];
-    const uint64_t groups = source_groups(source), looks = min_u64(groups, GROUPS_LOOKED_AT);
+/* Published scaling runs found up to about four epochs nearly as good as fresh data. */
+#define EPOCHS_WITHOUT_WARNING 4.0
+
+typedef struct forecast {
+    riffle_forecast view;
+    riffle_source_forecast *sources;
+    const riffle_source_forecast **pointers;
+    string_list names, warnings;
+} forecast;
+
+void riffle_forecast_free(riffle_forecast *view) {
+    forecast *self = (forecast *)view;
+    if (!self)
+        return;
+    free(self->sources);
+    free(self->pointers);
+    string_list_clear(&self->names);
+    string_list_clear(&self->warnings);
+    free(self);
+}
+
+static riffle_status sample_groups(sample_cursor *cursor, uint32_t s, riffle_source_forecast *out,
+                                   riffle_error *err) {
+    const stream_source *source = &cursor->catalog->stream_sources[s];
+    const uint64_t groups = source_groups(source), count = min_u64(groups, GROUPS_SAMPLED);
     uint64_t documents = 0, samples = 0, padding = 0;
-    for (uint64_t i = 0; i < looks; i++) {
-        sample_index group = {.group = share_start(groups, i, looks)};
-        TRY(sampler_count(walk->sampler, s, &group, err));
+    for (uint64_t i = 0; i < count; i++) {
+        sample_index group = {.group = share_start(groups, i, count)};
+        TRY(sampler_count(cursor->sampler, s, &group, err));
         documents += min_u64(source->range.count - group.group * GROUP_DOCUMENTS, GROUP_DOCUMENTS);
         samples += group.group_samples;
-        padding += sampler_padding(walk->sampler, s);
+        padding += sampler_padding(cursor->sampler, s);
     }
     if (samples == 0)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "source `%s`: the documents looked at give no sample; check `min_length`, "
                     "`overlong` and `tail` against their lengths",
                     source->name);
-    out->epoch_samples = share_start(source->range.count, samples, documents);
+    out->samples = share_start(source->range.count, samples, documents);
     out->padding_share = (double)padding / (double)(samples * source->seq_len);
     out->is_estimate = true;
     return RIFFLE_OK;
 }
 
-static riffle_status look_at_rows(sample_cursor *walk, uint32_t s, source_forecast *out,
-                                  riffle_error *err) {
-    const stream_source *source = &walk->catalog->stream_sources[s];
-    const uint64_t looks = min_u64(source->range.count, ROWS_LOOKED_AT);
+static riffle_status sample_rows(sample_cursor *cursor, uint32_t s, riffle_source_forecast *out,
+                                 riffle_error *err) {
+    const stream_source *source = &cursor->catalog->stream_sources[s];
+    const uint64_t count = min_u64(source->range.count, ROWS_SAMPLED);
     uint64_t inputs = 0;
-    for (uint64_t i = 0; i < looks; i++) {
+    for (uint64_t i = 0; i < count; i++) {
+        const sample_index at = {.index = share_start(source->range.count, i, count)};
         sample_ranges row;
-        TRY(sampler_ranges(walk->sampler, s,
-                           &(sample_index){.index = share_start(source->range.count, i, looks)},
-                           &row, err));
+        TRY(sampler_ranges(cursor->sampler, s, &at, &row, err));
         inputs += min_u64(row.length, source->seq_len);
     }
-    out->padding_share = 1 - (double)inputs / (double)(looks * source->seq_len);
+    out->padding_share = 1 - (double)inputs / (double)(count * source->seq_len);
     return RIFFLE_OK;
 }
 
-static riffle_status look_at_source(sample_cursor *walk, uint32_t s, source_forecast *out,
-                                    riffle_error *err) {
-    const stream_source *source = &walk->catalog->stream_sources[s];
-    *out = (source_forecast){.epoch_samples = source_units(source),
-                             .first_epoch_end = FORECAST_NEVER,
-                             .exhausted_at = FORECAST_NEVER};
+/* Finds an epoch's samples and their padding. */
+static riffle_status measure_epoch(sample_cursor *cursor, uint32_t s, riffle_source_forecast *out,
+                                   riffle_error *err) {
+    const stream_source *source = &cursor->catalog->stream_sources[s];
+    out->samples = source_units(source);
     if (source_has_groups(source))
-        return look_at_groups(walk, s, out, err);
+        return sample_groups(cursor, s, out, err);
     if (source->packing == PACKING_ROWS)
-        return look_at_rows(walk, s, out, err);
-    const uint64_t inputs = out->epoch_samples * source->seq_len;
+        return sample_rows(cursor, s, out, err);
+    const uint64_t inputs = out->samples * source->seq_len;
     out->padding_share = (double)(inputs - min_u64(inputs, source->range.count)) / (double)inputs;
     return RIFFLE_OK;
 }
 
+static riffle_status list_sources(forecast *self, sample_cursor *cursor, riffle_error *err) {
+    const catalog *catalog = cursor->catalog;
+    self->sources = calloc(self->view.source_count, sizeof *self->sources);
+    self->view.sources = self->pointers =
+        calloc(self->view.source_count, sizeof(riffle_source_forecast *));
+    if (!self->sources || !self->pointers)
+        return FAIL_MEMORY(err);
+    for (uint32_t s = 0; s < self->view.source_count; s++) {
+        TRY(string_list_add(&self->names, err, "%s", catalog->stream_sources[s].name));
+        self->pointers[s] = &self->sources[s];
+        self->sources[s] =
+            (riffle_source_forecast){.name = self->names.items[s],
+                                     .packing = packing_names[catalog->stream_sources[s].packing],
+                                     .read_by = "independent",
+                                     .files = catalog->corpus.sources.items[s].file_count,
+                                     .tokens = catalog->fingerprints[s].tokens.count,
+                                     .first_epoch_ends_at_tokens = RIFFLE_NEVER,
+                                     .runs_out_at_tokens = RIFFLE_NEVER};
+        TRY(measure_epoch(cursor, s, &self->sources[s], err));
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status mark_mpi_io_sources(forecast *self, const corpus *corpus, riffle_error *err) {
+    mpi_io_files *shared;
+    TRY(mpi_io_choose(corpus, &shared, err));
+    for (size_t i = 0; i < mpi_io_count(shared); i++)
+        self->sources[corpus->files.items[mpi_io_file(shared, i)].source].read_by = "collective";
+    mpi_io_close(shared);
+    return RIFFLE_OK;
+}
+
 typedef struct dry_run {
+    forecast *result;
+    const timeline *run;
+    uint64_t seq_len;
     stream_spec spec;
     stream_source *sources;
     stream *stream;
-    stream_state *before, *after;
+    stream_state *before, *state;
 } dry_run;
 
-static void note_period(forecast *self, const dry_run *run) {
-    const uint64_t start = run->before->now.position, end = run->after->now.position;
-    for (uint32_t s = 0; s < run->spec.source_count; s++) {
-        source_forecast *source = &self->sources[s];
-        const uint64_t had = run->before->cursors[s].given, has = run->after->cursors[s].given;
-        if (had < source->epoch_samples && has >= source->epoch_samples)
-            source->first_epoch_end =
-                start + share_start(end - start, source->epoch_samples - had, has - had);
+static void note_period(dry_run *self) {
+    const uint64_t start = self->before->now.position, end = self->state->now.position;
+    for (uint32_t s = 0; s < self->spec.source_count; s++) {
+        riffle_source_forecast *source = &self->result->sources[s];
+        const uint64_t had = self->before->cursors[s].given, has = self->state->cursors[s].given;
+        if (had < source->samples && has >= source->samples)
+            source->first_epoch_ends_at_tokens =
+                (start + share_start(end - start, source->samples - had, has - had)) *
+                self->seq_len;
         if (has > had &&
-            source_is_exhausted(&run->sources[s], run->after->last->settings->epochs[s],
-                                &run->after->cursors[s]))
-            source->exhausted_at = end;
+            source_is_exhausted(&self->sources[s], self->run->first->settings->epochs[s],
+                                &self->state->cursors[s]))
+            source->runs_out_at_tokens = end * self->seq_len;
     }
 }
 
-static riffle_status find_ends(forecast *self, dry_run *run, riffle_error *err) {
-    stream_get_state(run->stream, run->before);
-    while (stream_stopped(run->stream) == STOP_NONE) {
-        TRY(stream_advance(run->stream, stream_horizon(run->stream), err));
-        stream_get_state(run->stream, run->after);
-        note_period(self, run);
-        stream_state *reached = run->after;
-        run->after = run->before;
-        run->before = reached;
-    }
-    const uint64_t end = stream_position(run->stream);
-    self->stop = stream_stopped(run->stream);
-    self->end = end < COUNT_MAX / run->sources->seq_len ? end : FORECAST_NEVER;
-    return RIFFLE_OK;
+/* Makes the stream's position the end of the run. */
+static void note_totals(dry_run *self) {
+    riffle_forecast *view = &self->result->view;
+    view->samples = stream_position(self->stream);
+    view->tokens = view->samples * self->seq_len;
+    stream_get_state(self->stream, self->state);
+    for (uint32_t s = 0; s < self->spec.source_count; s++)
+        self->result->sources[s].samples_given = self->state->cursors[s].given;
 }
 
-static riffle_status walk_through(forecast *self, dry_run *run, riffle_loader *loader,
-                                  uint64_t tokens, riffle_error *err) {
+static riffle_status run_to_the_end(dry_run *self, uint64_t tokens, stream_stop *stop,
+                                    riffle_error *err) {
     uint64_t all_samples = 0;
-    TRY(tracer_prepare(loader, 0, err));
-    for (uint32_t s = 0; s < run->spec.source_count; s++) {
-        TRY(look_at_source(&loader->tracer->sample_cursor, s, &self->sources[s], err));
-        run->sources[s] = loader->catalog.stream_sources[s];
-        run->sources[s].packing = PACKING_ROWS;
-        all_samples += run->sources[s].range.count = self->sources[s].epoch_samples;
+    for (uint32_t s = 0; s < self->spec.source_count; s++) {
+        all_samples += self->result->sources[s].samples;
+        self->sources[s] = (stream_source){.packing = PACKING_ROWS,
+                                           .range.count = self->result->sources[s].samples};
     }
-    TRY(stream_create(&run->spec, 0, (group_counter){0}, &run->stream, err));
-    stream_go_to_segment(run->stream, &loader->history.run, 0, true);
-    TRY(find_ends(self, run, err));
-    const uint64_t usual = self->end != FORECAST_NEVER ? self->end : all_samples;
-    stream_go_to_segment(run->stream, &loader->history.run, 0, true);
-    TRY(stream_advance(run->stream,
-                       tokens != UINT64_MAX ? ceil_div(tokens, loader->catalog.job.seq_len) : usual,
+    TRY(stream_create(&self->spec, 0, (group_counter){0}, &self->stream, err));
+    stream_go_to_segment(self->stream, self->run, 0, true);
+    while (stream_stopped(self->stream) == STOP_NONE) {
+        stream_get_state(self->stream, self->before);
+        TRY(stream_advance(self->stream, stream_horizon(self->stream), err));
+        stream_get_state(self->stream, self->state);
+        note_period(self);
+    }
+    const uint64_t end = stream_position(self->stream);
+    const bool is_endless = end >= COUNT_MAX / self->seq_len;
+    *stop = stream_stopped(self->stream);
+    self->result->view.ends_at_tokens = is_endless ? RIFFLE_NEVER : end * self->seq_len;
+    stream_go_to_segment(self->stream, self->run, 0, true);
+    TRY(stream_advance(self->stream,
+                       tokens       ? ceil_div(tokens, self->seq_len)
+                       : is_endless ? all_samples
+                                    : end,
                        err));
-    stream_get_state(run->stream, run->after);
-    self->samples = stream_position(run->stream);
-    for (uint32_t s = 0; s < run->spec.source_count; s++)
-        self->sources[s].given = run->after->cursors[s].given;
+    note_totals(self);
     return RIFFLE_OK;
 }
 
-riffle_status forecast_make(forecast *self, riffle_loader *loader, uint64_t tokens,
-                            riffle_error *err) {
-    const stream_spec *spec = &loader->catalog.spec;
-    *self = (forecast){.sources = calloc(spec->source_count, sizeof *self->sources)};
-    dry_run run = {.sources = calloc(spec->source_count, sizeof *run.sources),
+static riffle_status follow_stream(forecast *self, const tracer_spec *traced, uint64_t tokens,
+                                   stream_stop *stop, riffle_error *err) {
+    const stream_spec *spec = &traced->catalog->spec;
+    stream_source *sources = calloc(spec->source_count, sizeof *sources);
+    dry_run run = {.result = self,
+                   .run = traced->run,
+                   .seq_len = traced->catalog->job.seq_len,
+                   .spec = {spec->source_count, sources},
+                   .sources = sources,
                    .before = malloc(stream_state_bytes(spec)),
-                   .after = malloc(stream_state_bytes(spec))};
-    run.spec = (stream_spec){spec->source_count, run.sources};
-    const riffle_status status = self->sources && run.sources && run.before && run.after
-                                     ? walk_through(self, &run, loader, tokens, err)
+                   .state = malloc(stream_state_bytes(spec))};
+    const riffle_status status = sources && run.before && run.state
+                                     ? run_to_the_end(&run, tokens, stop, err)
                                      : FAIL_MEMORY(err);
     stream_destroy(run.stream);
-    free(run.sources);
+    free(sources);
     free(run.before);
-    free(run.after);
+    free(run.state);
+    return status;
+}
+
+static amplification amplification_for(const catalog *catalog, uint32_t s) {
+    const stream_source *source = &catalog->stream_sources[s];
+    const uint64_t tokens = catalog->fingerprints[s].tokens.count;
+    const uint64_t unit = source->packing == PACKING_CONCAT ? source->seq_len + 1
+                                                            : ceil_div(tokens, source->range.count);
+    const uint64_t request = source->order.mode == SHUFFLE_NONE ? tokens
+                             : source->order.mode == SHUFFLE_BLOCKS
+                                 ? unit * source->order.block_samples
+                                 : min_u64(unit, source->seq_len + 1);
+    return amplification_of(&catalog->corpus, s, request, source->seq_len);
+}
+
+/* Fills in what follows from the samples that the source has given, and warns of it. */
+static riffle_status finish_source(forecast *self, const catalog *catalog, uint32_t s,
+                                   riffle_error *err) {
+    riffle_source_forecast *source = &self->sources[s];
+    const amplification reads = amplification_for(catalog, s);
+    source->tokens_given = source->samples_given * catalog->job.seq_len;
+    source->epochs_given = (double)source->samples_given / (double)source->samples;
+    source->share = (double)source->samples_given / (double)max_u64(self->view.samples, 1);
+    source->read_amplification = reads.factor;
+    if (source->epochs_given > EPOCHS_WITHOUT_WARNING)
+        TRY(string_list_add(
+            &self->warnings, err,
+            "source `%s` would repeat: %.4g epochs; lower its weight, or cap it with `epochs`",
+            source->name, source->epochs_given));
+    if (reads.advice[0])
+        TRY(string_list_add(&self->warnings, err, "source `%s`: %s", source->name, reads.advice));
+    return RIFFLE_OK;
+}
+
+static riffle_status fill(forecast *self, tracer *trace, uint64_t tokens, uint64_t replicas,
+                          riffle_error *err) {
+    const catalog *catalog = trace->spec.catalog;
+    const bool is_collective = catalog->job.engine != ENGINE_DIRECT;
+    riffle_forecast *view = &self->view;
+    view->source_count = catalog->spec.source_count;
+    view->engine = is_collective ? "collective" : "direct";
+    view->replicas = replicas ? replicas : catalog->job.group_size;
+    view->memory_bytes = engine_memory(
+        catalog, is_collective ? min_u64(view->replicas, catalog->job.group_size) : 1);
+    TRY(list_sources(self, &trace->cursor, err));
+    if (is_collective && catalog->job.mpi_io != MPI_IO_NEVER)
+        TRY(mark_mpi_io_sources(self, &catalog->corpus, err));
+    stream_stop stop;
+    TRY(follow_stream(self, &trace->spec, tokens, &stop, err));
+    double padding = 0;
+    for (uint32_t s = 0; s < view->source_count; s++) {
+        TRY(finish_source(self, catalog, s, err));
+        padding += self->sources[s].padding_share * (double)self->sources[s].samples_given;
+    }
+    view->padding_share = padding / (double)max_u64(view->samples, 1);
+    if (view->tokens < tokens)
+        TRY(string_list_add(&self->warnings, err,
+                            "the stream %s at %" PRIu64
+                            " tokens, short of the budget; raise `epochs`, or add a source",
+                            stop == STOP_EXHAUSTED ? "stops with an error" : "ends", view->tokens));
+    view->warning_count = self->warnings.count;
+    view->warnings = (const char *const *)self->warnings.items;
+    return RIFFLE_OK;
+}
+
+riffle_status forecast_make(tracer *trace, uint64_t tokens, uint64_t replicas,
+                            riffle_forecast **out, riffle_error *err) {
+    forecast *self = calloc(1, sizeof *self);
+    const riffle_status status = self ? fill(self, trace, tokens, replicas, err) : FAIL_MEMORY(err);
+    if (status == RIFFLE_OK)
+        *out = &self->view;
+    else
+        riffle_forecast_free((riffle_forecast *)self);
     return status;
 }

@@ -1,8 +1,6 @@
-/* From a token or a document to the samples that hold it. In each epoch, the order's inverse gives
- * their places, and the stream is taken to each. */
-#include "runtime/abi/public_struct.h"
+#include "runtime/trace/locate.h"
+
 #include "runtime/settings/values.h"
-#include "runtime/trace/tracer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,8 +13,8 @@ typedef struct found_hits {
 } found_hits;
 
 typedef struct search {
-    riffle_loader *loader;
-    sample_cursor *sample_cursor;
+    tracer *trace;
+    const catalog *catalog;
     const riffle_query *query;
     found_hits *hits;
     ARRAY_OF(uint64_t) indexes;
@@ -36,12 +34,12 @@ void riffle_hits_free(riffle_hits *hits) {
 }
 
 static riffle_status go_to_turn(search *self, uint64_t passed, riffle_error *err) {
-    stream *walk = self->sample_cursor->stream;
+    stream *stream = self->trace->cursor.stream;
     bool is_there;
-    TRY(stream_advance_to_turn(walk, self->source, passed, self->end, &is_there, err));
+    TRY(stream_advance_to_turn(stream, self->source, passed, self->end, &is_there, err));
     self->is_over = !is_there;
     uint32_t source;
-    return self->is_over ? RIFFLE_OK : stream_peek(walk, &source, &self->next, err);
+    return self->is_over ? RIFFLE_OK : stream_peek(stream, &source, &self->next, err);
 }
 
 static int compare_places(const sample_index *a, const sample_index *b) {
@@ -52,7 +50,7 @@ static int compare_places(const sample_index *a, const sample_index *b) {
 
 /* Or to the first sample after it. */
 static riffle_status go_to_place(search *self, const sample_index *goal, riffle_error *err) {
-    const stream_source *source = &self->loader->catalog.stream_sources[self->source];
+    const stream_source *source = &self->catalog->stream_sources[self->source];
     while (!self->is_over && compare_places(&self->next, goal) < 0) {
         const sample_index *next = &self->next;
         const uint64_t size =
@@ -65,17 +63,17 @@ static riffle_status go_to_place(search *self, const sample_index *goal, riffle_
 
 static riffle_status add_hit(search *self, riffle_error *err) {
     sample_ranges sample;
-    TRY(sampler_ranges(self->sample_cursor->sampler, self->source, &self->next, &sample, err));
+    TRY(sampler_ranges(self->trace->cursor.sampler, self->source, &self->next, &sample, err));
     const piece *part = sample.pieces;
     while (part + 1 < sample.pieces + sample.piece_count &&
            (part->tokens.count == 0 || part->tokens.first >= span_end(self->tokens) ||
             span_end(part->tokens) <= self->tokens.first))
         part++;
-    const uint64_t position = stream_position(self->sample_cursor->stream);
+    const uint64_t position = stream_position(self->trace->cursor.stream);
     const uint64_t before = max_u64(self->tokens.first, part->tokens.first) - part->tokens.first;
     const riffle_hit hit = {position, self->next.epoch,
                             part->column + part->has_bos + (uint32_t)before,
-                            tracer_is_skipped(self->loader, position)};
+                            tracer_is_skipped(self->trace, position)};
     return ARRAY_PUSH(&self->hits->all, hit, err);
 }
 
@@ -88,7 +86,7 @@ static riffle_status list_indexes(search *self, const holders *found, riffle_err
         for (uint64_t holder = run->first; holder < span_end(*run); holder++)
             TRY(ARRAY_PUSH(
                 &self->indexes,
-                sampler_index_of(self->sample_cursor->sampler, self->source, &found->group, holder),
+                sampler_index_of(self->trace->cursor.sampler, self->source, &found->group, holder),
                 err));
     if (self->indexes.count > 1)
         qsort(self->indexes.items, self->indexes.count, sizeof(uint64_t), by_rising_u64);
@@ -97,8 +95,8 @@ static riffle_status list_indexes(search *self, const holders *found, riffle_err
 
 static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *err) {
     holders found;
-    TRY(sampler_find(self->sample_cursor->sampler, self->source, epoch, self->document,
-                     self->tokens, &found, err));
+    TRY(sampler_find(self->trace->cursor.sampler, self->source, epoch, self->document, self->tokens,
+                     &found, err));
     TRY(list_indexes(self, &found, err));
     for (size_t i = 0; i < self->indexes.count && self->hits->all.count < HITS_MAX; i++) {
         sample_index goal = found.group;
@@ -108,7 +106,7 @@ static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *er
             TRY(add_hit(self, err));
     }
     /* Only `tail: drop` leaves a token out of one epoch and not of all. */
-    const stream_source *source = &self->loader->catalog.stream_sources[self->source];
+    const stream_source *source = &self->catalog->stream_sources[self->source];
     if (self->indexes.count > 0)
         return RIFFLE_OK;
     if (source_has_groups(source) && source->drops_tail)
@@ -118,7 +116,7 @@ static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *er
 }
 
 static uint64_t epochs_to_search(const search *self) {
-    const stream_source *source = &self->loader->catalog.stream_sources[self->source];
+    const stream_source *source = &self->catalog->stream_sources[self->source];
     if (self->query->end != 0)
         return UINT64_MAX;
     return source_has_groups(source)
@@ -128,7 +126,7 @@ static uint64_t epochs_to_search(const search *self) {
 
 /* Leaves no tokens if this version of the source has no such token or document. */
 static riffle_status find_tokens(search *self, riffle_error *err) {
-    const corpus_source *stored = &self->loader->catalog.corpus.sources.items[self->source];
+    const corpus_source *stored = &self->catalog->corpus.sources.items[self->source];
     const riffle_query *query = self->query;
     self->tokens = (span){0};
     if (query->token < 0 && !stored->has_bounds)
@@ -140,12 +138,12 @@ static riffle_status find_tokens(search *self, riffle_error *err) {
     self->exists = true;
     self->document = (uint64_t)query->document;
     if (query->token < 0)
-        return bounds_read(self->sample_cursor->bounds, self->source, &self->document, 1,
+        return bounds_read(self->trace->cursor.bounds, self->source, &self->document, 1,
                            &self->tokens, err);
     self->tokens = (span){(uint64_t)query->token, 1};
-    if (self->loader->catalog.stream_sources[self->source].packing == PACKING_CONCAT)
+    if (self->catalog->stream_sources[self->source].packing == PACKING_CONCAT)
         return RIFFLE_OK;
-    return bounds_find(self->sample_cursor->bounds, self->source, self->tokens.first,
+    return bounds_find(self->trace->cursor.bounds, self->source, self->tokens.first,
                        &self->document, err);
 }
 
@@ -153,7 +151,7 @@ static riffle_status search_segment(search *self, const change *segment, riffle_
     TRY(find_tokens(self, err));
     if (self->tokens.count == 0 || segment->position >= self->end)
         return RIFFLE_OK;
-    TRY(tracer_go_to(self->loader, segment->position, err));
+    TRY(tracer_go_to(self->trace, segment->position, err));
     TRY(go_to_turn(self, 0, err));
     const uint64_t last = segment->settings->epochs[self->source];
     for (uint64_t epoch = self->next.epoch; !self->is_over && epoch < last; epoch++) {
@@ -174,13 +172,13 @@ static const change *next_segment(const change *segment) {
 }
 
 static riffle_status search_segments(search *self, riffle_error *err) {
-    const catalog *catalog = &self->loader->catalog;
+    const catalog *catalog = self->catalog;
     const uint64_t end = self->query->end ? self->query->end : UINT64_MAX;
-    for (const change *segment = self->loader->history.run.first, *next; segment; segment = next) {
+    for (const change *segment = self->trace->spec.run->first, *next; segment; segment = next) {
         next = next_segment(segment);
         self->end = next ? min_u64(next->position, end) : end;
         if (segment->settings->lacks_sources && segment->position < self->end)
-            return history_explain_block(&self->loader->history, segment, err);
+            return self->trace->spec.explain_block(self->trace->spec.context, segment, err);
         for (uint32_t s = 0;
              (s = catalog_find(catalog, self->query->source, s)) < catalog->spec.source_count;
              s++) {
@@ -198,7 +196,7 @@ static riffle_status search_segments(search *self, riffle_error *err) {
                 by_token ? "tokens" : "documents");
 }
 
-static riffle_status check_query(const catalog *catalog, const riffle_query *query,
+riffle_status locate_check_query(const catalog *catalog, const riffle_query *query,
                                  riffle_error *err) {
     if (!query->source || (query->token < 0) == (query->document < 0))
         return FAIL(err, RIFFLE_ERR_USAGE,
@@ -214,34 +212,21 @@ static riffle_status check_query(const catalog *catalog, const riffle_query *que
     return RIFFLE_ERR_USAGE;
 }
 
-static riffle_status locate(search *self, riffle_error *err) {
-    TRY(check_query(&self->loader->catalog, self->query, err));
-    TRY(tracer_prepare(self->loader, 0, err));
-    self->sample_cursor = &self->loader->tracer->sample_cursor;
-    if (!(self->hits = calloc(1, sizeof *self->hits)))
+riffle_status locate_samples(tracer *trace, const riffle_query *query, riffle_hits **out,
+                             riffle_error *err) {
+    found_hits *hits = calloc(1, sizeof *hits);
+    if (!hits)
         return FAIL_MEMORY(err);
-    self->hits->view.complete = true;
-    const riffle_status status = search_segments(self, err);
-    self->loader->tracer->edition = 0;
-    self->hits->view.count = self->hits->all.count;
-    self->hits->view.items = self->hits->all.items;
-    return status;
-}
-
-riffle_status riffle_locate(riffle_loader *loader, const riffle_query *query, riffle_hits **out,
-                            riffle_error *err) {
-    err = ERROR_OR_SCRATCH(err);
-    TRY(REQUIRE(loader, err));
-    TRY(REQUIRE(query, err));
-    TRY(REQUIRE(out, err));
-    *out = NULL;
-    riffle_query whole;
-    TRY(loader_tag_rank(loader, public_struct_read(STRUCT_QUERY, query, &whole, err), err));
-    search self = {.loader = loader, .query = &whole};
-    const riffle_status status = locate(&self, err);
+    hits->view.complete = true;
+    search self = {.trace = trace, .catalog = trace->spec.catalog, .query = query, .hits = hits};
+    const riffle_status status = search_segments(&self, err);
+    trace->can_continue = false;
     free(self.indexes.items);
-    *out = status == RIFFLE_OK ? &self.hits->view : NULL;
-    if (status != RIFFLE_OK)
-        riffle_hits_free((riffle_hits *)self.hits);
-    return loader_tag_rank(loader, status, err);
+    hits->view.count = hits->all.count;
+    hits->view.items = hits->all.items;
+    if (status == RIFFLE_OK)
+        *out = &hits->view;
+    else
+        riffle_hits_free(&hits->view);
+    return status;
 }

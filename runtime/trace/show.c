@@ -1,6 +1,6 @@
-/* From a sample's number to its tokens, and where each came from. */
+#include "runtime/trace/show.h"
+
 #include "runtime/engine/row_builder.h"
-#include "runtime/trace/tracer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -25,15 +25,15 @@ void riffle_sample_free(riffle_sample *sample) {
 /* The piece that begins at a stored token, and ends with its file or document at the latest. */
 static riffle_status describe(const tracer *trace, uint32_t source, uint64_t token,
                               riffle_piece *out, riffle_error *err) {
-    const corpus *corpus = &trace->sample_cursor.catalog->corpus;
+    const corpus *corpus = &trace->spec.catalog->corpus;
     const token_file *file = &corpus->files.items[corpus_file_at(corpus, source, token)];
     span around = {file->first, file->layout.tokens};
     *out = (riffle_piece){
         .file = file->path, .document = -1, .token = token, .file_token = token - file->first};
     if (corpus->sources.items[source].has_bounds) {
         uint64_t document;
-        TRY(bounds_find(trace->sample_cursor.bounds, source, token, &document, err));
-        TRY(bounds_read(trace->sample_cursor.bounds, source, &document, 1, &around, err));
+        TRY(bounds_find(trace->cursor.bounds, source, token, &document, err));
+        TRY(bounds_read(trace->cursor.bounds, source, &document, 1, &around, err));
         if (token - around.first >= around.count)
             return FAIL(err, RIFFLE_ERR_DATA,
                         "%s: token %" PRIu64 " lies in no document; check it with `riffle verify`",
@@ -121,7 +121,7 @@ static riffle_status expand_row(shown *self, const row_builder *rows, const roun
 
 static riffle_status fill_ids(shown *self, const tracer *trace, const sample_ranges *sample,
                               riffle_error *err) {
-    const catalog *catalog = trace->sample_cursor.catalog;
+    const catalog *catalog = trace->spec.catalog;
     const round_shape shape = {1, 1, 1,
                                catalog_row_format(catalog, (uint64_t)self->sample.seq_len)};
     row_builder rows;
@@ -138,39 +138,33 @@ static riffle_status fill_ids(shown *self, const tracer *trace, const sample_ran
     return status;
 }
 
-static riffle_status show(shown *self, riffle_loader *loader, uint64_t number, riffle_error *err) {
-    TRY(tracer_prepare(loader, number, err));
-    TRY(tracer_go_to(loader, number, err));
-    sample_cursor *walk = &loader->tracer->sample_cursor;
-    if (stream_stopped(walk->stream) != STOP_NONE)
+static riffle_status show(shown *self, tracer *trace, uint64_t number, riffle_error *err) {
+    TRY(tracer_go_to(trace, number, err));
+    sample_cursor *cursor = &trace->cursor;
+    if (stream_stopped(cursor->stream) != STOP_NONE)
         return FAIL(err, RIFFLE_ERR_USAGE, "the stream ends at %" PRIu64,
-                    stream_position(walk->stream));
+                    stream_position(cursor->stream));
     uint32_t s;
     sample_index at;
     sample_ranges sample;
-    TRY(stream_peek(walk->stream, &s, &at, err));
-    TRY(sampler_ranges(walk->sampler, s, &at, &sample, err));
-    const stream_source *source = &loader->catalog.stream_sources[s];
+    TRY(stream_peek(cursor->stream, &s, &at, err));
+    TRY(sampler_ranges(cursor->sampler, s, &at, &sample, err));
+    const stream_source *source = &trace->spec.catalog->stream_sources[s];
     self->sample = (riffle_sample){.sample = number,
                                    .epoch = at.epoch,
                                    .source = source->name,
-                                   .skipped = tracer_is_skipped(loader, number),
+                                   .skipped = tracer_is_skipped(trace, number),
                                    .seq_len = (int32_t)source->seq_len};
-    TRY(list_pieces(self, loader->tracer, &sample, err));
-    return fill_ids(self, loader->tracer, &sample, err);
+    TRY(list_pieces(self, trace, &sample, err));
+    return fill_ids(self, trace, &sample, err);
 }
 
-riffle_status riffle_show(riffle_loader *loader, uint64_t sample, riffle_sample **out,
-                          riffle_error *err) {
-    err = ERROR_OR_SCRATCH(err);
-    TRY(REQUIRE(loader, err));
-    TRY(REQUIRE(out, err));
+riffle_status show_sample(tracer *trace, uint64_t number, riffle_sample **out, riffle_error *err) {
     shown *self = calloc(1, sizeof *self);
-    *out = (riffle_sample *)self;
-    if ((self ? show(self, loader, sample, err) : FAIL_MEMORY(err)) == RIFFLE_OK)
-        return RIFFLE_OK;
-    riffle_sample_free(*out);
-    *out = NULL;
-    error_prepend(err, "cannot show sample %" PRIu64 ": ", sample);
-    return loader_tag_rank(loader, err->status, err);
+    const riffle_status status = self ? show(self, trace, number, err) : FAIL_MEMORY(err);
+    if (status == RIFFLE_OK)
+        *out = &self->sample;
+    else
+        riffle_sample_free((riffle_sample *)self);
+    return status;
 }

@@ -1,5 +1,6 @@
 // The public headers and the shared library, from C++.
 #include "riffle.h"
+#include "riffle_plan.h"
 #ifdef WITH_MPI
 #include "riffle_mpi.h"
 #endif

@@ -202,5 +202,5 @@ def test_a_save_that_failed_is_raised_by_close():
     Path("file").touch()
     loader = open_loader()
     loader.save("file/ckpt", 1)
-    with pytest.raises(riffle.Error, match="file/ckpt"):
+    with pytest.raises(riffle.FileError, match="file/ckpt"):
         loader.close()

@@ -9,6 +9,7 @@
 #include "io/formats/native.h"
 #include "runtime/cli/command.h"
 #include "runtime/cli/trainer.h"
+#include "runtime/settings/config.h"
 
 typedef struct bench {
     job *job;

@@ -1,7 +1,7 @@
 #include "runtime/cli/run/resume.h"
 
 #include "base/files.h"
-#include "runtime/loader/loader.h"
+
 #include "runtime/mpi/same_everywhere.h"
 
 #include <inttypes.h>
@@ -20,64 +20,72 @@ riffle_status run_resume_check_flags(const arguments *given, riffle_error *err) 
     return RIFFLE_OK;
 }
 
-/* A requeued job has --rollback still, and must not lose again what it has done since. */
-static bool resumes_own_rollback(riffle_loader *loader, const arguments *given) {
-    owner self = {0};
-    owner_describe_process(&self);
-    const char *restarts = getenv("SLURM_RESTART_COUNT");
-    if (self.slurm_job == 0 || !restarts || strtoull(restarts, NULL, 10) == 0 ||
-        riffle_restore(loader, given->ckpt, RIFFLE_NEWEST, NULL) != RIFFLE_OK)
-        return false;
-    const owner *last = &loader->restored_owner;
-    const bool was_never_saved = owner_is_behind(last) && loader->restored_step > last->newest_step;
-    return last->slurm_job == self.slurm_job && !was_never_saved;
+static riffle_status restore_step(trainer *trainer, const char *dir, uint64_t step,
+                                  riffle_error *err) {
+    TRY(riffle_restore(trainer->loader, dir, step, err));
+    return riffle_get_info(trainer->loader, &trainer->info, err);
 }
 
-static riffle_status restore_own(riffle_loader *loader, const arguments *given, run_start *out,
+static uint64_t number_in(const char *variable) {
+    const char *text = getenv(variable);
+    return text ? strtoull(text, NULL, 10) : 0;
+}
+
+/* A requeued job still has --rollback on its command line, but must not lose the steps that it has
+ * taken since it rolled back. */
+static bool resumes_own_rollback(trainer *trainer, const arguments *given) {
+    const uint64_t slurm_job = number_in("SLURM_JOB_ID");
+    return slurm_job != 0 && number_in("SLURM_RESTART_COUNT") != 0 &&
+           restore_step(trainer, given->ckpt, RIFFLE_NEWEST, NULL) == RIFFLE_OK &&
+           trainer->info.restored_slurm_job == slurm_job;
+}
+
+static riffle_status restore_own(trainer *trainer, const arguments *given, run_start *out,
                                  riffle_error *err) {
-    if (given->rollback && resumes_own_rollback(loader, given)) {
-        *out = (run_start){.step = loader->restored_step, .is_in_ckpt = true};
-        notify(&loader->job_notices,
-               "this job made its rollback before it was requeued, so it goes "
-               "on from the newest step");
+    const riffle_info *info = &trainer->info;
+    const notifier notices = {trainer->job->rank == 0 ? notice_to_stderr : NULL, NULL};
+    if (given->rollback && resumes_own_rollback(trainer, given)) {
+        *out = (run_start){.step = info->restored_step, .is_in_ckpt = true};
+        notify(&notices, "this job made its rollback before it was requeued, so it goes on from "
+                         "the newest step");
         return RIFFLE_OK;
     }
     const uint64_t step = given->from ? RIFFLE_NEWEST : given_or(given->step, RIFFLE_NEWEST);
-    TRY(riffle_restore(loader, given->ckpt, step, err));
-    const bool goes_back = loader->restored_step != loader->newest_step;
-    if (goes_back && !given->rollback)
+    TRY(restore_step(trainer, given->ckpt, step, err));
+    if (info->restored_step != info->newest_step && !given->rollback)
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "%s: the newest step is %" PRIu64 ", not %" PRIu64 "; to look at that step, "
                     "give the folder as --from, and to go on from it for good, add --rollback",
-                    given->ckpt, loader->newest_step, step);
-    *out = (run_start){loader->restored_step, !given->rollback, given->rollback};
+                    given->ckpt, info->newest_step, step);
+    *out = (run_start){info->restored_step, !given->rollback, given->rollback};
     if (given->from)
-        notify(&loader->job_notices, "%s has checkpoints, so the run goes on there, not from %s",
-               given->ckpt, given->from);
+        notify(&notices, "%s has checkpoints, so the run goes on there, not from %s", given->ckpt,
+               given->from);
     return RIFFLE_OK;
 }
 
 /* --from only starts a run, so that a requeued job does not begin there again. */
-static riffle_status restore(riffle_loader *loader, const arguments *given, run_start *out,
+static riffle_status restore(trainer *trainer, const arguments *given, run_start *out,
                              riffle_error *err) {
     const riffle_status status =
-        given->ckpt ? restore_own(loader, given, out, err) : RIFFLE_ERR_NO_CHECKPOINT;
+        given->ckpt ? restore_own(trainer, given, out, err) : RIFFLE_ERR_NO_CHECKPOINT;
     if (status != RIFFLE_ERR_NO_CHECKPOINT)
         return status;
     if (!given->from)
         return RIFFLE_OK;
-    TRY(riffle_restore(loader, given->from, given_or(given->step, RIFFLE_NEWEST), err));
-    out->step = loader->restored_step;
+    TRY(restore_step(trainer, given->from, given_or(given->step, RIFFLE_NEWEST), err));
+    out->step = trainer->info.restored_step;
     return RIFFLE_OK;
 }
 
-riffle_status run_resume(riffle_loader *loader, communicator *comm, const arguments *given,
+riffle_status run_resume(trainer *trainer, communicator *comm, const arguments *given,
                          run_start *out, riffle_error *err) {
     *out = (run_start){.step = NOT_GIVEN};
-    TRY(comm_agree(comm, restore(loader, given, out, err), err));
+    TRY(comm_agree(comm, restore(trainer, given, out, err), err));
     /* Under `direct` each rank looks for itself, and they may see different folders. */
-    json_t *facts = json_pack("{so so}", "resumed step", arguments_count_as_text(out->step),
-                              "resumed position", arguments_count_as_text(riffle_position(loader)));
+    json_t *facts =
+        json_pack("{so so}", "resumed step", arguments_count_as_text(out->step), "resumed position",
+                  arguments_count_as_text(riffle_position(trainer->loader)));
     return same_everywhere(comm, facts, "put the checkpoints on a file system that all ranks share",
                            err);
 }

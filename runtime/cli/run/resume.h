@@ -3,7 +3,7 @@
 #define RUNTIME_CLI_RUN_RESUME_H
 
 #include "runtime/cli/arguments.h"
-#include "runtime/mpi/comm.h"
+#include "runtime/cli/trainer.h"
 
 typedef struct run_start {
     uint64_t step;   /* that was restored, or NOT_GIVEN */
@@ -15,7 +15,7 @@ typedef struct run_start {
 riffle_status run_resume_check_flags(const arguments *given, riffle_error *err);
 
 /* Collective. Restores as the flags say, and writes nothing. */
-riffle_status run_resume(riffle_loader *loader, communicator *comm, const arguments *given,
+riffle_status run_resume(trainer *trainer, communicator *comm, const arguments *given,
                          run_start *out, riffle_error *err);
 
 #endif

@@ -7,7 +7,7 @@
 #include "runtime/cli/run/dump.h"
 #include "runtime/cli/run/report.h"
 #include "runtime/cli/run/resume.h"
-#include "runtime/loader/loader.h"
+
 #include "runtime/mpi/same_everywhere.h"
 
 #include <signal.h>
@@ -28,7 +28,8 @@ typedef struct runner {
     trainer trainer;
     dump dump;
     run_outcome done;
-    uint64_t saved_step;
+    uint64_t first_step, saved_step;
+    bool must_write;     /* even if this rank is not among the `writers` */
     bool is_agreed;      /* all ranks know of any failure from here on */
     bool has_read_fault; /* this rank, and there is a folder to save in */
     bool knows_of_fault; /* of that kind, on any rank */
@@ -39,8 +40,7 @@ typedef struct runner {
 static riffle_status load_settings(const arguments *given, riffle_config **config,
                                    riffle_error *err) {
     TRY(run_resume_check_flags(given, err));
-    TRY(riffle_config_load(given->operands[0], config, err));
-    TRY(arguments_apply_sets(given, *config, err));
+    TRY(arguments_load_config(given, config, err));
     if (given->control)
         TRY(riffle_config_set(*config, "control", given->control, err));
     return given->replay ? open_replay_set_journal(*config, given->replay, err) : RIFFLE_OK;
@@ -69,14 +69,18 @@ static riffle_status agree(runner *self, riffle_status status, uint64_t *time, r
     return self->knows_of_fault ? RIFFLE_END : RIFFLE_OK;
 }
 
+static riffle_status try_save(runner *self, riffle_error *err) {
+    return (self->must_write ? riffle_save_on_this_rank : riffle_save)(
+        self->trainer.loader, self->given->ckpt, self->done.step, err);
+}
+
 static riffle_status queue_save(runner *self, riffle_error *err) {
-    riffle_loader *loader = self->trainer.loader;
     self->saved_step = self->done.step;
-    const riffle_status status = riffle_save(loader, self->given->ckpt, self->done.step, err);
+    const riffle_status status = try_save(self, err);
     if (status != RIFFLE_ERR_BUSY)
         return status;
-    TRY(riffle_save_wait(loader, err));
-    return riffle_save(loader, self->given->ckpt, self->done.step, err);
+    TRY(riffle_save_wait(self->trainer.loader, err));
+    return try_save(self, err);
 }
 
 /* Ranks meet first, as at an optimizer step, so that no checkpoint is ahead of any rank's rows. */
@@ -91,11 +95,14 @@ static riffle_status save_at_fault(runner *self, riffle_error *err) {
     riffle_loader *loader = self->trainer.loader;
     uint64_t lowest = ~self->done.step;
     TRY(comm_agree_with_maxima(self->comm, dump_flush(&self->dump, err), &lowest, 1, err));
-    const bool saves = self->done.step == ~lowest && loader_knows_position(loader);
+    /* A pipeline stage that does not load knows the position only once it has taken a step. */
+    const bool knows_position = self->trainer.info.loads || self->done.step > self->first_step;
+    const bool saves = self->done.step == ~lowest && knows_position;
     uint64_t first = saves ? ~(uint64_t)self->comm->rank : 0;
     TRY(comm_agree_with_maxima(self->comm, RIFFLE_OK, &first, 1, err));
-    riffle_status status = loader_start_saver(loader, ~first == (uint64_t)self->comm->rank, err);
-    if (status == RIFFLE_OK && saves && self->saved_step != self->done.step)
+    self->must_write = ~first == (uint64_t)self->comm->rank;
+    riffle_status status = RIFFLE_OK;
+    if (saves && self->saved_step != self->done.step)
         status = queue_save(self, err);
     return comm_agree(self->comm, status == RIFFLE_OK ? riffle_save_wait(loader, err) : status,
                       err);
@@ -231,11 +238,10 @@ static riffle_status resume(runner *self, run_start *out, riffle_error *err) {
     trainer *trainer = &self->trainer;
     run_start start;
     const uint64_t began = clock_now();
-    TRY(run_resume(trainer->loader, self->comm, given, &start, err));
+    TRY(run_resume(trainer, self->comm, given, &start, err));
     self->done.restoring = clock_now() - began;
-    TRY(riffle_get_info(trainer->loader, &trainer->info, err));
     self->done.resumed_step = start.step;
-    self->done.step = given_or(start.step, 0);
+    self->done.step = self->first_step = given_or(start.step, 0);
     if (start.step != NOT_GIVEN)
         self->done.start_position = riffle_position(trainer->loader);
     if (start.is_in_ckpt)
@@ -251,7 +257,7 @@ static riffle_status claim_folder(runner *self, run_start start, riffle_error *e
     if (!given->ckpt || (start.is_in_ckpt && self->done.start_position >= given->samples))
         return RIFFLE_OK;
     TRY(comm_agree(self->comm,
-                   loader_claim_folder(trainer->loader, given->ckpt, self->done.step, err), err));
+                   riffle_claim_folder(trainer->loader, given->ckpt, self->done.step, err), err));
     if (!start.rolls_back)
         return RIFFLE_OK;
     /* At once, so that a kill cannot undo it. */
@@ -301,7 +307,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
         status = trainer_open(&self.trainer, job, job->comm, config, given->dump != NULL, err);
         self.done.opening = clock_now() - start;
         /* Twice, so that the loader's own timeout, which knows the cause, comes first. */
-        job->comm->timeout = 2 * settings_timeout(&config->job) + SECOND;
+        job->comm->timeout = 2 * self.trainer.timeout + SECOND;
         if (status == RIFFLE_OK)
             status = train(&self, report, err);
         status = trainer_close(&self.trainer, status, err);

@@ -15,6 +15,7 @@ from .errors import (
     Timeout,
     UsageError,
 )
+from .forecast import Forecast, SourceForecast, plan
 from .formats import register_reader
 from .ranks import Coordinates
 from .reports import Info, SourceInfo, Statistics
@@ -38,6 +39,7 @@ __all__ = [
     "Error",
     "ExhaustedError",
     "FileError",
+    "Forecast",
     "Hit",
     "Hits",
     "Info",
@@ -47,12 +49,14 @@ __all__ = [
     "Row",
     "Sample",
     "SettingsError",
+    "SourceForecast",
     "SourceInfo",
     "Statistics",
     "Timeout",
     "UsageError",
     "Writer",
     "Written",
+    "plan",
     "register_reader",
 ]
 

@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from ctypes import CDLL, addressof, byref, c_void_p
+from ctypes import CDLL, addressof, byref, c_int32, c_void_p
 from typing import Any
 
 from . import formats
@@ -25,6 +25,19 @@ _ALWAYS = CDLL(None).getpid
 _open: set["Handle"] = set()
 
 
+class Notices(list[bytes]):
+    """Keeps the library's notices until the call that gave them has returned."""
+
+    def attach(self, config: c_void_p) -> None:
+        # No Python code runs in this handler, so a Ctrl-C cannot be raised there and get lost.
+        self._handler = NoticeHandler(self.append)
+        lib.riffle_config_set_notice_handler(config, self._handler, None)
+
+    def log(self) -> None:
+        while self:
+            log.warning("riffle: notice: %s", self.pop(0).decode(errors="replace"))
+
+
 class Handle:
     def __init__(self, is_on_comm: bool, transform: Callable[[Row], object] | None) -> None:
         if any(other._process != os.getpid() for other in _open):
@@ -42,12 +55,10 @@ class Handle:
         self._lock = threading.RLock()
         self._failure = Failure()
         self._failure_address = addressof(self._failure)
-        self._notices: list[bytes] = []
-        # No Python code runs in it, so a Ctrl-C cannot be raised there and get lost.
-        self._notice_handler = NoticeHandler(self._notices.append)
+        self._notices = Notices()
 
     def attach(self, config: c_void_p) -> None:
-        lib.riffle_config_set_notice_handler(config, self._notice_handler, None)
+        self._notices.attach(config)
         lib.riffle_config_set_interrupt(config, _ALWAYS, None)
         if self._transform:
             lib.riffle_config_set_transform(config, self._transform.callback, None)
@@ -89,13 +100,11 @@ class Handle:
             return
         with self._lock:
             loader, self._loader = self._loader, None
-            if lib.riffle_close(loader) != OK:
-                # The reason comes as the last notice. A thread may be left, so it stays in _open.
-                reason = self._notices.pop().decode(errors="replace")
-                self._conclude(OK)
-                raise Error(reason)
-            _open.discard(self)
-            self._conclude(OK)
+            is_stuck = c_int32()
+            status = lib.riffle_close_checked(loader, byref(is_stuck), self._failure_address)
+            if not is_stuck:  # a thread that is stuck may yet wake, and use the callbacks
+                _open.discard(self)
+            self._conclude(status)
 
     def check_process(self) -> None:
         if self._process != os.getpid():
@@ -107,8 +116,7 @@ class Handle:
         return self._loader
 
     def _conclude(self, status: int) -> None:
-        while self._notices:
-            log.warning("riffle: notice: %s", self._notices.pop(0).decode(errors="replace"))
+        self._notices.log()
         if status != OK:
             cause = self._transform.problem if self._transform else None
             raise self._failure.exception() from cause

@@ -11,7 +11,7 @@ from typing import Any
 from . import errors
 
 OK, END, INTERRUPTED = 0, 1, 14
-NEWEST = 2**64 - 1
+NEWEST = NEVER = 2**64 - 1
 TOKEN_TYPES = ["uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"]
 
 
@@ -55,11 +55,13 @@ FALLIBLE: dict[str, list[Any]] = {
     "riffle_config_create": [pointer],
     "riffle_config_load": [c_char_p, pointer],
     "riffle_config_set": [pointer, c_char_p, c_char_p],
+    "riffle_config_get": [pointer, c_char_p, c_char_p, c_size_t],
     "riffle_config_set_coordinates": [pointer, pointer],
     "riffle_open": [pointer, c_int, c_int, pointer],
     "riffle_open_with": [pointer, pointer, pointer],
     "riffle_connect": [pointer, pointer],
     "riffle_open_mpi": [pointer, pointer, pointer],
+    "riffle_close_checked": [pointer, pointer],
     "riffle_next": [pointer, pointer],
     "riffle_seek": [pointer, c_uint64],
     "riffle_quiesce": [pointer],
@@ -69,7 +71,9 @@ FALLIBLE: dict[str, list[Any]] = {
     "riffle_sync_with": [pointer, pointer, pointer],
     "riffle_control_read": [pointer, pointer],
     "riffle_control_apply": [pointer, c_char_p],
+    "riffle_claim_folder": [pointer, c_char_p, c_uint64],
     "riffle_save": [pointer, c_char_p, c_uint64],
+    "riffle_save_on_this_rank": [pointer, c_char_p, c_uint64],
     "riffle_save_wait": [pointer],
     "riffle_restore": [pointer, c_char_p, c_uint64],
     "riffle_state_get": [pointer, pointer, pointer],
@@ -79,6 +83,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "riffle_stats": [pointer, pointer],
     "riffle_show": [pointer, c_uint64, pointer],
     "riffle_locate": [pointer, pointer, pointer],
+    "riffle_plan": [pointer, c_uint64, c_uint64, pointer],
     "riffle_writer_open": [c_char_p, pointer, pointer],
     "riffle_writer_append": [pointer, pointer],
     "riffle_writer_finish": [pointer, pointer],
@@ -99,6 +104,7 @@ OTHERS: dict[str, list[Any]] = {
     "riffle_state_free": [None, pointer],
     "riffle_sample_free": [None, pointer],
     "riffle_hits_free": [None, pointer],
+    "riffle_forecast_free": [None, pointer],
     "riffle_writer_abort": [None, pointer],
 }
 

@@ -207,9 +207,23 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
             self._handle.call(lib.riffle_state_set, text, len(text))
         self._has_ended = False
 
-    def save(self, folder: str | os.PathLike[str], step: int) -> None:
-        """Queues a checkpoint in Riffle's own files, and returns at once."""
-        self._handle.call(lib.riffle_save, c_text(folder), c_count("step", step))
+    def claim_folder(self, folder: str | os.PathLike[str], step: int = 0) -> None:
+        """Takes a checkpoint folder over ahead of the first save. On every rank.
+
+        A folder that a save would refuse is refused now, and changes reach the journal there as
+        they are made. `step` is where the run stands.
+        """
+        self._handle.call(lib.riffle_claim_folder, c_text(folder), c_count("step", step))
+
+    def save(
+        self, folder: str | os.PathLike[str], step: int, *, on_this_rank: bool = False
+    ) -> None:
+        """Queues a checkpoint in Riffle's own files, and returns at once.
+
+        With `on_this_rank`, this rank writes from now on even if it is not among the `writers`.
+        """
+        save = lib.riffle_save_on_this_rank if on_this_rank else lib.riffle_save
+        self._handle.call(save, c_text(folder), c_count("step", step))
 
     def save_wait(self) -> None:
         """Returns once this rank's saves are durable."""

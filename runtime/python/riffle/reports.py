@@ -29,6 +29,8 @@ class Info(Sized):
     source_count: Int32
     restored_step: UInt64
     generation: UInt64
+    newest_step: UInt64  # in the folder of the last restore
+    restored_slurm_job: UInt64  # that wrote that folder last, or 0
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ HEADER_FOLDERS = [ROOT / "runtime/include", ROOT / "base/include"]
 
 # The library allocates these one by one, so they may grow though they do not begin with `size`.
 MADE_BY_THE_LIBRARY = {"riffle_hits", "riffle_piece", "riffle_row", "riffle_sample"}
+MADE_BY_THE_LIBRARY |= {"riffle_forecast", "riffle_source_forecast"}
 
 
 def value(entry, attribute, default=None):

@@ -1,0 +1,94 @@
+/* The public calls that look along a stream without delivering it: riffle_show, riffle_locate and
+ * riffle_plan. They run on the caller's thread, and hand runtime/trace/ the parts of the loader
+ * that it needs. */
+#include "runtime/abi/public_struct.h"
+#include "runtime/loader/loader.h"
+#include "runtime/trace/forecast.h"
+#include "runtime/trace/locate.h"
+#include "runtime/trace/show.h"
+
+#include <inttypes.h>
+
+static riffle_status explain_block(const void *history, const change *last, riffle_error *err) {
+    return history_explain_block(history, last, err);
+}
+
+/* Makes the loader's tracer if need be, and extends the timeline back to `position`. */
+static riffle_status prepare_tracer(riffle_loader *self, uint64_t position, riffle_error *err) {
+    history *history = &self->history;
+    if (history->refusal.status != RIFFLE_OK) {
+        *err = history->refusal;
+        return err->status;
+    }
+    const tracer_spec spec = {&self->catalog, &history->run, explain_block, history};
+    if (!self->tracer)
+        TRY(tracer_create(&spec, &self->tracer, err));
+    if (position < history->run.first->position) {
+        /* The rounds that are issued stay as they are, so no other rank needs to know. */
+        TRY(read_ahead_drain(self->read_ahead, err));
+        TRY(history_reach_back(history, position, err));
+    }
+    tracer_set_edition(self->tracer, history->edition);
+    return RIFFLE_OK;
+}
+
+riffle_status riffle_show(riffle_loader *loader, uint64_t sample, riffle_sample **out,
+                          riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(REQUIRE(out, err));
+    *out = NULL;
+    riffle_status status = prepare_tracer(loader, sample, err);
+    if (status == RIFFLE_OK)
+        status = show_sample(loader->tracer, sample, out, err);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "cannot show sample %" PRIu64 ": ", sample);
+    return loader_tag_rank(loader, status, err);
+}
+
+static riffle_status locate(riffle_loader *self, const riffle_query *query, riffle_hits **out,
+                            riffle_error *err) {
+    riffle_query whole;
+    TRY(public_struct_read(STRUCT_QUERY, query, &whole, err));
+    TRY(locate_check_query(&self->catalog, &whole, err));
+    TRY(prepare_tracer(self, 0, err));
+    return locate_samples(self->tracer, &whole, out, err);
+}
+
+riffle_status riffle_locate(riffle_loader *loader, const riffle_query *query, riffle_hits **out,
+                            riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    TRY(REQUIRE(query, err));
+    TRY(REQUIRE(out, err));
+    *out = NULL;
+    return loader_tag_rank(loader, locate(loader, query, out, err), err);
+}
+
+/* The settings for one rank on the CPU, with no journal. They share the memory of `config`. */
+static riffle_config settings_for_planning(const riffle_config *config) {
+    riffle_config alone = *config;
+    alone.journal = NULL;
+    alone.job.replay = false;
+    alone.job.layout = (layout_settings){1, 1, 1};
+    alone.coordinates = (riffle_coordinates){0};
+    alone.job.device = DEVICE_CPU;
+    alone.job.fanout = FANOUT_HOST;
+    return alone;
+}
+
+riffle_status riffle_plan(const riffle_config *config, uint64_t tokens, uint64_t replicas,
+                          riffle_forecast **out, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(config, err));
+    TRY(REQUIRE(out, err));
+    *out = NULL;
+    const riffle_config alone = settings_for_planning(config);
+    riffle_loader *loader;
+    TRY(riffle_open(&alone, 0, 1, &loader, err));
+    riffle_status status = prepare_tracer(loader, 0, err);
+    if (status == RIFFLE_OK)
+        status = forecast_make(loader->tracer, tokens, replicas, out, err);
+    riffle_close(loader);
+    return status;
+}
