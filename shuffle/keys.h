@@ -2,21 +2,9 @@
 #ifndef SHUFFLE_KEYS_H
 #define SHUFFLE_KEYS_H
 
-#include <stdint.h>
+#include "base/hash.h"
 
 /* Keeps the seed's uses apart. */
 enum { KEY_ORDER = 1, KEY_MIXTURE = 2, KEY_TURN = 3, KEY_TRANSFORM = 4 };
-
-/* The SplitMix64 finalizer: a bijection in which each input bit reaches every output bit. */
-static inline uint64_t avalanche(uint64_t x) {
-    x = (x ^ (x >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
-    x = (x ^ (x >> 27)) * UINT64_C(0x94d049bb133111eb);
-    return x ^ (x >> 31);
-}
-
-/* The parent is scrambled first, so that (seed, epoch + 1) is unrelated to (seed + 1, epoch). */
-static inline uint64_t key_derive(uint64_t parent, uint64_t value) {
-    return avalanche(avalanche(parent + UINT64_C(0x9e3779b97f4a7c15)) + value);
-}
 
 #endif

@@ -1,5 +1,6 @@
 #include "runtime/catalog/fingerprint.h"
 
+#include "io/checks/eos.h"
 #include "io/mask_flags.h"
 #include "io/read/bounds.h"
 #include "io/read/gather.h"
@@ -201,9 +202,9 @@ static riffle_status check_content(fingerprinter *self, uint32_t s, size_t sampl
     const bool lacks_bos = source->bos != COUNT_WORD && !has_id(self, sampled, source->bos);
     if (source->has_given_eos && source->settings.packing == PACKING_CONCAT &&
         !catalog->job.mix_tokenizers && !has_id(self, sampled, catalog->eos[s]))
-        TRY(name_source(
-            catalog, s,
-            delimiters_check_ends(&catalog->corpus, s, catalog->eos[s], self->reads, err), err));
+        TRY(name_source(catalog, s,
+                        eos_check_ends(&catalog->corpus, s, catalog->eos[s], self->reads, err),
+                        err));
     if (lacks_bos)
         TRY(check_bos(self, s, err));
     if (catalog->corpus.sources.items[s].has_padding &&

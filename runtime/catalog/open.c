@@ -6,9 +6,9 @@
 #include "io/probe.h"
 #include "runtime/catalog/file_order.h"
 #include "runtime/catalog/fingerprint.h"
-#include "runtime/catalog/source_files.h"
 #include "runtime/catalog/source_identity.h"
 #include "runtime/mpi/same_everywhere.h"
+#include "runtime/settings/source_files.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #include "io/checks/corpus_notices.h"
 #include "io/checks/tokenizers.h"
 #include "io/probe.h"
-#include "runtime/catalog/source_files.h"
+#include "runtime/settings/source_files.h"
 
 #include <inttypes.h>
 

@@ -45,7 +45,6 @@ COMMAND_MAY_INCLUDE = (
     "runtime/include/",
     "runtime/settings/",
     "runtime/mpi/",
-    "runtime/catalog/",
     COMMAND,
 )
 

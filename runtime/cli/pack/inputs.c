@@ -1,8 +1,8 @@
 #include "runtime/cli/pack/inputs.h"
 
+#include "io/checks/eos.h"
 #include "io/checks/tokenizers.h"
 #include "io/names.h"
-#include "runtime/catalog/delimiters.h"
 
 #include <sys/stat.h>
 
@@ -134,5 +134,5 @@ riffle_status pack_inputs_open(pack_inputs *self, communicator *comm, const argu
     /* Splitting anew is the way to change a file's eos. */
     if (given->eos == NOT_GIVEN || given->mix_tokenizers || given->bounds == FROM_EOS)
         return RIFFLE_OK;
-    return delimiters_check_eos(&self->corpus, 0, given->eos, err);
+    return eos_check_recorded(&self->corpus, 0, given->eos, err);
 }

@@ -1,8 +1,8 @@
 /* `riffle pack`: each rank copies a run of blocks into a hidden file, which gets its name last. */
 #include "base/arithmetic.h"
 #include "base/clock.h"
+#include "io/checks/eos.h"
 #include "io/mask_flags.h"
-#include "runtime/catalog/delimiters.h"
 #include "runtime/cli/file_check.h"
 #include "runtime/cli/pack/packer.h"
 #include "runtime/cli/report.h"
@@ -159,7 +159,7 @@ static riffle_status check_eos(packer *self, const arguments *given, riffle_erro
     for (size_t i = 0; i < native_block_length(self->spec.tokens, 0); i++)
         if (compact_get(self->block, inputs->width, i) == given->eos)
             return RIFFLE_OK;
-    return delimiters_check_ends(inputs, 0, given->eos, self->reads, err);
+    return eos_check_ends(inputs, 0, given->eos, self->reads, err);
 }
 
 static riffle_status prepare(packer *self, const arguments *given, riffle_error *err) {

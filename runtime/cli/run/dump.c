@@ -1,6 +1,6 @@
 #include "runtime/cli/run/dump.h"
 
-#include "shuffle/keys.h"
+#include "base/hash.h"
 
 #include <inttypes.h>
 #include <jansson.h>

@@ -1,4 +1,4 @@
-#include "runtime/catalog/source_files.h"
+#include "runtime/settings/source_files.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* From a source's settings to its files, for a loader and for the commands alike. */
-#ifndef RUNTIME_CATALOG_SOURCE_FILES_H
-#define RUNTIME_CATALOG_SOURCE_FILES_H
+#ifndef RUNTIME_SETTINGS_SOURCE_FILES_H
+#define RUNTIME_SETTINGS_SOURCE_FILES_H
 
 #include "io/corpus.h"
 #include "io/pairing.h"
