@@ -2,6 +2,8 @@
 #ifndef RIFFLE_ERROR_H
 #define RIFFLE_ERROR_H
 
+#define RIFFLE_API __attribute__((visibility("default")))
+
 /* The numbers are fixed; new codes are added at the end. */
 typedef enum riffle_status {
     RIFFLE_OK = 0,

@@ -14,6 +14,7 @@
 #define RIFFLE_H
 
 #include "riffle_error.h"
+#include "riffle_trace.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -21,8 +22,6 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-#define RIFFLE_API __attribute__((visibility("default")))
 
 #define RIFFLE_VERSION "0.1.0"
 
@@ -399,7 +398,5 @@ RIFFLE_API riffle_status riffle_stats(const riffle_loader *loader, riffle_statis
 #ifdef __cplusplus
 }
 #endif
-
-#include "riffle_trace.h"
 
 #endif

@@ -6,11 +6,16 @@
 #ifndef RIFFLE_TRACE_H
 #define RIFFLE_TRACE_H
 
-#include "riffle.h"
+#include "riffle_error.h"
+
+#include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+struct riffle_loader;
 
 /* A run of a sample's tokens from one file and one document. Columns count up to seq_len, since the
  * last token is only a label. */
@@ -32,8 +37,8 @@ typedef struct riffle_sample {
     const riffle_piece *const *pieces;
 } riffle_sample;
 
-RIFFLE_API riffle_status riffle_show(riffle_loader *loader, uint64_t sample, riffle_sample **out,
-                                     riffle_error *err);
+RIFFLE_API riffle_status riffle_show(struct riffle_loader *loader, uint64_t sample,
+                                     riffle_sample **out, riffle_error *err);
 RIFFLE_API void riffle_sample_free(riffle_sample *sample);
 
 typedef struct riffle_query {
@@ -62,7 +67,7 @@ typedef struct riffle_hits {
 } riffle_hits;
 
 /* Finds the samples that hold a token, or any token of a document. */
-RIFFLE_API riffle_status riffle_locate(riffle_loader *loader, const riffle_query *query,
+RIFFLE_API riffle_status riffle_locate(struct riffle_loader *loader, const riffle_query *query,
                                        riffle_hits **out, riffle_error *err);
 RIFFLE_API void riffle_hits_free(riffle_hits *hits);
 
