@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static char paths[4][PATH_MAX];
+static char paths[16][PATH_MAX]; /* enough for `bench --parts all` */
 /* Atomic, since a handler may run on one of MPI's threads, which must see a path once it counts. */
 static atomic_int path_count;
 
