@@ -134,8 +134,8 @@ def leaked_headers(graph: Graph) -> Iterator[str]:
                     yield f"{' -> '.join(chain)}: only {' and '.join(allowed)} may see that header"
 
 
-def main(checkout: str | Path = Path(__file__).resolve().parents[2]) -> int:
-    root = Path(checkout).resolve()
+def main(checkout: str = "") -> int:
+    root = Path(checkout).resolve() if checkout else Path(__file__).resolve().parents[2]
     graph = read_includes(root)
     violations = [*circles(graph), *wrong_includes(graph, root), *leaked_headers(graph)]
     if not graph:
