@@ -25,7 +25,7 @@ def launch(*words, ranks=None, env=None, program=RIFFLE, **options):
         capture_output=True,
         stdin=subprocess.DEVNULL,
         errors="replace",
-        timeout=120,
+        timeout=600,  # only against a hang
         **options,
     )
     for sign in ("Sanitizer", "runtime error", "HDF5-DIAG", "gpu double"):

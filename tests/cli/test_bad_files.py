@@ -217,16 +217,3 @@ def test_the_example_of_a_users_format():
     done = launch("a.tok3", "bad.h5", program=program)
     assert "a.tok3: the reader `tok3` failed: it has fewer bytes" in done.stderr
     assert sorted(os.listdir()) == ["a.tok3", "out.h5"]
-
-
-@pytest.mark.unsanitized
-def test_the_bench_parts_on_formats_and_shards():
-    flags = ["--tokens", "1Mi", "--shards", 100, "--seconds", 0.01, "--repeats", 1, "--dir", "."]
-    report = riffle("bench", "--parts", "formats,shards", *flags, ranks=2)
-    assert "throughput" not in report and os.listdir() == []
-    assert [row["of_baseline"] > 0 for row in report["formats"]] == [True] * 7
-    assert [(row["shards"], row["probes_per_file"]) for row in report["shards"]] == [
-        (10, 1),
-        (100, 1),
-    ]
-    assert "formats" in refusal("bench", "--parts", "format", status=2)

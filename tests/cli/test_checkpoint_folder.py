@@ -294,7 +294,7 @@ def test_a_released_folder_restores_and_takes_new_saves(folder):
 
 
 @pytest.mark.parametrize("engine, ranks", [("direct", None), ("direct", 3), ("collective", 3)])
-@pytest.mark.parametrize("kind", ["eio", "stall"])
+@pytest.mark.parametrize("kind", ["eio", pytest.param("stall", marks=pytest.mark.unsanitized)])
 def test_run_saves_before_it_ends_on_a_read_fault(job, engine, ranks, kind):
     flags = ["--set", f"engine={engine}", "--set", "read_ahead=0", "--set", "writers=1"]
     flags += ["--ckpt", "c", "--dump", "before", "--set", "timeout=2", "--samples", 3000]

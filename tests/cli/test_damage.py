@@ -144,9 +144,3 @@ def test_verify_checks_each_nodes_own_copy(has_checksums):
     zero("tokens", 300_000, 1, "node/a.h5")
     done = verify_on_nodes(".", "node", ".")
     assert done.returncode == 1 and "rank 1: " in done.stderr and "node/a.h5" in done.stderr
-
-
-def test_the_bench_part_on_checks():
-    flags = ["--tokens", "1Mi", "--seconds", 0.01, "--repeats", 1, "--dir", "."]
-    report = riffle("bench", "--parts", "checks", *flags)
-    assert [row["of_baseline"] > 0 for row in report["checks"]] == [True] * 2

@@ -43,11 +43,19 @@ def test_each_call_fails_in_turn(kind, stride):
     fail_in_turn(kind, stride)
 
 
-@pytest.mark.parametrize("engine, rank", [("collective", 0), ("collective", 1), ("direct", 0)])
+@pytest.mark.parametrize(
+    "engine, rank",
+    [
+        ("collective", 1),
+        pytest.param("collective", 0, marks=[pytest.mark.slow, pytest.mark.unsanitized]),
+        pytest.param("direct", 0, marks=[pytest.mark.slow, pytest.mark.unsanitized]),
+    ],
+)
 def test_each_call_fails_in_turn_on_one_of_3_ranks(engine, rank):
     fail_in_turn("own", 29, engine, rank)
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_a_short_soak():
     words = [sys.executable, ROOT / "tests/drills/soak.py", RIFFLE, "12"]

@@ -34,6 +34,7 @@ WAYS = [
 ]
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("engine, io, aggregate", WAYS)
 @pytest.mark.parametrize(
     "kind, message", [("eio", "cannot read"), ("stall", "timeout"), ("kill", None)]

@@ -86,6 +86,7 @@ def test_offsets_either_side_of_2_to_the_31_and_32(engine):
         assert labels >= set(range(1000 * (number + 1) + 1, 1000 * (number + 1) + 127))
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("chunks", [None, (4,)])
 def test_5000_shards_with_256_descriptors(chunks):

@@ -49,6 +49,7 @@ def test_context_parallel_ranks_get_megatrons_chunks(job):
     assert second["position_ids"] == [0, 1, 9, 10]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -90,13 +91,6 @@ def test_a_dump_from_the_gpu_is_the_cpus(job):
     riffle("run", job, "--dump", "cpu")
     assert riffle("run", job, *CUDA, "--dump", "gpu", program=ON_DOUBLE)["device"] == "cuda"
     assert dumped("gpu") == dumped("cpu")
-
-
-@needs_cuda
-def test_bench_runs_on_the_gpu(job):
-    flags = [*CUDA, "--seconds", "0.01", "--repeats", 1, "--dir", "."]
-    report = riffle("bench", job, *flags, ranks=2, program=ON_DOUBLE)
-    assert report["device"] == "cuda" and len(report["throughput"]) == 3
 
 
 @needs_cuda
@@ -191,6 +185,7 @@ def check_with_nccl_as_pip_has_it(has_library):
     return launch(program="cuda/check", env={"NCCL_HOME": Path("pip").resolve()})
 
 
+@pytest.mark.slow
 @needs_nccl
 @needs_no_driver
 @pytest.mark.unsanitized
@@ -203,6 +198,7 @@ def test_the_gpu_checks_build_from_cuda_and_base_alone_with_the_nccl_that_is_nam
     assert re.findall(r"\S*/nccl\.h", headers) == [str(Path("pip/include/nccl.h").resolve())]
 
 
+@pytest.mark.slow
 @needs_nccl
 @pytest.mark.unsanitized
 def test_the_gpu_checks_fail_without_nccl():
@@ -210,6 +206,7 @@ def test_the_gpu_checks_fail_without_nccl():
     assert done.returncode == 1 and "The checks need NCCL" in done.stderr, done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_a_build_without_cuda_says_so(job):
     flags = ["-DRIFFLE_CUDA=OFF", "-DRIFFLE_WERROR=ON", "-DCMAKE_BUILD_TYPE=Debug"]

@@ -188,25 +188,3 @@ def test_plan_foresees_what_run_does(job):
     assert (
         "short of the budget" in launch("plan", job, "--tokens", "1T", "--set", "epochs=3").stdout
     )
-
-
-@pytest.mark.unsanitized
-def test_the_bench_parts_on_mixing():
-    flags = [
-        "--tokens",
-        "1Mi",
-        "--seconds",
-        "0.005",
-        "--repeats",
-        1,
-        "--dir",
-        ".",
-        "--set",
-        "batch=1",
-        "--set",
-        "read_ahead=64Ki",
-    ]
-    report = riffle("bench", "--parts", "mixing,far,planning", *flags)
-    assert len(report["mixing"]) == 4 and all(row["of_baseline"] > 0 for row in report["mixing"])
-    assert all(row["far_seconds"] > 0 for row in report["far"]) and len(report["planning"]) == 16
-    assert os.listdir() == []

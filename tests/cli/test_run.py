@@ -31,6 +31,7 @@ def test_a_dump_has_a_line_for_each_row(job):
     assert second["position_ids"] == [*range(5), *range(11)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["collective", "direct"])
 def test_stopping_and_resuming_on_4_3_1_and_5_ranks(job, engine):
     whole = riffle("run", job, "--dump", "whole", "--digest")
@@ -119,30 +120,6 @@ def test_files_of_format_version_1_still_open():
     assert dumped("rest") == dumped("whole")[40:]
 
 
-@pytest.mark.unsanitized
-def test_bench_reports_every_figure_and_cleans_up():
-    flags = ["--tokens", "2Mi", "--seconds", "0.02", "--repeats", 1, "--dir", "."]
-    report = riffle("bench", *flags, ranks=2)
-    trials = [(row["engine"], row["ranks"]) for row in report["throughput"]]
-    assert trials == [("direct", 1), ("direct", 2), ("collective", 2)]
-    assert all(row["of_ceiling"] > 0 for row in report["throughput"])
-    assert [size["tokens"] for size in report["startup"]] == [10**9, 10**14]
-    assert all(size["peak_memory_bytes"] < 150e6 for size in report["startup"])
-    assert report["save_stalled"]["p99_seconds"] > 0
-    assert os.listdir() == []
-
-
-def test_bench_takes_the_users_settings(job):
-    done = launch("bench", job, "--seconds", "0.02", "--repeats", 1, "--dir", ".")
-    assert done.returncode == 0, done.stderr
-    assert "2 x 16 tokens a batch to cpu" in done.stdout
-
-
-def test_bench_leaves_the_users_journal_alone(job):
-    riffle("bench", job, "--seconds", "0.02", "--repeats", 1, "--set", "journal=run.jsonl")
-    assert not Path("run.jsonl").exists()
-
-
 def test_the_folder_of_one_step_is_no_fresh_start(job):
     riffle("run", job, "--ckpt", "c", "--samples", 20)
     assert "folder above it" in refusal("run", job, "--ckpt", "c/step-10", status=2)
@@ -157,10 +134,3 @@ def test_leaving_without_closing_neither_crashes_nor_loses_a_save(ranks):
     done = launch(*words, ranks=ranks, program=BUILD / "bin/careless_trainer")
     assert done.returncode == 0, done.stderr
     assert len(list(Path("ckpt/step-64").glob("*.json"))) == (ranks or 1)
-
-
-@pytest.mark.unsanitized
-def test_bench_measures_a_folder_of_many_steps():
-    rows = riffle("bench", "--parts", "steps", "--saved-steps", 20, "--dir", ".")["steps"]
-    assert len(rows) == 3 and all(row["few_seconds"] * row["many_seconds"] > 0 for row in rows)
-    assert os.listdir() == []

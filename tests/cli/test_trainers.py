@@ -37,6 +37,13 @@ WAYS = {
 }
 
 
+def cases(ways):
+    return [
+        pytest.param(way, id=name, marks=[pytest.mark.slow] if way.ranks > 4 else [])
+        for name, way in ways.items()
+    ]
+
+
 def train(way, job, folder, steps):
     """The loss at each step that printed one."""
     done = launch(*way.words(job, folder, steps), ranks=way.ranks, program=TRAINER)
@@ -80,15 +87,16 @@ def short_job(samples):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("name", WAYS)
-def test_each_synchronous_way_learns_what_one_rank_does(name, uninterrupted):
+@pytest.mark.parametrize("way", cases(WAYS))
+def test_each_synchronous_way_learns_what_one_rank_does(way, uninterrupted):
     job, losses, model = uninterrupted
-    own_losses = train(WAYS[name], job, "ckpt", STEPS)
+    own_losses = train(way, job, "ckpt", STEPS)
     assert_learns(own_losses)
     assert own_losses == pytest.approx(losses, abs=1e-8)
     assert_same_model("ckpt", model)
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_a_run_that_changes_its_layout_at_each_stop_follows_the_same_curve(uninterrupted):
     job, losses, model = uninterrupted
@@ -122,8 +130,8 @@ def test_asynchronous_replicas_average_what_each_learned_from_its_own_rows():
 
 @pytest.mark.parametrize(
     "way",
-    [WAYS["fsdp"], Way("hybrid", 6, "batch=3 layout.pp=3"), WAYS["tp"], WAYS["cp"]],
-    ids=["fsdp", "dp-pp", "tp", "cp"],
+    cases({name: WAYS[name] for name in ("fsdp", "tp", "cp")})
+    + cases({"dp-pp": Way("hybrid", 6, "batch=3 layout.pp=3")}),
 )
 def test_the_stream_may_end_inside_a_step_and_leave_a_replica_no_rows(way):
     job = short_job(samples=GLOBAL_BATCH + 2)

@@ -10,7 +10,7 @@ import h5py
 import pytest
 from programs import ROOT, run
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.matrix
 
 WITHOUT_THE_CHECKOUT = {"PYTHONPATH": None, "RIFFLE_LIBRARY": None}
 WITHOUT_THE_CHECKOUT["CMAKE_BUILD_PARALLEL_LEVEL"] = os.cpu_count()

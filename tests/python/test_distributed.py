@@ -14,7 +14,7 @@ import riffle
 EXAMPLES = ROOT / "docs/examples/python"
 TRAINERS = ["ddp.py", "fsdp2.py", "tensor_and_pipeline.py"]
 
-pytestmark = pytest.mark.xdist_group("torchrun")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("torchrun")]
 
 
 def torchrun(folder, ranks, steps, *functions):

@@ -7,7 +7,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-import torch
 
 import riffle
 
@@ -20,7 +19,7 @@ def stored(path):
 def test_documents_of_any_integer_kind_are_written_as_h5py_reads_them():
     with riffle.Writer("a.h5", eos=9, vocab_size=100, tokenizer="tök") as writer:
         writer.append([1, 2, 9])
-        writer.append(torch.tensor([3, 9], dtype=torch.int32), loss_mask=[False, True])
+        writer.append(np.array([3, 9], np.int32), loss_mask=[False, True])
         writer.append(np.arange(4, 10, dtype=">u2")[::2], lengths=[1, 2])
         writer.append(b"ab")
         assert not Path("a.h5").exists()

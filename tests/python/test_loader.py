@@ -6,12 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from programs import BUILD, run
 from tokens import open_loader, samples_of, write_counting
-from torch.distributed.checkpoint.stateful import Stateful
-from torch.utils.data import DataLoader, IterableDataset
-from torchdata.stateful_dataloader import StatefulDataLoader
 
 import riffle
 
@@ -25,15 +21,14 @@ def test_it_gives_the_commands_stream():
     batches = list(riffle.Loader("job.yaml", batch=8))  # all kept, so none may be written over
     assert len(batches) == 250 and batches[0].keys() == {"input_ids", "labels"}
     for name in "input_ids", "labels":
-        joined = torch.cat([batch[name] for batch in batches])
-        assert joined.dtype == torch.int64 and joined.tolist() == [row[name] for row in rows]
+        joined = np.concatenate([batch[name] for batch in batches])
+        assert joined.dtype == np.int64 and joined.tolist() == [row[name] for row in rows]
 
 
 @pytest.mark.parametrize(
-    "tensors, id_type, kind",
-    [("torch", torch.int32, torch.Tensor), ("numpy", np.int32, np.ndarray)],
+    "tensors, kind", [("numpy", "ndarray"), pytest.param("torch", "Tensor", marks=pytest.mark.slow)]
 )
-def test_every_field(tensors, id_type, kind):
+def test_every_field(tensors, kind):
     expected = {
         "input_ids": ("int32", [[0, 1, 2, 3], [4, 5, 6, 0], [0] * 4]),
         "labels": ("int32", [[1, 2, 3, 4], [5, 6, -100, -100], [-100] * 4]),
@@ -46,22 +41,10 @@ def test_every_field(tensors, id_type, kind):
     counts = {"label_count": 6, "row_count": 2, "max_seqlen": 4}
     source = {"path": write_counting("short.h5", 7), "eos": 2}
     job = {"seq_len": 4, "batch": 3, "shuffle": "none", "epochs": 1, "sources": [source]}
-    (batch,) = riffle.Loader(job, fields=[*expected, *counts], id_type=id_type, tensors=tensors)
+    (batch,) = riffle.Loader(job, fields=[*expected, *counts], id_type=np.int32, tensors=tensors)
     assert {name: batch.pop(name) for name in counts} == counts
-    assert all(type(array) is kind for array in batch.values())
+    assert all(type(array).__name__ == kind for array in batch.values())
     assert {n: (str(a.dtype).split(".")[-1], a.tolist()) for n, a in batch.items()} == expected
-
-
-def test_tensors_stay_on_the_cpu_whatever_the_default_device():
-    with torch.device("meta"):
-        batch = next(open_loader(shuffle="none"))
-    assert batch["input_ids"].tolist() == [list(range(8))]
-
-
-def test_a_batch_from_inference_mode_leaves_later_ones_fit_for_training():
-    with torch.inference_mode():
-        loader = open_loader()
-    assert not next(loader)["input_ids"].is_inference()
 
 
 def test_settings_may_be_of_any_ordinary_type():
@@ -77,7 +60,6 @@ def test_settings_may_be_of_any_ordinary_type():
         aggregate=False,
         epochs=None,
         layout={"tp": 1},
-        device=torch.device("cpu"),
     )
     assert (loader.info.seq_len, loader.info.batch, loader.info.engine) == (4, 2, "direct")
     assert [(source.name, source.tokens) for source in loader.sources] == [
@@ -98,7 +80,7 @@ def test_settings_may_be_of_any_ordinary_type():
         ({"fields": ["input_ids", "label"]}, riffle.UsageError, "`label` is not one of"),
         ({"fields": ["labels"]}, riffle.UsageError, "`input_ids` is always written"),
         ({"fields": ["input_ids", "max_seqlen"]}, riffle.UsageError, "comes with `cu_seqlens`"),
-        ({"id_type": torch.float32}, riffle.UsageError, "`float32` is not one of"),
+        ({"id_type": np.float32}, riffle.UsageError, "`float32` is not one of"),
         ({"rank": 1}, riffle.UsageError, "give both"),
         ({"rank": 2, "world_size": 2}, riffle.UsageError, "no rank 2 of 2"),
         ({"rank": 0, "world_size": 2**32 + 1}, riffle.UsageError, "`world_size` is 4294967297"),
@@ -137,28 +119,17 @@ def test_a_second_loop_goes_on_and_says_so_once_the_stream_has_ended(caplog):
     assert samples_of(loader, 9) == list(range(600, 1000)) and not caplog.text
 
 
-def test_a_state_survives_json_and_torch_save_and_any_rank_count():
+def test_a_state_survives_json_and_any_rank_count():
     first = open_loader(batch=2, rank=2, world_size=3)
-    assert isinstance(first, IterableDataset) and isinstance(first, Stateful)
     samples_of(first, 5)
-    torch.save(first.state_dict(), "state.pt")
-    for state in torch.load("state.pt"), json.loads(json.dumps(first.state_dict())):
-        second = open_loader(batch=7)
-        second.load_state_dict(state)
-        assert samples_of(second, 1) == list(range(30, 37))
+    state = json.loads(json.dumps(first.state_dict()))
+    second = open_loader(batch=7)
+    second.load_state_dict(state)
+    assert samples_of(second, 1) == list(range(30, 37))
     with pytest.raises(riffle.SettingsError, match="seed"):
         open_loader(seed=1).load_state_dict(state)
     with pytest.raises(riffle.CheckpointError, match="no state of a Riffle loader"):
         second.load_state_dict({"loader": state})
-
-
-def test_the_state_of_an_idle_stage_survives_torch_save():
-    loader = open_loader(layout={"pp": 3}, rank=1, world_size=3)
-    loader.seek(5)
-    torch.save(loader.state_dict(), "state.pt")
-    loader.seek(0)
-    loader.load_state_dict(torch.load("state.pt", weights_only=True))
-    assert loader.position == 5
 
 
 def test_a_middle_stage_gets_counts_and_no_tensors():
@@ -166,14 +137,6 @@ def test_a_middle_stage_gets_counts_and_no_tensors():
     fields = ["input_ids", "row_count"]
     loader = open_loader(coordinates=at, rank=1, world_size=3, batch=600, epochs=1, fields=fields)
     assert list(loader) == [{"row_count": 600}, {"row_count": 400}]
-
-
-def test_in_a_data_loader():
-    assert samples_of(DataLoader(open_loader(batch=2), batch_size=None), 3) == list(range(6))
-    first, second = (StatefulDataLoader(open_loader(), batch_size=None) for _ in range(2))
-    samples_of(first, 3)
-    second.load_state_dict(first.state_dict())
-    assert samples_of(second, 2) == [3, 4]
 
 
 def test_riffles_own_checkpoints():

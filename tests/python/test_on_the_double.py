@@ -12,7 +12,7 @@ from tokens import SCRIPTS, open_loader
 import riffle
 
 LIBRARY = BUILD / "lib/libriffle_library_on_double.so"
-pytestmark = pytest.mark.usefixtures("counting")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("counting")]
 
 PRELUDE = f"""
 import json, sys, threading

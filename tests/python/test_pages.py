@@ -9,6 +9,8 @@ import h5py
 import pytest
 from programs import ROOT, run
 
+pytestmark = pytest.mark.slow
+
 
 def blocks(page, language):
     found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

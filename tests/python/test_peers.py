@@ -57,6 +57,7 @@ def test_shuffle_quality_of_known_orders():
         assert corpus.shuffle_quality(order, SAMPLES) == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_small_comparison():
     flags = "loaders --mib 16 --seconds 0.02 --repeats 1 --sizes 1e9 --data data --out out"
     names = ["riffle_python", "numpy_gather", "h5py_rows"]

@@ -25,6 +25,7 @@ def python(code, **fault):
     return attempt(sys.executable, "-c", PRELUDE + code, env=env, timeout=60)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["riffle h5py torch", "torch h5py riffle"])
 def test_beside_pips_h5py_and_torch(order):
     run(sys.executable, SCRIPTS / "beside_others.py", *order.split())

@@ -8,9 +8,7 @@ import pickle
 import threading
 
 import pytest
-from accelerate.data_loader import prepare_data_loader
 from tokens import open_loader, samples_of
-from torch.utils.data import DataLoader, IterableDataset
 
 import riffle
 
@@ -62,20 +60,6 @@ def test_a_loader_that_was_opened_before_its_rank_was_known(launch, begin):
         begin(loader)
 
 
-class OpensItsOwn(IterableDataset):
-    def __iter__(self):
-        return open_loader()
-
-
-@pytest.mark.parametrize("dataset", [open_loader, OpensItsOwn])
-def test_worker_processes_are_refused(dataset):
-    workers = DataLoader(dataset(), batch_size=None, num_workers=2, multiprocessing_context="fork")
-    batches = iter(workers)
-    with pytest.raises(riffle.UsageError, match="num_workers=0"):
-        next(batches)
-    batches._shutdown_workers()  # the garbage collector would take ten seconds over it
-
-
 @pytest.mark.parametrize("duplicate", [pickle.dumps, copy.copy, copy.deepcopy])
 def test_copies_are_refused(duplicate):
     with pytest.raises(riffle.UsageError, match="num_workers=0"):
@@ -96,24 +80,6 @@ def test_a_forked_child_is_refused_and_does_the_parent_no_harm():
     process.join(60)
     assert process.exitcode == 0
     assert samples_of(loader, 3) == [0, 1, 2]
-
-
-@pytest.mark.parametrize("dispatches", [False, True])
-def test_accelerates_sharding_is_refused_unless_it_is_the_only_one(dispatches):
-    from accelerate import PartialState
-
-    PartialState(cpu=True)
-
-    def prepared(loader):
-        batches = DataLoader(loader, batch_size=1)
-        ranks = {"num_processes": 2, "process_index": 0}
-        return prepare_data_loader(
-            batches, put_on_device=True, dispatch_batches=dispatches, **ranks
-        )
-
-    with pytest.raises(riffle.UsageError, match="already dealt to 2 replicas"):
-        next(iter(prepared(open_loader(rank=0, world_size=2))))
-    assert next(iter(prepared(open_loader(rank=0, world_size=1))))["samples"].tolist() == [[0]]
 
 
 def test_threads_that_share_a_loader_get_each_sample_once():

@@ -314,6 +314,7 @@ def test_it_goes_on_after_a_record_is_mended_but_not_after_other_changes(monkeyp
     assert "begun with other inputs" in refusal(whole + whole)
 
 
+@pytest.mark.slow
 def test_raw_text_comes_back_from_batches_through_gpt2s_tokenizer():
     texts = [(ROOT / "LICENSE").read_text(), "Hello world", " naïve 🙂 <|endoftext|>\n\ttext "]
     Path("a.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in texts))

@@ -12,6 +12,7 @@ from tokenizing import attribute_in, documents_in, write_records
 import riffle
 from riffle.tokenize.__main__ import main
 
+pytestmark = pytest.mark.slow
 transformers = pytest.importorskip("transformers")
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -10,6 +10,8 @@ from tokenizing import documents_in, write_records
 
 from riffle.tokenize.__main__ import main
 
+pytestmark = pytest.mark.slow  # it needs `datasets`
+
 ROWS = [[n, n + 1] for n in range(12)]
 
 

@@ -58,6 +58,7 @@ def test_bytes_that_were_declared_special_still_spell_what_has_no_token():
     assert tokenized("t", "a z") == [2, len(PIECES) + ord("z"), 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text", ["Use <s>old</s> for struck text.", "Use ＜s＞old＜/s＞ for struck text."]
 )
@@ -67,6 +68,7 @@ def test_an_html_tag_does_not_end_a_document_of_t5(text):
     assert tokenized("google-t5/t5-small", text) == expected
 
 
+@pytest.mark.slow
 def test_a_rendered_chat():
     smol, text = "HuggingFaceTB/SmolLM2-135M-Instruct", "<|im_start|>user\nHi<|im_end|>\n"
     assert tokenized(smol, text, "--allow-special") == [1, 4093, 198, 26843, 2, 198]

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from driver import BUILD, dumped, launch, riffle, settings, write_h5
 
+pytestmark = pytest.mark.alone
+
 
 def project(*flags):
     done = launch("project", "--json", *flags, program=BUILD / "bin/riffle-scale")
