@@ -1,42 +1,125 @@
 #include "ckpt/journal.h"
 
 #include "base/arithmetic.h"
+#include "base/files.h"
+#include "base/watchdog.h"
 #include "ckpt/checksummed_json.h"
+#include "ckpt/json_parts.h"
 
-#include <inttypes.h>
-#include <stdbool.h>
-#include <stdlib.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <xxhash.h>
 
-json_t *journal_id_to_json(uint64_t id) {
-    return id ? json_sprintf("%016" PRIx64, id) : json_null();
-}
-
-uint64_t journal_id_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? strtoull(text, NULL, 16) : 0;
-}
-
 journal_links journal_links_of(const json_t *line) {
-    return (journal_links){journal_id_at(line, "id"), journal_id_at(line, "parent"),
-                           journal_id_at(line, "last_change")};
+    return (journal_links){json_id_at(line, "id"), json_id_at(line, "parent"),
+                           json_id_at(line, "last_change")};
 }
 
-json_t *journal_line(const json_t *event, uint64_t parent, uint64_t last_change) {
+uint64_t journal_id_of(const json_t *event, uint64_t parent) {
     char *canonical = json_dumps(event, JSON_COMPACT | JSON_SORT_KEYS);
-    if (!canonical)
-        return NULL;
-    const uint64_t id = XXH3_64bits_withSeed(canonical, strlen(canonical), parent) | 1;
+    const uint64_t id =
+        canonical ? XXH3_64bits_withSeed(canonical, strlen(canonical), parent) | 1 : 0;
     free(canonical);
-    json_t *line = json_copy((json_t *)event);
-    if (json_object_update_new(line, json_pack("{si so so so}", "version", JOURNAL_VERSION, "id",
-                                               journal_id_to_json(id), "parent",
-                                               journal_id_to_json(parent), "last_change",
-                                               journal_id_to_json(last_change))) == 0)
-        return line;
+    return id;
+}
+
+bool journal_put_header(json_t *event, const journal_links *links, uint64_t generation) {
+    return json_object_update_new(event, json_pack("{si so so so sI}", "version", JOURNAL_VERSION,
+                                                   "id", json_of_id(links->id), "parent",
+                                                   json_of_id(links->parent), "last_change",
+                                                   json_of_id(links->last_change), "generation",
+                                                   (json_int_t)generation)) == 0;
+}
+
+/* A power cut can leave zeros in place of an append, and an editor can add a BOM. Both become
+ * blanks, so that the rest reads as text and keeps its offsets. */
+static void blank_out_noise(char *text, size_t bytes) {
+    for (char *zero = text; (zero = memchr(zero, '\0', bytes - (size_t)(zero - text)));)
+        *zero = ' ';
+    if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
+        memset(text, ' ', 3);
+}
+
+riffle_status journal_read(const char *path, bool needed, uint64_t timeout, char **text,
+                           riffle_error *err) {
+    size_t bytes;
+    TRY(watchdog_read_file(path, JOURNAL_BYTES_MAX, needed ? 0 : READ_MAY_BE_ABSENT, timeout, text,
+                           &bytes, err));
+    if (!*text)
+        return (*text = strdup("")) ? RIFFLE_OK : FAIL_MEMORY(err);
+    blank_out_noise(*text, bytes);
+    return RIFFLE_OK;
+}
+
+/* All that the task touches. After a stall it is left to the stalled thread. */
+typedef struct ends_task {
+    char path[PATH_MAX];
+    const char *marker;
+    size_t window;
+    journal_ends found;
+    char text[];
+} ends_task;
+
+static riffle_status read_window(ends_task *self, int fd, uint64_t offset, riffle_error *err) {
+    TRY(file_read_at(fd, self->path, self->text, self->window, offset, err));
+    self->text[self->window] = '\0';
+    blank_out_noise(self->text, self->window);
+    return RIFFLE_OK;
+}
+
+static riffle_status find_ends(ends_task *self, int fd, uint64_t bytes, riffle_error *err) {
+    self->window = min_u64(self->window, bytes);
+    TRY(read_window(self, fd, 0, err));
+    const char *first = self->text + strspn(self->text, " \t\r\n");
+    json_t *line;
+    if (checksummed_json_decode(first, strcspn(first, "\n"), &line, err) == RIFFLE_ERR_MEMORY)
+        return RIFFLE_ERR_MEMORY;
+    self->found.first_id = journal_links_of(line).id;
     json_decref(line);
-    return NULL;
+
+    TRY(read_window(self, fd, bytes - self->window, err));
+    self->found.bytes = bytes;
+    for (char *end = strrchr(self->text, '\n'), *start; end; end = start) {
+        *end = '\0';
+        start = memrchr(self->text, '\n', (size_t)(end - self->text));
+        if (strstr(start ? start : self->text, self->marker))
+            return (self->found.last_marked = strdup(start ? start : self->text))
+                       ? RIFFLE_OK
+                       : FAIL_MEMORY(err);
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status read_ends(void *context, riffle_error *err) {
+    ends_task *self = context;
+    watchdog_note(self->path);
+    struct stat info;
+    if (stat(self->path, &info) != 0 || !S_ISREG(info.st_mode))
+        return RIFFLE_OK;
+    const int fd = open(self->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return RIFFLE_OK;
+    const riffle_status status = find_ends(self, fd, (uint64_t)info.st_size, err);
+    close(fd);
+    return status == RIFFLE_ERR_MEMORY ? status : RIFFLE_OK;
+}
+
+riffle_status journal_read_ends(const char *path, const char *marker, size_t window,
+                                uint64_t timeout, journal_ends *out, riffle_error *err) {
+    ends_task *task = malloc(sizeof *task + window + 1);
+    if (!task)
+        return FAIL_MEMORY(err);
+    *task = (ends_task){.marker = marker, .window = window};
+    snprintf(task->path, sizeof task->path, "%s", path);
+    const riffle_status status = watchdog_run(read_ends, task, timeout, err);
+    if (status == RIFFLE_ERR_TIMEOUT)
+        return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
+    *out = task->found;
+    free(task);
+    return status;
 }
 
 typedef struct known_line {
@@ -65,10 +148,8 @@ static riffle_status add_line(const char *text, span bytes, known_lines *known, 
  * parent. But damage to a whole last line would silently hide a change. */
 static riffle_status read_lines(const char *text, bool needs_last, known_lines *known,
                                 riffle_error *err) {
-    static const char mark[] = "\xef\xbb\xbf"; /* an editor's BOM */
-    size_t at = strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
     riffle_error damage = {0};
-    for (size_t number = 1, length; text[at];
+    for (size_t at = 0, number = 1, length; text[at];
          at += length + (text[at + length] != '\0'), number++) {
         length = strcspn(text + at, "\n");
         if (strspn(text + at, " \t\r") >= length)
@@ -95,9 +176,21 @@ static int by_id(const void *a, const void *b) {
     return compare_u64(((const known_line *)a)->links.id, ((const known_line *)b)->links.id);
 }
 
+static int by_id_and_offset(const void *a, const void *b) {
+    const int order = by_id(a, b);
+    return order ? order
+                 : compare_u64(((const known_line *)a)->bytes.first,
+                               ((const known_line *)b)->bytes.first);
+}
+
+/* Lines of one id mean the same. The last is taken, since it may be a summary, from which a stream
+ * can start. */
 static const known_line *find(const known_lines *known, uint64_t id) {
     const known_line key = {.links.id = id};
-    return bsearch(&key, known->items, known->count, sizeof key, by_id);
+    const known_line *found = bsearch(&key, known->items, known->count, sizeof key, by_id);
+    while (found && found + 1 < known->items + known->count && found[1].links.id == id)
+        found++;
+    return found;
 }
 
 static riffle_status follow_links(known_lines *known, uint64_t head, line_list *lines,
@@ -105,7 +198,7 @@ static riffle_status follow_links(known_lines *known, uint64_t head, line_list *
     if (known->count == 0)
         return RIFFLE_OK;
     head = head ? head : known->items[known->count - 1].links.id;
-    qsort(known->items, known->count, sizeof *known->items, by_id);
+    qsort(known->items, known->count, sizeof *known->items, by_id_and_offset);
     for (const known_line *at = find(known, head); at && lines->count < known->count;) {
         TRY(ARRAY_PUSH(lines, at->bytes, err));
         /* What lies between a line and its last change are resumes that changed nothing. */
@@ -130,8 +223,12 @@ riffle_status journal_history(const char *text, uint64_t head, line_list *lines,
     return status;
 }
 
-riffle_status journal_find_later_start(const char *text, uint64_t generation, uint64_t *position,
+riffle_status journal_find_later_start(const char *path, uint64_t generation, uint64_t *position,
                                        riffle_error *err) {
+    char *text;
+    size_t bytes;
+    TRY(file_read_whole(path, JOURNAL_BYTES_MAX, &text, &bytes, err));
+    blank_out_noise(text, bytes);
     line_list lines = {0};
     riffle_status status = journal_history(text, 0, &lines, err);
     for (size_t i = 0; i < lines.count && status == RIFFLE_OK; i++) {
@@ -144,10 +241,6 @@ riffle_status journal_find_later_start(const char *text, uint64_t generation, ui
         json_decref(line);
     }
     free(lines.items);
+    free(text);
     return status;
-}
-
-void journal_blank_zeros(char *text, size_t bytes) {
-    for (char *zero = text; (zero = memchr(zero, '\0', bytes - (size_t)(zero - text)));)
-        *zero = ' ';
 }

@@ -1,8 +1,8 @@
-/* The journal's file: a sealed JSON object on each line, only ever appended to.
+/* Reads the journal's file: one checksummed JSON object on each line, only ever appended to.
  *
- * Each line names the one before it in its run's history. So a rollback needs to remove nothing:
- * the history that counts is the one that leads to the last line.
- */
+ * Each line names the one before it in its run's history, as a git commit names its parent. So a
+ * rollback needs to remove nothing: the history that counts is the one that leads to the last line.
+ * What a line says is for runtime/history/. This keeps nothing, and any thread may call it. */
 #ifndef CKPT_JOURNAL_H
 #define CKPT_JOURNAL_H
 
@@ -10,9 +10,10 @@
 #include "base/span.h"
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #define JOURNAL_NAME "journal.jsonl"
-#define JOURNAL_BYTES_MAX ((size_t)1 << 30)
+#define JOURNAL_BYTES_MAX ((size_t)16 << 30) /* to be read whole, which a resume does not need */
 enum { JOURNAL_VERSION = 1 };
 
 /* 0 stands for none. */
@@ -21,15 +22,31 @@ typedef struct journal_links {
     uint64_t last_change; /* the nearest ancestor that changed the stream */
 } journal_links;
 
-/* An id as it is written, and back; anything else reads as none. */
-json_t *journal_id_to_json(uint64_t id);
-uint64_t journal_id_at(const json_t *object, const char *key);
-
 journal_links journal_links_of(const json_t *line);
 
-/* A line for `event`, whose id follows from `event` and the parent alone. NULL when out of memory.
- */
-json_t *journal_line(const json_t *event, uint64_t parent, uint64_t last_change);
+/* The id of a line follows from its event and its parent alone, so all ranks compute the same. It
+ * is 0 when out of memory. */
+uint64_t journal_id_of(const json_t *event, uint64_t parent);
+
+/* Makes a line of an event. False when out of memory. */
+bool journal_put_header(json_t *event, const journal_links *links, uint64_t generation);
+
+/* Reads the whole file; the caller frees *text. A missing file reads as empty, unless it is
+ * `needed`. */
+riffle_status journal_read(const char *path, bool needed, uint64_t timeout, char **text,
+                           riffle_error *err);
+
+/* What can be learnt of a journal at a cost that does not grow with it. */
+typedef struct journal_ends {
+    uint64_t bytes;    /* 0 if it is no regular file, or cannot be read just now */
+    uint64_t first_id; /* of its first line; 0 if that is damaged */
+    char *last_marked; /* its last whole line that holds the marker, or NULL; the caller frees it */
+} journal_ends;
+
+/* Looks at no more than `window` bytes of each end. It fails only if the file system stalls, or
+ * there is no thread or memory to be had. */
+riffle_status journal_read_ends(const char *path, const char *marker, size_t window,
+                                uint64_t timeout, journal_ends *out, riffle_error *err);
 
 /* Where lines lie in a journal's text. */
 typedef ARRAY_OF(span) line_list;
@@ -39,11 +56,8 @@ typedef ARRAY_OF(span) line_list;
 riffle_status journal_history(const char *text, uint64_t head, line_list *lines, riffle_error *err);
 
 /* Lowers *position to where the journal's history enters a generation after `generation`, if it
- * does. */
-riffle_status journal_find_later_start(const char *text, uint64_t generation, uint64_t *position,
+ * does. It waits for the file without a timeout. */
+riffle_status journal_find_later_start(const char *path, uint64_t generation, uint64_t *position,
                                        riffle_error *err);
-
-/* A power cut can leave zeros in place of an append. This makes them blanks. */
-void journal_blank_zeros(char *text, size_t bytes);
 
 #endif

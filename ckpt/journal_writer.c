@@ -172,13 +172,24 @@ bool journal_writer_destroy(journal_writer *self) {
     return true;
 }
 
+/* Under the lock. Without this, a run that changes at every step would hold all its lines. */
+static void forget_written(journal_writer *self) {
+    const size_t count = max_u64(self->files->lines, self->dropped) - self->dropped;
+    for (size_t i = 0; i < self->lines.count; i++) {
+        if (i < count)
+            free(self->lines.items[i]);
+        else
+            self->lines.items[i - count] = self->lines.items[i];
+    }
+    self->lines.count -= count;
+    self->dropped += count;
+}
+
 riffle_status journal_writer_add(journal_writer *self, char *line, bool stands_alone,
                                  riffle_error *err) {
     pthread_mutex_lock(&self->lock);
-    if (stands_alone && self->files->lines == self->dropped + self->lines.count) {
-        self->dropped += self->lines.count;
-        string_list_clear(&self->lines);
-    }
+    if (stands_alone)
+        forget_written(self);
     const riffle_status status = ARRAY_PUSH(&self->lines, line, err);
     const bool has_file = self->files->path[0] != '\0';
     pthread_mutex_unlock(&self->lock);

@@ -4,7 +4,7 @@
 #include "base/files.h"
 #include "ckpt/checksummed_json.h"
 #include "ckpt/folder.h"
-#include "ckpt/journal.h"
+#include "ckpt/json_parts.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -46,9 +46,9 @@ static riffle_status unpack(json_t *document, const char *path, owner *out, riff
                     &saved, "newest_step", &newest, "highest_step", &highest, "who", &who) != 0 ||
         generation < 1 || (uint64_t)generation > COUNT_MAX)
         return RIFFLE_OK;
-    *out = (owner){.run = journal_id_at(document, "run"),
+    *out = (owner){.run = json_id_at(document, "run"),
                    .generation = (uint64_t)generation,
-                   .job = journal_id_at(document, "job"),
+                   .job = json_id_at(document, "job"),
                    .saved_generation = (uint64_t)saved,
                    .newest_step = (uint64_t)newest,
                    .highest_step = (uint64_t)highest};
@@ -92,9 +92,8 @@ static riffle_status write_text(const char *dir, const owner *self, int rank, co
 riffle_status owner_write(const char *dir, const owner *self, int rank, riffle_error *err) {
     json_t *document = json_pack(
         "{ss si ss sI so so sI so sI sI sI}", "format", FORMAT_NAME, "version", OWNER_VERSION,
-        "who", self->who, "slurm_job", (json_int_t)self->slurm_job, "job",
-        journal_id_to_json(self->job), "run", journal_id_to_json(self->run), "generation",
-        (json_int_t)self->generation, "resumed_step",
+        "who", self->who, "slurm_job", (json_int_t)self->slurm_job, "job", json_of_id(self->job),
+        "run", json_of_id(self->run), "generation", (json_int_t)self->generation, "resumed_step",
         self->resumed_end ? json_integer((json_int_t)(self->resumed_end - 1)) : json_null(),
         "saved_generation", (json_int_t)self->saved_generation, "newest_step",
         (json_int_t)self->newest_step, "highest_step", (json_int_t)self->highest_step);

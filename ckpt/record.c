@@ -1,7 +1,7 @@
 #include "ckpt/record.h"
 
 #include "ckpt/checksummed_json.h"
-#include "ckpt/journal.h"
+#include "ckpt/json_parts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,8 +23,8 @@ bool record_is_at(const record *self, const record *other) {
 riffle_status record_encode(const record *self, char **text, riffle_error *err) {
     json_t *document =
         json_pack("{ss si so sI sI sI si sO}", "format", FORMAT_NAME, "version", RECORD_VERSION,
-                  "run", journal_id_to_json(self->run), "generation", (json_int_t)self->generation,
-                  "step", (json_int_t)self->step, "revision", (json_int_t)self->revision, "rank",
+                  "run", json_of_id(self->run), "generation", (json_int_t)self->generation, "step",
+                  (json_int_t)self->step, "revision", (json_int_t)self->revision, "rank",
                   self->rank, "state", self->state);
     const riffle_status status =
         document ? checksummed_json_encode(document, JSON_INDENT(1), text, err) : FAIL_MEMORY(err);
@@ -61,8 +61,8 @@ static riffle_status unpack(json_t *document, record *out, riffle_error *err) {
     out->step = (uint64_t)step;
     out->revision = (uint64_t)json_integer_value(json_object_get(document, "revision"));
     out->position = (uint64_t)json_integer_value(json_object_get(out->state, "position"));
-    out->last_change = journal_id_at(json_object_get(out->state, "journal"), "last_change");
-    out->run = journal_id_at(document, "run");
+    out->last_change = json_id_at(json_object_get(out->state, "journal"), "last_change");
+    out->run = json_id_at(document, "run");
     if (out->run == 0)
         TRY(name_run(out, err));
     json_incref(out->state);

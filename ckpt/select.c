@@ -145,17 +145,11 @@ static riffle_status refuse_empty(const search *self, uint64_t step, const char 
 /* Sets *position to UINT64_MAX unless the journal shows a later generation than `after`. */
 static riffle_status read_rollback(const search *self, const char *journal, const record *after,
                                    uint64_t *position, riffle_error *err) {
-    char in_folder[PATH_MAX], *text;
-    size_t bytes;
+    char in_folder[PATH_MAX];
     *position = UINT64_MAX;
     TRY(path_format(in_folder, err, "%s/" JOURNAL_NAME, self->dir));
-    riffle_status status =
-        file_read_whole(journal ? journal : in_folder, JOURNAL_BYTES_MAX, &text, &bytes, err);
-    if (status == RIFFLE_OK) {
-        journal_blank_zeros(text, bytes);
-        status = journal_find_later_start(text, after->generation, position, err);
-        free(text);
-    }
+    const riffle_status status =
+        journal_find_later_start(journal ? journal : in_folder, after->generation, position, err);
     return status == RIFFLE_ERR_MEMORY ? status : RIFFLE_OK; /* resuming needs no journal */
 }
 

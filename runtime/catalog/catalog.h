@@ -26,13 +26,12 @@ typedef struct file_order {
 } file_order;
 
 typedef struct catalog_source {
-    source_settings settings; /* settled, with its own copy of each text */
-    uint32_t planes;          /* that are read: the first so many of token_plane */
-    uint64_t bos;             /* that begins a sequence; or COUNT_WORD */
-    bool has_given_eos;       /* and not that of its files */
-    bool drops_unlabelled;    /* documents, where truncation leaves them no label */
-    char *identity;           /* this and the next: see identity.h */
-    char labelling[LABELLING_SIZE];
+    source_settings settings;       /* settled, with its own copy of each text */
+    uint32_t planes;                /* that are read: the first so many of token_plane */
+    uint64_t bos;                   /* that begins a sequence; or COUNT_WORD */
+    bool has_given_eos;             /* and not that of its files */
+    bool drops_unlabelled;          /* documents, where truncation leaves them no label */
+    char labelling[LABELLING_SIZE]; /* see identity_labelling */
     file_order file_order;
 } catalog_source;
 

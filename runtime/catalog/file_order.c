@@ -1,14 +1,6 @@
 #include "runtime/catalog/file_order.h"
 
-#include "ckpt/journal.h"
-#include "ckpt/json_parts.h"
-
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 #include <xxhash.h>
-
-enum { GROUP_DIGITS = 8 };
 
 /* A file that lies partly outside the source's `range` may change there, so it is left to the
  * fingerprint, which looks at both ends of the range. */
@@ -57,29 +49,6 @@ void file_order_describe(const catalog *catalog, uint32_t source, file_order *ou
     }
 }
 
-static void spell_tokens(const file_order *order, char text[FILE_GROUPS_MAX * GROUP_DIGITS + 1]) {
-    *text = '\0';
-    for (uint64_t group = 0; group < order->groups; group++)
-        snprintf(text + group * GROUP_DIGITS, GROUP_DIGITS + 1, "%08" PRIx32, order->tokens[group]);
-}
-
-json_t *file_order_to_json(const catalog *catalog, const json_t *earlier) {
-    json_t *all = json_is_object(earlier) ? json_deep_copy(earlier) : json_object();
-    bool whole = all != NULL;
-    for (uint32_t s = 0; whole && s < catalog->listed; s++) {
-        const catalog_source *source = &catalog->sources[s];
-        char tokens[FILE_GROUPS_MAX * GROUP_DIGITS + 1];
-        spell_tokens(&source->file_order, tokens);
-        json_object_del(all, source->settings.name);
-        whole = source->file_order.groups == 0 ||
-                json_object_set_new(all, source->settings.name,
-                                    json_pack("{so ss}", "sizes",
-                                              journal_id_to_json(source->file_order.sizes),
-                                              "tokens", tokens)) == 0;
-    }
-    return if_whole(all, whole);
-}
-
 static riffle_status refuse_group(const catalog *catalog, uint32_t source, uint64_t wrong,
                                   riffle_error *err) {
     file_walk walk = walk_over(catalog, source);
@@ -97,17 +66,11 @@ static riffle_status refuse_group(const catalog *catalog, uint32_t source, uint6
     return RIFFLE_ERR_DATA;
 }
 
-riffle_status file_order_check(const catalog *catalog, uint32_t source, const json_t *saved,
+riffle_status file_order_check(const catalog *catalog, uint32_t source, const file_order *saved,
                                riffle_error *err) {
     const file_order *order = &catalog->sources[source].file_order;
-    const json_t *then = json_object_get(saved, catalog->sources[source].settings.name);
-    if (order->groups == 0 || journal_id_at(then, "sizes") != order->sizes)
-        return RIFFLE_OK;
-    char tokens[FILE_GROUPS_MAX * GROUP_DIGITS + 1];
-    spell_tokens(order, tokens);
-    const char *theirs = text_at(then, "tokens");
-    size_t same = 0;
-    while (tokens[same] && tokens[same] == theirs[same])
-        same++;
-    return tokens[same] ? refuse_group(catalog, source, same / GROUP_DIGITS, err) : RIFFLE_OK;
+    for (uint64_t group = 0; saved->sizes == order->sizes && group < order->groups; group++)
+        if (saved->tokens[group] != order->tokens[group])
+            return refuse_group(catalog, source, group, err);
+    return RIFFLE_OK;
 }

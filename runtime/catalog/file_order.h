@@ -8,17 +8,11 @@
 
 #include "runtime/catalog/catalog.h"
 
-#include <jansson.h>
-
 /* Needs every file's layout, and the source's findings. */
 void file_order_describe(const catalog *catalog, uint32_t source, file_order *out);
 
-/* By the name of each listed source of several files; NULL when out of memory. It keeps what
- * `earlier`, which may be NULL, says of sources that are not listed. */
-json_t *file_order_to_json(const catalog *catalog, const json_t *earlier);
-
 /* Refuses a source whose files have the token counts in `saved`, but other tokens. */
-riffle_status file_order_check(const catalog *catalog, uint32_t source, const json_t *saved,
+riffle_status file_order_check(const catalog *catalog, uint32_t source, const file_order *saved,
                                riffle_error *err);
 
 #endif

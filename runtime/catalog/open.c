@@ -180,14 +180,11 @@ static riffle_status fingerprint_sources(void *context, riffle_error *err) {
     return fingerprint_read(self, work->rank, work->ranks, err);
 }
 
-static riffle_status identify_sources(catalog *self, riffle_error *err) {
+static void identify_sources(catalog *self) {
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
         identity_labelling(self, s, self->sources[s].labelling);
         file_order_describe(self, s, &self->sources[s].file_order);
-        if (!(self->sources[s].identity = identity_of_source(self, s)))
-            return FAIL_MEMORY(err);
     }
-    return RIFFLE_OK;
 }
 
 static riffle_status run_task(opening *self, watched_task task, communicator *comm,
@@ -216,7 +213,8 @@ static riffle_status build(opening *work, const riffle_config *config,
     TRY(run_task(work, fingerprint_sources, comm, err));
     TRY(comm_gather_shares(comm, self->fingerprints, sizeof *self->fingerprints,
                            sizeof *self->fingerprints, self->spec.source_count, err));
-    return comm_agree(comm, identify_sources(self, err), err);
+    identify_sources(self);
+    return RIFFLE_OK;
 }
 
 riffle_status catalog_open(catalog *self, const riffle_config *config,
@@ -246,8 +244,9 @@ static json_t *describe_content(const catalog *self) {
     bool whole = true;
     for (uint32_t s = 0; whole && s < self->spec.source_count; s++) {
         const catalog_source *source = &self->sources[s];
+        const source_identity identity = identity_of_source(self, s);
         const uint64_t hash =
-            XXH3_64bits_withSeed(source->identity, strlen(source->identity),
+            XXH3_64bits_withSeed(&identity, sizeof identity,
                                  XXH3_64bits(&source->file_order, sizeof source->file_order));
         json_t *key = json_sprintf("sources.%s", source->settings.name);
         whole = json_object_set_new(all, json_string_value(key),

@@ -1,90 +1,123 @@
 #include "runtime/catalog/source_identity.h"
 
-#include "ckpt/json_parts.h"
-#include "runtime/settings/options.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
-#define DROPS_UNLABELLED "drops_unlabelled"
-#define STORED_MASK ", stored mask"
-#define STORED_POSITIONS ", stored positions"
+_Static_assert(sizeof(source_identity) == 104 + OPTION_TEXT_SIZE, "no padding: it is hashed whole");
 
-/* As text, since a seed can exceed JSON's integers. */
-static bool put_setting(json_t *to, const option *table, const void *owner, const char *key) {
+typedef struct field {
+    const char *name;
+    size_t offset, size;
+} field;
+
+#define FIELD(name)                                                                                \
+    { #name, offsetof(source_identity, name), sizeof((source_identity){0}.name) }
+
+/* Settings come before content, since another packing or range changes the fingerprint too. */
+static const field fields[] = {FIELD(seq_len),       FIELD(seed),
+                               FIELD(shuffle),       FIELD(block_samples),
+                               FIELD(window_blocks), FIELD(packing),
+                               FIELD(range),         FIELD(tail),
+                               FIELD(bos),           FIELD(add_eos),
+                               FIELD(eos),           FIELD(min_length),
+                               FIELD(overlong),      FIELD(drops_unlabelled),
+                               FIELD(tokens),        FIELD(documents),
+                               FIELD(fingerprint)};
+
+#define IS_FIELD(given, name) ((given)->offset == offsetof(source_identity, name))
+
+/* The setting's row in the table of options, made to point into an identity. */
+static option option_of(size_t setting) {
     const option *found;
-    char buffer[OPTION_TEXT_SIZE];
-    return option_find(table, key, &found, &(riffle_error){0}) == RIFFLE_OK &&
-           json_object_set_new(to, key, json_string(option_format(found, owner, buffer))) == 0;
+    option_find(setting < IDENTITY_JOB_SETTINGS ? job_options : source_options,
+                fields[setting].name, &found, &(riffle_error){0});
+    option own = *found;
+    own.offset = fields[setting].offset;
+    own.is_optional = !IS_FIELD(&own, seed); /* every 64-bit number is a seed */
+    own.initial = NULL;
+    return own;
 }
 
-json_t *identity_job_part(const stream_source *source) {
-    static const char *const keys[] = {"seq_len", "seed", "shuffle", "block_samples",
-                                       "window_blocks"};
-    const order_spec *order = &source->order;
-    const riffle_config config = {.job = {.seq_len = source->seq_len,
-                                          .seed = order->seed,
-                                          .shuffle = (int)order->mode,
-                                          .block_samples = order->block_samples,
-                                          .window_blocks = order->window_blocks}};
-    json_t *part = json_object();
-    bool whole = true;
-    for (size_t i = 0; i < LENGTH_OF(keys) - (order->mode == SHUFFLE_BLOCKS ? 0 : 2); i++)
-        whole = whole && put_setting(part, job_options, &config, keys[i]);
-    return if_whole(part, whole);
-}
-
-json_t *identity_own_part(const catalog *catalog, uint32_t s) {
-    const source_settings *settings = &catalog->sources[s].settings;
+source_identity identity_of_source(const catalog *catalog, uint32_t s) {
+    const source_settings *given = &catalog->sources[s].settings;
     const corpus_source *stored = &catalog->corpus.sources.items[s];
-    /* Defaults are left out, so that a later setting can be added. */
-    const struct {
-        const char *key;
-        bool matters;
-    } keys[] = {
-        {"packing", true},
-        {"range", true},
-        {"tail", settings->tail != TAIL_PAD},
-        {"bos", settings->add_bos},
-        {"add_eos", settings->add_eos},
-        {"eos", settings->add_eos},
-        {"min_length", settings->min_length != 1},
-        {"overlong", settings->overlong != OVERLONG_CUT && settings->packing != PACKING_ROWS}};
-    json_t *part = json_object();
-    bool whole = true;
-    for (size_t i = 0; i < LENGTH_OF(keys); i++)
-        whole =
-            whole && (!keys[i].matters || put_setting(part, source_options, settings, keys[i].key));
-    whole = whole &&
-            json_object_update_new(
-                part, json_pack("{sI so}", "tokens", (json_int_t)stored->tokens, "fingerprint",
-                                json_sprintf("%016" PRIx64, catalog->fingerprints[s].hash))) == 0;
-    if (whole && catalog->sources[s].drops_unlabelled)
-        whole = json_object_set_new(part, DROPS_UNLABELLED, json_true()) == 0;
-    if (whole && settings->packing != PACKING_CONCAT)
-        whole = json_object_set_new(part, "documents",
-                                    json_integer((json_int_t)stored->documents)) == 0;
-    return if_whole(part, whole);
+    const order_spec *order = &catalog->stream_sources[s].order;
+    const bool has_blocks = order->mode == SHUFFLE_BLOCKS;
+    const bool cuts = given->overlong == OVERLONG_CUT || given->packing == PACKING_ROWS;
+    source_identity self = {.seq_len = catalog->stream_sources[s].seq_len,
+                            .seed = order->seed,
+                            .shuffle = (int)order->mode,
+                            .block_samples = has_blocks ? order->block_samples : COUNT_UNSET,
+                            .window_blocks = has_blocks ? order->window_blocks : COUNT_UNSET,
+                            .packing = given->packing,
+                            .tail = given->tail != TAIL_PAD ? given->tail : CHOICE_UNSET,
+                            .bos = given->add_bos ? given->bos : COUNT_UNSET,
+                            .add_eos = given->add_eos ? true : CHOICE_UNSET,
+                            .eos = given->add_eos ? given->eos : COUNT_UNSET,
+                            .min_length = given->min_length != 1 ? given->min_length : COUNT_UNSET,
+                            .overlong = cuts ? CHOICE_UNSET : given->overlong,
+                            .drops_unlabelled = catalog->sources[s].drops_unlabelled,
+                            .tokens = stored->tokens,
+                            .documents = given->packing != PACKING_CONCAT ? stored->documents : 0,
+                            .fingerprint = catalog->fingerprints[s].hash};
+    option_format(&(option){.kind = OPTION_RANGE}, given->range, self.range);
+    return self;
 }
 
-char *identity_of_parts(const json_t *job_part, const json_t *own_part) {
-    json_t *both = json_object();
-    const bool whole = json_object_update(both, (json_t *)job_part) == 0 &&
-                       json_object_update(both, (json_t *)own_part) == 0;
-    char *text = whole ? json_dumps(both, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
-    json_decref(both);
-    return text;
+const char *identity_setting_name(size_t setting) {
+    return fields[setting].name;
 }
 
-char *identity_of_source(const catalog *catalog, uint32_t source) {
-    json_t *job_part = identity_job_part(&catalog->stream_sources[source]);
-    json_t *own_part = identity_own_part(catalog, source);
-    char *text = identity_of_parts(job_part, own_part);
-    json_decref(job_part);
-    json_decref(own_part);
-    return text;
+const char *identity_format_setting(const source_identity *self, size_t setting,
+                                    char buffer[OPTION_TEXT_SIZE]) {
+    const option own = option_of(setting);
+    return IS_FIELD(&own, range) ? self->range : option_format(&own, self, buffer);
+}
+
+bool identity_parse_setting(source_identity *self, size_t setting, const char *text) {
+    const option own = option_of(setting);
+    if (IS_FIELD(&own, range))
+        return text && snprintf(self->range, sizeof self->range, "%s", text) < OPTION_TEXT_SIZE;
+    option_reset(&own, self);
+    return !text || option_parse(&own, self, text, &(riffle_error){0}) == RIFFLE_OK;
+}
+
+int identity_compare(const source_identity *a, const source_identity *b) {
+    return memcmp(a, b, sizeof *a);
+}
+
+riffle_status identity_refuse(const source_identity *today, const source_identity *saved,
+                              riffle_error *err) {
+    const field *at = fields;
+    while (!IS_FIELD(at, fingerprint) && memcmp((const char *)today + at->offset,
+                                                (const char *)saved + at->offset, at->size) == 0)
+        at++;
+    if (at < fields + IDENTITY_SETTINGS) {
+        char buffers[2][OPTION_TEXT_SIZE];
+        const char *is = identity_format_setting(today, (size_t)(at - fields), buffers[0]);
+        const char *was = identity_format_setting(saved, (size_t)(at - fields), buffers[1]);
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`%s` is %s, but was %s at the save, and that is another order; set it back",
+                    at->name, is ? is : "unset", was ? was : "unset");
+    }
+    if (IS_FIELD(at, drops_unlabelled))
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "documents that truncation leaves no label were %s at the save, and that is "
+                    "another order; set %s",
+                    saved->drops_unlabelled ? "dropped" : "kept",
+                    saved->drops_unlabelled ? "its mask and `keep_unlabelled` back"
+                                            : "`keep_unlabelled: true`");
+    if (IS_FIELD(at, fingerprint))
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "its content changed: it has other tokens or bounds than at the save; put the "
+                    "old files back");
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "its content changed: it has %" PRIu64 " %s, but had %" PRIu64
+                " at the save; put the old files back",
+                IS_FIELD(at, tokens) ? today->tokens : today->documents, at->name,
+                IS_FIELD(at, tokens) ? saved->tokens : saved->documents);
 }
 
 /* Of the settings that say how to read a mask and labels; 0 if there are none. Paths may move. */
@@ -114,64 +147,6 @@ void identity_labelling(const catalog *catalog, uint32_t s, char text[LABELLING_
         snprintf(choices, sizeof choices, ", choices %08" PRIx32, (uint32_t)hash);
     snprintf(text, LABELLING_SIZE, "%.16s%.16s%s%s%s%.20s", eos, bos,
              catalog->sources[s].settings.mask_across_documents ? ", masked bounds" : "",
-             stored->has_loss_mask ? STORED_MASK : "",
-             stored->has_positions ? STORED_POSITIONS : "", choices);
-}
-
-bool identity_upgrade_settings(json_t *source, const char *labelling) {
-    if (json_object_get(source, "keep_unlabelled"))
-        return true;
-    const bool had_mask = !labelling || strstr(labelling, STORED_MASK);
-    const char *adds_bos = json_string_value(json_object_get(source, "add_bos"));
-    if (adds_bos && strcmp(adds_bos, "false") == 0)
-        json_object_del(source, "bos");
-    return json_object_update_new(source, json_pack("{sb sb sb ss}", "keep_unlabelled", true,
-                                                    "invert_mask", false, "partial_mask", true,
-                                                    "positions_dataset", "none")) == 0 &&
-           (had_mask || json_object_set_new(source, "loss_mask", json_false()) == 0);
-}
-
-static bool differ_at(const json_t *a, const json_t *b, const char *key) {
-    const json_t *x = json_object_get(a, key), *y = json_object_get(b, key);
-    return (x || y) && !json_equal(x, y);
-}
-
-/* Settings first, since another packing or range changes the fingerprint too. */
-static riffle_status name_difference(const json_t *today, const json_t *saved, riffle_error *err) {
-    static const char *const settings[] = {
-        "seq_len", "seed", "shuffle", "block_samples", "window_blocks", "packing", "range",
-        "tail",    "bos",  "add_eos", "eos",           "min_length",    "overlong"};
-    static const char *const counts[] = {"tokens", "documents"};
-    for (size_t i = 0; i < LENGTH_OF(settings); i++)
-        if (differ_at(today, saved, settings[i]))
-            return FAIL(
-                err, RIFFLE_ERR_SETTINGS,
-                "`%s` is %s, but was %s at the save, and that is another order; set it back",
-                settings[i], text_at(today, settings[i]), text_at(saved, settings[i]));
-    if (differ_at(today, saved, DROPS_UNLABELLED))
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "documents that truncation leaves no label were %s at the save, and that is "
-                    "another order; set %s",
-                    json_object_get(saved, DROPS_UNLABELLED) ? "dropped" : "kept",
-                    json_object_get(saved, DROPS_UNLABELLED) ? "its mask and `keep_unlabelled` back"
-                                                             : "`keep_unlabelled: true`");
-    for (size_t i = 0; i < LENGTH_OF(counts); i++)
-        if (differ_at(today, saved, counts[i]))
-            return FAIL(err, RIFFLE_ERR_DATA,
-                        "its content changed: it has %lld %s, but had %lld at the save; put the "
-                        "old files back",
-                        json_integer_value(json_object_get(today, counts[i])), counts[i],
-                        json_integer_value(json_object_get(saved, counts[i])));
-    return FAIL(err, RIFFLE_ERR_DATA,
-                "its content changed: it has other tokens or bounds than at the save; put the old "
-                "files back");
-}
-
-riffle_status identity_refuse(const char *today, const char *saved, riffle_error *err) {
-    json_t *ours = json_loads(today, 0, NULL), *theirs = json_loads(saved, 0, NULL);
-    const riffle_status status =
-        ours && theirs ? name_difference(ours, theirs, err) : FAIL_MEMORY(err);
-    json_decref(ours);
-    json_decref(theirs);
-    return status;
+             stored->has_loss_mask ? LABELLING_STORED_MASK : "",
+             stored->has_positions ? ", stored positions" : "", choices);
 }

@@ -1,28 +1,48 @@
 /* What makes a source the same source: its content, and every setting that decides its samples and
- * their order. A saved state holds the job's part once, and each source's own as its `content`. */
+ * their order. A saved cursor means something only for a source of the same identity, so a resume
+ * and a replay compare these. An identity is plain data, and any thread may use one. */
 #ifndef RUNTIME_CATALOG_SOURCE_IDENTITY_H
 #define RUNTIME_CATALOG_SOURCE_IDENTITY_H
 
 #include "runtime/catalog/catalog.h"
+#include "runtime/settings/options.h"
 
-/* All four give NULL when out of memory. */
-json_t *identity_job_part(const stream_source *source);
-json_t *identity_own_part(const catalog *catalog, uint32_t source);
+/* A setting that has its default or no effect is unset, and is left out of a file. So a later
+ * release can add a setting without changing the identities that users have stored. */
+typedef struct source_identity {
+    uint64_t seq_len, seed, block_samples, window_blocks, bos, eos, min_length;
+    int shuffle, packing, tail, add_eos, overlong;
+    int drops_unlabelled;
+    char range[OPTION_TEXT_SIZE];
+    uint64_t tokens, documents, fingerprint; /* `documents` is 0 under `concat` */
+} source_identity;
 
-/* Both parts as one text, which is equal for equal sources. The caller frees it. */
-char *identity_of_source(const catalog *catalog, uint32_t source);
-char *identity_of_parts(const json_t *job_part, const json_t *own_part);
+/* The settings in an identity are numbered from 0. Those of the whole job come first. */
+enum { IDENTITY_JOB_SETTINGS = 5, IDENTITY_SETTINGS = 13 };
 
-/* The settings that decide a source's labels and sequences, but not its order. A resume may change
- * them, and a replay must follow that. */
+source_identity identity_of_source(const catalog *catalog, uint32_t source);
+
+/* A total order, in which equal identities give 0. */
+int identity_compare(const source_identity *a, const source_identity *b);
+
+/* Fails, naming the first field in which the two differ. */
+riffle_status identity_refuse(const source_identity *today, const source_identity *saved,
+                              riffle_error *err);
+
+const char *identity_setting_name(size_t setting);
+
+/* As users write the value, or NULL if it is unset. `buffer` may be used for it. */
+const char *identity_format_setting(const source_identity *self, size_t setting,
+                                    char buffer[OPTION_TEXT_SIZE]);
+
+/* The reverse. False if `text` is no value of that setting. */
+bool identity_parse_setting(source_identity *self, size_t setting, const char *text);
+
+/* Describes the settings that decide a source's labels and sequences, but not its order. A resume
+ * may change them, and a replay must follow that. */
 void identity_labelling(const catalog *catalog, uint32_t source, char text[LABELLING_SIZE]);
 
-/* For a source's settings from a journal, with the labelling that was saved beside them. A line
- * without `keep_unlabelled` was written when fewer masks and no position ids were read, and gets
- * the settings that give the same samples now. False when out of memory. */
-bool identity_upgrade_settings(json_t *source, const char *labelling);
-
-/* Fails, naming a difference between two such texts. */
-riffle_status identity_refuse(const char *today, const char *saved, riffle_error *err);
+/* The part of such a description which says that the files' loss mask is read. */
+#define LABELLING_STORED_MASK ", stored mask"
 
 #endif

@@ -1,25 +1,8 @@
 #include "runtime/history/change.h"
 
-#include "runtime/history/state.h"
-
-#include <stdlib.h>
-#include <string.h>
-
 void entry_destroy(entry *self) {
-    if (!self)
-        return;
-    for (size_t i = 0; i < self->settings.schedule_count; i++)
-        free(self->settings.schedule[i].weights.shares);
-    free(self->settings.schedule);
-    free(self->settings.epochs);
-    free(self->change.start.cursors);
-    free(self->change.at_last_change.cursors);
-    free(self->change.weights.shares);
-    if (self->change.kind != CHANGE_WEIGHTS)
-        free(self->change.skips);
-    free(self->origin_weights.shares);
-    free(self->state);
-    free(self->missing_source);
+    if (self)
+        event_clear(&self->event);
     free(self);
 }
 
@@ -30,210 +13,158 @@ static int lightest_first(const void *a, const void *b, void *sources) {
     return by_weight ? by_weight : strcmp(all[x->source].name, all[y->source].name);
 }
 
-/* From an object of whole weights by name, for the sources that take part under `rules`. */
-static riffle_status read_weighting(const catalog *catalog, const segment_settings *settings,
-                                    const json_t *weights, weighting *out, riffle_error *err) {
-    if (settings->lacks_sources)
+/* A replay's catalog can have several sources of one name, of which one takes part in a segment. */
+static uint32_t find_active(const catalog *catalog, const segment_settings *settings,
+                            const char *name) {
+    uint32_t s = catalog_find(catalog, name, 0);
+    while (s < catalog->spec.source_count && settings->epochs[s] == 0)
+        s = catalog_find(catalog, name, s + 1);
+    return s;
+}
+
+static riffle_status number_weights(const catalog *catalog, entry *self, const weight_table *given,
+                                    weighting *out, riffle_error *err) {
+    if (self->change.settings->lacks_sources)
         return RIFFLE_OK;
-    if (json_object_size(weights) == 0)
-        return STATE_MALFORMED(err);
-    if (!(out->shares = calloc(json_object_size(weights), sizeof(share))))
-        return FAIL_MEMORY(err);
-    const uint32_t count = catalog->spec.source_count;
-    uint64_t room = COUNT_MAX, weight;
-    const char *name;
-    json_t *value;
-    json_object_foreach((json_t *)weights, name, value) {
-        uint32_t s = catalog_find(catalog, name, 0);
-        while (s < count && settings->epochs[s] == 0)
-            s = catalog_find(catalog, name, s + 1);
-        if (s == count || !state_count(value, room, &weight) || weight == 0)
+    TRY_ALLOCATE(&self->event.memory, out->shares, given->count, err);
+    uint64_t sum = 0;
+    for (const struct whole_weight *item = given->items; item < given->items + given->count;
+         item++) {
+        const uint32_t s = find_active(catalog, self->change.settings, item->name);
+        if (s == catalog->spec.source_count || (sum += item->weight) > COUNT_MAX)
             return STATE_MALFORMED(err);
-        room -= weight;
-        out->shares[out->count++] = (share){s, weight};
+        out->shares[out->count++] = (share){s, item->weight};
     }
     qsort_r(out->shares, out->count, sizeof(share), lightest_first, catalog->stream_sources);
     weighting_reduce(out);
-    return RIFFLE_OK;
+    return out->count > 0 ? RIFFLE_OK : STATE_MALFORMED(err);
 }
 
-static riffle_status parse_source(const catalog *catalog, const json_t *state, const char *name,
-                                  entry *self, riffle_error *err) {
-    const json_t *saved = json_object_get(json_object_get(state, "sources"), name);
-    uint32_t s;
-    TRY(state_match_source(catalog, state, name, &s, err));
-    if (s == catalog->spec.source_count) {
-        self->settings.lacks_sources = true;
-        free(self->missing_source);
-        return (self->missing_source = strdup(name)) ? RIFFLE_OK : FAIL_MEMORY(err);
+/* If one source is missing, none takes part, and the stream stops at the segment. */
+static void match_sources(const catalog *catalog, entry *self, segment_settings *out) {
+    const run_state *state = &self->event.state;
+    for (const source_state *source = state->sources; source < state->sources + state->listed;
+         source++) {
+        const uint32_t s = state_match_source(catalog, source);
+        if (s < catalog->spec.source_count)
+            out->epochs[s] = source->epochs ? source->epochs : EPOCHS_ENDLESS;
+        else
+            self->missing_source = source->name;
     }
-    const stream_source *source = &catalog->stream_sources[s];
-    uint64_t epochs;
-    if (!state_count_at(saved, "epochs", COUNT_MAX, &epochs) ||
-        !state_read_cursor(source, saved, &state_now, &self->change.start.cursors[s]) ||
-        !state_read_cursor(source, saved, &state_origin, &self->change.at_last_change.cursors[s]))
-        return STATE_MALFORMED(err);
-    self->settings.epochs[s] = epochs ? epochs : EPOCHS_ENDLESS;
-    return RIFFLE_OK;
+    out->lacks_sources = self->missing_source != NULL;
+    if (out->lacks_sources)
+        memset(out->epochs, 0, catalog->spec.source_count * sizeof *out->epochs);
 }
 
-static riffle_status parse_sources(const catalog *catalog, const json_t *state, entry *self,
-                                   riffle_error *err) {
-    const uint32_t count = catalog->spec.source_count;
-    self->settings.epochs = calloc(count, sizeof(uint64_t));
-    self->change.start.cursors = calloc(count, sizeof(cursor));
-    self->change.at_last_change.cursors = calloc(count, sizeof(cursor));
-    if (!self->settings.epochs || !self->change.start.cursors ||
-        !self->change.at_last_change.cursors)
-        return FAIL_MEMORY(err);
-    const char *name;
-    json_t *saved;
-    json_object_foreach(json_object_get(state, "sources"), name, saved) {
-        if (!state_is_absent(saved))
-            TRY(parse_source(catalog, state, name, self, err));
-    }
-    if (self->settings.lacks_sources)
-        memset(self->settings.epochs, 0, count * sizeof(uint64_t));
-    return RIFFLE_OK;
+static bool fits_source(const struct source_point *at, const stream_source *source) {
+    if (!source_has_groups(source))
+        return !at->has_group;
+    return at->has_group ? at->cursor.next.group < source_groups(source) : at->cursor.given == 0;
 }
 
-static riffle_status parse_schedule(const catalog *catalog, const json_t *schedule,
-                                    segment_settings *settings, riffle_error *err) {
-    if (!(settings->schedule = calloc(json_array_size(schedule) + 1, sizeof(scheduled_weights))))
-        return FAIL_MEMORY(err);
-    for (size_t i = 0; i < json_array_size(schedule); i++) {
-        const json_t *item = json_array_get(schedule, i);
-        scheduled_weights *next = &settings->schedule[settings->schedule_count++];
-        if (!state_count_at(item, "at_tokens", COUNT_MAX, &next->at_tokens) ||
-            (i > 0 && next->at_tokens <= next[-1].at_tokens))
+static riffle_status number_point(const catalog *catalog, entry *self, state_point which,
+                                  stream_point *out, riffle_error *err) {
+    const run_state *state = &self->event.state;
+    arena *memory = &self->event.memory;
+    weighting *weights;
+    weight_table named = {0};
+    TRY_ALLOCATE(memory, weights, 1, err);
+    TRY_ALLOCATE(memory, named.items, state->listed, err);
+    *out = (stream_point){state->at[which].position, state->at[which].phase, weights, NULL};
+    TRY_ALLOCATE(memory, out->cursors, catalog->spec.source_count, err);
+    for (size_t i = 0; i < state->listed && !self->missing_source; i++) {
+        const source_state *source = &state->sources[i];
+        const uint32_t s = find_active(catalog, self->change.settings, source->name);
+        if (!fits_source(&source->at[which], &catalog->stream_sources[s]))
             return STATE_MALFORMED(err);
-        TRY(read_weighting(catalog, settings, json_object_get(item, "weights"), &next->weights,
-                           err));
+        out->cursors[s] = source->at[which].cursor;
+        if (source->at[which].weight > 0)
+            named.items[named.count++] =
+                (struct whole_weight){source->name, source->at[which].weight};
     }
-    return RIFFLE_OK;
+    return number_weights(catalog, self, &named, weights, err);
 }
 
-static bool read_span(const json_t *object, span *out) {
-    return state_count_at(object, "first", COUNT_MAX, &out->first) &&
-           state_count_at(object, "count", COUNT_MAX - out->first, &out->count) && out->count > 0;
-}
-
-static riffle_status parse_skips(const json_t *skips, change *into, riffle_error *err) {
-    const size_t count = json_array_size(skips);
-    if (count > SKIPS_WAITING_MAX)
+static riffle_status make_segment(const catalog *catalog, entry *self, riffle_error *err) {
+    run_state *state = &self->event.state;
+    const source_identity *job = &state->sources->identity;
+    const uint64_t since_change = state->at[AT_NOW].position - state->at[AT_LAST_CHANGE].position;
+    if (since_change > state->tokens / job->seq_len || state->skip_count > SKIPS_WAITING_MAX)
         return STATE_MALFORMED(err);
-    if (!(into->skips = calloc(count + 1, sizeof(span))))
-        return FAIL_MEMORY(err);
-    for (size_t i = 0; i < count; i++)
-        if (!read_span(json_array_get(skips, i), &into->skips[i]))
-            return STATE_MALFORMED(err);
-    into->skip_count = spans_merge(into->skips, count);
-    return RIFFLE_OK;
-}
-
-static bool read_setting(const json_t *state, const char *key, uint64_t *value) {
-    const char *text = json_string_value(json_object_get(json_object_get(state, "settings"), key));
-    *value = text ? strtoull(text, NULL, 10) : 0;
-    return text != NULL;
-}
-
-static bool read_job(const json_t *state, entry *self) {
-    const json_t *last_change = json_object_get(state, "last_change");
-    stream_point *start = &self->change.start, *origin = &self->change.at_last_change;
-    segment_settings *settings = &self->settings;
-    uint64_t tokens;
-    if (!read_setting(state, "seed", &settings->seed) ||
-        !read_setting(state, "seq_len", &settings->seq_len) ||
-        settings->seq_len - 1 >= SEQ_LEN_MAX ||
-        !state_count_at(state, "tokens", COUNT_MAX, &tokens) ||
-        !state_count_at(state, "position", tokens, &start->position) ||
-        !state_count_at(state, "phase", COUNT_MAX, &start->phase) ||
-        !state_count_at(last_change, "position", start->position, &origin->position) ||
-        !state_count_at(last_change, "phase", COUNT_MAX, &origin->phase) ||
-        start->position - origin->position > tokens / settings->seq_len)
-        return false;
-    settings->position = origin->position;
-    settings->tokens = tokens - (start->position - origin->position) * settings->seq_len;
-    settings->stops_when_exhausted = json_is_true(json_object_get(state, "stops_when_exhausted"));
-    return true;
-}
-
-static riffle_status parse_moment(const catalog *catalog, const json_t *state, const moment *when,
-                                  const entry *self, weighting *out, riffle_error *err) {
-    json_t *weights = state_weights(state, when->weight);
-    const riffle_status status =
-        weights ? read_weighting(catalog, &self->settings, weights, out, err) : FAIL_MEMORY(err);
-    json_decref(weights);
-    return status;
-}
-
-static riffle_status parse_segment(const catalog *catalog, const json_t *line, entry *self,
-                                   riffle_error *err) {
-    const json_t *state = json_object_get(line, "state");
-    change *segment = &self->change;
+    arena *memory = &self->event.memory;
+    segment_settings *settings;
+    TRY_ALLOCATE(memory, settings, 1, err);
+    *settings = (segment_settings){.seed = job->seed,
+                                   .seq_len = job->seq_len,
+                                   .position = state->at[AT_LAST_CHANGE].position,
+                                   .tokens = state->tokens - since_change * job->seq_len,
+                                   .stops_when_exhausted = state->stops_when_exhausted,
+                                   .schedule_count = state->schedule_count};
     self->segment = self;
-    segment->settings = &self->settings;
-    segment->start.weights = &segment->weights;
-    segment->at_last_change.weights = &self->origin_weights;
-    if (!json_is_true(json_object_get(line, "changes")))
-        self->change_id = self->links.last_change;
-    TRY(state_check_version(state, err));
-    if (!read_job(state, self))
-        return STATE_MALFORMED(err);
-    segment->position = segment->start.position;
-    TRY(parse_sources(catalog, state, self, err));
-    TRY(parse_moment(catalog, state, &state_now, self, &segment->weights, err));
-    TRY(parse_moment(catalog, state, &state_origin, self, &self->origin_weights, err));
-    TRY(parse_schedule(catalog, json_object_get(state, "schedule"), &self->settings, err));
-    TRY(parse_skips(json_object_get(state, "skips"), segment, err));
-    return (self->state = json_dumps(state, JSON_COMPACT)) ? RIFFLE_OK : FAIL_MEMORY(err);
+    self->change.settings = settings;
+    self->change.skips = state->skips;
+    self->change.skip_count = state->skip_count = spans_merge(state->skips, state->skip_count);
+    TRY_ALLOCATE(memory, settings->epochs, catalog->spec.source_count, err);
+    match_sources(catalog, self, settings);
+    TRY_ALLOCATE(memory, settings->schedule, state->schedule_count, err);
+    for (size_t i = 0; i < state->schedule_count; i++) {
+        settings->schedule[i].at_tokens = state->schedule[i].at_tokens;
+        TRY(number_weights(catalog, self, &state->schedule[i].weights,
+                           &settings->schedule[i].weights, err));
+    }
+    TRY(number_point(catalog, self, AT_NOW, &self->change.start, err));
+    return number_point(catalog, self, AT_LAST_CHANGE, &self->change.at_last_change, err);
 }
 
-static riffle_status parse_skip(const json_t *line, const change *previous, change *into,
-                                riffle_error *err) {
-    span *skips = into->skips = calloc(previous->skip_count + 1, sizeof(span));
-    if (!skips)
-        return FAIL_MEMORY(err);
-    size_t count = 1;
-    if (!read_span(line, skips) || skips->first < into->position)
+/* Each change lists all skips that are still ahead, so that a state needs only the last change. */
+static riffle_status make_skip(entry *self, const change *previous, riffle_error *err) {
+    change *own = &self->change;
+    if (self->event.skip.first < own->position)
         return STATE_MALFORMED(err);
+    TRY_ALLOCATE(&self->event.memory, own->skips, previous->skip_count + 1, err);
+    size_t count = 0;
+    own->skips[count++] = self->event.skip;
     for (size_t i = 0; i < previous->skip_count; i++)
-        if (span_end(previous->skips[i]) > into->position)
-            skips[count++] = previous->skips[i];
-    into->skip_count = spans_merge(skips, count);
-    if (into->skip_count > SKIPS_WAITING_MAX)
+        if (span_end(previous->skips[i]) > own->position)
+            own->skips[count++] = previous->skips[i];
+    own->skip_count = spans_merge(own->skips, count);
+    if (own->skip_count > SKIPS_WAITING_MAX)
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "%d skips lie ahead already; ask for this one when some have passed",
                     SKIPS_WAITING_MAX);
     return RIFFLE_OK;
 }
 
-static riffle_status parse(const catalog *catalog, const json_t *line, const entry *previous,
-                           entry *self, riffle_error *err) {
-    self->links = journal_links_of(line);
-    self->change_id = self->links.id;
-    if (json_object_get(line, "state"))
-        return parse_segment(catalog, line, self, err);
-    if (!previous || !state_count_at(line, "position", COUNT_MAX, &self->change.position))
+static riffle_status make_change(const catalog *catalog, entry *self, const entry *previous,
+                                 riffle_error *err) {
+    change *own = &self->change;
+    own->position = self->event.position;
+    if (previous && own->position < previous->change.position)
         return STATE_MALFORMED(err);
+    if (event_has_state(&self->event))
+        return make_segment(catalog, self, err);
+    assert(previous);
     self->segment = previous->segment;
     self->since_segment = previous->since_segment + 1;
-    self->change.settings = previous->change.settings;
-    const json_t *weights = json_object_get(line, "weights");
-    self->change.kind = weights ? CHANGE_WEIGHTS : CHANGE_SKIP;
-    if (!weights)
-        return parse_skip(line, &previous->change, &self->change, err);
-    self->change.skips = previous->change.skips;
-    self->change.skip_count = previous->change.skip_count;
-    return read_weighting(catalog, self->change.settings, weights, &self->change.weights, err);
+    own->settings = previous->change.settings;
+    own->kind = self->event.kind == EVENT_SKIP ? CHANGE_SKIP : CHANGE_WEIGHTS;
+    if (own->kind == CHANGE_SKIP)
+        return make_skip(self, &previous->change, err);
+    own->skips = previous->change.skips;
+    own->skip_count = previous->change.skip_count;
+    return number_weights(catalog, self, &self->event.weights, &own->weights, err);
 }
 
-riffle_status entry_parse(const catalog *catalog, const json_t *line, const entry *previous,
-                          entry **out, riffle_error *err) {
+riffle_status entry_create(const catalog *catalog, event *given, const entry *previous, entry **out,
+                           riffle_error *err) {
     entry *self = calloc(1, sizeof *self);
-    riffle_status status = self ? parse(catalog, line, previous, self, err) : FAIL_MEMORY(err);
-    if (status == RIFFLE_OK && previous && self->change.position < previous->change.position)
-        status = STATE_MALFORMED(err);
+    if (!self) {
+        event_clear(given);
+        return FAIL_MEMORY(err);
+    }
+    self->event = *given;
+    *given = (event){0};
+    const riffle_status status = make_change(catalog, self, previous, err);
     if (status == RIFFLE_OK)
         *out = self;
     else
@@ -241,15 +172,28 @@ riffle_status entry_parse(const catalog *catalog, const json_t *line, const entr
     return status;
 }
 
-riffle_status entry_parse_origin(const catalog *catalog, const json_t *line, entry **out,
-                                 riffle_error *err) {
-    TRY(entry_parse(catalog, line, NULL, out, err));
-    change *segment = &(*out)->change;
-    memcpy(segment->start.cursors, segment->at_last_change.cursors,
-           catalog->spec.source_count * sizeof(cursor));
-    segment->start = (stream_point){segment->at_last_change.position, segment->at_last_change.phase,
-                                    segment->at_last_change.weights, segment->start.cursors};
-    segment->position = segment->at_last_change.position;
-    (*out)->links.id = (*out)->change_id;
+riffle_status entry_create_at_last_change(entry *segment, entry **out, riffle_error *err) {
+    const stream_point *point = &segment->change.at_last_change;
+    if (point->position == segment->change.position)
+        return RIFFLE_OK;
+    entry *self = *out = malloc(sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    const uint64_t id = event_change_id(&segment->event);
+    *self = (entry){.change = segment->change,
+                    .event.links = {.id = id, .last_change = id},
+                    .segment = segment};
+    self->change.next = &segment->change;
+    self->change.start = *point;
+    self->change.position = point->position;
+    return RIFFLE_OK;
+}
+
+riffle_status entry_state_at(const catalog *catalog, const stream_state *at, run_state *out,
+                             riffle_error *err) {
+    const entry *last = entry_of(at->last);
+    TRY(state_of_stream(catalog, &last->segment->event.state, at, out, err));
+    out->line_id = last->event.links.id;
+    out->change_id = event_change_id(&last->event);
     return RIFFLE_OK;
 }

@@ -1,136 +1,168 @@
-/* How a loader's timeline begins: afresh, or as its journal's. */
+#include "runtime/history/history_open.h"
+
 #include "runtime/catalog/open.h"
-#include "runtime/history/replay.h"
-#include "runtime/history/state.h"
+#include "runtime/history/retired.h"
+#include "runtime/history/state_json.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
-static char *dump_and_drop(json_t *value) {
-    char *text = json_dumps(value, JSON_COMPACT);
-    json_decref(value);
-    return text;
+/* A journal of up to this size is read at opening, which takes a few milliseconds. */
+#define SHORT_JOURNAL_BYTES (32 * KIB)
+
+/* Builds the timeline that the settings alone give. */
+static riffle_status start_from_settings(history *self, riffle_error *err) {
+    event start = {.kind = EVENT_START, .links.id = self->start_id, .changes = true};
+    entry *first = NULL;
+    riffle_status status = state_copy(&self->settings, 0, &start.state, err);
+    if (status == RIFFLE_OK)
+        status = entry_create(self->catalog, &start, NULL, &first, err);
+    if (status == RIFFLE_OK)
+        status = history_add_segment(self, &first, NULL, err);
+    event_clear(&start);
+    entry_destroy(first);
+    return status;
 }
 
-static riffle_status prepare(history *self, const riffle_config *config, uint64_t writer,
-                             json_t **start, riffle_error *err) {
-    json_t *fresh = state_of_settings(self->catalog, config);
-    json_t *event = json_pack("{ss si sb sO}", "event", "start", "position", 0, "changes", true,
-                              "state", fresh);
-    *start = journal_line(event, 0, 0);
-    json_decref(event);
-    if (!(self->fresh = dump_and_drop(fresh)) || !*start)
-        return FAIL_MEMORY(err);
-    self->start_id = journal_links_of(*start).id;
+static riffle_status take_settings(history *self, const riffle_config *config, uint64_t writer,
+                                   riffle_error *err) {
+    TRY(state_of_settings(self->catalog, &config->schedule, &self->settings, err));
+    event start = {.kind = EVENT_START, .changes = true, .state = self->settings};
+    TRY(event_assign_id(&start, err));
+    self->start_id = start.links.id;
     self->is_named = config->journal != NULL;
     if (self->is_named)
         snprintf(self->journals[JOURNAL_RESTORED], PATH_MAX, "%s", config->journal);
     if (!writer || config->job.replay)
         return RIFFLE_OK;
-    if (!(self->sources = dump_and_drop(config_export_sources(config))))
+    if (!(self->exported_settings = config_export_sources(config)))
         return FAIL_MEMORY(err);
     return journal_writer_create(config->journal, writer, &self->journal_writer, err);
 }
 
-static riffle_status check_same_start(const chain *lines, const json_t *start, const char *path,
-                                      riffle_error *err) {
-    json_t *first;
-    TRY(chain_line(lines, 0, &first, err));
-    const bool is_same = journal_links_of(first).id == journal_links_of(start).id;
-    json_decref(first);
-    if (is_same)
-        return RIFFLE_OK;
-    return FAIL(
-        err, RIFFLE_ERR_SETTINGS,
-        "%s is the journal of a run that began with other settings or data; restore a "
-        "checkpoint of that run, set `replay: true` to follow it, or name another `journal`",
-        path);
-}
-
-/* Leaves no lines unless they are to be followed. A resume needs no journal, so whatever keeps a
- * fresh start from using it counts only if no restore follows. */
-static riffle_status judge(history *self, const riffle_config *config, const json_t *start,
-                           chain *lines, riffle_error *err) {
-    riffle_status status = chain_trace(lines, config->journal, 0, err);
-    if (config->job.replay || status == RIFFLE_ERR_MEMORY)
-        return status;
-    if (status == RIFFLE_OK && lines->lines.count > 0)
-        status = check_same_start(lines, start, config->journal, err);
-    if (status != RIFFLE_OK) {
-        self->refusal = *err;
-        lines->lines.count = 0;
-    }
+/* A state keeps every source that its run has ever had, so the last one in a journal tells whether
+ * following that journal takes sources which the catalog lacks. */
+static riffle_status needs_other_sources(const history *self, const char *line, bool *needs,
+                                         riffle_error *err) {
+    event last = {0};
+    const riffle_status status = event_decode(line, strlen(line), &last, err);
+    for (size_t i = 0; status == RIFFLE_OK && i < last.state.source_count; i++)
+        *needs |= state_match_source(self->catalog, &last.state.sources[i]) ==
+                  self->catalog->spec.source_count;
+    event_clear(&last);
     return status == RIFFLE_ERR_MEMORY ? status : RIFFLE_OK;
 }
 
-static riffle_status add_formers(catalog *catalog, const riffle_config *config, const chain *lines,
-                                 communicator *comm, riffle_error *err) {
-    const bool tells = config->job.replay && comm->job_rank == 0;
-    retired_sources retired = {0};
-    riffle_status status = chain_find_retired(
-        lines, catalog, comm, tells ? &config->notices : &(notifier){0}, &retired, err);
-    if (status == RIFFLE_OK && retired.count > 0) {
-        catalog_clear(catalog);
-        status = catalog_open(catalog, config, &retired, comm, err);
-    }
-    for (size_t i = 0; i < retired.count; i++)
-        riffle_config_destroy(retired.items[i]);
-    free(retired.items);
-    return status;
+/* Reads the named journal, unless it can be left in `unread_bytes`. Sources can be added only at
+ * opening, so a journal of these settings that needs more of them cannot. */
+static riffle_status read_or_defer(history *self, char **text, riffle_error *err) {
+    const job_settings *job = &self->catalog->job;
+    const char *path = self->journals[JOURNAL_RESTORED];
+    journal_ends ends = {0};
+    /* Enough for a state, and for the changes that may follow it before a summary. */
+    const size_t window = (self->settings.listed + 8) * (64 + self->settings.schedule_count) * KIB;
+    riffle_status status =
+        job->replay ? RIFFLE_OK
+                    : journal_read_ends(path, EVENT_STATE_MARKER, min_u64(window, 256 * MIB),
+                                        settings_timeout(job), &ends, err);
+    bool is_needed = ends.bytes <= SHORT_JOURNAL_BYTES;
+    if (status == RIFFLE_OK && ends.first_id == self->start_id && ends.last_marked)
+        status = needs_other_sources(self, ends.last_marked, &is_needed, err);
+    free(ends.last_marked);
+    TRY(status);
+    if (is_needed)
+        return journal_read(path, job->replay, settings_timeout(job), text, err);
+    self->unread_bytes = ends.bytes;
+    return RIFFLE_OK;
 }
 
-static riffle_status follow(history *self, const chain *lines, const char *path,
-                            riffle_error *err) {
+/* Leaves no lines unless they are to be followed. A resume needs no journal, so a fault in it is
+ * only kept as the `refusal` of a fresh start. */
+static riffle_status decode_journal(history *self, replay *journal, riffle_error *err) {
+    const char *path = self->journals[JOURNAL_RESTORED];
+    riffle_status status = replay_decode(journal, 0, err);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "%s: ", path);
+    if (self->catalog->job.replay || status == RIFFLE_ERR_MEMORY)
+        return status;
+    if (status == RIFFLE_OK && journal->lines.count > 0 &&
+        journal->events->links.id != self->start_id)
+        status = FAIL(
+            err, RIFFLE_ERR_SETTINGS,
+            "%s is the journal of a run that began with other settings or data; restore a "
+            "checkpoint of that run, set `replay: true` to follow it, or name another `journal`",
+            path);
+    if (status != RIFFLE_OK) {
+        self->refusal = *err;
+        replay_clear(journal);
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status follow(history *self, replay *journal, riffle_error *err) {
+    const char *path = self->journals[JOURNAL_RESTORED];
     entry *first, *last;
-    if (chain_parse(lines, self, &first, &last, err) != RIFFLE_OK) {
+    if (replay_link(journal, self->catalog, &self->owned, &first, &last, err) != RIFFLE_OK) {
         error_prepend(err, "%s: ", path);
         return err->status;
     }
     if (!first)
         return FAIL(err, RIFFLE_ERR_CHECKPOINT,
                     "%s holds no start or resume to follow; name the journal of the run", path);
-    self->run.first = &first->change;
-    return timeline_gather_skips(&self->run, err);
-}
-
-static riffle_status start_afresh(history *self, json_t *start, riffle_error *err) {
-    proposal first = {.line = json_incref(start)};
-    riffle_status status = entry_parse(self->catalog, start, NULL, &first.entry, err);
-    if (status == RIFFLE_OK)
-        status = history_adopt(self, &first, NULL, false, NULL, err);
-    proposal_clear(&first);
-    return status;
+    timeline followed = {&first->change, self->run.skipped};
+    TRY(timeline_gather_skips(&followed, err));
+    self->run = followed;
+    self->unwritten = NULL;
+    self->edition++;
+    return RIFFLE_OK;
 }
 
 static riffle_status begin(history *self, catalog *catalog, const riffle_config *config,
-                           communicator *comm, json_t *start, chain *lines, riffle_error *err) {
-    const char *path = config->journal;
-    if (path) {
-        const bool reads = comm->rank == 0;
-        TRY(comm_agree(comm,
-                       reads ? chain_read_text(lines, path, config->job.replay,
-                                               settings_timeout(&config->job), err)
-                             : RIFFLE_OK,
+                           communicator *comm, replay *journal, riffle_error *err) {
+    if (self->is_named) {
+        TRY(comm_agree(comm, comm->rank == 0 ? read_or_defer(self, &journal->text, err) : RIFFLE_OK,
                        err));
-        TRY(comm_broadcast_text(comm, &lines->text, err));
-        TRY(comm_agree(comm, judge(self, config, start, lines, err), err));
+        TRY(comm_broadcast(comm, &self->unread_bytes, sizeof self->unread_bytes, 0, err));
     }
-    if (lines->lines.count == 0 && !config->job.replay)
-        return comm_agree(comm, start_afresh(self, start, err), err);
-    TRY(add_formers(catalog, config, lines, comm, err));
-    return comm_agree(comm, follow(self, lines, path, err), err);
+    if (self->is_named && self->unread_bytes == 0) {
+        TRY(comm_broadcast_text(comm, &journal->text, err));
+        TRY(comm_agree(comm, decode_journal(self, journal, err), err));
+    }
+    if (journal->lines.count == 0 && !config->job.replay)
+        return comm_agree(comm, start_from_settings(self, err), err);
+    TRY(retired_sources_add(catalog, config, journal, comm, err));
+    return comm_agree(comm, follow(self, journal, err), err);
 }
 
 riffle_status history_open(history *self, catalog *catalog, const riffle_config *config,
                            communicator *comm, uint64_t writer, riffle_error *err) {
     self->catalog = catalog;
     TRY(catalog_open(catalog, config, NULL, comm, err));
-    json_t *start = NULL;
-    chain lines = {0};
-    riffle_status status = comm_agree(comm, prepare(self, config, writer, &start, err), err);
+    TRY(comm_agree(comm, take_settings(self, config, writer, err), err));
+    replay journal = {0};
+    const riffle_status status = begin(self, catalog, config, comm, &journal, err);
+    replay_clear(&journal);
+    return status;
+}
+
+static riffle_status follow_unread(history *self, replay *journal, riffle_error *err) {
+    const char *path = self->journals[JOURNAL_RESTORED];
+    TRY(journal_read(path, true, settings_timeout(&self->catalog->job), &journal->text, err));
+    if (strlen(journal->text) < self->unread_bytes)
+        return FAIL(err, RIFFLE_ERR_IO,
+                    "%s is shorter here than it was on rank 0 at opening; keep the journal on a "
+                    "file system that all ranks share",
+                    path);
+    /* Rank 0 may have appended since, and every rank must follow the same lines. */
+    journal->text[self->unread_bytes] = '\0';
+    TRY(decode_journal(self, journal, err));
+    return journal->lines.count > 0 ? follow(self, journal, err) : RIFFLE_OK;
+}
+
+riffle_status history_follow_unread(history *self, riffle_error *err) {
+    replay journal = {0};
+    const riffle_status status = follow_unread(self, &journal, err);
+    replay_clear(&journal);
     if (status == RIFFLE_OK)
-        status = begin(self, catalog, config, comm, start, &lines, err);
-    json_decref(start);
-    chain_clear(&lines);
+        self->unread_bytes = 0;
     return status;
 }

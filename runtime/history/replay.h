@@ -1,39 +1,28 @@
-/* From a journal's text to a list of entries. */
+/* Turns a journal's text into the entries of a timeline: for a replay, for a fresh start that
+ * follows its journal, and for a seek back. The trainer's thread calls it. A `replay` owns the text
+ * and its events, until replay_link hands the events on. */
 #ifndef RUNTIME_HISTORY_REPLAY_H
 #define RUNTIME_HISTORY_REPLAY_H
 
-#include "runtime/history/history.h"
+#include "runtime/history/change.h"
 
 /* Zeroed is empty. */
-typedef struct chain {
+typedef struct replay {
     char *text;
-    line_list lines;
-} chain;
+    line_list lines; /* of one history, oldest first */
+    event *events;   /* one for each line */
+} replay;
 
-void chain_clear(chain *self);
+typedef ARRAY_OF(entry *) entry_list;
 
-/* A missing file reads as an empty one, unless it is `needed`. */
-riffle_status chain_read_text(chain *self, const char *path, bool needed, uint64_t timeout,
-                              riffle_error *err);
+void replay_clear(replay *self);
 
-/* Finds the lines that lead to `head`, as journal_history does. */
-riffle_status chain_trace(chain *self, const char *path, uint64_t head, riffle_error *err);
+/* Decodes the lines of `text` that lead to `head`, as journal_history finds them. */
+riffle_status replay_decode(replay *self, uint64_t head, riffle_error *err);
 
-riffle_status chain_line(const chain *self, size_t number, json_t **line, riffle_error *err);
-
-/* Parses the lines from the first segment on, and gives them to `owner`. Both ends are NULL if
- * there is no segment. */
-riffle_status chain_parse(const chain *self, history *owner, entry **first, entry **last,
-                          riffle_error *err);
-
-/* Collective. Lists the sources of the chain's segments that the catalog lacks, and that are still
- * where and as they were. The caller destroys the configs. */
-riffle_status chain_find_retired(const chain *self, const catalog *catalog, communicator *comm,
-                                 const notifier *notices, retired_sources *found,
-                                 riffle_error *err);
-
-/* The entries of a segment's line. `origin` is NULL unless its last real change is earlier. */
-riffle_status chain_parse_segment(const catalog *catalog, const json_t *line, entry **segment,
-                                  entry **origin, riffle_error *err);
+/* Makes a linked list of the events from the first segment on, and adds its entries to `owned`.
+ * Both ends are NULL if there is no segment. */
+riffle_status replay_link(replay *self, const catalog *catalog, entry_list *owned, entry **first,
+                          entry **last, riffle_error *err);
 
 #endif

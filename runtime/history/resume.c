@@ -1,281 +1,224 @@
 #include "runtime/history/resume.h"
 
 #include "runtime/catalog/file_order.h"
-#include "runtime/catalog/source_identity.h"
-#include "runtime/history/state.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <inttypes.h>
 
-typedef struct merger {
+/* The merged state begins as a copy of the settings' state, so its listed sources have the
+ * catalog's numbers. */
+typedef struct merge {
     const catalog *catalog;
-    json_t *state, *sources;
-    const json_t *saved, *saved_sources;
-    const notifier *notices;
-    bool changes, shares_differ, lacks_memory;
-    riffle_error news;
-} merger;
+    const run_state *saved;
+    run_state *state;
+    resume_result *result;
+    bool shares_differ;       /* the sources' own `weight` settings were edited */
+    riffle_error differences; /* only its message is used, to collect the notice's text */
+} merge;
 
-static json_int_t integer_at(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
+static void note_change(merge *self, const char *name, const char *what) {
+    error_append(&self->differences, "%s`%s` %s", self->result->changes ? ", " : "", name, what);
+    self->result->changes = true;
 }
 
-static void put(merger *self, json_t *object, const char *key, json_t *value) {
-    self->lacks_memory |= json_object_set_new(object, key, value) != 0;
+static int by_identity(const void *a, const void *b) {
+    return identity_compare(&((const source_state *)a)->identity,
+                            &((const source_state *)b)->identity);
 }
 
-static void copy_as(merger *self, json_t *to, const char *key, const json_t *from,
-                    const char *from_key) {
-    if (json_object_get(from, from_key))
-        put(self, to, key, json_deep_copy(json_object_get(from, from_key)));
-    else
-        json_object_del(to, key);
-}
-
-static void copy(merger *self, json_t *to, const json_t *from, const char *key) {
-    copy_as(self, to, key, from, key);
-}
-
-static void note_change(merger *self, const char *name, const char *what) {
-    error_append(&self->news, "%s`%s` %s", self->changes ? ", " : "", name, what);
-    self->changes = true;
-}
-
-static riffle_status set_aside(merger *self, const char *name, const json_t *saved,
-                               riffle_error *err) {
-    if (!json_is_object(json_object_get(saved, "content")))
-        return STATE_MALFORMED(err);
-    json_t *kept = json_deep_copy(saved);
-    char *identity = state_identity(self->saved, name);
-    put(self, kept, "content", json_loads(identity, 0, NULL));
-    free(identity);
-    put(self, kept, "absent", json_true());
-    put(self, kept, state_now.weight, json_integer(0));
-    put(self, kept, "weight_in_force", json_integer(0));
-    put(self, self->sources, name, kept);
-    if (!state_is_absent(saved))
-        note_change(self, name, "is gone");
+/* Keeps each saved source that the settings do not list. Leaves those sorted by identity. */
+static riffle_status keep_absent_sources(merge *self, const run_state *settings,
+                                         riffle_error *err) {
+    run_state *state = self->state;
+    for (size_t i = 0; i < self->saved->source_count; i++) {
+        const source_state *saved = &self->saved->sources[i];
+        if (state_find(settings, saved->name))
+            continue;
+        source_state *kept = &state->sources[state->source_count++];
+        *kept = *saved;
+        kept->is_absent = true;
+        kept->at[AT_NOW].weight = kept->weight_in_force = 0;
+        if (!(kept->name = arena_text(&state->memory, saved->name)))
+            return FAIL_MEMORY(err);
+        if (!saved->is_absent)
+            note_change(self, saved->name, "is gone");
+    }
+    qsort(state->sources + state->listed, state->source_count - state->listed,
+          sizeof *state->sources, by_identity);
     return RIFFLE_OK;
 }
 
-/* Under a new name, the old source's samples would all come again. */
-static riffle_status admit_new(merger *self, const catalog_source *source, json_t *gone,
-                               riffle_error *err) {
-    const char *name = source->settings.name;
-    const char *old_name = json_string_value(json_object_get(gone, source->identity));
-    if (old_name && source->settings.restart == 0)
+/* A source that was only renamed would give all its samples again, so that is refused. */
+static riffle_status add_new_source(merge *self, const source_state *own, riffle_error *err) {
+    const run_state *state = self->state;
+    const source_state *old =
+        bsearch(own, state->sources + state->listed, state->source_count - state->listed,
+                sizeof *own, by_identity);
+    if (old && own->restart == 0)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "source `%s` holds the tokens that were `%s` at the save, and would repeat "
                     "them; give it that name again, or set its `restart`",
-                    name, old_name);
-    note_change(self, name, "is new");
+                    own->name, old->name);
+    self->shares_differ |= own->weight != 0;
+    note_change(self, own->name, "is new");
     return RIFFLE_OK;
 }
 
-static riffle_status check_same(const merger *self, const catalog_source *source,
-                                const json_t *saved, riffle_error *err) {
-    const char *name = source->settings.name;
-    if (!json_is_object(json_object_get(saved, "content")))
-        return STATE_MALFORMED(err);
-    char *identity = state_identity(self->saved, name);
-    if (!identity)
-        return FAIL_MEMORY(err);
-    const riffle_status status =
-        strcmp(identity, source->identity) != 0
-            ? identity_refuse(source->identity, identity, err)
-            : file_order_check(self->catalog, (uint32_t)(source - self->catalog->sources),
-                               json_object_get(self->saved, "files"), err);
+static riffle_status check_same_source(const merge *self, uint32_t s, const source_state *saved,
+                                       riffle_error *err) {
+    const source_identity *identity = &self->state->sources[s].identity;
+    const riffle_status status = identity_compare(identity, &saved->identity) != 0
+                                     ? identity_refuse(identity, &saved->identity, err)
+                                     : file_order_check(self->catalog, s, &saved->files, err);
     if (status != RIFFLE_OK) {
-        error_prepend(err, "source `%s`: ", name);
-        error_append(err, ", or give the source `restart: %lld` to read it from its start",
-                     (integer_at(saved, "restart") & INT32_MAX) + 1);
+        error_prepend(err, "source `%s`: ", saved->name);
+        error_append(err, ", or give the source `restart: %" PRIu64 "` to read it from its start",
+                     saved->restart + 1);
     }
-    free(identity);
     return status;
 }
 
-/* A `restart` acts once, so that it can stay in the settings through later resumes. */
-static riffle_status continue_source(merger *self, const catalog_source *source, json_t *own,
-                                     const json_t *saved, riffle_error *err) {
-    const char *name = source->settings.name;
-    if (source->settings.restart != 0 &&
-        integer_at(own, "restart") != integer_at(saved, "restart")) {
-        note_change(self, name, "restarts");
+/* A `restart` acts only when its number is new, so it can stay in the settings through later
+ * resumes. */
+static riffle_status continue_source(merge *self, uint32_t s, const source_state *saved,
+                                     riffle_error *err) {
+    source_state *own = &self->state->sources[s];
+    if (own->restart != 0 && own->restart != saved->restart) {
+        note_change(self, own->name, "restarts");
         return RIFFLE_OK;
     }
-    TRY(check_same(self, source, saved, err));
-    for (const moment *when = &state_now; when; when = when == &state_now ? &state_origin : NULL) {
-        copy(self, own, saved, when->cursor);
-        copy(self, own, saved, when->place);
-    }
-    const bool has_same_weight = integer_at(own, "weight") == integer_at(saved, "weight");
-    self->shares_differ |= !has_same_weight;
-    if (state_is_absent(saved))
-        note_change(self, name, "is back");
-    else if (integer_at(own, "epochs") != integer_at(saved, "epochs"))
-        note_change(self, name, "has other epochs");
-    else if (!has_same_weight)
-        note_change(self, name, "has another share");
-    else if (!state_has_labelling(saved, source->labelling))
-        note_change(self, name, "has another `eos` or mask");
+    TRY(check_same_source(self, s, saved, err));
+    memcpy(own->at, saved->at, sizeof own->at);
+    self->shares_differ |= own->weight != saved->weight;
+    if (saved->is_absent)
+        note_change(self, own->name, "is back");
+    else if (own->epochs != saved->epochs)
+        note_change(self, own->name, "has other epochs");
+    else if (own->weight != saved->weight)
+        note_change(self, own->name, "has another share");
+    else if (strcmp(own->labelling, saved->labelling) != 0)
+        note_change(self, own->name, "has another `eos` or mask");
     return RIFFLE_OK;
 }
 
-static riffle_status merge_sources(merger *self, json_t *gone, riffle_error *err) {
-    const char *name;
-    json_t *saved;
-    json_object_foreach((json_t *)self->saved_sources, name, saved) {
-        if (json_object_get(self->sources, name))
-            continue;
-        TRY(set_aside(self, name, saved, err));
-        char *identity = state_identity(self->saved, name);
-        put(self, gone, identity, json_string(name));
-        free(identity);
+static bool steps_differ(const schedule_step *a, const schedule_step *b) {
+    bool differ = a->at_tokens != b->at_tokens || a->weights.count != b->weights.count;
+    for (size_t i = 0; !differ && i < a->weights.count; i++)
+        differ = a->weights.items[i].weight != b->weights.items[i].weight ||
+                 strcmp(a->weights.items[i].name, b->weights.items[i].name) != 0;
+    return differ;
+}
+
+/* Looks at no more than the first `entries`. */
+static bool schedules_differ(const run_state *a, const run_state *b, size_t entries) {
+    const size_t count = min_u64(a->schedule_count, entries);
+    bool differ = count != min_u64(b->schedule_count, entries);
+    for (size_t i = 0; !differ && i < count; i++)
+        differ = steps_differ(&a->schedule[i], &b->schedule[i]);
+    return differ;
+}
+
+/* NULL for a source that took no part at the save. */
+static const source_state *at_save(const merge *self, const source_state *own) {
+    const source_state *saved = state_find(self->saved, own->name);
+    return saved && !saved->is_absent ? saved : NULL;
+}
+
+/* Weights that were set at run time stay, unless the settings give other weights for this position
+ * than they did at the save. */
+static riffle_status merge_weights(merge *self, riffle_error *err) {
+    run_state *state = self->state;
+    const size_t passed = state_schedule_passed(state);
+    const size_t passed_at_save = state_schedule_passed(self->saved);
+    bool was_edited = false, was_set = false, would_change = false, any_is_left = false;
+    for (size_t i = 0; i < state->source_count; i++) {
+        const source_state *own = &state->sources[i], *saved = at_save(self, own);
+        const uint64_t today = state_weight_by_settings(state, passed, own);
+        const uint64_t then = state_weight_by_settings(self->saved, passed_at_save, saved);
+        const uint64_t running = saved ? saved->at[AT_NOW].weight : 0;
+        was_edited |= today != then;
+        was_set |= running != then;
+        would_change |= running != today;
+        any_is_left |= running != 0 && !own->is_absent;
     }
-    for (uint32_t s = 0; s < self->catalog->listed; s++) {
-        const catalog_source *source = &self->catalog->sources[s];
-        json_t *own = json_object_get(self->sources, source->settings.name);
-        saved = json_object_get(self->saved_sources, source->settings.name);
-        self->shares_differ |= !saved && integer_at(own, "weight") != 0;
-        TRY(saved ? continue_source(self, source, own, saved, err)
-                  : admit_new(self, source, gone, err));
+    const bool settings_win = was_edited || !any_is_left;
+    for (source_state *own = state->sources; own < state->sources + state->listed; own++) {
+        const source_state *saved = at_save(self, own);
+        for (state_point which = 0; which < STATE_POINTS; which++)
+            own->at[which].weight = saved ? saved->at[which].weight : 0;
+        if (settings_win)
+            own->at[AT_NOW].weight = state_weight_by_settings(state, passed, own);
     }
+    string_list *notices = &self->result->notices;
+    if (settings_win && was_set && would_change)
+        TRY(string_list_add(notices, err,
+                            "the settings' new weights replace those set at run time"));
+    if (passed == 0 || !(self->shares_differ || schedules_differ(state, self->saved, passed - 1)))
+        return RIFFLE_OK;
+    return string_list_add(notices, err,
+                           "the edited weights have no effect: the `schedule` entry at %" PRIu64
+                           " tokens has passed, and overrides them; edit that one",
+                           state->schedule[passed - 1].at_tokens);
+}
+
+/* The mixture goes on from its saved phase only if the weights in force are the same. */
+static void merge_phase(merge *self) {
+    run_state *state = self->state;
+    uint64_t divisor = 0;
+    for (size_t s = 0; s < state->listed; s++) {
+        source_state *own = &state->sources[s];
+        const bool is_exhausted = source_is_exhausted(&self->catalog->stream_sources[s],
+                                                      own->epochs ? own->epochs : EPOCHS_ENDLESS,
+                                                      &own->at[AT_NOW].cursor);
+        own->weight_in_force = is_exhausted ? 0 : own->at[AT_NOW].weight;
+        divisor = common_divisor(own->weight_in_force, divisor);
+    }
+    bool differ = false;
+    for (source_state *own = state->sources; own < state->sources + state->source_count; own++) {
+        const source_state *saved = at_save(self, own);
+        own->weight_in_force /= max_u64(divisor, 1);
+        differ |= own->weight_in_force != (saved ? saved->weight_in_force : 0);
+    }
+    struct run_point *now = &state->at[AT_NOW];
+    if (differ)
+        now->phase = stream_entry_phase(state->sources->identity.seed, now->position);
+}
+
+static riffle_status merge_sources(merge *self, const run_state *settings, riffle_error *err) {
+    run_state *state = self->state;
+    TRY(keep_absent_sources(self, settings, err));
+    for (uint32_t s = 0; s < state->listed; s++) {
+        const source_state *saved = state_find(self->saved, state->sources[s].name);
+        TRY(saved ? continue_source(self, s, saved, err)
+                  : add_new_source(self, &state->sources[s], err));
+    }
+    state_sort_sources(state);
     return RIFFLE_OK;
 }
 
-static bool schedules_differ(const merger *self, size_t entries) {
-    const json_t *own = json_object_get(self->state, "schedule");
-    const json_t *saved = json_object_get(self->saved, "schedule");
-    for (size_t i = 0; i < entries && i < max_u64(json_array_size(own), json_array_size(saved));
-         i++)
-        if (!json_equal(json_array_get(own, i), json_array_get(saved, i)))
-            return true;
-    return false;
-}
-
-static bool put_weights(merger *self, const char *key, const json_t *weights) {
-    bool any_share = false;
-    for (uint32_t s = 0; s < self->catalog->listed; s++) {
-        const char *name = self->catalog->stream_sources[s].name;
-        put(self, json_object_get(self->sources, name), key,
-            json_integer(integer_at(weights, name)));
-        any_share |= integer_at(weights, name) != 0;
-    }
-    return any_share;
-}
-
-/* Weights set at run time stay, unless the settings give others here than they did. */
-static void merge_weights(merger *self) {
-    size_t passed, passed_then;
-    json_t *today = state_weights_by_settings(self->state, &passed);
-    json_t *then = state_weights_by_settings(self->saved, &passed_then);
-    json_t *running = state_weights(self->saved, state_now.weight);
-    json_t *at_origin = state_weights(self->saved, state_origin.weight);
-    self->lacks_memory |= !today || !then || !running || !at_origin;
-    if (!json_equal(today, then) || !put_weights(self, state_now.weight, running)) {
-        put_weights(self, state_now.weight, today);
-        if (!json_equal(running, then) && !json_equal(running, today))
-            notify(self->notices, "the settings' new weights replace those set at run time");
-    }
-    put_weights(self, state_origin.weight, at_origin);
-    if (passed > 0 && (self->shares_differ || schedules_differ(self, passed - 1)))
-        notify(self->notices,
-               "the edited weights have no effect: the `schedule` entry at %lld tokens has passed, "
-               "and overrides them; edit that one",
-               integer_at(json_array_get(json_object_get(self->state, "schedule"), passed - 1),
-                          "at_tokens"));
-    json_decref(today);
-    json_decref(then);
-    json_decref(running);
-    json_decref(at_origin);
-}
-
-static riffle_status find_weights_in_force(merger *self, uint64_t *weights, riffle_error *err) {
-    for (uint32_t s = 0; s < self->catalog->listed; s++) {
-        const stream_source *source = &self->catalog->stream_sources[s];
-        const json_t *own = json_object_get(self->sources, source->name);
-        cursor at;
-        if (!state_read_cursor(source, own, &state_now, &at))
-            return STATE_MALFORMED(err);
-        if (!source_is_exhausted(source, self->catalog->sources[s].settings.epochs, &at))
-            weights[s] = (uint64_t)integer_at(own, state_now.weight);
-    }
-    reduce_to_lowest_terms(weights, self->catalog->listed);
-    for (uint32_t s = 0; s < self->catalog->listed; s++)
-        put(self, json_object_get(self->sources, self->catalog->stream_sources[s].name),
-            "weight_in_force", json_integer((json_int_t)weights[s]));
-    return RIFFLE_OK;
-}
-
-static riffle_status merge_phase(merger *self, riffle_error *err) {
-    uint64_t *weights = calloc(self->catalog->listed, sizeof *weights);
-    const riffle_status status =
-        weights ? find_weights_in_force(self, weights, err) : FAIL_MEMORY(err);
-    free(weights);
-    TRY(status);
-    json_t *today = state_weights(self->state, "weight_in_force");
-    json_t *then = state_weights(self->saved, "weight_in_force");
-    self->lacks_memory |= !today || !then;
-    const uint64_t position = (uint64_t)integer_at(self->state, "position");
-    if (!json_equal(today, then))
-        put(self, self->state, "phase",
-            json_integer((json_int_t)stream_entry_phase(self->catalog->job.seed, position)));
-    json_decref(today);
-    json_decref(then);
-    return RIFFLE_OK;
-}
-
-static void make_it_the_last_change(merger *self) {
-    json_t *last_change = json_object_get(self->state, "last_change");
-    copy(self, last_change, self->state, "position");
-    copy(self, last_change, self->state, "phase");
-    for (uint32_t s = 0; s < self->catalog->listed; s++) {
-        json_t *own = json_object_get(self->sources, self->catalog->stream_sources[s].name);
-        copy_as(self, own, state_origin.cursor, own, state_now.cursor);
-        copy_as(self, own, state_origin.place, own, state_now.place);
-        copy_as(self, own, state_origin.weight, own, state_now.weight);
-    }
-}
-
-static riffle_status merge(merger *self, riffle_error *err) {
-    static const char *const carried[] = {"position", "tokens", "phase", "last_change", "skips"};
-    TRY(state_check_version(self->saved, err));
-    if (!json_is_object(json_object_get(self->saved, "settings")) ||
-        !json_is_object(json_object_get(self->saved, "last_change")))
-        return STATE_MALFORMED(err);
-    for (size_t i = 0; i < LENGTH_OF(carried); i++)
-        copy(self, self->state, self->saved, carried[i]);
-    json_t *gone = json_object();
-    const riffle_status status = merge_sources(self, gone, err);
-    json_decref(gone);
-    TRY(status);
-    if (schedules_differ(self, SIZE_MAX))
-        note_change(self, "schedule", "is another");
-    if (json_is_true(json_object_get(self->state, "stops_when_exhausted")) !=
-        json_is_true(json_object_get(self->saved, "stops_when_exhausted")))
-        note_change(self, "on_exhausted", "is another");
-    merge_weights(self);
-    TRY(merge_phase(self, err));
-    if (self->changes)
-        make_it_the_last_change(self);
-    return RIFFLE_OK;
-}
-
-riffle_status resume_merge(const catalog *catalog, json_t *state, const json_t *saved,
-                           const notifier *notices, bool *changes, riffle_error *err) {
-    merger self = {.catalog = catalog,
-                   .state = state,
-                   .sources = json_object_get(state, "sources"),
-                   .saved = saved,
-                   .saved_sources = json_object_get(saved, "sources"),
-                   .notices = notices};
-    const riffle_status status = merge(&self, err);
-    if (self.lacks_memory)
+riffle_status resume_merge(const catalog *catalog, const run_state *settings,
+                           const run_state *saved, resume_result *out, riffle_error *err) {
+    run_state *state = &out->state;
+    TRY(state_copy(settings, saved->source_count, state, err));
+    memcpy(state->at, saved->at, sizeof state->at);
+    state->tokens = saved->tokens;
+    state->skip_count = saved->skip_count;
+    if (!(state->skips = arena_copy(&state->memory, saved->skips, saved->skip_count, sizeof(span))))
         return FAIL_MEMORY(err);
-    TRY(status);
-    *changes = self.changes;
-    if (self.changes)
-        notify(notices, "the mixture changes at sample %lld: %s", integer_at(state, "position"),
-               self.news.message);
-    return RIFFLE_OK;
+
+    merge self = {.catalog = catalog, .saved = saved, .state = state, .result = out};
+    TRY(merge_sources(&self, settings, err));
+    if (schedules_differ(state, saved, SIZE_MAX))
+        note_change(&self, "schedule", "is another");
+    if (state->stops_when_exhausted != saved->stops_when_exhausted)
+        note_change(&self, "on_exhausted", "is another");
+    TRY(merge_weights(&self, err));
+    merge_phase(&self);
+    if (!out->changes)
+        return RIFFLE_OK;
+
+    state->at[AT_LAST_CHANGE] = state->at[AT_NOW];
+    for (source_state *own = state->sources; own < state->sources + state->listed; own++)
+        own->at[AT_LAST_CHANGE] = own->at[AT_NOW];
+    return string_list_add(&out->notices, err, "the mixture changes at sample %" PRIu64 ": %s",
+                           state->at[AT_NOW].position, self.differences.message);
 }

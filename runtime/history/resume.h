@@ -1,12 +1,22 @@
-/* Whether a saved state fits today's settings and data, and the state that goes on from both. */
+/* The rules for a resume: whether a saved state fits today's settings and data, and how the run
+ * goes on from both. docs/mixing.md states them for users.
+ *
+ * They are one pure function. It reads no file, calls no other rank, and keeps nothing. */
 #ifndef RUNTIME_HISTORY_RESUME_H
 #define RUNTIME_HISTORY_RESUME_H
 
-#include "runtime/catalog/catalog.h"
+#include "runtime/history/state.h"
 
-/* Turns `state`, fresh from today's settings, into the one that continues `saved`, or says by name
- * what does not fit. `changes` says whether the stream differs from the one that was saved. */
-riffle_status resume_merge(const catalog *catalog, json_t *state, const json_t *saved,
-                           const notifier *notices, bool *changes, riffle_error *err);
+/* Zeroed is empty. */
+typedef struct resume_result {
+    run_state state;
+    bool changes;        /* whether the stream differs from the one that was saved */
+    string_list notices; /* for the user */
+} resume_result;
+
+/* `settings` is the state_of_settings of `catalog`. A failure says by name what does not fit. Clear
+ * both parts of `out` even then. */
+riffle_status resume_merge(const catalog *catalog, const run_state *settings,
+                           const run_state *saved, resume_result *out, riffle_error *err);
 
 #endif

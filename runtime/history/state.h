@@ -1,50 +1,103 @@
-/* A stream's state as JSON: what a checkpoint holds, and each segment of the journal. */
+/* The state of a run, as structs: all that decides the stream from one position on. A checkpoint
+ * holds one, and so does each start and resume in the journal.
+ *
+ * A state knows its sources by name, so it outlives the settings that it was made under. It owns
+ * all that it points at, and any thread may read it. */
 #ifndef RUNTIME_HISTORY_STATE_H
 #define RUNTIME_HISTORY_STATE_H
 
-#include "runtime/history/change.h"
+#include "runtime/catalog/source_identity.h"
+#include "runtime/history/arena.h"
+#include "shuffle/stream.h"
 
 #define STATE_MALFORMED(err)                                                                       \
     FAIL(err, RIFFLE_ERR_CHECKPOINT, "a field of the saved state is missing or out of range")
 
-/* A source's keys for one of the two points in a state. */
-typedef struct moment {
-    const char *cursor, *place, *weight;
-} moment;
+/* Whole weights that are not 0, sorted by name. */
+typedef struct weight_table {
+    size_t count;
+    struct whole_weight {
+        const char *name;
+        uint64_t weight;
+    } * items;
+} weight_table;
 
-extern const moment state_now, state_origin;
+typedef struct schedule_step {
+    uint64_t at_tokens;
+    weight_table weights;
+} schedule_step;
 
-/* The functions that give JSON or text give NULL when out of memory. */
+/* A state holds two points of the stream. With the second, a seek can go back as far as the last
+ * change without the journal. */
+typedef enum state_point { AT_NOW, AT_LAST_CHANGE, STATE_POINTS } state_point;
 
-/* At position 0, for the listed sources. */
-json_t *state_of_settings(const catalog *catalog, const riffle_config *config);
+typedef struct source_state {
+    const char *name;
+    source_identity identity;
+    char labelling[LABELLING_SIZE];
+    file_order files;
+    bool is_absent; /* the settings no longer list it, and it keeps its cursor for its return */
+    uint64_t epochs, restart, weight; /* by the settings; 0 epochs is endless */
+    uint64_t weight_in_force;         /* that of AT_NOW, without the sources that have run out */
+    struct source_point {
+        cursor cursor;
+        bool has_group;  /* whether `cursor.next` is set: only under the document packings */
+        uint64_t weight; /* after the schedule, and changes at run time */
+    } at[STATE_POINTS];
+} source_state;
 
-/* Any thread may call it. */
-json_t *state_render(const catalog *catalog, const stream_state *at);
+/* Zeroed is empty. */
+typedef struct run_state {
+    struct run_point {
+        uint64_t position, phase;
+    } at[STATE_POINTS];
+    uint64_t tokens; /* given or skipped by AT_NOW */
+    bool stops_when_exhausted;
+    size_t schedule_count, skip_count;
+    schedule_step *schedule;
+    span *skips;
+    /* The listed sources come first, and then the absent ones. Each part is sorted by name. */
+    size_t listed, source_count;
+    source_state *sources;
+    /* Only in a checkpoint: the ids of the journal's line in force and of the last line that
+     * changed the stream, and the hash of the control file that was applied last. 0 is none. */
+    uint64_t line_id, change_id, control;
+    arena memory;
+} run_state;
 
-riffle_status state_check_version(const json_t *state, riffle_error *err);
+void state_clear(run_state *self);
 
-bool state_count(const json_t *value, uint64_t max, uint64_t *count);
-bool state_count_at(const json_t *object, const char *key, uint64_t max, uint64_t *count);
-bool state_read_cursor(const stream_source *source, const json_t *saved, const moment *when,
-                       cursor *out);
+/* These three fill a zeroed state. Clear it even after a failure. */
 
-/* Such a source keeps its cursor, for when it comes back. */
-bool state_is_absent(const json_t *saved);
+/* At position 0. */
+riffle_status state_of_settings(const catalog *catalog, const schedule_list *schedule,
+                                run_state *out, riffle_error *err);
 
-/* Those that are not 0, by name, from each source's `key`. */
-json_t *state_weights(const json_t *state, const char *key);
+/* With room for `more_sources`. */
+riffle_status state_copy(const run_state *self, size_t more_sources, run_state *out,
+                         riffle_error *err);
 
-/* Those that the settings alone give at the state's position, and how many entries of the schedule
- * have passed. */
-json_t *state_weights_by_settings(const json_t *state, size_t *passed);
+/* Where a stream stands, given the state with which its segment began. */
+riffle_status state_of_stream(const catalog *catalog, const run_state *segment,
+                              const stream_state *at, run_state *out, riffle_error *err);
 
-/* See identity.h. */
-char *state_identity(const json_t *state, const char *name);
-bool state_has_labelling(const json_t *saved, const char *labelling);
+/* Listed or absent; NULL if there is none. */
+source_state *state_find(const run_state *self, const char *name);
 
-/* Finds the catalog's source that is the state's source `name`; the source count if none is. */
-riffle_status state_match_source(const catalog *catalog, const json_t *state, const char *name,
-                                 uint32_t *source, riffle_error *err);
+/* Puts `sources` in their order, and counts the listed ones. */
+void state_sort_sources(run_state *self);
+
+/* The catalog's source that has the name, identity and labelling of `source`; or the source count.
+ */
+uint32_t state_match_source(const catalog *catalog, const source_state *source);
+
+/* How many entries of the schedule have passed at the state's position. */
+size_t state_schedule_passed(const run_state *self);
+
+/* The weight that the settings alone give a source there. `source` may be NULL. */
+uint64_t state_weight_by_settings(const run_state *self, size_t passed, const source_state *source);
+
+riffle_status weight_table_of_list(const weight_list *weights, arena *memory, weight_table *out,
+                                   riffle_error *err);
 
 #endif

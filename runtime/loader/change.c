@@ -1,6 +1,5 @@
 /* Changing a running stream: weights and skips. */
 #include "runtime/loader/loader.h"
-#include "runtime/settings/weights.h"
 #include "shuffle/keys.h"
 
 #include <inttypes.h>
@@ -28,94 +27,79 @@ static riffle_status agree_on_request(riffle_loader *self, communicator *ranks,
     return RIFFLE_OK;
 }
 
-static riffle_status summarise(riffle_loader *self, riffle_error *err) {
-    proposal summary = {0};
-    stream_state *state = loader_snapshot(self);
-    riffle_status status = history_propose_summary(&self->history, state, &summary, err);
-    if (status == RIFFLE_OK && summary.entry) {
-        status = history_adopt(&self->history, &summary, NULL, false, state, err);
-        stream_set_state(self->stream, state);
-        if (saver_is_idle(self->saver))
-            history_collect(&self->history);
-    }
-    proposal_clear(&summary);
+static riffle_status take_effect(riffle_loader *self, entry **next, riffle_error *err) {
+    history *history = &self->history;
+    const stream_state *before = stream_cursor_snapshot(self->cursor);
+    TRY(history_add_change(history, before->last, next, err));
+    stream_cursor_set_state(self->cursor, before);
+    TRY(history_write(history, self->generation, err));
+    if (!history_needs_summary(history, stream_last_change(self->stream)))
+        return RIFFLE_OK;
+    stream_state *state = loader_copy_state(self);
+    const riffle_status status = history_summarise(history, state, err);
+    stream_cursor_set_state(self->cursor, state);
     TRY(status);
-    return history_write(&self->history, self->generation, err);
-}
-
-static riffle_status take_effect(riffle_loader *self, proposal *next, riffle_error *err) {
-    const stream_state *before = loader_snapshot(self);
-    TRY(history_adopt(&self->history, next, before->last, true, NULL, err));
-    stream_set_state(self->stream, before);
-    self->snapshot_is_current = false;
-    TRY(history_write(&self->history, self->generation, err));
-    return summarise(self, err);
+    if (saver_is_idle(self->saver)) /* a save that waits still points into the old timeline */
+        history_collect(history);
+    return history_write(history, self->generation, err);
 }
 
 /* With no entry, the request changes nothing. */
 static riffle_status make_change(riffle_loader *self, communicator *ranks, riffle_status status,
-                                 uint64_t request, proposal *next, riffle_error *err) {
-    if (status == RIFFLE_OK && next->entry && self->catalog.job.replay)
+                                 uint64_t request, entry **next, riffle_error *err) {
+    if (status == RIFFLE_OK && *next && self->catalog.job.replay)
         status =
             FAIL(err, RIFFLE_ERR_USAGE,
                  "a replay makes only the journal's changes; turn `replay` off to make others");
     if (status == RIFFLE_OK)
         status = loader_begin_use(self, err);
-    bool changes = next->entry != NULL;
+    bool changes = *next != NULL;
     TRY(agree_on_request(self, ranks, status, request, &changes, err));
-    if (!next->entry)
+    if (!*next)
         return changes ? comm_agree(ranks, RIFFLE_OK, err) : RIFFLE_OK;
     status = read_ahead_drain_checked(self->read_ahead, err);
     if (status == RIFFLE_ERR_TIMEOUT)
         return status;
     if (status == RIFFLE_OK)
         status = take_effect(self, next, err);
-    history_settle(&self->history);
+    history_await_writes(&self->history);
     if (comm_agree(ranks, status, err) == RIFFLE_OK)
         return loader_restart_read_ahead(self, err);
     read_ahead_fail(self->read_ahead, err);
     return err->status;
 }
 
-riffle_status loader_check_weights(const riffle_loader *self, const weight_list *weights,
-                                   riffle_error *err) {
-    const change *last = stream_last_change(self->stream);
-    if (last->settings->lacks_sources)
-        return history_explain_block(&self->history, last, err);
-    json_t *names = json_object();
-    bool whole = true;
-    for (uint32_t s = 0; whole && s < self->catalog.spec.source_count; s++)
-        whole = last->settings->epochs[s] == 0 ||
-                json_object_set_new(names, self->catalog.stream_sources[s].name, json_true()) == 0;
-    const riffle_status status = whole ? weights_check(weights, names, err) : FAIL_MEMORY(err);
-    json_decref(names);
-    return status;
-}
-
+/* Leaves *out NULL if these weights are in force already. `request` gets a hash of them. */
 static riffle_status propose_weights(riffle_loader *self, const weight_list *weights,
-                                     uint64_t *request, proposal *out, riffle_error *err) {
-    TRY(loader_check_weights(self, weights, err));
-    const stream_state *now = loader_snapshot(self);
-    json_t *event = json_pack("{ss sI so}", "event", "weights", "position",
-                              (json_int_t)now->now.position, "weights", weights_to_json(weights));
-    TRY(history_propose(&self->history, now->last, event, out, err));
-    const weighting *next = &out->entry->change.weights;
+                                     uint64_t *request, entry **out, riffle_error *err) {
+    TRY(loader_follow_journal(self, err));
+    const stream_state *now = stream_cursor_snapshot(self->cursor);
+    TRY(history_check_weights(&self->history, now->last, weights, err));
+    event asked = {.kind = EVENT_WEIGHTS, .position = now->now.position};
+    if (weight_table_of_list(weights, &asked.memory, &asked.weights, err) != RIFFLE_OK) {
+        event_clear(&asked);
+        return err->status;
+    }
+    TRY(history_propose_change(&self->history, now->last, &asked, out, err));
+    const weighting *next = &(*out)->change.weights;
     for (size_t i = 0; i < next->count; i++)
         *request = key_derive(*request + next->shares[i].source, next->shares[i].weight);
-    if (weighting_equals(next, now->now.weights))
-        proposal_clear(out);
+    if (weighting_equals(next, now->now.weights)) {
+        entry_destroy(*out);
+        *out = NULL;
+    }
     return RIFFLE_OK;
 }
 
 riffle_status loader_set_weights(riffle_loader *self, communicator *ranks, riffle_status status,
                                  const weight_list *weights, bool *changed, riffle_error *err) {
-    proposal next = {0};
+    entry *next = NULL;
     uint64_t request = CHANGE_WEIGHTS;
     if (status == RIFFLE_OK)
         status = propose_weights(self, weights, &request, &next, err);
-    *changed = next.entry != NULL;
+    *changed = next != NULL;
     status = make_change(self, ranks, status, request, &next, err);
-    proposal_clear(&next);
+    entry_destroy(next);
     return status;
 }
 
@@ -162,11 +146,12 @@ static bool is_skipped_already(const riffle_loader *self, span samples) {
            span_end(samples);
 }
 
-static riffle_status propose_skip(riffle_loader *self, span samples, proposal *out,
+static riffle_status propose_skip(riffle_loader *self, span samples, entry **out,
                                   riffle_error *err) {
     const uint64_t position = stream_position(self->stream);
     if (samples.first > COUNT_MAX || samples.count > COUNT_MAX - samples.first)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_skip: the range ends past sample 2^62");
+    TRY(loader_follow_journal(self, err));
     if (is_skipped_already(self, samples))
         return RIFFLE_OK;
     if (samples.first < position)
@@ -174,18 +159,17 @@ static riffle_status propose_skip(riffle_loader *self, span samples, proposal *o
                     "cannot skip from sample %" PRIu64 ": the stream is at %" PRIu64
                     " already; restore or seek to before it first",
                     samples.first, position);
-    json_t *event =
-        json_pack("{ss sI sI sI}", "event", "skip", "position", (json_int_t)position, "first",
-                  (json_int_t)samples.first, "count", (json_int_t)samples.count);
-    return history_propose(&self->history, stream_last_change(self->stream), event, out, err);
+    event asked = {.kind = EVENT_SKIP, .position = position, .skip = samples};
+    return history_propose_change(&self->history, stream_last_change(self->stream), &asked, out,
+                                  err);
 }
 
 static riffle_status skip(riffle_loader *self, span samples, riffle_error *err) {
-    proposal next = {0};
+    entry *next = NULL;
     const riffle_status status =
         make_change(self, self->stream_comm, propose_skip(self, samples, &next, err),
                     key_derive(samples.first, samples.count), &next, err);
-    proposal_clear(&next);
+    entry_destroy(next);
     TRY(status);
     const uint64_t position = stream_position(self->stream);
     const uint64_t beyond = timeline_sample_after(&self->history.run, position, 0);

@@ -1,24 +1,22 @@
 /* Saving a loader, into a checkpoint folder or as bytes. */
 #include "base/files.h"
-#include "runtime/catalog/file_order.h"
-#include "runtime/history/state.h"
+#include "runtime/history/state_json.h"
 #include "runtime/loader/loader.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+/* The saver's thread calls this too. The catalog and the timeline's entries do not change. */
 static json_t *render_snapshot(const void *copy, const void *loader) {
     const snapshot *taken = copy;
-    const riffle_loader *self = loader;
-    const stream_state *then = (const stream_state *)taken->state;
-    json_t *state = state_render(&self->catalog, then);
-    json_t *more = json_pack("{so so so}", "journal", history_cite(then->last), "control",
-                             journal_id_to_json(taken->control), "files",
-                             file_order_to_json(&self->catalog, self->restored_files));
-    if (json_object_update_new(state, more) == 0)
-        return state;
-    json_decref(state);
-    return NULL;
+    run_state state = {0};
+    const riffle_status status =
+        entry_state_at(&((const riffle_loader *)loader)->catalog,
+                       (const stream_state *)taken->state, &state, &(riffle_error){0});
+    state.control = taken->control;
+    json_t *document = status == RIFFLE_OK ? state_encode(&state) : NULL;
+    state_clear(&state);
+    return document;
 }
 
 riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_error *err) {
@@ -42,8 +40,8 @@ static riffle_status submit(riffle_loader *self, const char *dir, uint64_t step,
                             riffle_error *err) {
     const save_request request = {dir,  self->run,    self->generation,
                                   step, self->job_id, only_claims};
-    loader_snapshot(self);
-    return saver_submit(self->saver, &request, self->snapshot, err);
+    loader_copy_state(self);
+    return saver_submit(self->saver, &request, self->scratch, err);
 }
 
 riffle_status loader_check_folder_name(const char *dir, riffle_error *err) {
@@ -121,13 +119,12 @@ riffle_status riffle_state_get(riffle_loader *loader, void **bytes, size_t *size
     TRY(REQUIRE(loader, err));
     TRY(REQUIRE(bytes, err));
     TRY(REQUIRE(size, err));
-    /* Some frameworks ask for the state just before they restore one. */
-    if (loader->history.refusal.status == RIFFLE_OK)
-        TRY(history_write(&loader->history, loader->generation, err));
-    loader_snapshot(loader);
+    /* Some frameworks ask for the state just before they restore one, so this is no first use. */
+    TRY(history_write(&loader->history, loader->generation, err));
+    loader_copy_state(loader);
     const record content = {.run = loader->run,
                             .generation = loader->generation,
-                            .state = render_snapshot(loader->snapshot, loader)};
+                            .state = render_snapshot(loader->scratch, loader)};
     char *text;
     const riffle_status status =
         content.state ? record_encode(&content, &text, err) : FAIL_MEMORY(err);

@@ -59,26 +59,6 @@ static double epochs_given(const stream_source *source, const cursor *at) {
     return (double)at->next.epoch + ((double)before + in_group) / (double)source->range.count;
 }
 
-/* Asking for each source in turn does this once, not once each. */
-static void find_shares(riffle_loader *self) {
-    const stream_state *state = loader_snapshot(self);
-    if (self->shares_are_current)
-        return;
-    const stream_spec *spec = &self->catalog.spec;
-    const weighting *weights = state->now.weights;
-    double total = 0;
-    memset(self->shares, 0, spec->source_count * sizeof *self->shares);
-    for (size_t i = 0; i < weights->count; i++) {
-        const uint32_t s = weights->shares[i].source;
-        if (!source_is_exhausted(&spec->sources[s], state->last->settings->epochs[s],
-                                 &state->cursors[s]))
-            total += self->shares[s] = (double)weights->shares[i].weight;
-    }
-    for (uint32_t s = 0; s < spec->source_count && total > 0; s++)
-        self->shares[s] /= total;
-    self->shares_are_current = true;
-}
-
 riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_source_info *info,
                                 riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
@@ -91,9 +71,8 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
     if (s >= spec->source_count)
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_get_source: there is no source %d of %u", source,
                     spec->source_count);
-    find_shares(loader);
     const stream_source *own = &spec->sources[s];
-    const cursor *at = &loader_snapshot(loader)->cursors[s];
+    const cursor *at = &stream_cursor_snapshot(loader->cursor)->cursors[s];
     whole =
         (riffle_source_info){.name = own->name,
                              .read_by = engine_reads_source_by(loader->engine, s),
@@ -103,7 +82,7 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
                              .samples_given = at->given,
                              .tokens_given = at->given * own->seq_len,
                              .epochs_given = epochs_given(own, at),
-                             .share = loader->shares[s],
+                             .share = stream_cursor_share(loader->cursor, s),
                              .packing = packing_names[own->packing],
                              .documents = own->packing == PACKING_CONCAT ? 0 : own->range.count};
     public_struct_write(info, &whole);
@@ -137,8 +116,7 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
     public_struct_write(statistics, &whole);
     for (uint32_t s = 0; (tokens || epochs) && s < loader->catalog.spec.source_count; s++) {
         const stream_source *source = &loader->catalog.stream_sources[s];
-        /* The snapshot only keeps an answer for later. */
-        const cursor *at = &loader_snapshot((riffle_loader *)loader)->cursors[s];
+        const cursor *at = &stream_cursor_snapshot(loader->cursor)->cursors[s];
         if (tokens)
             tokens[s] = at->given * source->seq_len;
         if (epochs)

@@ -6,6 +6,8 @@
 #include "io/checks/corpus_notices.h"
 #include "runtime/engine/read_ahead.h"
 #include "runtime/history/history.h"
+#include "runtime/loader/control_file.h"
+#include "runtime/loader/stream_cursor.h"
 #include "runtime/output/output.h"
 #include "runtime/trace/tracer.h"
 
@@ -14,13 +16,6 @@ typedef struct snapshot {
     uint64_t control;
     uint64_t state[]; /* a stream_state */
 } snapshot;
-
-/* The file that an operator edits. Contents are known by their hashes; 0 is none. */
-typedef struct control_file {
-    char *path; /* or NULL */
-    char *text; /* what riffle_control_read last gave */
-    uint64_t applied, refused;
-} control_file;
 
 struct riffle_loader {
     communicator *job_comm; /* that opened it together */
@@ -33,7 +28,8 @@ struct riffle_loader {
     history history;
     rank_place rank_place;
 
-    stream *stream;          /* at what has been handed out; the engine has its own, further on */
+    stream_cursor *cursor;
+    const stream *stream;    /* the cursor's, to look at */
     const read_round *round; /* whose tallies it follows */
     size_t next_group_count;
     bool *reported_exhausted;
@@ -43,18 +39,14 @@ struct riffle_loader {
     uint64_t batches, padding, unlabelled;
     bool is_in_use; /* since it was opened or restored */
 
-    saver *saver; /* NULL on a rank that is not among the `writers` */
-    snapshot *snapshot;
-    stream_state *fallback; /* where a refused seek returns to */
-    double *shares;         /* by source, at the snapshot */
-    bool snapshot_is_current, shares_are_current;
+    saver *saver;             /* NULL on a rank that is not among the `writers` */
+    snapshot *scratch;        /* room for a state that must outlast a move of the cursor */
     uint64_t run, generation; /* see record */
     uint64_t job_id;          /* see owner */
     uint64_t restored_step;
-    uint64_t newest_step;   /* of the folder that it was restored from */
-    owner restored_owner;   /* likewise */
-    json_t *restored_files; /* what the restored state says of the sources' files; or NULL */
-    json_t *settings;       /* for riffle_connect to compare; else NULL */
+    uint64_t newest_step; /* of the folder that it was restored from */
+    owner restored_owner; /* likewise */
+    json_t *settings;     /* for riffle_connect to compare; else NULL */
     read_notices_given told;
     bool has_noted_progress; /* since it was opened or restored */
     control_file control;
@@ -77,14 +69,18 @@ static inline size_t loader_snapshot_bytes(const riffle_loader *self) {
     return sizeof(snapshot) + stream_state_bytes(&self->catalog.spec);
 }
 
-/* Brings the loader's snapshot up to date, and returns its state. */
-stream_state *loader_snapshot(riffle_loader *self);
+/* Copies the cursor's state into `scratch`, and returns the copy. */
+stream_state *loader_copy_state(riffle_loader *self);
 
 /* A group_counter's function, for a loader as its context. */
 riffle_status loader_count_group(void *context, uint32_t source, sample_index *group,
                                  riffle_error *err);
 
-/* Before anything that the journal must know of. */
+/* Before anything that looks at the timeline's future. If the loader has not been restored, this
+ * makes it follow its named journal, or fails if that is another run's. */
+riffle_status loader_follow_journal(riffle_loader *self, riffle_error *err);
+
+/* That, and before anything that the journal must know of, it writes the start or the resume. */
 riffle_status loader_begin_use(riffle_loader *self, riffle_error *err);
 
 /* After the stream has jumped or changed: reads on from there. */
@@ -96,10 +92,6 @@ riffle_status loader_fast_forward(riffle_loader *self, uint64_t position, riffle
 /* Collective over `ranks`. `status` says whether this rank has `weights`. */
 riffle_status loader_set_weights(riffle_loader *self, communicator *ranks, riffle_status status,
                                  const weight_list *weights, bool *changed, riffle_error *err);
-
-/* Refuses weights that do not fit the sources of the moment. */
-riffle_status loader_check_weights(const riffle_loader *self, const weight_list *weights,
-                                   riffle_error *err);
 
 /* A communicator on a caller's table. */
 riffle_status loader_make_comm(const riffle_collectives *ranks, uint64_t timeout,

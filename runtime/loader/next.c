@@ -12,17 +12,6 @@ riffle_status loader_tag_rank(const riffle_loader *self, riffle_status status, r
     return status;
 }
 
-stream_state *loader_snapshot(riffle_loader *self) {
-    stream_state *state = (stream_state *)self->snapshot->state;
-    self->snapshot->control = self->control.applied;
-    if (!self->snapshot_is_current) {
-        stream_get_state(self->stream, state);
-        self->shares_are_current = false;
-    }
-    self->snapshot_is_current = true;
-    return state;
-}
-
 static void count_unlabelled(riffle_loader *self, const group_count *counted) {
     /* The stream also looks at the first group past a source's last epoch. */
     const uint64_t epochs = stream_last_change(self->stream)->settings->epochs[counted->source];
@@ -55,44 +44,23 @@ riffle_status loader_count_group(void *context, uint32_t source, sample_index *g
                 "changes");
 }
 
-riffle_status loader_begin_use(riffle_loader *self, riffle_error *err) {
-    const history *history = &self->history;
-    if (self->is_in_use)
-        return RIFFLE_OK;
-    if (history->refusal.status != RIFFLE_OK) {
-        *err = history->refusal;
-        return err->status;
-    }
-    TRY(history_write(&self->history, self->generation, err));
-    if (self->generation == 1 && history->run.first->next && !self->catalog.job.replay)
-        notify(&self->job_notices,
-               "%s holds a run that began with these settings, so its changes happen again",
-               history->journals[JOURNAL_RESTORED]);
-    self->is_in_use = true;
-    return RIFFLE_OK;
-}
-
 static uint64_t epochs_of(const riffle_loader *self, uint32_t source) {
     return stream_last_change(self->stream)->settings->epochs[source];
-}
-
-static bool is_exhausted(riffle_loader *self, uint32_t s) {
-    return source_is_exhausted(&self->catalog.stream_sources[s], epochs_of(self, s),
-                               &loader_snapshot(self)->cursors[s]);
 }
 
 /* A stop is no news: the trainer is told of it. */
 static void report_exhausted(riffle_loader *self) {
     for (uint32_t s = 0; s < self->catalog.spec.source_count; s++) {
         const uint64_t epochs = epochs_of(self, s);
-        if (!self->reported_exhausted[s] && epochs > 0 && is_exhausted(self, s) &&
+        if (!self->reported_exhausted[s] && epochs > 0 &&
+            stream_cursor_is_exhausted(self->cursor, s) &&
             stream_stopped(self->stream) == STOP_NONE)
             notify(&self->job_notices,
                    "source `%s` has given its %" PRIu64 " epoch%s by sample %" PRIu64
                    "; the others share its weight",
                    self->catalog.stream_sources[s].name, epochs, epochs == 1 ? "" : "s",
                    stream_position(self->stream));
-        self->reported_exhausted[s] = is_exhausted(self, s);
+        self->reported_exhausted[s] = stream_cursor_is_exhausted(self->cursor, s);
     }
 }
 
@@ -101,8 +69,8 @@ static riffle_status report_stop(riffle_loader *self, riffle_error *err) {
         return FAIL(err, RIFFLE_END, "the stream has ended");
     if (stream_stopped(self->stream) == STOP_BLOCKED)
         return history_explain_block(&self->history, stream_last_change(self->stream), err);
-    const share *spent = loader_snapshot(self)->now.weights->shares;
-    while (!is_exhausted(self, spent->source))
+    const share *spent = stream_cursor_snapshot(self->cursor)->now.weights->shares;
+    while (!stream_cursor_is_exhausted(self->cursor, spent->source))
         spent++;
     const uint64_t epochs = epochs_of(self, spent->source);
     return FAIL(err, RIFFLE_ERR_EXHAUSTED,
@@ -186,10 +154,9 @@ static void count_rows(const riffle_loader *self, uint64_t position, riffle_batc
 
 static riffle_status pass_call(riffle_loader *self, uint64_t position, riffle_error *err) {
     const uint64_t periods = stream_period_count(self->stream);
-    self->snapshot_is_current = false;
     const uint64_t end =
         timeline_sample_after(&self->history.run, position, loader_call_samples(self));
-    if (stream_advance(self->stream, end, err) != RIFFLE_OK) {
+    if (stream_cursor_advance(self->cursor, end, err) != RIFFLE_OK) {
         read_ahead_fail(self->read_ahead, err);
         return err->status;
     }
@@ -201,14 +168,15 @@ static riffle_status pass_call(riffle_loader *self, uint64_t position, riffle_er
 static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error *err) {
     TRY(check_batch(self, batch, err));
     if (!self->is_in_use) {
+        TRY(loader_follow_journal(self, err));
         /* The others would wait for this rank, so a line that finds no memory waits instead. */
         const riffle_status status = loader_begin_use(self, err);
         if (status != RIFFLE_ERR_MEMORY)
             TRY(status);
-        history_settle(&self->history);
+        history_await_writes(&self->history);
     }
     if (!self->has_noted_progress && self->rank_place.number == 0) {
-        progress_file_note(stream_position(self->stream), history_patience(&self->history));
+        progress_file_note(stream_position(self->stream), history_short_timeout(&self->history));
         self->has_noted_progress = true;
     }
     if (stream_stopped(self->stream) != STOP_NONE)

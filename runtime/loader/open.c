@@ -1,6 +1,7 @@
 /* Opening and closing a loader. */
 #include "base/clock.h"
 #include "riffle_mpi.h"
+#include "runtime/history/history_open.h"
 #include "runtime/loader/loader.h"
 #include "runtime/mpi/at_exit.h"
 #include "runtime/mpi/launch.h"
@@ -18,7 +19,7 @@ static void destroy(riffle_loader *self) {
     read_ahead_destroy(self->read_ahead);
     output_close(&self->output, &(riffle_error){0});
     engine_destroy(self->engine);
-    stream_destroy(self->stream);
+    stream_cursor_destroy(self->cursor);
     tracer_destroy(self->tracer);
     history_clear(&self->history);
     catalog_clear(&self->catalog);
@@ -26,12 +27,8 @@ static void destroy(riffle_loader *self) {
         comm_destroy(self->stream_comm);
     comm_destroy(self->job_comm);
     free(self->reported_exhausted);
-    free(self->snapshot);
-    free(self->fallback);
-    free(self->shares);
-    free(self->control.path);
-    free(self->control.text);
-    json_decref(self->restored_files);
+    free(self->scratch);
+    control_file_clear(&self->control);
     json_decref(self->settings);
     free(self);
 }
@@ -52,15 +49,14 @@ static riffle_status equip(riffle_loader *self, const riffle_config *config, rif
     self->run = self->history.start_id;
     self->generation = 1;
     self->reported_exhausted = calloc(sources, sizeof(bool));
-    self->shares = calloc(sources, sizeof(double));
-    self->snapshot = calloc(1, loader_snapshot_bytes(self));
-    self->fallback = calloc(1, stream_state_bytes(&catalog->spec));
-    if (!self->reported_exhausted || !self->shares || !self->snapshot || !self->fallback ||
+    self->scratch = calloc(1, loader_snapshot_bytes(self));
+    if (!self->reported_exhausted || !self->scratch ||
         (config->control && !(self->control.path = strdup(config->control))))
         return FAIL_MEMORY(err);
-    TRY(stream_create(&catalog->spec, catalog->job.seq_len,
-                      (group_counter){loader_count_group, self}, &self->stream, err));
-    stream_go_to_segment(self->stream, &self->history.run, 0, true);
+    TRY(stream_cursor_create(&catalog->spec, catalog->job.seq_len,
+                             (group_counter){loader_count_group, self}, &self->cursor, err));
+    self->stream = stream_cursor_stream(self->cursor);
+    stream_cursor_go_to_segment(self->cursor, &self->history.run, 0, true);
     const read_ahead_spec spec = {self->engine,
                                   &self->history.run,
                                   loader_call_samples(self),

@@ -1,6 +1,7 @@
 /* Restoring a loader, from a checkpoint folder or from a state's bytes. */
 #include "base/files.h"
 #include "base/watchdog.h"
+#include "runtime/history/state_json.h"
 #include "runtime/loader/loader.h"
 #include "runtime/mpi/same_everywhere.h"
 
@@ -19,29 +20,29 @@ static communicator *restorers(const riffle_loader *self) {
                                                                   : self->stream_comm;
 }
 
-static riffle_status take_effect(riffle_loader *self, proposal *next, riffle_error *err) {
-    self->fallback->last = NULL;
-    const riffle_status status =
-        history_adopt(&self->history, next, NULL, true, self->fallback, err);
-    if (self->fallback->last)
-        stream_set_state(self->stream, self->fallback);
-    self->snapshot_is_current = false;
+static riffle_status take_effect(riffle_loader *self, entry **next, riffle_error *err) {
+    stream_state *start = (stream_state *)self->scratch->state;
+    start->last = NULL;
+    const riffle_status status = history_add_segment(&self->history, next, start, err);
+    if (start->last)
+        stream_cursor_set_state(self->cursor, start);
     if (status != RIFFLE_OK) {
         read_ahead_fail(self->read_ahead, err);
         return status;
     }
+    self->history.unread_bytes = 0;
     self->history.refusal.status = RIFFLE_OK;
     self->is_in_use = self->has_noted_progress = false;
     history_collect(&self->history);
     return loader_restart_read_ahead(self, err);
 }
 
-static riffle_status adopt_proposal(riffle_loader *self, riffle_status status, const record *saved,
-                                    proposal *next, riffle_error *err) {
-    const uint64_t position = next->entry ? next->entry->change.position : 0;
-    const uint64_t change = next->entry ? next->entry->change_id : 0;
-    uint64_t most[] = {max_u64(saved->generation, self->generation), position, ~position, change,
-                       ~change};
+/* Collective. `next` is NULL on a rank whose `status` is a failure. */
+static riffle_status agree_on_resume(riffle_loader *self, riffle_status status, const entry *next,
+                                     uint64_t *generation, riffle_error *err) {
+    const uint64_t position = next ? next->change.position : 0;
+    const uint64_t change = next ? event_change_id(&next->event) : 0;
+    uint64_t most[] = {*generation, position, ~position, change, ~change};
     /* A stage that does not load may have saved a state of its own, which stands at the start. */
     if (!self->rank_place.loads && !self->is_collective)
         memset(most + 1, 0, sizeof most - sizeof *most);
@@ -54,32 +55,36 @@ static riffle_status adopt_proposal(riffle_loader *self, riffle_status status, c
     if (most[3] > ~most[4])
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "the ranks' states are of different streams; give every rank the same bytes");
-    TRY(read_ahead_drain_checked(self->read_ahead, err));
-    if (self->saver)
-        saver_note_restore(self->saver, &(restored_folder){0});
-    json_decref(self->restored_files);
-    self->restored_files = json_incref(json_object_get(saved->state, "files"));
-    self->run = saved->run;
-    self->generation = most[0] + 1;
-    self->control.applied = journal_id_at(saved->state, "control");
-    self->control.refused = 0;
-    return take_effect(self, next, err);
+    *generation = most[0];
+    return read_ahead_drain_checked(self->read_ahead, err);
 }
 
-/* Collective. `status` says whether this rank has `saved`, whose state it consumes. */
-static riffle_status adopt(riffle_loader *self, riffle_status status, record *saved,
-                           const char *origin, riffle_error *err) {
-    proposal next = {0};
+/* Collective. `status` says whether this rank has `saved`. `origin` names that, for a message. */
+static riffle_status resume(riffle_loader *self, riffle_status status, const record *saved,
+                            const char *origin, riffle_error *err) {
+    run_state state = {0};
+    entry *next = NULL;
     if (status == RIFFLE_OK)
-        status =
-            history_propose_resume(&self->history, saved->state, &self->job_notices, &next, err);
+        status = state_decode(saved->state, &state, err);
+    if (status == RIFFLE_OK)
+        status = history_propose_resume(&self->history, &state, &self->job_notices, &next, err);
     if (status != RIFFLE_OK)
         error_prepend(err, "cannot resume from %s: ", origin);
     else
         status = riffle_save_wait(self, err);
-    status = adopt_proposal(self, status, saved, &next, err);
-    proposal_clear(&next);
-    json_decref(saved->state);
+    uint64_t generation = max_u64(saved->generation, self->generation);
+    status = agree_on_resume(self, status, next, &generation, err);
+    if (status == RIFFLE_OK) {
+        if (self->saver)
+            saver_note_restore(self->saver, &(restored_folder){0});
+        self->run = saved->run;
+        self->generation = generation + 1;
+        self->control.applied = state.control;
+        self->control.refused = 0;
+        status = take_effect(self, &next, err);
+    }
+    entry_destroy(next);
+    state_clear(&state);
     return status;
 }
 
@@ -103,8 +108,8 @@ static riffle_status run_search(void *context, riffle_error *err) {
 }
 
 /* The record gets the folder's highest generation, which the new one must outrank. */
-static riffle_status find_as_text(riffle_loader *self, const char *dir, uint64_t step,
-                                  folder_facts *facts, char **text, riffle_error *err) {
+static riffle_status find_checkpoint(riffle_loader *self, const char *dir, uint64_t step,
+                                     folder_facts *facts, record *out, riffle_error *err) {
     search *task = calloc(1, sizeof *task);
     if (!task)
         return FAIL_MEMORY(err);
@@ -125,9 +130,9 @@ static riffle_status find_as_text(riffle_loader *self, const char *dir, uint64_t
     const bool has_begun = last->job != 0 && last->job == self->job_id &&
                            last->generation > self->generation &&
                            last->generation == found->top_generation;
-    found->chosen.generation = found->top_generation - has_begun;
-    if (status == RIFFLE_OK)
-        status = record_encode(&found->chosen, text, err);
+    *out = found->chosen;
+    out->generation = found->top_generation - has_begun;
+    found->chosen.state = NULL;
     selection_clear(found);
     free(task);
     return status;
@@ -154,7 +159,23 @@ static riffle_status agree_on_folder(communicator *ranks, riffle_status status, 
                 dir);
 }
 
-static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step, char **text,
+static riffle_status broadcast_record(communicator *ranks, record *saved, riffle_error *err) {
+    if (ranks->size == 1)
+        return RIFFLE_OK;
+    const bool sends = ranks->rank == 0;
+    char *text = NULL;
+    riffle_status status =
+        comm_agree(ranks, sends ? record_encode(saved, &text, err) : RIFFLE_OK, err);
+    if (status == RIFFLE_OK)
+        status = comm_broadcast_text(ranks, &text, err);
+    if (status == RIFFLE_OK)
+        status = comm_agree(ranks,
+                            sends ? RIFFLE_OK : record_decode(text, strlen(text), saved, err), err);
+    free(text);
+    return status;
+}
+
+static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step, record *saved,
                              riffle_error *err) {
     communicator *ranks = restorers(self);
     json_t *asked = step == RIFFLE_NEWEST ? json_string("newest") : json_sprintf("%" PRIu64, step);
@@ -164,16 +185,15 @@ static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step
     TRY(agree_on_folder(ranks, check_request(self, dir, folder.dir, err), dir, err));
     folder_facts facts = {0};
     const riffle_status status = comm_agree(
-        ranks, ranks->rank == 0 ? find_as_text(self, dir, step, &facts, text, err) : RIFFLE_OK,
+        ranks, ranks->rank == 0 ? find_checkpoint(self, dir, step, &facts, saved, err) : RIFFLE_OK,
         err);
     if (status != RIFFLE_OK && status != RIFFLE_ERR_NO_CHECKPOINT)
         return status;
     TRY(comm_broadcast(ranks, &facts, sizeof facts, 0, err));
     if (status == RIFFLE_OK) {
-        TRY(comm_broadcast_text(ranks, text, err));
-        record saved = {0};
-        TRY(adopt(self, record_decode(*text, strlen(*text), &saved, err), &saved, dir, err));
-        self->restored_step = saved.step;
+        TRY(broadcast_record(ranks, saved, err));
+        TRY(resume(self, RIFFLE_OK, saved, dir, err));
+        self->restored_step = saved->step;
         self->newest_step = facts.newest_step;
         self->restored_owner = facts.view.owner;
         history_note_folder(&self->history, JOURNAL_RESTORED, dir);
@@ -188,9 +208,9 @@ riffle_status riffle_restore(riffle_loader *loader, const char *dir, uint64_t st
                              riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    char *text = NULL;
-    const riffle_status status = restore(loader, dir, step, &text, err);
-    free(text);
+    record saved = {0};
+    const riffle_status status = restore(loader, dir, step, &saved, err);
+    json_decref(saved.state);
     return loader_tag_rank(loader, status, err);
 }
 
@@ -202,5 +222,7 @@ riffle_status riffle_state_set(riffle_loader *loader, const void *bytes, size_t 
     riffle_status status = REQUIRE(bytes, err);
     if (status == RIFFLE_OK)
         status = record_decode(bytes, size, &saved, err);
-    return loader_tag_rank(loader, adopt(loader, status, &saved, "the given state", err), err);
+    status = resume(loader, status, &saved, "the given state", err);
+    json_decref(saved.state);
+    return loader_tag_rank(loader, status, err);
 }

@@ -7,14 +7,17 @@
 /* Groups are counted this many samples at a time, so that a long way trips no timeout. */
 #define TRAVEL_SAMPLES (UINT64_C(1) << 18)
 
+stream_state *loader_copy_state(riffle_loader *self) {
+    self->scratch->control = self->control.applied;
+    return memcpy(self->scratch->state, stream_cursor_snapshot(self->cursor),
+                  stream_state_bytes(&self->catalog.spec));
+}
+
 riffle_status loader_restart_read_ahead(riffle_loader *self, riffle_error *err) {
-    self->snapshot_is_current = false;
-    const stream_state *state = loader_snapshot(self);
-    /* Sources that a jump finds exhausted are no news. */
+    /* A source that ran out during a seek, or before a restore, gets no notice. */
     for (uint32_t s = 0; s < self->catalog.spec.source_count; s++)
-        self->reported_exhausted[s] = source_is_exhausted(
-            &self->catalog.stream_sources[s], state->last->settings->epochs[s], &state->cursors[s]);
-    return read_ahead_restart(self->read_ahead, state, err);
+        self->reported_exhausted[s] = stream_cursor_is_exhausted(self->cursor, s);
+    return read_ahead_restart(self->read_ahead, stream_cursor_snapshot(self->cursor), err);
 }
 
 static riffle_status count_the_way(riffle_loader *self, uint64_t position, riffle_error *err) {
@@ -23,24 +26,20 @@ static riffle_status count_the_way(riffle_loader *self, uint64_t position, riffl
         const uint64_t next = min_u64(position, stream_position(self->stream) + TRAVEL_SAMPLES);
         self->next_group_count = 0;
         TRY(read_ahead_fast_forward(self->read_ahead, next, &self->round, err));
-        TRY(stream_advance(self->stream, next, err));
+        TRY(stream_cursor_advance(self->cursor, next, err));
     }
     return RIFFLE_OK;
 }
 
 riffle_status loader_fast_forward(riffle_loader *self, uint64_t position, riffle_error *err) {
-    self->snapshot_is_current = false;
-    const riffle_status status = self->catalog.has_groups
-                                     ? count_the_way(self, position, err)
-                                     : stream_advance(self->stream, position, err);
-    self->snapshot_is_current = false;
-    TRY(status);
+    TRY(self->catalog.has_groups ? count_the_way(self, position, err)
+                                 : stream_cursor_advance(self->cursor, position, err));
     return loader_restart_read_ahead(self, err);
 }
 
 static riffle_status go_to(riffle_loader *self, uint64_t position, riffle_error *err) {
-    TRY(history_reach_back(&self->history, position, err));
-    stream_go_to_segment(self->stream, &self->history.run, position, false);
+    TRY(history_extend_back(&self->history, position, err));
+    stream_cursor_go_to_segment(self->cursor, &self->history.run, position, false);
     TRY(loader_fast_forward(self, position, err));
     if (stream_stopped(self->stream) == STOP_BLOCKED)
         return history_explain_block(&self->history, stream_last_change(self->stream), err);
@@ -53,12 +52,12 @@ static riffle_status go_to(riffle_loader *self, uint64_t position, riffle_error 
 static riffle_status seek(riffle_loader *self, uint64_t position, riffle_error *err) {
     TRY(loader_begin_use(self, err));
     TRY(read_ahead_drain_checked(self->read_ahead, err));
-    memcpy(self->fallback, loader_snapshot(self), stream_state_bytes(&self->catalog.spec));
+    const stream_state *before = loader_copy_state(self);
     if (go_to(self, position, err) == RIFFLE_OK)
         return RIFFLE_OK;
     if (err->rank < 0)
         error_prepend(err, "cannot seek to sample %" PRIu64 ": ", position);
-    stream_set_state(self->stream, self->fallback);
+    stream_cursor_set_state(self->cursor, before);
     loader_restart_read_ahead(
         self, &(riffle_error){0}); /* a fault that this meets is final, and comes again */
     return err->status;

@@ -16,17 +16,14 @@ static riffle_status explain_block(const void *history, const change *last, riff
 /* Makes the loader's tracer if need be, and extends the timeline back to `position`. */
 static riffle_status prepare_tracer(riffle_loader *self, uint64_t position, riffle_error *err) {
     history *history = &self->history;
-    if (history->refusal.status != RIFFLE_OK) {
-        *err = history->refusal;
-        return err->status;
-    }
+    TRY(loader_follow_journal(self, err));
     const tracer_spec spec = {&self->catalog, &history->run, explain_block, history};
     if (!self->tracer)
         TRY(tracer_create(&spec, &self->tracer, err));
     if (position < history->run.first->position) {
         /* The rounds that are issued stay as they are, so no other rank needs to know. */
         TRY(read_ahead_drain(self->read_ahead, err));
-        TRY(history_reach_back(history, position, err));
+        TRY(history_extend_back(history, position, err));
     }
     tracer_set_edition(self->tracer, history->edition);
     return RIFFLE_OK;

@@ -4,6 +4,8 @@
 #include "shuffle/source.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 static const char *key_for_documents(const source_settings *source) {
     const bool truncates_rows =
@@ -59,23 +61,20 @@ static riffle_status check_source(const source_list *sources, size_t index, riff
     return RIFFLE_OK;
 }
 
-static riffle_status check_names_differ(const source_list *sources, json_t *seen,
-                                        riffle_error *err) {
-    for (size_t i = 0; i < sources->count; i++) {
-        const char *name = source_name(&sources->items[i]);
-        if (json_object_get(seen, name))
-            return FAIL(err, RIFFLE_ERR_SETTINGS, "two sources are named `%s`; rename one", name);
-        if (json_object_set_new(seen, name, json_true()) != 0)
-            return FAIL_MEMORY(err);
-    }
-    return RIFFLE_OK;
-}
-
-static riffle_status check_schedule(const schedule_list *schedule, json_t *names,
-                                    riffle_error *err) {
-    for (const schedule_entry *entry = schedule->items; entry < schedule->items + schedule->count;
-         entry++) {
-        if (weights_check(&entry->weights, names, err) == RIFFLE_OK)
+/* `names` has room for those of all sources. */
+static riffle_status check_names(const riffle_config *config, const char **names,
+                                 riffle_error *err) {
+    const size_t count = config->sources.count;
+    for (size_t i = 0; i < count; i++)
+        names[i] = source_name(&config->sources.items[i]);
+    qsort(names, count, sizeof *names, compare_by_name);
+    for (size_t i = 1; i < count; i++)
+        if (strcmp(names[i - 1], names[i]) == 0)
+            return FAIL(err, RIFFLE_ERR_SETTINGS, "two sources are named `%s`; rename one",
+                        names[i]);
+    for (size_t i = 0; i < config->schedule.count; i++) {
+        const schedule_entry *entry = &config->schedule.items[i];
+        if (weights_check(&entry->weights, names, count, err) == RIFFLE_OK)
             continue;
         error_prepend(err, "`schedule`, at %" PRIu64 " tokens: ", entry->at_tokens);
         return err->status;
@@ -100,11 +99,9 @@ static riffle_status check_sources(const riffle_config *config, riffle_error *er
     }
     if (!any_share)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "every source's `weight` is 0; raise one");
-    json_t *names = json_object();
-    riffle_status status = check_names_differ(sources, names, err);
-    if (status == RIFFLE_OK && config->schedule.count > 0)
-        status = check_schedule(&config->schedule, names, err);
-    json_decref(names);
+    const char **names = calloc(sources->count, sizeof *names);
+    const riffle_status status = names ? check_names(config, names, err) : FAIL_MEMORY(err);
+    free(names);
     return status;
 }
 

@@ -4,11 +4,19 @@
 
 #include "runtime/settings/config.h"
 
-/* Refuses a name that is no key of `names` or comes twice, and weights that are all 0. */
-riffle_status weights_check(const weight_list *weights, json_t *names, riffle_error *err);
+/* For qsort and bsearch, over names or over structs that begin with one. */
+int compare_by_name(const void *a, const void *b);
 
-/* An object of whole numbers in lowest terms, without those that are 0, so that equal shares look
- * equal. NULL when out of memory, as for the next. */
+/* Refuses a name that is not among the sorted `names` or comes twice, and weights that are all 0.
+ */
+riffle_status weights_check(const weight_list *weights, const char *const *names, size_t count,
+                            riffle_error *err);
+
+/* The same shares as whole numbers in lowest terms, so that equal shares look equal. The caller
+ * frees them. NULL when out of memory, as for the next two. */
+uint64_t *weights_to_whole(const weight_list *weights);
+
+/* An object of those numbers by name, without those that are 0. */
 json_t *weights_to_json(const weight_list *weights);
 
 /* An array of {at_tokens, weights}. */

@@ -175,3 +175,15 @@ Test(collectives, a_function_that_reports_no_success_has_failed) {
     MUST_FAIL(riffle_open_with(members->config, &members->table, &members->loader, &problem),
               RIFFLE_ERR_MPI, "nobody came in 7 s");
 }
+
+/* Only a rank that has saved knows of a journal, and so only rank 0 makes a summary here. */
+Test(collectives, ranks_stay_in_step_through_many_changes_when_only_one_of_them_saves) {
+    MUST(on_all(open_together));
+    MUST(riffle_save(members->loader, "ckpt", 0, &problem));
+    for (uint64_t change = 0; change < 1030; change++)
+        for (int rank = 0; rank < RANKS; rank++)
+            MUST(riffle_skip(members[rank].loader, 100 + change, 1, &problem));
+    MUST(on_all(synchronise));
+    MUST(riffle_skip(members[1].loader, 5000, 1, &problem));
+    MUST_FAIL(on_all(synchronise), RIFFLE_ERR_USAGE, "different changes");
+}

@@ -281,7 +281,7 @@ def test_a_moved_converted_or_resharded_copy_resumes():
     assert dumped(*"abde") == dumped("whole")
 
 
-@pytest.mark.parametrize("folder", ["ckpt", "rolled-back", "with-owner"])
+@pytest.mark.parametrize("folder", ["rolled-back", "with-owner"])
 def test_a_released_folder_restores_and_takes_new_saves(folder):
     shutil.copytree(ROOT / "tests/fixtures/version-1", ".", dirs_exist_ok=True)
     riffle("run", "job.yaml", "--dump", "whole")

@@ -116,7 +116,8 @@ def test_files_of_format_version_1_still_open():
     assert riffle("inspect", "tokens.h5")["tokenizer"] == "counting"
     whole = riffle("run", "job.yaml", "--dump", "whole", "--digest")
     assert whole["digest"] == "8e7f5a9efd034d76"
-    assert riffle("run", "job.yaml", "--ckpt", "ckpt", "--dump", "rest")["start_position"] == 40
+    rest = riffle("run", "job.yaml", "--ckpt", "rolled-back", "--dump", "rest")
+    assert rest["start_position"] == 40
     assert dumped("rest") == dumped("whole")[40:]
 
 

@@ -16,14 +16,14 @@ static const char *const titles[] = {"resume, concat", "show, concat",
 /* Counting the groups up to there would take hours, so the cursor is put where it would about be.
  */
 static riffle_status leap(riffle_loader *loader, riffle_error *err) {
-    stream_state *state = loader_snapshot(loader);
+    stream_state *state = loader_copy_state(loader);
     const uint64_t per_epoch =
         loader->catalog.fingerprints->tokens.count / loader->catalog.job.seq_len;
     state->now.position = FAR;
     *state->cursors = (cursor){
         FAR,
         {.epoch = FAR / per_epoch, .group = source_groups(loader->catalog.stream_sources) / 2}};
-    stream_set_state(loader->stream, state);
+    stream_cursor_set_state(loader->cursor, state);
     return loader_restart_read_ahead(loader, err);
 }
 

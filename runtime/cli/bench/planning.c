@@ -36,7 +36,7 @@ static riffle_status equip(planner *self, riffle_loader *loader, uint32_t ranks,
     self->round_reader.plan.group.members = members;
     TRY(round_reader_init_buffers(&self->round_reader, NULL, err));
     TRY(sample_cursor_init(&self->sample_cursor, catalog, 0, err));
-    stream_set_state(self->sample_cursor.stream, loader_snapshot(loader));
+    stream_set_state(self->sample_cursor.stream, stream_cursor_snapshot(loader->cursor));
     self->sample_cursor.round = &self->round;
     return round_allocate(&self->round, &shape, err);
 }

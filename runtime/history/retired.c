@@ -1,0 +1,96 @@
+#include "runtime/history/retired.h"
+
+#include "runtime/catalog/open.h"
+#include "runtime/history/state_json.h"
+
+typedef struct wanted_source {
+    const source_state *source;
+    span line; /* of the journal, which has its settings */
+} wanted_source;
+
+typedef ARRAY_OF(wanted_source) wanted_list;
+
+static bool is_listed(const wanted_list *wanted, const source_state *source) {
+    for (size_t i = 0; i < wanted->count; i++) {
+        const source_state *other = wanted->items[i].source;
+        if (identity_compare(&other->identity, &source->identity) == 0 &&
+            strcmp(other->name, source->name) == 0 &&
+            strcmp(other->labelling, source->labelling) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The newest line is looked at first, since it knows best where the files are. */
+static riffle_status list_wanted(const catalog *catalog, const replay *journal, wanted_list *wanted,
+                                 riffle_error *err) {
+    for (size_t i = journal->lines.count; i-- > 0;) {
+        const run_state *state = &journal->events[i].state;
+        for (size_t s = 0; s < state->listed; s++) {
+            const wanted_source next = {&state->sources[s], journal->lines.items[i]};
+            if (state_match_source(catalog, next.source) == catalog->spec.source_count &&
+                !is_listed(wanted, next.source))
+                TRY(ARRAY_PUSH(wanted, next, err));
+        }
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status try_to_open(const char *text, const wanted_source *wanted, communicator *comm,
+                                 riffle_config **config, riffle_error *err) {
+    TRY(comm_agree(comm,
+                   event_decode_settings(text + wanted->line.first, wanted->line.count,
+                                         wanted->source, config, err),
+                   err));
+    catalog trial;
+    riffle_status status = catalog_open(&trial, *config, NULL, comm, err);
+    if (status == RIFFLE_OK) {
+        const source_identity identity = identity_of_source(&trial, 0);
+        if (identity_compare(&identity, &wanted->source->identity) != 0)
+            status = FAIL(err, RIFFLE_ERR_DATA, "its files hold other tokens now");
+    }
+    catalog_clear(&trial);
+    return status;
+}
+
+static riffle_status open_wanted(const char *text, const wanted_list *wanted, communicator *comm,
+                                 const notifier *notices, retired_sources *found,
+                                 riffle_error *err) {
+    for (size_t i = 0; i < wanted->count; i++) {
+        riffle_config *config = NULL;
+        const riffle_status status = try_to_open(text, &wanted->items[i], comm, &config, err);
+        if (status == RIFFLE_OK) {
+            found->items[found->count++] = config;
+            continue;
+        }
+        riffle_config_destroy(config);
+        if (comm->broken || status == RIFFLE_ERR_MEMORY || status == RIFFLE_ERR_TIMEOUT)
+            return status;
+        notify(notices, "the journal's source `%s` cannot be opened as it was: %s",
+               wanted->items[i].source->name, err->message);
+    }
+    return RIFFLE_OK;
+}
+
+riffle_status retired_sources_add(catalog *catalog, const riffle_config *config,
+                                  const replay *journal, communicator *comm, riffle_error *err) {
+    const notifier notices =
+        config->job.replay && comm->job_rank == 0 ? config->notices : (notifier){0};
+    wanted_list wanted = {0};
+    retired_sources found = {0};
+    riffle_status status = list_wanted(catalog, journal, &wanted, err);
+    if (status == RIFFLE_OK)
+        status = ARRAY_RESERVE(&found, wanted.count, err);
+    status = comm_agree(comm, status, err);
+    if (status == RIFFLE_OK)
+        status = open_wanted(journal->text, &wanted, comm, &notices, &found, err);
+    if (status == RIFFLE_OK && found.count > 0) {
+        catalog_clear(catalog);
+        status = catalog_open(catalog, config, &found, comm, err);
+    }
+    for (size_t i = 0; i < found.count; i++)
+        riffle_config_destroy(found.items[i]);
+    free(found.items);
+    free(wanted.items);
+    return status;
+}
