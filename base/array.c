@@ -20,6 +20,11 @@ riffle_status array_grow(void *items_address, size_t *capacity, size_t wanted, s
     return RIFFLE_OK;
 }
 
+riffle_status string_copy(char **to, const char *text, riffle_error *err) {
+    *to = text ? strdup(text) : NULL;
+    return text && !*to ? FAIL_MEMORY(err) : RIFFLE_OK;
+}
+
 riffle_status string_list_add(string_list *list, riffle_error *err, const char *format, ...) {
     TRY(ARRAY_RESERVE(list, list->count + 1, err));
     va_list args;

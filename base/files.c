@@ -157,6 +157,43 @@ riffle_status file_read_whole(const char *path, size_t limit, char **text, size_
     }
 }
 
+typedef struct whole_file {
+    char path[PATH_MAX];
+    size_t limit, bytes;
+    unsigned flags;
+    char *text;
+} whole_file;
+
+static riffle_status read_whole(void *context, riffle_error *err) {
+    whole_file *file = context;
+    watchdog_note(file->path);
+    struct stat info;
+    const bool is_there = stat(file->path, &info) == 0;
+    if (!is_there && errno == ENOENT && (file->flags & READ_MAY_BE_ABSENT))
+        return RIFFLE_OK;
+    if (is_there && !S_ISREG(info.st_mode) && (file->flags & READ_NO_PIPE))
+        return FAIL(err, RIFFLE_ERR_IO, "%s: not a regular file; put one there", file->path);
+    return file_read_whole(file->path, file->limit, &file->text, &file->bytes, err);
+}
+
+riffle_status file_read_with_timeout(const char *path, size_t limit, unsigned flags,
+                                     uint64_t timeout, char **text, size_t *bytes,
+                                     riffle_error *err) {
+    whole_file *file = calloc(1, sizeof *file);
+    if (!file)
+        return FAIL_MEMORY(err);
+    file->limit = limit;
+    file->flags = flags;
+    snprintf(file->path, sizeof file->path, "%s", path);
+    const riffle_status status = watchdog_run(read_whole, file, timeout, err);
+    if (status == RIFFLE_ERR_TIMEOUT)
+        return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
+    *text = file->text;
+    *bytes = file->bytes;
+    free(file);
+    return status;
+}
+
 riffle_status folder_make(const char *path, riffle_error *err) {
     int result = mkdir(path, 0777);
     if (result != 0 && errno == ENOENT) {

@@ -49,6 +49,16 @@ riffle_status file_sync_and_close(int fd, const char *path, riffle_error *err);
 riffle_status file_read_whole(const char *path, size_t limit, char **text, size_t *bytes,
                               riffle_error *err);
 
+enum {
+    READ_MAY_BE_ABSENT = 1, /* a missing file leaves *text NULL */
+    READ_NO_PIPE = 2        /* refuses all but a regular file */
+};
+
+/* file_read_whole under a watchdog. Nothing of the caller's has to be leaked. */
+riffle_status file_read_with_timeout(const char *path, size_t limit, unsigned flags,
+                                     uint64_t timeout, char **text, size_t *bytes,
+                                     riffle_error *err);
+
 /* Makes a folder and its missing parents, durably. */
 riffle_status folder_make(const char *path, riffle_error *err);
 

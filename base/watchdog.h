@@ -32,13 +32,4 @@ void watchdog_note(const char *path);
  * gives, which it calls from another thread. NULL ends that. */
 void watchdog_follow(const char *(*current_path)(void *context), void *context);
 
-enum {
-    READ_MAY_BE_ABSENT = 1, /* a missing file leaves *text NULL */
-    READ_NO_PIPE = 2        /* refuses all but a regular file */
-};
-
-/* file_read_whole under a watchdog. Nothing of the caller's has to be leaked. */
-riffle_status watchdog_read_file(const char *path, size_t limit, unsigned flags, uint64_t timeout,
-                                 char **text, size_t *bytes, riffle_error *err);
-
 #endif

@@ -46,8 +46,8 @@ static void blank_out_noise(char *text, size_t bytes) {
 riffle_status journal_read(const char *path, bool needed, uint64_t timeout, char **text,
                            riffle_error *err) {
     size_t bytes;
-    TRY(watchdog_read_file(path, JOURNAL_BYTES_MAX, needed ? 0 : READ_MAY_BE_ABSENT, timeout, text,
-                           &bytes, err));
+    TRY(file_read_with_timeout(path, JOURNAL_BYTES_MAX, needed ? 0 : READ_MAY_BE_ABSENT, timeout,
+                               text, &bytes, err));
     if (!*text)
         return (*text = strdup("")) ? RIFFLE_OK : FAIL_MEMORY(err);
     blank_out_noise(*text, bytes);

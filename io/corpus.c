@@ -1,7 +1,6 @@
 #include "io/corpus.h"
 
 #include "base/arithmetic.h"
-#include "io/checks/source_check.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,25 +15,21 @@ static riffle_status add_file(corpus *self, const char *path, file_part holds, r
         return refuse_count(err);
     TRY(ARRAY_RESERVE(&self->files, self->files.count + 1, err));
     token_file *file = &self->files.items[self->files.count];
-    *file = (token_file){
-        .path = strdup(path), .source = (uint32_t)self->sources.count - 1, .holds = holds};
-    if (!file->path)
-        return FAIL_MEMORY(err);
+    *file = (token_file){.source = (uint32_t)self->sources.count - 1, .holds = holds};
+    TRY(string_copy(&file->path, path, err));
     file->companions[PART_TOKENS] = (uint32_t)self->files.count++;
     return RIFFLE_OK;
 }
 
-static bool copy_text(const char **to, const char *from) {
-    return !from || (*to = strdup(from)) != NULL;
-}
-
+/* It goes on after a failure, so that no text of `given` is left for corpus_clear to free. */
 static riffle_status copy_options(corpus_source *source, const read_options *given,
                                   riffle_error *err) {
     read_options *own = &source->options;
     *own = *given;
-    bool is_whole = copy_text(&own->dataset, given->dataset);
+    bool is_whole = string_copy((char **)&own->dataset, given->dataset, err) == RIFFLE_OK;
     for (file_part part = PART_MASK; part < PART_INDEX; part++) {
-        is_whole &= copy_text(&own->parts[part].dataset, given->parts[part].dataset);
+        is_whole &= string_copy((char **)&own->parts[part].dataset, given->parts[part].dataset,
+                                err) == RIFFLE_OK;
         source->companion_options[part] = (read_options){.dataset = own->parts[part].dataset,
                                                          .dtype = DTYPE_UNSET,
                                                          .ignores_mask = true,
@@ -116,7 +111,7 @@ static riffle_status measure_source(corpus *self, corpus_source *source, uint64_
             self->width = 4;
     }
     find_features(self, source);
-    return source_check(self, source, err);
+    return RIFFLE_OK;
 }
 
 riffle_status corpus_measure(corpus *self, riffle_error *err) {

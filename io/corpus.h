@@ -71,7 +71,7 @@ static inline const read_options *corpus_options(const corpus *self, const token
 riffle_status corpus_add_source(corpus *self, const listing *listed, const read_options *options,
                                 riffle_error *err);
 
-/* Adds up the sources, once all files are probed. Refuses one whose files do not go together. */
+/* Adds up the sources, once all files are probed. Follow it with source_check. */
 riffle_status corpus_measure(corpus *self, riffle_error *err);
 
 /* The file that holds token number `token` of a source. */

@@ -34,7 +34,7 @@ typedef struct stored_array {
     /* For HDF5 alone. */
     uint32_t chunk[3]; /* rows, planes and columns; 1 where it has no such dimension */
     uint8_t filters[ARRAY_FILTERS_MAX];
-    uint8_t route, name, plane;
+    uint8_t route, plane;
 } stored_array;
 
 typedef enum bounds_kind {

@@ -3,66 +3,26 @@
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "base/watchdog.h"
-#include "io/checks/tokenizers.h"
-#include "io/formats/foreign.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool recognises_nothing(const probed_file *file) {
-    (void)file;
-    return false;
-}
-
-static riffle_status read_nothing(open_file *file, file_part part, const token_range *ranges,
-                                  size_t count, riffle_error *err) {
-    (void)file, (void)part, (void)ranges, (void)count;
-    return FAIL(err, RIFFLE_ERR_USAGE, "%s", READER_NOT_REGISTERED);
-}
-
-static const file_format no_extension = {
-    .name = "registered", .recognises = recognises_nothing, .read = read_nothing};
-
-/* In the order of asking. The last takes any file. */
-static const file_format *_Atomic readers[] = {
-    &no_extension,    &hdf5_format,      &numpy_format,     &llmc_format,
-    &megatron_format, &datatrove_format, &headerless_format};
-
-void format_set_registered(const file_format *reader) {
-    readers[0] = reader;
-}
+#define LFS_POINTER "version https://git-lfs"
 
 const char *const part_keys[] = {"tokens", "mask", "labels", "padding", "positions"};
 
-const file_format *format_of(const file_layout *layout) {
-    return readers[layout->format];
-}
-
-/* Close the file, if it has a descriptor, even after a failure. */
-static riffle_status begin_probe(probed_file *file, file_stamp *stamp, riffle_error *err) {
+riffle_status probed_file_open(probed_file *file, file_stamp *stamp, riffle_error *err) {
     watchdog_note(file->path);
     TRY(file_stamp_open(file->path, &file->fd, stamp, err));
     file->bytes = stamp->bytes;
     file->head_bytes = min_u64(sizeof file->head, file->bytes);
-    return file_read_at(file->fd, NULL, file->head, file->head_bytes, 0, err);
-}
-
-static riffle_status identify(const probed_file *file, file_layout *layout, riffle_error *err) {
-    TRY(foreign_refuse_pointer(file, err));
-    for (; format_of(layout) != &headerless_format; layout->format++)
-        if (format_of(layout)->recognises(file))
-            return RIFFLE_OK;
-    TRY(foreign_refuse(file, err));
-    if (headerless_format.recognises(file))
-        return RIFFLE_OK;
-    if (file->bytes == 0)
-        return FAIL(err, RIFFLE_ERR_DATA, "the file is empty; write it again");
-    return FAIL(err, RIFFLE_ERR_SETTINGS,
-                "not an HDF5 file, and with no other known header and no index beside it; if it "
-                "holds bare tokens, give their type with `dtype` (such as uint16, or uint8 for "
-                "plain bytes)");
+    TRY(file_read_at(file->fd, NULL, file->head, file->head_bytes, 0, err));
+    if (memcmp(file->head, LFS_POINTER, strlen(LFS_POINTER)) == 0)
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "this is a Git LFS pointer, not the data; run `git lfs pull`");
+    return RIFFLE_OK;
 }
 
 bool path_may_exist(const char *path) {
@@ -73,9 +33,7 @@ bool path_may_exist(const char *path) {
 /* Opens a side file, has `probe` look into it unless that is NULL, and closes it. */
 static riffle_status look_into_side(probed_file *side, file_stamp *stamp, side_probe probe,
                                     file_layout *layout, riffle_error *err) {
-    riffle_status status = begin_probe(side, stamp, err);
-    if (status == RIFFLE_OK)
-        status = foreign_refuse_pointer(side, err);
+    riffle_status status = probed_file_open(side, stamp, err);
     if (status == RIFFLE_OK && probe)
         status = probe(side, layout, err);
     if (side->fd >= 0)
@@ -88,7 +46,7 @@ static riffle_status look_into_side(probed_file *side, file_stamp *stamp, side_p
 riffle_status format_probe_side(const probed_file *file, file_part part, file_layout *layout,
                                 side_probe probe, riffle_error *err) {
     char path[PATH_MAX] = "";
-    format_of(layout)->side_path(file->path, part, path);
+    file->format->side_path(file->path, part, path);
     probed_file side = {.path = path, .options = file->options};
     return look_into_side(&side, part == PART_MASK ? &layout->mask_stamp : &layout->index_stamp,
                           probe, layout, err);
@@ -112,83 +70,4 @@ riffle_status format_check_size(const probed_file *file, const file_layout *layo
                 layout->tokens, bytes, file->bytes,
                 bytes > file->bytes ? "it was cut short, so copy it again whole"
                                     : "something was added to it, so write it again");
-}
-
-static riffle_status probe_once(const char *path, const read_options *options, file_layout *layout,
-                                file_details *details, riffle_error *err) {
-    memset(layout, 0, sizeof *layout);
-    *details = (file_details){
-        .native_version = -1, .eos = -1, .vocab_size = -1, .checksum_block_tokens = -1};
-    probed_file file = {.path = path, .options = options};
-    riffle_status status = begin_probe(&file, &layout->stamp, err);
-    if (status == RIFFLE_OK)
-        status = identify(&file, layout, err);
-    if (status == RIFFLE_OK)
-        status = format_of(layout)->probe(&file, layout, details, err);
-    if (file.fd >= 0)
-        close(file.fd);
-    layout->tokenizer = tokenizer_record_of(details);
-    layout->encoding = layout->arrays[PART_TOKENS].encoding;
-    layout->storage = layout->arrays[PART_TOKENS].storage;
-    return status;
-}
-
-static _Atomic uint64_t probes;
-
-uint64_t format_probe_count(void) {
-    return probes;
-}
-
-riffle_status format_probe(const char *path, const read_options *options, file_layout *layout,
-                           file_details *details, riffle_error *err) {
-    const uint64_t before = file_retry_count();
-    riffle_status status;
-    int tries = 0;
-    probes++;
-    do
-        status = probe_once(path, options, layout, details, err);
-    while (status != RIFFLE_OK && file_should_retry(++tries));
-    layout->retries = (uint8_t)min_u64(file_retry_count() - before, UINT8_MAX);
-    if (status != RIFFLE_OK)
-        error_prepend(err, "%s: ", path);
-    return status;
-}
-
-riffle_status format_refuse_foreign(const char *path, riffle_error *err) {
-    probed_file file = {.path = path};
-    const bool is_foreign = begin_probe(&file, &(file_stamp){0}, err) == RIFFLE_OK &&
-                            foreign_refuse(&file, err) == RIFFLE_ERR_DATA;
-    if (file.fd >= 0)
-        close(file.fd);
-    if (is_foreign)
-        error_prepend(err, "%s: ", path);
-    return is_foreign ? RIFFLE_ERR_DATA : RIFFLE_OK;
-}
-
-static riffle_status look_for_text(probed_file *file, bool *is_text, riffle_error *err) {
-    file_layout layout = {0};
-    char head[16 * KIB];
-    TRY(begin_probe(file, &layout.stamp, err));
-    const size_t length = min_u64(sizeof head, file->bytes);
-    TRY(file_read_at(file->fd, NULL, head, length, 0, err));
-    *is_text = false;
-    if (memchr(head, '\0', length))
-        return RIFFLE_OK;
-    /* Only a file of no known format is said to need a setting. */
-    const riffle_status status = identify(file, &layout, err);
-    *is_text = status == RIFFLE_ERR_SETTINGS || (status != RIFFLE_OK && file->bytes == 0);
-    return status == RIFFLE_ERR_IO ? status : RIFFLE_OK;
-}
-
-bool format_sees_text(const char *path) {
-    bool is_text = false;
-    for (int tries = 1;; tries++) {
-        probed_file file = {.path = path, .options = &(read_options){.dtype = DTYPE_UNSET}};
-        riffle_error err;
-        const riffle_status status = look_for_text(&file, &is_text, &err);
-        if (file.fd >= 0)
-            close(file.fd);
-        if (status == RIFFLE_OK || !file_should_retry(tries))
-            return is_text;
-    }
 }

@@ -73,6 +73,7 @@ typedef struct token_range {
 typedef struct probed_file {
     const char *path;
     const read_options *options;
+    const struct file_format *format; /* once it is recognised */
     int fd;
     uint64_t bytes;
     size_t head_bytes;
@@ -111,31 +112,12 @@ typedef struct file_format {
     uint64_t (*memory)(const file_layout *layout);
 } file_format;
 
-extern const file_format hdf5_format, numpy_format, llmc_format, megatron_format, datatrove_format,
-    headerless_format;
-
-#define READER_NOT_REGISTERED                                                                      \
-    "the reader for this file is not registered on this rank; call riffle_register_reader on all"
-
-/* Puts one more reader before the others, for good. */
-void format_set_registered(const file_format *reader);
-
-const file_format *format_of(const file_layout *layout);
-
-/* Knows the format by the file's content, and finds its tokens. */
-riffle_status format_probe(const char *path, const read_options *options, file_layout *layout,
-                           file_details *details, riffle_error *err);
-
-/* How many files this process has probed. */
-uint64_t format_probe_count(void);
-
-/* Whether the file begins like text and is in no format that Riffle knows. */
-bool format_sees_text(const char *path);
-
-/* Fails only if the file is a container that Riffle knows and does not read. */
-riffle_status format_refuse_foreign(const char *path, riffle_error *err);
-
 /* For the readers' probes ---------------------------------------------------------------------- */
+
+/* Opens the file at `file->path`, and reads its stamp and its head. It refuses a Git LFS pointer,
+ * which can stand for a file of any format. Close the descriptor, unless it is -1, even after a
+ * failure. */
+riffle_status probed_file_open(probed_file *file, file_stamp *stamp, riffle_error *err);
 
 /* False only if there is surely no such file, so that a fault does not change a format. */
 bool path_may_exist(const char *path);

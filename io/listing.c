@@ -52,9 +52,8 @@ static riffle_status add_tidy(string_list *paths, const char *path, riffle_error
 static riffle_status leave_out(listing *self, const char *path, const char *reason,
                                riffle_error *err) {
     TRY(ARRAY_RESERVE(&self->left_out, self->left_out.count + 1, err));
-    char *copy = strdup(path);
-    if (!copy)
-        return FAIL_MEMORY(err);
+    char *copy;
+    TRY(string_copy(&copy, path, err));
     tidy(copy);
     self->left_out.items[self->left_out.count++] = (left_out_file){copy, reason};
     return RIFFLE_OK;
@@ -221,9 +220,8 @@ static riffle_status add_path(expansion *self, const char *path, const char *pat
 
 static riffle_status add_file(listing *self, const char *path, uint32_t group, riffle_error *err) {
     TRY(ARRAY_RESERVE(&self->files, self->files.count + 1, err));
-    char *copy = strdup(path);
-    if (!copy)
-        return FAIL_MEMORY(err);
+    char *copy;
+    TRY(string_copy(&copy, path, err));
     self->files.items[self->files.count] =
         (listed_file){.path = copy, .group = group, .number = (uint32_t)self->files.count};
     self->files.count++;

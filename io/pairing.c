@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "io/checks/one_kind.h"
+#include "io/format_table.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -40,11 +41,6 @@ static riffle_status add_claim(pairing *self, claim wanted, riffle_error *err) {
         return RIFFLE_OK;
     free(fresh);
     return FAIL_MEMORY(err);
-}
-
-static riffle_status attach(listed_file *file, file_part part, const char *path,
-                            riffle_error *err) {
-    return (file->companions[part] = strdup(path)) ? RIFFLE_OK : FAIL_MEMORY(err);
 }
 
 static riffle_status refuse_ambiguous(const listed_file *file, const sibling *other,
@@ -90,7 +86,7 @@ static riffle_status pair_with(void *context, const sibling *other, bool is_exac
     if (!is_exact || !other->meaning.is_certain || file->companions[part] ||
         name_is_hdf5(file->path) || name_is_hdf5(other->path))
         return refuse_ambiguous(file, other, err);
-    TRY(attach(file, part, other->path, err));
+    TRY(string_copy(&file->companions[part], other->path, err));
     return add_claim(self, (claim){.path = other->path}, err);
 }
 
@@ -159,7 +155,7 @@ static riffle_status attach_named(listing *files, const listing *named, file_par
     }
     riffle_status status = RIFFLE_OK;
     for (size_t i = 0; i < count && status == RIFFLE_OK; i++)
-        status = attach(ours[i].file, part, theirs[i].file->path, err);
+        status = string_copy(&ours[i].file->companions[part], theirs[i].file->path, err);
     free(ours);
     return status;
 }

@@ -2,6 +2,8 @@
 
 #include "base/arithmetic.h"
 #include "io/checks/label_check.h"
+#include "io/checks/tokenizers.h"
+#include "io/format_table.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -85,6 +87,7 @@ static riffle_status probe_with_companions(corpus *corpus, corpus_reader *reader
     token_file *owner = &corpus->files.items[file];
     const read_options *options = corpus_options(corpus, owner);
     TRY(format_probe(owner->path, options, &owner->layout, details, err));
+    owner->layout.tokenizer = tokenizer_record_of(details);
     for (file_part part = PART_MASK; part < PART_INDEX; part++) {
         const char *dataset = options->parts[part].dataset;
         if (!owner->companions[part] && dataset && options_want(options, part) &&

@@ -57,14 +57,9 @@ static riffle_status add_sibling(folder *self, const struct dirent *entry, riffl
         return ARRAY_PUSH(&self->token_keys, found.meaning.key, err);
     TRY(ARRAY_RESERVE(&self->siblings, self->siblings.count + 1, err));
     TRY(path_format(path, err, "%s/%s", self->path, name));
-    if (!(found.path = strdup(path)))
-        return FAIL_MEMORY(err);
+    TRY(string_copy(&found.path, path, err));
     self->siblings.items[self->siblings.count++] = found;
     return RIFFLE_OK;
-}
-
-static int by_value(const void *a, const void *b) {
-    return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static void sort_and_find_unpaired(folder *self) {
@@ -73,12 +68,12 @@ static void sort_and_find_unpaired(folder *self) {
     qsort(self->siblings.items, self->siblings.count, sizeof(sibling), by_key);
     if (self->token_keys.count == 0)
         return;
-    qsort(self->token_keys.items, self->token_keys.count, sizeof(uint64_t), by_value);
+    qsort(self->token_keys.items, self->token_keys.count, sizeof(uint64_t), by_rising_u64);
     for (size_t i = 0; i < self->siblings.count && self->unpaired_count < UNPAIRED_MAX; i++) {
         const sibling *each = &self->siblings.items[i];
         if (each->meaning.part <= PART_LABELS &&
             !bsearch(&each->meaning.key, self->token_keys.items, self->token_keys.count,
-                     sizeof(uint64_t), by_value))
+                     sizeof(uint64_t), by_rising_u64))
             self->unpaired[self->unpaired_count++] = each;
     }
 }

@@ -1,5 +1,6 @@
 #include "io/checks/amplification.h"
 
+#include "io/format_table.h"
 #include "io/hdf5/probe.h"
 #include "io/read/chunk_cache.h"
 

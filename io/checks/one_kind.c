@@ -1,6 +1,6 @@
 #include "io/checks/one_kind.h"
 
-#include "io/format.h"
+#include "io/format_table.h"
 #include "io/names.h"
 
 #include <stdlib.h>

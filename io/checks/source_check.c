@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
+#include "io/format_table.h"
 #include "io/names.h"
 #include "io/read/corpus_reader.h"
 
@@ -186,7 +187,8 @@ static riffle_status refuse_partial(const corpus *corpus, const corpus_source *s
                 with->path, nouns[part], without->path);
 }
 
-riffle_status source_check(const corpus *corpus, const corpus_source *source, riffle_error *err) {
+static riffle_status check_source(const corpus *corpus, const corpus_source *source,
+                                  riffle_error *err) {
     const read_options *options = &source->options;
     if (source->file_count < 2)
         return RIFFLE_OK;
@@ -201,5 +203,11 @@ riffle_status source_check(const corpus *corpus, const corpus_source *source, ri
     for (file_part part = PART_MASK; part < PART_INDEX && !options->allows_partial_mask; part++)
         if (part != PART_LABELS)
             TRY(refuse_partial(corpus, source, part, err));
+    return RIFFLE_OK;
+}
+
+riffle_status source_check(const corpus *corpus, riffle_error *err) {
+    for (size_t s = 0; s < corpus->sources.count; s++)
+        TRY(check_source(corpus, &corpus->sources.items[s], err));
     return RIFFLE_OK;
 }

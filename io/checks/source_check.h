@@ -6,6 +6,6 @@
 
 /* Refuses tokens that are there twice, a folder of several formats, and a mask or labels that only
  * some of the files have. */
-riffle_status source_check(const corpus *corpus, const corpus_source *source, riffle_error *err);
+riffle_status source_check(const corpus *corpus, riffle_error *err);
 
 #endif

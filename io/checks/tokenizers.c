@@ -1,6 +1,7 @@
 #include "io/checks/tokenizers.h"
 
 #include "base/arithmetic.h"
+#include "io/format_table.h"
 #include "io/names.h"
 
 #include <ctype.h>

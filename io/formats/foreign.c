@@ -119,10 +119,3 @@ riffle_status foreign_refuse(const probed_file *file, riffle_error *err) {
         TRY(look_for_samples(file, &description, err));
     return description ? FAIL(err, RIFFLE_ERR_DATA, "this is %s", description) : RIFFLE_OK;
 }
-
-riffle_status foreign_refuse_pointer(const probed_file *file, riffle_error *err) {
-    if (memcmp(file->head, MAGIC("version https://git-lfs")) != 0)
-        return RIFFLE_OK;
-    return FAIL(err, RIFFLE_ERR_DATA,
-                "this is a Git LFS pointer, not the data; run `git lfs pull`");
-}

@@ -8,7 +8,4 @@
 
 riffle_status foreign_refuse(const probed_file *file, riffle_error *err);
 
-/* A Git LFS pointer can stand for a file of any format, so it is looked for first. */
-riffle_status foreign_refuse_pointer(const probed_file *file, riffle_error *err);
-
 #endif

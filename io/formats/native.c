@@ -141,12 +141,12 @@ riffle_status native_write_part(int fd, const char *path, const native_spec *spe
                          offsets->checksums[part] + block * sizeof checksum, err);
 }
 
-static riffle_status read_checksum(const hdf5_dataset *tokens, hdf5_dataset *sums, file_part part,
+static riffle_status read_checksum(const hdf5_dataset *root, hdf5_dataset *sums, file_part part,
                                    uint64_t length, const token_range *range, riffle_error *err) {
     const char *name = native_checksum_names[part];
-    if (H5Lexists(tokens->file, name, H5P_DEFAULT) <= 0)
+    if (H5Lexists(root->file, name, H5P_DEFAULT) <= 0)
         return RIFFLE_END;
-    TRY(hdf5_dataset_open_beside(sums, tokens, name, false, 0, err));
+    TRY(hdf5_dataset_open_beside(sums, root, name, false, 0, err));
     if (sums->tokens != native_block_count(length) || sums->is_ragged ||
         !encoding_is_compact(sums->encoding, sizeof(uint64_t)))
         return FAIL(err, RIFFLE_ERR_DATA,
@@ -157,17 +157,15 @@ static riffle_status read_checksum(const hdf5_dataset *tokens, hdf5_dataset *sum
 
 riffle_status native_read_checksum(const char *path, file_part part, uint64_t length,
                                    uint64_t block, uint64_t *checksum, riffle_error *err) {
-    hdf5_dataset tokens, sums = {0};
+    hdf5_dataset root, sums = {0};
     hdf5_lock();
-    riffle_status status =
-        hdf5_dataset_open_alone(&tokens, path, &(read_options){.dataset = NATIVE_TOKENS}, 0, err);
+    riffle_status status = hdf5_dataset_open_file(&root, path, H5P_DEFAULT, err);
     if (status == RIFFLE_OK)
-        status =
-            read_checksum(&tokens, &sums, part, length, &(token_range){block, 1, checksum}, err);
+        status = read_checksum(&root, &sums, part, length, &(token_range){block, 1, checksum}, err);
     if (hdf5_check_reads(err) != RIFFLE_OK)
         status = RIFFLE_ERR_IO;
     hdf5_dataset_close(&sums);
-    hdf5_dataset_close(&tokens);
+    hdf5_dataset_close(&root);
     hdf5_unlock();
     if (status != RIFFLE_OK && status != RIFFLE_END)
         error_prepend(err, "%s: ", path);

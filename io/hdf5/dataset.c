@@ -1,7 +1,6 @@
 #include "io/hdf5/dataset.h"
 
 #include "base/arithmetic.h"
-#include "io/hdf5/find_dataset.h"
 #include "io/hdf5/lock.h"
 
 #include <inttypes.h>
@@ -97,8 +96,8 @@ riffle_status hdf5_refuse_unopened(const char *name, riffle_error *err) {
     return RIFFLE_ERR_DATA;
 }
 
-static riffle_status open_data(hdf5_dataset *self, bool is_mask, size_t cache_bytes,
-                               riffle_error *err) {
+riffle_status hdf5_dataset_open(hdf5_dataset *self, bool is_mask, size_t cache_bytes,
+                                riffle_error *err) {
     const hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
     H5Pset_chunk_cache(access, CACHE_SLOTS, cache_bytes, H5D_CHUNK_CACHE_W0_DEFAULT);
     self->data = H5Dopen2(self->file, self->name, access);
@@ -109,23 +108,15 @@ static riffle_status open_data(hdf5_dataset *self, bool is_mask, size_t cache_by
     return learn_shape(self, err);
 }
 
-riffle_status hdf5_dataset_open(hdf5_dataset *self, const char *path, const read_options *options,
-                                hid_t file_access, size_t cache_bytes, riffle_error *err) {
-    *self = (hdf5_dataset){.refuses_holes = options->refuses_holes};
-    self->file = H5Fopen(path, H5F_ACC_RDONLY, file_access);
+riffle_status hdf5_dataset_open_file(hdf5_dataset *self, const char *path, hid_t file_access,
+                                     riffle_error *err) {
+    const hid_t own = file_access == H5P_DEFAULT ? hdf5_read_access() : 0;
+    *self = (hdf5_dataset){.file = H5Fopen(path, H5F_ACC_RDONLY, own ? own : file_access)};
+    riffle_status status = RIFFLE_OK;
     if (self->file < 0)
-        return FAIL_HDF5(err, RIFFLE_ERR_DATA,
-                         "HDF5 cannot open it; check that it was written and copied whole");
-    TRY(hdf5_choose_name(self, options, err));
-    return open_data(self, part_is_mask(options->holds), cache_bytes, err);
-}
-
-riffle_status hdf5_dataset_open_alone(hdf5_dataset *self, const char *path,
-                                      const read_options *options, size_t cache_bytes,
-                                      riffle_error *err) {
-    const hid_t access = hdf5_read_access();
-    const riffle_status status = hdf5_dataset_open(self, path, options, access, cache_bytes, err);
-    H5Pclose(access);
+        status = FAIL_HDF5(err, RIFFLE_ERR_DATA,
+                           "HDF5 cannot open it; check that it was written and copied whole");
+    hdf5_release(own);
     return status;
 }
 
@@ -135,7 +126,7 @@ riffle_status hdf5_dataset_open_beside(hdf5_dataset *self, const hdf5_dataset *o
     *self = (hdf5_dataset){.file = other->file, .refuses_holes = other->refuses_holes};
     H5Iinc_ref(self->file);
     snprintf(self->name, sizeof self->name, "%s", name);
-    return open_data(self, is_mask, cache_bytes, err);
+    return hdf5_dataset_open(self, is_mask, cache_bytes, err);
 }
 
 void hdf5_dataset_close(hdf5_dataset *self) {

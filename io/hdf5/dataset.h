@@ -37,17 +37,16 @@ static inline void hdf5_release(hid_t id) {
 /* File access properties for reading, for the caller to add to and close. */
 hid_t hdf5_read_access(void);
 
-/* Opens the dataset that the options name, or else the one that leaves no doubt. Close `self` even
- * after a failure. Under the MPI-IO driver both calls are collective. */
-riffle_status hdf5_dataset_open(hdf5_dataset *self, const char *path, const read_options *options,
-                                hid_t file_access, size_t cache_bytes, riffle_error *err);
+/* Opens the file alone, for this process if `file_access` is H5P_DEFAULT. Close `self` even after a
+ * failure. Under the MPI-IO driver, opening and closing are collective. */
+riffle_status hdf5_dataset_open_file(hdf5_dataset *self, const char *path, hid_t file_access,
+                                     riffle_error *err);
 
-/* The same for this process alone. */
-riffle_status hdf5_dataset_open_alone(hdf5_dataset *self, const char *path,
-                                      const read_options *options, size_t cache_bytes,
-                                      riffle_error *err);
+/* Then opens the dataset that `self->name` names. A mask may also be of booleans or floats. */
+riffle_status hdf5_dataset_open(hdf5_dataset *self, bool is_mask, size_t cache_bytes,
+                                riffle_error *err);
 
-/* Another dataset of an open file. A mask may also be of booleans or floating-point numbers. */
+/* Opens another dataset of the file that `other` is in. */
 riffle_status hdf5_dataset_open_beside(hdf5_dataset *self, const hdf5_dataset *other,
                                        const char *name, bool is_mask, size_t cache_bytes,
                                        riffle_error *err);

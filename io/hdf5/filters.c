@@ -1,7 +1,6 @@
 #include "io/hdf5/filters.h"
 
-#include "io/hdf5/probe.h"
-
+#include <hdf5.h>
 #include <lzf.h>
 #include <string.h>
 #include <zlib.h>

@@ -5,6 +5,9 @@
 #include "io/file_layout.h"
 #include "io/read/chunk_cache.h"
 
+/* A compressed chunk is inflated whole, so this bounds the memory that a file can demand. */
+#define CHUNK_BYTES_MAX GIB
+
 /* What stored_array.filters holds, in the order of writing. */
 typedef enum chunk_filter {
     FILTER_NONE,

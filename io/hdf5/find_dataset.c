@@ -2,7 +2,7 @@
 
 #include "io/formats/native.h"
 #include "io/hdf5/lock.h"
-#include "io/hdf5/side_datasets.h"
+#include "io/hdf5/side_names.h"
 #include "io/names.h"
 
 #include <stdio.h>
@@ -139,7 +139,8 @@ static riffle_status try_name(hdf5_dataset *self, const char *name, bool *is_tak
     return RIFFLE_OK;
 }
 
-riffle_status hdf5_choose_name(hdf5_dataset *self, const read_options *options, riffle_error *err) {
+static riffle_status choose_name(hdf5_dataset *self, const read_options *options,
+                                 riffle_error *err) {
     bool is_taken = false;
     if (options->dataset) {
         TRY(try_name(self, options->dataset, &is_taken, err));
@@ -149,4 +150,12 @@ riffle_status hdf5_choose_name(hdf5_dataset *self, const read_options *options, 
     if (!is_taken && options->holds == PART_TOKENS)
         TRY(try_name(self, "input_ids", &is_taken, err));
     return is_taken ? RIFFLE_OK : choose_only_one(self, options->holds, err);
+}
+
+riffle_status hdf5_find_dataset(hdf5_dataset *self, const char *path, const read_options *options,
+                                hid_t file_access, size_t cache_bytes, riffle_error *err) {
+    TRY(hdf5_dataset_open_file(self, path, file_access, err));
+    self->refuses_holes = options->refuses_holes;
+    TRY(choose_name(self, options, err));
+    return hdf5_dataset_open(self, part_is_mask(options->holds), cache_bytes, err);
 }

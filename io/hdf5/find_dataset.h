@@ -5,8 +5,10 @@
 
 #include "io/hdf5/dataset.h"
 
-/* Sets the name to that of the options, or else to the one that leaves no doubt. */
-riffle_status hdf5_choose_name(hdf5_dataset *self, const read_options *options, riffle_error *err);
+/* Opens the file as hdf5_dataset_open_file does, and then the dataset that the options name, or
+ * else the only one that fits. Close `self` even after a failure. */
+riffle_status hdf5_find_dataset(hdf5_dataset *self, const char *path, const read_options *options,
+                                hid_t file_access, size_t cache_bytes, riffle_error *err);
 
 typedef enum hdf5_object {
     HDF5_ABSENT,

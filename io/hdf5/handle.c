@@ -1,5 +1,6 @@
 #include "io/hdf5/handle.h"
 
+#include "io/hdf5/find_dataset.h"
 #include "io/hdf5/lock.h"
 #include "io/hdf5/side_datasets.h"
 
@@ -48,8 +49,8 @@ void hdf5_handle_close(open_file *file) {
 
 /* HDF5 goes by the path, which may have come to mean another file since `file` was opened. */
 static riffle_status open_tokens(const open_file *file, hdf5_dataset *tokens, riffle_error *err) {
-    TRY(hdf5_dataset_open_alone(tokens, file->path, file->options,
-                                cache_bytes(file->layout, PART_TOKENS), err));
+    TRY(hdf5_find_dataset(tokens, file->path, file->options, H5P_DEFAULT,
+                          cache_bytes(file->layout, PART_TOKENS), err));
     struct stat ours, now;
     if (fstat(file->fd, &ours) != 0 || stat(file->path, &now) != 0)
         return FAIL_ERRNO(err, "cannot open");
@@ -68,7 +69,7 @@ static riffle_status open_part(open_file *file, file_part part, hdf5_dataset **o
     riffle_status status = tokens->data > 0 ? RIFFLE_OK : open_tokens(file, tokens, err);
     const bool has_tokens = status == RIFFLE_OK;
     if (has_tokens && (*out)->data <= 0)
-        status = hdf5_side_dataset_open(tokens, file->options, &file->layout->arrays[part], part,
+        status = hdf5_side_dataset_open(tokens, file->options, part,
                                         cache_bytes(file->layout, part), *out, err);
     if (hdf5_check_reads(err) != RIFFLE_OK)
         status = RIFFLE_ERR_IO;

@@ -5,7 +5,7 @@
 #include "io/hdf5/find_dataset.h"
 #include "io/hdf5/lock.h"
 #include "io/hdf5/probe.h"
-#include "io/hdf5/side_datasets.h"
+#include "io/hdf5/side_names.h"
 #include "io/names.h"
 
 #include <stdio.h>
@@ -110,14 +110,6 @@ static bool is_decided(const read_options *options, file_part part) {
 
 static bool is_all_decided(const read_options *options) {
     return is_decided(options, PART_MASK) && is_decided(options, PART_LABELS);
-}
-
-bool hdf5_is_named(const read_options *options, const char *name) {
-    for (file_part part = PART_MASK; part < PART_INDEX; part++)
-        if (options->parts[part].dataset &&
-            strcmp(basename(options->parts[part].dataset), basename(name)) == 0)
-            return true;
-    return false;
 }
 
 static riffle_status find_likeness(hdf5_dataset *tokens, const char *name, name_meaning meaning,

@@ -12,9 +12,6 @@ bool hdf5_same_shape(const hdf5_dataset *a, const hdf5_dataset *b);
 /* Whether a dataset is so large that it has values for tokens, and not for whole documents. */
 bool hdf5_is_per_token(const hdf5_dataset *tokens, const char *name, file_part part);
 
-/* Whether the options give this dataset as a part. */
-bool hdf5_is_named(const read_options *options, const char *name);
-
 /* `names` are those beside the tokens. A part that the options settle is not looked for. */
 riffle_status hdf5_refuse_lookalikes(hdf5_dataset *tokens, const string_list *names,
                                      const read_options *options, riffle_error *err);

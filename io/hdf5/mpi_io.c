@@ -1,7 +1,8 @@
 #include "io/hdf5/mpi_io.h"
 
 #include "base/watchdog.h"
-#include "io/hdf5/dataset.h"
+#include "io/format_table.h"
+#include "io/hdf5/find_dataset.h"
 #include "io/hdf5/lock.h"
 
 #include <stdatomic.h>
@@ -76,7 +77,7 @@ static riffle_status open_one(mpi_io_files *self, size_t number, hid_t access, r
     const read_options *options = corpus_options(self->corpus, file);
     hdf5_dataset *dataset = &self->datasets[number];
     watchdog_note(file->path);
-    riffle_status status = hdf5_dataset_open(dataset, file->path, options, access, 0, err);
+    riffle_status status = hdf5_find_dataset(dataset, file->path, options, access, 0, err);
     if (status == RIFFLE_OK)
         status = hdf5_dataset_check(dataset, &file->layout, err);
     if (status != RIFFLE_OK)

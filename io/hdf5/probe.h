@@ -5,9 +5,6 @@
 #include "base/arithmetic.h"
 #include "io/hdf5/dataset.h"
 
-/* A compressed chunk is inflated whole, so this bounds the memory that a file can demand. */
-#define CHUNK_BYTES_MAX GIB
-
 /* What stored_array.route stands for. */
 typedef enum hdf5_route {
     ROUTE_LIBRARY,    /* H5Dread */

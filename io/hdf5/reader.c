@@ -3,6 +3,7 @@
 #include "io/formats/native.h"
 #include "io/hdf5/array.h"
 #include "io/hdf5/attributes.h"
+#include "io/hdf5/find_dataset.h"
 #include "io/hdf5/handle.h"
 #include "io/hdf5/lock.h"
 #include "io/hdf5/ragged.h"
@@ -92,7 +93,7 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     hdf5_dataset dataset;
     hdf5_lock();
     riffle_status status =
-        hdf5_dataset_open_alone(&dataset, file->path, file->options, 8 * MIB, err);
+        hdf5_find_dataset(&dataset, file->path, file->options, H5P_DEFAULT, 8 * MIB, err);
     if (status == RIFFLE_OK)
         status = describe(&dataset, file->options, layout, details, err);
     if (hdf5_check_reads(err) != RIFFLE_OK)

@@ -10,13 +10,9 @@ riffle_status hdf5_side_datasets_probe(hdf5_dataset *tokens, const read_options 
                                        file_layout *layout, file_details *details,
                                        riffle_error *err);
 
-/* The part that a dataset of this name is, in any letter case; PART_TOKENS for another name. A
- * native file's checksums count as an index. */
-file_part hdf5_part_by_name(const char *name);
-
 /* Opens one that was probed. Close `out` even after a failure. */
 riffle_status hdf5_side_dataset_open(const hdf5_dataset *tokens, const read_options *options,
-                                     const stored_array *array, file_part part, size_t cache_bytes,
-                                     hdf5_dataset *out, riffle_error *err);
+                                     file_part part, size_t cache_bytes, hdf5_dataset *out,
+                                     riffle_error *err);
 
 #endif

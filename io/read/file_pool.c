@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/watchdog.h"
 #include "io/checks/corpus_notices.h"
+#include "io/format_table.h"
 #include "io/read/chunk_cache.h"
 
 #include <fcntl.h>

@@ -2,6 +2,7 @@
 
 #include "base/watchdog.h"
 #include "ckpt/json_parts.h"
+#include "io/checks/source_check.h"
 #include "io/checks/tokenizers.h"
 #include "io/probe.h"
 #include "runtime/catalog/file_order.h"
@@ -54,12 +55,8 @@ static riffle_status list_sources(void *context, riffle_error *err) {
     return status;
 }
 
-static riffle_status copy_text(char **to, const char *given, riffle_error *err) {
-    return !given || (*to = strdup(given)) ? RIFFLE_OK : FAIL_MEMORY(err);
-}
-
 static riffle_status copy_paths(path_setting *to, const path_setting *given, riffle_error *err) {
-    TRY(copy_text(&to->base, given->base, err));
+    TRY(string_copy(&to->base, given->base, err));
     for (size_t i = 0; i < given->patterns.count; i++)
         TRY(string_list_add(&to->patterns, err, "%s", given->patterns.items[i]));
     return RIFFLE_OK;
@@ -71,10 +68,10 @@ static riffle_status copy_texts(source_settings *to, const source_settings *give
     to->name = to->dataset = NULL;
     to->path = (path_setting){0};
     memset(to->parts, 0, sizeof to->parts);
-    TRY(copy_text(&to->name, source_name(given), err));
-    TRY(copy_text(&to->dataset, given->dataset, err));
+    TRY(string_copy(&to->name, source_name(given), err));
+    TRY(string_copy(&to->dataset, given->dataset, err));
     for (file_part part = PART_MASK; part < PART_INDEX; part++) {
-        TRY(copy_text(&to->parts[part].dataset, given->parts[part].dataset, err));
+        TRY(string_copy(&to->parts[part].dataset, given->parts[part].dataset, err));
         TRY(copy_paths(&to->parts[part].path, &given->parts[part].path, err));
     }
     return copy_paths(&to->path, &given->path, err);
@@ -169,6 +166,7 @@ static riffle_status fingerprint_sources(void *context, riffle_error *err) {
     opening *work = context;
     catalog *self = &work->catalog;
     TRY(corpus_measure(&self->corpus, err));
+    TRY(source_check(&self->corpus, err));
     if (!self->job.mix_tokenizers)
         TRY(tokenizers_check(&self->corpus, self->listed, err));
     for (uint32_t s = 0; s < self->spec.source_count; s++) {

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
+#include "io/format_table.h"
 #include "io/formats/megatron.h"
 #include "io/formats/native.h"
 #include "io/read/bounds.h"

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "io/checks/corpus_notices.h"
+#include "io/checks/source_check.h"
 #include "io/checks/tokenizers.h"
 #include "io/probe.h"
 #include "runtime/settings/source_files.h"
@@ -81,6 +82,7 @@ static void keep_what_all_record(const corpus *corpus, file_details *details) {
 
 static riffle_status measure(corpus *corpus, const arguments *given, riffle_error *err) {
     TRY(corpus_measure(corpus, err));
+    TRY(source_check(corpus, err));
     return given->mix_tokenizers ? RIFFLE_OK : tokenizers_check(corpus, 1, err);
 }
 

@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "io/checks/amplification.h"
+#include "io/format_table.h"
 #include "io/read/bounds.h"
 #include "io/read/gather.h"
 #include "runtime/cli/inputs.h"

@@ -1,7 +1,7 @@
 /* The readers that a program registers, as one more format of io/. A layout knows its reader by a
  * hash of the name, since ranks may register in different orders. */
 #include "base/arithmetic.h"
-#include "io/format.h"
+#include "io/format_table.h"
 #include "riffle_files.h"
 #include "runtime/abi/public_struct.h"
 

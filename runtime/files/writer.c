@@ -1,5 +1,6 @@
 /* A native file's arrays are contiguous, so their sizes must be known before the first is written.
  * Until then the data waits in spools. */
+#include "base/array.h"
 #include "io/formats/native.h"
 #include "riffle_files.h"
 #include "runtime/abi/public_struct.h"
@@ -62,10 +63,8 @@ static riffle_status begin(riffle_writer *self, const char *path,
     self->replaces = options->replace;
     self->has_bounds = !options->without_bounds;
     self->spec = (native_spec){.width = 2, .eos = options->eos, .vocab_size = options->vocab_size};
-    if (options->tokenizer && !(self->spec.tokenizer = strdup(options->tokenizer)))
-        return FAIL_MEMORY(err);
-    if (options->tokenizer_hash && !(self->spec.tokenizer_hash = strdup(options->tokenizer_hash)))
-        return FAIL_MEMORY(err);
+    TRY(string_copy((char **)&self->spec.tokenizer, options->tokenizer, err));
+    TRY(string_copy((char **)&self->spec.tokenizer_hash, options->tokenizer_hash, err));
     self->mask.usual = 1;
     TRY(path_absolute(path, self->path, err));
     TRY(native_check_output(self->path, self->replaces, HOW_TO_REPLACE, err));

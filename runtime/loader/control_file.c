@@ -1,6 +1,6 @@
 #include "runtime/loader/control_file.h"
 
-#include "base/watchdog.h"
+#include "base/files.h"
 #include "ckpt/json_parts.h"
 #include "runtime/settings/weights.h"
 
@@ -42,8 +42,8 @@ riffle_status control_file_read(control_file *self, const history *history, cons
     size_t bytes = 0;
     riffle_error why;
     riffle_status status =
-        watchdog_read_file(self->path, CONTROL_BYTES_MAX, READ_MAY_BE_ABSENT | READ_NO_PIPE,
-                           settings_timeout(job), &text, &bytes, &why);
+        file_read_with_timeout(self->path, CONTROL_BYTES_MAX, READ_MAY_BE_ABSENT | READ_NO_PIPE,
+                               settings_timeout(job), &text, &bytes, &why);
     if (status == RIFFLE_ERR_TIMEOUT) {
         *err = why;
         return status;

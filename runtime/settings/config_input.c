@@ -1,6 +1,5 @@
 /* The public ways to give settings: a file, or one key at a time. */
 #include "base/files.h"
-#include "base/watchdog.h"
 #include "runtime/settings/document.h"
 #include "runtime/settings/values.h"
 
@@ -25,7 +24,7 @@ static riffle_status apply_file(riffle_config *config, const char *path, riffle_
         return FAIL_MEMORY(err);
     char *text;
     size_t bytes;
-    const riffle_status reading = watchdog_read_file(
+    const riffle_status reading = file_read_with_timeout(
         path, SETTINGS_BYTES_MAX, 0, settings_timeout(&config->job), &text, &bytes, err);
     if (reading == RIFFLE_ERR_MEMORY || reading == RIFFLE_ERR_TIMEOUT)
         return reading;

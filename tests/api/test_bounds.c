@@ -1,5 +1,6 @@
 /* Document bounds in any order, through a registered reader whose files are a formula. */
 #include "base/arithmetic.h"
+#include "io/format_table.h"
 #include "io/read/bounds.h"
 #include "io/read/gather.h"
 #include "riffle_files.h"

@@ -1,4 +1,5 @@
 /* The parsers of token files. */
+#include "io/format_table.h"
 #include "io/hdf5/btree.h"
 #include "io/hdf5/filters.h"
 #include "tests/fuzz/fuzz.h"

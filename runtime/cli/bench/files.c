@@ -1,5 +1,6 @@
 #include "runtime/cli/bench/files.h"
 
+#include "io/format_table.h"
 #include "io/formats/megatron.h"
 #include "io/formats/native.h"
 #include "io/hdf5/dataset.h"

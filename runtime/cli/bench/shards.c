@@ -1,5 +1,6 @@
 /* Opening many HDF5 shards against a tenth as many, on all ranks, with 256 descriptors. */
 #include "base/clock.h"
+#include "io/format_table.h"
 #include "io/formats/native.h"
 #include "runtime/cli/bench/bench.h"
 #include "runtime/cli/report.h"

@@ -2,6 +2,7 @@
 
 #include "io/checks/eos.h"
 #include "io/checks/tokenizers.h"
+#include "io/format_table.h"
 #include "io/names.h"
 
 #include <sys/stat.h>

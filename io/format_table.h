@@ -1,0 +1,33 @@
+/* The table of file formats, and how a file's format is recognised by its content.
+ *
+ * Any thread may call these. The table is the only state, and only its first entry can change. */
+#ifndef IO_FORMAT_TABLE_H
+#define IO_FORMAT_TABLE_H
+
+#include "io/format.h"
+
+extern const file_format hdf5_format, numpy_format, llmc_format, megatron_format, datatrove_format,
+    headerless_format;
+
+#define READER_NOT_REGISTERED                                                                      \
+    "the reader for this file is not registered on this rank; call riffle_register_reader on all"
+
+/* Puts one more reader before the others, for good. */
+void format_set_registered(const file_format *reader);
+
+const file_format *format_of(const file_layout *layout);
+
+/* Knows the format by the file's content, and finds its tokens. */
+riffle_status format_probe(const char *path, const read_options *options, file_layout *layout,
+                           file_details *details, riffle_error *err);
+
+/* How many files this process has probed. */
+uint64_t format_probe_count(void);
+
+/* Whether the file begins like text and is in no format that Riffle knows. */
+bool format_sees_text(const char *path);
+
+/* Fails only if the file is a container that Riffle knows and does not read. */
+riffle_status format_refuse_foreign(const char *path, riffle_error *err);
+
+#endif
