@@ -25,16 +25,13 @@ typedef enum file_part {
     PART_COUNT
 } file_part;
 
-enum { ARRAY_FILTERS_MAX = 4 };
-
 typedef struct stored_array {
-    uint64_t offset;         /* of the values if they are flat; else the reader's own */
+    /* Where the values begin, if they are flat. Otherwise it is for the format to choose, such as
+     * the address of a header that describes the array. */
+    uint64_t offset;
+    uint32_t cache_bytes;    /* that the format's handle keeps for it while the file is open */
     token_encoding encoding; /* of width 0 if the file has no such array */
     uint8_t storage;         /* a token_storage */
-    /* For HDF5 alone. */
-    uint32_t chunk[3]; /* rows, planes and columns; 1 where it has no such dimension */
-    uint8_t filters[ARRAY_FILTERS_MAX];
-    uint8_t route, plane;
 } stored_array;
 
 typedef enum bounds_kind {
@@ -57,8 +54,9 @@ typedef struct tokenizer_record {
 
 typedef struct file_layout {
     uint64_t tokens, documents, sequences;
-    uint64_t row_tokens;   /* of a 2-D or 3-D array; else 0 */
-    uint64_t chunk_tokens; /* or 0 */
+    uint64_t row_tokens; /* of a 2-D or 3-D array; else 0 */
+    uint64_t
+        read_unit; /* how many tokens can only be read together, as in a compressed chunk; or 0 */
     uint64_t dataset_hash; /* of its name; 0 in a format without names */
     uint64_t token_sample; /* a hash of a few tokens, in a source of several files */
     tokenizer_record tokenizer;

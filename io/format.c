@@ -5,6 +5,7 @@
 #include "base/watchdog.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -70,4 +71,25 @@ riffle_status format_check_size(const probed_file *file, const file_layout *layo
                 layout->tokens, bytes, file->bytes,
                 bytes > file->bytes ? "it was cut short, so copy it again whole"
                                     : "something was added to it, so write it again");
+}
+
+riffle_status format_refuse_changed(riffle_error *err) {
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "it changed after it was opened, or differs between nodes; put it back");
+}
+
+riffle_status format_read_index(open_file *file, index_loader load, const token_range *ranges,
+                                size_t count, riffle_error *err) {
+    if (!*file->index) {
+        uint64_t *entries = calloc(layout_length(file->layout, PART_INDEX), sizeof *entries);
+        const riffle_status status = entries ? load(file, entries, err) : FAIL_MEMORY(err);
+        if (status != RIFFLE_OK) {
+            free(entries);
+            return status;
+        }
+        *file->index = entries;
+    }
+    for (const token_range *range = ranges; range < ranges + count; range++)
+        memcpy(range->stored, *file->index + range->first, range->count * sizeof(uint64_t));
+    return RIFFLE_OK;
 }

@@ -60,7 +60,7 @@ static inline bool part_is_mask(file_part part) {
 typedef struct file_details {
     char dataset[1024], filters[128], tokenizer[256], tokenizer_hash[256];
     char parts[PART_INDEX][256]; /* where each is stored */
-    int64_t native_version, eos, vocab_size, checksum_block_tokens;
+    int64_t native_version, eos, vocab_size, checksum_block_tokens, chunk_tokens;
 } file_details;
 
 /* Values of one array of a file, and room for them as they are stored. */
@@ -89,7 +89,7 @@ typedef struct open_file {
     int fd;
     bool supports_nowait;       /* whether the file system takes RWF_NOWAIT */
     void *handle;               /* the reader's, for its `close`; NULL at first */
-    void **kept;                /* the reader's, for free(); it outlasts the handle */
+    uint64_t **index;           /* see format_read_index; it outlasts the handle */
     struct chunk_cache *chunks; /* these two are shared with other files */
     struct read_queue *queue;
 } open_file;
@@ -135,5 +135,18 @@ riffle_status format_read_head(const char *path, probed_file *note, riffle_error
 /* Fails unless the tokens that a header announces end where the file does. */
 riffle_status format_check_size(const probed_file *file, const file_layout *layout,
                                 riffle_error *err);
+
+/* For the formats' `read` ---------------------------------------------------------------------- */
+
+/* The error for a file that is no longer as it was probed. */
+riffle_status format_refuse_changed(riffle_error *err);
+
+/* Fills `entries`, which is zeroed and has the length of the layout's index. */
+typedef riffle_status (*index_loader)(open_file *file, uint64_t *entries, riffle_error *err);
+
+/* Serves ranges of an index that can only be read whole. The first call loads it into *file->index,
+ * where it stays, at 8 bytes a document. */
+riffle_status format_read_index(open_file *file, index_loader load, const token_range *ranges,
+                                size_t count, riffle_error *err);
 
 #endif

@@ -52,8 +52,11 @@ static riffle_status identify(const probed_file *file, file_layout *layout, riff
 static riffle_status probe_once(const char *path, const read_options *options, file_layout *layout,
                                 file_details *details, riffle_error *err) {
     memset(layout, 0, sizeof *layout);
-    *details = (file_details){
-        .native_version = -1, .eos = -1, .vocab_size = -1, .checksum_block_tokens = -1};
+    *details = (file_details){.native_version = -1,
+                              .eos = -1,
+                              .vocab_size = -1,
+                              .checksum_block_tokens = -1,
+                              .chunk_tokens = -1};
     probed_file file = {.path = path, .options = options};
     riffle_status status = probed_file_open(&file, &layout->stamp, err);
     if (status == RIFFLE_OK)

@@ -1,7 +1,5 @@
 #include "io/checks/amplification.h"
 
-#include "io/format_table.h"
-#include "io/hdf5/probe.h"
 #include "io/read/chunk_cache.h"
 
 #include <inttypes.h>
@@ -9,17 +7,6 @@
 
 #define WORTH_MENDING 2.0
 enum { UNITS_IN_A_GOOD_BLOCK = 4 };
-
-/* The tokens that can only be read together. */
-static uint64_t unit_of(const file_layout *layout) {
-    if (layout->has_ragged_rows)
-        return layout->tokens / max_u64(layout->documents, 1);
-    if (format_of(layout) != &hdf5_format || !hdf5_reads_whole_chunks(layout, PART_TOKENS))
-        return 1;
-    const uint32_t *chunk = layout->arrays[PART_TOKENS].chunk;
-    return min_u64(layout->tokens,
-                   chunk[0] > 1 ? saturate((uint128)chunk[0] * layout->row_tokens) : chunk[2]);
-}
 
 amplification amplification_of(const corpus *corpus, uint32_t source, uint64_t request_tokens,
                                uint64_t seq_len) {
@@ -29,7 +16,7 @@ amplification amplification_of(const corpus *corpus, uint32_t source, uint64_t r
     uint64_t largest = 1;
     double cached_bytes = 0;
     for (const token_file *file = files; file < files + about->file_count; file++) {
-        const uint64_t unit = unit_of(&file->layout);
+        const uint64_t unit = file->layout.read_unit;
         if (unit <= 1)
             continue;
         /* A request begins half a unit into one, on average, and ends half a unit early. */

@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* A longer list of bounds is read only for those who need them, so that opening stays quick. */
@@ -68,34 +67,18 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     return format_probe_side(file, PART_INDEX, layout, probe_bounds, err);
 }
 
-static riffle_status load_ends(open_file *list, riffle_error *err) {
+static riffle_status load_ends(open_file *list, uint64_t *ends, riffle_error *err) {
     const file_layout *layout = list->layout;
-    uint64_t *ends = calloc(layout->documents, sizeof *ends);
-    if (!ends)
-        return FAIL_MEMORY(err);
     csv_bounds found;
-    riffle_status status =
-        csv_bounds_read(list->fd, layout->index_stamp.bytes, ends, layout->documents, &found, err);
-    if (status == RIFFLE_OK && found.documents != layout->documents)
-        status = FAIL(err, RIFFLE_ERR_DATA,
-                      "it changed after it was opened, or differs between nodes; put it back");
-    if (status == RIFFLE_OK)
-        *list->kept = ends;
-    else
-        free(ends);
-    return status;
+    TRY(csv_bounds_read(list->fd, layout->index_stamp.bytes, ends, layout->documents, &found, err));
+    return found.documents == layout->documents ? RIFFLE_OK : format_refuse_changed(err);
 }
 
-/* Only the bounds are not flat. */
+/* The tokens are flat, so this is only ever asked for the bounds. */
 static riffle_status read_ends(open_file *list, file_part part, const token_range *ranges,
                                size_t count, riffle_error *err) {
     (void)part;
-    if (!*list->kept)
-        TRY(load_ends(list, err));
-    const uint64_t *ends = *list->kept;
-    for (const token_range *range = ranges; range < ranges + count; range++)
-        memcpy(range->stored, ends + range->first, range->count * sizeof *ends);
-    return RIFFLE_OK;
+    return format_read_index(list, load_ends, ranges, count, err);
 }
 
 const file_format headerless_format = {.name = "headerless",

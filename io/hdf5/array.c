@@ -15,6 +15,7 @@ typedef struct array_reader {
     file_part part;
     const stored_array *array;
     hdf5_shape shape;
+    hdf5_storage storage;
     uint64_t plane;
     bool is_whole;       /* chunks go through the cache */
     uint64_t last_chunk; /* the last chunk that was announced or checked, plus 1 */
@@ -53,7 +54,7 @@ typedef struct chunk_slice {
 } chunk_slice;
 
 static chunk_slice slice_at(const array_reader *self, const token_range *range, uint64_t done) {
-    const uint32_t *chunk = self->array->chunk;
+    const uint32_t *chunk = self->storage.chunk;
     const uint64_t at = range->first + done, columns = self->shape.columns;
     const uint64_t row = at / columns, column = at % columns;
     const uint64_t place[] = {row / chunk[0], self->plane / chunk[1], column / chunk[2]};
@@ -73,7 +74,7 @@ static chunk_slice slice_at(const array_reader *self, const token_range *range, 
 static riffle_status fetch(array_reader *self, const chunk_slice *part, chunk_location *place,
                            riffle_error *err) {
     byte_buffer *stored = self->file->chunks->scratch;
-    if (self->array->route == ROUTE_RAW_CHUNKS)
+    if (self->storage.route == ROUTE_RAW_CHUNKS)
         return hdf5_handle_read_chunk(self->file, self->part, part->corner, stored, place, err);
     TRY(hdf5_btree_find(&self->tree, part->corner, place, err));
     TRY(ARRAY_RESERVE(stored, place->bytes, err));
@@ -96,14 +97,14 @@ static riffle_status load(array_reader *self, const chunk_slice *part, const cha
     TRY(fetch(self, part, &place, err));
     if (place.bytes == 0)
         return refuse_hole(err);
-    const filtered_chunk filtered = {.filters = self->array->filters,
+    const filtered_chunk filtered = {.filters = self->storage.filters,
                                      .skipped = place.skipped_filters,
                                      .stored_bytes = place.bytes,
-                                     .bytes = chunk_values(self->array) * self->shape.width,
+                                     .bytes = chunk_values(&self->storage) * self->shape.width,
                                      .width = self->shape.width};
     void *room;
     TRY(chunk_cache_take(cache, filtered.bytes + FILTER_SLACK_BYTES,
-                         hdf5_cache_bytes(self->file->layout, self->part), &room, err));
+                         hdf5_cache_bytes(&self->storage, self->shape), &room, err));
     TRY(hdf5_filters_undo(&filtered, cache->scratch, room, err));
     chunk_cache_keep(cache, part->key);
     *chunk = room;
@@ -122,7 +123,7 @@ static riffle_status read_slice(array_reader *self, const chunk_slice *part, rif
     TRY(hdf5_btree_find(&self->tree, part->corner, &place, err));
     if (place.bytes == 0)
         return refuse_hole(err);
-    if (place.bytes != chunk_values(self->array) * self->shape.width)
+    if (place.bytes != chunk_values(&self->storage) * self->shape.width)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "the chunk is damaged: it has the wrong size; copy the file again");
     return add_read(self, place.offset + part->offset, bytes, part->values.stored, err);
@@ -168,7 +169,7 @@ static void name_chunk(const array_reader *self, const chunk_slice *part, riffle
     static const char *const names[] = {"tokens",       "mask of tokens",
                                         "labels",       "attention mask of tokens",
                                         "position ids", "index entries"};
-    const uint32_t *chunk = self->array->chunk;
+    const uint32_t *chunk = self->storage.chunk;
     const hdf5_shape *shape = &self->shape;
     const uint64_t row = shape->dimensions > 1 ? part->corner[0] : 0,
                    column = part->corner[shape->dimensions - 1];
@@ -213,7 +214,7 @@ static riffle_status read_contiguous(array_reader *self, const token_range *rang
 
 static riffle_status read_by_library(array_reader *self, const token_range *range,
                                      riffle_error *err) {
-    const bool has_chunks = chunk_values(self->array) > 0;
+    const bool has_chunks = chunk_values(&self->storage) > 0;
     if (has_chunks)
         TRY(visit(self, range, 1, clear_ends, err));
     const riffle_status status = hdf5_handle_read(self->file, self->part, range, err);
@@ -225,6 +226,16 @@ static riffle_status read_by_library(array_reader *self, const token_range *rang
     return status;
 }
 
+static riffle_status find_storage(array_reader *self, riffle_error *err) {
+    const stored_array *array = self->array;
+    if (array->offset == 0)
+        return hdf5_handle_storage(self->file, self->part, &self->storage, err);
+    if (array->storage != STORAGE_OTHER)
+        return hdf5_btree_open(self->file, array->offset, self->shape, &self->storage, err);
+    self->storage = (hdf5_storage){.route = ROUTE_CONTIGUOUS};
+    return RIFFLE_OK;
+}
+
 riffle_status hdf5_array_read(open_file *file, file_part part, const token_range *ranges,
                               size_t count, riffle_error *err) {
     array_reader self;
@@ -232,11 +243,12 @@ riffle_status hdf5_array_read(open_file *file, file_part part, const token_range
     self.part = part;
     self.array = &file->layout->arrays[part];
     self.shape = hdf5_shape_of(file->layout, part);
-    self.plane = self.array->plane;
+    self.plane = hdf5_plane_of(file->layout, part);
     self.last_chunk = self.pending_count = 0;
-    self.tree = (hdf5_btree){file, self.array->offset, self.shape.dimensions, 0};
-    self.is_whole = hdf5_reads_whole_chunks(file->layout, part);
-    const hdf5_route route = self.array->route;
+    TRY(find_storage(&self, err));
+    self.tree = (hdf5_btree){file, self.storage.btree_root, self.shape.dimensions, 0};
+    self.is_whole = hdf5_reads_whole_chunks(&self.storage, self.shape);
+    const hdf5_route route = self.storage.route;
     if (route == ROUTE_BTREE && self.is_whole)
         TRY(visit(&self, ranges, count, prefetch_chunk, err));
     if (route == ROUTE_BTREE || route == ROUTE_RAW_CHUNKS)

@@ -3,15 +3,52 @@
 #include "io/hdf5/btree.h"
 
 #include "base/files.h"
+#include "io/hdf5/filters.h"
 #include "io/read/chunk_cache.h"
 
 #include <inttypes.h>
 
-enum { LAYOUT_MESSAGE = 8, LAYOUT_VERSION = 3, CHUNKED = 2, NODE_HEAD_BYTES = 24 };
+enum { LAYOUT_MESSAGE = 8, LAYOUT_VERSION = 3, CHUNKED = 2, FILTERS_MESSAGE = 11 };
+enum { NODE_HEAD_BYTES = 24, USUAL_NODE_ENTRIES = 64, ENTRY_BYTES_MAX = 48 };
 
-uint64_t hdf5_btree_root(const unsigned char *header, size_t bytes, int dimensions) {
+/* u8 version, u8 class, u8 dimensions + 1, u64 root, and a u32 for each dimension of a chunk. */
+static void parse_layout(const unsigned char *body, size_t bytes, int dimensions,
+                         hdf5_storage *out) {
+    if (bytes < 11 + 4 * (size_t)dimensions || body[0] != LAYOUT_VERSION || body[1] != CHUNKED ||
+        body[2] != dimensions + 1)
+        return;
+    out->btree_root = load_little_endian(body + 3, 8);
+    out->route = out->btree_root != UINT64_MAX ? ROUTE_BTREE : ROUTE_LIBRARY;
+    for (int d = 0; d < dimensions; d++)
+        out->chunk[chunk_axis(dimensions, d)] =
+            (uint32_t)load_little_endian(body + 11 + 4 * (size_t)d, 4);
+}
+
+/* u8 version and u8 count; then for each filter u16 id, name length, flags and value count, the
+ * name, and the u32 values. Version 1 pads to 8 bytes. Version 2 has no name for HDF5's own
+ * filters. */
+static void parse_filters(const unsigned char *body, size_t bytes, hdf5_storage *out) {
+    size_t at = bytes > 0 && body[0] == 1 ? 8 : 2;
+    for (int i = 0; at + 6 <= bytes && i < body[1] && i < ARRAY_FILTERS_MAX; i++) {
+        const int id = (int)load_little_endian(body + at, 2);
+        const bool has_name = body[0] == 1 || id >= 256;
+        out->filters[i] = (uint8_t)hdf5_filter_of(id);
+        out->is_compressed = true;
+        const uint64_t name_bytes = has_name ? load_little_endian(body + at + 2, 2) : 0;
+        at += has_name ? 8 : 6;
+        const uint64_t values = at <= bytes ? load_little_endian(body + at - 2, 2) : 0;
+        at += name_bytes + 4 * (values + (body[0] == 1 ? values % 2 : 0));
+    }
+}
+
+riffle_status hdf5_btree_read_header(int fd, uint64_t file_bytes, uint64_t address, int dimensions,
+                                     hdf5_storage *out, riffle_error *err) {
+    unsigned char header[4 * KIB];
+    const size_t bytes = min_u64(sizeof header, file_bytes - address);
+    *out = (hdf5_storage){.chunk = {1, 1, 1}};
     if (bytes < 64)
-        return 0;
+        return RIFFLE_OK;
+    TRY(file_read_at(fd, NULL, header, bytes, address, err));
     size_t at = 16, length_at = 2, message_head = 8;
     uint64_t length = load_little_endian(header + 8, 4);
     if (memcmp(header, "OHDR\2", 5) == 0) {
@@ -22,19 +59,43 @@ uint64_t hdf5_btree_root(const unsigned char *header, size_t bytes, int dimensio
         length_at = 1;
         message_head = flags & 4 ? 6 : 4;
     } else if (header[0] != 1) {
-        return 0;
+        return RIFFLE_OK;
     }
-    for (const size_t end = at + min_u64(length, bytes - at); at + message_head + 11 <= end;) {
-        const unsigned char *body = header + at + message_head;
-        if (load_little_endian(header + at, length_at) == LAYOUT_MESSAGE) {
-            const uint64_t root = load_little_endian(body + 3, 8);
-            const bool fits =
-                body[0] == LAYOUT_VERSION && body[1] == CHUNKED && body[2] == dimensions + 1;
-            return fits && root != UINT64_MAX ? root : 0;
-        }
-        at += message_head + load_little_endian(header + at + length_at, 2);
+    for (const size_t end = at + min_u64(length, bytes - at); at + message_head <= end;) {
+        const uint64_t type = load_little_endian(header + at, length_at);
+        const size_t size =
+            min_u64(load_little_endian(header + at + length_at, 2), end - at - message_head);
+        if (type == LAYOUT_MESSAGE)
+            parse_layout(header + at + message_head, size, dimensions, out);
+        if (type == FILTERS_MESSAGE)
+            parse_filters(header + at + message_head, size, out);
+        at += message_head + size;
     }
-    return 0;
+    return RIFFLE_OK;
+}
+
+/* A key's `array` is odd, unlike that of a chunk. A header has 0 for its dimensions. Nodes have
+ * theirs, because a damaged tree may lead to a node that was loaded for other dimensions. */
+static chunk_key key_of(const open_file *file, int dimensions, uint64_t address) {
+    return (chunk_key){(file->number * 4 + (size_t)dimensions) * 2 + 1, address};
+}
+
+riffle_status hdf5_btree_open(open_file *file, uint64_t address, hdf5_shape shape,
+                              hdf5_storage *out, riffle_error *err) {
+    const hdf5_storage *known = chunk_cache_find(file->chunks, key_of(file, 0, address));
+    if (known) {
+        *out = *known;
+        return RIFFLE_OK;
+    }
+    TRY(hdf5_btree_read_header(file->fd, file->layout->stamp.bytes, address, shape.dimensions, out,
+                               err));
+    if (out->route != ROUTE_BTREE || hdf5_check_chunk_size(out, shape, "it", err) != RIFFLE_OK)
+        return format_refuse_changed(err);
+    void *room;
+    TRY(chunk_cache_take(file->chunks, sizeof *out, 0, &room, err));
+    memcpy(room, out, sizeof *out);
+    chunk_cache_keep(file->chunks, key_of(file, 0, address));
+    return RIFFLE_OK;
 }
 
 static size_t entry_bytes(const hdf5_btree *self) {
@@ -53,23 +114,26 @@ static riffle_status refuse_node(uint64_t address, riffle_error *err) {
 static riffle_status load_node(const hdf5_btree *self, uint64_t address, const unsigned char **node,
                                riffle_error *err) {
     open_file *file = self->file;
-    /* Odd, unlike the keys of chunks. A damaged tree may lead to a node of other dimensions. */
-    const chunk_key key = {(file->number * 4 + (size_t)self->dimensions) * 2 + 1, address};
+    const chunk_key key = key_of(file, self->dimensions, address);
     *node = chunk_cache_find(file->chunks, key);
     if (*node)
         return RIFFLE_OK;
-    unsigned char head[NODE_HEAD_BYTES];
-    if (address >= file->layout->stamp.bytes)
+    const uint64_t file_bytes = file->layout->stamp.bytes;
+    if (address >= file_bytes || file_bytes - address < NODE_HEAD_BYTES)
         return refuse_node(address, err);
-    TRY(file_read_at(file->fd, NULL, head, sizeof head, address, err));
+    /* One read is enough unless the file's writer chose larger nodes. */
+    unsigned char head[NODE_HEAD_BYTES + USUAL_NODE_ENTRIES * ENTRY_BYTES_MAX];
+    const size_t read =
+        min_u64(NODE_HEAD_BYTES + USUAL_NODE_ENTRIES * entry_bytes(self), file_bytes - address);
+    TRY(file_read_at(file->fd, NULL, head, read, address, err));
     if (memcmp(head, "TREE\1", 5) != 0)
         return refuse_node(address, err);
-    const size_t bytes = entry_count(head) * entry_bytes(self);
+    const size_t bytes = NODE_HEAD_BYTES + entry_count(head) * entry_bytes(self);
     void *room;
-    TRY(chunk_cache_take(file->chunks, sizeof head + bytes, 0, &room, err));
-    memcpy(room, head, sizeof head);
-    TRY(file_read_at(file->fd, NULL, (char *)room + sizeof head, bytes, address + sizeof head,
-                     err));
+    TRY(chunk_cache_take(file->chunks, bytes, 0, &room, err));
+    memcpy(room, head, min_u64(read, bytes));
+    if (bytes > read)
+        TRY(file_read_at(file->fd, NULL, (char *)room + read, bytes - read, address + read, err));
     chunk_cache_keep(file->chunks, key);
     *node = room;
     return RIFFLE_OK;

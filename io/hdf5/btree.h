@@ -5,9 +5,16 @@
 #define IO_HDF5_BTREE_H
 
 #include "io/format.h"
+#include "io/hdf5/storage.h"
 
-/* Looks in the beginning of a dataset's object header. 0 if that names no such tree. */
-uint64_t hdf5_btree_root(const unsigned char *header, size_t bytes, int dimensions);
+/* Reads a dataset's storage from the object header at `address`. The route is ROUTE_BTREE only if
+ * the header's first block names such a tree. */
+riffle_status hdf5_btree_read_header(int fd, uint64_t file_bytes, uint64_t address, int dimensions,
+                                     hdf5_storage *out, riffle_error *err);
+
+/* The same for a header that the probe has accepted, through the file's cache. */
+riffle_status hdf5_btree_open(open_file *file, uint64_t address, hdf5_shape shape,
+                              hdf5_storage *out, riffle_error *err);
 
 typedef struct chunk_location {
     uint64_t offset;

@@ -36,6 +36,10 @@ chunk_filter hdf5_filter_adopt(int id) {
                                      .filter = lzf_for_hdf5};
     if (id == LZF_ID && H5Zfilter_avail(LZF_ID) <= 0)
         H5Zregister(&lzf);
+    return hdf5_filter_of(id);
+}
+
+chunk_filter hdf5_filter_of(int id) {
     return id == H5Z_FILTER_DEFLATE      ? FILTER_GZIP
            : id == H5Z_FILTER_SHUFFLE    ? FILTER_SHUFFLE
            : id == H5Z_FILTER_FLETCHER32 ? FILTER_FLETCHER32

@@ -2,13 +2,9 @@
 #ifndef IO_HDF5_FILTERS_H
 #define IO_HDF5_FILTERS_H
 
-#include "io/file_layout.h"
+#include "io/hdf5/storage.h"
 #include "io/read/chunk_cache.h"
 
-/* A compressed chunk is inflated whole, so this bounds the memory that a file can demand. */
-#define CHUNK_BYTES_MAX GIB
-
-/* What stored_array.filters holds, in the order of writing. */
 typedef enum chunk_filter {
     FILTER_NONE,
     FILTER_GZIP,
@@ -20,8 +16,11 @@ typedef enum chunk_filter {
 /* On the way, a chunk may have this much more than its values: checksums. */
 enum { FILTER_SLACK_BYTES = 4 * ARRAY_FILTERS_MAX };
 
-/* FILTER_NONE for an HDF5 filter id that is left to HDF5. Under the HDF5 lock, since it also lends
- * HDF5 a decoder for h5py's lzf, if that has none. */
+/* FILTER_NONE for an HDF5 filter id that only the library can undo. */
+chunk_filter hdf5_filter_of(int id);
+
+/* The same, and it gives the library a decoder for h5py's lzf if that has none. Call this one under
+ * the HDF5 lock. */
 chunk_filter hdf5_filter_adopt(int id);
 
 typedef struct filtered_chunk {

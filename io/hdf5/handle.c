@@ -2,6 +2,7 @@
 
 #include "io/hdf5/find_dataset.h"
 #include "io/hdf5/lock.h"
+#include "io/hdf5/probe.h"
 #include "io/hdf5/side_datasets.h"
 
 #include <stdlib.h>
@@ -14,25 +15,20 @@ enum { ROWS_AT_ONCE = 64 };
 
 typedef struct hdf5_handle {
     hdf5_dataset parts[PART_INDEX + 1];
+    hdf5_storage storage[PART_INDEX + 1];
 } hdf5_handle;
 
-/* Reads come in file order, so two inflated chunks are enough to inflate each once a round. With
- * no cache, HDF5 reads only the wanted bytes of an uncompressed chunk. */
-static uint64_t cache_bytes(const file_layout *layout, file_part part) {
-    const stored_array *array = &layout->arrays[part];
-    if (array->storage != STORAGE_COMPRESSED ||
-        (array->route != ROUTE_LIBRARY && !layout->has_ragged_rows))
-        return 0;
-    return max_u64(hdf5_cache_bytes(layout, part), 2 * MIB);
+static hdf5_storage *storage_of(hdf5_handle *self, const hdf5_dataset *dataset) {
+    return &self->storage[dataset - self->parts];
 }
 
 uint64_t hdf5_handle_memory(const file_layout *layout) {
     uint64_t bytes = 0;
     for (file_part part = 0; part <= PART_INDEX; part++) {
-        const hdf5_route route = layout->arrays[part].route;
-        if (layout_has(layout, part) &&
-            (route == ROUTE_LIBRARY || route == ROUTE_RAW_CHUNKS || layout->has_ragged_rows))
-            bytes = max_u64(bytes, HANDLE_BYTES) + cache_bytes(layout, part);
+        const stored_array *array = &layout->arrays[part];
+        const bool needs_library = array->storage != STORAGE_FLAT && array->offset == 0;
+        if (layout_has(layout, part) && (needs_library || layout->has_ragged_rows))
+            bytes = max_u64(bytes, HANDLE_BYTES) + array->cache_bytes;
     }
     return bytes;
 }
@@ -50,7 +46,7 @@ void hdf5_handle_close(open_file *file) {
 /* HDF5 goes by the path, which may have come to mean another file since `file` was opened. */
 static riffle_status open_tokens(const open_file *file, hdf5_dataset *tokens, riffle_error *err) {
     TRY(hdf5_find_dataset(tokens, file->path, file->options, H5P_DEFAULT,
-                          cache_bytes(file->layout, PART_TOKENS), err));
+                          file->layout->arrays[PART_TOKENS].cache_bytes, err));
     struct stat ours, now;
     if (fstat(file->fd, &ours) != 0 || stat(file->path, &now) != 0)
         return FAIL_ERRNO(err, "cannot open");
@@ -66,15 +62,33 @@ static riffle_status open_part(open_file *file, file_part part, hdf5_dataset **o
         return FAIL_MEMORY(err);
     hdf5_dataset *tokens = ((hdf5_handle *)file->handle)->parts;
     *out = file->layout->dimensions == 3 ? tokens : tokens + part;
+    if (tokens->data > 0 && (*out)->data > 0)
+        return RIFFLE_OK;
     riffle_status status = tokens->data > 0 ? RIFFLE_OK : open_tokens(file, tokens, err);
-    const bool has_tokens = status == RIFFLE_OK;
-    if (has_tokens && (*out)->data <= 0)
+    if (status == RIFFLE_OK && (*out)->data <= 0)
         status = hdf5_side_dataset_open(tokens, file->options, part,
-                                        cache_bytes(file->layout, part), *out, err);
+                                        file->layout->arrays[part].cache_bytes, *out, err);
+    if (status == RIFFLE_OK)
+        status = hdf5_storage_describe(tokens, storage_of(file->handle, tokens), err);
+    if (status == RIFFLE_OK && *out != tokens)
+        status = hdf5_storage_describe(*out, storage_of(file->handle, *out), err);
     if (hdf5_check_reads(err) != RIFFLE_OK)
         status = RIFFLE_ERR_IO;
-    if (status != RIFFLE_OK)
-        hdf5_dataset_close(has_tokens ? *out : tokens);
+    if (status != RIFFLE_OK) {
+        hdf5_dataset_close(*out);
+        hdf5_dataset_close(tokens);
+    }
+    return status;
+}
+
+riffle_status hdf5_handle_storage(open_file *file, file_part part, hdf5_storage *out,
+                                  riffle_error *err) {
+    hdf5_dataset *dataset;
+    hdf5_lock();
+    const riffle_status status = open_part(file, part, &dataset, err);
+    if (status == RIFFLE_OK)
+        *out = *storage_of(file->handle, dataset);
+    hdf5_unlock();
     return status;
 }
 
@@ -98,9 +112,10 @@ riffle_status hdf5_handle_read(open_file *file, file_part part, const token_rang
     hdf5_lock();
     riffle_status status = open_part(file, part, &dataset, err);
     if (status == RIFFLE_OK)
-        status = dataset->is_ragged
-                     ? make_descriptors(dataset, range, err)
-                     : hdf5_dataset_read_run(dataset, file->layout->arrays[part].plane, range, err);
+        status =
+            dataset->is_ragged
+                ? make_descriptors(dataset, range, err)
+                : hdf5_dataset_read_run(dataset, hdf5_plane_of(file->layout, part), range, err);
     hdf5_unlock();
     return status;
 }

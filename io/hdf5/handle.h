@@ -4,8 +4,11 @@
 #define IO_HDF5_HANDLE_H
 
 #include "io/hdf5/btree.h"
-#include "io/hdf5/probe.h"
+#include "io/hdf5/dataset.h"
 #include "io/read/chunk_cache.h"
+
+riffle_status hdf5_handle_storage(open_file *file, file_part part, hdf5_storage *out,
+                                  riffle_error *err);
 
 /* Values of one plane, or for rows of variable length their descriptors. */
 riffle_status hdf5_handle_read(open_file *file, file_part part, const token_range *range,

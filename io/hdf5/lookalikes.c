@@ -91,7 +91,7 @@ static riffle_status look_inside(hdf5_dataset *tokens, const char *name, bool ha
     /* It is known to open, so it can only fail by a shape that the tokens have not. */
     if (hdf5_dataset_open_beside(&other, tokens, name, true, 0, &(riffle_error){0}) == RIFFLE_OK &&
         hdf5_same_shape(tokens, &other)) {
-        status = hdf5_storage_adopt_filters(&other, err);
+        status = hdf5_storage_describe(&other, &(hdf5_storage){0}, err);
         if (status == RIFFLE_OK)
             status = take_sample(tokens, &ours, err);
         if (status == RIFFLE_OK)

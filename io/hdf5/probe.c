@@ -1,6 +1,5 @@
 #include "io/hdf5/probe.h"
 
-#include "base/files.h"
 #include "io/hdf5/btree.h"
 #include "io/hdf5/filters.h"
 
@@ -10,15 +9,19 @@
 
 enum { CHUNKS_SAMPLED = 32 };
 
-#define CACHE_WISH_MAX (256 * MIB)
-
 static unsigned stored_width(const hdf5_dataset *dataset) {
     return dataset->is_ragged ? sizeof(row_descriptor) : dataset->encoding.width;
 }
 
+static hdf5_shape shape_of(const hdf5_dataset *dataset) {
+    return (hdf5_shape){dataset->dimensions, dataset->rows, dataset->columns,
+                        stored_width(dataset)};
+}
+
 /* Clears *are_known if Riffle cannot undo them all itself. */
-static riffle_status probe_filters(const hdf5_dataset *dataset, hid_t creation, stored_array *array,
-                                   bool *are_known, file_details *details, riffle_error *err) {
+static riffle_status probe_filters(const hdf5_dataset *dataset, hid_t creation,
+                                   hdf5_storage *storage, bool *are_known, file_details *details,
+                                   riffle_error *err) {
     const int count = H5Pget_nfilters(creation);
     for (int i = 0; i < count; i++) {
         char name[32] = "";
@@ -29,7 +32,7 @@ static riffle_status probe_filters(const hdf5_dataset *dataset, hid_t creation, 
         *are_known &= known != FILTER_NONE && i < ARRAY_FILTERS_MAX &&
                       (known != FILTER_SHUFFLE || width == stored_width(dataset));
         if (*are_known)
-            array->filters[i] = (uint8_t)known;
+            storage->filters[i] = (uint8_t)known;
         if (H5Zfilter_avail(filter) <= 0)
             return FAIL(err, RIFFLE_ERR_DATA,
                         "%s needs the HDF5 filter %d (%s), which is not installed; point "
@@ -42,14 +45,6 @@ static riffle_status probe_filters(const hdf5_dataset *dataset, hid_t creation, 
                  name);
     }
     return RIFFLE_OK;
-}
-
-riffle_status hdf5_storage_adopt_filters(const hdf5_dataset *dataset, riffle_error *err) {
-    const hid_t creation = H5Dget_create_plist(dataset->data);
-    const riffle_status status =
-        probe_filters(dataset, creation, &(stored_array){0}, &(bool){false}, NULL, err);
-    H5Pclose(creation);
-    return status;
 }
 
 /* False for the target of an external link, whose offsets are those of another file. */
@@ -79,9 +74,40 @@ static bool is_plain(const hdf5_dataset *dataset) {
            lies_in_file(dataset);
 }
 
-/* Leaves the offset 0 if the chunks are listed in another way. */
-static riffle_status find_tree(const hdf5_dataset *dataset, const file_layout *layout,
-                               stored_array *array, riffle_error *err) {
+/* Sets *is_decodable if Riffle can make the values from the stored chunks without the library. */
+static riffle_status describe_chunks(const hdf5_dataset *dataset, hid_t creation, hdf5_storage *out,
+                                     bool *is_decodable, file_details *details, riffle_error *err) {
+    hsize_t chunk[3] = {0};
+    H5Pget_chunk(creation, dataset->dimensions, chunk);
+    *out = (hdf5_storage){.chunk = {1, 1, 1}, .is_compressed = H5Pget_nfilters(creation) > 0};
+    for (int d = 0; d < dataset->dimensions; d++)
+        out->chunk[chunk_axis(dataset->dimensions, d)] = (uint32_t)chunk[d];
+    TRY(hdf5_check_chunk_size(out, shape_of(dataset), dataset->name, err));
+    unsigned exceptions = 0; /* chunks at the edge that are not filtered */
+    H5Pget_chunk_opts(creation, &exceptions);
+    *is_decodable = exceptions == 0 && is_plain(dataset);
+    TRY(probe_filters(dataset, creation, out, is_decodable, details, err));
+    if (*is_decodable && (out->is_compressed || dataset->is_ragged))
+        out->route = ROUTE_RAW_CHUNKS;
+    return RIFFLE_OK;
+}
+
+riffle_status hdf5_storage_describe(const hdf5_dataset *dataset, hdf5_storage *out,
+                                    riffle_error *err) {
+    const hid_t creation = H5Dget_create_plist(dataset->data);
+    *out = (hdf5_storage){0};
+    const riffle_status status =
+        H5Pget_layout(creation) == H5D_CHUNKED
+            ? describe_chunks(dataset, creation, out, &(bool){false}, NULL, err)
+            : RIFFLE_OK;
+    H5Pclose(creation);
+    return status;
+}
+
+/* Takes the B-tree route only if Riffle finds in the object header just what the library did, since
+ * readers will go by that header alone. */
+static riffle_status try_btree(const hdf5_dataset *dataset, const file_layout *layout,
+                               hdf5_storage *storage, stored_array *array, riffle_error *err) {
 #if H5_VERSION_GE(1, 12, 0)
     H5O_info1_t info;
 #else
@@ -93,10 +119,15 @@ static riffle_status find_tree(const hdf5_dataset *dataset, const file_layout *l
         H5Oget_info2(dataset->data, &info, H5O_INFO_BASIC) < 0 ||
         info.addr >= layout->stamp.bytes || H5Fget_vfd_handle(dataset->file, H5P_DEFAULT, &fd) < 0)
         return RIFFLE_OK;
-    unsigned char header[4 * KIB];
-    const size_t bytes = min_u64(sizeof header, layout->stamp.bytes - info.addr);
-    TRY(file_read_at(*(int *)fd, NULL, header, bytes, info.addr, err));
-    array->offset = hdf5_btree_root(header, bytes, dataset->dimensions);
+    hdf5_storage parsed;
+    TRY(hdf5_btree_read_header(*(int *)fd, layout->stamp.bytes, info.addr, dataset->dimensions,
+                               &parsed, err));
+    if (parsed.route == ROUTE_BTREE &&
+        memcmp(parsed.chunk, storage->chunk, sizeof parsed.chunk) == 0 &&
+        memcmp(parsed.filters, storage->filters, sizeof parsed.filters) == 0) {
+        *storage = parsed;
+        array->offset = info.addr;
+    }
     return RIFFLE_OK;
 }
 
@@ -108,7 +139,7 @@ static riffle_status probe_contiguous(const hdf5_dataset *dataset, const file_la
                     "%s was created but never written; check the job that wrote it", dataset->name);
     if (dataset->tokens == 0 || !is_plain(dataset))
         return RIFFLE_OK;
-    array->route = ROUTE_CONTIGUOUS;
+
     array->storage = dataset->planes > 1 || dataset->is_ragged ? STORAGE_OTHER : STORAGE_FLAT;
     array->offset = H5Dget_offset(dataset->data);
     if (array->offset + (uint128)dataset->tokens * dataset->planes * stored_width(dataset) >
@@ -119,19 +150,19 @@ static riffle_status probe_contiguous(const hdf5_dataset *dataset, const file_la
 }
 
 /* Looks at a few chunks, from the first to the last: all would take time in their number. */
-static riffle_status look_for_holes(const hdf5_dataset *dataset, const stored_array *array,
+static riffle_status look_for_holes(const hdf5_dataset *dataset, const hdf5_storage *storage,
                                     bool *has_holes, riffle_error *err) {
-    const uint64_t across = ceil_div(dataset->columns, array->chunk[2]),
-                   deep = ceil_div(dataset->planes, array->chunk[1]),
-                   chunks = across * deep * ceil_div(dataset->rows, array->chunk[0]),
+    const uint64_t across = ceil_div(dataset->columns, storage->chunk[2]),
+                   deep = ceil_div(dataset->planes, storage->chunk[1]),
+                   chunks = across * deep * ceil_div(dataset->rows, storage->chunk[0]),
                    samples = dataset->refuses_holes ? chunks : min_u64(chunks, CHUNKS_SAMPLED);
     for (uint64_t i = 0; i < samples; i++) {
         const uint64_t chunk = share_start(chunks - 1, i, max_u64(samples - 1, 1));
-        const uint64_t row = chunk / across / deep * array->chunk[0],
-                       column = chunk % across * array->chunk[2];
+        const uint64_t row = chunk / across / deep * storage->chunk[0],
+                       column = chunk % across * storage->chunk[2];
         hsize_t first[3], bytes = 0;
-        hdf5_coordinates(dataset->dimensions, row, chunk / across % deep * array->chunk[1], column,
-                         first);
+        hdf5_coordinates(dataset->dimensions, row, chunk / across % deep * storage->chunk[1],
+                         column, first);
         if (H5Dget_chunk_storage_size(dataset->data, first, &bytes) >= 0 && bytes > 0)
             continue;
         *has_holes = true;
@@ -142,41 +173,32 @@ static riffle_status look_for_holes(const hdf5_dataset *dataset, const stored_ar
             "%s %" PRIu64 " to %" PRIu64 " were never written, or their chunk is lost; check "
             "the job that wrote the file",
             dataset->name, row * dataset->columns + column,
-            row * dataset->columns + min_u64(column + array->chunk[2], dataset->columns) - 1);
+            row * dataset->columns + min_u64(column + storage->chunk[2], dataset->columns) - 1);
     }
     return RIFFLE_OK;
 }
 
 static riffle_status probe_chunked(const hdf5_dataset *dataset, hid_t creation, file_layout *layout,
                                    stored_array *array, file_details *details, riffle_error *err) {
-    hsize_t chunk[3] = {0};
-    const int dimensions = dataset->dimensions;
-    H5Pget_chunk(creation, dimensions, chunk);
-    array->chunk[0] = dimensions > 1 ? (uint32_t)chunk[0] : 1;
-    array->chunk[1] = dimensions > 2 ? (uint32_t)chunk[1] : 1;
-    array->chunk[2] = (uint32_t)chunk[dimensions - 1];
-    array->storage = H5Pget_nfilters(creation) > 0 ? STORAGE_COMPRESSED : STORAGE_CHUNKED;
-    const uint64_t bytes = saturate((uint128)array->chunk[0] * array->chunk[1] * array->chunk[2] *
-                                    stored_width(dataset));
-    if (bytes == 0 || bytes > UINT32_MAX)
-        return FAIL(err, RIFFLE_ERR_DATA, "%s has chunks of no possible size; the file is damaged",
-                    dataset->name);
-    if ((array->storage == STORAGE_COMPRESSED || dataset->is_ragged) && bytes > CHUNK_BYTES_MAX)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "%s has compressed chunks of %" PRIu64 " MiB, and the limit is %" PRIu64
-                    " MiB; write it with smaller ones",
-                    dataset->name, ceil_div(bytes, MIB), CHUNK_BYTES_MAX / MIB);
-    unsigned exceptions = 0; /* chunks at the edge that are not filtered */
-    H5Pget_chunk_opts(creation, &exceptions);
-    bool is_known = exceptions == 0 && is_plain(dataset);
-    TRY(probe_filters(dataset, creation, array, &is_known, details, err));
-    TRY(look_for_holes(dataset, array, &layout->has_holes, err));
-    if (is_known)
-        TRY(find_tree(dataset, layout, array, err));
-    if (is_known && array->offset != 0)
-        array->route = ROUTE_BTREE;
-    else if (is_known && (array->storage == STORAGE_COMPRESSED || dataset->is_ragged))
-        array->route = ROUTE_RAW_CHUNKS;
+    const hdf5_shape shape = shape_of(dataset);
+    hdf5_storage storage;
+    bool is_decodable;
+    TRY(describe_chunks(dataset, creation, &storage, &is_decodable, details, err));
+    TRY(look_for_holes(dataset, &storage, &layout->has_holes, err));
+    if (is_decodable)
+        TRY(try_btree(dataset, layout, &storage, array, err));
+    array->storage = storage.is_compressed ? STORAGE_COMPRESSED : STORAGE_CHUNKED;
+    /* Reads come in file order, so HDF5 needs two inflated chunks to inflate each once a round.
+     * With no cache, it reads only the wanted bytes of an uncompressed chunk. */
+    if (storage.is_compressed && (storage.route == ROUTE_LIBRARY || dataset->is_ragged))
+        array->cache_bytes = (uint32_t)max_u64(hdf5_cache_bytes(&storage, shape), 2 * MIB);
+    if (!details || dataset->is_ragged)
+        return RIFFLE_OK;
+    details->chunk_tokens = (int64_t)chunk_values(&storage);
+    const uint64_t unit = storage.chunk[0] > 1 ? saturate((uint128)storage.chunk[0] * shape.columns)
+                                               : storage.chunk[2];
+    layout->read_unit =
+        hdf5_reads_whole_chunks(&storage, shape) ? min_u64(unit, dataset->tokens) : 0;
     return RIFFLE_OK;
 }
 
@@ -199,31 +221,4 @@ riffle_status hdf5_storage_probe(const hdf5_dataset *dataset, file_layout *layou
     }
     H5Pclose(creation);
     return status;
-}
-
-hdf5_shape hdf5_shape_of(const file_layout *layout, file_part part) {
-    const unsigned width = layout->arrays[part].encoding.width;
-    if (layout->has_ragged_rows)
-        return (hdf5_shape){1, 1, layout->documents, sizeof(row_descriptor)};
-    if (layout->dimensions == 1)
-        return (hdf5_shape){1, 1, layout_length(layout, part), width};
-    return (hdf5_shape){layout->dimensions, layout->documents, layout->row_tokens, width};
-}
-
-bool hdf5_reads_whole_chunks(const file_layout *layout, file_part part) {
-    const stored_array *array = &layout->arrays[part];
-    const hdf5_shape shape = hdf5_shape_of(layout, part);
-    const bool is_narrow = array->chunk[0] > 1 && array->chunk[2] < shape.columns &&
-                           (uint64_t)array->chunk[2] * shape.width < KIB &&
-                           chunk_values(array) * shape.width <= MIB;
-    return array->storage == STORAGE_COMPRESSED || array->route == ROUTE_RAW_CHUNKS ||
-           (array->route == ROUTE_BTREE && is_narrow);
-}
-
-uint64_t hdf5_cache_bytes(const file_layout *layout, file_part part) {
-    const stored_array *array = &layout->arrays[part];
-    const hdf5_shape shape = hdf5_shape_of(layout, part);
-    const uint64_t bytes = chunk_values(array) * shape.width + KIB;
-    const uint64_t across = array->chunk[0] > 1 ? ceil_div(shape.columns, array->chunk[2]) : 1;
-    return max_u64(bytes, min_u64(saturate((uint128)2 * across * bytes), CACHE_WISH_MAX));
 }

@@ -50,22 +50,16 @@ riffle_status hdf5_ragged_count(const probed_file *probed, file_layout *layout, 
                       .chunks = &chunks,
                       .queue = &queue};
     const riffle_status status = sum_lengths(&file, NULL, &layout->tokens, err);
+    layout->read_unit = layout->tokens / max_u64(layout->documents, 1);
     hdf5_handle_close(&file);
     chunk_cache_clear(&chunks);
     return status;
 }
 
-static riffle_status make_offsets(open_file *file, riffle_error *err) {
-    uint64_t *offsets = calloc(file->layout->documents + 1, sizeof *offsets), total = 0;
-    riffle_status status = offsets ? sum_lengths(file, offsets, &total, err) : FAIL_MEMORY(err);
-    if (status == RIFFLE_OK && total != file->layout->tokens)
-        status = FAIL(err, RIFFLE_ERR_DATA,
-                      "it changed after it was opened, or differs between nodes; put it back");
-    if (status == RIFFLE_OK)
-        *file->kept = offsets;
-    else
-        free(offsets);
-    return status;
+static riffle_status load_offsets(open_file *file, uint64_t *offsets, riffle_error *err) {
+    uint64_t total;
+    TRY(sum_lengths(file, offsets, &total, err));
+    return total == file->layout->tokens ? RIFFLE_OK : format_refuse_changed(err);
 }
 
 static uint64_t row_at(const uint64_t *offsets, uint64_t rows, uint64_t token) {
@@ -94,7 +88,7 @@ static riffle_status copy_row(const hvl_t *values, uint64_t row, const uint64_t 
 
 static riffle_status read_range(open_file *file, file_part part, const token_range *range,
                                 riffle_error *err) {
-    const uint64_t *offsets = *file->kept, rows = file->layout->documents;
+    const uint64_t *offsets = *file->index, rows = file->layout->documents;
     const uint64_t end = row_at(offsets, rows, range->first + range->count - 1) + 1;
     const unsigned width = file->layout->arrays[part].encoding.width;
     riffle_status status = RIFFLE_OK;
@@ -118,14 +112,8 @@ static riffle_status read_range(open_file *file, file_part part, const token_ran
 
 riffle_status hdf5_ragged_read(open_file *file, file_part part, const token_range *ranges,
                                size_t count, riffle_error *err) {
-    if (!*file->kept)
-        TRY(make_offsets(file, err));
-    const uint64_t *offsets = *file->kept;
-    for (const token_range *range = ranges; range < ranges + count; range++) {
-        if (part == PART_INDEX)
-            memcpy(range->stored, offsets + range->first, range->count * sizeof *offsets);
-        else
-            TRY(read_range(file, part, range, err));
-    }
+    TRY(format_read_index(file, load_offsets, ranges, part == PART_INDEX ? count : 0, err));
+    for (size_t i = 0; i < count && part != PART_INDEX; i++)
+        TRY(read_range(file, part, &ranges[i], err));
     return RIFFLE_OK;
 }

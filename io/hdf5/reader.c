@@ -6,6 +6,7 @@
 #include "io/hdf5/find_dataset.h"
 #include "io/hdf5/handle.h"
 #include "io/hdf5/lock.h"
+#include "io/hdf5/probe.h"
 #include "io/hdf5/ragged.h"
 #include "io/hdf5/side_datasets.h"
 
@@ -36,8 +37,6 @@ static bool recognises(const probed_file *file) {
 static riffle_status describe_planes(hdf5_dataset *dataset, const read_options *options,
                                      file_layout *layout, file_details *details,
                                      riffle_error *err) {
-    static const uint8_t planes[PART_INDEX] = {
-        [PART_MASK] = 1, [PART_LABELS] = 2, [PART_POSITIONS] = 4};
     for (file_part part = PART_MASK; part < PART_INDEX; part++) {
         const part_choice *choice = &options->parts[part];
         if (choice->dataset && !choice->is_in_files &&
@@ -46,13 +45,11 @@ static riffle_status describe_planes(hdf5_dataset *dataset, const read_options *
                         "%s has its parts as planes, so `%s_dataset` can only name it, or be none",
                         dataset->name, part_keys[part]);
         const bool is_wanted = part == PART_LABELS ? !choice->is_off : options_want(options, part);
-        if (!is_wanted || choice->is_in_files || planes[part] == 0 ||
-            planes[part] >= dataset->planes)
+        const unsigned plane = hdf5_plane_of(layout, part);
+        if (!is_wanted || choice->is_in_files || plane == 0 || plane >= dataset->planes)
             continue;
         layout->arrays[part] = layout->arrays[PART_TOKENS];
-        layout->arrays[part].plane = planes[part];
-        snprintf(details->parts[part], sizeof *details->parts, "plane %d of each row",
-                 planes[part] + 1);
+        snprintf(details->parts[part], sizeof *details->parts, "plane %u of each row", plane + 1);
     }
     layout->has_labels = layout_has(layout, PART_LABELS);
     layout->has_loss_mask = layout_has(layout, PART_MASK);
@@ -68,12 +65,10 @@ static riffle_status describe(hdf5_dataset *dataset, const read_options *options
     memcpy(details->dataset, dataset->name, sizeof details->dataset);
     TRY(hdf5_attributes_read(dataset, details, err));
     TRY(hdf5_storage_probe(dataset, layout, &layout->arrays[PART_TOKENS], details, err));
-    layout->chunk_tokens = chunk_values(&layout->arrays[PART_TOKENS]);
     if (dataset->is_ragged) {
         layout->has_ragged_rows = true;
         layout->bounds = BOUNDS_OFFSETS;
         layout->documents = dataset->columns;
-        layout->chunk_tokens = 0;
         layout->arrays[PART_INDEX] = (stored_array){.encoding.width = 8, .storage = STORAGE_OTHER};
     } else if (dataset->dimensions > 1) {
         layout->bounds = BOUNDS_ROWS;

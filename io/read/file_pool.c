@@ -28,12 +28,12 @@ typedef struct pool_slot {
 typedef struct member_state {
     file_stat seen;
     size_t slot; /* plus 1; 0 while closed */
-    void *kept;
+    uint64_t *index;
 } member_state;
 
 struct file_pool {
     const corpus *corpus;
-    bool scattered, has_kept;
+    bool scattered, has_index;
     member_state *states;
     pool_slot *slots;
     chunk_cache chunks;
@@ -97,8 +97,8 @@ void file_pool_destroy(file_pool *self) {
     if (!self)
         return;
     file_pool_close_all(self);
-    for (size_t i = 0; self->has_kept && i < MEMBERS * self->corpus->files.count; i++)
-        free(self->states[i].kept);
+    for (size_t i = 0; self->has_index && i < MEMBERS * self->corpus->files.count; i++)
+        free(self->states[i].index);
     chunk_cache_clear(&self->chunks);
     free(self->states);
     free(self->slots);
@@ -168,7 +168,7 @@ static void add_slot(file_pool *self, size_t member) {
                                      .number = member / MEMBERS,
                                      .fd = -1,
                                      .supports_nowait = true,
-                                     .kept = &state->kept,
+                                     .index = &state->index,
                                      .chunks = &self->chunks,
                                      .queue = self->queue},
                             .member = member,
@@ -236,7 +236,7 @@ static riffle_status read_once(file_pool *self, size_t member, const range_reque
         file->layout->arrays[part].storage == STORAGE_FLAT || request->count == 0
             ? read_queue_run(self->queue, self->reads, list_reads(self, request, 1), err)
             : format_of(file->layout)->read(file, part, request->ranges, request->count, err);
-    self->has_kept |= state->kept != NULL;
+    self->has_index |= state->index != NULL;
     /* HDF5 reads past the end of a file as zeros, and any file can be overwritten in place. If the
      * read has failed, a change to the file is also the better explanation. */
     TRY(check_stamp(self, member, err));

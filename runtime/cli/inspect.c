@@ -140,9 +140,8 @@ static json_t *describe_storage(const inspection *self) {
         report_text(details->dataset), "tokens", (json_int_t)source->tokens, "dtype",
         encoding_name(layout->encoding), "byte_order",
         layout->encoding.big_endian ? "big" : "little", "file_bytes", (json_int_t)bytes, "storage",
-        storage_names[layout->storage], "chunk_tokens",
-        report_count(layout->chunk_tokens ? (int64_t)layout->chunk_tokens : -1), "filters",
-        report_text(details->filters), "eos", report_count(details->eos), "vocab_size",
+        storage_names[layout->storage], "chunk_tokens", report_count(details->chunk_tokens),
+        "filters", report_text(details->filters), "eos", report_count(details->eos), "vocab_size",
         report_count(details->vocab_size), "tokenizer", report_text(details->tokenizer),
         "tokenizer_hash", report_text(details->tokenizer_hash), "checksum_block_tokens",
         report_count(details->checksum_block_tokens));

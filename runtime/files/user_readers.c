@@ -123,8 +123,7 @@ static riffle_status open_handle(open_file *file, riffle_error *err) {
         encoding_of_dtype(opened->info.type).width == layout->encoding.width)
         return RIFFLE_OK;
     close_handle(file);
-    return FAIL(err, RIFFLE_ERR_DATA,
-                "it changed after it was opened, or differs between nodes; put it back");
+    return format_refuse_changed(err);
 }
 
 static riffle_status read_ranges(open_file *file, file_part part, const token_range *ranges,

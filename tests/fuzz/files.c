@@ -53,9 +53,12 @@ void fuzz_tree(const uint8_t *data, size_t bytes) {
     chunk_cache cache = {0};
     open_file file = {.layout = &layout, .fd = open("tree", O_RDONLY), .chunks = &cache};
     for (int dimensions = 1; dimensions <= 3; dimensions++) {
-        hdf5_btree tree = {&file, hdf5_btree_root(data, bytes, dimensions), dimensions};
+        hdf5_storage storage;
+        if (!succeeds(hdf5_btree_read_header(file.fd, bytes, 0, dimensions, &storage, &problem)))
+            continue;
+        hdf5_btree tree = {&file, storage.btree_root, dimensions};
         chunk_location found;
-        for (uint64_t row = 0; tree.root && row < 160; row += 16)
+        for (uint64_t row = 0; storage.route == ROUTE_BTREE && row < 160; row += 16)
             if (succeeds(hdf5_btree_find(&tree, (uint64_t[]){row, 0, 0}, &found, &problem)))
                 assert((uint128)found.offset + found.bytes <= bytes);
     }
