@@ -87,10 +87,9 @@ riffle_status device_await(void *stream, uint64_t timeout, riffle_error *err) {
     cudaError_t code;
     for (const uint64_t start = clock_now(); (code = cudaStreamQuery(stream)) == cudaErrorNotReady;)
         if (clock_back_off(start) >= timeout)
-            return FAIL(
-                err, RIFFLE_ERR_TIMEOUT,
-                "timeout: the GPU has not finished its work after %g s; a kernel hangs, or waits "
-                "for another rank. If it is only slow, raise `timeout`",
-                clock_seconds(timeout));
+            return FAIL(err, RIFFLE_ERR_TIMEOUT,
+                        "timeout: the GPU has not finished its work after %g s; a kernel hangs. If "
+                        "it is only slow, raise `timeout`",
+                        clock_seconds(timeout));
     return cuda_status(code, "finish the GPU's work", err);
 }

@@ -91,6 +91,9 @@ target_link_libraries(header_with_mpi PRIVATE MPI::MPI_C)
 add_executable(careless_trainer support/careless_trainer.c)
 target_link_libraries(careless_trainer PRIVATE riffle MPI::MPI_C)
 
+add_executable(skipping_trainer support/skipping_trainer.c)
+target_link_libraries(skipping_trainer PRIVATE riffle MPI::MPI_C)
+
 add_library(faults MODULE support/faults.c)
 target_compile_definitions(faults PRIVATE _GNU_SOURCE)
 target_compile_options(faults PRIVATE -fno-sanitize=all)

@@ -131,7 +131,9 @@ static riffle_status agree_and_read(collective *self, riffle_status status, uint
     TRY(agree_unless_ended(self, status, plan_hash, calls, LENGTH_OF(calls), err));
     if (!self->shared)
         return RIFFLE_OK;
+    self->is_reading_together = self->readers.communicator->size > 1;
     status = gather_read_collective(reads, self->shared, calls, err);
+    self->is_reading_together = false;
     if (!mpi_io_has_failed(self->shared))
         return lockstep_agree(&self->readers, status, plan_hash, NULL, 0, err);
     comm_send_fault(self->readers.communicator, err);

@@ -14,7 +14,8 @@ typedef struct collective {
     lockstep siblings;    /* if there are several */
     mpi_io_files *shared; /* NULL if another loader has the right to collective HDF5 calls */
     bool has_claim;
-    bool lacks_threads; /* some rank has no MPI_THREAD_MULTIPLE */
+    atomic_bool is_reading_together; /* in MPI-IO, with other ranks; any thread may look */
+    bool lacks_threads;              /* some rank has no MPI_THREAD_MULTIPLE */
     /* For the thread that opens the shared files. If that has stalled, nothing may be cleared. */
     struct {
         gather *reads;

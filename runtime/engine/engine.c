@@ -13,6 +13,7 @@ struct engine {
     round_reader round_reader;
     collective collective; /* zeroed under the direct engine */
     output *output;
+    atomic_bool is_closing_files;
 };
 
 static riffle_status create(const engine_spec *spec, engine **out, riffle_error *err) {
@@ -147,7 +148,15 @@ static riffle_status fill(engine *self, read_round *round, riffle_error *err) {
     return by_nccl ? RIFFLE_OK : stage(self, round, err);
 }
 
+static void begin_work(engine *self) {
+    if (self->collective.readers.communicator)
+        comm_begin_work(self->collective.readers.communicator);
+}
+
 riffle_status engine_fill(engine *self, read_round *round, riffle_error *err) {
+    /* A fast-forward is many rounds of no calls, which together are one piece of work. */
+    if (round->calls > 0)
+        begin_work(self);
     const riffle_status status = fill(self, round, err);
     if (status != RIFFLE_OK)
         engine_send_fault(self, err);
@@ -155,6 +164,7 @@ riffle_status engine_fill(engine *self, read_round *round, riffle_error *err) {
 }
 
 riffle_status engine_end(engine *self, riffle_error *err) {
+    self->is_closing_files = true;
     TRY(collective_end(&self->collective, err));
     if (self->reads)
         corpus_reader_close_files(gather_reader(self->round_reader.reads));
@@ -162,6 +172,7 @@ riffle_status engine_end(engine *self, riffle_error *err) {
 }
 
 void engine_set_state(engine *self, const stream_state *state) {
+    begin_work(self);
     if (self->has_cursor)
         stream_set_state(self->sample_cursor.stream, state);
 }
@@ -197,7 +208,7 @@ void engine_send_fault(engine *self, const riffle_error *fault) {
     lockstep_send_fault(&self->collective.readers, fault);
 }
 
-const char *engine_current_path(const engine *self) {
+static const char *current_path(const engine *self) {
     const char *path =
         self->reads ? corpus_reader_current_path(gather_reader(self->round_reader.reads)) : NULL;
     if (!path && self->has_cursor)
@@ -205,8 +216,54 @@ const char *engine_current_path(const engine *self) {
     return path || !self->has_cursor ? path : label_search_current_path(self->sample_cursor.labels);
 }
 
-bool engine_waits_for_gpu(const engine *self) {
-    return self->output->waits_for_gpu;
+uint64_t engine_progress(const engine *self) {
+    return self->sample_cursor.groups_counted + lockstep_calls_finished(&self->collective.readers) +
+           lockstep_calls_finished(&self->collective.siblings);
+}
+
+bool engine_waits_for_ranks(const engine *self) {
+    return lockstep_is_waiting(&self->collective.readers) ||
+           lockstep_is_waiting(&self->collective.siblings);
+}
+
+uint64_t engine_receive_heartbeats(engine *self) {
+    const collective *group = &self->collective;
+    communicator *any =
+        group->readers.communicator ? group->readers.communicator : group->siblings.communicator;
+    return any ? comm_receive_heartbeats(any) : 0;
+}
+
+riffle_status engine_explain_stall(const engine *self, double seconds, riffle_error *err) {
+    const char *path = current_path(self);
+    if (path)
+        return FAIL(err, RIFFLE_ERR_TIMEOUT,
+                    "%s: timeout: a read%s has not ended after %g s; check the file system, or "
+                    "raise `timeout`",
+                    path,
+                    self->collective.is_reading_together ? " (or another rank's part of it)" : "",
+                    seconds);
+    if (self->output->waits_for_gpu)
+        return FAIL(err, RIFFLE_ERR_TIMEOUT,
+                    "timeout: the GPU has not reached earlier batches after %g s; a kernel before "
+                    "them hangs. If it is only slow, raise `timeout`",
+                    seconds);
+    if (self->round_reader.row_builder.is_in_transform)
+        return FAIL(err, RIFFLE_ERR_TIMEOUT,
+                    "timeout: the transform has not finished the next batches after %g s; see if "
+                    "it hangs. If it is only slow, raise `timeout`",
+                    seconds);
+    if (self->is_closing_files)
+        return FAIL(err, RIFFLE_ERR_TIMEOUT,
+                    "timeout: closing the token files has not ended after %g s; check the file "
+                    "system, or raise `timeout`",
+                    seconds);
+    return FAIL(err, RIFFLE_ERR_TIMEOUT,
+                "timeout: %s has made no progress for %g s; see that the read-ahead thread gets a "
+                "CPU, or raise `timeout`",
+                self->sample_cursor.catalog && self->sample_cursor.catalog->has_groups
+                    ? "counting and packing documents"
+                    : "building batches",
+                seconds);
 }
 
 help_result engine_help(const engine *self) {

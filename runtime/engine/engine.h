@@ -54,10 +54,16 @@ riffle_status engine_check_fault(engine *self, riffle_error *err);
 /* Tells the ranks that will wait for this one of a fault that keeps it from them. */
 void engine_send_fault(engine *self, const riffle_error *fault);
 
-/* The file being read, or NULL while it waits for other ranks or for the GPU. */
-const char *engine_current_path(const engine *self);
+/* Goes up with each group of documents that is counted, and with each answer from other ranks. */
+uint64_t engine_progress(const engine *self);
 
-bool engine_waits_for_gpu(const engine *self);
+bool engine_waits_for_ranks(const engine *self);
+
+/* See comm_receive_heartbeats. */
+uint64_t engine_receive_heartbeats(engine *self);
+
+/* Returns a timeout that names what the filling thread is stuck in on this rank. */
+riffle_status engine_explain_stall(const engine *self, double seconds, riffle_error *err);
 
 /* Makes a few of the reads under way on the calling thread: see corpus_reader_help. */
 help_result engine_help(const engine *self);

@@ -6,10 +6,20 @@
 #include <stdlib.h>
 
 #define POLL_INTERVAL (50 * MILLISECOND)
+
+/* A rank that has stalled names the cause to its group at its own timeout. So a rank that waits for
+ * others allows this much longer for that message. */
 #define FAULT_GRACE SECOND
 
 /* About as long as planning a round takes, between its reads and those of the round before. */
 #define HELP_POLL_TIME (300 * MICROSECOND)
+
+/* Only time in which the trainer waits counts towards a timeout. */
+typedef struct stall_timer {
+    uint64_t progress;  /* the engine's, when it was last seen to change */
+    uint64_t idle;      /* how long the trainer has waited since then */
+    uint64_t extension; /* to the wait for other ranks, from their heartbeats */
+} stall_timer;
 
 struct read_ahead {
     read_ahead_spec spec;
@@ -26,7 +36,7 @@ struct read_ahead {
     uint64_t calls_issued, calls_taken; /* since the last restart */
     uint64_t calls_expected;            /* before the next restart; see call_limit */
     read_ahead_totals totals;
-    uint64_t waited_before_interrupt; /* counts towards the timeout */
+    stall_timer timer; /* of the job that is awaited; it runs on after an interrupt */
     riffle_error failure;
     bool gave_up; /* on a round that never finished */
 
@@ -105,49 +115,46 @@ void read_ahead_destroy(read_ahead *self) {
     free(self);
 }
 
-/* A rank whose own read or GPU has stalled tells its group, which waits a little longer for that
- * news. */
+/* Adds `waited` to the timer, and fails once there has been no progress for the whole timeout. */
 static riffle_status check_timeout(read_ahead *self, uint64_t waited, riffle_error *err) {
-    if (waited < self->spec.timeout)
+    engine *engine = self->spec.engine;
+    stall_timer *timer = &self->timer;
+    /* In this order, so that a wait which ends in between is seen as progress. */
+    const bool waits_for_ranks = engine_waits_for_ranks(engine);
+    const uint64_t progress = engine_progress(engine);
+    timer->idle += waited;
+    if (progress != timer->progress)
+        *timer = (stall_timer){.progress = progress};
+    const uint64_t until_next = engine_receive_heartbeats(engine);
+    if (until_next > 0)
+        timer->extension = timer->idle + until_next;
+    const uint64_t timeout = self->spec.timeout;
+    if (timer->idle < (waits_for_ranks ? timer->extension + timeout + FAULT_GRACE : timeout))
         return RIFFLE_OK;
-    const char *path = engine_current_path(self->spec.engine);
-    const double seconds = clock_seconds(self->spec.timeout);
-    if (path)
-        error_set(err, RIFFLE_ERR_TIMEOUT,
-                  "%s: timeout: a read (or another rank's part of it) has not ended after %g s; "
-                  "check the file system, or raise `timeout`",
-                  path, seconds);
-    else if (engine_waits_for_gpu(self->spec.engine))
-        error_set(err, RIFFLE_ERR_TIMEOUT,
-                  "timeout: the GPU has not reached earlier batches after %g s; a kernel before "
-                  "them hangs. If it is only slow, raise `timeout`",
-                  seconds);
-    else if (waited < self->spec.timeout + FAULT_GRACE)
-        return RIFFLE_OK;
-    else
+    if (waits_for_ranks)
         return FAIL(
             err, RIFFLE_ERR_TIMEOUT,
             "timeout: no data for %g s; another rank of the exchange group has stalled or died, "
             "or makes other calls than this one. If it is only slow, raise `timeout`",
-            seconds);
-    engine_send_fault(self->spec.engine, err);
+            clock_seconds(timeout));
+    engine_explain_stall(engine, clock_seconds(timeout), err);
+    engine_send_fault(engine, err);
     return RIFFLE_ERR_TIMEOUT;
 }
 
 static riffle_status await_job(read_ahead *self, uint64_t number, bool may_interrupt,
                                riffle_error *err) {
     const read_ahead_spec *spec = &self->spec;
-    const uint64_t start = clock_now() - self->waited_before_interrupt;
-    self->waited_before_interrupt = 0;
-    while (!worker_await(self->worker, number + 1, clock_now() + POLL_INTERVAL)) {
+    for (uint64_t before = clock_now();
+         !worker_await(self->worker, number + 1, clock_now() + POLL_INTERVAL);) {
+        const uint64_t now = clock_now();
         TRY(engine_check_fault(spec->engine, err));
-        TRY(check_timeout(self, clock_now() - start, err));
-        if (may_interrupt && spec->is_interrupted &&
-            spec->is_interrupted(spec->interrupt_context)) {
-            self->waited_before_interrupt = clock_now() - start;
+        TRY(check_timeout(self, now - before, err));
+        before = now;
+        if (may_interrupt && spec->is_interrupted && spec->is_interrupted(spec->interrupt_context))
             return FAIL(err, RIFFLE_INTERRUPTED, "interrupted while waiting for data");
-        }
     }
+    self->timer = (stall_timer){0};
     return RIFFLE_OK;
 }
 
@@ -165,7 +172,7 @@ static riffle_status await_jobs(read_ahead *self, uint64_t count, bool may_inter
         self->gave_up = true;
         engine_abandon(self->spec.engine);
     }
-    self->waited_before_interrupt = 0;
+    self->timer = (stall_timer){0};
     if (!self->gave_up)
         return RIFFLE_OK;
     *err = self->failure;

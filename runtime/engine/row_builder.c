@@ -177,7 +177,7 @@ static riffle_status take_edits(const row_view *row, const riffle_row *edited, r
     return RIFFLE_OK;
 }
 
-static riffle_status transform(const row_builder *self, const row_view *row, riffle_error *err) {
+static riffle_status transform(row_builder *self, const row_view *row, riffle_error *err) {
     const catalog *catalog = self->catalog;
     const stream_source *source = &catalog->stream_sources[row->info->source];
     const uint64_t sample = (uint64_t)row->info->sample;
@@ -191,7 +191,9 @@ static riffle_status transform(const row_builder *self, const row_view *row, rif
                          .length = (int32_t)min_u64(row->info->tokens, row->format->seq_len),
                          .input_ids = self->ids[0],
                          .labels = self->ids[1]};
+    self->is_in_transform = true;
     const int code = catalog->transform(&edited, catalog->transform_context);
+    self->is_in_transform = false;
     const riffle_status status = code != 0 ? FAIL(err, RIFFLE_ERR_DATA, "failed with %d", code)
                                            : take_edits(row, &edited, err);
     if (status != RIFFLE_OK)
@@ -200,7 +202,7 @@ static riffle_status transform(const row_builder *self, const row_view *row, rif
     return status;
 }
 
-static riffle_status finish_row(const row_builder *self, const row_view *row, riffle_error *err) {
+static riffle_status finish_row(row_builder *self, const row_view *row, riffle_error *err) {
     if (row->info->source < 0) {
         mask_from(row, 0);
         return RIFFLE_OK;
@@ -221,7 +223,7 @@ static riffle_status finish_row(const row_builder *self, const row_view *row, ri
     return self->catalog->transform ? transform(self, row, err) : RIFFLE_OK;
 }
 
-riffle_status row_builder_finish(const row_builder *self, read_round *round, size_t rows,
+riffle_status row_builder_finish(row_builder *self, read_round *round, size_t rows,
                                  riffle_error *err) {
     for (size_t number = 0; number < rows && self->whole.format.mark_words > 0; number++) {
         const row_view row = view_of(self, round, number);

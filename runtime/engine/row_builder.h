@@ -13,6 +13,7 @@ typedef struct row_builder {
     expander whole;  /* of whole rows, with the next tokens as labels */
     char *masks;     /* stored ones, by the column of their label, a row every row_bytes */
     int32_t *ids[2]; /* a row's inputs and labels, for the transform */
+    atomic_bool is_in_transform; /* any thread may look, to explain a timeout */
 } row_builder;
 
 /* Clear `self` even after a failure. */
@@ -29,7 +30,7 @@ char *row_builder_destination(const row_builder *self, const read_round *round, 
                               uint32_t source, const piece *piece, token_plane plane);
 
 /* After the reads, for the first `rows`, filler included. */
-riffle_status row_builder_finish(const row_builder *self, read_round *round, size_t rows,
+riffle_status row_builder_finish(row_builder *self, read_round *round, size_t rows,
                                  riffle_error *err);
 
 #endif

@@ -54,6 +54,11 @@ static riffle_status count_group(void *context, uint32_t source, sample_index *g
                                  riffle_error *err) {
     sample_cursor *self = context;
     TRY(sampler_count(self->sampler, source, group, err));
+    self->groups_counted++;
+    /* The readers count in step, so the first of them speaks for all. */
+    communicator *readers = self->readers ? self->readers->communicator : NULL;
+    if (readers && readers->rank == 0)
+        comm_note_progress(readers);
     const group_count counted = {source, *group, sampler_dropped(self->sampler, source)};
     return self->round ? ARRAY_PUSH(&self->round->group_counts, counted, err) : RIFFLE_OK;
 }

@@ -21,6 +21,8 @@ typedef struct sample_cursor {
      * bounds. */
     lockstep *readers;
     read_round *round; /* that gets a tally of each group counted, or NULL */
+    _Atomic uint64_t
+        groups_counted; /* so far; any thread may look, to tell progress from a stall */
     uint64_t *own_documents;
     span *own_spans;
 } sample_cursor;

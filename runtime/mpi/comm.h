@@ -35,6 +35,13 @@ typedef struct communicator {
     atomic_bool broken;
     atomic_flag has_sent_fault;
     riffle_error sent_fault;
+    /* For a thread that watches the one that makes the calls. */
+    atomic_bool is_waiting;
+    _Atomic uint64_t calls_finished;
+    /* Heartbeats travel on the communicator that all others were split from. NULL without MPI. */
+    struct communicator *root;
+    uint64_t next_heartbeat; /* the time before which this rank sends none */
+    atomic_bool has_had_heartbeats;
     size_t scratch_bytes;
     uint64_t scratch[];
 } communicator;
@@ -80,7 +87,8 @@ riffle_status comm_gather_shares(communicator *self, void *first, size_t item_by
 /* On a copy of `mpi`. */
 riffle_status comm_of_mpi(MPI_Comm mpi, uint64_t timeout, communicator **out, riffle_error *err);
 
-/* The ranks that give the same `colour`, in the order of their keys. COMM_NONE gets NULL. */
+/* The ranks that give the same `colour`, in the order of their keys. COMM_NONE gets NULL. `self`
+ * must outlive the result. */
 enum { COMM_NONE = MPI_UNDEFINED };
 riffle_status comm_split(communicator *self, int colour, int key, communicator **out,
                          riffle_error *err);
@@ -111,6 +119,20 @@ void comm_send_fault(communicator *self, const riffle_error *fault);
 
 /* Local. Fails with another rank's alarm, if one has come. */
 riffle_status comm_check_fault(communicator *self, riffle_error *err);
+
+/* A rank whose work may outlast the timeout, as counting documents may, sends heartbeats to all
+ * ranks of the job. A rank that waits for others starts its timeout anew at each one. These three
+ * calls are local. */
+
+/* Work begins. Work that is over within a quarter of the timeout sends no heartbeat. */
+void comm_begin_work(communicator *self);
+
+/* That work has made progress. Sends a heartbeat if one is due. */
+void comm_note_progress(communicator *self);
+
+/* Takes the heartbeats that have come. Returns 0 if there were none, and otherwise how long it may
+ * be until the sender owes the next. For the trainer's thread. */
+uint64_t comm_receive_heartbeats(communicator *self);
 
 /* Between communicator.c and comm_mpi.c
  * --------------------------------------------------------------- */

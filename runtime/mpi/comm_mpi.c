@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* Open MPI moves a collective on by one step for each test. */
-enum { TESTS_PER_WAKE = 8, FAULT_TAG = 1 };
+enum { TESTS_PER_WAKE = 8, FAULT_TAG = 1, HEARTBEAT_TAG = 2 };
 
 static riffle_status check_mpi(communicator *self, int code, riffle_error *err) {
     if (code == MPI_SUCCESS)
@@ -21,12 +21,16 @@ static riffle_status check_mpi(communicator *self, int code, riffle_error *err) 
     return FAIL(err, RIFFLE_ERR_MPI, "MPI failed (%s); another rank may have died", words);
 }
 
-static riffle_status check_timeout(communicator *self, uint64_t waited, riffle_error *err) {
+static riffle_status check_timeout(communicator *self, uint64_t waited, uint64_t *allowed,
+                                   riffle_error *err) {
     TRY(comm_check_usable(self, err));
     if (self->timeout == COMM_NO_TIMEOUT)
         return RIFFLE_OK; /* a background thread's communicator: its owner keeps watch */
     TRY(comm_check_fault(self, err));
-    if (waited < self->timeout)
+    const uint64_t until_next = comm_receive_heartbeats(self);
+    if (until_next > 0)
+        *allowed = waited + until_next + self->timeout;
+    if (waited < *allowed)
         return RIFFLE_OK;
     self->broken = true;
     return FAIL(err, RIFFLE_ERR_TIMEOUT,
@@ -35,10 +39,8 @@ static riffle_status check_timeout(communicator *self, uint64_t waited, riffle_e
                 clock_seconds(self->timeout));
 }
 
-/* `code` is that of the call that began `request`. */
-static riffle_status await_request(communicator *self, int code, MPI_Request *request,
-                                   riffle_error *err) {
-    TRY(check_mpi(self, code, err));
+static riffle_status poll_request(communicator *self, MPI_Request *request, riffle_error *err) {
+    uint64_t allowed = self->timeout;
     for (const uint64_t start = clock_now();;) {
         for (int i = 0; i < TESTS_PER_WAKE; i++) {
             int done = 0;
@@ -46,8 +48,19 @@ static riffle_status await_request(communicator *self, int code, MPI_Request *re
             if (done)
                 return RIFFLE_OK;
         }
-        TRY(check_timeout(self, clock_back_off(start), err));
+        TRY(check_timeout(self, clock_back_off(start), &allowed, err));
     }
+}
+
+/* `code` is that of the call that began `request`. */
+static riffle_status await_request(communicator *self, int code, MPI_Request *request,
+                                   riffle_error *err) {
+    TRY(check_mpi(self, code, err));
+    self->is_waiting = true;
+    const riffle_status status = poll_request(self, request, err);
+    self->calls_finished++;
+    self->is_waiting = false;
+    return status;
 }
 
 static void broadcast(void *context, void *bytes, size_t count, int32_t root, double timeout,
@@ -70,8 +83,8 @@ static void all_gather(void *context, void *all, size_t count, double timeout,
 }
 
 /* `code` is that of the call that made self->mpi. */
-static riffle_status init_from_mpi(communicator *self, int code, uint64_t timeout,
-                                   communicator **out, riffle_error *err) {
+static riffle_status init_from_mpi(communicator *self, const communicator *parent, int code,
+                                   uint64_t timeout, communicator **out, riffle_error *err) {
     if (check_mpi(self, code, err) != RIFFLE_OK) {
         free(self);
         return RIFFLE_ERR_MPI;
@@ -87,6 +100,7 @@ static riffle_status init_from_mpi(communicator *self, int code, uint64_t timeou
     self->table =
         (riffle_collectives){.context = self, .broadcast = broadcast, .all_gather = all_gather};
     self->timeout = timeout;
+    self->root = parent ? parent->root : self;
     *out = self;
     return RIFFLE_OK;
 }
@@ -106,7 +120,7 @@ riffle_status comm_of_mpi(MPI_Comm mpi, uint64_t timeout, communicator **out, ri
         MPI_Iallreduce(MPI_IN_PLACE, &rank_without_memory, 1, MPI_INT, MPI_MAX, mpi, &request);
     const riffle_status status = await_request(&waiting, code, &request, err);
     if (status == RIFFLE_OK && self && rank_without_memory < 0)
-        return init_from_mpi(self, MPI_Comm_dup(mpi, &self->mpi), timeout, out, err);
+        return init_from_mpi(self, NULL, MPI_Comm_dup(mpi, &self->mpi), timeout, out, err);
     free(self);
     TRY(status);
     (void)FAIL_MEMORY(err);
@@ -120,7 +134,7 @@ riffle_status comm_split(communicator *self, int colour, int key, communicator *
     const riffle_status status =
         comm_agree(self, comm_create(self->job_rank, self->job_size, self->size, &part, err), err);
     if (status == RIFFLE_OK && part)
-        return init_from_mpi(part, MPI_Comm_split(self->mpi, colour, key, &part->mpi),
+        return init_from_mpi(part, self, MPI_Comm_split(self->mpi, colour, key, &part->mpi),
                              self->timeout, out, err);
     free(part);
     return status;
@@ -131,7 +145,9 @@ void comm_mpi_destroy(communicator *self) {
         return;
     int finalized;
     MPI_Finalized(&finalized);
-    if (!finalized)
+    /* A heartbeat may still be on its way. If MPI reused the communicator's id, it would arrive on
+     * the new one. */
+    if (!finalized && !self->has_had_heartbeats)
         MPI_Comm_free(&self->mpi);
     free(self);
 }
@@ -174,23 +190,31 @@ riffle_status comm_exchange(communicator *self, const exchange_side *out, const 
     return await_request(self, code, &request, err);
 }
 
-void comm_send_fault(communicator *self, const riffle_error *fault) {
-    if (self->size == 1 || self->broken || atomic_flag_test_and_set(&self->has_sent_fault))
-        return;
-    self->sent_fault = *fault;
-    error_blame(&self->sent_fault, self->job_rank, self->job_size);
+/* To every other rank, for at most a second. `data` must stay valid, in case a send takes longer.
+ */
+static void send_to_all(communicator *self, int tag, const void *data, int bytes) {
     const uint64_t deadline = clock_now() + SECOND;
     for (int rank = 0; rank < self->size; rank++) {
         MPI_Request request;
-        if (rank == self->rank || MPI_Isend(&self->sent_fault, sizeof self->sent_fault, MPI_BYTE,
-                                            rank, FAULT_TAG, self->mpi, &request) != MPI_SUCCESS)
+        if (rank == self->rank ||
+            MPI_Isend(data, bytes, MPI_BYTE, rank, tag, self->mpi, &request) != MPI_SUCCESS)
             continue;
         /* MPI has no thread of its own to get the message out. */
         int sent = 0;
         while (MPI_Test(&request, &sent, MPI_STATUS_IGNORE) == MPI_SUCCESS && !sent &&
                clock_now() < deadline)
             clock_sleep(100 * MICROSECOND);
+        if (!sent)
+            MPI_Request_free(&request);
     }
+}
+
+void comm_send_fault(communicator *self, const riffle_error *fault) {
+    if (self->size == 1 || self->broken || atomic_flag_test_and_set(&self->has_sent_fault))
+        return;
+    self->sent_fault = *fault;
+    error_blame(&self->sent_fault, self->job_rank, self->job_size);
+    send_to_all(self, FAULT_TAG, &self->sent_fault, sizeof self->sent_fault);
     self->broken = true;
 }
 
@@ -208,4 +232,34 @@ riffle_status comm_check_fault(communicator *self, riffle_error *err) {
                            MPI_STATUS_IGNORE),
                   err));
     return err->status;
+}
+
+static uint64_t heartbeat_interval(const communicator *self) {
+    return self->root->timeout / 4 + 1;
+}
+
+void comm_begin_work(communicator *self) {
+    self->next_heartbeat = clock_now() + heartbeat_interval(self);
+}
+
+void comm_note_progress(communicator *self) {
+    if (clock_now() < self->next_heartbeat || self->root->broken)
+        return;
+    self->root->has_had_heartbeats = true;
+    send_to_all(self->root, HEARTBEAT_TAG, NULL, 0);
+    comm_begin_work(self);
+}
+
+uint64_t comm_receive_heartbeats(communicator *self) {
+    uint64_t until_next = 0;
+    while (self->root) {
+        int came = 0;
+        MPI_Iprobe(MPI_ANY_SOURCE, HEARTBEAT_TAG, self->root->mpi, &came, MPI_STATUS_IGNORE);
+        if (!came || MPI_Recv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, HEARTBEAT_TAG, self->root->mpi,
+                              MPI_STATUS_IGNORE) != MPI_SUCCESS)
+            break;
+        self->root->has_had_heartbeats = true;
+        until_next = heartbeat_interval(self);
+    }
+    return until_next;
 }

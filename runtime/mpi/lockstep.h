@@ -27,6 +27,14 @@ void lockstep_send_fault(lockstep *self, const riffle_error *fault);
 riffle_status lockstep_check_fault(lockstep *self, riffle_error *err);
 void lockstep_abandon(lockstep *self);
 
+static inline bool lockstep_is_waiting(const lockstep *self) {
+    return self->communicator && self->communicator->is_waiting;
+}
+
+static inline uint64_t lockstep_calls_finished(const lockstep *self) {
+    return self->communicator ? self->communicator->calls_finished : 0;
+}
+
 static inline bool lockstep_is_broken(const lockstep *self) {
     return self->communicator && self->communicator->broken;
 }

@@ -182,7 +182,10 @@ static riffle_status gpu_deliver(output *self, uint64_t round, const compact_row
 }
 
 static riffle_status drain_and_free(gpu_state *gpu, riffle_error *err) {
-    TRY(ring_drain(gpu->ring, gpu->timeout, err));
+    const riffle_status status = ring_drain(gpu->ring, gpu->timeout, err);
+    if (status == RIFFLE_ERR_TIMEOUT && gpu->fanout)
+        error_append(err, "; under `fanout: nccl`, it may also be waiting for another rank");
+    TRY(status);
     TRY(fanout_destroy(gpu->fanout, err));
     ring_destroy(gpu->ring);
     return RIFFLE_OK;

@@ -86,7 +86,7 @@ static riffle_status list_pieces(shown *self, const tracer *trace, const sample_
     return RIFFLE_OK;
 }
 
-static riffle_status read_row(const tracer *trace, const row_builder *rows, read_round *round,
+static riffle_status read_row(const tracer *trace, row_builder *rows, read_round *round,
                               uint64_t number, const sample_ranges *sample, riffle_error *err) {
     const uint32_t source = sample->source;
     row_builder_lay_out(rows, round, 0, number, sample);
@@ -101,7 +101,7 @@ static riffle_status read_row(const tracer *trace, const row_builder *rows, read
     return row_builder_finish(rows, round, 1, err);
 }
 
-static riffle_status expand_row(shown *self, const row_builder *rows, const round_shape *shape,
+static riffle_status expand_row(shown *self, row_builder *rows, const round_shape *shape,
                                 const read_round *round, riffle_error *err) {
     const size_t length = shape->format.seq_len;
     if (!(self->ids = calloc(3 * length, sizeof *self->ids)))
