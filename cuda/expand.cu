@@ -1,3 +1,5 @@
+#include "cuda/expand.h"
+
 #include "cuda/expand_thread.h"
 
 /* Small blocks, so that a batch of 32,768 tokens still spreads over 64 multiprocessors. */

@@ -3,7 +3,7 @@
 #ifndef CUDA_EXPAND_THREAD_H
 #define CUDA_EXPAND_THREAD_H
 
-#include "cuda/expand.h"
+#include "cuda/expand_job.h"
 
 #include <stdbool.h>
 
@@ -81,24 +81,24 @@ ON_BOTH void store_mask(uint8_t *mask, uint32_t at, uint32_t lanes, const int32_
         ((vector_u8 *)mask)[at / VECTOR_LANES] = counts;
 }
 
-/* `place` counts over the batch's whole rows, as the bounds do. */
-ON_BOTH void find_positions(const int32_t *bounds, uint32_t sequences, int32_t place,
+/* `flat_column` counts over the batch's whole rows, as the bounds do. */
+ON_BOTH void find_positions(const int32_t *bounds, uint32_t sequences, int32_t flat_column,
                             uint32_t lanes, int32_t *positions) {
     uint32_t low = 0;
     for (uint32_t high = sequences; high - low > 1;) {
         const uint32_t middle = (low + high) / 2;
-        if (bounds[middle] <= place)
+        if (bounds[middle] <= flat_column)
             low = middle;
         else
             high = middle;
     }
     int32_t start = bounds[low], end = bounds[low + 1];
-    for (uint32_t i = 0; i < lanes; i++, place++) {
-        if (place == end) {
+    for (uint32_t i = 0; i < lanes; i++, flat_column++) {
+        if (flat_column == end) {
             start = end;
             end = bounds[++low + 1];
         }
-        positions[i] = place - start;
+        positions[i] = flat_column - start;
     }
 }
 

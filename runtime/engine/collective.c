@@ -5,7 +5,7 @@
 #include "shuffle/keys.h"
 
 _Static_assert((int)MPI_IO_FILES_MAX <= (int)LOCKSTEP_MAXIMA_MAX,
-               "a meeting settles each file's calls");
+               "one agreement settles each file's count of calls");
 
 /* Stages drift apart, so no communicator spans two. Groups are as even as can be: a small last one
  * would have large domains and few readers. */

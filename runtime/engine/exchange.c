@@ -15,7 +15,7 @@ typedef struct transfer {
 } transfer;
 
 typedef struct direction {
-    exchange_side side;
+    exchange_side data;
     ARRAY_OF(transfer) transfers;
 } direction;
 
@@ -28,14 +28,14 @@ struct exchange {
     direction out, in;
 };
 
-static riffle_status allocate(direction *way, const exchange *self, uint64_t tokens,
+static riffle_status allocate(direction *side, const exchange *self, uint64_t tokens,
                               size_t transfers, riffle_error *err) {
-    way->side.buffer = malloc(max_u64(tokens * self->width, 1));
-    way->side.counts = calloc(self->group.members, sizeof(int));
-    way->side.starts = calloc(self->group.members, sizeof(int));
-    if (!way->side.buffer || !way->side.counts || !way->side.starts)
+    side->data.buffer = malloc(max_u64(tokens * self->width, 1));
+    side->data.counts = calloc(self->group.members, sizeof(int));
+    side->data.starts = calloc(self->group.members, sizeof(int));
+    if (!side->data.buffer || !side->data.counts || !side->data.starts)
         return FAIL_MEMORY(err);
-    return ARRAY_RESERVE(&way->transfers, transfers, err);
+    return ARRAY_RESERVE(&side->transfers, transfers, err);
 }
 
 uint64_t exchange_rounds(uint64_t members) {
@@ -70,11 +70,11 @@ riffle_status exchange_create(const replica_group *group, const round_shape *sha
     return status;
 }
 
-static void release(direction *way) {
-    free(way->side.buffer);
-    free(way->side.counts);
-    free(way->side.starts);
-    free(way->transfers.items);
+static void release(direction *side) {
+    free(side->data.buffer);
+    free(side->data.counts);
+    free(side->data.starts);
+    free(side->transfers.items);
 }
 
 void exchange_destroy(exchange *self) {
@@ -90,15 +90,15 @@ void exchange_destroy(exchange *self) {
 void exchange_reset(exchange *self) {
     const size_t members = self->group.members;
     memset(self->loads, 0, members * sizeof *self->loads);
-    memset(self->out.side.counts, 0, members * sizeof(int));
-    memset(self->in.side.counts, 0, members * sizeof(int));
+    memset(self->out.data.counts, 0, members * sizeof(int));
+    memset(self->in.data.counts, 0, members * sizeof(int));
     self->owned_reads.count = self->out.transfers.count = self->in.transfers.count = 0;
 }
 
-static riffle_status add_transfer(direction *way, transfer entry, riffle_error *err) {
-    entry.start = (uint32_t)way->side.counts[entry.peer];
-    way->side.counts[entry.peer] += (int)entry.count;
-    return ARRAY_PUSH(&way->transfers, entry, err);
+static riffle_status add_transfer(direction *side, transfer entry, riffle_error *err) {
+    entry.start = (uint32_t)side->data.counts[entry.peer];
+    side->data.counts[entry.peer] += (int)entry.count;
+    return ARRAY_PUSH(&side->transfers, entry, err);
 }
 
 riffle_status exchange_route(exchange *self, read_request request, uint32_t member,
@@ -121,14 +121,14 @@ riffle_status exchange_route(exchange *self, read_request request, uint32_t memb
     return request.owner == me ? ARRAY_PUSH(&self->owned_reads, request, err) : RIFFLE_OK;
 }
 
-static void lay_out(direction *way, uint32_t members) {
+static void lay_out(direction *side, uint32_t members) {
     for (uint32_t peer = 1; peer < members; peer++)
-        way->side.starts[peer] = way->side.starts[peer - 1] + way->side.counts[peer - 1];
+        side->data.starts[peer] = side->data.starts[peer - 1] + side->data.counts[peer - 1];
 }
 
-static char *address_of(const exchange *self, const direction *way, const transfer *entry) {
-    return (char *)way->side.buffer +
-           ((size_t)way->side.starts[entry->peer] + entry->start) * self->width;
+static char *address_of(const exchange *self, const direction *side, const transfer *entry) {
+    return (char *)side->data.buffer +
+           ((size_t)side->data.starts[entry->peer] + entry->start) * self->width;
 }
 
 const read_request *exchange_owned_reads(exchange *self, size_t *count) {
@@ -144,7 +144,7 @@ const read_request *exchange_owned_reads(exchange *self, size_t *count) {
 
 riffle_status exchange_deliver(exchange *self, communicator *group, riffle_error *err) {
     if (group)
-        TRY(comm_exchange(group, &self->out.side, &self->in.side,
+        TRY(comm_exchange(group, &self->out.data, &self->in.data,
                           self->width == 2 ? MPI_UINT16_T : MPI_UINT32_T, err));
     for (size_t i = 0; i < self->in.transfers.count; i++) {
         const transfer *entry = &self->in.transfers.items[i];

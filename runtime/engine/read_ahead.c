@@ -226,7 +226,7 @@ static void receive_round(read_ahead *self) {
 /* A trainer that outruns the thread would idle its core, so it shares the reads from the page
  * cache.
  */
-static void help_until_done(const read_ahead *self, uint64_t count) {
+static void share_reads_until_done(const read_ahead *self, uint64_t count) {
     if (!self->worker || !self->has_cores)
         return;
     uint64_t last_help = clock_now();
@@ -254,7 +254,7 @@ static riffle_status begin_round(read_ahead *self, riffle_error *err) {
            self->calls_issued < call_limit(self))
         issue_calls(self);
     if (status == RIFFLE_OK) {
-        help_until_done(self, self->current + 1);
+        share_reads_until_done(self, self->current + 1);
         status = await_jobs(self, self->current + 1, true, err);
     }
     self->totals.waited += clock_now() - start;

@@ -134,12 +134,12 @@ static void mark_stored_sequences(const row_view *row, size_t lead, bool masks) 
     uint32_t before = flags_sequence_id(compact_get(row->mask, width, lead));
     for (size_t column = 1; column < row->info->tokens; column++) {
         const uint32_t flags = compact_get(row->mask, width, column + lead);
-        const uint32_t segment = flags_sequence_id(flags);
-        if (segment != before || (flags & FLAG_STARTS && segment != SEQUENCE_ID_PADDING))
+        const uint32_t sequence = flags_sequence_id(flags);
+        if (sequence != before || (flags & FLAG_STARTS && sequence != SEQUENCE_ID_PADDING))
             begin_sequence(row, column,
                            before == SEQUENCE_ID_PADDING ||
-                               (masks && segment != SEQUENCE_ID_PADDING));
-        before = segment;
+                               (masks && sequence != SEQUENCE_ID_PADDING));
+        before = sequence;
     }
 }
 

@@ -3,7 +3,7 @@
 /* What the members take the maximum of. */
 enum { CLOSING_RANK, HASH_HIGHEST, HASH_LOWEST, FIRST_VALUE };
 _Static_assert(FIRST_VALUE + LOCKSTEP_MAXIMA_MAX == COMM_MAXIMA_MAX,
-               "one message holds the message");
+               "one message holds all the values");
 
 /* A hash travels with its rank in the low bits, so that a mismatch can be named. */
 #define RANK_BITS ((UINT64_C(1) << 24) - 1)

@@ -1,5 +1,6 @@
 /* The kernels, run on the host. That of expanding is the real code. */
 #include "base/clock.h"
+#include "cuda/expand.h"
 #include "cuda/expand_thread.h"
 #include "cuda/tests/double/model.h"
 #include "cuda/tests/spin.h"
