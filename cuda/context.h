@@ -1,4 +1,6 @@
-/* Lets any thread work on the loader's GPU for a moment, and then leaves it as it was.
+/* Lets any thread work on the loader's GPU for one call, and then leaves the thread as it was. The
+ * trainer's thread and the read-ahead thread both do. The context is CUDA's primary one, and not
+ * Riffle's to destroy.
  *
  * cudaSetDevice cannot do that. A thread that has chosen no GPU counts as being on GPU 0, and
  * switching back would make a context there, which takes some 500 MB from the rank that owns it. So

@@ -1,4 +1,6 @@
-/* Choosing a GPU, and plain uses of the current one. This header needs no CUDA. */
+/* Chooses this rank's GPU, and wraps the few plain CUDA calls that code outside cuda/ needs, so
+ * that it includes no CUDA header. Each call acts on the calling thread's current GPU, and none
+ * keeps any state. */
 #ifndef CUDA_DEVICE_H
 #define CUDA_DEVICE_H
 

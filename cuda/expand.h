@@ -1,4 +1,5 @@
-/* The kernel that turns a packet into the trainer's buffers. */
+/* Launches the kernel that expands a packet into the trainer's buffers. The ring does so on the
+ * trainer's thread, once for each batch. The kernel owns no memory. */
 #ifndef CUDA_EXPAND_H
 #define CUDA_EXPAND_H
 

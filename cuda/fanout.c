@@ -154,13 +154,13 @@ riffle_status fanout_broadcast(fanout *self, void *memory, size_t bytes, void *s
         "broadcast a batch", err);
 }
 
-/* After a failure the word is leaked, since freeing it would wait for a broadcast that may never
+/* After a failure `word` is leaked, since freeing it would wait for a broadcast that may never
  * end. */
 riffle_status fanout_set_root(fanout *self, int root, int group_id, riffle_error *err) {
     cudaStream_t stream;
     int received = self->rank == 0 ? group_id : ~group_id;
     void *word;
-    self->root = 0; /* the only one that the wrong ranks would agree on too */
+    self->root = 0; /* for the check, since ranks of different groups might name different roots */
     TRY_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream", err);
     TRY(device_allocate(sizeof received, &word, err));
     TRY_CUDA(cudaMemcpyAsync(word, &received, sizeof received, cudaMemcpyHostToDevice, stream),

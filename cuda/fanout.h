@@ -1,4 +1,6 @@
-/* Broadcasts from one GPU to the others of a group, over NCCL.
+/* `fanout: nccl`: broadcasts each batch from one GPU to those of its tensor- and context-parallel
+ * ranks, so that it crosses the host's bus only once. A fanout owns its NCCL communicator, unless
+ * it adopts the trainer's.
  *
  * Every call is for the trainer's thread: NCCL needs one order of launches on all ranks, and only
  * that thread has one. */
@@ -16,9 +18,9 @@ typedef struct fanout_id {
     char bytes[128];
 } fanout_id;
 
-/* Loads NCCL or, if it is `to_adopt` a communicator, finds the copy that the trainer has loaded.
- * Refuses one that would not keep launches in the order of the calls. No later call polls for
- * longer than `timeout` nanoseconds. */
+/* Loads NCCL. With `to_adopt`, it finds the copy that the trainer has loaded instead. It refuses an
+ * NCCL that would not keep launches in the order of the calls. No later call polls for longer than
+ * `timeout` nanoseconds. */
 riffle_status fanout_create(uint64_t timeout, bool to_adopt, fanout **out, riffle_error *err);
 
 /* Collective, once the GPU has done all broadcasts; accepts NULL. If one may never end, leak the
@@ -34,9 +36,9 @@ riffle_status fanout_adopt(fanout *self, void *comm, int size, riffle_error *err
 
 int fanout_rank(const fanout *self);
 
-/* Collective. Also makes a first broadcast, of a `group_id` that only the ranks of one group share.
- * That sets up NCCL's connections, and fails on some rank if the communicator joins the wrong ones.
- */
+/* Collective. Sets the rank that sends. It also broadcasts `group_id`, a number that only the ranks
+ * of one group share. That sets up NCCL's connections, and fails on some rank if the communicator
+ * joins the wrong ones. */
 riffle_status fanout_set_root(fanout *self, int root, int group_id, riffle_error *err);
 
 /* Collective. Queues a broadcast, in place. Not on cudaStreamPerThread: a nonblocking communicator

@@ -1,5 +1,6 @@
-/* One batch as it crosses the bus: row infos, compact tokens, the marks of masked labels if rows
- * have marks, then the bounds of its sequences.
+/* The layout of a packet, which is one batch as it is copied to the GPU: row infos, compact tokens,
+ * the marks of masked labels if rows have marks, then the bounds of its sequences. The read-ahead
+ * thread writes it, and the expand kernel reads it.
  *
  * The host finds the bounds, since it must report their count without asking the GPU. That also
  * leaves the kernel's threads with nothing to tell each other. */

@@ -9,7 +9,7 @@
 
 typedef struct slot_state {
     cudaEvent_t copied, consumed;
-    bool is_fresh;                  /* sent, and not handed over since */
+    bool is_fresh;                  /* sent, and not delivered from since */
     unsigned long long last_stream; /* the id of the one that recorded `consumed` */
     bool was_consumed;
 } slot_state;
@@ -37,7 +37,7 @@ static riffle_status allocate(ring *self, riffle_error *err) {
     TRY_CUDA(cudaMalloc((void **)&self->on_device, bytes), action, err);
     if (!self->spec.only_receives)
         TRY_CUDA(cudaHostAlloc((void **)&self->pinned, bytes, cudaHostAllocDefault), action, err);
-    /* Or each copy would wait for all work on the default stream. */
+    /* With a blocking stream, each copy would wait for all work on the default stream. */
     TRY_CUDA(cudaStreamCreateWithFlags(&self->copies, cudaStreamNonBlocking), "make a stream", err);
     for (slot_state *slot = self->slots; slot < self->slots + self->spec.slots; slot++) {
         /* Without BlockingSync, a wait on the host spins. */
@@ -147,8 +147,8 @@ riffle_status ring_check_request(ring *self, const expand_outputs *out, void *st
     return RIFFLE_OK;
 }
 
-/* Each use of a slot follows the one before, so that the last `consumed` stands for them all. On
- * one stream that takes no wait. */
+/* Makes this use of a slot follow the one before, so that the last `consumed` event stands for them
+ * all. Uses on one stream are in order already, and need no wait. */
 static riffle_status order_after_last_use(slot_state *slot, cudaStream_t stream,
                                           riffle_error *err) {
     unsigned long long id;

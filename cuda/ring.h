@@ -1,8 +1,9 @@
-/* Slots of pinned and of GPU memory, through which packets reach the trainer's stream.
+/* Gets packets to the GPU ahead of time, so that riffle_next only has to queue a kernel. The ring
+ * owns slots of pinned and of GPU memory, a stream for the copies, and two events for each slot.
  *
- * One thread fills a slot (acquire, write, send). Another, or the same, then hands over the packets
- * in it. The caller must keep the two apart: a slot is sent before its first hand-over, and
- * acquired again only after its last. The ring orders what happens on the GPU.
+ * The read-ahead thread fills a slot (acquire, write, send), and the trainer's thread then delivers
+ * the packets in it. The caller must keep the two apart: a slot is sent before its first delivery,
+ * and acquired again only after its last. The ring orders what happens on the GPU.
  *
  * Every call needs the ring's GPU to be the thread's current one: see context.h. */
 #ifndef CUDA_RING_H
@@ -34,19 +35,20 @@ riffle_status ring_acquire(ring *self, uint32_t slot, char **pinned, riffle_erro
 /* Queues the copy on the ring's own stream, behind the kernels that read the slot before. */
 riffle_status ring_send(ring *self, uint32_t slot, size_t bytes, riffle_error *err);
 
-/* Refuses, as misuse, what would make a hand-over fail later and without a name. */
+/* Refuses buffers or a stream that would make a delivery fail later, with an error that names no
+ * cause. */
 riffle_status ring_check_request(ring *self, const expand_outputs *out, void *stream,
                                  riffle_error *err);
 
 typedef struct ring_delivery {
     uint32_t slot;
     size_t offset;  /* of the packet */
-    expand_job job; /* but for its `packet` */
+    expand_job job; /* whose `packet` the ring sets */
     fanout *fanout; /* that broadcasts the packet first, or NULL */
     void *stream;   /* a cudaStream_t */
 } ring_delivery;
 
-/* Only queues work on the stream. */
+/* Queues the expand kernel on the stream, behind the slot's copy. It never waits. */
 riffle_status ring_deliver(ring *self, const ring_delivery *work, riffle_error *err);
 
 /* Waits until the GPU has finished with every slot, for at most `timeout` nanoseconds. */

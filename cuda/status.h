@@ -1,4 +1,4 @@
-/* CUDA's errors as Riffle's. */
+/* Turns CUDA's error codes into Riffle's errors, for the files of cuda/. */
 #ifndef CUDA_STATUS_H
 #define CUDA_STATUS_H
 

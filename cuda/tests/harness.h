@@ -1,4 +1,6 @@
-/* A loader in small, around the real ring: made-up batches, and a thread that sends them ahead. */
+/* A small stand-in for the loader around the real ring, so that cuda/ can be tested without the
+ * rest of Riffle. It makes up batches, and owns a thread that sends them ahead of the test's
+ * own. */
 #ifndef CUDA_TESTS_HARNESS_H
 #define CUDA_TESTS_HARNESS_H
 
@@ -27,9 +29,9 @@ typedef struct harness_spec {
     row_part part;
     uint32_t document_length; /* on average */
     bool has_padding;
-    bool has_marks, has_labels, is_aligned; /* the second needs the first */
+    bool has_marks, has_labels, is_aligned; /* `has_labels` needs `has_marks` */
     int32_t pad_id;
-    uint32_t batches; /* different ones, which then repeat */
+    uint32_t batches; /* how many differ; then they repeat */
     uint32_t slots, calls;
     fanout *fanout;
     bool only_receives;
@@ -52,7 +54,7 @@ typedef struct harness {
     worker *sender;
     uint64_t taken;
     size_t offset;
-    uint64_t deliver_time; /* of the last, without its wait for the sender */
+    uint64_t deliver_time; /* of the last batch, without its wait for the sender */
 } harness;
 
 /* The same spec gives the same batches. */

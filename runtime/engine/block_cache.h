@@ -1,5 +1,7 @@
-/* Holds the blocks of each source's current window under `shuffle: blocks`, so that storage sees
- * one large read for each. What does not fit is read sample by sample. */
+/* Under `shuffle: blocks`, holds the blocks of each source's current window, so that storage sees
+ * one large read for each. What does not fit is read sample by sample.
+ *
+ * It runs on the read-ahead thread, and owns up to `block_cache` bytes. */
 #ifndef RUNTIME_ENGINE_BLOCK_CACHE_H
 #define RUNTIME_ENGINE_BLOCK_CACHE_H
 
@@ -7,13 +9,13 @@
 
 typedef struct block_cache block_cache;
 
-/* Room for `wants` a round is made now; more are taken too. */
+/* Makes room for `requests` in a round. A round with more of them allocates. */
 riffle_status block_cache_create(const domains *domains, size_t requests, block_cache **out,
                                  riffle_error *err);
 void block_cache_destroy(block_cache *self);
 
-/* Serves the wants, which are in stream order, that it can, and adds to `reads` what the others
- * need. */
+/* Serves the requests whose blocks it holds, and adds to `reads` what the others need. They must be
+ * in stream order. */
 riffle_status block_cache_request(block_cache *self, const read_request *requests, size_t count,
                                   gather *reads, riffle_error *err);
 

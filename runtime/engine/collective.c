@@ -7,8 +7,8 @@
 _Static_assert((int)MPI_IO_FILES_MAX <= (int)LOCKSTEP_MAXIMA_MAX,
                "one agreement settles each file's count of calls");
 
-/* Stages drift apart, so no communicator spans two. Groups are as even as can be: a small last one
- * would have large domains and few readers. */
+/* Pipeline stages call riffle_next at different times, so no communicator spans two. Groups are as
+ * equal in size as can be, since a small last one would have few readers for the same data. */
 static riffle_status split_communicators(collective *self, const rank_place *rank_place,
                                          uint64_t size_max, communicator *comm, bool reads,
                                          bool counts, replica_group *group, riffle_error *err) {
@@ -29,7 +29,8 @@ static riffle_status split_communicators(collective *self, const rank_place *ran
                       rank_place->sibling, &self->siblings.communicator, err);
 }
 
-/* Right after a meeting all members are here together, which closing the files needs. */
+/* Closing the files is collective, so call this only right after the readers have agreed on
+ * something. */
 static void close_shared(collective *self) {
     if (lockstep_is_broken(&self->readers))
         return;
@@ -107,7 +108,8 @@ riffle_status collective_open(collective *self, const catalog *catalog,
     return open_together(self, catalog, comm, err);
 }
 
-/* A failure to count a group has been agreed on already. */
+/* If reading a group's bounds failed, the readers have agreed on that already, and make no more
+ * calls. */
 static riffle_status agree_unless_ended(collective *self, riffle_status status, uint64_t hash,
                                         uint64_t *values, size_t count, riffle_error *err) {
     if (status != RIFFLE_OK && self->readers.ended)

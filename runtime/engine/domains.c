@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
-/* Every group reads the blocks for itself, so with more groups than this it reads only samples. */
+/* Under `shuffle: blocks`, each exchange group reads every block for itself. With more groups than
+ * this, that would cost more than reading single samples. */
 enum { WHOLE_BLOCK_GROUPS_MAX = 8 };
 
-/* A block of documents begins anywhere in a stripe, so this reads a quarter more than it uses. */
+/* A block of documents can begin anywhere in a stripe, and stripes are read whole. With this many
+ * to a block, about a quarter more is read than is used. */
 enum { STRIPES_PER_DOCUMENT_BLOCK = 4 };
 
 struct domain {
@@ -40,7 +42,8 @@ static domain stripe_by_blocks(domains *self, uint32_t s) {
     const uint64_t samples = samples_long(self, s);
     if (source->packing == PACKING_CONCAT) {
         const uint64_t block = min_u64(order->block_samples, samples);
-        /* A window of few blocks would leave most of a large group idle. */
+        /* If a window has fewer blocks than the group has members, each block is split, so that
+         * every member has something to read. */
         const uint64_t parts = ceil_div(2 * (uint64_t)self->members - 1, order->window_blocks);
         self->window_stripes += order->window_blocks * parts;
         return (domain){.block_samples = block,
@@ -94,7 +97,8 @@ read_request domains_part(const domains *self, const read_request *whole, uint64
     const uint64_t first_token = range.first + start * source->seq_len;
     const uint64_t end_token =
         range.first + min_u64(end * source->seq_len + stripes->overlaps, range.count);
-    /* The stripe of a sample's last token alone is not in the sample's window. */
+    /* A sample's last token may lie in the next stripe. That stripe belongs to another window, so
+     * it is not worth reading whole. */
     const bool is_in_window = source->packing != PACKING_CONCAT || from == whole->tokens.first;
     read_request part = *whole;
     part.owner =

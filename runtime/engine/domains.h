@@ -1,5 +1,8 @@
-/* Which member of a group reads which tokens. Each source is cut into stripes, each a whole number
- * of samples long, and the members own them in turn. */
+/* Decides which member of an exchange group reads which tokens, like the file domains of two-phase
+ * I/O. Each source is cut into stripes of whole samples, and the members own the stripes in turn.
+ * So each byte has one reader, and the nodes' page caches add up.
+ *
+ * It runs on the read-ahead thread, and owns one small table by source. */
 #ifndef RUNTIME_ENGINE_DOMAINS_H
 #define RUNTIME_ENGINE_DOMAINS_H
 
@@ -21,7 +24,7 @@ typedef struct domains {
 typedef struct read_request {
     uint32_t source, owner;
     token_plane plane;
-    bool with_group; /* see gather_add */
+    bool with_group; /* whether they may be read through MPI-IO */
     span tokens;
     span stripe;     /* around them, if it is to be read whole; else empty */
     uint64_t window; /* see order_pick */
@@ -33,7 +36,8 @@ riffle_status domains_init(domains *self, const catalog *catalog, const replica_
                            const round_shape *shape, const bool *with_group, riffle_error *err);
 void domains_clear(domains *self);
 
-/* The part of `whole` that lies in the stripe of its token number `from`, with its owner. */
+/* The part of `whole` that begins at token `from` and stays within one stripe, with its owner
+ * set. */
 read_request domains_part(const domains *self, const read_request *whole, uint64_t from);
 
 #endif

@@ -42,7 +42,8 @@ static riffle_status create(const engine_spec *spec, engine **out, riffle_error 
                        : RIFFLE_OK;
 }
 
-/* A timeout counts only while the trainer waits, so the thread itself has none. */
+/* A timeout counts only while the trainer waits, and read_ahead.c measures that. The read-ahead
+ * thread may wait for any time, as when another rank's trainer is busy. */
 static void remove_timeout(lockstep *of_thread) {
     if (of_thread->communicator)
         of_thread->communicator->timeout = COMM_NO_TIMEOUT;
@@ -133,8 +134,9 @@ static riffle_status stage(engine *self, read_round *round, riffle_error *err) {
     return self->output->ops->stage(self->output, round->number, &rows, round->staged, err);
 }
 
-/* Over NCCL, the siblings must know that the rows are on their way to the GPU before they wait for
- * them there. Otherwise they need not wait for this rank's GPU. */
+/* Under `fanout: nccl`, the first sibling stages before the broadcast, so that the others learn of
+ * a failure before they wait for its GPU. Otherwise each rank stages after the broadcast, and none
+ * waits for another's GPU. */
 static riffle_status fill(engine *self, read_round *round, riffle_error *err) {
     const bool by_nccl = self->fans_out_by_nccl;
     round->group_counts.count = 0;

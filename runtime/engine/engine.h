@@ -1,5 +1,10 @@
-/* Fills rounds. A rank reads its rows or gets them from its first sibling, and may then send them
- * on to its GPU. */
+/* The engine fills rounds (see round.h): it finds which samples come next, reads their tokens, and
+ * stages them in the output. Under the collective engine, one rank reads for all the tensor- and
+ * context-parallel ranks of its replica, its "siblings", and broadcasts each round to them.
+ *
+ * The trainer's thread opens it, the read-ahead thread fills rounds, and the trainer's thread
+ * watches for a stall. It owns its communicators, its open files, its buffers, and a stream of its
+ * own that runs ahead of the trainer's. */
 #ifndef RUNTIME_ENGINE_ENGINE_H
 #define RUNTIME_ENGINE_ENGINE_H
 
@@ -20,14 +25,14 @@ typedef struct engine_spec {
     bool is_collective;
 } engine_spec;
 
-/* For exchange groups of `members`. */
+/* The size and number of rounds, when `members` replicas read together. */
 round_shape engine_shape_for(const catalog *catalog, uint64_t members);
 
-/* About the most bytes that a reading rank then takes on the host, besides MPI's own. */
+/* About the most host memory that a reading rank takes in such a group, besides MPI's own. */
 uint64_t engine_memory(const catalog *catalog, uint64_t members);
 
-/* Collective over `world`, whose ranks need not all load. A failure sets *out only if the engine
- * has stalled. */
+/* Collective over `comm`, which may include ranks that get no batches. A failure sets *out only if
+ * the engine has stalled. */
 riffle_status engine_open(const engine_spec *spec, communicator *comm, engine **out,
                           riffle_error *err);
 
@@ -35,23 +40,28 @@ riffle_status engine_open(const engine_spec *spec, communicator *comm, engine **
  * False for NULL. */
 bool engine_has_stalled(const engine *self);
 
-/* These four are for one thread at a time. Filling and ending are collective over its
- * communicators. */
+/* These four are for one thread at a time. Filling and ending are collective over the exchange
+ * group and the siblings. engine_set_state says where the next round begins. */
 riffle_status engine_fill(engine *self, read_round *round, riffle_error *err);
 riffle_status engine_end(engine *self, riffle_error *err);
 void engine_set_state(engine *self, const stream_state *state);
 void engine_destroy(engine *self); /* accepts NULL */
 
 const round_shape *engine_shape(const engine *self);
+
+/* False under the collective engine if some rank lacks MPI_THREAD_MULTIPLE. */
 bool engine_allows_thread(const engine *self);
+
+/* The `read_by` of riffle_source_info. */
 const char *engine_reads_source_by(const engine *self, uint32_t source);
 
-/* The rest is for a thread that watches the one that fills. */
+/* The rest is for the trainer's thread, while the read-ahead thread may be filling a round. */
 
-/* Fails with the fault of a rank that cannot reach the next meeting, and passes it on. */
+/* Fails if another rank has sent a fault message, and passes it on to the ranks that wait for this
+ * one. */
 riffle_status engine_check_fault(engine *self, riffle_error *err);
 
-/* Tells the ranks that will wait for this one of a fault that keeps it from them. */
+/* Sends a fault message to the ranks that would otherwise wait for this one until they time out. */
 void engine_send_fault(engine *self, const riffle_error *fault);
 
 /* Goes up with each group of documents that is counted, and with each answer from other ranks. */
@@ -62,7 +72,7 @@ bool engine_waits_for_ranks(const engine *self);
 /* See comm_receive_heartbeats. */
 uint64_t engine_receive_heartbeats(engine *self);
 
-/* Returns a timeout that names what the filling thread is stuck in on this rank. */
+/* Returns a timeout that names what the read-ahead thread is stuck in on this rank. */
 riffle_status engine_explain_stall(const engine *self, double seconds, riffle_error *err);
 
 /* Makes a few of the reads under way on the calling thread: see corpus_reader_help. */

@@ -7,11 +7,12 @@
  * has most of a round, as with a tiny source. The others then read the excess themselves. */
 enum { SEND_FACTOR_MAX = 4 };
 
-/* Tokens that pass through a buffer, at `start` among those of that peer. */
+/* One request's tokens in the send or the receive buffer. `start` counts from the first token for
+ * that peer. */
 typedef struct transfer {
     uint32_t peer, start, count;
-    size_t owned_read; /* when sending */
-    char *compact;     /* when receiving */
+    size_t owned_read; /* when sending: its index in owned_reads */
+    char *compact;     /* when receiving: where the tokens belong */
 } transfer;
 
 typedef struct direction {

@@ -1,5 +1,8 @@
-/* The second phase of collective reading: each member sends what it read to the members that want
- * it. Every member routes the same wants in the same order, so no sizes need to be sent. */
+/* The second phase of collective reading: each member of an exchange group sends the tokens that it
+ * has read to the members whose rows they are. Every member routes the same requests in the same
+ * order, so each knows all the sizes without being told.
+ *
+ * It runs on the read-ahead thread, and owns the send and receive buffers. */
 #ifndef RUNTIME_ENGINE_EXCHANGE_H
 #define RUNTIME_ENGINE_EXCHANGE_H
 
@@ -7,7 +10,7 @@
 
 typedef struct exchange exchange;
 
-/* `planes` is the most that a row is read in. */
+/* `planes` is the most token_planes (tokens, mask, labels) that any source has. */
 riffle_status exchange_create(const replica_group *group, const round_shape *shape, uint32_t planes,
                               exchange **out, riffle_error *err);
 void exchange_destroy(exchange *self);
@@ -17,14 +20,16 @@ uint64_t exchange_rounds(uint64_t members);
 
 void exchange_reset(exchange *self);
 
-/* Notes that `member` wants these tokens; if that is this rank, at wanted.compact. */
+/* Notes that `member` needs these tokens. If that is this rank, they will end up at
+ * request.compact. */
 riffle_status exchange_route(exchange *self, read_request request, uint32_t member,
                              riffle_error *err);
 
-/* After all are routed: what this rank must read, each with its place set. */
+/* After all are routed: what this rank must read. Each `compact` points into its own row or into
+ * the send buffer. */
 const read_request *exchange_owned_reads(exchange *self, size_t *count);
 
-/* Collective, once the duties are read. `group` is NULL for a rank alone. */
+/* Collective, once those reads are done. `group` is NULL for a rank alone. */
 riffle_status exchange_deliver(exchange *self, communicator *group, riffle_error *err);
 
 #endif

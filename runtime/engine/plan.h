@@ -1,11 +1,15 @@
-/* Walks the samples that some replicas get in a round, in stream order. */
+/* Lists the samples that the replicas of one exchange group get in a round, in stream order. Every
+ * member computes the same list, so they need no message to agree on it.
+ *
+ * It runs on the read-ahead thread, and owns no memory. */
 #ifndef RUNTIME_ENGINE_PLAN_H
 #define RUNTIME_ENGINE_PLAN_H
 
 #include "runtime/engine/round.h"
 #include "shuffle/timeline.h"
 
-/* Consecutive replicas that read together. Under the direct engine, one alone. */
+/* An exchange group: consecutive data-parallel replicas that read together. Each has one "member"
+ * in it, which is the rank that reads for it. Under the direct engine, a group is one replica. */
 typedef struct replica_group {
     uint32_t replicas; /* in the job */
     uint32_t first, members;
@@ -23,7 +27,7 @@ typedef struct plan {
     uint64_t seed;
     replica_group group;
     uint32_t batch;
-    /* Where the walk is. */
+    /* How far the list has got. */
     uint32_t calls, call, visited, row, lowest_member;
     uint64_t call_position, turn;
 } plan;

@@ -11,7 +11,8 @@
  * others allows this much longer for that message. */
 #define FAULT_GRACE SECOND
 
-/* About as long as planning a round takes, between its reads and those of the round before. */
+/* How long the trainer looks for more reads to share before it sleeps. Planning a round, which
+ * comes between two runs of reads, takes about this long. */
 #define HELP_POLL_TIME (300 * MICROSECOND)
 
 /* Only time in which the trainer waits counts towards a timeout. */
@@ -26,11 +27,11 @@ struct read_ahead {
     round_shape shape;
     worker *worker; /* NULL without MPI_THREAD_MULTIPLE: a round is then filled as it is issued */
     read_round *rounds;
-    bool has_cores; /* for the trainer and the thread at once */
+    bool has_cores; /* enough to run the trainer and the thread at once */
 
-    /* The trainer's thread's. Rounds are numbered from 0, and lie at their number modulo depth. */
+    /* Only the trainer's thread uses these. Round number n is in slot n % depth. */
     uint64_t issued, current;
-    uint32_t taken; /* calls of the current round */
+    uint32_t taken; /* how many calls of the current round have been handed out */
     uint64_t next_position;
     uint32_t next_calls;
     uint64_t calls_issued, calls_taken; /* since the last restart */
@@ -40,7 +41,8 @@ struct read_ahead {
     riffle_error failure;
     bool gave_up; /* on a round that never finished */
 
-    /* The filling thread's. */
+    /* The read-ahead thread uses these. Once a round has failed, all later ones fail the same way.
+     */
     _Atomic uint64_t ending_job;
     riffle_error first_fault, ending_outcome;
 };
@@ -158,7 +160,7 @@ static riffle_status await_job(read_ahead *self, uint64_t number, bool may_inter
     return RIFFLE_OK;
 }
 
-/* Each job has the whole timeout. */
+/* Waits until `count` jobs are done. The timeout starts anew with each. */
 static riffle_status await_jobs(read_ahead *self, uint64_t count, bool may_interrupt,
                                 riffle_error *err) {
     while (self->worker && !self->gave_up && worker_done(self->worker) < count) {
@@ -188,13 +190,11 @@ static void issue_round(read_ahead *self, uint32_t calls, uint64_t end) {
     issue_job(self);
 }
 
-/* How many calls may have been issued since the last restart, which throws away all that was read
- * ahead.
+/* How many calls' batches may have been issued since the last restart. A restart throws away what
+ * was read ahead, and a trainer that changes its weights every few steps will probably do so again.
  *
- * A trainer that changes its weights every few steps will probably do so again, so at first this is
- * as many calls as it took between the last two restarts. If it goes on past those, the read-ahead
- * grows with the calls that it takes. A restart thus never wastes more calls than were taken in the
- * last two intervals. When restarts are further apart than the ring is long, they need no limit. */
+ * So the limit begins as the number of calls between the last two restarts. Past that, it is twice
+ * the calls taken. Restarts that are further apart than the ring is long need no limit. */
 static uint64_t call_limit(const read_ahead *self) {
     if (self->calls_expected >= (uint64_t)self->shape.depth * self->shape.calls)
         return UINT64_MAX;
@@ -243,8 +243,8 @@ static void share_reads_until_done(const read_ahead *self, uint64_t count) {
 
 static riffle_status begin_round(read_ahead *self, riffle_error *err) {
     const uint64_t start = clock_now();
-    /* The first round goes alone, or a thread that shares the trainer's core would keep it for the
-     * next. */
+    /* The first round is awaited before more are issued. Otherwise a thread that shares the
+     * trainer's core would go on to the next rounds, and delay the first batch. */
     riffle_status status = RIFFLE_OK;
     if (self->issued == self->current) {
         issue_calls(self);
@@ -276,7 +276,7 @@ riffle_status read_ahead_take(read_ahead *self, const read_round **round, uint32
     TRY(check_failure(self, err));
     *round = round_at(self, self->current);
     *call = self->taken;
-    /* Its slot is filled again only once the next take issues a round. */
+    /* The round stays valid even after its last call, since only a later take reuses its slot. */
     self->calls_taken++;
     if (++self->taken == (*round)->calls) {
         self->taken = 0;

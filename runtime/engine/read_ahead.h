@@ -1,7 +1,10 @@
-/* A ring of rounds that a background thread fills ahead of the trainer.
+/* Keeps batches ready, so that riffle_next seldom waits for storage. It owns a ring of rounds, and
+ * the read-ahead thread that has the engine fill them. Every call here is for the trainer's thread,
+ * and is where that thread's timeout is measured.
  *
- * Which rounds are issued follows from the calls made here alone, never from timing. So all ranks
- * of a group issue the same ones, and each can always be finished. */
+ * To "issue" a round is to queue it for the thread. Which rounds are issued follows from the calls
+ * made here alone, never from timing. So all ranks of an exchange group issue the same ones, and no
+ * rank is left waiting in a collective call that the others skip. */
 #ifndef RUNTIME_ENGINE_READ_AHEAD_H
 #define RUNTIME_ENGINE_READ_AHEAD_H
 
@@ -17,7 +20,7 @@ typedef struct read_ahead_totals {
 typedef struct read_ahead_spec {
     engine *engine;
     const timeline *run;
-    uint64_t call_samples; /* that each call deals */
+    uint64_t call_samples; /* that one riffle_next hands out over the whole job */
     uint64_t timeout;
     int (*is_interrupted)(void *context); /* or NULL */
     void *interrupt_context;
@@ -27,29 +30,33 @@ typedef struct read_ahead_spec {
  * it a state with read_ahead_restart. */
 riffle_status read_ahead_create(const read_ahead_spec *spec, read_ahead **out, riffle_error *err);
 
-/* The round and call that come next, valid until another call here. A failure is final, but
- * RIFFLE_INTERRUPTED is not. */
+/* Waits for the next batch, and gives its round and its number in that round. They are valid until
+ * the next call here. After a failure every later call fails too, unless it was
+ * RIFFLE_INTERRUPTED. */
 riffle_status read_ahead_take(read_ahead *self, const read_round **round, uint32_t *call,
                               riffle_error *err);
 
-/* After a restart or another travel: goes on to `position` in a round of no calls. */
+/* Has the engine count the groups of documents up to `position`, in a round with no batches, and
+ * waits for that. Call it only right after a restart or another fast-forward. */
 riffle_status read_ahead_fast_forward(read_ahead *self, uint64_t position, const read_round **round,
                                       riffle_error *err);
 
-/* Makes a fault in the use of what was taken final too, and tells the ranks that would wait. */
+/* For a fault that the caller met in using a round: makes every later call fail with it, and tells
+ * the ranks that would wait for this one. */
 void read_ahead_fail(read_ahead *self, const riffle_error *fault);
 
-/* Finishes every issued round, and keeps them. */
+/* Waits until every issued round is filled. The rounds stay ready to be taken. */
 riffle_status read_ahead_drain(read_ahead *self, riffle_error *err);
 
-/* Finishes every issued round, and fails if any has. Then the timeline may change. */
+/* The same, but fails if filling any round has failed. After a success the timeline may be
+ * changed. */
 riffle_status read_ahead_drain_checked(read_ahead *self, riffle_error *err);
 
-/* Pauses, drops the rounds, and will go on from `state`. */
+/* Drains, throws away what was read ahead, and makes the next round begin at `state`. */
 riffle_status read_ahead_restart(read_ahead *self, const stream_state *state, riffle_error *err);
 
-/* Finishes every issued round and ends the engine. After a failure the thread may be stuck, and
- * `self`, the engine and its catalog must be leaked. */
+/* Drains, and ends the engine. After a failure the thread may be stuck, and `self`, the engine and
+ * its catalog must be leaked. */
 riffle_status read_ahead_end(read_ahead *self, riffle_error *err);
 
 /* Before the first take, or after a successful end. Accepts NULL. */

@@ -1,4 +1,8 @@
-/* A round: one rank's rows for several coming calls, read at once. */
+/* A round is the unit of reading: one rank's rows for several coming calls of riffle_next. Reading
+ * them at once lets the engine sort and merge the reads, and exchange them in one message.
+ *
+ * The read-ahead thread fills a round, and the trainer's thread then reads it. A round owns its
+ * buffers, which are allocated once and reused. */
 #ifndef RUNTIME_ENGINE_ROUND_H
 #define RUNTIME_ENGINE_ROUND_H
 
@@ -14,14 +18,16 @@ typedef struct round_shape {
     row_format format;
 } round_shape;
 
-/* A group that was counted on the way, so that the trainer's thread can follow without reading. */
+/* How many samples a group of documents gives, as the read-ahead thread found. The trainer's stream
+ * follows by these, so that it never reads a file. */
 typedef struct group_count {
     uint64_t source;
     sample_index group;
     uint64_t unlabelled; /* of its documents, which were dropped for that */
 } group_count;
 
-/* A round of no calls only moves the stream to its end. */
+/* A round of no calls holds no rows. It only moves the stream to `end`, and counts the groups on
+ * the way. */
 typedef struct read_round {
     uint64_t number;
     uint64_t position, end; /* before its first call, and after its last */

@@ -110,7 +110,8 @@ riffle_status round_reader_fill(round_reader *self, sample_cursor *sample_cursor
     TRY(exchange_deliver(self->exchange, readers, err));
     status = row_builder_finish(&self->row_builder, round, (size_t)round->calls * self->shape.batch,
                                 err);
-    /* Only a transform can fail there, and the whole group must fail at this round. */
+    /* Only a transform can fail in finishing the rows. The members then agree on that, so that the
+     * whole group fails at the same round. */
     if (readers && self->catalog->transform)
         status = collective_agree(collective, status, hash, err);
     return status;

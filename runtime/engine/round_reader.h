@@ -1,5 +1,8 @@
-/* Filling a round from storage: plan, read, exchange. The direct engine is the case of a rank that
- * is alone, and so owns all its samples and needs no MPI. */
+/* Fills a round from storage in three steps: plan the exchange group's samples, read the tokens
+ * that this rank owns, and exchange them. The direct engine is the case of a group of one, which
+ * owns all its samples and needs no MPI.
+ *
+ * It runs on the read-ahead thread, and owns the parts below. */
 #ifndef RUNTIME_ENGINE_ROUND_READER_H
 #define RUNTIME_ENGINE_ROUND_READER_H
 
@@ -19,23 +22,24 @@ typedef struct round_reader {
     gather *reads;
     block_cache *blocks;
     exchange *exchange;
-    bool *with_group; /* by source */
+    bool *with_group; /* by source: whether it is read through MPI-IO */
 } round_reader;
 
-/* As a group of one. Clear `self` even after a failure. */
+/* Sets it up as a group of one. Clear `self` even after a failure. */
 riffle_status round_reader_init(round_reader *self, const catalog *catalog, const timeline *run,
                                 const rank_place *rank_place, const round_shape *shape,
                                 riffle_error *err);
 
-/* The parts that depend on the group, once that is in the plan. */
+/* Allocates the parts whose size depends on the group. Call it once `plan.group` is final. */
 riffle_status round_reader_init_buffers(round_reader *self, const mpi_io_files *shared,
                                         riffle_error *err);
 
-/* The first step of filling: routes all the group's samples, and hashes them for it to compare. */
+/* The first step of filling: decides who reads each of the group's samples for whom. Sets *hash
+ * from that plan, for the members to compare. */
 riffle_status round_reader_route(round_reader *self, sample_cursor *sample_cursor,
                                  read_round *round, uint64_t *hash, riffle_error *err);
 
-/* Collective over the readers, if there are any. Takes the walker to the round's end. */
+/* Collective over the exchange group, if there is one. Moves the cursor to the round's end. */
 riffle_status round_reader_fill(round_reader *self, sample_cursor *sample_cursor,
                                 collective *collective, read_round *round, riffle_error *err);
 

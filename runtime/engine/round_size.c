@@ -1,4 +1,5 @@
-/* How large the rounds are, and so how much memory a rank takes. */
+/* Chooses how large the rounds are and how many a rank holds, and from that estimates its memory
+ * for `riffle plan`. Both are pure functions of the catalog, so every rank gets the same answer. */
 #include "runtime/engine/engine.h"
 #include "runtime/engine/exchange.h"
 

@@ -33,7 +33,7 @@ void row_builder_clear(row_builder *self) {
     free(self->ids[1]);
 }
 
-/* One row's parts. */
+/* Pointers to the parts of one row, in the round's buffers and the builder's. */
 typedef struct row_view {
     const row_format *format;
     row_info *info;
@@ -91,7 +91,8 @@ void row_builder_lay_out(const row_builder *self, read_round *round, size_t numb
         bits_set(row.starts, ranges->length);
     for (const piece *part = ranges->pieces; part < ranges->pieces + ranges->piece_count; part++) {
         bits_set(row.starts, part->column);
-        /* Under `best_fit`, the token where a document goes on was a label in the sample before. */
+        /* When `best_fit` splits a document, its next part begins with the last token of the part
+         * before. That token was a label there, so it is masked here. */
         if (part->begins_document ? source->mask_across_documents
                                   : source->packing == PACKING_BEST_FIT)
             bits_set(row.masked, part->column);
@@ -120,14 +121,15 @@ static void fold_mask(const row_view *row, size_t from, size_t end) {
     }
 }
 
-/* `masks` makes the token there no label for the one before it. */
+/* With `masks`, the token in that column is also no label for the token before it. */
 static void begin_sequence(const row_view *row, size_t column, bool masks) {
     bits_set(row->starts, column);
     if (masks)
         bits_set(row->masked, column);
 }
 
-/* By stored position ids and attention masks. Padding is one sequence, and predicts nothing. */
+/* Marks the sequences that stored position ids and attention masks show. Padding is one sequence,
+ * and predicts nothing. */
 static void mark_stored_sequences(const row_view *row, size_t lead, bool masks) {
     assert(row->mask);
     const unsigned width = row->format->width;

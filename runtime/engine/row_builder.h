@@ -1,5 +1,9 @@
-/* Builds a round's rows around the tokens that are read into them: added tokens, marks, stored
- * masks and labels, and the user's transform. */
+/* A row is more than the tokens that are read into it. This adds the rest: `bos` and `eos`, the
+ * bits that mask labels and begin sequences (see row_format), stored masks and labels, and the
+ * user's transform.
+ *
+ * The engine's builder runs on the read-ahead thread, and riffle_show has one of its own. It owns
+ * only scratch space. */
 #ifndef RUNTIME_ENGINE_ROW_BUILDER_H
 #define RUNTIME_ENGINE_ROW_BUILDER_H
 
@@ -10,9 +14,9 @@
 
 typedef struct row_builder {
     const catalog *catalog;
-    expander whole;  /* of whole rows, with the next tokens as labels */
-    char *masks;     /* stored ones, by the column of their label, a row every row_bytes */
-    int32_t *ids[2]; /* a row's inputs and labels, for the transform */
+    expander whole;              /* expands whole rows, with the next tokens as labels */
+    char *masks;                 /* stored masks, each value at the column of its label */
+    int32_t *ids[2];             /* a row's inputs and labels, for the transform */
     atomic_bool is_in_transform; /* any thread may look, to explain a timeout */
 } row_builder;
 
@@ -21,7 +25,7 @@ riffle_status row_builder_init(row_builder *self, const catalog *catalog, const 
                                riffle_error *err);
 void row_builder_clear(row_builder *self);
 
-/* Before the reads: all that the cut alone decides of the row with that number. */
+/* Before the reads: writes all of row `number` that follows from its sample's ranges alone. */
 void row_builder_lay_out(const row_builder *self, read_round *round, size_t number, uint64_t sample,
                          const sample_ranges *ranges);
 
@@ -29,7 +33,7 @@ void row_builder_lay_out(const row_builder *self, read_round *round, size_t numb
 char *row_builder_destination(const row_builder *self, const read_round *round, size_t number,
                               uint32_t source, const piece *piece, token_plane plane);
 
-/* After the reads, for the first `rows`, filler included. */
+/* After the reads: completes the first `rows` rows, filler rows included. */
 riffle_status row_builder_finish(row_builder *self, read_round *round, size_t rows,
                                  riffle_error *err);
 

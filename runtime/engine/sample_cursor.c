@@ -20,7 +20,8 @@ static riffle_status read_alone(sample_cursor *self, uint32_t source, const uint
     return RIFFLE_OK;
 }
 
-/* Each member owns a run of the documents, so the nodes' caches of the bounds add up. */
+/* Each member reads the bounds in its own part of the source, and all then share them. So each
+ * node's page cache holds a different part of the index. */
 static riffle_status read_together(sample_cursor *self, uint32_t source, const uint64_t *documents,
                                    size_t count, span *out, riffle_error *err) {
     communicator *members = self->readers->communicator;

@@ -1,4 +1,9 @@
-/* A stream that reads the document bounds that it needs. For one thread at a time. */
+/* Tells which tokens make up the sample at a position. shuffle/ computes that but does no I/O, so
+ * this joins its stream and sampler to the document bounds in the files.
+ *
+ * One thread at a time may use it: the read-ahead thread for the engine's, and the caller's for
+ * that of `show` and `locate`. It owns the stream, the sampler and the readers of bounds and
+ * labels. */
 #ifndef RUNTIME_ENGINE_SAMPLE_CURSOR_H
 #define RUNTIME_ENGINE_SAMPLE_CURSOR_H
 
@@ -10,17 +15,17 @@
 #include "shuffle/sampler.h"
 #include "shuffle/stream.h"
 
-/* It must not move in memory. */
+/* It must not move in memory, since its stream and its sampler point back at it. */
 typedef struct sample_cursor {
     const catalog *catalog;
     stream *stream;
     sampler *sampler;
     bounds *bounds;
     label_search *labels; /* NULL unless a source drops documents without labels */
-    /* If this has a communicator, its members walk together, and each reads a part of a group's
-     * bounds. */
+    /* If this has a communicator, its ranks advance together, and each reads a part of the bounds
+     * of every group of documents. */
     lockstep *readers;
-    read_round *round; /* that gets a tally of each group counted, or NULL */
+    read_round *round; /* gets a group_count for each group that is counted; or NULL */
     _Atomic uint64_t
         groups_counted; /* so far; any thread may look, to tell progress from a stall */
     uint64_t *own_documents;

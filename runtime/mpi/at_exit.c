@@ -33,7 +33,8 @@ static int before_finalizing(MPI_Comm comm, int key, void *value, void *context)
     return MPI_SUCCESS;
 }
 
-/* Both kinds of handler run last to first, so HDF5 must have set its own by then. */
+/* Exit handlers and MPI's run in the reverse order of their registration. Taking HDF5's lock starts
+ * HDF5, so that its handlers are registered first, and run after the ones here. */
 static void watch_exit(void) {
     hdf5_lock();
     hdf5_unlock();

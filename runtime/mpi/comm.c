@@ -1,4 +1,5 @@
-/* What ranks agree on, built on a broadcast and an all-gather of bytes. */
+/* The calls that need only a broadcast and an all-gather of bytes, and so work with or without
+ * MPI. */
 #include "runtime/mpi/comm.h"
 
 #include "base/arithmetic.h"
@@ -87,7 +88,7 @@ static riffle_status communicate(communicator *self, size_t bytes, int root, rif
 riffle_status comm_broadcast(communicator *self, void *data, size_t bytes, int root,
                              riffle_error *err) {
     TRY(comm_check_usable(self, err));
-    /* The buffer is as large on every member, so all cut the data alike. */
+    /* The buffer has the same size on every rank, so all split the data in the same places. */
     for (size_t done = 0; done < bytes && self->size > 1; done += self->scratch_bytes) {
         const size_t part = min_u64(bytes - done, self->scratch_bytes);
         memcpy(self->scratch, (char *)data + done, part);
@@ -118,8 +119,9 @@ riffle_status comm_gather_shares(communicator *self, void *first, size_t item_by
     return RIFFLE_OK;
 }
 
-/* The message is always as long, so that ranks that are out of step still meet. Without MPI's
- * reduction every rank gets every message, so there it is shorter. */
+/* The message has a fixed length, so that ranks which have come from different calls still match,
+ * and can report that. On a caller's table it is shorter, since every rank gathers every
+ * message. */
 static riffle_status take_maxima(communicator *self, uint64_t message[1 + COMM_MAXIMA_MAX],
                                  riffle_error *err) {
     enum { WORDS = 1 + COMM_TABLE_MAXIMA_MAX };

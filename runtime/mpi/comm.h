@@ -1,9 +1,11 @@
-/* Ranks that work together. Every call here is collective unless it says otherwise.
+/* The ranks that work together, and the few collective calls that Riffle needs of them. Every call
+ * here is collective unless it says otherwise.
  *
- * A communicator reaches its members through a table of collective functions: MPI's, or the
- * caller's. Blocking MPI calls spin and cannot time out, so MPI's are nonblocking ones, polled
- * between sleeps. A communicator of one takes the same calls, so that callers need no second path.
- */
+ * A communicator reaches its ranks through a table of functions: MPI's, or one from the caller. A
+ * communicator of one rank takes the same calls, so that no caller needs a second path.
+ *
+ * One thread at a time makes the collective calls. A communicator owns its copy of the MPI_Comm,
+ * and a buffer through which messages pass. */
 #ifndef RUNTIME_MPI_COMM_H
 #define RUNTIME_MPI_COMM_H
 
@@ -28,7 +30,7 @@ typedef struct communicator {
     riffle_collectives table; /* zeroed for a communicator of one that has none */
     MPI_Comm mpi;             /* MPI_COMM_NULL without MPI */
     int rank, size;
-    int job_rank, job_size; /* what messages call this rank */
+    int job_rank, job_size; /* in the whole job, for error messages */
     uint64_t timeout;       /* in nanoseconds */
     /* A call failed half way, or another thread gave up on the communicator. MPI may still write to
      * the buffers of that call, so they are never freed, and no further call is made. */
@@ -50,7 +52,7 @@ static inline bool comm_has_mpi(const communicator *self) {
     return self->mpi != MPI_COMM_NULL;
 }
 
-/* Whether it has a table, and is not one rank that was opened on its own. */
+/* False for a rank that was opened on its own, and so cannot reach the others. */
 static inline bool comm_is_connected(const communicator *self) {
     return self->table.broadcast != NULL;
 }
@@ -76,15 +78,14 @@ riffle_status comm_broadcast(communicator *self, void *data, size_t bytes, int r
 /* Gives the other ranks a copy of rank 0's *text, which they free. */
 riffle_status comm_broadcast_text(communicator *self, char **text, riffle_error *err);
 
-/* Item number i of `count` lies at `first` + i * `stride`, and member i % size has filled it in.
- * Gives every member all of them. */
+/* An all-gather of `count` items. Item i lies at `first` + i * `stride`, and rank i % size has
+ * filled it in. */
 riffle_status comm_gather_shares(communicator *self, void *first, size_t item_bytes, size_t stride,
                                  size_t count, riffle_error *err);
 
-/* Only for a communicator on MPI, or of one
- * ----------------------------------------------------------- */
+/* The rest needs MPI, or a communicator of one rank. */
 
-/* On a copy of `mpi`. */
+/* Duplicates `mpi`, so that these messages never mix with the caller's. */
 riffle_status comm_of_mpi(MPI_Comm mpi, uint64_t timeout, communicator **out, riffle_error *err);
 
 /* The ranks that give the same `colour`, in the order of their keys. COMM_NONE gets NULL. `self`
@@ -112,12 +113,11 @@ typedef struct exchange_side {
 riffle_status comm_exchange(communicator *self, const exchange_side *out, const exchange_side *in,
                             MPI_Datatype element, riffle_error *err);
 
-/* Local. Sends `fault` to ranks that this one has left waiting in some call, and breaks the
- * communicator.
- */
+/* Local. Sends `fault` to the other ranks as a point-to-point message, and breaks the communicator.
+ * It is for a rank that cannot reach the collective call in which the others wait. */
 void comm_send_fault(communicator *self, const riffle_error *fault);
 
-/* Local. Fails with another rank's alarm, if one has come. */
+/* Local. Fails with another rank's fault message, if one has come. */
 riffle_status comm_check_fault(communicator *self, riffle_error *err);
 
 /* A rank whose work may outlast the timeout, as counting documents may, sends heartbeats to all
@@ -134,8 +134,7 @@ void comm_note_progress(communicator *self);
  * be until the sender owes the next. For the trainer's thread. */
 uint64_t comm_receive_heartbeats(communicator *self);
 
-/* Between communicator.c and comm_mpi.c
- * --------------------------------------------------------------- */
+/* Only for comm.c and comm_mpi.c. */
 
 /* A communicator of one, with the buffer for up to `most_members`. */
 riffle_status comm_create(int job_rank, int job_size, int most_members, communicator **out,

@@ -1,5 +1,5 @@
-/* A communicator on an MPI communicator: its table of collectives, and the calls that only it has.
- */
+/* MPI's table of collective functions, and the calls that need MPI. Blocking MPI calls spin and
+ * cannot time out, so these are nonblocking ones, polled between sleeps. */
 #include "runtime/mpi/comm.h"
 
 #include "base/arithmetic.h"
@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Open MPI moves a collective on by one step for each test. */
+/* Open MPI advances a collective call by one step for each MPI_Test, so each wake-up makes
+ * several. */
 enum { TESTS_PER_WAKE = 8, FAULT_TAG = 1, HEARTBEAT_TAG = 2 };
 
 static riffle_status check_mpi(communicator *self, int code, riffle_error *err) {
@@ -25,7 +26,7 @@ static riffle_status check_timeout(communicator *self, uint64_t waited, uint64_t
                                    riffle_error *err) {
     TRY(comm_check_usable(self, err));
     if (self->timeout == COMM_NO_TIMEOUT)
-        return RIFFLE_OK; /* a background thread's communicator: its owner keeps watch */
+        return RIFFLE_OK; /* the read-ahead thread's, which the trainer's thread watches */
     TRY(comm_check_fault(self, err));
     const uint64_t until_next = comm_receive_heartbeats(self);
     if (until_next > 0)

@@ -1,5 +1,6 @@
 /* Ranks that srun starts without a working MPI each believe that they are rank 0 of 1, and would
- * all train on the same samples. */
+ * all train on the same samples. This check finds that from the environment, on the caller's
+ * thread. */
 #ifndef RUNTIME_MPI_LAUNCH_H
 #define RUNTIME_MPI_LAUNCH_H
 

@@ -97,7 +97,7 @@ riffle_status rank_place_find(rank_place *self, const riffle_config *config, int
     return find_row_part(self, &config->job, err);
 }
 
-/* `taken` has the seat of each of the communicator's ranks, in rising order. */
+/* `taken` has the `number` of every rank of the communicator, in rising order. */
 static riffle_status check_numbers(const rank_place *self, const uint64_t *taken, size_t ranks,
                                    bool whole_stages, riffle_error *err) {
     const riffle_coordinates *at = &self->at;

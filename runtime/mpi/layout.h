@@ -1,4 +1,5 @@
-/* A rank's place in the parallel layout. */
+/* Finds a rank's place in the job's parallel layout, which decides the samples and the columns that
+ * it gets. The caller's thread does so once, while opening. The result is plain data. */
 #ifndef RUNTIME_MPI_LAYOUT_H
 #define RUNTIME_MPI_LAYOUT_H
 
@@ -8,17 +9,18 @@
 
 enum { LAYOUT_RANKS_MAX = COMM_RANKS_MAX };
 
-/* Siblings are the tensor- and context-parallel ranks of one replica and stage: they get the same
- * rows. */
+/* "Siblings" are the tensor- and context-parallel ranks of one replica and pipeline stage. They get
+ * the same rows, so under the collective engine only the first of them reads. */
 typedef struct rank_place {
     riffle_coordinates at;
     int number;  /* the rank that Megatron's order gives it; this names its checkpoint files */
-    int sibling; /* its place among its siblings */
-    bool loads;
+    int sibling; /* its index among its siblings */
+    bool loads;  /* whether its pipeline stage gets batches */
     row_part part;
 } rank_place;
 
-/* From the config's coordinates, or else from its layout. */
+/* Takes the trainer's own coordinates if the config has them, and otherwise follows the `layout`
+ * setting. */
 riffle_status rank_place_find(rank_place *self, const riffle_config *config, int rank, int size,
                               riffle_error *err);
 
@@ -36,7 +38,7 @@ static inline uint64_t rank_place_row_length(const rank_place *self) {
     return (uint64_t)self->part.chunks * self->part.chunk_length;
 }
 
-/* In the whole job. */
+/* How many ranks the whole job has. */
 static inline int layout_rank_count(const rank_place *self) {
     return rank_place_siblings(self) * self->at.replicas * self->at.stages;
 }

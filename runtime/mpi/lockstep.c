@@ -1,6 +1,6 @@
 #include "runtime/mpi/lockstep.h"
 
-/* What the members take the maximum of. */
+/* The parts of the message. The ranks take the maximum of each. */
 enum { CLOSING_RANK, HASH_HIGHEST, HASH_LOWEST, FIRST_VALUE };
 _Static_assert(FIRST_VALUE + LOCKSTEP_MAXIMA_MAX == COMM_MAXIMA_MAX,
                "one message holds all the values");
@@ -52,7 +52,7 @@ riffle_status lockstep_end(lockstep *self, riffle_error *err) {
     const riffle_status status =
         comm_agree_with_maxima(self->communicator, RIFFLE_OK, message, COMM_MAXIMA_MAX, err);
     self->ended = true;
-    /* Another member's fault in a round that this one never asked for is no failure to close. */
+    /* Another rank's fault in a round that this one never asked for does not make closing fail. */
     return self->communicator->broken ? status : RIFFLE_OK;
 }
 

@@ -1,4 +1,5 @@
-/* Checking that all ranks were given the same thing. */
+/* Checks that all ranks were given the same settings or flags, and says which one differs. It runs
+ * on the caller's thread, and keeps nothing. */
 #ifndef RUNTIME_MPI_SAME_EVERYWHERE_H
 #define RUNTIME_MPI_SAME_EVERYWHERE_H
 

@@ -10,8 +10,8 @@ _Static_assert(MASKED_LABEL == RIFFLE_IGNORE_LABEL, "the GPU writes the same");
 typedef struct chunk {
     size_t column, length;
     size_t start;  /* in the batch's buffers, in ids */
-    size_t inputs; /* that are not padding */
-    /* Of the labels, by their columns. */
+    size_t inputs; /* how many are not padding */
+    /* The labels' columns. Those from `end_stored` on are past the row's tokens. */
     size_t first_label, end_label, end_stored;
     const uint64_t *masked; /* or NULL */
 } chunk;
@@ -37,7 +37,8 @@ static chunk chunk_of(const expander *self, const compact_rows *rows, size_t row
                    .masked = marks_of(self, rows, row)};
 }
 
-/* Labels from `from` on count up to column `masked`, and are then masked up to `end`. */
+/* Two runs of labels: those before column `masked` count, and those from there up to `end` are
+ * masked. */
 typedef struct label_runs {
     size_t masked, end;
 } label_runs;
@@ -53,7 +54,7 @@ static void *id_at(const riffle_batch *batch, void *ids, size_t index) {
     return (char *)ids + index * (batch->id_type == RIFFLE_INT64 ? 8 : 4);
 }
 
-/* `count` ids from `tokens`, and then `rest` up to `length`. */
+/* Widens `count` tokens into `ids`, and fills up to `length` with the value `rest`. */
 static void write_ids(const expander *self, const riffle_batch *batch, void *ids,
                       const char *tokens, size_t count, size_t length, int32_t rest) {
     self->kernels->widen[compact_index(self->format.width)][batch->id_type](ids, tokens, count);
@@ -108,7 +109,7 @@ static size_t sequence_end(const expander *self, const compact_rows *rows, size_
     return end ? end : self->format.seq_len;
 }
 
-/* For the columns that the chunk shares with the sequence [from, end). */
+/* Writes the position ids of the columns that the chunk shares with the sequence [from, end). */
 static void write_positions(const expander *self, chunk part, size_t from, size_t end,
                             const riffle_batch *batch) {
     const size_t low = max_u64(from, part.column), high = min_u64(end, part.column + part.length);

@@ -1,4 +1,8 @@
-/* From compact rows to the trainer's buffers, on the CPU. */
+/* Expands compact rows (base/rows.h) into a batch on the CPU: it widens the ids, and writes labels,
+ * masks and position ids.
+ *
+ * The trainer's thread uses it to deliver, and the read-ahead thread to find sequence bounds and to
+ * feed a transform. An expander is never written after it is made, and owns nothing. */
 #ifndef RUNTIME_OUTPUT_EXPAND_H
 #define RUNTIME_OUTPUT_EXPAND_H
 
@@ -10,7 +14,7 @@ typedef struct expander {
     const kernel_set *kernels;
     row_format format;
     row_part part;
-    const uint64_t *eos; /* by source; one that no token can equal means none */
+    const uint64_t *eos; /* by source; a value too large for a token means that it has none */
 } expander;
 
 /* The column after the first `eos` among a row's inputs from `from` on, or 0. */

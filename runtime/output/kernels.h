@@ -1,4 +1,5 @@
-/* The inner loops of expanding, once for each instruction set. All give the same results. */
+/* The inner loops of expand.c, once for each instruction set, so that one build runs at full speed
+ * on any CPU. All sets give the same results. They keep no state, so any thread may call them. */
 #ifndef RUNTIME_OUTPUT_KERNELS_H
 #define RUNTIME_OUTPUT_KERNELS_H
 

@@ -1,3 +1,4 @@
+/* The AVX2 operations from which kernels_vector.h builds a kernel set. */
 #include <immintrin.h>
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,3 +1,4 @@
+/* The AVX-512 operations from which kernels_vector.h builds a kernel set. */
 #include <immintrin.h>
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,3 +1,4 @@
+/* The NEON operations from which kernels_vector.h builds a kernel set. */
 #include <arm_neon.h>
 #include <stdbool.h>
 #include <stdint.h>

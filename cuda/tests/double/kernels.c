@@ -1,4 +1,4 @@
-/* The kernels, run on the host. That of expanding is the real code. */
+/* The kernels, run on the host. The expand kernel is the real code. */
 #include "base/clock.h"
 #include "cuda/expand.h"
 #include "cuda/expand_thread.h"

@@ -15,7 +15,7 @@ typedef struct use {
 
 typedef struct allocation {
     struct allocation *next;
-    char *address, *content; /* apart for GPU memory, whose address cannot be touched */
+    char *address, *content; /* they differ for GPU memory, whose address must not be touched */
     size_t bytes;
     int device; /* -1 for pinned memory */
     use *uses;

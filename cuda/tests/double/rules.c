@@ -1,4 +1,4 @@
-/* Verdicts, counts and injected failures. */
+/* Reports broken rules, counts calls and objects, and makes calls fail on request. */
 #include "cuda/tests/double/model.h"
 
 #include <stdarg.h>
