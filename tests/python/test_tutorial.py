@@ -14,7 +14,7 @@ SHOWN = "".join(text for language, text in BLOCKS if language == "text")
 STEP = re.compile(r"^step (\d+): (\d+) samples, loss (\S+)$", re.MULTILINE)
 REPORTS_OF_A_RUN = 7  # steps 1, 10, 20, ... 60
 
-pytestmark = pytest.mark.xdist_group("tutorial")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tutorial")]
 
 
 def as_shell(language, text):
