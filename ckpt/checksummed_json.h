@@ -1,4 +1,5 @@
-/* A JSON object with a checksum, as checkpoints and the journal's lines are. */
+/* A JSON object with a checksum, so that damage to a checkpoint, the owner file or a journal's line
+ * is noticed. Any thread may call this, and it keeps nothing. */
 #ifndef CKPT_CHECKSUMMED_JSON_H
 #define CKPT_CHECKSUMMED_JSON_H
 

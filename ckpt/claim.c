@@ -7,22 +7,23 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Ranks that were opened on their own share no `job`, so there the generation has to do. */
+/* Ranks that were opened on their own have no `job` id, so they are matched by run and generation
+ * alone. */
 static bool is_same_job(const owner *a, const owner *b) {
     return a->generation == b->generation && a->run == b->run &&
            (a->job == b->job || a->job == 0 || b->job == 0);
 }
 
-/* Ranks that restore each by itself differ in generation if one does so after another has saved.
- * With no shared `job`, they are known by the step that they resumed from. */
+/* Where each rank restores by itself, one that does so after another has saved gets a higher
+ * generation. If they have no `job` id, the step that they resumed from shows that they belong
+ * together. */
 static bool is_same_job_in_any_generation(const owner *a, const owner *b) {
     if (a->job != 0 && b->job != 0)
         return a->job == b->job;
     return a->run == b->run && a->resumed_end != 0 && a->resumed_end == b->resumed_end;
 }
 
-/* Whether other ranks of the job have a later generation.
- */
+/* Whether other ranks of the job have a later generation. */
 static bool lags_behind(const owner *own, const owner *found) {
     return found->generation > own->generation && is_same_job_in_any_generation(found, own);
 }
@@ -86,8 +87,9 @@ static riffle_status take_over(const claim_request *request, const owner *found,
     return RIFFLE_OK;
 }
 
-/* Another rank of this job seems to have claimed the folder. If that was an earlier job which only
- * looks the same, this rank's own file gives it away. */
+/* Another rank of this job seems to have claimed the folder. It may be an earlier job that only
+ * looks the same. Then the folder already has a file of this rank and generation, which is checked.
+ */
 static riffle_status join(const claim_request *request, const owner *found, riffle_error *err) {
     if (found->job != 0 && found->job == request->job->job)
         return RIFFLE_OK;
@@ -136,8 +138,9 @@ static riffle_status put(const claim_request *request, const owner *found, const
     return RIFFLE_OK;
 }
 
-/* Any rank may be the first at a step, or the only one that writes this folder. Once the job has
- * passed the highest step, the file stays as it is. */
+/* Every rank updates the owner file, since any may be the first to save a step, or the only one
+ * that writes this folder. Once the job has passed the highest step, there is nothing more to
+ * update. */
 static void bring_up_to_date(const claim_request *request, const owner *held, owner *wanted) {
     if (wanted->job != request->job->job && request->job->job != 0) {
         wanted->job = request->job->job;
@@ -149,7 +152,8 @@ static void bring_up_to_date(const claim_request *request, const owner *held, ow
         wanted->newest_step = max_u64(wanted->newest_step, request->content->step);
 }
 
-/* RIFFLE_ERR_BUSY, with the words of a refusal, says that the owner changed meanwhile. */
+/* Returns RIFFLE_ERR_BUSY if the owner changed meanwhile, so that it is worth another try. `err`
+ * then holds the refusal, in case that was the last. */
 static riffle_status try_claim(const claim_request *request, owner *held, riffle_error *err) {
     owner found, wanted = owner_for(request);
     TRY(owner_read(request->dir, &found, err));

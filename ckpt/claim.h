@@ -1,8 +1,9 @@
-/* Keeps a checkpoint folder to one job, without locks. For the saver's thread.
+/* Keeps a checkpoint folder to one job, without locks. The saver's thread of each rank that writes
+ * calls it by itself, and holds its own copy of the owner file.
  *
  * A killed job cannot be told from a live one without waiting. So a job takes a folder over at its
  * first save, unless someone has written there since it restored, and every later save checks that
- * the folder is still its own. Each rank that writes does so by itself. */
+ * the folder is still its own. */
 #ifndef CKPT_CLAIM_H
 #define CKPT_CLAIM_H
 

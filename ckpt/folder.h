@@ -1,4 +1,6 @@
-/* The layout of a checkpoint folder: DIR/step-<step>/rank-<rank>.json. */
+/* The layout of a checkpoint folder, DIR/step-<step>/rank-<rank>.json: listing, reading, writing
+ * and removing its files. The calls block, so they run on the saver's thread or under a watchdog.
+ * It keeps nothing. */
 #ifndef CKPT_FOLDER_H
 #define CKPT_FOLDER_H
 

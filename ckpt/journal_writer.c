@@ -15,12 +15,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A file that is forgotten gets some lines twice, which does no harm. */
+/* The writer remembers how far it has got in this many files. If it comes back to one that it has
+ * forgotten, that gets some lines twice, which does no harm. */
 enum { FILES_REMEMBERED = 8 };
 
 typedef struct journal_file {
     char path[PATH_MAX];
-    uint64_t lines; /* of all that were ever added, it needs none of the first so many */
+    uint64_t lines; /* it has, or can do without, this many of all lines ever added */
 } journal_file;
 
 struct journal_writer {
@@ -222,8 +223,8 @@ riffle_status journal_writer_use_folder(journal_writer *self, const char *dir, r
     return status;
 }
 
-void journal_writer_settle(journal_writer *self, uint64_t patience) {
-    worker_await(self->worker, self->issued, clock_now() + patience);
+void journal_writer_await(journal_writer *self, uint64_t timeout) {
+    worker_await(self->worker, self->issued, clock_now() + timeout);
 }
 
 riffle_status journal_writer_wait(journal_writer *self, uint64_t timeout, riffle_error *err) {

@@ -1,5 +1,8 @@
-/* Appends the journal's lines on a thread of its own. With no file named, it writes into each
- * checkpoint folder that it is told of, and keeps the lines until there is one. */
+/* Appends the journal's lines on a thread of its own, so that a slow disk does not stop the
+ * training. With no file named, it writes into the checkpoint folder that was saved to last.
+ *
+ * Only rank 0 has one. The trainer's thread calls it, except where said. It owns its thread and the
+ * lines, which it keeps so that a new folder's journal can begin with them. */
 #ifndef CKPT_JOURNAL_WRITER_H
 #define CKPT_JOURNAL_WRITER_H
 
@@ -14,7 +17,7 @@ typedef struct journal_writer journal_writer;
 riffle_status journal_writer_create(const char *file, uint64_t job, journal_writer **out,
                                     riffle_error *err);
 
-/* Accepts NULL. False if a write is stuck: then the scribe is leaked. */
+/* Accepts NULL. False if a write is stuck: then the writer is leaked. */
 bool journal_writer_destroy(journal_writer *self);
 
 /* Takes over `line`, which ends in a line break, and returns at once. A line that `stands_alone`
@@ -29,12 +32,11 @@ riffle_status journal_writer_flush(journal_writer *self, const char *dir, riffle
 /* Names that folder ahead of the first save. It writes nothing. */
 riffle_status journal_writer_use_folder(journal_writer *self, const char *dir, riffle_error *err);
 
-/* Waits for the thread, but no longer than `patience`. A failure is kept for journal_writer_wait.
+/* Waits for the thread, but no longer than `timeout`. A failure is kept for journal_writer_wait.
  */
-void journal_writer_settle(journal_writer *self, uint64_t patience);
+void journal_writer_await(journal_writer *self, uint64_t timeout);
 
-/* Waits for the thread. Fails if lines are not on the disk because their last write failed, once.
- */
+/* Waits for the thread. If the last write failed, this reports it, once. */
 riffle_status journal_writer_wait(journal_writer *self, uint64_t timeout, riffle_error *err);
 
 #endif

@@ -1,7 +1,8 @@
 /* DIR/owner.json: which job writes a checkpoint folder, and where its newest step is.
  *
  * It is replaced by a rename, and never locked. Checkpoints do not depend on it: without it a
- * restore only has to look at every step. */
+ * restore only has to look at every step. The calls block, so Riffle's own threads make them, and
+ * they keep nothing. */
 #ifndef CKPT_OWNER_H
 #define CKPT_OWNER_H
 

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A few of the newest steps are read, so that intact ones stay. Some more are listed, since a
- * step's folder may hold only the trainer's files. If none does, older ones count by their names.
- */
+/* To be sure that what stays can be restored, the newest steps are read until so many prove intact.
+ * Then some more are listed, since a step's folder may hold only the trainer's files. If all of
+ * those have rank files, the rest are trusted by their names. */
 enum { INTACT_STEPS_WANTED = 4, STEPS_READ_MAX = 16, STEPS_LISTED_MAX = 32 };
 
 /* So many steps in a row with no rank file are taken for the part that was pruned earlier. */

@@ -1,5 +1,5 @@
-/* Removing old steps from a checkpoint folder, at a cost that does not grow with the steps. For the
- * saver's thread. */
+/* Removes old steps from a checkpoint folder for the `keep` setting, at a cost that does not grow
+ * with the steps. The saver's thread calls it, and holds the `pruner`. */
 #ifndef CKPT_PRUNE_H
 #define CKPT_PRUNE_H
 
@@ -9,7 +9,7 @@
 typedef struct pruner {
     number_list steps; /* that may have rank files, in rising order */
     size_t saves_until_listing;
-    bool follows_rollback; /* so the steps that it passes may be left from before that */
+    bool follows_rollback; /* then older steps may be ones that the rollback abandoned */
 } pruner;
 
 /* Keeps `saved`, which is durable, and the best `keep` - 1 steps before it. Later steps stay, also

@@ -32,7 +32,7 @@ riffle_status record_encode(const record *self, char **text, riffle_error *err) 
     return status;
 }
 
-/* For a file that names no run: the settings that no resume may change stand for it. */
+/* The first release wrote no `run`. There the settings that no resume may change stand for it. */
 static riffle_status name_run(record *self, riffle_error *err) {
     const json_t *settings = json_object_get(self->state, "settings");
     char *text = json_dumps(settings ? settings : json_null(), JSON_SORT_KEYS | JSON_ENCODE_ANY);

@@ -1,4 +1,5 @@
-/* The sealed JSON document that a checkpoint is: format name, version, content and checksum. */
+/* A checkpoint file's content: a header that says who saved it and when, around the loader's state.
+ * What the state holds is for runtime/history/. Any thread may call this, and it keeps nothing. */
 #ifndef CKPT_RECORD_H
 #define CKPT_RECORD_H
 

@@ -1,4 +1,7 @@
-/* Writes one rank's checkpoints on a thread of its own. */
+/* Writes one rank's checkpoints on a thread of its own, so that a save never blocks the training.
+ *
+ * The trainer's thread makes all calls here. The saver owns that thread, a queue of snapshots, and
+ * what it remembers of the folders that it has written to. */
 #ifndef CKPT_SAVER_H
 #define CKPT_SAVER_H
 
@@ -41,7 +44,7 @@ typedef struct save_request {
     const char *dir;
     uint64_t run, generation, step; /* see record */
     uint64_t job;                   /* see owner */
-    bool only_claims;               /* the folder, and writes no checkpoint */
+    bool only_claims;               /* it takes the folder over, and writes no checkpoint */
 } save_request;
 
 /* Copies the snapshot and returns at once. Reports an earlier save's failure, once; this save is

@@ -106,8 +106,9 @@ riffle_status select_step_end(const char *dir, uint64_t *step_end, riffle_error 
     return status;
 }
 
-/* With no owner file, Riffle's saves show in what they leave. One step's folder that holds only
- * other files is the work of a trainer that was killed before its first riffle_save. */
+/* With no owner file, guesses from what is left whether Riffle ever saved here. A single step's
+ * folder with only other files in it does not count: that is a trainer that was killed before its
+ * first riffle_save. */
 static riffle_status find_traces(const search *self, const char *journal, bool *has_traces,
                                  riffle_error *err) {
     char path[PATH_MAX];
@@ -153,7 +154,8 @@ static riffle_status read_rollback(const search *self, const char *journal, cons
     return status == RIFFLE_ERR_MEMORY ? status : RIFFLE_OK; /* resuming needs no journal */
 }
 
-/* With a rollback's checkpoints all lost, what it left behind would pass for newest. */
+/* If all checkpoints since a rollback are lost, the steps that it abandoned would pass for newest.
+ * This refuses them. */
 static riffle_status refuse_abandoned(const search *self, const char *journal, riffle_error *err) {
     const record *best = &self->seen.items->best;
     const owner *owner = &self->owner;
@@ -285,8 +287,8 @@ static riffle_status choose(search *self, uint64_t step, const char *journal, se
     TRY(find_step_end(self, STEP_NEWEST, &out->view.step_end, err));
     if (out->view.step_end == 0)
         return refuse_empty(self, step, journal, err);
-    /* A rollback that was killed before its first save never happened, which only the files show.
-     */
+    /* A rollback that was killed before its first save does not count. The owner file cannot tell,
+     * so the rank files must be read. */
     const owner *owner = &self->owner;
     const bool is_in_doubt = owner_is_behind(owner) && owner->saved_generation < owner->generation;
     if (is_named && owner->generation > 0 && !is_in_doubt) {

@@ -1,7 +1,9 @@
-/* Which checkpoint of a folder counts. A higher generation outranks a higher step.
+/* Decides which checkpoint of a folder a restore takes. A higher generation outranks a higher step,
+ * so a rollback outranks the steps that it left behind.
  *
  * With an owner file, the files that are read do not grow with the steps. A folder without one, or
- * whose last generation has no intact file, costs one file of each step. Nothing here writes. */
+ * whose last generation has no intact file, costs one file of each step. It runs on a watchdog's
+ * thread for a restore and on the saver's for a first save, and it writes and keeps nothing. */
 #ifndef CKPT_SELECT_H
 #define CKPT_SELECT_H
 
@@ -36,11 +38,12 @@ void selection_clear(selection *self);
 riffle_status select_checkpoint(const char *dir, uint64_t step, const char *journal, selection *out,
                                 riffle_error *err);
 
-/* Without its state, and with no judgement of the folder. The generation is 0 if no file is intact.
- */
+/* Finds the newest checkpoint, without its state and without the checks of a restore. Its
+ * generation is 0 if no file is intact. */
 riffle_status select_newest_header(const char *dir, const owner *owner, record *out,
                                    riffle_error *err);
 
+/* The highest step that has a rank file, plus 1; 0 if none has. */
 riffle_status select_step_end(const char *dir, uint64_t *step_end, riffle_error *err);
 
 #endif

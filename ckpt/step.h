@@ -1,4 +1,5 @@
-/* Looking at the rank files of one step of a checkpoint folder. */
+/* Sums up the rank files of one step: which is the best, which are damaged, and whether ranks
+ * disagree. Selecting, pruning and claiming share it, each on its own thread. It keeps nothing. */
 #ifndef CKPT_STEP_H
 #define CKPT_STEP_H
 
@@ -12,7 +13,7 @@ typedef struct step_summary {
     record rival; /* of the same save as `best`, but at another place in the stream; or zeroed */
     size_t files, damaged;
     uint64_t damaged_rank; /* the first */
-    bool is_unreadable;    /* a file of it is, and that may pass */
+    bool is_unreadable;    /* a read of one failed, so it may be intact after all */
 } step_summary;
 
 /* Reads the step's files until `wanted` intact ones are found. `best.step` is always set. */

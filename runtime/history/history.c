@@ -198,7 +198,7 @@ uint64_t history_short_timeout(const history *self) {
 
 void history_await_writes(history *self) {
     if (self->journal_writer)
-        journal_writer_settle(self->journal_writer, history_short_timeout(self));
+        journal_writer_await(self->journal_writer, history_short_timeout(self));
 }
 
 void history_note_folder(history *self, journal_folder which, const char *dir) {

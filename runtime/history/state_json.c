@@ -232,7 +232,7 @@ static bool decode_source_point(const json_t *all, state_point which, struct sou
              next->index < max_u64(next->group_samples, 1)));
 }
 
-/* Files from before `files` was written have none, and their shards go unchecked. */
+/* The first release wrote no `files`, and then the order of the shards goes unchecked. */
 static void decode_files(const json_t *all, file_order *out) {
     const char *tokens = get_text(all, "tokens");
     out->sizes = json_id_at(all, "sizes");

@@ -1,4 +1,5 @@
-/* Changing a running stream: weights and skips. */
+/* riffle_set_weights and riffle_skip. Each makes an entry for the timeline, has the ranks agree on
+ * it, drains the read-ahead, adds the entry, and reads on. A refused request changes nothing. */
 #include "runtime/loader/loader.h"
 #include "shuffle/keys.h"
 
@@ -6,8 +7,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A stage that does not know the position may see a change where the others see none, or the
- * reverse. So `changes` comes back as true of any rank. */
+/* Checks that all ranks ask for the same at one position. A pipeline stage that does not load may
+ * stand elsewhere, and so judge otherwise whether the request changes anything. `changes` comes
+ * back true if it is true on any rank. */
 static riffle_status agree_on_request(riffle_loader *self, communicator *ranks,
                                       riffle_status status, uint64_t request, bool *changes,
                                       riffle_error *err) {
@@ -44,7 +46,7 @@ static riffle_status take_effect(riffle_loader *self, entry **next, riffle_error
     return history_write(history, self->generation, err);
 }
 
-/* With no entry, the request changes nothing. */
+/* Collective. *next is NULL if the request changes nothing on this rank. */
 static riffle_status make_change(riffle_loader *self, communicator *ranks, riffle_status status,
                                  uint64_t request, entry **next, riffle_error *err) {
     if (status == RIFFLE_OK && *next && self->catalog.job.replay)
@@ -135,8 +137,9 @@ riffle_status riffle_set_weights(riffle_loader *loader, const riffle_weight *wei
     return loader_tag_rank(loader, status, err);
 }
 
-/* After a seek back, the skips of later changes may yet be voided, so they count only in a replay.
- */
+/* Whether the request would skip nothing new. After a seek back, the timeline also holds skips that
+ * were asked for later. A new change would drop those, so for samples ahead they count only in a
+ * replay. */
 static bool is_skipped_already(const riffle_loader *self, span samples) {
     const change *last = stream_last_change(self->stream);
     const timeline so_far = {.skipped = {.items = last->skips, .count = last->skip_count}};

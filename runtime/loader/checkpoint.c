@@ -1,4 +1,5 @@
-/* Saving a loader, into a checkpoint folder or as bytes. */
+/* Saving a loader, into a checkpoint folder or as bytes. For a folder, the trainer's thread only
+ * copies the cursor's state. The saver's thread makes the file from that copy. */
 #include "base/files.h"
 #include "runtime/history/state_json.h"
 #include "runtime/loader/loader.h"

@@ -1,4 +1,5 @@
-/* Joining loaders that were opened each on its own into one job. */
+/* riffle_connect: joins loaders that were each opened on their own into one job, with the checks
+ * that opening together would have made. It is for a trainer whose ranks find each other late. */
 #include "runtime/abi/public_struct.h"
 #include "runtime/catalog/open.h"
 #include "runtime/loader/loader.h"

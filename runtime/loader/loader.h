@@ -1,4 +1,8 @@
-/* The inside of a riffle_loader, for the files that make up the public API. */
+/* The inside of a riffle_loader. Each file of this folder holds some of the public calls, and only
+ * they see this struct. All of them run on the trainer's thread.
+ *
+ * The loader owns every part below, and three threads of its own: the reading thread, the saver's,
+ * and on rank 0 the journal writer's. */
 #ifndef RUNTIME_LOADER_LOADER_H
 #define RUNTIME_LOADER_LOADER_H
 
@@ -18,44 +22,45 @@ typedef struct snapshot {
 } snapshot;
 
 struct riffle_loader {
-    communicator *job_comm; /* that opened it together */
-    communicator
-        *stream_comm; /* the same; but under the direct engine, this rank alone once it is open */
+    communicator *job_comm; /* all ranks that opened it together */
+    /* The ranks that must make each call together. Under the direct engine, that is this rank alone
+     * once the loader is open, and otherwise it is `job_comm`. */
+    communicator *stream_comm;
     bool is_collective;
-    notifier own_notices; /* for news of this rank */
-    notifier job_notices; /* silent but on rank 0 */
+    notifier own_notices; /* for what concerns this rank alone */
+    notifier job_notices; /* for what all ranks learn alike, so silent on all but rank 0 */
     catalog catalog;
     history history;
     rank_place rank_place;
+    json_t *settings; /* kept for riffle_connect to compare, if the loader was opened on its own */
 
     stream_cursor *cursor;
-    const stream *stream;    /* the cursor's, to look at */
-    const read_round *round; /* whose tallies it follows */
-    size_t next_group_count;
-    bool *reported_exhausted;
+    const stream *stream; /* the cursor's, to look at */
     engine *engine;
     read_ahead *read_ahead;
     output output;
-    uint64_t batches, padding, unlabelled;
-    bool is_in_use; /* since it was opened or restored */
+    const read_round *round; /* that batches are being taken from */
+    size_t next_group_count; /* the first of its group counts that the cursor has not used */
+    control_file control;
+    tracer *tracer; /* made by the first show or locate */
+
+    uint64_t batches, padding, unlabelled; /* for riffle_stats */
+    bool *reported_exhausted;              /* by source */
+    read_notices_given told;
+    bool is_in_use, has_noted_progress; /* since it was opened or restored */
 
     saver *saver;             /* NULL on a rank that is not among the `writers` */
     snapshot *scratch;        /* room for a state that must outlast a move of the cursor */
-    uint64_t run, generation; /* see record */
-    uint64_t job_id;          /* see owner */
-    uint64_t restored_step;
-    uint64_t newest_step; /* of the folder that it was restored from */
-    owner restored_owner; /* likewise */
-    json_t *settings;     /* for riffle_connect to compare; else NULL */
-    read_notices_given told;
-    bool has_noted_progress; /* since it was opened or restored */
-    control_file control;
-    tracer *tracer; /* made by the first show or locate */
+    uint64_t run, generation; /* see ckpt/record.h */
+    uint64_t job_id;          /* see ckpt/owner.h */
+    /* What the last riffle_restore found in its folder. */
+    uint64_t restored_step, newest_step;
+    owner restored_owner;
 };
 
 #define SAME_SETTINGS_ADVICE "give every rank the same settings"
 
-/* How many samples one call deals. */
+/* How many samples one riffle_next takes from the stream, over all replicas. */
 static inline uint64_t loader_call_samples(const riffle_loader *self) {
     return self->catalog.job.batch * (uint64_t)self->rank_place.at.replicas;
 }
@@ -72,7 +77,8 @@ static inline size_t loader_snapshot_bytes(const riffle_loader *self) {
 /* Copies the cursor's state into `scratch`, and returns the copy. */
 stream_state *loader_copy_state(riffle_loader *self);
 
-/* A group_counter's function, for a loader as its context. */
+/* The cursor's group_counter, with the loader as its context. The reading thread has counted the
+ * samples of each group of documents already, so this only looks them up in the round. */
 riffle_status loader_count_group(void *context, uint32_t source, sample_index *group,
                                  riffle_error *err);
 
@@ -83,17 +89,19 @@ riffle_status loader_follow_journal(riffle_loader *self, riffle_error *err);
 /* That, and before anything that the journal must know of, it writes the start or the resume. */
 riffle_status loader_begin_use(riffle_loader *self, riffle_error *err);
 
-/* After the stream has jumped or changed: reads on from there. */
+/* After the cursor has jumped or the timeline has changed: drops what was read ahead, and reads on
+ * from the cursor. */
 riffle_status loader_restart_read_ahead(riffle_loader *self, riffle_error *err);
 
 /* Takes the stream forward to `position`, or until it stops, and reads on from there. */
 riffle_status loader_fast_forward(riffle_loader *self, uint64_t position, riffle_error *err);
 
-/* Collective over `ranks`. `status` says whether this rank has `weights`. */
+/* Collective over `ranks`. A rank that could not get its `weights` passes that failure as `status`,
+ * and then all fail. */
 riffle_status loader_set_weights(riffle_loader *self, communicator *ranks, riffle_status status,
                                  const weight_list *weights, bool *changed, riffle_error *err);
 
-/* A communicator on a caller's table. */
+/* Makes a communicator from the collective functions that a caller gave. */
 riffle_status loader_make_comm(const riffle_collectives *ranks, uint64_t timeout,
                                communicator **out, riffle_error *err);
 
@@ -108,7 +116,8 @@ riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_err
 
 riffle_status loader_check_folder_name(const char *dir, riffle_error *err);
 
-/* The last step of a public call: names this rank in an error that names none. */
+/* The last step of a public call. It puts this rank's number into an error, unless the error came
+ * from another rank. */
 riffle_status loader_tag_rank(const riffle_loader *self, riffle_status status, riffle_error *err);
 
 #endif

@@ -1,16 +1,12 @@
-/* Handing out batches. */
+/* riffle_next: takes a batch that the reading thread has prepared, has the output write it into the
+ * trainer's buffers, and moves the cursor past it. This is the hot path, and it allocates nothing.
+ */
 #include "runtime/abi/public_struct.h"
 #include "runtime/loader/loader.h"
 #include "runtime/loader/progress_file.h"
 #include "shuffle/replica_slice.h"
 
 #include <inttypes.h>
-
-riffle_status loader_tag_rank(const riffle_loader *self, riffle_status status, riffle_error *err) {
-    if (status != RIFFLE_OK)
-        error_blame(err, self->stream_comm->job_rank, self->stream_comm->job_size);
-    return status;
-}
 
 static void count_unlabelled(riffle_loader *self, const group_count *counted) {
     /* The stream also looks at the first group past a source's last epoch. */
@@ -48,7 +44,8 @@ static uint64_t epochs_of(const riffle_loader *self, uint32_t source) {
     return stream_last_change(self->stream)->settings->epochs[source];
 }
 
-/* A stop is no news: the trainer is told of it. */
+/* Logs a notice for each source that has just run out. If that ended the whole stream, it logs
+ * nothing, since riffle_next reports the end itself. */
 static void report_exhausted(riffle_loader *self) {
     for (uint32_t s = 0; s < self->catalog.spec.source_count; s++) {
         const uint64_t epochs = epochs_of(self, s);
@@ -80,7 +77,7 @@ static riffle_status report_stop(riffle_loader *self, riffle_error *err) {
                 stream_position(self->stream));
 }
 
-/* A field that is 0 states nothing. */
+/* The trainer may say what shape its buffers have. A field that it left at 0 is not checked. */
 static riffle_status check_buffers(const riffle_loader *self, const riffle_batch *batch,
                                    riffle_error *err) {
     const job_settings *job = &self->catalog.job;
@@ -139,7 +136,8 @@ static riffle_status deliver(riffle_loader *self, uint32_t call, riffle_batch *b
     return RIFFLE_OK;
 }
 
-/* For a stage that does not load, after the call that began at `position`. */
+/* A pipeline stage that does not load gets no rows, but it must know how many the others got in the
+ * call that began at `position`. */
 static void count_rows(const riffle_loader *self, uint64_t position, riffle_batch *batch) {
     const uint64_t replicas = (uint64_t)self->rank_place.at.replicas,
                    rows = self->catalog.job.batch;
@@ -169,7 +167,8 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
     TRY(check_batch(self, batch, err));
     if (!self->is_in_use) {
         TRY(loader_follow_journal(self, err));
-        /* The others would wait for this rank, so a line that finds no memory waits instead. */
+        /* If there is no memory for the journal's line, the next call tries again. Failing here
+         * would leave the other ranks waiting. */
         const riffle_status status = loader_begin_use(self, err);
         if (status != RIFFLE_ERR_MEMORY)
             TRY(status);
@@ -186,7 +185,8 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
         TRY(read_ahead_take(self->read_ahead, &self->round, &call, err));
     if (call == 0)
         self->next_group_count = 0;
-    /* The call is made only if the stream has this sample. */
+    /* There is a batch only if the stream still has sample `needed`: the first of the call, or
+     * under `last_call: drop` the last. */
     const uint64_t position = stream_position(self->stream);
     const bool must_be_full = self->catalog.job.last_call == LAST_CALL_DROP;
     const uint64_t needed = timeline_sample_after(&self->history.run, position,

@@ -1,4 +1,5 @@
-/* Opening and closing a loader. */
+/* Opening and closing a loader: makes its parts in order, and frees them. Opening is collective,
+ * and after each step that can fail the ranks agree, so that an error on one is an error on all. */
 #include "base/clock.h"
 #include "riffle_mpi.h"
 #include "runtime/history/history_open.h"
@@ -42,8 +43,9 @@ static riffle_status check_request(const riffle_config *config, riffle_loader **
     return config_check(config, err);
 }
 
-/* The parts that involve no other rank. */
-static riffle_status equip(riffle_loader *self, const riffle_config *config, riffle_error *err) {
+/* Makes the parts that involve no other rank. */
+static riffle_status create_local_parts(riffle_loader *self, const riffle_config *config,
+                                        riffle_error *err) {
     const catalog *catalog = &self->catalog;
     const uint32_t sources = catalog->spec.source_count;
     self->run = self->history.start_id;
@@ -87,7 +89,8 @@ static riffle_status find_rank_place(riffle_loader *self, const riffle_config *c
     return rank_place_check_together(&self->rank_place, job_comm, self->is_collective, err);
 }
 
-/* A rank that was opened on its own cannot learn rank 0's id, and does without. */
+/* Gives the job a random id, by which it knows its own checkpoint folder. A rank that was opened on
+ * its own cannot learn rank 0's, and keeps 0. */
 static riffle_status name_job(riffle_loader *self, riffle_error *err) {
     communicator *job_comm = self->stream_comm;
     riffle_status status = RIFFLE_OK;
@@ -122,7 +125,7 @@ static riffle_status build(riffle_loader *self, const riffle_config *config, rif
     catalog_warn(&self->catalog, &self->job_notices);
     corpus_warn_of_reads(&self->catalog.corpus, &self->told, &self->own_notices);
     TRY(start_engine(self, config, err));
-    if (comm_agree(job_comm, equip(self, config, err), err) != RIFFLE_OK) {
+    if (comm_agree(job_comm, create_local_parts(self, config, err), err) != RIFFLE_OK) {
         if (job_comm->broken)
             engine_abandon(self->engine);
         return err->status;
@@ -233,7 +236,7 @@ riffle_status riffle_close_checked(riffle_loader *self, int32_t *is_stuck, riffl
         return RIFFLE_OK;
     riffle_status status = riffle_save_wait(self, err);
     if (status != RIFFLE_OK && status != RIFFLE_ERR_TIMEOUT)
-        riffle_save_wait(self, &(riffle_error){0}); /* for the journal */
+        riffle_save_wait(self, &(riffle_error){0}); /* the first stopped short of the journal */
     const bool saver_ended =
         saver_destroy(self->saver) && journal_writer_destroy(self->history.journal_writer);
     riffle_error ending;

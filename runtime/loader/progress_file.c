@@ -24,13 +24,13 @@ static riffle_status append(void *context, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-void progress_file_note(uint64_t position, uint64_t patience) {
+void progress_file_note(uint64_t position, uint64_t timeout) {
     const char *path = getenv("RIFFLE_PROGRESS_FILE");
     note *self = path ? malloc(sizeof *self) : NULL;
     if (!self)
         return;
     snprintf(self->path, sizeof self->path, "%s", path);
     self->position = position;
-    if (watchdog_run(append, self, patience, &(riffle_error){0}) != RIFFLE_ERR_TIMEOUT)
+    if (watchdog_run(append, self, timeout, &(riffle_error){0}) != RIFFLE_ERR_TIMEOUT)
         free(self);
 }

@@ -1,4 +1,6 @@
-/* Restoring a loader, from a checkpoint folder or from a state's bytes. */
+/* Restoring a loader, from a checkpoint folder or from a state's bytes. Rank 0 finds the checkpoint
+ * and sends it to the others. Each rank then merges it with today's settings, and all agree before
+ * any changes. */
 #include "base/files.h"
 #include "base/watchdog.h"
 #include "runtime/history/state_json.h"
@@ -107,7 +109,8 @@ static riffle_status run_search(void *context, riffle_error *err) {
                              &self->found, err);
 }
 
-/* The record gets the folder's highest generation, which the new one must outrank. */
+/* On rank 0. `out` gets the highest generation in the folder in place of its own, since the resumed
+ * run must outrank them all. */
 static riffle_status find_checkpoint(riffle_loader *self, const char *dir, uint64_t step,
                                      folder_facts *facts, record *out, riffle_error *err) {
     search *task = calloc(1, sizeof *task);
@@ -145,7 +148,8 @@ static riffle_status check_request(riffle_loader *self, const char *dir, char ab
     return riffle_save_wait(self, err);
 }
 
-/* Only rank 0 looks. Without MPI, a job whose ranks have a folder each would not expect that. */
+/* Only rank 0 reads the folder. Ranks that were joined without MPI may each name a folder of their
+ * own, and expect it to be read, so that is refused. */
 static riffle_status agree_on_folder(communicator *ranks, riffle_status status, const char *dir,
                                      riffle_error *err) {
     const uint64_t hash = dir && !comm_has_mpi(ranks) ? XXH3_64bits(dir, strlen(dir)) : 0;

@@ -1,29 +1,17 @@
-/* Moving through the stream without delivering. */
+/* riffle_seek: moves the cursor without delivering. Under `concat` and `rows` that is arithmetic.
+ * Under the document packings, the reading thread must count the groups on the way. */
 #include "runtime/loader/loader.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-/* Groups are counted this many samples at a time, so that a long way trips no timeout. */
-#define TRAVEL_SAMPLES (UINT64_C(1) << 18)
+/* A long way is taken in steps of this many samples. That bounds the counts in a round, and the
+ * ranks check on each other between steps. */
+#define STEP_SAMPLES (UINT64_C(1) << 18)
 
-stream_state *loader_copy_state(riffle_loader *self) {
-    self->scratch->control = self->control.applied;
-    return memcpy(self->scratch->state, stream_cursor_snapshot(self->cursor),
-                  stream_state_bytes(&self->catalog.spec));
-}
-
-riffle_status loader_restart_read_ahead(riffle_loader *self, riffle_error *err) {
-    /* A source that ran out during a seek, or before a restore, gets no notice. */
-    for (uint32_t s = 0; s < self->catalog.spec.source_count; s++)
-        self->reported_exhausted[s] = stream_cursor_is_exhausted(self->cursor, s);
-    return read_ahead_restart(self->read_ahead, stream_cursor_snapshot(self->cursor), err);
-}
-
-static riffle_status count_the_way(riffle_loader *self, uint64_t position, riffle_error *err) {
+static riffle_status count_groups_to(riffle_loader *self, uint64_t position, riffle_error *err) {
     TRY(loader_restart_read_ahead(self, err));
     while (stream_position(self->stream) < position && stream_stopped(self->stream) == STOP_NONE) {
-        const uint64_t next = min_u64(position, stream_position(self->stream) + TRAVEL_SAMPLES);
+        const uint64_t next = min_u64(position, stream_position(self->stream) + STEP_SAMPLES);
         self->next_group_count = 0;
         TRY(read_ahead_fast_forward(self->read_ahead, next, &self->round, err));
         TRY(stream_cursor_advance(self->cursor, next, err));
@@ -32,7 +20,7 @@ static riffle_status count_the_way(riffle_loader *self, uint64_t position, riffl
 }
 
 riffle_status loader_fast_forward(riffle_loader *self, uint64_t position, riffle_error *err) {
-    TRY(self->catalog.has_groups ? count_the_way(self, position, err)
+    TRY(self->catalog.has_groups ? count_groups_to(self, position, err)
                                  : stream_cursor_advance(self->cursor, position, err));
     return loader_restart_read_ahead(self, err);
 }
@@ -58,8 +46,8 @@ static riffle_status seek(riffle_loader *self, uint64_t position, riffle_error *
     if (err->rank < 0)
         error_prepend(err, "cannot seek to sample %" PRIu64 ": ", position);
     stream_cursor_set_state(self->cursor, before);
-    loader_restart_read_ahead(
-        self, &(riffle_error){0}); /* a fault that this meets is final, and comes again */
+    /* If this fails too, the read-ahead keeps that failure, and the next call reports it. */
+    loader_restart_read_ahead(self, &(riffle_error){0});
     return err->status;
 }
 

@@ -1,4 +1,5 @@
-/* Job-wide decisions: the control file, and when to stop. */
+/* riffle_sync and the control file's calls: decisions that all ranks must make at the same sample,
+ * which are whether to stop and whether the weights change. */
 #include "runtime/abi/public_struct.h"
 #include "runtime/loader/loader.h"
 
@@ -52,7 +53,8 @@ riffle_status loader_check_in_step(const riffle_loader *self, communicator *rank
         most[VALUES + i] = values[i];
     if (loader_knows_position(self))
         most[LOWEST] = ~(most[HIGHEST] = stream_position(self->stream));
-    /* Loaders that each opened as a job of their own may have different streams. */
+    /* A loader that was opened as a job of one rank may be meant to have a stream of its own, so it
+     * is not compared. */
     if (loader_knows_position(self) && self->job_comm->job_size > 1)
         most[OTHER_ENTRY] =
             ~(most[ENTRY] = event_change_id(&entry_of(stream_last_change(self->stream))->event));
@@ -72,7 +74,7 @@ riffle_status loader_check_in_step(const riffle_loader *self, communicator *rank
     return RIFFLE_OK;
 }
 
-/* `status` says whether this rank has `decision`. */
+/* Collective. A rank whose `decision` was unusable passes that failure as `status`. */
 static riffle_status decide(riffle_loader *self, communicator *ranks, riffle_status status,
                             riffle_decision *decision, riffle_error *err) {
     enum { STOP, HAS_EDIT };

@@ -139,7 +139,9 @@ class ByBackend:
         whole = bytearray(total)
         whole[start : start + len(part)] = part
         on_host = torch.frombuffer(whole, dtype=torch.uint8)
-        summed = on_host.to("cpu" if "cpu" in devices else devices[0])
+        # A group that was made with `device_id` works on that GPU alone, current or not.
+        device = torch.distributed.group.WORLD.bound_device_id or devices[0]
+        summed = on_host.to("cpu" if "cpu" in devices else device)
         work = torch.distributed.all_reduce(summed, async_op=True)
         if not _await(work.is_completed, seconds, longest_sleep=0.002):
             raise Timeout(f"timeout: a rank did not come to sync within {seconds:g} s. {ADVICE}")
@@ -156,8 +158,8 @@ class TorchRanks:
 
     def __init__(self, rank: int, ranks: int) -> None:
         self._rank, self._ranks = rank, ranks
-        self._purpose, self._patience = "sync", float("inf")
-        self._way: ByStore | ByBackend | None = None
+        self._purpose, self._timeout = "sync", float("inf")
+        self._transport: ByStore | ByBackend | None = None
         self._problem: BaseException | None = None
         self._table = new_struct(
             Collectives,
@@ -169,17 +171,20 @@ class TorchRanks:
         self.address = ctypes.addressof(self._table)
 
     @contextlib.contextmanager
-    def calling(self, purpose: str, patience: float = float("inf")) -> Iterator[None]:
-        """`purpose` is a verb, for messages. No exchange waits longer than `patience` seconds."""
-        self._purpose, self._patience, self._way, self._problem = purpose, patience, None, None
+    def calling(self, purpose: str, timeout: float = float("inf")) -> Iterator[None]:
+        """`purpose` is a verb, for messages. No exchange waits longer than `timeout` seconds."""
+        self._purpose, self._timeout, self._transport, self._problem = purpose, timeout, None, None
         try:
             yield
         except Error as error:
             if error.status == LOST_TOUCH:
-                self._way = None
+                self._transport = None
             raise
         finally:
-            way, self._way = self._way, None  # or the store would outlive its process group
+            way, self._transport = (
+                self._transport,
+                None,
+            )  # or the store would outlive its process group
             problem, self._problem = self._problem, None
             if problem and not isinstance(problem, Exception):
                 raise problem from None  # Ctrl-C, or a signal handler's sys.exit
@@ -189,13 +194,13 @@ class TorchRanks:
     def _fill(self, address: int, own: range, total: int, seconds: float, outcome: Any) -> None:
         """Sends the bytes at `own`, and receives all. An exception cannot cross C."""
         try:
-            if not self._way:
+            if not self._transport:
                 is_sync = self._purpose == "sync"
-                self._way = (
+                self._transport = (
                     ByBackend() if is_sync else ByStore(self._purpose, self._rank, self._ranks)
                 )
             part = ctypes.string_at(address + own.start, len(own))
-            whole = self._way.join(part, own.start, total, min(seconds, self._patience))
+            whole = self._transport.join(part, own.start, total, min(seconds, self._timeout))
             if len(whole) != total:
                 raise ValueError(f"the ranks make different calls. {ADVICE}")
             ctypes.memmove(address, whole, total)

@@ -68,7 +68,7 @@ def failing_together(comm: Any, ranks: TorchRanks | None) -> Iterator[None]:
             lib.riffle_open_mpi(None, comm.handle, byref(c_void_p()), None)
         elif ranks:
             # Not for long: it has no `timeout` yet, and its launcher ends those that come later.
-            with ranks.calling("open", patience=20):
+            with ranks.calling("open", timeout=20):
                 lib.riffle_open_with(None, ranks.address, byref(c_void_p()), None)
         raise
 
