@@ -1,5 +1,6 @@
 /* Whether resuming and `show` depend on how far into the stream they are. */
 #include "base/clock.h"
+#include "ckpt/journal.h"
 #include "runtime/cli/bench/bench.h"
 #include "runtime/cli/report.h"
 #include "runtime/loader/loader.h"
@@ -7,11 +8,12 @@
 #include <stdio.h>
 
 #define FAR UINT64_C(10000000000)
-enum { TRIES = 41, DOCUMENTS = 1 << 20 };
-enum { RESUME_CONCAT, SHOW_CONCAT, RESUME_BEST_FIT, TASKS };
+enum { TRIES = 41, DOCUMENTS = 1 << 20, CHANGES = 7000 };
+enum { RESUME_CONCAT, SHOW_CONCAT, RESUME_BEST_FIT, RESUME_JOURNAL, TASKS };
 
 static const char *const titles[] = {"resume, concat", "show, concat",
-                                     "resume, best_fit (simulated)"};
+                                     "resume, best_fit (simulated)",
+                                     "resume, journal of 7000 changes"};
 
 /* Counting the groups up to there would take hours, so the cursor is put where it would about be.
  */
@@ -27,17 +29,21 @@ static riffle_status leap(riffle_loader *loader, riffle_error *err) {
     return loader_restart_read_ahead(loader, err);
 }
 
-static riffle_status save_both(trainer *trainer, const char *folder, riffle_error *err) {
-    riffle_loader *loader = trainer->loader;
-    TRY(riffle_save(loader, folder, 0, err));
-    TRY(loader->catalog.has_groups ? leap(loader, err) : riffle_seek(loader, FAR, err));
-    return riffle_save(loader, folder, 1, err);
+static riffle_status save(riffle_loader *loader, int task, const char *folder, bool is_far,
+                          riffle_error *err) {
+    for (uint64_t i = 0; is_far && task == RESUME_JOURNAL && i < CHANGES; i++) {
+        TRY(riffle_skip(loader, 2 * i, 1, err));
+        TRY(riffle_seek(loader, 2 * i + 2, err));
+    }
+    if (is_far)
+        TRY(task == RESUME_BEST_FIT ? leap(loader, err) : riffle_seek(loader, FAR, err));
+    return riffle_save(loader, folder, 0, err);
 }
 
 static riffle_status perform(trainer *trainer, int task, const char *folder, bool is_far,
                              riffle_error *err) {
     if (task != SHOW_CONCAT) {
-        TRY(riffle_restore(trainer->loader, folder, is_far, err));
+        TRY(riffle_restore(trainer->loader, folder, 0, err));
         return trainer_next(trainer, err);
     }
     riffle_sample *sample;
@@ -46,21 +52,26 @@ static riffle_status perform(trainer *trainer, int task, const char *folder, boo
     return RIFFLE_OK;
 }
 
-/* Each time from the opening on. The first turn only saves. */
-static riffle_status compare(bench *self, const riffle_config *config, int task, json_t *rows,
+/* Each time is from the opening on. Near and far take turns, and the first turn of each only saves.
+ */
+static riffle_status compare(bench *self, riffle_config *config, int task, json_t *rows,
                              riffle_error *err) {
-    char folder[PATH_MAX];
     double seconds[2][TRIES];
-    TRY(path_format(folder, err, "%s/far-%d", self->folder, task));
-    for (int turn = -1; turn < 2 * TRIES; turn++) {
+    for (int turn = -2; turn < 2 * TRIES; turn++) {
+        const bool is_far = turn % 2 != 0;
+        char folder[PATH_MAX], journal[PATH_MAX];
+        TRY(path_format(folder, err, "%s/far-%d-%d", self->folder, task, is_far));
+        TRY(path_format(journal, err, "%s/" JOURNAL_NAME, folder));
+        if (task == RESUME_JOURNAL && turn >= 0)
+            TRY(riffle_config_set(config, "journal", journal, err));
         const uint64_t start = clock_now();
         trainer trainer;
         riffle_status status = trainer_open(&trainer, self->job, self->solo, config, false, err);
         if (status == RIFFLE_OK)
-            status = turn < 0 ? save_both(&trainer, folder, err)
-                              : perform(&trainer, task, folder, turn % 2, err);
+            status = turn < 0 ? save(trainer.loader, task, folder, is_far, err)
+                              : perform(&trainer, task, folder, is_far, err);
         if (turn >= 0)
-            seconds[turn % 2][turn / 2] = clock_seconds(clock_now() - start);
+            seconds[is_far][turn / 2] = clock_seconds(clock_now() - start);
         TRY(trainer_close(&trainer, status, err));
     }
     json_array_append_new(rows, json_pack("{ss sf sf}", "task", titles[task], "near_seconds",
@@ -89,13 +100,13 @@ riffle_status bench_far(bench *self, riffle_error *err) {
 }
 
 void bench_print_far(const json_t *report) {
-    printf("%-30s %9s %9s %6s\n", "with opening, in ms, at sample", "0", "10^10", "ratio");
+    printf("%-32s %9s %9s %6s\n", "with opening, in ms, at sample", "0", "10^10", "ratio");
     size_t index;
     const json_t *row;
     json_array_foreach(json_object_get(report, "far"), index, row) {
         const double near = report_number(row, "near_seconds"),
                      far = report_number(row, "far_seconds");
-        printf("%-30s %9.2f %9.2f %6.2f\n", report_string(row, "task"), 1e3 * near, 1e3 * far,
+        printf("%-32s %9.2f %9.2f %6.2f\n", report_string(row, "task"), 1e3 * near, 1e3 * far,
                far / near);
     }
 }
