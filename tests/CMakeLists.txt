@@ -26,12 +26,16 @@ if(RIFFLE_HAS_CUDA)
   set(test_gpu gpu_double)
 endif()
 
+add_library(fake_clock OBJECT support/fake_clock.c)
+target_link_libraries(fake_clock PRIVATE riffle_base)
+target_link_options(fake_clock INTERFACE LINKER:--wrap=clock_gettime,--wrap=pthread_cond_timedwait)
+
 include(register.cmake)
 add_custom_target(c_tests) # all that CTest runs under ThreadSanitizer
 
 function(add_test_program program)
   add_executable(${program})
-  target_link_libraries(${program} PRIVATE test_support ${test_gpu})
+  target_link_libraries(${program} PRIVATE fake_clock test_support ${test_gpu})
   target_compile_definitions(${program} PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
   add_dependencies(c_tests ${program})
   foreach(file ${ARGN})
@@ -94,11 +98,12 @@ target_link_libraries(careless_trainer PRIVATE riffle MPI::MPI_C)
 add_executable(skipping_trainer support/skipping_trainer.c)
 target_link_libraries(skipping_trainer PRIVATE riffle MPI::MPI_C)
 
-add_library(faults MODULE support/faults.c)
+add_library(faults MODULE support/faults.c support/fake_clock.c)
+target_include_directories(faults PRIVATE ..)
 target_compile_definitions(faults PRIVATE _GNU_SOURCE)
 target_compile_options(faults PRIVATE -fno-sanitize=all)
 target_link_options(faults PRIVATE -fno-sanitize=all)
-target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(faults PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(drills)
 add_subdirectory(fuzz EXCLUDE_FROM_ALL) # it links only with Clang and RIFFLE_SANITIZE=fuzzer-no-link

@@ -319,7 +319,7 @@ Test(checkpoints, a_fresh_run_does_not_hide_behind_an_earlier_one) {
 
 /* A pipe with no reader stalls the writer in open(). */
 Test(checkpoints, while_the_disk_stalls_16_saves_wait_and_the_next_fails_at_once) {
-    riffle_loader *loader = open_rank(0, 1, "timeout=1");
+    riffle_loader *loader = open_rank(0, 1, "");
     cr_assert(mkdir("ckpt", 0777) == 0 && mkdir("ckpt/step-1", 0777) == 0);
     cr_assert_eq(mkfifo("ckpt/step-1/rank-0.json.tmp", 0600), 0);
     for (uint64_t step = 1; step <= 16; step++) {
@@ -327,7 +327,9 @@ Test(checkpoints, while_the_disk_stalls_16_saves_wait_and_the_next_fails_at_once
         MUST(riffle_save(loader, "ckpt", step, &problem));
     }
     MUST_FAIL(riffle_save(loader, "ckpt", 17, &problem), RIFFLE_ERR_BUSY, "step 17 was not saved");
+    fake_clock_set_speed(1000);
     MUST_FAIL(riffle_save_wait(loader, &problem), RIFFLE_ERR_TIMEOUT, "still not on the disk");
+    fake_clock_set_speed(1);
     const int reader = open("ckpt/step-1/rank-0.json.tmp", O_RDONLY | O_NONBLOCK);
     while (riffle_save_wait(loader, &problem) != RIFFLE_OK)
         continue;

@@ -254,10 +254,10 @@ Test(gpu, closing_does_not_break_a_graph_capture) {
 /* A loader that cannot know that the GPU is done with it is leaked, on purpose. */
 Test(gpu, leaks_after_a_hung_kernel_which_is_a_timeout, LABELS("leaks")) {
     write_sources(&job, (storage){0});
-    riffle_loader *loader =
-        open_replica(settings_for(&job, "device=cuda read_ahead=0 timeout=0.5"), 0, 1);
+    riffle_loader *loader = open_replica(settings_for(&job, "device=cuda read_ahead=0"), 0, 1);
     riffle_batch batch = batch_on_gpu();
     spin_launch(UINT64_C(1000000000000), NULL);
+    fake_clock_set_speed(40);
     for (int i = 0; i < 20 && riffle_next(loader, &batch, &problem) == RIFFLE_OK;)
         i++;
     MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_TIMEOUT, "the GPU has not reached");

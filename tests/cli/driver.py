@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import time
+import uuid
 from pathlib import Path
 
 import h5py
@@ -12,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RIFFLE_BUILD", ROOT / "build"))
 RIFFLE = BUILD / "bin/riffle"
 SAMPLES = Path(os.environ.get("RIFFLE_SAMPLES", ROOT.parent / "shared/samples"))
+HANG_SECONDS = 600  # far more than any test takes, even on a busy machine
 
 
 def launch(*words, ranks=None, env=None, program=RIFFLE, **options):
@@ -25,7 +28,7 @@ def launch(*words, ranks=None, env=None, program=RIFFLE, **options):
         capture_output=True,
         stdin=subprocess.DEVNULL,
         errors="replace",
-        timeout=600,  # only against a hang
+        timeout=HANG_SECONDS,
         **options,
     )
     for sign in ("Sanitizer", "runtime error", "HDF5-DIAG", "gpu double"):
@@ -51,11 +54,34 @@ def refusal(*words, status, **options):
     return errors_in(done)[0]
 
 
+def slow_clock(until="never"):
+    """The environment in which Riffle's clock all but stands still, until that file exists."""
+    return {"LD_PRELOAD": BUILD / "lib/libfaults.so", "FAULT_CLOCK": until}
+
+
 def fault(kind, calls, path, after=0, rank=None):
-    """The environment for tests/support/faults.c."""
+    """The environment for tests/support/faults.c, which describes the arguments.
+
+    A test of a stall sets a short `timeout`. That begins to run only once the stall has begun.
+    """
+    mark = f"{Path.cwd()}-struck-{uuid.uuid4().hex}"  # beside the test's folder, and not in it
     env = {"FAULT": kind, "FAULT_CALLS": calls, "FAULT_PATH": path, "FAULT_AFTER": after}
-    env["LD_PRELOAD"] = BUILD / "lib/libfaults.so"
+    env |= {"FAULT_MARK": mark, "LD_PRELOAD": BUILD / "lib/libfaults.so"}
+    env |= slow_clock(until=mark) if kind in ("stall", "stop") else {}
     return env if rank is None else {**env, "FAULT_RANK": rank}
+
+
+def environment(env):
+    """This process's environment with `env` added, as subprocess takes it."""
+    return os.environ | {name: str(value) for name, value in env.items()}
+
+
+def wait_for(condition, process):
+    """Polls until `condition` holds. It fails if the process ends first, or seems to hang."""
+    deadline = time.monotonic() + HANG_SECONDS
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def write_h5(path, tokens, name="tokens", **options):

@@ -56,8 +56,10 @@ def meanwhile(command, step):
 @pytest.mark.parametrize("ranks", [None, 2])
 def test_a_second_job_takes_the_folder_over_and_the_first_says_so(job, ranks):
     second = f"env -i SLURM_JOB_ID=4242 {RIFFLE} run {job} --ckpt c --samples 420 >second"
-    env = meanwhile(second, 200) | ({"FAULT_RANK": 0} if ranks else {})
-    flags = ["--ckpt", "c", "--save-every", 100, "--samples", 1800, "--step-ms", 1]
+    # Rank 1 waits there too, or the second job could resume from a later step of that rank's.
+    wait = "until [ -e ended ]; do sleep 0.01; done"
+    env = meanwhile(f'[ "$OMPI_COMM_WORLD_RANK" = 1 ] || {{ {second}; touch ended; }}; {wait}', 200)
+    flags = ["--ckpt", "c", "--save-every", 100, "--samples", 1800]
     done = launch("run", job, *flags, env=env, ranks=ranks)
     assert done.returncode == 1, done.stderr
     assert re.search(r"was not saved: .*taken this folder over \(Slurm job 4242, ", done.stderr)
@@ -297,7 +299,8 @@ def test_a_released_folder_restores_and_takes_new_saves(folder):
 @pytest.mark.parametrize("kind", ["eio", pytest.param("stall", marks=pytest.mark.unsanitized)])
 def test_run_saves_before_it_ends_on_a_read_fault(job, engine, ranks, kind):
     flags = ["--set", f"engine={engine}", "--set", "read_ahead=0", "--set", "writers=1"]
-    flags += ["--ckpt", "c", "--dump", "before", "--set", "timeout=2", "--samples", 3000]
+    flags += ["--ckpt", "c", "--dump", "before", "--samples", 3000]
+    flags += ["--set", "timeout=2"] if kind == "stall" else []
     env = fault(kind, "read", "web.h5", after=150, rank=ranks and 1)
     done = launch("run", job, *flags, ranks=ranks, env=env)
     assert done.returncode == 1 and "web.h5" in errors_in(done)[0], done.stderr

@@ -8,7 +8,17 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from driver import RIFFLE, dumped, launch, refusal, riffle, run_refusal, settings, write_h5
+from driver import (
+    HANG_SECONDS,
+    RIFFLE,
+    dumped,
+    launch,
+    refusal,
+    riffle,
+    run_refusal,
+    settings,
+    write_h5,
+)
 from formats import datatrove, hdf5, megatron, patch
 
 TOKENS = np.arange(2_500_000) % 60000 + 1
@@ -130,7 +140,7 @@ def verify_on_nodes(*folders):
     words = [word for rank in ranks for word in [*rank, RIFFLE, "verify", "a.h5"]]
     env = os.environ | {"ASAN_OPTIONS": "detect_leaks=0", "OMPI_MCA_mpi_yield_when_idle": "1"}
     command = ["mpirun", "--bind-to", "none", *words[1:]]
-    return subprocess.run(command, capture_output=True, text=True, env=env, timeout=120)
+    return subprocess.run(command, capture_output=True, text=True, env=env, timeout=HANG_SECONDS)
 
 
 @pytest.mark.parametrize("has_checksums", [True, False])

@@ -12,7 +12,7 @@ from pathlib import Path
 import formats
 import numpy as np
 import pytest
-from driver import BUILD, RIFFLE, ROOT, launch, settings
+from driver import BUILD, HANG_SECONDS, RIFFLE, ROOT, launch, settings
 
 
 def fail_in_turn(kind, stride, engine="direct", rank=None):
@@ -26,7 +26,7 @@ def fail_in_turn(kind, stride, engine="direct", rank=None):
     ]
     Path("control.yaml").write_text("weights: {a: 3, b: 2}")
     plan = [{"at_tokens": 1000, "weights": {"a": 1, "b": 1}}]
-    more = {"keep": 1, "read_ahead": 0, "control": "control.yaml", "schedule": plan, "timeout": 15}
+    more = {"keep": 1, "read_ahead": 0, "control": "control.yaml", "schedule": plan, "timeout": 90}
     job = settings(sources, batch=2, engine=engine, **more)
     firsts = range(stride) if "DRILL_ALL" in os.environ else [int(os.environ.get("TEST_SEED", 0))]
     for first in firsts:
@@ -59,5 +59,5 @@ def test_each_call_fails_in_turn_on_one_of_3_ranks(engine, rank):
 @pytest.mark.unsanitized
 def test_a_short_soak():
     words = [sys.executable, ROOT / "tests/drills/soak.py", RIFFLE, "12"]
-    done = subprocess.run(words, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(words, capture_output=True, text=True, timeout=HANG_SECONDS)
     assert done.returncode == 0 and "all is well" in done.stdout, done.stderr

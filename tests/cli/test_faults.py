@@ -11,7 +11,7 @@ from driver import dumped, errors_in, fault, launch, riffle, settings, write_h5
 @pytest.fixture
 def job():
     write_h5("web.h5", np.arange(20000, dtype="u2"))
-    name = settings("web.h5", batch=2, epochs=1, read_ahead=0, timeout=3, keep=2)
+    name = settings("web.h5", batch=2, epochs=1, read_ahead=0, keep=2)
     riffle("run", name, "--dump", "whole")
     return name
 
@@ -44,6 +44,7 @@ def test_a_read_that_fails_stalls_or_dies(job, kind, message, engine, io, aggreg
     rank, after = (0, 70) if aggregate == "true" else (1, 70)
     env = {**fault(kind, "read", "web.h5", after, rank), "OMPI_MCA_io": io}
     flags = ["--set", f"engine={engine}", "--set", f"aggregate={aggregate}", "--save-every", 3]
+    flags += ["--set", "timeout=3"] if kind == "stall" else []
     done = launch("run", job, *flags, "--ckpt", "c", "--dump", "before", ranks=3, env=env)
     assert done.returncode != 0
     if message:
@@ -67,25 +68,26 @@ def test_a_kill_at_each_step_of_saving_and_pruning(job):
 
 @pytest.mark.parametrize("rank, after", [(0, 11), (2, 12), (3, 13)])
 def test_a_kill_during_a_save_on_4_ranks_and_a_restart_on_3(job, rank, after):
-    flags = ["--ckpt", "c", "--dump", "before", "--save-every", 5, "--step-ms", 2]
+    flags = ["--ckpt", "c", "--dump", "before", "--save-every", 5]
     done = launch("run", job, *flags, ranks=4, env=fault("kill", "write", "/c", after, rank))
     assert done.returncode != 0
     assert check_restart(job, ranks=3) > 0
 
 
 def test_a_rank_whose_saves_lag_behind_the_pruning(job):
-    flags = ["--ckpt", "c", "--save-every", 1, "--samples", 160, "--step-ms", 1]
-    riffle("run", job, *flags, ranks=2, env=fault("slow", "write", "rank-1.json", rank=1))
-    files = sorted(str(path) for path in Path("c").rglob("rank-*"))
-    kept = [f"c/step-{step}/rank-{rank}.json" for step in (39, 40) for rank in (0, 1)]
-    # A file that is written in the very moment of its step's pruning stays until the next.
-    assert files[-4:] == kept and len(files) <= 6, files
+    """Rank 1 is held in its first write until rank 0 has written all 16 steps, and pruned most."""
+    env = fault("hold", "write", "rank-1.json", rank=1) | {"FAULT_UNTIL": "c/step-16/rank-0.json"}
+    riffle("run", job, "--ckpt", "c", "--save-every", 1, "--samples", 64, ranks=2, env=env)
+    files = {str(path) for path in Path("c").rglob("rank-*")}
+    kept = {f"c/step-{step}/rank-{rank}.json" for step in (15, 16) for rank in (0, 1)}
+    # Rank 1 may write step 14 while rank 0 prunes it. That file would go with the next save.
+    assert files - {"c/step-14/rank-1.json"} == kept
 
 
 def test_a_failed_save_fails_the_run(job):
     env = fault("eio", "write", "rank-1.json", 30, rank=1)
     # With long rounds, the other ranks then wait for this one outside the loader.
-    flags = ["--save-every", 5, "--set", "read_ahead=8Mi", "--set", "timeout=600"]
+    flags = ["--save-every", 5, "--set", "read_ahead=8Mi"]
     done = launch("run", job, "--ckpt", "c", "--dump", "before", *flags, ranks=3, env=env)
     assert done.returncode == 1
     assert "rank 1" in errors_in(done)[0] and "was not saved" in errors_in(done)[0]

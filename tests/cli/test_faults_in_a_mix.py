@@ -8,7 +8,7 @@ from pathlib import Path
 import formats
 import numpy as np
 import pytest
-from driver import dumped, errors_in, fault, launch, riffle, settings
+from driver import dumped, errors_in, fault, launch, riffle, settings, slow_clock
 
 pytestmark = pytest.mark.unsanitized  # test_drills.py takes these paths under the sanitizers
 ENGINES = ["direct", "collective"]
@@ -23,25 +23,15 @@ def job():
         {"name": "chat", "path": formats.hdf5("chat.h5", DOCUMENTS, "u2"), "packing": "documents"},
     ]
     Path("control.yaml").write_text("weights: {web: 1, books: 2, chat: 3}")
-    more = {"control": "control.yaml", "read_ahead": 0, "timeout": 3, "keep": 2}
+    more = {"control": "control.yaml", "read_ahead": 0, "keep": 2}
     name = settings(sources, batch=2, epochs=1, **more)
     riffle("run", name, "--dump", "whole")
     return name
 
 
 def run(job, engine, env, *flags):
-    flags = [
-        "--ckpt",
-        "c",
-        "--dump",
-        "before",
-        "--save-every",
-        3,
-        "--set",
-        f"engine={engine}",
-        *flags,
-    ]
-    return launch("run", job, *flags, ranks=3, env=env)
+    saving = ["--ckpt", "c", "--dump", "before", "--save-every", 3]
+    return launch("run", job, *saving, "--set", f"engine={engine}", *flags, ranks=3, env=env)
 
 
 def check_restart(job, replays=True):
@@ -61,7 +51,8 @@ def check_restart(job, replays=True):
     [("eio", "chat.h5", "rank 1: "), ("stop", "books.bin", "timeout")],
 )
 def test_a_read_fails_or_a_rank_stops(job, engine, kind, name, message):
-    done = run(job, engine, fault(kind, "read", name, 60, rank=1))
+    flags = ["--set", "timeout=3"] if kind == "stop" else []
+    done = run(job, engine, fault(kind, "read", name, 60, rank=1), *flags)
     assert done.returncode != 0 and message in errors_in(done)[0], done.stderr
     assert kind == "stop" or name in errors_in(done)[0]
     assert check_restart(job) > 0
@@ -187,9 +178,11 @@ def test_a_kill_at_each_write_of_the_journal(job):
 def test_no_ranks_checkpoint_gets_ahead_of_a_slow_journal(job, engine):
     riffle("run", job, "--ckpt", "c", "--dump", "first", "--samples", 30)
     Path("control.yaml").write_text("weights: {web: 5, books: 1}")
-    env = fault("shell", "write", "journal.jsonl", rank=0)
+    # Ranks wait only so long for the journal, hence the clock. The sleep gives a rank that does not
+    # wait the time to save. No barrier can do that, since a rank that is right never comes.
+    env = fault("shell", "write", "journal.jsonl", rank=0) | slow_clock()
     env["FAULT_COMMAND"] = "sleep 0.5; kill -9 $PPID"
-    assert run(job, engine, env, "--set", "timeout=60").returncode != 0
+    assert run(job, engine, env).returncode != 0
     start = riffle("run", job, "--ckpt", "c", "--dump", "after")["start_position"]
     riffle("run", job, "--replay", "c", "--dump", "replayed")
     assert dumped("replayed") == dumped("first", "before")[:start] + dumped("after")

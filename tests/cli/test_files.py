@@ -15,6 +15,7 @@ from driver import (
     riffle,
     sample_file,
     settings,
+    slow_clock,
     tokens_in,
     write_h5,
 )
@@ -48,7 +49,8 @@ def test_a_folder_is_read_in_natural_order_and_nothing_is_written_there():
         write_h5(folder / f"part-{8 + number}.h5", part)
     before = folder.stat().st_mtime_ns
     assert tokens_in(folder) == TOKENS.tolist()
-    assert riffle("run", "job.json", ranks=3)["sources"][0]["read_by"] == "collective"
+    report = riffle("run", "job.json", ranks=3, env=slow_clock())  # so that no read seems slow
+    assert report["sources"][0]["read_by"] == "collective"
     assert folder.stat().st_mtime_ns == before
 
 

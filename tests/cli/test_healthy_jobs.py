@@ -21,6 +21,7 @@ def job():
     os.mkdir("web")
     for number, part in enumerate(np.split(np.arange(240_000), 12)):
         formats.hdf5(f"web/{number}.h5", [part])
+        os.utime(f"web/{number}.h5", (0, 0))  # so that any later change gives another time
     name = settings("web", read_ahead=0, batch=4)
     riffle("run", name, "--samples", 400, "--dump", "whole")
     return name
@@ -32,7 +33,7 @@ def meanwhile(command, rank=None):
 
 @pytest.mark.parametrize("ranks", [None, 2])
 def test_a_touch_gets_a_notice(job, ranks):
-    env = meanwhile("sleep 0.02; touch web/* ran", ranks and 1) | {"FAULT_AFTER": 200}
+    env = meanwhile("touch -d '1 minute' web/* ran", ranks and 1) | {"FAULT_AFTER": 200}
     done = launch("run", job, "--samples", 400, "--dump", "rows", env=env, ranks=ranks)
     assert done.returncode == 0 and Path("ran").exists(), done.stderr
     assert 1 <= done.stderr.count(".h5: its time of change is new") <= (ranks or 1)
@@ -41,7 +42,7 @@ def test_a_touch_gets_a_notice(job, ranks):
 
 def test_a_touch_while_packing_gets_one_too(job):
     env = fault("shell", "read", "web/0.h5") | {"FAULT_BYTES": 40_000}  # not the probe's reads
-    env["FAULT_COMMAND"] = "sleep 0.02; touch web/11.h5"
+    env["FAULT_COMMAND"] = "touch -d '1 minute' web/11.h5"
     done = launch("pack", "all.h5", "web", env=env)
     assert done.returncode == 0 and "web/11.h5: its time of change is new" in done.stderr
     assert np.array_equal(read_h5("all.h5"), np.arange(240_000))
@@ -59,7 +60,7 @@ def test_a_new_inode_number_gets_none(job):
 @pytest.mark.parametrize("share", [0.01, 0.25, 0.5, 0.75, 0.99])
 def test_other_content_of_the_same_size_still_fails(job, share):
     offset = int(share * os.path.getsize("web/3.h5"))
-    env = meanwhile(f"sleep 0.02; printf xy | dd of=web/3.h5 bs=1 seek={offset} conv=notrunc")
+    env = meanwhile(f"printf xy | dd of=web/3.h5 bs=1 seek={offset} conv=notrunc")
     done = launch("run", job, "--samples", 400, env=env)
     assert done.returncode == 1 and "web/3.h5: the file was changed" in errors_in(done)[0]
 
@@ -88,7 +89,7 @@ def test_a_lone_rank_times_out_while_opening_or_restoring(job, calls, name, afte
 @pytest.mark.parametrize("io", ["ompio", "romio321"])
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_stall_in_mpi_ios_open_times_out(io, ranks):
-    job = settings(formats.hdf5("one.h5", [np.arange(9000)]), timeout=1)
+    job = settings(formats.hdf5("one.h5", [np.arange(9000)]))
 
     def run(env, *flags):
         env |= {"OMPI_MCA_io": io}
@@ -97,14 +98,17 @@ def test_a_stall_in_mpi_ios_open_times_out(io, ranks):
     log = fault("log", "open", "one.h5", rank=ranks - 1)
     alone = run(log, "--set", "mpi_io=never").stderr.count("open by")
     assert run(log).stderr.count("open by") > alone + 1
-    done = run(fault("stall", "open", "one.h5", after=alone + 1, rank=ranks - 1))
+    done = run(
+        fault("stall", "open", "one.h5", after=alone + 1, rank=ranks - 1), "--set", "timeout=1"
+    )
     assert done.returncode != 0 and "one.h5: timeout" in errors_in(done)[0], done.stderr
 
 
 def test_slow_storage_is_no_stall_while_each_file_answers():
+    """By Riffle's clock each read takes a second, and all of them take longer than the timeout."""
     os.mkdir("web")
-    for number in range(60):
+    for number in range(20):
         formats.npy(f"web/{number}.npy", [np.arange(30_000)])
-    job = settings("web", timeout=0.9)
-    report = riffle("run", job, "--samples", 1, env=fault("slow", "read", "web/"))
-    assert report["open_seconds"] > 0.9
+    env = fault("slow", "read", "web/") | {"FAULT_SECONDS": 1}
+    report = riffle("run", settings("web", timeout=100, read_ahead=0), "--samples", 1, env=env)
+    assert report["open_seconds"] > 200

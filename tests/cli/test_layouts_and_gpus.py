@@ -35,7 +35,7 @@ needs_no_driver = pytest.mark.skipif(has_driver(), reason="this machine has an N
 @pytest.fixture
 def job():
     write_h5("web.h5", np.arange(4000, dtype="u2"))
-    return settings({"path": "web.h5", "eos": 20}, batch=2, epochs=1, read_ahead="1Ki", timeout=5)
+    return settings({"path": "web.h5", "eos": 20}, batch=2, epochs=1, read_ahead="1Ki")
 
 
 def layout(**sizes):

@@ -4,14 +4,23 @@ import json
 import os
 import signal
 import subprocess
-import time
 from collections import Counter
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from driver import RIFFLE, dumped, launch, refusal, riffle, settings, write_h5
+from driver import (
+    HANG_SECONDS,
+    RIFFLE,
+    dumped,
+    launch,
+    refusal,
+    riffle,
+    settings,
+    wait_for,
+    write_h5,
+)
 
 WEB = {"name": "web", "path": "web.h5", "weight": 0.75}
 CODE = {"name": "code", "path": "code.h5", "weight": 0.25}
@@ -60,13 +69,6 @@ def test_a_bad_schedule_is_refused_by_name(job, value, words):
     assert words in refusal("run", job, "--set", f"schedule={value}", status=2)
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 @pytest.mark.parametrize("engine", ["collective", "direct"])
 def test_an_operator_edits_a_running_job_and_a_replay_gives_the_same(job, engine):
     flags = ["--ckpt", "c", "--control", "mix.yaml", "--step-ms", "2", "--dump", "rows", "--json"]
@@ -78,13 +80,13 @@ def test_an_operator_edits_a_running_job_and_a_replay_gives_the_same(job, engine
             [*command, "--set", f"engine={engine}"], stdout=subprocess.PIPE, stderr=errors, env=env
         )
         try:
-            wait_for(journal.exists)
+            wait_for(journal.exists, running)
             Path("mix.yaml").write_text("weights: {cod: 1}")
-            wait_for(lambda: "did you mean `code`" in log.read_text())
+            wait_for(lambda: "did you mean `code`" in log.read_text(), running)
             Path("mix.yaml").write_text("weights: {code: 1}")
-            wait_for(lambda: journal.read_text().count("\n") == 2)
+            wait_for(lambda: journal.read_text().count("\n") == 2, running)
             running.send_signal(signal.SIGUSR1)
-            report = json.loads(running.communicate(timeout=60)[0])
+            report = json.loads(running.communicate(timeout=HANG_SECONDS)[0])
         finally:
             running.kill()
     assert (running.returncode, report["signalled"]) == (75, True)

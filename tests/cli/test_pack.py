@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 import xxhash
-from driver import RIFFLE, fault, launch, read_h5, refusal, riffle, write_h5
+from driver import RIFFLE, environment, fault, launch, read_h5, refusal, riffle, wait_for, write_h5
 
 BLOCK = 1 << 20
 
@@ -127,10 +127,11 @@ def test_a_kill_leaves_nothing_under_the_final_name(pack_words):
 
 @pytest.mark.unsanitized
 def test_an_interruption_leaves_nothing(pack_words):
-    stall = {key: str(value) for key, value in fault("stall", "write", ".riffle-", 8).items()}
-    env = {**os.environ, **stall}
-    done = subprocess.run(["timeout", "-k", "10", "2", RIFFLE, *pack_words], env=env)
-    assert done.returncode == 124  # SIGTERM ended it
+    env = fault("stall", "write", ".riffle-", 8)
+    with subprocess.Popen([RIFFLE, *pack_words], env=environment(env)) as packing:
+        wait_for(Path(env["FAULT_MARK"]).exists, packing)
+        packing.terminate()
+    assert packing.returncode == -signal.SIGTERM
     assert os.listdir() == ["in.bin"]
 
 

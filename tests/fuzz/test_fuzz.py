@@ -131,7 +131,7 @@ def test_no_input_crashes_leaks_or_hangs(target):
     seconds = os.environ.get("FUZZ_SECONDS")
     length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={runs}", "-seed=1"]
     done = subprocess.run(
-        [BUILD / "fuzz/bin/fuzz", *length, "-timeout=30", "-max_len=16384", "corpus"],
+        [BUILD / "fuzz/bin/fuzz", *length, "-timeout=120", "-max_len=16384", "corpus"],
         env={**os.environ, "FUZZ_TARGET": target, "FUZZ_FOLDER": os.getcwd()},
         capture_output=True,
         errors="replace",

@@ -133,9 +133,11 @@ RANKS_TEST(calls, a_long_pause_of_the_trainer_is_no_timeout, "ranks=3 threads") 
     ranks_write_sources(&job, (storage){0});
     checker check = checker_for(&job, 1000);
     riffle_loader *loader =
-        ranks_open(settings_for(&job, "read_ahead=0 timeout=2"), MPI_COMM_WORLD);
+        ranks_open(settings_for(&job, "read_ahead=0 timeout=60"), MPI_COMM_WORLD);
     MUST_FOLLOW(&check, loader, rank == 0 ? 2 : 1);
-    sleep(4);
+    fake_clock_set_speed(1000);
+    usleep(300000); /* 300 s for Riffle */
+    fake_clock_set_speed(1);
     MUST_FOLLOW(&check, loader, rank == 0 ? 20 : 21);
     MUST(riffle_close(loader));
     checker_free(&check);

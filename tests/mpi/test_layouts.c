@@ -127,9 +127,8 @@ RANKS_TEST(layouts, a_middle_stage_that_takes_no_batches_takes_part_in_every_cha
            "ranks=3 threads") {
     ranks_write_sources(&job, (storage){0});
     for (int code = 1; code <= 2; code++) {
-        riffle_loader *loader =
-            open_under((layout){1, 1, size},
-                       "timeout=5 schedule=[{at_tokens:\t48,weights:\t{code:\t1,web:\t1}}]");
+        riffle_loader *loader = open_under(
+            (layout){1, 1, size}, "schedule=[{at_tokens:\t48,weights:\t{code:\t1,web:\t1}}]");
         int64_t inputs[24];
         riffle_batch batch = RIFFLE_BATCH_INIT;
         batch.input_ids = inputs;

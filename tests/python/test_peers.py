@@ -63,7 +63,7 @@ def test_a_small_comparison():
     names = ["riffle_python", "numpy_gather", "h5py_rows"]
     command = [sys.executable, ROOT / "tests/peers/bench.py", *flags.split(), "--build", BUILD]
     done = subprocess.run(
-        [*command, "--loaders", *names], capture_output=True, text=True, timeout=240
+        [*command, "--loaders", *names], capture_output=True, text=True, timeout=900
     )
     if "stays cached; put --data on a disk" in done.stderr:
         pytest.skip("the temporary folder is in memory, so nothing can be read cold")

@@ -22,7 +22,7 @@ JOB = {"seq_len": 8, "sources": [{"path": "counting.h5"}]}
 def python(code, **fault):
     """`fault` is for tests/support/faults.c."""
     env = {**fault, "LD_PRELOAD": BUILD / "lib/libfaults.so"}
-    return attempt(sys.executable, "-c", PRELUDE + code, env=env, timeout=60)
+    return attempt(sys.executable, "-c", PRELUDE + code, env=env)
 
 
 @pytest.mark.slow
@@ -33,7 +33,7 @@ def test_beside_pips_h5py_and_torch(order):
 
 def test_under_mpirun_and_without_torch():
     launcher = ["mpirun", "-n", 3, "--bind-to", "none"]
-    ranks = json.loads(run(*launcher, sys.executable, SCRIPTS / "with_mpi.py", timeout=120))
+    ranks = json.loads(run(*launcher, sys.executable, SCRIPTS / "with_mpi.py"))
     for way, engine in ("by the launcher", "direct"), ("by the communicator", "collective"):
         assert {(rank[way]["engine"], rank[way]["type"]) for rank in ranks} == {(engine, "ndarray")}
         assert sorted(n for rank in ranks for n in rank[way]["labels"]) == list(range(1, 8001))
@@ -51,14 +51,15 @@ def test_a_library_that_cannot_be_loaded_is_an_import_error():
 
 
 STALL = {"FAULT": "stall", "FAULT_CALLS": "read", "FAULT_PATH": "counting.h5", "FAULT_AFTER": 500}
+STALL |= {"FAULT_MARK": "stalled", "FAULT_CLOCK": "stalled"}
 
 # A thread that runs while the loader waits shows that the GIL is free.
 AFTER_A_STALL = """
 def send_once_stalled(number):
-    seen = None
-    while seen != taken[0]:
-        seen = taken[0]
-        time.sleep(0.3)
+    seen, main = None, threading.main_thread().ident
+    while seen != taken[0] or "_handle" not in sys._current_frames()[main].f_code.co_filename:
+        seen = taken[0] if os.path.exists("stalled") else None
+        time.sleep(0.05)
     os.kill(os.getpid(), number)
 
 def take_all(number, **settings):
@@ -80,15 +81,17 @@ def test_ctrl_c_ends_a_wait_and_the_process():
 def test_a_signal_handler_may_save_during_a_wait_which_still_times_out():
     code = """
 def save(*_):
-    take_all.loader.save("ckpt", taken[0])
+    take_all.loader.save("ckpt", take_all.loader.position)
+    take_all.loader.save_wait()
+    print(take_all.loader.position, flush=True)
 signal.signal(signal.SIGUSR1, save)
 try:
     take_all(signal.SIGUSR1, timeout=2)
 except TimeoutError:
-    print(taken[0], flush=True)
-    os._exit(0)
+    os._exit(7)
 """
     done = python(AFTER_A_STALL + code, **STALL)
+    assert done.returncode == 7, done.stderr
     assert (loader := open_loader()).restore("ckpt") == loader.position == int(done.stdout) > 0
 
 

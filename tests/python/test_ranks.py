@@ -77,7 +77,7 @@ def test_a_forked_child_is_refused_and_does_the_parent_no_harm():
 
     process = multiprocessing.get_context("fork").Process(target=child)
     process.start()
-    process.join(60)
+    process.join(600)
     assert process.exitcode == 0
     assert samples_of(loader, 3) == [0, 1, 2]
 

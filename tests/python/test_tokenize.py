@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from programs import ROOT, run
+from programs import BUILD, ROOT, run
 from tokenizers import Tokenizer
 from tokenizing import EOS, UMLAUT, documents_in, tokenize, words, write_records  # noqa: F401
 
@@ -271,18 +271,23 @@ def write_lines(name, documents):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_it_goes_on_after_an_interruption(how):
-    documents = [[n // 100, n % 100] for n in range(3000)]
+    documents = [[n // 100, n % 100] for n in range(200)]
     write_lines("1.jsonl", documents[:25])
     write_lines("2.jsonl", documents[25:])
     inputs, first = ["*.jsonl", "--eos", "none"], Path("out/.unfinished/part-00000.h5")
     command = [sys.executable, "-m", "riffle.tokenize", "out", "--tokenizer", "words", *inputs]
     # A shell's background job inherits SIGINT as ignored.
     hear = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen([*command, "--shard-tokens", "4"], preexec_fn=hear) as process:
-        while not first.with_name("part-00020.h5").exists():
+    # The fault library holds it after a few of its 100 shards, until the signal has been sent.
+    env = {"FAULT": "hold", "FAULT_CALLS": "open", "FAULT_PATH": "partial", "FAULT_AFTER": "60"}
+    env |= {"FAULT_UNTIL": "go", "FAULT_MARK": "held"}
+    env |= {"LD_PRELOAD": str(BUILD / "lib/libfaults.so"), **os.environ}
+    with subprocess.Popen([*command, "--shard-tokens", "4"], env=env, preexec_fn=hear) as process:
+        while not Path("held").exists():
             assert process.poll() is None
             time.sleep(0.005)
         process.send_signal(how)
+        Path("go").touch()
     assert process.returncode == (130 if how == signal.SIGINT else -how)
     with pytest.raises(riffle.Error, match="out"):
         riffle.Loader(seq_len=4, sources=[{"path": "out"}])

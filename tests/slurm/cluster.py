@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from driver import ROOT
+from driver import HANG_SECONDS, ROOT
 
 LOCAL_CLUSTER = ROOT / "slurm/local-cluster"
 JOBS = ROOT / "slurm/jobs"
@@ -32,8 +32,8 @@ def skip_if_it_cannot_start(status, message):
         pytest.skip(message.strip())
 
 
-def until(condition, explain=lambda: "", seconds=120):
-    deadline = time.monotonic() + seconds
+def until(condition, explain=lambda: ""):
+    deadline = time.monotonic() + HANG_SECONDS
     while not (found := condition()):
         assert time.monotonic() < deadline, explain()
         time.sleep(0.4)
@@ -66,7 +66,11 @@ class Cluster:
         self.agent.communicate()
 
     def attempt(self, *words):
-        print(json.dumps(["timeout", "150", *map(str, words)]), file=self.agent.stdin, flush=True)
+        print(
+            json.dumps([str(word) for word in ("timeout", HANG_SECONDS, *words)]),
+            file=self.agent.stdin,
+            flush=True,
+        )
         return subprocess.CompletedProcess(words, *json.loads(self.agent.stdout.readline()))
 
     def run(self, *words):

@@ -14,7 +14,7 @@ SAMPLES = 3000  # three epochs
 # The first life is slow enough to be interrupted, and the others hurry.
 TRAINER = """life=${SLURM_RESTART_COUNT:-0}
 exec riffle run job.json --ckpt ckpt --save-every 7 --dump life$life --json \
-    --step-ms $((life ? 0 : 400)) --set batch=$((life ? 100 : 2))"""
+    --step-ms $((life ? 0 : 400)) --set batch=$((life ? 100 : 1))"""
 
 
 def start(cluster, script, *flags):
@@ -47,8 +47,9 @@ def finish(cluster, job, nodes):
 
 def test_time_limit(cluster):
     """Slurm looks at time limits every 30 seconds, so this takes that long."""
-    job = start(cluster, "srun.sbatch", "--time=3", "--signal=B:USR1@180")
+    job = start(cluster, "srun.sbatch", "--signal=B:USR1@600")
     cluster.occupy("--nodes=1")
+    cluster.run("scontrol", "update", f"JobId={job}", "TimeLimit=10")  # the signal is due now
     assert finish(cluster, job, nodes=3) == 0
     assert reports()[0]["signalled"] and "stopped early; requeueing" in job_output()
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from cluster import LOCAL_CLUSTER, skip_if_it_cannot_start, until
+from driver import HANG_SECONDS
 
 
 def processes_of(folder):
@@ -31,7 +32,7 @@ def test_it_runs_a_command_on_four_nodes_and_leaves_nothing():
     hosts = Path("/etc/hosts").read_text()
     command = [LOCAL_CLUSTER, "bash", "-c", script]
     done = subprocess.run(
-        command, input="in\n", env=env, capture_output=True, text=True, timeout=99
+        command, input="in\n", env=env, capture_output=True, text=True, timeout=HANG_SECONDS
     )
     skip_if_it_cannot_start(done.returncode, done.stderr)
     folder, *rest = done.stdout.split()
@@ -42,7 +43,7 @@ def test_it_runs_a_command_on_four_nodes_and_leaves_nothing():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_it_ends_with_a_signal(number):
-    command = [LOCAL_CLUSTER, "sh", "-c", "echo $RIFFLE_CLUSTER; exec sleep 60"]
+    command = [LOCAL_CLUSTER, "sh", "-c", "echo $RIFFLE_CLUSTER; exec sleep 9999"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     # A shell's background job inherits SIGINT as ignored.
     hear = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
@@ -53,8 +54,8 @@ def test_it_ends_with_a_signal(number):
         assert len(processes_of(folder)) > 6
         # A terminal sends SIGINT to the whole group.
         (os.killpg if number == signal.SIGINT else os.kill)(started.pid, number)
-        assert started.wait(timeout=30) != 0
-    until(lambda: not processes_of(folder), seconds=30)
+        assert started.wait(timeout=HANG_SECONDS) != 0
+    until(lambda: not processes_of(folder))
     if number == signal.SIGKILL:
         os.rmdir(folder)  # which fails unless it is empty
     assert not Path(folder).exists()

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from cluster import until
-from driver import BUILD, launch, settings, write_h5
+from driver import BUILD, HANG_SECONDS, environment, fault, launch, settings, write_h5
 
 SCALE = BUILD / "bin/riffle-scale"
 ONE_SERIES = ["--scalings=weak", "--engines=direct", "--shuffles=global", "--steps=10"]
@@ -27,6 +27,10 @@ def results(folder="out"):
     return json.loads(Path(folder, "results.json").read_text())
 
 
+def stall_rank_1():
+    return fault("hold", "open", "tokens.h5", rank=1) | {"FAULT_UNTIL": "never"}
+
+
 def plots(folder="out"):
     found = re.findall(r"<svg.*?</svg>", Path(folder, "report.html").read_text(), re.DOTALL)
     return [ElementTree.fromstring(svg) for svg in found]
@@ -34,9 +38,15 @@ def plots(folder="out"):
 
 def test_a_sweep_under_slurm_goes_on_after_its_jobs_are_cancelled(cluster):
     flags = ["--nodes=1,3", "--engines=collective", "--shuffles=global", "--group-sizes=2,256"]
-    cluster.run(SCALE, "sweep", "out", *flags, "--steps=20", "--tokens=8M", "--no-wait")
+    # Only the job on 3 nodes has a rank 1. It stalls, so the sweep cannot end by itself.
+    stall = [f"{name}={value}" for name, value in stall_rank_1().items()]
+    cluster.run("scontrol", "update", "PartitionName=batch", "State=DOWN")  # jobs only queue
+    cluster.run(
+        "env", *stall, SCALE, "sweep", "out", *flags, "--steps=20", "--tokens=8M", "--no-wait"
+    )
     cluster.run(SCALE, "sweep", "out", "--no-wait")
     assert len(cluster.run("squeue", "-h").splitlines()) == 2, "the jobs were submitted twice"
+    cluster.run("scontrol", "update", "PartitionName=batch", "State=UP")
     first = until(lambda: list(Path().glob("out/points/*.json")), cluster.explain)[0]
     written = first.stat().st_mtime_ns
     cluster.run("scancel", "--partition=batch")
@@ -63,10 +73,11 @@ def test_a_sweep_under_mpirun_goes_on_after_a_signal_and_reports():
     config = config.rename("<b>é & co.json")
     flags = ["--launcher=mpirun", "--nodes=1,2", "--config", config, *ONE_SERIES]
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0))), SCALE, "sweep", "my out"]
-    with subprocess.Popen([*one_core, *flags], stderr=subprocess.PIPE, text=True) as sweep:
+    env = environment(stall_rank_1())  # so that the signal comes before the second point ends
+    with subprocess.Popen([*one_core, *flags], stderr=subprocess.PIPE, text=True, env=env) as sweep:
         assert "million tokens a second" in sweep.stderr.readline()
         sweep.terminate()
-        assert sweep.wait(timeout=60) == 130
+        assert sweep.wait(timeout=HANG_SECONDS) == 130
     assert os.listdir("my out/points") == ["weak-direct-global-1.json"]
     assert "take another folder" in scale("sweep", "my out", "--batch=2", status=2).stderr
     assert launch(*one_core[1:], program="taskset").returncode == 0

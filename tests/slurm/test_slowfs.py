@@ -35,9 +35,12 @@ def slowly(*options, code):
 
 def reading(times, threads=1):
     return f"""
-import os, concurrent.futures as futures
-fd = os.open("data/deep/file", os.O_RDONLY)
-list(futures.ThreadPoolExecutor({threads}).map(lambda _: os.pread(fd, 100, 5), range({times})))"""
+import os, threading, concurrent.futures as futures
+fd, all_ready = os.open("data/deep/file", os.O_RDONLY), threading.Barrier({threads})
+def read(_):
+    all_ready.wait()
+    os.pread(fd, 100, 5)
+list(futures.ThreadPoolExecutor({threads}).map(read, range({times})))"""
 
 
 def test_it_shows_the_folder_as_it_is_and_read_only():
@@ -60,8 +63,8 @@ def test_each_read_and_open_waits():
 
 
 def test_requests_wait_side_by_side_up_to_the_cap():
-    assert slowly("--read-ms=1500", code=reading(40, threads=40))[0]["most_in_flight"] == 40
-    assert slowly("--read-ms=0", "--per-second=100", code=reading(150, threads=40))[1] >= 1.5
+    assert slowly("--read-ms=3000", code=reading(40, threads=40))[0]["most_in_flight"] == 40
+    assert slowly("--read-ms=0", "--per-second=100", code=reading(160, threads=40))[1] >= 1.5
 
 
 def test_the_page_cache_takes_repeated_reads():

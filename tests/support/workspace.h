@@ -3,6 +3,7 @@
 #define TESTS_SUPPORT_WORKSPACE_H
 
 #include "riffle.h"
+#include "tests/support/fake_clock.h"
 #include "tests/support/labels.h"
 #include "tests/support/reference.h"
 

@@ -177,13 +177,13 @@ def store_keys():
 
 def a_rank_never_comes():
     """That rank waits in a barrier instead."""
-    return None if dist.get_rank() == 1 else refusal(lambda: open_loader(timeout=1))
+    return None if dist.get_rank() == 1 else refusal(lambda: open_loader(timeout=3))
 
 
 def after_that():
     """The store now holds half an opening, as after a restart by torchrun. Rank 0 comes last."""
     time.sleep(0.3 if dist.get_rank() == 0 else 0)
-    return take(open_loader(timeout=30), 1)
+    return take(open_loader(timeout=120), 1)
 
 
 def own_states_with_idle_stages():
