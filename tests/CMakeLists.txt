@@ -4,8 +4,8 @@ enable_language(CXX)
 add_compile_options($<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
 
 add_library(test_support STATIC
-  support/checker.c support/checker_trace.c support/random_calls.c support/random_job.c
-  support/reference.c support/reference_epoch.c support/workspace.c)
+  support/checker.c support/checker_trace.c support/checkpoint_folder.c support/random_calls.c
+  support/random_job.c support/reference.c support/reference_epoch.c support/workspace.c)
 target_link_libraries(test_support PUBLIC riffle_internals m)
 add_library(in_process OBJECT support/in_process/main.c)
 target_include_directories(in_process PUBLIC .. support/in_process)
@@ -96,6 +96,7 @@ add_executable(careless_trainer support/careless_trainer.c)
 target_link_libraries(careless_trainer PRIVATE riffle MPI::MPI_C)
 
 add_executable(skipping_trainer support/skipping_trainer.c)
+target_compile_definitions(skipping_trainer PRIVATE _GNU_SOURCE)
 target_link_libraries(skipping_trainer PRIVATE riffle MPI::MPI_C)
 
 add_library(faults MODULE support/faults.c support/fake_clock.c)
