@@ -3,7 +3,7 @@ take any time while it makes progress, and a real stall is blamed on its cause."
 
 import numpy as np
 import pytest
-from driver import BUILD, errors_in, fault, launch, settings
+from driver import BUILD, errors_in, fault, launch, settings, slow_clock
 
 TRAINER = BUILD / "bin/skipping_trainer"
 TIMEOUT = 1
@@ -43,7 +43,8 @@ def check_outlasts_the_timeout(done, ranks, replicas):
     ],
 )
 def test_a_lone_rank_may_count_for_longer_than_the_timeout(how, packing):
-    done = skip(how, fault("slow", "read", "web.ds.index"), packing=packing)
+    only_reads_take_time = slow_clock() | {"FAULT_SECONDS": 0.003}
+    done = skip(how, fault("slow", "read", "web.ds.index") | only_reads_take_time, packing=packing)
     check_outlasts_the_timeout(done, ranks=1, replicas=1)
 
 
@@ -73,5 +74,7 @@ def test_a_stall_while_counting_names_the_file_on_every_rank(ranks, job):
 
 @pytest.mark.parametrize("ranks", [None, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_stalled_transform_is_named(ranks):
-    (error,) = errors_in(skip("skip", {"STALL_TRANSFORM": 1}, ranks))
+    (error,) = errors_in(
+        skip("skip", {"STALL_TRANSFORM": "stalled"} | slow_clock("stalled"), ranks)
+    )
     assert "timeout: the transform" in error and "another rank" not in error

@@ -180,7 +180,7 @@ __attribute__((constructor)) static void slow_the_clock(void) {
 static bool gets_fake_clock(const void *caller) {
     Dl_info found;
     if ((!clock_file[0] && !getenv("FAULT_SECONDS")) || !dladdr(caller, &found) ||
-        !(strstr(basename(found.dli_fname), "riffle") || strstr(found.dli_fname, "_trainer")))
+        !strstr(basename(found.dli_fname), "riffle"))
         return false;
     const int saved = errno;
     if (is_clock_slow && access(clock_file, F_OK) == 0 && atomic_exchange(&is_clock_slow, false))

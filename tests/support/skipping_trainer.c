@@ -4,13 +4,15 @@
  *   skipping_trainer CONFIG HOW SAMPLES [single|multiple]
  *
  * HOW is `skip`, `seek`, or `later` for a skip that begins after the first call. The last argument
- * starts MPI at that thread level. With STALL_TRANSFORM set, a transform never returns. */
+ * starts MPI at that thread level. With STALL_TRANSFORM set, a transform creates the file of that
+ * name, and never returns. */
 #include "riffle_mpi.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -26,6 +28,7 @@ static void must(riffle_status status) {
 
 static int stall(riffle_row *row, void *context) {
     (void)row, (void)context;
+    mknod(getenv("STALL_TRANSFORM"), S_IFREG | 0666, 0);
     return pause();
 }
 
