@@ -3,13 +3,9 @@
 #include "base/arithmetic.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-struct mixture_node {
-    uint64_t weight;
-    uint64_t turns;       /* scratch for walks over the whole tree */
-    uint32_t left, right; /* a leaf has its source in `left` */
-};
+/* A count of turns that no phase and no stream, added together, reach. */
+#define NEVER (2 * COUNT_MAX)
 
 void weighting_reduce(weighting *self) {
     uint64_t divisor = 0;
@@ -28,92 +24,114 @@ bool weighting_equals(const weighting *self, const weighting *other) {
 }
 
 riffle_status mixture_init(mixture *self, uint32_t sources, riffle_error *err) {
-    *self = (mixture){.sources = sources, .nodes = calloc(sources, 2 * sizeof(mixture_node))};
-    return self->nodes ? RIFFLE_OK : FAIL_MEMORY(err);
+    *self = (mixture){.weights = calloc(sources, 2 * sizeof *self->weights),
+                      .children = calloc(sources, 2 * sizeof *self->children),
+                      .at_phase = calloc(sources, 2 * sizeof *self->at_phase),
+                      .scratch = calloc(sources, 2 * sizeof *self->scratch)};
+    const bool is_whole = self->weights && self->children && self->at_phase && self->scratch;
+    return is_whole ? RIFFLE_OK : FAIL_MEMORY(err);
 }
 
 void mixture_free(mixture *self) {
-    free(self->nodes);
-    self->nodes = NULL;
+    free(self->weights);
+    free(self->children);
+    free(self->at_phase);
+    free(self->scratch);
 }
 
-/* Leaves and joined nodes each stand in rising order, so the lightest is at the head of one of
- * the two. A leaf wins a tie. */
-static uint32_t take_lightest(const mixture *self, uint32_t *leaf, uint32_t *joined) {
-    const bool use_leaf =
-        *leaf < self->leaves &&
-        (*joined == self->node_count || self->nodes[*leaf].weight <= self->nodes[*joined].weight);
-    return use_leaf ? (*leaf)++ : (*joined)++;
+/* The leaves, and the inner nodes before `end`, each stand in rising order. So the lightest node
+ * that has no parent yet is the next of one kind or the other. A leaf wins a tie. */
+static uint32_t take_lightest(const mixture *self, uint32_t *leaf, uint32_t *inner, uint32_t end) {
+    const bool takes_leaf =
+        *leaf < self->leaves && (*inner == end || self->weights[*leaf] <= self->weights[*inner]);
+    return takes_leaf ? (*leaf)++ : (*inner)++;
 }
 
 void mixture_set(mixture *self, const weighting *weights) {
-    mixture_node *nodes = self->nodes;
-    self->leaves = (uint32_t)weights->count;
-    for (uint32_t i = 0; i < self->leaves; i++)
-        nodes[i] =
-            (mixture_node){.weight = weights->shares[i].weight, .left = weights->shares[i].source};
-    self->node_count = self->leaves;
-    for (uint32_t leaf = 0, joined = self->leaves; self->node_count + 1 < 2 * self->leaves;) {
-        const uint32_t left = take_lightest(self, &leaf, &joined);
-        const uint32_t right = take_lightest(self, &leaf, &joined);
-        nodes[self->node_count++] = (mixture_node){
-            .weight = nodes[left].weight + nodes[right].weight, .left = left, .right = right};
+    self->leaves = weights->count;
+    self->root = self->leaves ? 2 * self->leaves - 2 : 0;
+    for (size_t i = 0; i < weights->count; i++)
+        self->weights[i] = weights->shares[i].weight;
+    uint32_t leaf = 0, inner = (uint32_t)self->leaves;
+    for (uint32_t node = inner; self->leaves && node <= self->root; node++) {
+        const uint32_t left = take_lightest(self, &leaf, &inner, node);
+        const uint32_t right = take_lightest(self, &leaf, &inner, node);
+        self->children[node] = (mixture_children){left, right};
+        self->weights[node] = self->weights[left] + self->weights[right];
     }
-    self->period = self->leaves ? nodes[self->node_count - 1].weight : 0;
+    self->period = self->leaves ? self->weights[self->root] : 0;
+}
+
+/* Most dividends fit 64 bits, and then take one instruction in place of a library call. */
+static uint64_t divide(uint128 dividend, uint64_t divisor) {
+    return dividend >> 64 ? saturate(dividend / divisor) : (uint64_t)dividend / divisor;
 }
 
 /* How many of a node's first `turns` go left (a half rounds up), and whether the next one does. */
-static uint64_t split(const mixture *self, const mixture_node *node, uint64_t turns,
-                      bool *next_goes_left) {
-    const uint64_t step = 2 * self->nodes[node->left].weight, whole = 2 * node->weight;
-    const uint128 scaled = (uint128)turns * step + node->weight;
-    const uint64_t left = (uint64_t)(scaled / whole);
-    *next_goes_left = scaled - (uint128)left * whole + step >= whole;
+static uint64_t split(const mixture *self, size_t node, uint64_t turns, bool *next_goes_left) {
+    const uint64_t step = 2 * self->weights[self->children[node].left];
+    const uint64_t whole = 2 * self->weights[node];
+    const uint128 scaled = (uint128)turns * step + self->weights[node];
+    const uint64_t left = divide(scaled, whole);
+    *next_goes_left = (uint64_t)scaled - left * whole >= whole - step;
     return left;
 }
 
+void mixture_enter(mixture *self, uint64_t phase) {
+    self->at_phase[self->root] = phase;
+    for (size_t node = self->root; self->leaves && node >= self->leaves; node--) {
+        const uint64_t turns = self->at_phase[node], left = split(self, node, turns, &(bool){0});
+        self->at_phase[self->children[node].left] = left;
+        self->at_phase[self->children[node].right] = turns - left;
+    }
+}
+
 mixture_pick mixture_at(const mixture *self, uint64_t turn) {
-    uint32_t at = self->node_count - 1;
-    while (at >= self->leaves) {
-        const mixture_node *node = &self->nodes[at];
+    size_t node = self->root;
+    for (turn += self->at_phase[node]; node >= self->leaves;) {
         bool goes_left;
         const uint64_t left = split(self, node, turn, &goes_left);
         turn = goes_left ? left : turn - left;
-        at = goes_left ? node->left : node->right;
+        node = goes_left ? self->children[node].left : self->children[node].right;
     }
-    return (mixture_pick){.source = self->nodes[at].left, .earlier = turn};
+    return (mixture_pick){.leaf = node, .earlier = turn - self->at_phase[node]};
 }
 
-void mixture_counts(mixture *self, uint64_t turns, uint64_t *counts) {
-    mixture_node *nodes = self->nodes;
-    memset(counts, 0, self->sources * sizeof *counts);
-    if (self->leaves == 0)
-        return;
-    nodes[self->node_count - 1].turns = turns;
-    for (uint32_t at = self->node_count - 1; at >= self->leaves; at--) {
-        bool unused;
-        const uint64_t left = split(self, &nodes[at], nodes[at].turns, &unused);
-        nodes[nodes[at].left].turns = left;
-        nodes[nodes[at].right].turns = nodes[at].turns - left;
+const uint64_t *mixture_counts(mixture *self, uint64_t turns) {
+    uint64_t *counts = self->scratch;
+    counts[self->root] = turns;
+    for (size_t node = self->root; self->leaves && node >= self->leaves; node--) {
+        const mixture_children children = self->children[node];
+        const uint64_t count = counts[node];
+        const uint64_t left = count == 0
+                                  ? 0
+                                  : split(self, node, self->at_phase[node] + count, &(bool){0}) -
+                                        self->at_phase[children.left];
+        counts[children.left] = left;
+        counts[children.right] = count - left;
     }
-    for (uint32_t at = 0; at < self->leaves; at++)
-        counts[nodes[at].left] = nodes[at].turns;
+    return counts;
 }
 
-/* The inverse of `split`: the fewest turns of `parent` that give `child` its `turns`. */
-static uint64_t turns_to_fill(const mixture_node *parent, const mixture_node *child, bool is_left) {
-    if (child->turns == UINT64_MAX)
-        return UINT64_MAX;
-    const uint128 scaled = (2 * (uint128)child->turns - 1) * parent->weight;
-    return saturate((scaled - is_left) / (2 * (uint128)child->weight) + 1);
+/* The inverse of `split`: the fewest turns of `parent` in which `child` gets so many `turns`. */
+static uint64_t turns_to_fill(const mixture *self, size_t parent, size_t child, uint64_t turns,
+                              bool is_left) {
+    if (turns == NEVER)
+        return NEVER;
+    const uint128 scaled = (uint128)(2 * turns - 1) * self->weights[parent] - is_left;
+    return min_u64(divide(scaled, 2 * self->weights[child]), NEVER - 1) + 1;
 }
 
 uint64_t mixture_turns_until(mixture *self, const uint64_t *quotas) {
-    mixture_node *nodes = self->nodes;
-    for (uint32_t at = 0; at < self->leaves; at++)
-        nodes[at].turns = quotas[nodes[at].left];
-    for (uint32_t at = self->leaves; at < self->node_count; at++)
-        nodes[at].turns = min_u64(turns_to_fill(&nodes[at], &nodes[nodes[at].left], true),
-                                  turns_to_fill(&nodes[at], &nodes[nodes[at].right], false));
-    return self->leaves ? nodes[self->node_count - 1].turns : UINT64_MAX;
+    if (self->leaves == 0)
+        return NEVER;
+    uint64_t *needed = self->scratch;
+    for (size_t leaf = 0; leaf < self->leaves; leaf++)
+        needed[leaf] = quotas[leaf] - 1 < COUNT_MAX ? self->at_phase[leaf] + quotas[leaf] : NEVER;
+    for (size_t node = self->leaves; node <= self->root; node++) {
+        const uint32_t left = self->children[node].left, right = self->children[node].right;
+        needed[node] = min_u64(turns_to_fill(self, node, left, needed[left], true),
+                               turns_to_fill(self, node, right, needed[right], false));
+    }
+    return needed[self->root] - self->at_phase[self->root];
 }

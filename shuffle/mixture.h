@@ -1,7 +1,9 @@
-/* An exact interleaving of sources by weight.
+/* Mixes sources by weight, exactly and without random draws: whose turn is number n, and how many
+ * of the first n turns does each source get?
  *
  * The sources are the leaves of a Huffman tree. Of the first n turns that reach a node,
- * round(n * left weight / node weight) go left. The sequence repeats after `period` turns. */
+ * round(n * left weight / node weight) go left. The sequence repeats after `period` turns.
+ * A mixture owns its tree, and belongs to one stream and so to one thread. */
 #ifndef SHUFFLE_MIXTURE_H
 #define SHUFFLE_MIXTURE_H
 
@@ -25,34 +27,45 @@ typedef struct weighting {
 void weighting_reduce(weighting *self);
 bool weighting_equals(const weighting *self, const weighting *other);
 
-typedef struct mixture_node mixture_node;
+typedef struct mixture_children {
+    uint32_t left, right;
+} mixture_children;
 
+/* The arrays are by node. Leaf i is share i of the weighting. The inner nodes follow, children
+ * before their parent. */
 typedef struct mixture {
-    uint32_t sources;
-    uint32_t leaves, node_count; /* the leaves come first, and children before their parent */
-    uint64_t period;             /* 0 when no source has weight */
-    mixture_node *nodes;
+    size_t leaves, root;
+    uint64_t period; /* 0 when no source has weight */
+    uint64_t *weights;
+    mixture_children *children;
+    uint64_t *at_phase; /* how many turns each node had had at the phase of mixture_enter */
+    uint64_t *scratch;
 } mixture;
 
 typedef struct mixture_pick {
-    uint32_t source;
-    uint64_t earlier; /* how many turns before this one were that source's */
+    size_t leaf;
+    uint64_t earlier; /* how many turns before this one were that leaf's */
 } mixture_pick;
 
-/* Starts with no weights. The other calls allocate nothing. */
+/* Starts with no weights. The other calls allocate nothing. Free `self` even after a failure. */
 riffle_status mixture_init(mixture *self, uint32_t sources, riffle_error *err);
 void mixture_free(mixture *self);
 
+/* Builds the tree. Call mixture_enter next. */
 void mixture_set(mixture *self, const weighting *weights);
 
-/* Whose turn number `turn` is. Needs a source with weight, and turn < 2^63. */
+/* Makes the calls below count their turns from turn number `phase`, which is below the period.
+ * They take at most COUNT_MAX turns. */
+void mixture_enter(mixture *self, uint64_t phase);
+
+/* Whose turn number `turn` is. Needs a source with weight. */
 mixture_pick mixture_at(const mixture *self, uint64_t turn);
 
-/* How many of the first `turns` turns (at most 2^63) each source gets. */
-void mixture_counts(mixture *self, uint64_t turns, uint64_t *counts);
+/* By leaf, how many of the first `turns` turns it gets. Valid until the mixture's next call. */
+const uint64_t *mixture_counts(mixture *self, uint64_t turns);
 
-/* The fewest turns after which some source with weight has had its quota, each at least 1.
- * UINT64_MAX stands for never, in both. */
+/* The fewest turns after which some leaf has had its quota, or at least COUNT_MAX if none ever
+ * has. `quotas` is by leaf, and one of 0 is never met. */
 uint64_t mixture_turns_until(mixture *self, const uint64_t *quotas);
 
 #endif

@@ -51,6 +51,11 @@ static inline uint64_t source_units(const stream_source *self) {
                : self->range.count;
 }
 
+/* For a source without groups: all that it gives in so many epochs, or UINT64_MAX if more. */
+static inline uint64_t source_samples_in(const stream_source *self, uint64_t epochs) {
+    return saturate((uint128)epochs * source_units(self));
+}
+
 static inline uint64_t source_row_capacity(const stream_source *self) {
     return self->seq_len + !self->has_labels;
 }

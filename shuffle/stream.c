@@ -14,20 +14,23 @@ struct stream {
     const stream_spec *spec;
     uint64_t seq_len;
     group_counter counter;
+    turn_observer observer;
     const change *last;
     size_t next_scheduled;
     stream_point at_last_change;
 
-    /* From `base` to `horizon` nothing happens but that the mixture takes turns. */
+    /* From `base` to `horizon`, the mixture takes turns and nothing else happens. */
     stream_point base;
     uint64_t position, horizon;
-    uint64_t *base_counts; /* the mixture's, at the base's phase */
     stream_stop stop;
     weighting in_force, candidate;
     mixture mixture;
     uint64_t periods;
 
-    uint64_t *scratch;
+    /* Both are by share of `in_force`. With thousands of sources that run out, a stream passes as
+     * many horizons, so the work at each keeps to such compact arrays. */
+    uint64_t *remaining; /* see remaining_samples */
+    uint64_t *quotas;    /* scratch */
 };
 
 size_t stream_state_bytes(const stream_spec *spec) {
@@ -59,13 +62,9 @@ uint64_t stream_entry_phase(uint64_t seed, uint64_t position) {
     return position == 0 ? 0 : key_derive(key_derive(seed, KEY_MIXTURE), position) % COUNT_MAX;
 }
 
-static uint64_t samples_in_all(const stream_source *source, uint64_t epochs) {
-    return saturate((uint128)epochs * source_units(source));
-}
-
 bool source_is_exhausted(const stream_source *source, uint64_t epochs, const cursor *at) {
     return source_has_groups(source) ? at->next.epoch >= epochs
-                                     : at->given >= samples_in_all(source, epochs);
+                                     : at->given >= source_samples_in(source, epochs);
 }
 
 void weights_in_force(const stream_spec *spec, const segment_settings *settings,
@@ -90,12 +89,12 @@ riffle_status stream_create(const stream_spec *spec, uint64_t seq_len, group_cou
                      .counter = counter,
                      .at_last_change.cursors = calloc(sources, sizeof(cursor)),
                      .base.cursors = calloc(sources, sizeof(cursor)),
-                     .base_counts = calloc(sources, sizeof(uint64_t)),
+                     .remaining = calloc(sources, sizeof(uint64_t)),
                      .in_force.shares = calloc(sources, sizeof(share)),
                      .candidate.shares = calloc(sources, sizeof(share)),
-                     .scratch = calloc(sources, sizeof(uint64_t))};
-    if (!self->at_last_change.cursors || !self->base.cursors || !self->base_counts ||
-        !self->in_force.shares || !self->candidate.shares || !self->scratch ||
+                     .quotas = calloc(sources, sizeof(uint64_t))};
+    if (!self->at_last_change.cursors || !self->base.cursors || !self->remaining ||
+        !self->in_force.shares || !self->candidate.shares || !self->quotas ||
         mixture_init(&self->mixture, sources, err) != RIFFLE_OK) {
         stream_destroy(self);
         return FAIL_MEMORY(err);
@@ -110,10 +109,10 @@ void stream_destroy(stream *self) {
     mixture_free(&self->mixture);
     free(self->at_last_change.cursors);
     free(self->base.cursors);
-    free(self->base_counts);
+    free(self->remaining);
     free(self->in_force.shares);
     free(self->candidate.shares);
-    free(self->scratch);
+    free(self->quotas);
     free(self);
 }
 
@@ -129,8 +128,8 @@ const change *stream_last_change(const stream *self) {
     return self->last;
 }
 
-uint64_t stream_horizon(const stream *self) {
-    return self->horizon;
+void stream_observe(stream *self, turn_observer observer) {
+    self->observer = observer;
 }
 
 uint64_t stream_period_count(const stream *self) {
@@ -142,39 +141,86 @@ static void copy_point(const stream *self, stream_point *to, const stream_point 
     *to = (stream_point){from->position, from->phase, from->weights, to->cursors};
 }
 
-static uint64_t current_turn(const stream *self) {
-    return self->base.phase + (self->position - self->base.position);
-}
-
-/* `out` may be the base itself. */
-static void find_point(stream *self, stream_point *out) {
-    const uint64_t turn = current_turn(self);
-    mixture_counts(&self->mixture, turn, self->scratch);
-    for (uint32_t s = 0; s < self->spec->source_count; s++) {
-        const uint64_t given = self->scratch[s] - self->base_counts[s];
-        out->cursors[s] = self->base.cursors[s];
-        out->cursors[s].given += given;
-        out->cursors[s].next.index += source_has_groups(&self->spec->sources[s]) ? given : 0;
+/* Takes a point from the base to the stream's position. It may be the base itself. Returns how many
+ * turns each share of `in_force` has had on the way. */
+static const uint64_t *catch_up(stream *self, stream_point *point) {
+    const uint64_t turns = self->position - point->position, period = self->mixture.period;
+    const uint64_t *counts = mixture_counts(&self->mixture, turns);
+    for (size_t i = 0, count = self->in_force.count; i < count; i++) {
+        if (counts[i] == 0)
+            continue;
+        cursor *at = &point->cursors[self->in_force.shares[i].source];
+        at->given += counts[i];
+        if (at->next.group_samples > 0)
+            at->next.index += counts[i];
     }
-    *out = (stream_point){self->position, self->mixture.period ? turn % self->mixture.period : 0,
-                          self->base.weights, out->cursors};
+    point->position = self->position;
+    point->phase = period ? (point->phase + turns) % period : 0;
+    return counts;
 }
 
-static void plant_mixture(stream *self, uint64_t phase) {
+static void move_base(stream *self) {
+    const span positions = {self->base.position, self->position - self->base.position};
+    const uint64_t *counts = catch_up(self, &self->base);
+    for (size_t i = 0, count = self->in_force.count; i < count; i++)
+        self->remaining[i] -= counts[i];
+    if (self->observer.note)
+        self->observer.note(self->observer.context, positions, &self->in_force, counts);
+}
+
+/* How many samples a source can give from the base on, before it runs out or its group ends. It is
+ * 0 too while its group has not been counted. */
+static uint64_t remaining_samples(const stream *self, uint32_t s) {
+    const stream_source *source = &self->spec->sources[s];
+    const cursor *at = &self->base.cursors[s];
+    return source_has_groups(source)
+               ? at->next.group_samples - at->next.index
+               : source_samples_in(source, self->last->settings->epochs[s]) - at->given;
+}
+
+static void find_remaining(stream *self) {
+    for (size_t i = 0; i < self->in_force.count; i++)
+        self->remaining[i] = remaining_samples(self, self->in_force.shares[i].source);
+}
+
+static void begin_period(stream *self, uint64_t phase) {
     mixture_set(&self->mixture, &self->in_force);
     self->base.phase = self->mixture.period ? phase % self->mixture.period : 0;
     self->periods++;
 }
 
-/* Begins a new period at the base, if the weights in force there are new. */
-static void reweigh(stream *self) {
+/* After the base has got other weights: begins a new period, unless those in force are the same. */
+static void apply_weights(stream *self) {
     weights_in_force(self->spec, self->last->settings, &self->base, &self->candidate);
     if (weighting_equals(&self->candidate, &self->in_force))
         return;
     const weighting old = self->in_force;
     self->in_force = self->candidate;
     self->candidate = old;
-    plant_mixture(self, stream_entry_phase(self->last->settings->seed, self->position));
+    find_remaining(self);
+    begin_period(self, stream_entry_phase(self->last->settings->seed, self->position));
+}
+
+/* Begins a new period without the sources that have just run out, if there are any. */
+static void drop_exhausted(stream *self) {
+    const segment_settings *settings = self->last->settings;
+    const size_t count = self->in_force.count;
+    share *shares = self->in_force.shares;
+    uint64_t *remaining = self->remaining;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t s = shares[i].source;
+        if (remaining[i] == 0 && source_is_exhausted(&self->spec->sources[s], settings->epochs[s],
+                                                     &self->base.cursors[s]))
+            continue;
+        remaining[kept] = remaining[i];
+        shares[kept++] = shares[i];
+    }
+    if (kept == count)
+        return;
+    self->in_force.count = kept;
+    weighting_reduce(&self->in_force);
+    begin_period(self, stream_entry_phase(settings->seed, self->position));
 }
 
 /* The weights of the last entry that this passes, or NULL. */
@@ -197,7 +243,8 @@ static void load(stream *self, const change *last, const stream_point *now,
     self->next_scheduled = 0;
     pass_schedule(self);
     weights_in_force(self->spec, last->settings, &self->base, &self->in_force);
-    plant_mixture(self, now->phase);
+    find_remaining(self);
+    begin_period(self, now->phase);
 }
 
 static void take_changes(stream *self) {
@@ -209,7 +256,7 @@ static void take_changes(stream *self) {
         self->last = next;
         if (next->kind == CHANGE_WEIGHTS)
             self->base.weights = &next->weights;
-        reweigh(self);
+        apply_weights(self);
         copy_point(self, &self->at_last_change, &self->base);
     }
 }
@@ -225,39 +272,19 @@ static stream_stop find_stop(const stream *self) {
     return self->in_force.count == 0 || is_full ? STOP_END : STOP_NONE;
 }
 
-static bool is_uncounted(const stream *self, uint32_t s) {
-    return source_has_groups(&self->spec->sources[s]) &&
-           self->base.cursors[s].next.group_samples == 0;
-}
-
-/* How many samples a source can give before it needs a look. */
-static uint64_t known_samples(const stream *self, uint32_t s) {
-    const stream_source *source = &self->spec->sources[s];
-    const cursor *at = &self->base.cursors[s];
-    if (is_uncounted(self, s))
-        return UINT64_MAX;
-    return source_has_groups(source)
-               ? at->next.group_samples - at->next.index
-               : samples_in_all(source, self->last->settings->epochs[s]) - at->given;
-}
-
-static uint64_t first_if_uncounted(const stream *self, uint32_t s) {
-    return is_uncounted(self, s) ? 1 : UINT64_MAX;
-}
-
-static uint64_t turns_until(stream *self, uint64_t (*quota)(const stream *, uint32_t)) {
-    for (size_t i = 0; i < self->in_force.count; i++) {
-        const uint32_t s = self->in_force.shares[i].source;
-        self->scratch[s] = saturate((uint128)self->base_counts[s] + quota(self, s));
-    }
-    return mixture_turns_until(&self->mixture, self->scratch) - self->base.phase;
-}
-
 /* A source's first group is counted only just before its first turn, so that a start with many
- * sources is quick. The horizon is then the base itself. */
+ * sources is quick. Returns how many turns come before the first that needs such a count. */
+static uint64_t turns_before_uncounted(stream *self) {
+    uint64_t uncounted = 0;
+    for (size_t i = 0, count = self->in_force.count; i < count; i++)
+        uncounted += self->quotas[i] = self->remaining[i] == 0;
+    return uncounted ? mixture_turns_until(&self->mixture, self->quotas) - 1 : UINT64_MAX;
+}
+
+/* If the very next turn needs a group counted, the horizon is the base itself. */
 static void find_horizon(stream *self) {
     const segment_settings *settings = self->last->settings;
-    mixture_counts(&self->mixture, self->base.phase, self->base_counts);
+    mixture_enter(&self->mixture, self->base.phase);
     self->stop = find_stop(self);
     self->horizon = self->position;
     if (self->stop != STOP_NONE)
@@ -269,7 +296,7 @@ static void find_horizon(stream *self) {
         end = min_u64(
             end, segment_position_at(settings, settings->schedule[self->next_scheduled].at_tokens));
     const uint64_t turns =
-        min_u64(turns_until(self, known_samples), turns_until(self, first_if_uncounted) - 1);
+        min_u64(mixture_turns_until(&self->mixture, self->remaining), turns_before_uncounted(self));
     self->horizon += min_u64(turns, end - self->position);
 }
 
@@ -278,8 +305,10 @@ static void pass_group(const stream_source *source, sample_index *at) {
     *at = (sample_index){.epoch = at->epoch + is_last, .group = is_last ? 0 : at->group + 1};
 }
 
-/* Goes on to a group that has samples, unless the source runs out first. */
-static riffle_status enter_group(stream *self, uint32_t s, riffle_error *err) {
+/* Takes the source of a share of `in_force` on to a group that has samples, unless it runs out
+ * first. */
+static riffle_status enter_group(stream *self, size_t share, riffle_error *err) {
+    const uint32_t s = self->in_force.shares[share].source;
     const stream_source *source = &self->spec->sources[s];
     sample_index *at = &self->base.cursors[s].next;
     for (uint64_t empty = 0; at->epoch < self->last->settings->epochs[s]; pass_group(source, at)) {
@@ -293,24 +322,30 @@ static riffle_status enter_group(stream *self, uint32_t s, riffle_error *err) {
                         "`min_length`, `overlong` and `tail` against their lengths",
                         source->name, min_u64(empty * GROUP_DOCUMENTS, source->range.count));
     }
+    self->remaining[share] = remaining_samples(self, s);
     return RIFFLE_OK;
 }
 
 static riffle_status arrive_at_horizon(stream *self, riffle_error *err) {
     self->position = self->horizon;
-    find_point(self, &self->base);
+    move_base(self);
     for (size_t i = 0; i < self->in_force.count; i++) {
+        if (self->remaining[i] > 0)
+            continue;
         const uint32_t s = self->in_force.shares[i].source;
         sample_index *at = &self->base.cursors[s].next;
-        if (at->group_samples > 0 && at->index == at->group_samples) {
+        if (at->group_samples > 0) {
             pass_group(&self->spec->sources[s], at);
-            TRY(enter_group(self, s, err));
+            TRY(enter_group(self, i, err));
         }
     }
     const weighting *due = pass_schedule(self);
-    if (due)
+    if (due) {
         self->base.weights = due;
-    reweigh(self);
+        apply_weights(self);
+    } else {
+        drop_exhausted(self);
+    }
     take_changes(self);
     find_horizon(self);
     return RIFFLE_OK;
@@ -320,8 +355,8 @@ static riffle_status arrive_at_horizon(stream *self, riffle_error *err) {
 static riffle_status prepare_turn(stream *self, riffle_error *err) {
     if (self->horizon > self->position)
         return RIFFLE_OK;
-    TRY(enter_group(self, mixture_at(&self->mixture, self->base.phase).source, err));
-    reweigh(self);
+    TRY(enter_group(self, mixture_at(&self->mixture, 0).leaf, err));
+    drop_exhausted(self);
     find_horizon(self);
     return RIFFLE_OK;
 }
@@ -338,16 +373,17 @@ riffle_status stream_advance(stream *self, uint64_t position, riffle_error *err)
     return RIFFLE_OK;
 }
 
-/* From the base, were the weights to stay. */
+/* How many turns lie between the base and the source's first sample after it has `given` so many,
+ * if the weights stay as they are. */
 static uint64_t turns_before(stream *self, uint32_t source, uint64_t given) {
-    memset(self->scratch, 0xff, self->spec->source_count * sizeof *self->scratch);
-    self->scratch[source] =
-        self->base_counts[source] + given - self->base.cursors[source].given + 1;
-    return mixture_turns_until(&self->mixture, self->scratch) - self->base.phase - 1;
+    const uint64_t quota = given - self->base.cursors[source].given + 1;
+    for (size_t i = 0; i < self->in_force.count; i++)
+        self->quotas[i] = self->in_force.shares[i].source == source ? quota : 0;
+    return mixture_turns_until(&self->mixture, self->quotas) - 1;
 }
 
 static void rebase(stream *self) {
-    find_point(self, &self->base);
+    move_base(self);
     find_horizon(self);
 }
 
@@ -395,15 +431,14 @@ riffle_status stream_peek(stream *self, uint32_t *source, sample_index *sample, 
     TRY(prepare_turn(self, err));
     if (self->horizon == self->position)
         return FAIL(err, RIFFLE_ERR_DATA, "a source's document bounds changed; put its files back");
-    const mixture_pick turn = mixture_at(&self->mixture, current_turn(self));
-    const uint32_t s = *source = turn.source;
-    const uint64_t since_base = turn.earlier - self->base_counts[s];
+    const mixture_pick turn = mixture_at(&self->mixture, self->position - self->base.position);
+    const uint32_t s = *source = self->in_force.shares[turn.leaf].source;
     const cursor *at = &self->base.cursors[s];
     if (source_has_groups(&self->spec->sources[s])) {
         *sample = at->next;
-        sample->index += since_base;
+        sample->index += turn.earlier;
     } else {
-        const uint64_t given = at->given + since_base,
+        const uint64_t given = at->given + turn.earlier,
                        units = source_units(&self->spec->sources[s]);
         assert(units > 0);
         *sample = (sample_index){.epoch = given / units, .index = given % units};
@@ -414,7 +449,8 @@ riffle_status stream_peek(stream *self, uint32_t *source, sample_index *sample, 
 void stream_get_state(stream *self, stream_state *state) {
     stream_point now = stream_state_now(state),
                  at_last_change = stream_state_at_last_change(state, self->spec);
-    find_point(self, &now);
+    copy_point(self, &now, &self->base);
+    catch_up(self, &now);
     copy_point(self, &at_last_change, &self->at_last_change);
     state->last = self->last;
     state->now = now;

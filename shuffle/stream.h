@@ -18,6 +18,13 @@ typedef struct group_counter {
     void *context;
 } group_counter;
 
+/* Is told, after each stretch of `positions` that a stream has passed under one set of `weights`,
+ * how many samples each share of them gave. The stream may report a stretch only at its end. */
+typedef struct turn_observer {
+    void (*note)(void *context, span positions, const weighting *weights, const uint64_t *counts);
+    void *context;
+} turn_observer;
+
 /* Plain data of stream_state_bytes, so a copy is as good; read it with the calls below. */
 typedef struct stream_state {
     const change *last;               /* that has taken effect */
@@ -47,6 +54,8 @@ riffle_status stream_create(const stream_spec *spec, uint64_t seq_len, group_cou
                             stream **out, riffle_error *err);
 void stream_destroy(stream *self);
 
+void stream_observe(stream *self, turn_observer observer);
+
 /* These three count no group. The last two take in the changes at the position that they reach. */
 void stream_get_state(stream *self, stream_state *state);
 void stream_set_state(stream *self, const stream_state *state);
@@ -69,9 +78,6 @@ riffle_status stream_peek(stream *self, uint32_t *source, sample_index *sample, 
 uint64_t stream_position(const stream *self);
 stream_stop stream_stopped(const stream *self);
 const change *stream_last_change(const stream *self);
-
-/* Before this position the weights in force stay, and no group ends. */
-uint64_t stream_horizon(const stream *self);
 
 /* Goes up whenever the weights in force change. */
 uint64_t stream_period_count(const stream *self);

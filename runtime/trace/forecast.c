@@ -115,29 +115,47 @@ static riffle_status mark_mpi_io_sources(forecast *self, const corpus *corpus, r
     return RIFFLE_OK;
 }
 
+/* Apart from riffle_source_forecast, since every period looks at that of every source. */
+typedef struct source_progress {
+    uint64_t given;
+    uint64_t next_mark; /* the end of its first epoch, and after that of its last */
+} source_progress;
+
 typedef struct dry_run {
     forecast *result;
     const timeline *run;
     uint64_t seq_len;
     stream_spec spec;
     stream_source *sources;
+    source_progress *progress;
     stream *stream;
-    stream_state *before, *state;
+    stream_state *state;
 } dry_run;
 
-static void note_period(dry_run *self) {
-    const uint64_t start = self->before->now.position, end = self->state->now.position;
-    for (uint32_t s = 0; s < self->spec.source_count; s++) {
-        riffle_source_forecast *source = &self->result->sources[s];
-        const uint64_t had = self->before->cursors[s].given, has = self->state->cursors[s].given;
-        if (had < source->samples && has >= source->samples)
-            source->first_epoch_ends_at_tokens =
-                (start + share_start(end - start, source->samples - had, has - had)) *
-                self->seq_len;
-        if (has > had &&
-            source_is_exhausted(&self->sources[s], self->run->first->settings->epochs[s],
-                                &self->state->cursors[s]))
-            source->runs_out_at_tokens = end * self->seq_len;
+/* For a source that has reached its next mark by the `count` samples that it gave in a period. */
+static void note_mark(dry_run *self, uint32_t s, span period, uint64_t count) {
+    riffle_source_forecast *source = &self->result->sources[s];
+    source_progress *progress = &self->progress[s];
+    const uint64_t had = progress->given - count;
+    if (had < source->samples)
+        source->first_epoch_ends_at_tokens =
+            (period.first + share_start(period.count, source->samples - had, count)) *
+            self->seq_len;
+    progress->next_mark =
+        source_samples_in(&self->sources[s], self->run->first->settings->epochs[s]);
+    if (progress->given >= progress->next_mark)
+        source->runs_out_at_tokens = span_end(period) * self->seq_len;
+}
+
+static void note_period(void *context, span period, const weighting *weights,
+                        const uint64_t *counts) {
+    dry_run *self = context;
+    for (size_t i = 0; i < weights->count; i++) {
+        if (counts[i] == 0)
+            continue;
+        source_progress *progress = &self->progress[weights->shares[i].source];
+        if ((progress->given += counts[i]) >= progress->next_mark)
+            note_mark(self, weights->shares[i].source, period, counts[i]);
     }
 }
 
@@ -155,29 +173,23 @@ static riffle_status run_to_the_end(dry_run *self, uint64_t tokens, stream_stop 
                                     riffle_error *err) {
     uint64_t all_samples = 0;
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
-        all_samples += self->result->sources[s].samples;
-        self->sources[s] = (stream_source){.packing = PACKING_ROWS,
-                                           .range.count = self->result->sources[s].samples};
+        const uint64_t samples = self->result->sources[s].samples;
+        self->sources[s] = (stream_source){.packing = PACKING_ROWS, .range.count = samples};
+        self->progress[s].next_mark = samples;
+        all_samples += samples;
     }
     TRY(stream_create(&self->spec, 0, (group_counter){0}, &self->stream, err));
+    stream_observe(self->stream, (turn_observer){note_period, self});
     stream_go_to_segment(self->stream, self->run, 0, true);
-    while (stream_stopped(self->stream) == STOP_NONE) {
-        stream_get_state(self->stream, self->before);
-        TRY(stream_advance(self->stream, stream_horizon(self->stream), err));
-        stream_get_state(self->stream, self->state);
-        note_period(self);
-    }
+    TRY(stream_advance(self->stream, tokens ? ceil_div(tokens, self->seq_len) : all_samples, err));
+    note_totals(self);
+    TRY(stream_advance(self->stream, UINT64_MAX, err));
     const uint64_t end = stream_position(self->stream);
     const bool is_endless = end >= COUNT_MAX / self->seq_len;
-    *stop = stream_stopped(self->stream);
+    if (!tokens && !is_endless)
+        note_totals(self);
     self->result->view.ends_at_tokens = is_endless ? RIFFLE_NEVER : end * self->seq_len;
-    stream_go_to_segment(self->stream, self->run, 0, true);
-    TRY(stream_advance(self->stream,
-                       tokens       ? ceil_div(tokens, self->seq_len)
-                       : is_endless ? all_samples
-                                    : end,
-                       err));
-    note_totals(self);
+    *stop = stream_stopped(self->stream);
     return RIFFLE_OK;
 }
 
@@ -190,14 +202,14 @@ static riffle_status follow_stream(forecast *self, const tracer_spec *traced, ui
                    .seq_len = traced->catalog->job.seq_len,
                    .spec = {spec->source_count, sources},
                    .sources = sources,
-                   .before = malloc(stream_state_bytes(spec)),
+                   .progress = calloc(spec->source_count, sizeof *run.progress),
                    .state = malloc(stream_state_bytes(spec))};
-    const riffle_status status = sources && run.before && run.state
+    const riffle_status status = sources && run.progress && run.state
                                      ? run_to_the_end(&run, tokens, stop, err)
                                      : FAIL_MEMORY(err);
     stream_destroy(run.stream);
     free(sources);
-    free(run.before);
+    free(run.progress);
     free(run.state);
     return status;
 }

@@ -195,3 +195,37 @@ Test(stream, tiny_weights_among_1000_sources_get_their_share) {
     free(state);
     bare_destroy(mixed);
 }
+
+static void add_counts(void *totals, span positions, const weighting *weights,
+                       const uint64_t *counts) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < weights->count; i++) {
+        ((uint64_t *)totals)[weights->shares[i].source] += counts[i];
+        sum += counts[i];
+    }
+    cr_assert_eq(sum, positions.count);
+}
+
+Test(stream, of_many_sources_that_run_out_each_gives_its_epochs_and_a_jump_counts_the_same) {
+    enum { SOURCES = 300 };
+    made_source sources[SOURCES];
+    uint64_t stepped[SOURCES] = {0}, observed[SOURCES] = {0}, total = 0;
+    for (uint64_t s = 0; s < SOURCES; s++) {
+        sources[s] = (made_source){"s", {0, 4 * (1 + s % 23) + 1}, 1 + s * s % 101, 1 + s % 2};
+        total += (1 + s % 23) * (1 + s % 2);
+    }
+    bare *stepping = stream_of(sources, SOURCES, (order_spec){SHUFFLE_NONE, 7}),
+         *jumping = stream_of(sources, SOURCES, (order_spec){SHUFFLE_NONE, 7});
+    for (uint64_t position = 0; position < total; position++) {
+        const stream_sample sample = sample_at(stepping, position);
+        cr_assert_eq(sample.tokens.first,
+                     4 * (stepped[sample.source]++ % (1 + sample.source % 23)));
+    }
+    stream_observe(jumping->stream, (turn_observer){add_counts, observed});
+    MUST(stream_advance(jumping->stream, UINT64_MAX, &problem));
+    cr_assert_eq(stream_position(jumping->stream), total);
+    for (uint64_t s = 0; s < SOURCES; s++)
+        cr_assert(observed[s] == (1 + s % 23) * (1 + s % 2) && stepped[s] == observed[s]);
+    bare_destroy(stepping);
+    bare_destroy(jumping);
+}
