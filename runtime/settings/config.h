@@ -89,6 +89,7 @@ typedef struct job_settings {
 struct riffle_config {
     job_settings job;
     source_list sources;
+    size_t last_set_source; /* where riffle_config_set begins to look for a name */
     schedule_list schedule;
     char *journal, *control; /* absolute paths, or NULL */
     string_list mpi_hints;   /* names and values, in turn */

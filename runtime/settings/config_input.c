@@ -76,6 +76,7 @@ riffle_status config_from_json(const json_t *settings, riffle_config **config, r
 typedef struct setting {
     const option *option;
     void *owner;      /* the struct that has its field */
+    size_t source;    /* its number, for a key of a source; else 0 */
     const char *hint; /* the name after "mpi_hints.", or NULL */
     char key[2048];   /* a copy to cut up; no good key is as long */
 } setting;
@@ -94,23 +95,24 @@ static riffle_status set_option(const option *target, void *owner, const char *v
     return status;
 }
 
-/* By name, or else by its place in the list. */
-static riffle_status find_source(const source_list *sources, const char *name,
-                                 source_settings **found, riffle_error *err) {
+/* By name, or else by its number in the list. The search begins at the source that was set last, so
+ * that setting a key of each of many sources in turn does not take quadratic time. */
+static riffle_status find_source(const riffle_config *config, const char *name, size_t *found,
+                                 riffle_error *err) {
+    const source_list *sources = &config->sources;
+    for (size_t i = 0; i < sources->count; i++) {
+        *found = (config->last_set_source + i) % sources->count;
+        if (strcmp(source_name(&sources->items[*found]), name) == 0)
+            return RIFFLE_OK;
+    }
+    char number[24];
+    *found = strtoull(name, NULL, 10);
+    snprintf(number, sizeof number, "%zu", *found);
+    if (*found < sources->count && strcmp(number, name) == 0)
+        return RIFFLE_OK;
     nearest best = {.typed = name};
-    for (size_t i = 0; i < sources->count; i++) {
-        *found = &sources->items[i];
-        if (strcmp(source_name(*found), name) == 0)
-            return RIFFLE_OK;
-    }
-    for (size_t i = 0; i < sources->count; i++) {
-        char place[24];
-        snprintf(place, sizeof place, "%zu", i);
-        *found = &sources->items[i];
-        if (strcmp(place, name) == 0)
-            return RIFFLE_OK;
-        nearest_offer(&best, source_name(*found));
-    }
+    for (size_t i = 0; i < sources->count; i++)
+        nearest_offer(&best, source_name(&sources->items[i]));
     error_set(err, RIFFLE_ERR_SETTINGS, "there is no source `%s`", name);
     if (best.word)
         error_append(err, "; did you mean `%s`?", best.word);
@@ -124,9 +126,8 @@ static riffle_status find_in_source(const riffle_config *config, char *rest, set
     if (!dot)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "write sources.NAME.KEY, as in sources.web.weight");
     *dot = '\0';
-    source_settings *source;
-    TRY(find_source(&config->sources, rest, &source, err));
-    out->owner = source;
+    TRY(find_source(config, rest, &out->source, err));
+    out->owner = &config->sources.items[out->source];
     return option_find(source_options, dot + 1, &out->option, err);
 }
 
@@ -135,6 +136,7 @@ static riffle_status find_setting(const riffle_config *config, const char *key, 
     snprintf(out->key, sizeof out->key, "%s", key);
     char *rest = out->key;
     out->owner = (void *)config;
+    out->source = 0;
     out->hint = NULL;
     TRY(option_find(job_options, strsep(&rest, "."), &out->option, err));
     if (!rest)
@@ -164,7 +166,9 @@ riffle_status riffle_config_set(riffle_config *config, const char *key, const ch
     if (status == RIFFLE_OK)
         status = found.hint ? hints_set(&config->mpi_hints, found.hint, value, err)
                             : set_option(found.option, found.owner, value, true, err);
-    if (status != RIFFLE_OK)
+    if (status == RIFFLE_OK)
+        config->last_set_source = found.source;
+    else
         error_prepend(err, "%.200s: ", key);
     return status;
 }
