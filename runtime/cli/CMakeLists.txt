@@ -1,10 +1,11 @@
 add_library(riffle_cli OBJECT
-  arguments.c bench/bench.c bench/ceiling.c bench/checks.c bench/data.c bench/documents.c bench/far.c bench/files.c
-  bench/formats.c bench/mixing.c bench/padding.c bench/planning.c bench/saves.c bench/shards.c
-  bench/startup.c bench/steps.c bench/throughput.c bench/weights.c run/dump.c file_check.c open_replay.c
-  inputs.c inspect.c job.c locate.c main.c
-  pack/pack.c pack/bounds.c pack/inputs.c plan.c progress.c report.c run/run.c run/report.c run/resume.c scratch.c show.c
-  sweep.c trainer.c verify.c)
+  arguments.c file_check.c inputs.c inspect.c job.c locate.c main.c open_replay.c plan.c progress.c
+  report.c scratch.c show.c sweep.c trainer.c verify.c
+  bench/bench.c bench/ceiling.c bench/checks.c bench/data.c bench/documents.c bench/far.c
+  bench/files.c bench/forecast.c bench/formats.c bench/mixing.c bench/padding.c bench/planning.c
+  bench/saves.c bench/shards.c bench/startup.c bench/steps.c bench/throughput.c bench/weights.c
+  pack/bounds.c pack/inputs.c pack/pack.c
+  run/dump.c run/report.c run/resume.c run/run.c)
 target_link_libraries(riffle_cli PUBLIC riffle_internals)
 
 add_executable(riffle_command)

@@ -95,6 +95,8 @@ static const flag flags[] = {
     {FLAG("parts", "A,B", TEXT, parts), .help = "what to measure, or `all`"},
     {FLAG("shards", "N", COUNT, shards), .min = 10, .max = 1000000,
      .help = "the larger count of files to open (50,000)"},
+    {FLAG("sources", "N", COUNT, sources), .min = 10, .max = 16384,
+     .help = "the larger count of sources to plan for (16,000)"},
     {FLAG("saved-steps", "N", COUNT, steps), .min = 10, .max = 1000000,
      .help = "the larger count of checkpoints in a folder (10,000)"},
     {FLAG("tokens", "N", COUNT, tokens), .min = 1, .max = COUNT_MAX / 8,

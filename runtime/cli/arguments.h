@@ -25,7 +25,7 @@ typedef struct arguments {
     int dtype, bounds;
     uint64_t eos, vocab_size, samples, step, save_every, tokens, repeats, seq_len, shards, steps;
     const char *control, *replay, *journal, *source, *documents;
-    uint64_t sync_every, warm_up, sample, token, document, replicas;
+    uint64_t sources, sync_every, warm_up, sample, token, document, replicas;
     optional_decimal step_ms, seconds;
     string_list sets;
     const char *part_datasets[PART_INDEX];

@@ -16,6 +16,7 @@ ON_DOUBLE = BUILD / "bin/riffle_on_double"
 @pytest.mark.slow
 def test_every_part_gives_its_figures_and_cleans_up():
     sizes = ["--tokens", "1Mi", "--shards", 100, "--saved-steps", 20, "--set", "read_ahead=64Ki"]
+    sizes += ["--sources", 50]
     report = riffle("bench", "--parts", "all", *sizes, *BRIEFLY, "--set", "batch=1", ranks=2)
     assert os.listdir() == []
     trials = [(row["engine"], row["ranks"]) for row in report["throughput"]]
@@ -31,6 +32,7 @@ def test_every_part_gives_its_figures_and_cleans_up():
         ("far", "far_seconds"),
         ("steps", "many_seconds"),
         ("planning", "seconds_per_call"),
+        ("forecast", "seconds"),
         ("checks", "of_baseline"),
         ("formats", "of_baseline"),
     ]:

@@ -76,7 +76,8 @@ typedef struct part {
     bool uses_config;   /* CONFIG, or the generated file; the others make their own data */
 } part;
 
-/* In the order of running. Start-up is first, since it measures this process's peak memory. */
+/* In the order of running. Start-up is first, since it measures this process's peak memory.
+ * Neighbours may share a name, and then run together. */
 static const part parts[] = {
     {"startup", "startup", bench_startup, print_startup, .is_usual = true},
     {"saves", "save", bench_saves, print_all_saves, .is_usual = true, .uses_config = true},
@@ -87,6 +88,7 @@ static const part parts[] = {
     {"far", "far", bench_far, bench_print_far, .is_usual = false},
     {"steps", "steps", bench_steps, bench_print_steps, .is_usual = false},
     {"planning", "planning", bench_planning, bench_print_planning, .is_usual = false},
+    {"planning", "forecast", bench_forecast, bench_print_forecast, .is_usual = false},
     {"checks", "checks", bench_checks, bench_print_checks, .is_usual = false},
     {"formats", "formats", bench_formats, bench_print_formats, .is_usual = false},
     {"weights", "weights", bench_weights, bench_print_weights, .is_collective = true},
@@ -109,7 +111,8 @@ static riffle_status choose_parts(const arguments *given, bool *chosen, riffle_e
         if (!is_known) {
             error_set(err, RIFFLE_ERR_USAGE, "--parts: `%.*s` is none of: all", (int)length, word);
             for (size_t i = 0; i < LENGTH_OF(parts); i++)
-                error_append(err, ", %s", parts[i].name);
+                if (i == 0 || strcmp(parts[i].name, parts[i - 1].name) != 0)
+                    error_append(err, ", %s", parts[i].name);
             return RIFFLE_ERR_USAGE;
         }
         word += length;
@@ -206,9 +209,9 @@ static void print(const json_t *report) {
         }
 }
 
-static const char *const flags[] = {"documents", "parts", "shards",     "saved-steps",
-                                    "tokens",    "dir",   "sparse-dir", "seconds",
-                                    "repeats",   "set",   NULL};
+static const char *const flags[] = {"documents",   "parts",   "shards", "sources",
+                                    "saved-steps", "tokens",  "dir",    "sparse-dir",
+                                    "seconds",     "repeats", "set",    NULL};
 
 const command bench_command = {
     .syntax = {"bench", "[CONFIG]", 0, 1, flags},
@@ -220,9 +223,9 @@ const command bench_command = {
         "must be on a shared file system.\n\n"
         "Those are the parts startup, saves and throughput. On request there are also: mixing\n"
         "(many sources, and the packings), padding, far (resuming late in a run), steps (a\n"
-        "folder of many checkpoints), planning (for large jobs), formats (against the native\n"
-        "file), checks (of each read), weights (new ones at each step) and shards (opening\n"
-        "many files).\n\n"
+        "folder of many checkpoints), planning (for large jobs, and for many sources), formats\n"
+        "(against the native file), checks (of each read), weights (new ones at each step) and\n"
+        "shards (opening many files).\n\n"
         "Examples:\n"
         "  mpirun -n 2 --bind-to none riffle bench\n"
         "  riffle bench --set seq_len=512 --set shuffle=blocks\n"

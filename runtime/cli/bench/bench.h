@@ -36,12 +36,14 @@ riffle_status bench_padding(bench *self, riffle_error *err);
 riffle_status bench_far(bench *self, riffle_error *err);
 riffle_status bench_steps(bench *self, riffle_error *err);
 riffle_status bench_planning(bench *self, riffle_error *err);
+riffle_status bench_forecast(bench *self, riffle_error *err); /* the second half of planning */
 
 void bench_print_mixing(const json_t *report);
 void bench_print_padding(const json_t *report);
 void bench_print_far(const json_t *report);
 void bench_print_steps(const json_t *report);
 void bench_print_planning(const json_t *report);
+void bench_print_forecast(const json_t *report);
 void bench_print_formats(const json_t *report);
 void bench_print_checks(const json_t *report);
 void bench_print_shards(const json_t *report);

@@ -54,6 +54,7 @@ riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, c
 riffle_status bench_settings(const bench *self, const char *path, riffle_config **config,
                              riffle_error *err) {
     TRY(riffle_config_create(config, err));
+    riffle_config_set_notice_handler(*config, NULL, NULL); /* sparse files would get notices */
     TRY(riffle_config_set(*config, "seq_len", "4096", err));
     TRY(riffle_config_set(*config, "batch", "8", err));
     TRY(riffle_config_add_source(*config, "default", path, err));
