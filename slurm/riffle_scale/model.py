@@ -41,13 +41,13 @@ class Job:
 
 def load(job: Job, engine: str, shuffle: str) -> Record:
     groups = math.ceil(job.replicas / job.group_size) if engine == "collective" else job.replicas
-    members = math.ceil(job.replicas / groups)
+    group_ranks = math.ceil(job.replicas / groups)
     samples = job.tokens_per_second / SEQ_LEN
     wanted = samples * (SEQ_LEN + 1) * job.token_bytes
     requests, read = samples, wanted
     reads_blocks = shuffle == "blocks" and groups <= WHOLE_BLOCK_GROUPS_MAX
-    if reads_blocks:  # each group reads all of them, cut into stripes so that all members have one
-        stripes = min(math.ceil((2 * members - 1) / WINDOW_BLOCKS), job.block_samples)
+    if reads_blocks:  # each group reads all of them, cut into stripes so that each rank has one
+        stripes = min(math.ceil((2 * group_ranks - 1) / WINDOW_BLOCKS), job.block_samples)
         requests, read = groups * samples * stripes / job.block_samples, groups * wanted
     nodes = math.ceil(job.gpus / job.gpus_per_node)
     return {
@@ -57,8 +57,8 @@ def load(job: Job, engine: str, shuffle: str) -> Record:
         "requests a second": requests,
         "KB a request": read / requests / 1e3,
         "MB/s read": read / 1e6,
-        "MB/s exchanged": wanted * (1 - 1 / members) / 1e6,
-        "MB/s into a node": (read + wanted * (1 - 1 / members)) / nodes / 1e6,
+        "MB/s exchanged": wanted * (1 - 1 / group_ranks) / 1e6,
+        "MB/s into a node": (read + wanted * (1 - 1 / group_ranks)) / nodes / 1e6,
     }
 
 
@@ -68,11 +68,11 @@ def planning(job: Job, measured: list[Record]) -> list[Record]:
     for packing in dict.fromkeys(row["packing"] for row in measured):
         own = (row for row in measured if row["packing"] == packing)
         times = sorted((row["ranks"], row["seconds_per_call"]) for row in own)
-        seconds = _along(times, job.replicas)
+        seconds = _interpolate(times, job.replicas)
         # Less is noise, from which no limit should be drawn.
         grows = times[-1][1] > 2 * times[-2][1]
         by_time = [(time, ranks) for ranks, time in times]
-        limit = float(f"{_along(by_time, job.step_seconds):.2g}") if grows else None
+        limit = float(f"{_interpolate(by_time, job.step_seconds):.2g}") if grows else None
         rows.append(
             {
                 "packing": packing,
@@ -84,7 +84,7 @@ def planning(job: Job, measured: list[Record]) -> list[Record]:
     return rows
 
 
-def _along(points: list[tuple[float, float]], x: float) -> float:
+def _interpolate(points: list[tuple[float, float]], x: float) -> float:
     after = next((i for i, point in enumerate(points) if point[0] >= x), len(points) - 1)
     if after == 0:
         return points[0][1]

@@ -52,19 +52,19 @@ def _stroke(line: Line, points: list[tuple[float, float]]) -> str:
 
 def _dot(x: float, y: float, colour: str, is_hollow: bool, tip: str, radius: float = 3.5) -> str:
     look = f'fill="{"white" if is_hollow else colour}" stroke="{colour}" stroke-width="1.6"'
-    place = f'cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}"'
-    return f"<circle {place} {look}><title>{escape(tip)}</title></circle>"
+    geometry = f'cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}"'
+    return f"<circle {geometry} {look}><title>{escape(tip)}</title></circle>"
 
 
 def _legend(lines: list[Line]) -> tuple[list[str], int]:
     """Two entries a row, under the plot. Also returns the height that they take."""
     has_hollow = any(mark.is_hollow for line in lines for mark in line.marks)
     parts, count = [], len(lines) + has_hollow
-    for place in range(count):
-        x, y = 22 + place % 2 * (WIDTH // 2 - 6), HEIGHT + 6 + place // 2 * LEGEND_ROW
-        if place < len(lines):
-            label = lines[place].label
-            parts.append(_stroke(lines[place], [(x, y), (x + 24, y)]))
+    for index in range(count):
+        x, y = 22 + index % 2 * (WIDTH // 2 - 6), HEIGHT + 6 + index // 2 * LEGEND_ROW
+        if index < len(lines):
+            label = lines[index].label
+            parts.append(_stroke(lines[index], [(x, y), (x + 24, y)]))
         else:
             label = "more ranks than cores"
             parts.append(_dot(x + 12, y, "#555", True, label))
@@ -92,8 +92,8 @@ def plot(title: str, unit: str, lines: list[Line]) -> str:
     parts += [_text(x_of(count), HEIGHT - BOTTOM + 16, f"{count:,}") for count in ranks]
     parts.append(_text((LEFT + WIDTH - RIGHT) / 2, HEIGHT - 10, "ranks"))
     parts.append(_text(-(TOP + HEIGHT - BOTTOM) / 2, 13, unit, more='transform="rotate(-90)"'))
-    for place, line in enumerate(lines):
-        radius = 5.5 - 3 * (place + 1) / len(lines)  # so that no mark hides an earlier one
+    for index, line in enumerate(lines):
+        radius = 5.5 - 3 * (index + 1) / len(lines)  # so that no mark hides an earlier one
         parts.append(_stroke(line, [(x_of(m.ranks), y_of(m.value)) for m in line.marks]))
         for mark in line.marks:
             tip = f"{line.label}, {mark.ranks} ranks: {number(mark.value)} {unit}"

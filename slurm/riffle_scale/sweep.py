@@ -75,7 +75,7 @@ def measure(folder: Folder, nodes: int) -> None:
         say(f"{point.name}: {result['run']['tokens_per_second'] / 1e6:.4g} million tokens a second")
 
 
-def _settle(folder: Folder, wanted: Record, how: Record) -> tuple[Plan, Launch]:
+def _merge_with_saved(folder: Folder, wanted: Record, how: Record) -> tuple[Plan, Launch]:
     """What was given now, over what the folder has from before."""
     saved: Record = {"plan": {}, "launch": {}}
     if folder.plan_file.exists():
@@ -107,7 +107,7 @@ def _prepare(folder: Folder, plan: Plan, how: Launch) -> None:
 
 
 def sweep(folder: Folder, wanted: Record, how: Record, wait: bool) -> int:
-    plan, chosen = _settle(folder, wanted, how)
+    plan, chosen = _merge_with_saved(folder, wanted, how)
     _prepare(folder, plan, chosen)
     sizes = sorted({point.nodes for point in folder.missing()})
     if chosen.launcher == "mpirun":

@@ -9,10 +9,10 @@ bool delays_add(delays *list, delayed request, uint64_t latency) {
     if (!entry)
         return false;
     const uint64_t now = clock_now();
-    const uint64_t turn = list->next_turn > now ? list->next_turn : now;
-    list->next_turn = turn + list->spacing;
+    const uint64_t start = list->next_start > now ? list->next_start : now;
+    list->next_start = start + list->spacing;
     *entry = request;
-    entry->due = turn + latency;
+    entry->due = start + latency;
 
     entry->earlier = list->last;
     while (entry->earlier && entry->earlier->due > entry->due)

@@ -19,7 +19,7 @@ typedef struct delayed {
 
 typedef struct delays {
     uint64_t spacing; /* the least time between two requests; 0 for no cap */
-    uint64_t next_turn;
+    uint64_t next_start;
     delayed *first, *last;
     uint64_t in_flight, most_in_flight;
 } delays;

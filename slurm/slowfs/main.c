@@ -167,9 +167,9 @@ static int serve(struct fuse_session *session, server *self, char **command) {
     struct fuse_buf request = {0};
     int status = -1;
     while (status < 0) {
-        const uint64_t rest = delays_answer(&self->waiting);
-        const struct timespec timeout = clock_timespec(rest);
-        if (ppoll(events, 2, rest == UINT64_MAX ? NULL : &timeout, NULL) <= 0)
+        const uint64_t idle = delays_answer(&self->waiting);
+        const struct timespec timeout = clock_timespec(idle);
+        if (ppoll(events, 2, idle == UINT64_MAX ? NULL : &timeout, NULL) <= 0)
             continue;
         if (events[0].revents & POLLERR) /* the command unmounted it */
             events[0].fd = -1;

@@ -128,8 +128,8 @@ Test(batches, a_file_cut_short_is_an_error_and_never_zeros) {
         MUST(riffle_quiesce(loader, &problem));
         cr_assert_eq(truncate("web/part-0.h5", 4000), 0);
         for (int again = 0; again < 2; again++) {
-            const char *complaint = checker_follow(&check, loader, SIZE_MAX);
-            cr_assert(complaint && strstr(complaint, "web/part-0.h5"), "%s", complaint);
+            const char *mismatch = checker_follow(&check, loader, SIZE_MAX);
+            cr_assert(mismatch && strstr(mismatch, "web/part-0.h5"), "%s", mismatch);
         }
         MUST(riffle_save(loader, chunk ? "b" : "a", 1, &problem));
         MUST(riffle_close(loader));

@@ -126,8 +126,8 @@ Test(bounds, find_the_document_that_holds_a_token) {
     for (uint64_t token = 0; token < 3000; token++) {
         uint64_t document;
         MUST(bounds_find(index_of_files, 0, token, &document, &problem));
-        const uint64_t place = token % 6;
-        cr_assert_eq(document, token / 6 * 4 + 1 + (place >= 1) + (place >= 3));
+        const uint64_t offset = token % 6;
+        cr_assert_eq(document, token / 6 * 4 + 1 + (offset >= 1) + (offset >= 3));
     }
 }
 

@@ -19,10 +19,10 @@ static riffle_loader *open_any(const reference_job *job, const char *extra) {
                         0, size);
 }
 
-static void meet_no_one(void) {}
+static void no_barrier(void) {}
 
 Test(changes, any_series_matches_the_reference_and_replays) {
-    const venue alone = {write_sources, open_any, meet_no_one};
+    const rank_operations alone = {write_sources, open_any, no_barrier};
     for (int trial = 0; trial < trials(40); trial++)
         random_calls(&alone, trial, 1 + random_below(24), 24);
 }

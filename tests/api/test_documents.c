@@ -52,8 +52,8 @@ Test(documents, show_and_locate_invert_each_other) {
         checker check = checker_for(&job, 1200);
         riffle_loader *loader = open_replica(settings_for(&job, "batch=1"), 0, 1);
         for (int i = 0; i < 6 && check.count > 0; i++) {
-            const char *complaint = checker_trace(&check, loader, random_below(check.count));
-            cr_assert_null(complaint, "trial %d: %s", trial, complaint);
+            const char *mismatch = checker_trace(&check, loader, random_below(check.count));
+            cr_assert_null(mismatch, "trial %d: %s", trial, mismatch);
         }
         MUST_FOLLOW(&check, loader, 3);
         MUST(riffle_close(loader));
@@ -145,12 +145,12 @@ Test(documents, a_transform_gives_the_same_stream_at_any_size_and_its_failure_is
         riffle_config *config = settings_for(&job, "batch=%d", 5 - size);
         riffle_config_set_transform(config, scramble, &fails_at);
         riffle_loader *loader = open_replica(config, 0, size < 4 ? size : 1);
-        const char *complaint = checker_follow(&check, loader, SIZE_MAX);
+        const char *mismatch = checker_follow(&check, loader, SIZE_MAX);
         if (size < 4)
-            cr_assert_null(complaint, "%s", complaint);
+            cr_assert_null(mismatch, "%s", mismatch);
         else
-            cr_assert(complaint && strstr(complaint, "sample 0, of source `web`: the transform "
-                                                     "failed with 42"));
+            cr_assert(mismatch && strstr(mismatch, "sample 0, of source `web`: the transform "
+                                                   "failed with 42"));
         MUST(riffle_close(loader));
     }
     checker_free(&check);

@@ -87,10 +87,10 @@ def test_a_takeover_during_the_last_save_fails_it_and_prunes_nothing(job):
 def test_a_requeued_job_does_not_roll_back_again(job):
     train(job, 500)
     starts = []
-    for life, (number, restarts) in enumerate([(7, 1), (7, 2), (7, 3), (8, 1)]):
+    for attempt, (number, restarts) in enumerate([(7, 1), (7, 2), (7, 3), (8, 1)]):
         env = {"SLURM_JOB_ID": number, "SLURM_RESTART_COUNT": restarts}
         starts += [
-            train(job, 150 + 300 * life, "--step", 100, "--rollback", env=env)["resumed_step"]
+            train(job, 150 + 300 * attempt, "--step", 100, "--rollback", env=env)["resumed_step"]
         ]
     assert starts == [100, 150, 450, 100]
 
@@ -238,8 +238,8 @@ def test_the_files_read_do_not_grow_with_the_steps(job, rolls_back):
 def write_shards(folder, write=formats.npy, order=range(200), dtype="u4", **options):
     shutil.rmtree(folder, ignore_errors=True)
     os.mkdir(folder)
-    for place, shard in enumerate(order):
-        write(f"{folder}/{place:03}", [np.arange(300) + 300 * shard], dtype, **options)
+    for index, shard in enumerate(order):
+        write(f"{folder}/{index:03}", [np.arange(300) + 300 * shard], dtype, **options)
     return settings({"name": "web", "path": folder}, seq_len=8, batch=1)
 
 

@@ -261,10 +261,10 @@ def test_a_dataset_that_cannot_be_opened_is_never_absent(name, cause):
             file[name] = h5py.ExternalLink("gone.h5", "/x")
         else:
             file[name] = np.arange(90)
-            place = file[name].id.get_offset().to_bytes(8, "little")
+            address = file[name].id.get_offset().to_bytes(8, "little")
     if "newer" in cause:  # a version of the layout message that no library has yet
         with open("a.h5", "r+b") as file:
-            file.seek(file.read().index(b"\3\1" + place))
+            file.seek(file.read().index(b"\3\1" + address))
             file.write(b"\x09")
     error = run_refusal("a.h5", 1)
     assert f"/{name} exists, but cannot be opened" in error and cause in error

@@ -102,13 +102,13 @@ def test_an_operator_edits_a_running_job_and_a_replay_gives_the_same(job, engine
 
 
 def test_sources_come_and_go_and_a_rollback_is_not_replayed(job):
-    def leg(sources, end, *flags):
+    def run_segment(sources, end, *flags):
         riffle("run", settings(sources, seed=3), "--ckpt", "c", "--samples", end, *flags)
 
-    leg([WEB, CODE], 50, "--dump", "a")
-    leg([WEB], 70)
-    leg([WEB, MATH], 100, "--dump", "b", "--step", 50, "--rollback")
-    leg([CODE, MATH], 150, "--dump", "c")
+    run_segment([WEB, CODE], 50, "--dump", "a")
+    run_segment([WEB], 70)
+    run_segment([WEB, MATH], 100, "--dump", "b", "--step", 50, "--rollback")
+    run_segment([CODE, MATH], 150, "--dump", "c")
     rows = dumped("a", "b", "c")
     riffle("run", job, "--replay", "c/journal.jsonl", "--samples", 150, "--dump", "all", ranks=2)
     assert dumped("all") == rows

@@ -36,9 +36,11 @@ def test_a_dump_has_a_line_for_each_row(job):
 def test_stopping_and_resuming_on_4_3_1_and_5_ranks(job, engine):
     whole = riffle("run", job, "--dump", "whole", "--digest")
     digests, step = 0, None
-    for leg, (ranks, stop) in enumerate([(4, 100), (3, 200), (1, 300), (5, 10**6)]):
-        flags = ["--set", f"engine={engine}", "--set", f"batch={leg + 1}", "--samples", stop]
-        report = riffle("run", job, *flags, "--ckpt", "c", "--dump", leg, "--digest", ranks=ranks)
+    for segment, (ranks, stop) in enumerate([(4, 100), (3, 200), (1, 300), (5, 10**6)]):
+        flags = ["--set", f"engine={engine}", "--set", f"batch={segment + 1}", "--samples", stop]
+        report = riffle(
+            "run", job, *flags, "--ckpt", "c", "--dump", segment, "--digest", ranks=ranks
+        )
         assert report["resumed_step"] == step
         assert report["step"] == (step or 0) + report["batches"]
         assert len(os.listdir(f"c/step-{report['step']}")) == ranks

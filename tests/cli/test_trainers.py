@@ -102,9 +102,9 @@ def test_a_run_that_changes_its_layout_at_each_stop_follows_the_same_curve(unint
     job, losses, model = uninterrupted
     own_losses = {}
     for number, way in enumerate([*WAYS.values(), ALONE], start=1):
-        leg = train(way, job, "ckpt", min(8 * number, STEPS))
-        assert min(leg) > 8 * (number - 1), "it started again"
-        own_losses |= leg
+        segment = train(way, job, "ckpt", min(8 * number, STEPS))
+        assert min(segment) > 8 * (number - 1), "it started again"
+        own_losses |= segment
     assert {step: own_losses[step] for step in losses} == pytest.approx(losses, abs=1e-8)
     assert_same_model("ckpt", model)
 

@@ -19,13 +19,13 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { BATCH_TOKENS = 32, SEQ_LEN = 16, SECONDS_FOR_A_TURN = 100, SECOND_SAVE = 10 };
+enum { BATCH_TOKENS = 32, SEQ_LEN = 16, SECONDS_FOR_A_TRIAL = 100, SECOND_SAVE = 10 };
 
-typedef struct life {
+typedef struct trainer {
     riffle_loader *loader;
     uint64_t step, result;
     riffle_error err;
-} life;
+} trainer;
 
 static const char *settings;
 static bool has_mpi;
@@ -38,7 +38,7 @@ static int highest(int value) {
     return value;
 }
 
-static riffle_status start(life *self) {
+static riffle_status start(trainer *self) {
     riffle_config *config = NULL;
     riffle_status status = riffle_config_load(settings, &config, &self->err);
     if (config)
@@ -51,13 +51,13 @@ static riffle_status start(life *self) {
     return status;
 }
 
-static riffle_status end(life *self) {
+static riffle_status end(trainer *self) {
     const riffle_status status = riffle_close(self->loader);
     self->loader = NULL;
     return status == RIFFLE_OK ? status : FAIL(&self->err, status, "riffle_close failed");
 }
 
-static riffle_status next(life *self) {
+static riffle_status next(trainer *self) {
     int64_t ids[3][BATCH_TOKENS];
     riffle_batch batch = RIFFLE_BATCH_INIT;
     batch.input_ids = ids[0], batch.labels = ids[1], batch.position_ids = ids[2];
@@ -66,35 +66,35 @@ static riffle_status next(life *self) {
     return RIFFLE_OK;
 }
 
-static riffle_status reweight(life *self) {
+static riffle_status reweight(trainer *self) {
     return riffle_set_weights(self->loader, (riffle_weight[]){{"a", 1}, {"b", 3}}, 2, &self->err);
 }
 
-static riffle_status skip(life *self) {
+static riffle_status skip(trainer *self) {
     return riffle_skip(self->loader, 4 * (uint64_t)ranks, 5, &self->err);
 }
 
 /* A control file that cannot be read is passed over, but only for that call. */
-static riffle_status take_edit(life *self) {
+static riffle_status take_edit(trainer *self) {
     riffle_decision decision = RIFFLE_DECISION_INIT;
     for (int tries = 0; tries < 2 && !decision.weights_changed; tries++)
         TRY(riffle_sync(self->loader, &decision, &self->err));
     return RIFFLE_OK;
 }
 
-static riffle_status save(life *self) {
+static riffle_status save(trainer *self) {
     return riffle_save(self->loader, "c", self->step, &self->err);
 }
 
-static riffle_status await_saves(life *self) {
+static riffle_status await_saves(trainer *self) {
     return riffle_save_wait(self->loader, &self->err);
 }
 
-static riffle_status restore(life *self) {
+static riffle_status restore(trainer *self) {
     return riffle_restore(self->loader, "c", SECOND_SAVE, &self->err);
 }
 
-static riffle_status show(life *self) {
+static riffle_status show(trainer *self) {
     riffle_sample *sample;
     TRY(riffle_show(self->loader, 1, &sample, &self->err));
     self->result = XXH3_64bits(sample->labels, SEQ_LEN * sizeof(int64_t)) + sample->piece_count;
@@ -102,7 +102,7 @@ static riffle_status show(life *self) {
     return RIFFLE_OK;
 }
 
-static riffle_status locate(life *self) {
+static riffle_status locate(trainer *self) {
     riffle_query query = RIFFLE_QUERY_INIT;
     query.source = "b", query.document = 3, query.end = 200;
     riffle_hits *hits;
@@ -113,11 +113,11 @@ static riffle_status locate(life *self) {
     return RIFFLE_OK;
 }
 
-static riffle_status seek(life *self) {
+static riffle_status seek(trainer *self) {
     return riffle_seek(self->loader, 3, &self->err);
 }
 
-static riffle_status (*const steps[])(life *) = {
+static riffle_status (*const steps[])(trainer *) = {
     start,       next, reweight, next,    save, await_saves, skip,   next, take_edit, next, save,
     await_saves, end,  start,    restore, next, show,        locate, seek, next,      end};
 
@@ -127,17 +127,17 @@ enum { STEPS = LENGTH_OF(steps), STEPS_WITHOUT_JOURNAL = 16 };
 static uint64_t expected[STEPS];
 static long fault_number;
 
-static void require(bool holds, const life *self, const char *complaint) {
+static void require(bool holds, const trainer *self, const char *failure) {
     if (holds)
         return;
     const char *call = failing_disarm();
     fprintf(stderr, "rank %d, fault %ld (%s), step %d: %s: %s\n", rank, fault_number,
-            call ? call : "none", (int)self->step, complaint, self->err.message);
+            call ? call : "none", (int)self->step, failure, self->err.message);
     _exit(1);
 }
 
 /* False if a step failed on any rank. */
-static bool live(life *self, uint64_t until) {
+static bool run_steps(trainer *self, uint64_t until) {
     for (; self->step < until; self->step++) {
         self->result = 0;
         self->err = (riffle_error){0};
@@ -155,15 +155,15 @@ static bool live(life *self, uint64_t until) {
 }
 
 static void check_restart(void) {
-    life again = {0};
-    require(live(&again, 1), &again, "no open after the fault");
+    trainer again = {0};
+    require(run_steps(&again, 1), &again, "no open after the fault");
     const riffle_status status = riffle_restore(again.loader, "c", RIFFLE_NEWEST, &again.err);
     require(status == RIFFLE_OK || status == RIFFLE_ERR_NO_CHECKPOINT, &again, "no restart");
     riffle_info info = RIFFLE_INFO_INIT;
     riffle_get_info(again.loader, &info, NULL);
     again.step = info.restored_step + 1;
     highest(0); /* all ranks restore before any saves */
-    require(live(&again, STEPS_WITHOUT_JOURNAL), &again, "the restart failed");
+    require(run_steps(&again, STEPS_WITHOUT_JOURNAL), &again, "the restart failed");
     end(&again);
 }
 
@@ -181,17 +181,17 @@ static int count_descriptors(void) {
 }
 
 /* Returns whether there was such a call. */
-static bool take_turn(bool is_victim, bool of_jansson, long *failures) {
-    alarm(SECONDS_FOR_A_TURN);
+static bool run_trial(bool has_faults, bool of_jansson, long *failures) {
+    alarm(SECONDS_FOR_A_TRIAL);
     if (rank == 0)
         nftw("c", remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     highest(0);
-    life self = {0};
-    failing_arm(is_victim ? fault_number : 0, of_jansson);
-    const bool survived = live(&self, STEPS);
+    trainer self = {0};
+    failing_arm(has_faults ? fault_number : 0, of_jansson);
+    const bool survived = run_steps(&self, STEPS);
     /* A trainer may try the call again. It need not work then, but must not give other data. */
     if (!survived && !has_mpi)
-        live(&self, STEPS);
+        run_steps(&self, STEPS);
     end(&self);
     const bool was_struck = highest(failing_disarm() != NULL);
     require(survived || was_struck, &self, "a failure with no fault");
@@ -212,17 +212,18 @@ int main(int count, char **words) {
         MPI_Comm_rank(MPI_COMM_WORLD, &rank);
         MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     }
-    const bool is_victim = !has_mpi || rank == strtol(words[5], NULL, 10);
-    long turns = 0, failures = 0;
-    take_turn(false, false, &failures);
+    const bool has_faults = !has_mpi || rank == strtol(words[5], NULL, 10);
+    long trials = 0, failures = 0;
+    run_trial(false, false, &failures);
     const int descriptors = count_descriptors();
     for (fault_number = strtol(words[3], NULL, 10);
-         take_turn(is_victim, strcmp(words[2], "jansson") == 0, &failures);
+         run_trial(has_faults, strcmp(words[2], "jansson") == 0, &failures);
          fault_number += strtol(words[4], NULL, 10)) {
-        require(has_mpi || count_descriptors() == descriptors, &(life){0}, "a file was left open");
-        turns++;
+        require(has_mpi || count_descriptors() == descriptors, &(trainer){0},
+                "a file was left open");
+        trials++;
     }
     if (rank == 0)
-        printf("{\"faults\": %ld, \"failures\": %ld}\n", turns, failures);
+        printf("{\"faults\": %ld, \"failures\": %ld}\n", trials, failures);
     return has_mpi ? MPI_Finalize() : 0;
 }

@@ -20,7 +20,7 @@ import h5py
 import numpy as np
 
 SOURCES = {"web": "concat", "code": "concat", "books": "best_fit", "chat": "documents"}
-PATIENCE = 300
+HANG_SECONDS = 300
 # What a rank may gain. Malloc's arenas and a save in progress come and go.
 SLACK = {"KiB": 4096, "files": 4}
 
@@ -102,7 +102,7 @@ class Job:
 
     def __exit__(self, *_):
         self.process.terminate()
-        self.process.wait(PATIENCE)
+        self.process.wait(HANG_SECONDS)
 
     def pids(self):
         pid = self.process.pid
@@ -110,7 +110,7 @@ class Job:
         return list(map(int, children)) if self.ranks > 1 else [pid]
 
     def await_step(self, step):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + HANG_SECONDS
         while newest_step() < step:
             assert self.process.poll() is None, Path("log").read_text()
             assert time.monotonic() < deadline, "the job hangs"
@@ -120,7 +120,7 @@ class Job:
         for pid in pids:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        assert self.process.wait(PATIENCE) != 0, "a job that lost a rank reports success"
+        assert self.process.wait(HANG_SECONDS) != 0, "a job that lost a rank reports success"
 
 
 class Soak:
@@ -174,7 +174,7 @@ class Soak:
 
     def rows_of(self, settings, count, *flags):
         words = [self.program, "run", settings, "--samples", count, "--dump", "again", *flags]
-        done = subprocess.run(list(map(str, words)), capture_output=True, timeout=PATIENCE)
+        done = subprocess.run(list(map(str, words)), capture_output=True, timeout=HANG_SECONDS)
         assert done.returncode == 0 and b"begins at sample" not in done.stderr, done.stderr
         return take_rows("again")
 

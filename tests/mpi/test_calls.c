@@ -98,15 +98,15 @@ RANKS_TEST(calls, ranks_out_of_step_get_an_error_and_no_wrong_batch, "ranks=3 th
     checker check = checker_for(&job, 100000);
     riffle_loader *loader = ranks_open(settings_for(&job, "batch=1"), MPI_COMM_WORLD);
     MUST(riffle_seek(loader, rank == 2 ? 50 : 40, &problem));
-    const char *complaint = checker_follow(&check, loader, 1);
-    cr_assert(complaint && strstr(complaint, "different places") && strstr(complaint, "rank 2"),
-              "%s", complaint);
+    const char *mismatch = checker_follow(&check, loader, 1);
+    cr_assert(mismatch && strstr(mismatch, "different places") && strstr(mismatch, "rank 2"), "%s",
+              mismatch);
     MUST(riffle_close(loader));
 
     loader = ranks_open(settings_for(&job, "read_ahead=0"), MPI_COMM_WORLD);
-    complaint = checker_follow(&check, loader, rank == 1 ? 5 : 50);
-    cr_assert(rank == 1 ? !complaint : complaint && strstr(complaint, "rank 1 closed"), "%s",
-              complaint);
+    mismatch = checker_follow(&check, loader, rank == 1 ? 5 : 50);
+    cr_assert(rank == 1 ? !mismatch : mismatch && strstr(mismatch, "rank 1 closed"), "%s",
+              mismatch);
     MUST(riffle_close(loader));
     checker_free(&check);
 }
@@ -120,9 +120,9 @@ RANKS_TEST(calls, a_file_cut_short_is_named_on_every_rank, "ranks=3 io=ompio,rom
     if (rank == 0)
         cr_assert_eq(truncate("web/part-0.h5", 5000), 0);
     MPI_Barrier(MPI_COMM_WORLD);
-    const char *complaint = checker_follow(&check, loader, 100);
-    cr_assert(complaint && strstr(complaint, "web/part-0.h5: the file was cut short"), "%s",
-              complaint);
+    const char *mismatch = checker_follow(&check, loader, 100);
+    cr_assert(mismatch && strstr(mismatch, "web/part-0.h5: the file was cut short"), "%s",
+              mismatch);
     MUST(riffle_close(loader));
     checker_free(&check);
 }

@@ -25,14 +25,14 @@ static riffle_loader *open_any(const reference_job *job, const char *extra) {
                       MPI_COMM_WORLD);
 }
 
-static void meet(void) {
+static void barrier(void) {
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
 RANKS_TEST(changes, any_series_under_any_layouts_matches_the_reference, "ranks=4 threads",
            "ranks=4 level=single unsanitized", "ranks=6 unsanitized", "ranks=4 device=cuda cuda",
            "ranks=4 device=cuda fanout=nccl engine=collective nccl") {
-    const venue together = {ranks_write_sources, open_any, meet};
+    const rank_operations together = {ranks_write_sources, open_any, barrier};
     for (int trial = 0; trial < trials(6); trial++)
         random_calls(&together, trial, 12 * (1 + random_below(2)), 16);
 }
@@ -134,7 +134,7 @@ RANKS_TEST(changes, evaluation_gives_every_label_once_beside_training, "ranks=6 
                 if (labels[i] >= 10)
                     times[labels[i] - 10]++;
             MUST_FOLLOW(&check, training, 1);
-            meet(); /* would hang if any rank made another number of calls */
+            barrier(); /* would hang if any rank made another number of calls */
         }
         MPI_Allreduce(MPI_IN_PLACE, times, TOKENS, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
         for (uint64_t d = 0; d < documents; d++)

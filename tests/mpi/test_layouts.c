@@ -225,9 +225,9 @@ RANKS_TEST(layouts, a_read_fault_reaches_the_ranks_that_do_not_read, "ranks=4 th
     if (rank == 0)
         cr_assert_eq(truncate("web/part-0.h5", 3000), 0);
     MPI_Barrier(MPI_COMM_WORLD);
-    const char *complaint = checker_follow(&check, loader, SIZE_MAX);
-    cr_assert(complaint && strstr(complaint, "web/part-0.h5: the file was cut short"), "%s",
-              complaint);
+    const char *mismatch = checker_follow(&check, loader, SIZE_MAX);
+    cr_assert(mismatch && strstr(mismatch, "web/part-0.h5: the file was cut short"), "%s",
+              mismatch);
     MUST(riffle_close(loader));
     checker_free(&check);
 }

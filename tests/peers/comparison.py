@@ -13,7 +13,7 @@ from machine import say, summary
 SLOW_START = 1.0  # seconds; a start that takes longer is not repeated
 
 
-class Contender:
+class ComparedLoader:
     def __init__(self, host, options):
         self.host, self.options = host, options
         about = host.run("describe")
@@ -32,9 +32,9 @@ class Contender:
             self.host.run("store", folder=self.large(tokens), tokens=tokens, is_large=True)
 
     def run(self, trial, way, **arguments):
-        place = self.folder, self.options.scratch / self.host.name
+        folders = self.folder, self.options.scratch / self.host.name
         samples = corpus.samples_in(self.options.tokens)
-        return self.host.run(trial, place=place, way=way, samples=samples, **arguments)
+        return self.host.run(trial, folders=folders, way=way, samples=samples, **arguments)
 
     def run_warm(self, trial, way, **arguments):
         return machine.while_warm(self.folder, lambda: self.run(trial, way, **arguments))
@@ -48,57 +48,57 @@ class Contender:
 
     def start(self, tokens):
         cache = self.options.scratch / "new-cache"
-        place, cap = (self.large(tokens), cache), self.options.cap
-        result = self.host.run("first_batch", cap, place=place, way=self.ways[0])
+        folders, cap = (self.large(tokens), cache), self.options.cap
+        result = self.host.run("first_batch", cap, folders=folders, way=self.ways[0])
         shutil.rmtree(cache, ignore_errors=True)
         return result
 
 
-def in_turns(contenders, repeats, measure):
+def in_turns(loaders, repeats, measure):
     """Each round begins with another loader. A measurement of None is left out."""
-    runs = {contender: [] for contender in contenders}
+    runs = {loader: [] for loader in loaders}
     for turn in range(repeats):
-        first = turn % len(contenders)
-        for contender in contenders[first:] + contenders[:first]:
-            if result := measure(contender, runs[contender]):
-                runs[contender].append(result)
+        first = turn % len(loaders)
+        for loader in loaders[first:] + loaders[:first]:
+            if result := measure(loader, runs[loader]):
+                runs[loader].append(result)
     return runs.items()
 
 
-def measure_pace(contenders, kind, repeats):
+def measure_throughput(loaders, kind, repeats):
     say(f"Choosing each loader's settings, and measuring it {kind}")
-    for contender in contenders:
-        ways, trial = contender.ways, getattr(contender, kind)
+    for loader in loaders:
+        ways, trial = loader.ways, getattr(loader, kind)
         if kind == "cold" and "workers" in ways[-1]:
             ways = [*ways, {**ways[-1], "workers": 8}]  # these wait for the disk, not for a core
         rates = [trial(way, share=1 / 3)["rate"] for way in ways]
         best = ways[rates.index(max(rates))]
-        contender.results[kind] = {"way": best, "tried": list(zip(ways, rates, strict=True))}
+        loader.results[kind] = {"way": best, "tried": list(zip(ways, rates, strict=True))}
 
-    def measure(contender, _):
-        return getattr(contender, kind)(contender.results[kind]["way"])
+    def measure(loader, _):
+        return getattr(loader, kind)(loader.results[kind]["way"])
 
-    for contender, runs in in_turns(contenders, repeats, measure):
-        contender.results[kind].update(
+    for loader, runs in in_turns(loaders, repeats, measure):
+        loader.results[kind].update(
             runs=[run["rate"] for run in runs],
             tokens_per_second=summary(run["rate"] for run in runs),
             cpu_seconds_per_1e9_tokens=summary(run["cpu"] for run in runs),
         )
         if kind == "cold":
-            contender.results[kind]["cut_short"] = not all(run["was_whole"] for run in runs)
+            loader.results[kind]["cut_short"] = not all(run["was_whole"] for run in runs)
 
 
-def measure_resuming(contenders, repeats):
+def measure_resuming(loaders, repeats):
     say("Checking the tokens and their order, and resuming")
-    seen = {c: c.run_warm("checked", c.results["warm"]["way"]) for c in contenders}
+    seen = {c: c.run_warm("checked", c.results["warm"]["way"]) for c in loaders}
 
-    def resume(contender, _):
-        way = contender.results["warm"]["way"]
-        return contender.run_warm("first_batch", way, state=seen[contender]["state"])
+    def resume(loader, _):
+        way = loader.results["warm"]["way"]
+        return loader.run_warm("first_batch", way, state=seen[loader]["state"])
 
-    for contender, runs in in_turns(contenders, repeats, resume):
-        before = seen[contender]
-        contender.results.update(
+    for loader, runs in in_turns(loaders, repeats, resume):
+        before = seen[loader]
+        loader.results.update(
             shuffle_quality=before["quality"],
             peak_memory_bytes=before["memory"],
             memory_of_imports_bytes=before["memory_of_imports"],
@@ -108,19 +108,19 @@ def measure_resuming(contenders, repeats):
         )
 
 
-def measure_starting(contenders, tokens, repeats):
+def measure_starting(loaders, tokens, repeats):
     say(f"Timing the first batch of {tokens:.0e} tokens")
 
-    def start(contender, earlier):
+    def start(loader, earlier):
         was_slow = earlier and earlier[-1].get("seconds", SLOW_START) >= SLOW_START
-        return None if was_slow else contender.start(tokens)
+        return None if was_slow else loader.start(tokens)
 
-    for contender, runs in in_turns(contenders, repeats, start):
+    for loader, runs in in_turns(loaders, repeats, start):
         seconds = [run["seconds"] for run in runs if "seconds" in run]
         result = runs[0]  # says which cap it went over
         if seconds:
             result = {**summary(seconds), "added_memory_bytes": runs[0]["memory"]}
-        contender.results.setdefault("first_batch_seconds", {})[str(tokens)] = result
+        loader.results.setdefault("first_batch_seconds", {})[str(tokens)] = result
 
 
 def ratios(loaders):
@@ -159,16 +159,16 @@ def compare(options):
         # Apart from the scratch folder, whose path may be too long for the workers' sockets.
         variables = environment(options, stack.enter_context(tempfile.TemporaryDirectory()))
         hosts = [stack.enter_context(Host(name, variables)) for name in options.loaders]
-        contenders = [Contender(host, options) for host in hosts]
+        loaders = [ComparedLoader(host, options) for host in hosts]
         say(f"Storing the corpus in {options.data}, where it is missing")
-        for contender in contenders:
-            contender.store()
-        measure_pace(contenders, "cold", options.slow_repeats)
-        for folder in {contender.folder for contender in contenders}:
+        for loader in loaders:
+            loader.store()
+        measure_throughput(loaders, "cold", options.slow_repeats)
+        for folder in {loader.folder for loader in loaders}:
             machine.evict(folder)  # so that all are cached in the same way, by reading in order
-        measure_pace(contenders, "warm", options.repeats)
-        measure_resuming(contenders, options.slow_repeats)
+        measure_throughput(loaders, "warm", options.repeats)
+        measure_resuming(loaders, options.slow_repeats)
         for tokens in options.sizes:
-            measure_starting(contenders, tokens, options.slow_repeats)
-    loaders = {contender.host.name: contender.results for contender in contenders}
-    return {"each": loaders, "ratios": ratios(loaders)}
+            measure_starting(loaders, tokens, options.slow_repeats)
+    results = {loader.host.name: loader.results for loader in loaders}
+    return {"each": results, "ratios": ratios(results)}

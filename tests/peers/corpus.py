@@ -52,7 +52,7 @@ def shuffle_quality(order, samples):
 
 @contextlib.contextmanager
 def making(folder):
-    """Yields a place that becomes the folder once it is whole."""
+    """Yields a temporary folder, which is renamed to `folder` once it is whole."""
     partial = folder.with_name(folder.name + ".partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)

@@ -53,23 +53,23 @@ def timed(batches, samples, seconds, most=float("inf")):
     return {"rate": tokens / elapsed, "cpu": 1e9 * cpu / tokens, "was_whole": count >= most}
 
 
-def warm(module, place, way, samples, seconds):
-    batches = iter(module.Loader(*place, None, **way))
+def warm(module, folders, way, samples, seconds):
+    batches = iter(module.Loader(*folders, None, **way))
     next(batches)
     take(batches, seconds / 2)
     return timed(batches, samples, seconds)
 
 
-def cold(module, place, way, samples, seconds):
+def cold(module, folders, way, samples, seconds):
     """A tenth of the samples. The clock starts after the open, and before any worker does."""
-    loader = module.Loader(*place, None, **way)
+    loader = module.Loader(*folders, None, **way)
     return timed(loader, samples, seconds, max(samples // 10 // BATCH, 1))
 
 
-def checked(module, place, way, samples):
+def checked(module, folders, way, samples):
     """Checks every token of an eighth of the samples, and takes a checkpoint there."""
     memory = [memory_with_workers()]
-    loader, count = module.Loader(*place, None, **way), samples // 8 // BATCH
+    loader, count = module.Loader(*folders, None, **way), samples // 8 // BATCH
     batches, order = iter(loader), []
     for left in reversed(range(count)):
         order += corpus.sample_numbers(*next(batches), samples)
@@ -86,9 +86,9 @@ def checked(module, place, way, samples):
     }
 
 
-def first_batch(module, place, way, state=None, samples=None):
+def first_batch(module, folders, way, state=None, samples=None):
     peak, start = machine.own_peak_memory(), time.perf_counter()
-    batches = iter(module.Loader(*place, state and json.loads(state), **way))
+    batches = iter(module.Loader(*folders, state and json.loads(state), **way))
     batch = next(batches)
     seconds = time.perf_counter() - start
     return {

@@ -27,7 +27,7 @@ def launch(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "variables, place",
+    "variables, rank_and_size",
     [
         ("", (0, 1)),
         (SRUN, (1, 2)),
@@ -38,10 +38,10 @@ def launch(monkeypatch):
         ("PMI_RANK=2 PMI_SIZE=3", (2, 3)),
     ],
 )
-def test_the_innermost_launcher_gives_the_rank(launch, variables, place):
+def test_the_innermost_launcher_gives_the_rank(launch, variables, rank_and_size):
     launch(variables)
     info = open_loader().info
-    assert (info.replica, info.replicas) == place
+    assert (info.replica, info.replicas) == rank_and_size
     assert open_loader(rank=6, world_size=7).info.replica == 6
 
 

@@ -11,10 +11,10 @@ from driver import dumped, riffle, settings, write_h5
 
 SAMPLES = 3000  # three epochs
 
-# The first life is slow enough to be interrupted, and the others hurry.
-TRAINER = """life=${SLURM_RESTART_COUNT:-0}
-exec riffle run job.json --ckpt ckpt --save-every 7 --dump life$life --json \
-    --step-ms $((life ? 0 : 400)) --set batch=$((life ? 100 : 1))"""
+# The job is slow enough to be interrupted at first, and fast after its restart.
+TRAINER = """restarts=${SLURM_RESTART_COUNT:-0}
+exec riffle run job.json --ckpt ckpt --save-every 7 --dump run$restarts --json \
+    --step-ms $((restarts ? 0 : 400)) --set batch=$((restarts ? 100 : 1))"""
 
 
 def start(cluster, script, *flags):
@@ -27,22 +27,22 @@ def start(cluster, script, *flags):
 
 
 def finish(cluster, job, nodes):
-    """Checks the stream, and returns how many samples the first life gave after its last save."""
+    """Checks the stream, and returns how many samples the first run gave after its last save."""
     ended = cluster.await_end(job)
     assert (ended["Restarts"], ended["NumNodes"]) == ("1", str(nodes)), cluster.explain()
-    assert [len(list(Path().glob(f"life{life}.*"))) for life in (0, 1)] == [4, nodes]
+    assert [len(list(Path().glob(f"run{restarts}.*"))) for restarts in (0, 1)] == [4, nodes]
 
     restored = Path(f"ckpt/step-{reports()[-1]['resumed_step']}").glob("rank-*.json")
     position = json.loads(next(restored).read_text())["state"]["position"]
     assert 0 < position < SAMPLES
-    first_life = dumped("life0")
-    kept = [row for row in first_life if row["sample"] < position] + dumped("life1")
+    first_run = dumped("run0")
+    kept = [row for row in first_run if row["sample"] < position] + dumped("run1")
     given = Counter(row["sample"] for row in kept)
     repeated, lost = given.total() - len(given), len(set(range(SAMPLES)) - set(given))
     assert (repeated, lost) == (0, 0)
     riffle("run", "job.json", "--dump", "whole")
     assert kept == dumped("whole")
-    return len(first_life) - position
+    return len(first_run) - position
 
 
 def test_time_limit(cluster):

@@ -81,7 +81,7 @@ def test_a_job_that_is_always_signalled_before_its_first_step_ends(cluster):
 def test_the_c_trainer_saves_on_a_signal_and_learns_the_same(cluster):
     trainer = BUILD / "bin/example_trainer"
     text_job(batch=2)
-    # The second life goes 100 steps further than the first came.
+    # After the restart it goes 100 steps further than it had come.
     script = f'exec "{trainer}" job.json ckpt "$(cat last-step)"'
     Path("last-step").write_text("1000000000")
     job = cluster.submit(*ONE_RANK_A_NODE, "--nodes=2", JOBS / "srun.sbatch", "bash", "-c", script)

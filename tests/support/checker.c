@@ -46,8 +46,8 @@ int64_t checker_label(const checker *self, const reference_cell *cells, uint64_t
 }
 
 void checker_expect(checker *self, const char *what, uint64_t sample, int64_t got, int64_t wanted) {
-    if (got != wanted && !self->complaint[0])
-        snprintf(self->complaint, sizeof self->complaint,
+    if (got != wanted && !self->mismatch[0])
+        snprintf(self->mismatch, sizeof self->mismatch,
                  "%s at sample %" PRIu64 " is %" PRId64 ", not %" PRId64, what, sample, got,
                  wanted);
 }
@@ -172,8 +172,8 @@ static bool check_call(checker *self, riffle_loader *loader, const riffle_info *
     riffle_error err;
     const riffle_status status = riffle_next(loader, &batch, &err);
     const riffle_status stop = self->ends_in_error ? RIFFLE_ERR_EXHAUSTED : RIFFLE_END;
-    if (status != RIFFLE_OK && status != stop && !self->complaint[0])
-        snprintf(self->complaint, sizeof self->complaint, "%s", err.message);
+    if (status != RIFFLE_OK && status != stop && !self->mismatch[0])
+        snprintf(self->mismatch, sizeof self->mismatch, "%s", err.message);
     checker_expect(self, "status", position, status,
                    dealt_after(self, position, 0) < self->count ? RIFFLE_OK : stop);
     for (size_t i = 0; i < BUFFERS && info->gpu >= 0; i++)
@@ -189,7 +189,7 @@ static bool check_call(checker *self, riffle_loader *loader, const riffle_info *
 const char *checker_follow(checker *self, riffle_loader *loader, size_t calls) {
     riffle_info info = RIFFLE_INFO_INIT;
     riffle_get_info(loader, &info, NULL);
-    self->complaint[0] = '\0';
+    self->mismatch[0] = '\0';
     size_t made = 0;
     buffers memory = allocate(self, &info);
     while (made < calls && check_call(self, loader, &info, &memory))
@@ -198,7 +198,7 @@ const char *checker_follow(checker *self, riffle_loader *loader, size_t calls) {
         free(memory.on_host[i]);
         device_free(memory.on_gpu[i]);
     }
-    if (calls > 0 && made == 0 && !self->ends && !self->complaint[0])
+    if (calls > 0 && made == 0 && !self->ends && !self->mismatch[0])
         return "the reference is too short to check even one call";
-    return self->complaint[0] ? self->complaint : NULL;
+    return self->mismatch[0] ? self->mismatch : NULL;
 }

@@ -12,7 +12,7 @@ typedef struct checker {
     bool ends, ends_in_error; /* after `count` samples */
     riffle_id_type id_type;
     bool is_contiguous; /* cp_split */
-    char complaint[2200];
+    char mismatch[2200];
 } checker;
 
 /* Knows the first `limit` samples. */
@@ -37,8 +37,8 @@ const char *checker_follow(checker *self, riffle_loader *loader, size_t calls);
 
 #define MUST_FOLLOW(self, loader, calls)                                                           \
     do {                                                                                           \
-        const char *complaint_ = checker_follow(self, loader, calls);                              \
-        cr_assert_null(complaint_, "%s", complaint_);                                              \
+        const char *mismatch_ = checker_follow(self, loader, calls);                               \
+        cr_assert_null(mismatch_, "%s", mismatch_);                                                \
     } while (0)
 
 #endif

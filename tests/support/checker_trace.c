@@ -25,7 +25,7 @@ static void check_pieces(checker *self, const riffle_sample *shown,
         checker_expect(self, "piece's column", number, piece->column, column);
         checker_expect(self, "piece is stored", number, piece->file != NULL, first->is_stored);
         column += piece->count;
-        if (self->complaint[0] || !piece->file)
+        if (self->mismatch[0] || !piece->file)
             continue;
         for (uint32_t at = 0; at < piece->count; at++)
             checker_expect(self, "piece's token", number, (int64_t)(piece->token + at),
@@ -96,7 +96,7 @@ static void check_located(checker *self, riffle_loader *loader, int source, riff
 
 const char *checker_trace(checker *self, riffle_loader *loader, uint64_t number) {
     riffle_sample *shown;
-    self->complaint[0] = '\0';
+    self->mismatch[0] = '\0';
     MUST(riffle_show(loader, number, &shown, &problem));
     check_shown(self, shown, number);
     riffle_sample_free(shown);
@@ -113,5 +113,5 @@ const char *checker_trace(checker *self, riffle_loader *loader, uint64_t number)
         query.token = -1;
         check_located(self, loader, sample->source, query, bounds);
     }
-    return self->complaint[0] ? self->complaint : NULL;
+    return self->mismatch[0] ? self->mismatch : NULL;
 }

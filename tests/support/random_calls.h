@@ -5,14 +5,14 @@
 
 #include "tests/support/checker.h"
 
-typedef struct venue {
+typedef struct rank_operations {
     void (*write)(const reference_job *job, storage how);
     /* Draws a size, a layout and a batch. `extra` is as for settings_for. */
     riffle_loader *(*open)(const reference_job *job, const char *extra);
-    void (*meet)(void); /* waits for all ranks */
-} venue;
+    void (*barrier)(void); /* waits for all ranks */
+} rank_operations;
 
 /* `number` must be new in this workspace. It ends with a replay from the journal. */
-void random_calls(const venue *where, int number, uint64_t seq_len, int moves);
+void random_calls(const rank_operations *ranks, int number, uint64_t seq_len, int actions);
 
 #endif

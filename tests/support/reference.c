@@ -54,7 +54,7 @@ typedef struct run {
     tree mixture;
 } run;
 
-static void plant(run *self, uint64_t position) {
+static void build_mixture(run *self, uint64_t position) {
     tree *mixture = &self->mixture;
     *mixture = (tree){0};
     for (int s = 0; s < SOURCES; s++)
@@ -97,7 +97,7 @@ static void reweigh(run *self, uint64_t position) {
     const bool is_real = !same_shares(in_force, self->in_force);
     memcpy(self->in_force, in_force, sizeof in_force);
     if (is_real)
-        plant(self, position);
+        build_mixture(self, position);
 }
 
 static uint64_t tokens_in_range(const reference_source *source) {

@@ -48,8 +48,8 @@ static double excess(const uint32_t *counts, size_t cells, double draws) {
     return (statistic - freedom) / sqrt(2 * freedom);
 }
 
-/* Over many keys, places 0 and `other` must hold each ordered pair equally often. No `rounds` means
- * Riffle's own permutation. */
+/* Over many keys, indexes 0 and `other` must hold each ordered pair equally often. No `rounds`
+ * means Riffle's own permutation. */
 static double excess_of_pairs(uint64_t size, uint64_t other, int rounds) {
     enum { KEYS = 400000 };
     uint32_t *counts = calloc(size * (size - 1), sizeof *counts);
@@ -67,7 +67,7 @@ static double excess_of_pairs(uint64_t size, uint64_t other, int rounds) {
     return result;
 }
 
-/* Place 1 differs from place 0 in the low half alone, and place 16 in the high half. */
+/* Index 1 differs from index 0 in the low half alone, and index 16 in the high half. */
 Test(feistel, passes_a_pair_test_that_four_rounds_fail) {
     cr_assert_gt(excess_of_pairs(256, 16, 4), 4.0, "%g", excess_of_pairs(256, 16, 4));
     const uint64_t sizes[] = {17, 129, 256, 257};
