@@ -15,7 +15,7 @@ POLL_SECONDS_MAX = 30
 
 @dataclass
 class Launch:
-    """Unlike the plan, this may change when a sweep goes on."""
+    """How ranks are started. Unlike the plan, this may change when a sweep is resumed."""
 
     launcher: str
     mpi: str = "pmix"

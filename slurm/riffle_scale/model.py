@@ -63,13 +63,13 @@ def load(job: Job, engine: str, shuffle: str) -> Record:
 
 
 def planning(job: Job, measured: list[Record]) -> list[Record]:
-    """Straight lines between the measured job sizes, and beyond the largest."""
+    """The cost of planning at the job's size, interpolated between the measured sizes."""
     rows = []
     for packing in dict.fromkeys(row["packing"] for row in measured):
         own = (row for row in measured if row["packing"] == packing)
         times = sorted((row["ranks"], row["seconds_per_call"]) for row in own)
         seconds = _interpolate(times, job.replicas)
-        # Less is noise, from which no limit should be drawn.
+        # If the time has not even doubled, its growth is noise, and gives no limit.
         grows = times[-1][1] > 2 * times[-2][1]
         by_time = [(time, ranks) for ranks, time in times]
         limit = float(f"{_interpolate(by_time, job.step_seconds):.2g}") if grows else None

@@ -64,7 +64,7 @@ def _add_sweep(parser: argparse.ArgumentParser) -> None:
     defaults = vars(Plan()) | vars(Launch(""))
 
     def add(name: str, kind: Any, shape: str, meaning: str, **more: Any) -> None:
-        """With no default of argparse's, so that a sweep that goes on can tell what was given."""
+        """Gives argparse no default, so that a resumed sweep can tell which flags were given."""
         value = defaults[name.replace("-", "_")]
         shown = ",".join(map(str, value)) if isinstance(value, list) else value
         meaning += f" (default: {shown})" if shown else ""
@@ -126,7 +126,7 @@ def parser() -> argparse.ArgumentParser:
     for prints in targets, compare, project:
         prints.add_argument("--json", action="store_true", help="print one object")
 
-    # What a sweep starts on the nodes.
+    # Not for users: a sweep starts these on the nodes.
     measure = commands.add_parser("measure")
     measure.add_argument("folder", type=Path)
     measure.add_argument("nodes", type=count)

@@ -71,7 +71,7 @@ def run(command: Sequence[object], folder: Path | None = None) -> subprocess.Com
 
 
 def report_of(done: subprocess.CompletedProcess[str]) -> Record:
-    """A site's prolog may print to stdout too."""
+    """The command's JSON report, among whatever a site's prolog has printed to stdout."""
     lines = [line for line in done.stdout.splitlines() if line.startswith('{"')]
     if len(lines) != 1:
         raise Failure(f"{len(lines)} reports, and not one, came from {shlex.join(done.args)}")
@@ -88,7 +88,7 @@ def mpirun(ranks: int) -> list[str]:
 
 
 def write_whole(path: Path, text: str) -> None:
-    """An interruption leaves the file as it was."""
+    """Replaces the file by a rename, so that an interruption leaves it as it was."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     partial.write_text(text, encoding="utf-8", errors="replace")
     partial.replace(path)

@@ -76,7 +76,7 @@ def measure(folder: Folder, nodes: int) -> None:
 
 
 def _merge_with_saved(folder: Folder, wanted: Record, how: Record) -> tuple[Plan, Launch]:
-    """What was given now, over what the folder has from before."""
+    """The options that the folder has saved, overridden by those on the command line."""
     saved: Record = {"plan": {}, "launch": {}}
     if folder.plan_file.exists():
         saved = {"plan": asdict(folder.plan()), "launch": folder.saved()["launch"]}

@@ -1,5 +1,8 @@
-/* Requests that wait for their answer. They wait in a list and not in threads, so any number can
- * be in flight, and the imitation takes little of the CPU that it helps to measure. */
+/* The requests that wait out their latency, sorted by when they are due.
+ *
+ * They wait in a list and not in threads, so any number can be in flight, and the imitation
+ * takes little of the CPU that it helps to measure. The server's only thread uses the list,
+ * which owns its entries. */
 #ifndef SLURM_SLOWFS_DELAYS_H
 #define SLURM_SLOWFS_DELAYS_H
 
@@ -24,10 +27,11 @@ typedef struct delays {
     uint64_t in_flight, most_in_flight;
 } delays;
 
-/* Copies `request`, to be answered `latency` after its turn. False if memory is short. */
+/* Copies `request`, to be answered `latency` after the cap lets it start. False if memory is short.
+ */
 bool delays_add(delays *list, delayed request, uint64_t latency);
 
-/* Answers one request if it is due. Returns how long to rest: UINT64_MAX if none waits. */
+/* Answers one request if it is due. Returns the time until the next is, or UINT64_MAX. */
 uint64_t delays_answer(delays *list);
 
 #endif

@@ -124,7 +124,7 @@ static pid_t start(char **command, const sigset_t *blocked, int device) {
         die(CANNOT_RUN, "run", command[0]);
     if (child > 0)
         return child;
-    close(device); /* or a killed server would leave the command waiting on itself */
+    close(device); /* else the mount would outlive a killed server, and the command would hang */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     sigprocmask(SIG_UNBLOCK, blocked, NULL);
     char here[PATH_MAX]; /* entered again, since it may lie under the mount */

@@ -1,4 +1,8 @@
-/* A read-only view of a folder, whose opens and reads are answered late. */
+/* The FUSE operations of riffle-slowfs: a read-only view of a folder, whose opens and reads are
+ * answered late, as a parallel file system's are.
+ *
+ * The one thread of main.c calls them. The server owns the open files, the paths of the inodes
+ * and the requests that wait. */
 #ifndef SLURM_SLOWFS_SERVER_H
 #define SLURM_SLOWFS_SERVER_H
 
@@ -13,7 +17,7 @@ typedef struct server {
     uint64_t opens, reads, bytes;
 } server;
 
-/* Their user data is a server. */
+/* FUSE's user data for these must be a `server`. */
 extern const struct fuse_lowlevel_ops server_operations;
 
 #endif

@@ -1,3 +1,4 @@
+/* What riffle_next gives on one rank, for any settings and any way of storing the tokens. */
 #include "tests/support/checker.h"
 
 #include <pthread.h>

@@ -1,4 +1,5 @@
-/* Ranks without MPI: threads here, which meet through a riffle_collectives. */
+/* riffle_open_with and the calls that follow it, without MPI. The ranks are threads here, which
+ * reach each other through a riffle_collectives. */
 #include "tests/support/workspace.h"
 
 #include <pthread.h>

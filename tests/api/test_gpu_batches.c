@@ -289,7 +289,7 @@ Test(gpu, leaks_at_most_when_each_cuda_call_fails_in_turn, LABELS("leaks")) {
         setenv("DOUBLE_FAIL_AFTER", text, 1);
         const riffle_status status = take_some(config, &batch);
         cr_assert(double_rearm(), "only %d calls", after);
-        /* A fault in a round that nobody takes is none of the trainer's. */
+        /* A fault in a round that was read ahead and never taken need not be reported. */
         cr_assert(status == RIFFLE_ERR_CUDA || (status == RIFFLE_OK && after > 50), "call %d: %s",
                   after, problem.message);
         errors += status == RIFFLE_ERR_CUDA;

@@ -1,3 +1,5 @@
+"""Every test of the command runs in a temporary folder of its own."""
+
 import pytest
 
 

@@ -1,4 +1,8 @@
-"""Runs the command as a user would, and reads what it leaves."""
+"""Runs the command as a user would, and reads what it leaves.
+
+Each function works in the current folder, which conftest.py makes new for each test. The tests in
+tests/slurm and tests/gpu use this module too.
+"""
 
 import json
 import os
@@ -18,6 +22,7 @@ HANG_SECONDS = 600  # far more than any test takes, even on a busy machine
 
 
 def launch(*words, ranks=None, env=None, program=RIFFLE, **options):
+    """Runs the program, under mpirun if `ranks` is given. `env` reaches its ranks alone."""
     env = {"OMPI_MCA_mpi_yield_when_idle": "1", **(env or {})}
     # Open MPI leaks, and a preloaded library comes before the sanitizer's.
     env["ASAN_OPTIONS"] = f"verify_asan_link_order=0:detect_leaks={int(not ranks)}"
@@ -37,6 +42,7 @@ def launch(*words, ranks=None, env=None, program=RIFFLE, **options):
 
 
 def riffle(*words, **options):
+    """The JSON report of a command that must succeed."""
     done = launch(*words, "--json", **options)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

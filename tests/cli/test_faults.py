@@ -1,4 +1,4 @@
-"""Something goes wrong on one rank. The job ends loudly, and a restart gives the very stream."""
+"""Something goes wrong on one rank. The job ends loudly, and a restart gives the same stream."""
 
 import shutil
 from pathlib import Path
@@ -17,7 +17,7 @@ def job():
 
 
 def check_restart(job, ranks=None):
-    """What was delivered is right, and reaches the checkpoint from which the rest follows."""
+    """The rows up to the checkpoint and those after a restart make up the uninterrupted stream."""
     whole, before = dumped("whole"), dumped("before")
     start = riffle("run", job, "--ckpt", "c", "--dump", "after", ranks=ranks)["start_position"]
     assert all(row == whole[row["sample"]] for row in before)

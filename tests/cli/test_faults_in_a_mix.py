@@ -169,7 +169,7 @@ def test_a_kill_at_each_write_of_the_journal(job):
         shutil.rmtree("c", ignore_errors=True)
         flags = ["--ckpt", "c", "--dump", "before", "--save-every", 1, "--samples", 10]
         done = launch("run", job, *flags, env=fault("kill", "write", "journal.jsonl", after))
-        # Two lines take one write and flush, or two.
+        # The two lines may share one write and one flush, so the later kills may not strike.
         assert done.returncode == -9 or after >= 2
         check_restart(job)
 
@@ -178,8 +178,9 @@ def test_a_kill_at_each_write_of_the_journal(job):
 def test_no_ranks_checkpoint_gets_ahead_of_a_slow_journal(job, engine):
     riffle("run", job, "--ckpt", "c", "--dump", "first", "--samples", 30)
     Path("control.yaml").write_text("weights: {web: 5, books: 1}")
-    # Ranks wait only so long for the journal, hence the clock. The sleep gives a rank that does not
-    # wait the time to save. No barrier can do that, since a rank that is right never comes.
+    # Ranks give up waiting for the journal after some seconds, so the clock is held back. The sleep
+    # gives a rank that wrongly does not wait the time to save. A barrier cannot do that, since a
+    # correct rank would never reach it.
     env = fault("shell", "write", "journal.jsonl", rank=0) | slow_clock()
     env["FAULT_COMMAND"] = "sleep 0.5; kill -9 $PPID"
     assert run(job, engine, env).returncode != 0

@@ -1,3 +1,5 @@
+"""`riffle pack` writes the same file on any number of ranks, and never half a file."""
+
 import os
 import resource
 import signal

@@ -1,3 +1,5 @@
+"""`riffle run`: its dump, its report, and stopping and resuming."""
+
 import os
 import pty
 import shutil

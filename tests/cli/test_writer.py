@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from driver import BUILD, riffle
 
-pytestmark = pytest.mark.unsanitized  # the example of own_format covers it there
+pytestmark = pytest.mark.unsanitized  # there, example_own_format exercises the writer
 TYPES = ["u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8"]
 
 

@@ -1,8 +1,8 @@
 /* fail_in_turn SETTINGS own|jansson FIRST STRIDE [RANK]
  *
- * Goes through a loader's whole life again and again, with call number FIRST, FIRST + STRIDE, ...
+ * Runs a fixed series of calls again and again, with call number FIRST, FIRST + STRIDE, ...
  * failing, until none is left. Each step must fail, or give what it gives with no fault. A restart
- * from what was saved must then go on with the very stream. With RANK it uses MPI, and the faults
+ * from what was saved must then go on with the same stream. With RANK it uses MPI, and the faults
  * are that rank's. The settings have sources `a` and `b`, 2 x 16 tokens a batch and a control file.
  */
 #include "base/arithmetic.h"
@@ -31,7 +31,7 @@ static const char *settings;
 static bool has_mpi;
 static int rank, ranks = 1;
 
-/* As a trainer's allreduce would. */
+/* The maximum over all ranks. It is also a barrier, as a trainer's all-reduce is. */
 static int highest(int value) {
     if (has_mpi)
         MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
@@ -180,7 +180,8 @@ static int count_descriptors(void) {
     return all && closedir(all) == 0 ? count : -1;
 }
 
-/* Returns whether there was such a call. */
+/* Runs all steps with call number `fault_number` failing. Returns false if there were fewer
+ * calls than that. */
 static bool run_trial(bool has_faults, bool of_jansson, long *failures) {
     alarm(SECONDS_FOR_A_TRIAL);
     if (rank == 0)

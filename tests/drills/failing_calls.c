@@ -61,7 +61,7 @@ WRAP(int, mkdir, -1, EROFS, (const char *path, mode_t mode), (path, mode))
 WRAP(int, rename, -1, ENOSPC, (const char *from, const char *to), (from, to))
 WRAP(int, unlink, -1, EROFS, (const char *path), (path))
 
-/* No power is cut here, and real flushes would take most of the time. */
+/* This flushes nothing: no test cuts the power, and flushes would take most of the time. */
 int __wrap_fsync(int fd) {
     (void)fd;
     return strikes_kind(false, "fsync", EIO) ? -1 : 0;

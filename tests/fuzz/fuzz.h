@@ -17,11 +17,11 @@ size_t mutate_json(uint8_t *data, size_t bytes, size_t room, unsigned seed);
 
 void put_file(const char *path, const void *data, size_t bytes);
 
-/* Aborts unless a failure is worded. */
+/* Whether the call succeeded. It aborts if a failure left no message in `problem`. */
 bool succeeds(riffle_status status);
 extern riffle_error problem;
 
-/* NULL if it is refused. */
+/* NULL if Riffle refuses the settings or the files. */
 riffle_loader *open_job(const char *settings);
 void take_batches(riffle_loader *loader);
 

@@ -1,3 +1,4 @@
+/* libFuzzer's entry points, and the helpers that the targets share. */
 #include "base/arithmetic.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,4 +1,4 @@
-/* Checkpoints and journals. They are sealed anew, so that a change gets past the checksum. */
+/* Checkpoints and journals. Each input gets a valid checksum, so that it reaches the parser. */
 #include "base/arithmetic.h"
 #include "ckpt/checksummed_json.h"
 #include "tests/fuzz/fuzz.h"

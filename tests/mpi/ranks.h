@@ -1,4 +1,6 @@
-/* The fixture of tests that run on several ranks, each started by its own mpiexec. */
+/* The fixture of the tests on several ranks. Each test has an mpiexec of its own, and all its
+ * ranks run the same body on their main threads. The fixture starts and ends MPI, and owns the
+ * temporary folder that the ranks share. */
 #ifndef TESTS_MPI_RANKS_H
 #define TESTS_MPI_RANKS_H
 
@@ -32,7 +34,7 @@ void ranks_finish(void);
 
 void ranks_write_sources(const reference_job *job, storage how);
 
-/* By this process so far, as the kernel counts them. */
+/* How many bytes this process has read so far, as the kernel counts them. */
 double ranks_bytes_read(void);
 
 /* Destroys `config`. */

@@ -1,3 +1,4 @@
+/* Changes of weights, skips and riffle_sync on several ranks, under any layout. */
 #include "tests/mpi/ranks.h"
 #include "tests/support/random_calls.h"
 

@@ -1,3 +1,4 @@
+/* Both engines give the reference's stream, and read each byte in the way that they promise. */
 #include "tests/mpi/ranks.h"
 
 #include <stdatomic.h>

@@ -1,3 +1,4 @@
+/* Tensor, context and pipeline parallelism: which rank gets which rows and columns. */
 #include "tests/mpi/ranks.h"
 
 #include <stdio.h>
@@ -26,7 +27,7 @@ static bool fits(layout shape) {
     return size % (shape.tp * shape.cp * shape.pp) == 0;
 }
 
-/* Checks the place that Megatron gives this rank, by counting up to it. */
+/* Also checks this rank's coordinates against Megatron's order, by counting up to the rank. */
 static riffle_loader *open_under(layout shape, const char *extra) {
     riffle_loader *loader = ranks_open(settings_for(&job, "layout={tp:\t%d,cp:\t%d,pp:\t%d} %s",
                                                     shape.tp, shape.cp, shape.pp, extra),
@@ -122,7 +123,8 @@ RANKS_TEST(layouts, a_middle_stage_that_takes_no_batches_saves_no_stale_position
     checker_free(&check);
 }
 
-/* The schedule has moved the others on, so each request is a change for only one of the two. */
+/* The schedule has changed the weights of the stages that took batches, but not yet those of the
+ * middle one. So each request is a change for only one of the two kinds. */
 RANKS_TEST(layouts, a_middle_stage_that_takes_no_batches_takes_part_in_every_change,
            "ranks=3 threads") {
     ranks_write_sources(&job, (storage){0});
@@ -233,7 +235,8 @@ RANKS_TEST(layouts, a_read_fault_reaches_the_ranks_that_do_not_read, "ranks=4 th
 }
 
 #if RIFFLE_HAS_NCCL
-/* It is nonblocking. Its ranks run backwards, so the one that loads is not NCCL's rank 0. */
+/* A nonblocking communicator, as a trainer might have. Its ranks run backwards, so the one that
+ * loads is not NCCL's rank 0. */
 static ncclComm_t trainers_comm(int colour) {
     MPI_Comm group;
     MPI_Comm_split(MPI_COMM_WORLD, colour, -rank, &group);

@@ -72,7 +72,7 @@ def test_show_and_locate_agree_with_the_batches():
     early = loader.locate("default", token=first + 3, end=1500)
     with pytest.raises(riffle.UsageError, match="token"):
         loader.locate("default")
-    loader.close()  # what it gave must not need it
+    loader.close()  # its results must stay valid without it
 
     assert (sample.sample, sample.epoch, sample.source) == (1500, 1, "default")
     assert sample.input_ids.tolist() == batch["input_ids"][0].tolist()

@@ -1,4 +1,4 @@
-"""python -m riffle.tokenize"""
+"""`python -m riffle.tokenize`: its inputs, its shards, and going on after an interruption."""
 
 import fcntl
 import functools

@@ -127,7 +127,7 @@ def test_a_folder_that_cannot_be_listed_is_not_empty(word, monkeypatch, capsys):
     for name in "open", "shut":
         write_records(f"data/{name}/a.jsonl", [{"input_ids": [1]}])
 
-    def refusing(call):  # no mode keeps root out
+    def refusing(call):  # file permissions would not stop root
         def refuse(path="."):
             if Path(path).name == "shut":
                 raise PermissionError(13, "Permission denied", str(path))

@@ -1,4 +1,8 @@
-"""A local cluster for one test, and the ways to drive it."""
+"""Starts slurm/local-cluster for one test, and runs Slurm's commands in it.
+
+The cluster has namespaces of its own, so a small agent inside it runs each command for the test.
+The cluster ends with that agent.
+"""
 
 import json
 import re

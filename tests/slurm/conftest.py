@@ -1,3 +1,5 @@
+"""Every test runs in a temporary folder, with the build's programs on the PATH."""
+
 import os
 
 import pytest

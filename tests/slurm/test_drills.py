@@ -1,4 +1,4 @@
-"""A job loses its nodes, is requeued, comes back on fewer, and completes the very same stream."""
+"""A job loses its nodes, is requeued, comes back on fewer, and completes the same stream."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Past this machine: 64 real ranks, and a model that agrees with real runs."""
+"""Jobs larger than this machine: 64 real ranks, and riffle-scale's model against real runs."""
 
 import json
 from pathlib import Path

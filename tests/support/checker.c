@@ -29,7 +29,7 @@ bool checker_is_skipped(const checker *self, uint64_t sample) {
     return false;
 }
 
-/* The sample that is dealt `count` after the first one from `position` on. */
+/* The number of the sample that comes `count` after `position`, not counting skipped ones. */
 static uint64_t dealt_after(const checker *self, uint64_t position, uint64_t count) {
     while (checker_is_skipped(self, position) || count-- > 0)
         position++;
@@ -69,7 +69,8 @@ static bool gets_column(const checker *self, const riffle_info *info, uint64_t c
     return chunk == rank || chunk == 2 * ranks - 1 - rank;
 }
 
-/* The reference numbers absent sources too. */
+/* Turns the loader's number of a source into the reference's, which also counts the sources that
+ * the job's settings leave out. */
 static int reference_number(const checker *self, riffle_loader *loader, int32_t source) {
     riffle_source_info about = RIFFLE_SOURCE_INFO_INIT;
     if (riffle_get_source(loader, source, &about, NULL) != RIFFLE_OK)
@@ -132,7 +133,8 @@ static void check_batch(checker *self, riffle_loader *loader, const riffle_batch
 
 enum { BUFFERS = 7 };
 
-/* Each exactly as large as the header asks, and not zeroed. */
+/* Each buffer is exactly as large as riffle.h asks, so that a sanitizer sees an overrun. It is
+ * filled with junk, so that a value which was never written shows. */
 typedef struct buffers {
     size_t bytes[BUFFERS];
     void *on_host[BUFFERS], *on_gpu[BUFFERS];

@@ -1,4 +1,7 @@
-/* Takes batches from a loader, with every output, and compares them with the reference. */
+/* Takes batches from a loader, with every output, and compares them with the reference.
+ *
+ * Most C tests describe a job, open a loader for it, and call MUST_FOLLOW. A checker owns the
+ * reference's samples, until checker_free. One thread uses it, as the trainer would. */
 #ifndef TESTS_SUPPORT_CHECKER_H
 #define TESTS_SUPPORT_CHECKER_H
 
@@ -15,7 +18,7 @@ typedef struct checker {
     char mismatch[2200];
 } checker;
 
-/* Knows the first `limit` samples. */
+/* Computes the first `limit` samples of the reference. Later calls cannot be checked. */
 checker checker_for(const reference_job *job, size_t limit);
 checker checker_with_events(const reference_job *job, const reference_events *events, size_t limit);
 void checker_free(checker *self);
@@ -26,7 +29,7 @@ bool checker_is_skipped(const checker *self, uint64_t sample);
  * its document with all that the reference knows. Returns the first difference, or NULL. */
 const char *checker_trace(checker *self, riffle_loader *loader, uint64_t number);
 
-/* For checker_trace. */
+/* Shared with checker_trace.c. checker_expect keeps the first mismatch that it is given. */
 void checker_expect(checker *self, const char *what, uint64_t sample, int64_t got, int64_t wanted);
 int64_t checker_input(const checker *self, const reference_cell *cells, uint64_t column);
 int64_t checker_label(const checker *self, const reference_cell *cells, uint64_t column);

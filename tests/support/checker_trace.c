@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Of a stored token. */
+/* The number of the document that holds a stored token. `start` gets its two bounds. */
 static uint64_t document_of(const reference_source *source, uint64_t offset, uint64_t *start) {
     uint64_t documents, *bounds = reference_bounds(source, &documents), document = 0;
     while (bounds[document + 1] <= offset)

@@ -66,7 +66,8 @@ static void skip(series *self) {
     reference_event event = {position_of(self)};
     event.skip_first = event.position + (random_below(2) ? random_below(60) : 0);
     event.skip_count = 1 + random_below(40);
-    /* Skipping what is skipped already is no change, and voids nothing. */
+    /* To Riffle, a skip of samples that are skipped already is no change, so it keeps the
+     * changes at later positions. The reference would drop those, so this case is left out. */
     if (checker_is_skipped(&self->check, event.skip_first + event.skip_count - 1))
         return;
     MUST(riffle_skip(self->loader, event.skip_first, event.skip_count, &problem));
@@ -89,7 +90,8 @@ static bool is_only_one(const reference_job *job, int source) {
     return true;
 }
 
-/* Returns whether an earlier segment's sources are still all there. */
+/* Makes one random edit of the settings. Returns whether the sources of the segment before are
+ * still all there, so that a seek may go back into it. */
 static bool edit(reference_job *job) {
     static uint64_t restarts;
     int s = (int)random_below(4);
@@ -174,7 +176,8 @@ static bool act_at_random(series *self) {
     switch (random_below(9)) {
     case 0:
     case 1:
-        /* Weights that hold already would void nothing, which the reference cannot tell. */
+        /* Weights that happen to equal those in force are no change, and keep later changes. The
+         * reference would drop those, so weights are set only if there are none. */
         if (!has_later_events(self))
             set_weights(self);
         break;

@@ -1,8 +1,9 @@
+/* Draws the random jobs of the property tests. workspace.h declares these functions. */
 #include "tests/support/workspace.h"
 
 #include <stdlib.h>
 
-/* TEST_SEED tries other draws. */
+/* The draws are the same in every run, unless $TEST_SEED names another seed. */
 uint64_t random_below(uint64_t bound) {
     static uint64_t draws;
     const char *seed = getenv("TEST_SEED");

@@ -1,4 +1,4 @@
-/* Mixing, and changes to it. */
+/* The reference's mixing of sources, and how weights, skips and resumes change it. */
 #include "tests/support/reference.h"
 
 #include <assert.h>

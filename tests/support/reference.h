@@ -1,5 +1,9 @@
-/* The oracle: the stream as docs/stream.md words it, sample by sample, with whole tables. It shares
- * no code with the library. */
+/* A second implementation of the stream, from which the tests take their expected values.
+ *
+ * It follows the wording of docs/stream.md, sample by sample and with whole tables in memory, so
+ * it is slow and easy to check. It shares no code with the library. reference.c mixes the
+ * sources, and reference_epoch.c makes one source's samples. The test's own thread calls it, and
+ * frees what it returns. */
 #ifndef TESTS_SUPPORT_REFERENCE_H
 #define TESTS_SUPPORT_REFERENCE_H
 
@@ -33,13 +37,14 @@ typedef struct reference_job {
     uint64_t seq_len, seed;
     const char *shuffle;
     uint64_t block_samples, window_blocks;
-    reference_source sources[REFERENCE_SOURCES_MAX + 1]; /* by name; a NULL name ends them */
+    reference_source sources[REFERENCE_SOURCES_MAX + 1]; /* sorted by name; NULL ends them */
     reference_entry schedule[REFERENCE_SCHEDULE_MAX + 1];
     uint64_t pad_id;
     bool is_aligned, stops_when_exhausted;
 } reference_job;
 
-/* A resume with other settings (the same sources, in the same places), a skip, or new weights. */
+/* One change to the stream, at `position`: a resume with other settings, a skip, or new weights.
+ * The job of a resume must list the same sources in the same order. */
 typedef struct reference_event {
     uint64_t position;
     bool resumes;
@@ -68,8 +73,8 @@ typedef struct reference_sample {
 
 enum { REFERENCE_EOS = 7 };
 
-/* What the files hold. Tokens count their own offsets, from a start of their source's own, with an
- * eos now and then. */
+/* What the test files hold at an offset. Tokens count upwards from a different start for each
+ * source, so a wrong token shows where it came from. Now and then one is the eos. */
 uint32_t reference_token(int source, uint64_t offset);
 uint32_t reference_stored_label(int source, uint64_t offset);
 bool reference_mask(uint64_t offset);

@@ -1,4 +1,4 @@
-/* One source's data, and its samples in one epoch. */
+/* The reference for one source: what its files hold, and its samples in one epoch. */
 #include "tests/support/reference.h"
 
 #include <stdlib.h>

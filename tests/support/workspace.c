@@ -78,7 +78,7 @@ static void write_samples(hid_t file, int s, uint64_t width, uint64_t first, uin
     write_dataset(file, "data", 3, (hsize_t[]){count / width, 3, width}, values, how);
 }
 
-/* `bounds` has one more than `documents`; a source that stores none has a single one here. */
+/* `bounds` has `documents` + 1 entries. A source with no documents is given as one. */
 static void write_file(const char *path, const reference_job *job, int s, const uint64_t *bounds,
                        uint64_t documents, storage how) {
     const reference_source *source = &job->sources[s];

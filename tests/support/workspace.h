@@ -1,4 +1,8 @@
-/* A folder of a test's own, with token files and settings for a reference job. */
+/* What nearly every C test needs: a temporary folder, token files and settings for a job of the
+ * reference, assertions on Riffle's calls, and seeded random jobs.
+ *
+ * Each test is a process of its own, so this keeps its state in globals, for the test's main
+ * thread. */
 #ifndef TESTS_SUPPORT_WORKSPACE_H
 #define TESTS_SUPPORT_WORKSPACE_H
 
@@ -28,7 +32,7 @@ extern riffle_error problem;
                            problem.message);                                                       \
     } while (0)
 
-/* Makes a new folder the working one; removes it. */
+/* The first makes a temporary folder and changes into it, and the second removes it. */
 void workspace_enter(void);
 void workspace_leave(void);
 
@@ -36,7 +40,7 @@ void remove_tree(const char *path);
 void write_text(const char *path, const char *text);
 bool exists(const char *path);
 
-/* Zeroed is one contiguous uint16 file. */
+/* How write_sources stores a source. Zeroed is one contiguous file of uint16. */
 typedef struct storage {
     int files, width;
     bool is_signed, big_endian, gzip;
@@ -46,8 +50,9 @@ typedef struct storage {
 /* Writes each source into a folder of its name, replacing what was there. */
 void write_sources(const reference_job *job, storage how);
 
-/* `extra` is "key=value key=value ...". Notices are gathered in `notices`. Unless it sets one, the
- * read-ahead is small: with rows this short, the usual one plans far more than a test takes. */
+/* The job's settings, with the overrides that `extra` formats as "key=value key=value". The
+ * loader's notices are gathered in `notices`. `read_ahead` is small unless it is overridden,
+ * since with rows this short the default would plan far more than a test takes. */
 riffle_config *settings_for(const reference_job *job, const char *extra, ...)
     __attribute__((format(printf, 2, 3)));
 extern char notices[8192];

@@ -53,7 +53,7 @@ static void must_catch(void (*scene)(bool is_careful), const char *words) {
 static void read_after_copy(bool is_careful) {
     cudaMemcpyAsync(slot, pinned, 64, cudaMemcpyHostToDevice, first);
     cudaEventRecord(event, first);
-    usleep(20000); /* done in fact, but not for certain */
+    usleep(20000); /* the work has ended by now, but nothing has waited for it */
     if (is_careful)
         cudaStreamWaitEvent(second, event, 0);
     cudaMemcpyAsync(copy, slot, 64, cudaMemcpyDeviceToDevice, second);

@@ -1,3 +1,4 @@
+/* The permutation behind the shuffle is a bijection, and looks random. */
 #include "shuffle/feistel.h"
 #include "tests/support/workspace.h"
 

@@ -1,3 +1,4 @@
+/* Each vector kernel gives what the scalar one does. */
 #include "runtime/output/kernels.h"
 #include "tests/support/workspace.h"
 

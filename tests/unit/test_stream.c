@@ -1,3 +1,5 @@
+/* The arithmetic of shuffle/, with no loader and no files: golden vectors, and the mixture's
+ * shares. */
 #include "shuffle/decimal.h"
 #include "shuffle/replica_slice.h"
 #include "shuffle/sampler.h"

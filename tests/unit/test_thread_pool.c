@@ -1,3 +1,4 @@
+/* The thread pool starts its threads once tasks prove slow, and runs each task once. */
 #include "base/clock.h"
 #include "base/thread_pool.h"
 #include "tests/support/labels.h"

@@ -1,3 +1,4 @@
+/* How the text of a setting becomes a number. */
 #include "base/arithmetic.h"
 #include "runtime/settings/values.h"
 #include "tests/support/workspace.h"

@@ -70,7 +70,7 @@ def save():
 
 
 def save_with_idle_stages():
-    """Several, since the checkpoint spreads what all ranks have over the ranks."""
+    """Saves several loaders, since torch spreads the entries that all ranks have over the ranks."""
     loaders = {str(n): open_loader(layout={"pp": 4}) for n in range(4)}
     for loader in loaders.values():
         take(loader, 7 if loader.info.loads else 0)

@@ -1,4 +1,5 @@
-/* Runs the one test that the last argument names. */
+/* The runner that stands in for Criterion's; see criterion/criterion.h. It runs the one test
+ * that its last argument names. */
 #include "tests/support/in_process/criterion/criterion.h"
 
 #include <string.h>

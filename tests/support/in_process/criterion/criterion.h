@@ -1,6 +1,8 @@
-/* Criterion's sandbox maps memory where ThreadSanitizer forbids it, and starts its program anew,
- * which an emulator does not follow. There the same tests run in one process, under these macros.
- */
+/* The few macros of Criterion that the tests use, for builds in which Criterion cannot run.
+ *
+ * Its sandbox maps memory where ThreadSanitizer forbids it, and starts its program anew, which
+ * an emulator does not follow. With this header in its place, a test runs in the process that
+ * CTest starts. */
 #ifndef TESTS_IN_PROCESS_CRITERION_H
 #define TESTS_IN_PROCESS_CRITERION_H
 
@@ -46,7 +48,7 @@ void fixture_register(fixture entry);
 #define cr_assert_not_null(a, ...) cr_assert(a, __VA_ARGS__)
 #define cr_assert_str_eq(a, b) cr_assert(strcmp(a, b) == 0, "%s", a)
 
-/* CTest knows a skipped test by Criterion's own words. */
+/* CTest recognises a skipped test by this text, which Criterion prints. */
 #define cr_skip_test(...) (printf(__VA_ARGS__), puts("; Tested: 0 "), exit(0))
 
 #endif
