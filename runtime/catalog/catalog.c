@@ -2,6 +2,7 @@
 
 #include "io/checks/corpus_notices.h"
 #include "io/checks/tokenizers.h"
+#include "runtime/settings/options.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 #include "runtime/catalog/open.h"
 #include "runtime/history/retired.h"
 #include "runtime/history/state_json.h"
+#include "runtime/settings/config_json.h"
 
 #include <stdio.h>
 

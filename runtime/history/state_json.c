@@ -2,6 +2,7 @@
 
 #include "ckpt/checksummed_json.h"
 #include "ckpt/json_parts.h"
+#include "runtime/settings/config_json.h"
 #include "runtime/settings/weights.h"
 
 #include <inttypes.h>

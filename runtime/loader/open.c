@@ -7,6 +7,8 @@
 #include "runtime/mpi/at_exit.h"
 #include "runtime/mpi/launch.h"
 #include "runtime/mpi/same_everywhere.h"
+#include "runtime/settings/config_check.h"
+#include "runtime/settings/config_json.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -114,27 +114,12 @@ source_settings source_settled(const source_settings *source, const job_settings
 void weight_list_clear(weight_list *weights);
 void schedule_list_clear(schedule_list *schedule);
 
-/* Appends a source with default settings. */
-riffle_status source_list_add(source_list *sources, riffle_error *err);
-void source_list_clear(source_list *sources);
-void source_settings_clear(source_settings *source);
 void path_setting_clear(path_setting *path);
 
 /* Whether it is the word `none`. A file of that name is ./none. */
 bool path_setting_is_none(const path_setting *path);
 
-/* Checks what no single key can: that required ones are there and that they fit together. */
-riffle_status config_check(const riffle_config *config, riffle_error *err);
-
 /* In nanoseconds. */
 uint64_t settings_timeout(const job_settings *job);
-
-/* Every key's value as text, by its dotted name; NULL when out of memory. Paths are left out. */
-json_t *config_describe(const riffle_config *config);
-
-/* Settings that open only the sources, with absolute paths, as a document for config_from_json;
- * NULL when out of memory. */
-json_t *config_export_sources(const riffle_config *config);
-riffle_status config_from_json(const json_t *settings, riffle_config **config, riffle_error *err);
 
 #endif

@@ -1,5 +1,5 @@
-/* What no single key can check: that required ones are there, and that they fit together. */
-#include "runtime/settings/config.h"
+#include "runtime/settings/config_check.h"
+
 #include "runtime/settings/weights.h"
 #include "shuffle/source.h"
 

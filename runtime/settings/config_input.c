@@ -7,6 +7,57 @@
 #include <stdlib.h>
 #include <string.h>
 
+riffle_status riffle_config_create(riffle_config **config, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(config, err));
+    *config = calloc(1, sizeof **config);
+    if (!*config)
+        return FAIL_MEMORY(err);
+    options_reset(job_options, *config);
+    (*config)->notices.handler = notice_to_stderr;
+    (*config)->default_gpu = -1;
+    return RIFFLE_OK;
+}
+
+void riffle_config_destroy(riffle_config *config) {
+    if (!config)
+        return;
+    options_reset(job_options, config);
+    free(config->file);
+    free(config);
+}
+
+void riffle_config_set_notice_handler(riffle_config *config, riffle_notice_handler handler,
+                                      void *context) {
+    if (config)
+        config->notices = (notifier){handler, context};
+}
+
+void riffle_config_set_nccl_comm(riffle_config *config, void *comm) {
+    if (config)
+        config->nccl_comm = comm;
+}
+
+void riffle_config_set_default_gpu(riffle_config *config, int gpu) {
+    if (config)
+        config->default_gpu = gpu;
+}
+
+void riffle_config_set_transform(riffle_config *config, riffle_transform transform, void *context) {
+    if (config) {
+        config->transform = transform;
+        config->transform_context = context;
+    }
+}
+
+void riffle_config_set_interrupt(riffle_config *config, int (*is_interrupted)(void *context),
+                                 void *context) {
+    if (config) {
+        config->is_interrupted = is_interrupted;
+        config->interrupt_context = context;
+    }
+}
+
 static riffle_status apply_text(riffle_config *config, const char *text, size_t bytes,
                                 riffle_error *err) {
     char absolute[PATH_MAX], folder[PATH_MAX];
@@ -41,30 +92,6 @@ riffle_status riffle_config_load(const char *path, riffle_config **config, riffl
     riffle_status status = REQUIRE(path, err);
     if (status == RIFFLE_OK)
         status = apply_file(*config, path, err);
-    if (status != RIFFLE_OK) {
-        riffle_config_destroy(*config);
-        *config = NULL;
-    }
-    return status;
-}
-
-static riffle_status apply_json(riffle_config *config, const json_t *settings, riffle_error *err) {
-    char *text = json_dumps(settings, JSON_INDENT(1));
-    document parsed;
-    riffle_status status =
-        text ? document_parse(&parsed, text, strlen(text), NULL, "/", err) : FAIL_MEMORY(err);
-    free(text);
-    TRY(status);
-    status = document_apply_all(&parsed, job_options, config, err);
-    document_close(&parsed);
-    return status;
-}
-
-riffle_status config_from_json(const json_t *settings, riffle_config **config, riffle_error *err) {
-    TRY(riffle_config_create(config, err));
-    riffle_status status = apply_json(*config, settings, err);
-    if (status == RIFFLE_OK)
-        status = config_check(*config, err);
     if (status != RIFFLE_OK) {
         riffle_config_destroy(*config);
         *config = NULL;

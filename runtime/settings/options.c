@@ -324,3 +324,24 @@ const char *option_format(const option *self, const void *owner, char buffer[OPT
         return buffer;
     }
 }
+
+void source_settings_clear(source_settings *source) {
+    options_reset(source_options, source);
+}
+
+riffle_status source_list_add(source_list *sources, riffle_error *err) {
+    if (sources->count == SOURCES_MAX)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "more than %d sources; give files that share a weight as one source's `path`",
+                    SOURCES_MAX);
+    source_settings source = {0};
+    options_reset(source_options, &source);
+    return ARRAY_PUSH(sources, source, err);
+}
+
+void source_list_clear(source_list *sources) {
+    for (size_t i = 0; i < sources->count; i++)
+        source_settings_clear(&sources->items[i]);
+    free(sources->items);
+    *sources = (source_list){0};
+}

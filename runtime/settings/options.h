@@ -60,6 +60,11 @@ riffle_status option_parse(const option *self, void *owner, const char *text, ri
 void option_reset(const option *self, void *owner);
 void options_reset(const option *table, void *owner);
 
+/* Appends a source with default settings. */
+riffle_status source_list_add(source_list *sources, riffle_error *err);
+void source_list_clear(source_list *sources);
+void source_settings_clear(source_settings *source);
+
 /* The value of a scalar, file or range option as text, in one spelling, or NULL if it has none.
  * `buffer` may be used for it. */
 enum { OPTION_TEXT_SIZE = 2 * DECIMAL_TEXT_SIZE + 8 };

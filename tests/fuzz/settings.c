@@ -1,5 +1,7 @@
 /* What people type. Such settings are checked but never opened, since they may name any path. */
 #include "runtime/settings/config.h"
+#include "runtime/settings/config_check.h"
+#include "runtime/settings/config_json.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>
