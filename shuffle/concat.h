@@ -21,7 +21,7 @@ static inline span concat_span(span range, uint64_t seq_len, uint64_t sample) {
 }
 
 /* Those of the first `samples` that hold any of `tokens`, as an input or as a label. */
-static inline span concat_holders(span tokens, uint64_t seq_len, uint64_t samples) {
+static inline span concat_samples_holding(span tokens, uint64_t seq_len, uint64_t samples) {
     const uint64_t first = (max_u64(tokens.first, 1) - 1) / seq_len;
     const uint64_t end = min_u64((span_end(tokens) - 1) / seq_len + 1, samples);
     return (span){first, max_u64(end, first) - first};

@@ -147,16 +147,16 @@ static size_t document_at(const group *self, uint64_t offset) {
     return count_below(self->before, self->count, offset + 1) - 1;
 }
 
-static size_t cut_joined(const group *self, uint64_t sample, piece *pieces) {
+static size_t joined_pieces(const group *self, uint64_t sample, piece *pieces) {
     const span all = {0, self->before[self->count]};
-    const span cut = concat_span(all, self->source->seq_len, sample);
+    const span window = concat_span(all, self->source->seq_len, sample);
     size_t count = 0;
-    for (size_t d = document_at(self, cut.first); self->before[d] < span_end(cut); d++) {
-        const uint64_t from = max_u64(self->before[d], cut.first);
-        const uint64_t to = min_u64(self->before[d + 1], span_end(cut));
+    for (size_t d = document_at(self, window.first); self->before[d] < span_end(window); d++) {
+        const uint64_t from = max_u64(self->before[d], window.first);
+        const uint64_t to = min_u64(self->before[d + 1], span_end(window));
         if (to > from)
             pieces[count++] =
-                piece_of(self, d, (span){from - self->before[d], to - from}, from - cut.first);
+                piece_of(self, d, (span){from - self->before[d], to - from}, from - window.first);
     }
     return count;
 }
@@ -164,7 +164,7 @@ static size_t cut_joined(const group *self, uint64_t sample, piece *pieces) {
 size_t group_pieces(const group *self, uint64_t sample, piece *pieces) {
     const uint64_t seq_len = self->source->seq_len, wholes = self->before[self->count];
     if (self->source->packing == PACKING_DOCUMENTS)
-        return cut_joined(self, sample, pieces);
+        return joined_pieces(self, sample, pieces);
     if (sample < wholes) {
         const size_t d = document_at(self, sample);
         *pieces = piece_of(self, d, (span){(sample - self->before[d]) * seq_len, seq_len + 1}, 0);
@@ -196,11 +196,11 @@ void group_find(const group *self, size_t document, span tokens, span found[2]) 
     if (from >= to)
         return;
     if (self->source->packing == PACKING_DOCUMENTS) {
-        found[0] = concat_holders((span){before + from, to - from}, seq_len, self->samples);
+        found[0] = concat_samples_holding((span){before + from, to - from}, seq_len, self->samples);
         return;
     }
     const uint64_t wholes = whole_samples(self, document);
-    found[0] = concat_holders((span){from, to - from}, seq_len, wholes);
+    found[0] = concat_samples_holding((span){from, to - from}, seq_len, wholes);
     found[0].first += before;
     if (to > wholes * seq_len && rest_length(self, document) > 0)
         found[1] = (span){self->before[self->count] + bin_of(self, document), 1};

@@ -5,6 +5,6 @@
 #include "base/hash.h"
 
 /* Keeps the seed's uses apart. */
-enum { KEY_ORDER = 1, KEY_MIXTURE = 2, KEY_TURN = 3, KEY_TRANSFORM = 4 };
+enum { KEY_ORDER = 1, KEY_MIXTURE = 2, KEY_ROTATION = 3, KEY_TRANSFORM = 4 };
 
 #endif

@@ -58,10 +58,10 @@ static uint64_t enter_window(order *self, uint64_t slot) {
 
 static order_pick pick_in_blocks(order *self, uint64_t index) {
     const uint64_t start = enter_window(self, slot_of(self, index));
-    const uint64_t place = start + feistel_forward(&self->inner, index - start);
-    const uint64_t slot = slot_of(self, place);
+    const uint64_t offset = start + feistel_forward(&self->inner, index - start);
+    const uint64_t slot = slot_of(self, offset);
     const uint64_t block = feistel_forward(&self->outer, slot);
-    return (order_pick){.unit = block * self->spec.block_samples + place - slot_start(self, slot),
+    return (order_pick){.unit = block * self->spec.block_samples + offset - slot_start(self, slot),
                         .window = self->epoch * self->units + start};
 }
 
@@ -83,9 +83,9 @@ uint64_t order_index_of(order *self, uint64_t epoch, uint64_t unit) {
     if (self->spec.mode == SHUFFLE_GLOBAL)
         return feistel_inverse(&self->outer, unit);
     const uint64_t slot = feistel_inverse(&self->outer, unit / self->spec.block_samples);
-    const uint64_t place = slot_start(self, slot) + unit % self->spec.block_samples;
+    const uint64_t offset = slot_start(self, slot) + unit % self->spec.block_samples;
     const uint64_t start = enter_window(self, slot);
-    return start + feistel_inverse(&self->inner, place - start);
+    return start + feistel_inverse(&self->inner, offset - start);
 }
 
 uint64_t order_group_key(const order *self, uint64_t epoch, uint64_t group) {

@@ -96,8 +96,8 @@ uint64_t sampler_dropped(const sampler *self, uint32_t source) {
     return group_dropped(&self->sources[source].group);
 }
 
-static riffle_status cut_from_group(sampler *self, uint32_t s, const sample_index *at,
-                                    sample_ranges *out, riffle_error *err) {
+static riffle_status ranges_in_group(sampler *self, uint32_t s, const sample_index *at,
+                                     sample_ranges *out, riffle_error *err) {
     const source_sampler *own = &self->sources[s];
     TRY(load_group(self, s, at, err));
     if (own->group.samples != at->group_samples)
@@ -113,8 +113,8 @@ static riffle_status cut_from_group(sampler *self, uint32_t s, const sample_inde
     return RIFFLE_OK;
 }
 
-static riffle_status cut_row(sampler *self, uint32_t s, uint64_t row, span *tokens,
-                             riffle_error *err) {
+static riffle_status row_tokens(sampler *self, uint32_t s, uint64_t row, span *tokens,
+                                riffle_error *err) {
     const stream_source *source = &self->spec->sources[s];
     TRY(self->bounds.fetch(self->bounds.context, s, &row, 1, tokens, err));
     TRY(source_check_row(source, row, tokens->count, err));
@@ -137,7 +137,7 @@ riffle_status sampler_ranges(sampler *self, uint32_t s, const sample_index *at, 
     const stream_source *source = &self->spec->sources[s];
     *out = (sample_ranges){.source = s, .piece_count = 1, .pieces = self->pieces};
     if (source_has_groups(source)) {
-        TRY(cut_from_group(self, s, at, out, err));
+        TRY(ranges_in_group(self, s, at, out, err));
     } else {
         const order_pick pick = order_at(&self->sources[s].order, at->epoch, at->index);
         out->window = pick.window;
@@ -145,7 +145,7 @@ riffle_status sampler_ranges(sampler *self, uint32_t s, const sample_index *at, 
         if (source->packing == PACKING_CONCAT)
             self->pieces->tokens = concat_span(source->range, source->seq_len, pick.unit);
         else
-            TRY(cut_row(self, s, source->range.first + pick.unit, &self->pieces->tokens, err));
+            TRY(row_tokens(self, s, source->range.first + pick.unit, &self->pieces->tokens, err));
     }
     out->length = piece_end(&self->pieces[out->piece_count - 1]);
     return RIFFLE_OK;
@@ -154,22 +154,22 @@ riffle_status sampler_ranges(sampler *self, uint32_t s, const sample_index *at, 
 static riffle_status find_row(sampler *self, uint32_t s, uint64_t row, span tokens, span *found,
                               riffle_error *err) {
     span kept;
-    TRY(cut_row(self, s, row, &kept, err));
+    TRY(row_tokens(self, s, row, &kept, err));
     *found = (span){row - self->spec->sources[s].range.first, tokens.first < span_end(kept)};
     return RIFFLE_OK;
 }
 
 riffle_status sampler_find(sampler *self, uint32_t s, uint64_t epoch, uint64_t document,
-                           span tokens, holders *out, riffle_error *err) {
+                           span tokens, matching_samples *out, riffle_error *err) {
     const stream_source *source = &self->spec->sources[s];
     const span range = source->range;
-    *out = (holders){.group.epoch = epoch};
+    *out = (matching_samples){.group.epoch = epoch};
     if (source->packing == PACKING_CONCAT) {
         const uint64_t from = max_u64(tokens.first, range.first);
         const uint64_t to = min_u64(span_end(tokens), span_end(range));
         if (from < to)
-            out->runs[0] = concat_holders((span){from - range.first, to - from}, source->seq_len,
-                                          source_units(source));
+            out->runs[0] = concat_samples_holding((span){from - range.first, to - from},
+                                                  source->seq_len, source_units(source));
         return RIFFLE_OK;
     }
     if (document - range.first >= range.count)
@@ -183,14 +183,14 @@ riffle_status sampler_find(sampler *self, uint32_t s, uint64_t epoch, uint64_t d
     return RIFFLE_OK;
 }
 
-uint64_t sampler_index_of(sampler *self, uint32_t s, const sample_index *group, uint64_t holder) {
+uint64_t sampler_index_of(sampler *self, uint32_t s, const sample_index *group, uint64_t match) {
     source_sampler *own = &self->sources[s];
     if (!source_has_groups(&self->spec->sources[s]))
-        return order_index_of(&own->order, group->epoch, holder);
+        return order_index_of(&own->order, group->epoch, match);
     if (own->order.spec.mode == SHUFFLE_NONE)
-        return holder;
+        return match;
     feistel within;
     feistel_init(&within, group->group_samples,
                  order_group_key(&own->order, group->epoch, group->group));
-    return feistel_inverse(&within, holder);
+    return feistel_inverse(&within, match);
 }

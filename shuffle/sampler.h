@@ -45,15 +45,15 @@ riffle_status source_check_row(const stream_source *source, uint64_t row, uint64
                                riffle_error *err);
 
 /* The samples of one epoch that hold any of some tokens. */
-typedef struct holders {
+typedef struct matching_samples {
     sample_index group; /* but for its index */
     span runs[2];       /* number them for sampler_index_of */
-} holders;
+} matching_samples;
 
 /* `tokens` count in the whole source. Except under `concat` they lie in `document`. */
 riffle_status sampler_find(sampler *self, uint32_t source, uint64_t epoch, uint64_t document,
-                           span tokens, holders *out, riffle_error *err);
+                           span tokens, matching_samples *out, riffle_error *err);
 uint64_t sampler_index_of(sampler *self, uint32_t source, const sample_index *group,
-                          uint64_t holder);
+                          uint64_t match);
 
 #endif

@@ -224,7 +224,7 @@ static void drop_exhausted(stream *self) {
 }
 
 /* The weights of the last entry that this passes, or NULL. */
-static const weighting *pass_schedule(stream *self) {
+static const weighting *take_due_weights(stream *self) {
     const segment_settings *settings = self->last->settings;
     const uint64_t tokens = segment_tokens_at(settings, self->position);
     const weighting *weights = NULL;
@@ -241,7 +241,7 @@ static void load(stream *self, const change *last, const stream_point *now,
     copy_point(self, &self->base, now);
     copy_point(self, &self->at_last_change, at_last_change);
     self->next_scheduled = 0;
-    pass_schedule(self);
+    take_due_weights(self);
     weights_in_force(self->spec, last->settings, &self->base, &self->in_force);
     find_remaining(self);
     begin_period(self, now->phase);
@@ -300,7 +300,7 @@ static void find_horizon(stream *self) {
     self->horizon += min_u64(turns, end - self->position);
 }
 
-static void pass_group(const stream_source *source, sample_index *at) {
+static void next_group(const stream_source *source, sample_index *at) {
     const bool is_last = at->group + 1 == source_groups(source);
     *at = (sample_index){.epoch = at->epoch + is_last, .group = is_last ? 0 : at->group + 1};
 }
@@ -311,7 +311,7 @@ static riffle_status enter_group(stream *self, size_t share, riffle_error *err) 
     const uint32_t s = self->in_force.shares[share].source;
     const stream_source *source = &self->spec->sources[s];
     sample_index *at = &self->base.cursors[s].next;
-    for (uint64_t empty = 0; at->epoch < self->last->settings->epochs[s]; pass_group(source, at)) {
+    for (uint64_t empty = 0; at->epoch < self->last->settings->epochs[s]; next_group(source, at)) {
         TRY(self->counter.count(self->counter.context, s, at, err));
         if (at->group_samples > 0)
             break;
@@ -335,11 +335,11 @@ static riffle_status arrive_at_horizon(stream *self, riffle_error *err) {
         const uint32_t s = self->in_force.shares[i].source;
         sample_index *at = &self->base.cursors[s].next;
         if (at->group_samples > 0) {
-            pass_group(&self->spec->sources[s], at);
+            next_group(&self->spec->sources[s], at);
             TRY(enter_group(self, i, err));
         }
     }
-    const weighting *due = pass_schedule(self);
+    const weighting *due = take_due_weights(self);
     if (due) {
         self->base.weights = due;
         apply_weights(self);
@@ -470,11 +470,11 @@ void stream_set_state(stream *self, const stream_state *state) {
     resume_from(self, state->last, &now, &at_last_change);
 }
 
-void stream_go_to_segment(stream *self, const timeline *run, uint64_t position, bool must) {
+void stream_go_to_segment(stream *self, const timeline *run, uint64_t position, bool always) {
     const change *segment = run->first;
     for (const change *at = segment->next; at && at->position <= position; at = at->next)
         if (at->kind == CHANGE_SEGMENT)
             segment = at;
-    if (must || position < self->position || segment->position > self->position)
+    if (always || position < self->position || segment->position > self->position)
         resume_from(self, segment, &segment->start, &segment->at_last_change);
 }

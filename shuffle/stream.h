@@ -62,7 +62,7 @@ void stream_set_state(stream *self, const stream_state *state);
 
 /* Goes to the start of the last segment that begins by `position`, or of the first. It stays if it
  * is nearer to `position` already, unless it `must` go. */
-void stream_go_to_segment(stream *self, const timeline *run, uint64_t position, bool must);
+void stream_go_to_segment(stream *self, const timeline *run, uint64_t position, bool always);
 
 /* Goes forward to `position`, or until it stops. After a failure it needs a new state. */
 riffle_status stream_advance(stream *self, uint64_t position, riffle_error *err);

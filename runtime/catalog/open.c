@@ -96,7 +96,7 @@ static riffle_status add_source(catalog *self, const source_settings *given,
                                 const job_settings *job, riffle_error *err) {
     const uint32_t s = self->spec.source_count++;
     source_settings *resolved = &self->sources[s].settings;
-    *resolved = source_settled(given, job);
+    *resolved = source_resolve_defaults(given, job);
     TRY(copy_texts(resolved, given, err));
     self->stream_sources[s] = to_stream_source(resolved, job);
     self->has_groups |= source_has_groups(&self->stream_sources[s]);

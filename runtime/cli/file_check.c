@@ -7,7 +7,7 @@
 #include "io/formats/native.h"
 #include "io/read/bounds.h"
 #include "io/read/gather.h"
-#include "runtime/cli/sweep.h"
+#include "runtime/cli/parallel_steps.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,7 +15,7 @@
 
 enum { DOCUMENTS_AT_ONCE = 4096 };
 
-typedef struct verifier {
+typedef struct file_check {
     const corpus *corpus;
     check_depth depth;
     check_outcome *outcome;
@@ -25,9 +25,9 @@ typedef struct verifier {
     /* The file of the last step. */
     const token_file *file;
     uint64_t first_step;
-} verifier;
+} file_check;
 
-static uint64_t steps_of(const verifier *self, const file_layout *layout) {
+static uint64_t steps_of(const file_check *self, const file_layout *layout) {
     if (self->depth == CHECK_REDUNDANCY && !layout->checksummed_parts)
         return native_block_count(layout->sequences);
     return native_block_count(
@@ -39,11 +39,12 @@ static size_t block_length(uint64_t length, uint64_t block) {
     return block < native_block_count(length) ? native_block_length(length, block) : 0;
 }
 
-static size_t file_number(const verifier *self) {
+static size_t file_number(const file_check *self) {
     return (size_t)(self->file - self->corpus->files.items);
 }
 
-static riffle_status check_sum(verifier *self, file_part part, uint64_t block, riffle_error *err) {
+static riffle_status check_sum(file_check *self, file_part part, uint64_t block,
+                               riffle_error *err) {
     if (block_length(layout_length(&self->file->layout, part), block) == 0)
         return RIFFLE_OK;
     const riffle_status status =
@@ -52,13 +53,12 @@ static riffle_status check_sum(verifier *self, file_part part, uint64_t block, r
     return status == RIFFLE_END ? RIFFLE_OK : status;
 }
 
-static void add_to_digest(verifier *self, size_t bytes, uint64_t place) {
+static void add_to_digest(file_check *self, size_t bytes, uint64_t seed) {
     if (self->outcome->digests)
-        self->outcome->digests[file_number(self)] +=
-            XXH3_64bits_withSeed(self->block, bytes, place);
+        self->outcome->digests[file_number(self)] += XXH3_64bits_withSeed(self->block, bytes, seed);
 }
 
-static riffle_status check_plane(verifier *self, token_plane plane, uint64_t block,
+static riffle_status check_plane(file_check *self, token_plane plane, uint64_t block,
                                  riffle_error *err) {
     const size_t count = block_length(self->file->layout.tokens, block);
     gather_reset(self->reads);
@@ -71,7 +71,7 @@ static riffle_status check_plane(verifier *self, token_plane plane, uint64_t blo
 
 /* Neighbours share an entry, and the probe has seen the first and the last, so reading each
  * document shows that together they cover the file. */
-static riffle_status check_bounds(verifier *self, uint64_t block, riffle_error *err) {
+static riffle_status check_bounds(file_check *self, uint64_t block, riffle_error *err) {
     const uint64_t first = self->file->first_document + block * NATIVE_BLOCK_TOKENS;
     const size_t count = block_length(self->file->layout.documents, block);
     for (size_t at = 0; at < count; at += DOCUMENTS_AT_ONCE) {
@@ -112,7 +112,7 @@ static riffle_status check_sequences(const token_file *file, uint64_t block, rif
 
 /* A rank's steps rise. */
 static riffle_status check_step(void *context, uint64_t step, riffle_error *err) {
-    verifier *self = context;
+    file_check *self = context;
     for (; step >= self->first_step + steps_of(self, &self->file->layout); self->file++)
         self->first_step += steps_of(self, &self->file->layout);
     const file_layout *layout = &self->file->layout;
@@ -130,7 +130,7 @@ static riffle_status check_step(void *context, uint64_t step, riffle_error *err)
     return check_bounds(self, block, err);
 }
 
-static riffle_status prepare(verifier *self, riffle_error *err) {
+static riffle_status prepare(file_check *self, riffle_error *err) {
     self->block = calloc(NATIVE_BLOCK_TOKENS, sizeof(uint64_t));
     if (!self->block)
         return FAIL_MEMORY(err);
@@ -140,7 +140,7 @@ static riffle_status prepare(verifier *self, riffle_error *err) {
 
 riffle_status file_check_run(const corpus *corpus, communicator *comm, check_depth depth,
                              check_outcome *outcome, riffle_error *err) {
-    verifier self = {
+    file_check self = {
         .corpus = corpus, .depth = depth, .outcome = outcome, .file = corpus->files.items};
     uint64_t steps = 0;
     for (size_t i = 0; i < corpus->sources.items->file_count; i++)
@@ -149,7 +149,8 @@ riffle_status file_check_run(const corpus *corpus, communicator *comm, check_dep
         return RIFFLE_OK;
     riffle_status status = comm_agree(comm, prepare(&self, err), err);
     if (status == RIFFLE_OK)
-        status = sweep_run(&(sweep){steps, 1, "blocks checked", check_step, &self}, comm, err);
+        status = parallel_steps_run(
+            &(parallel_steps){steps, 1, "blocks checked", check_step, &self}, comm, err);
     gather_destroy(self.reads);
     bounds_destroy(self.bounds);
     free(self.block);

@@ -65,7 +65,7 @@ riffle_status inputs_agree_on_count(communicator *comm, uint64_t files, riffle_e
     return RIFFLE_OK;
 }
 
-static void keep_what_all_record(const corpus *corpus, file_details *details) {
+static void keep_common_tokenizer(const corpus *corpus, file_details *details) {
     const tokenizer_record *first = &corpus->files.items->layout.tokenizer;
     for (size_t i = 1; i < corpus->sources.items->file_count; i++) {
         const tokenizer_record *other = &corpus->files.items[i].layout.tokenizer;
@@ -94,7 +94,7 @@ riffle_status inputs_probe(corpus *corpus, communicator *comm, const arguments *
     TRY(comm_gather_shares(comm, &corpus->files.items->layout, sizeof(file_layout),
                            sizeof(token_file), corpus->files.count, err));
     TRY(comm_broadcast(comm, details, sizeof *details, 0, err));
-    keep_what_all_record(corpus, details);
+    keep_common_tokenizer(corpus, details);
     TRY(comm_agree(comm, measure(corpus, given, err), err));
     const notifier notices = {comm->job_rank == 0 ? notice_to_stderr : NULL, NULL};
     corpus_warn(corpus, &notices);

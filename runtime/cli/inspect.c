@@ -40,7 +40,7 @@ static riffle_status read_first_tokens(inspection *self, size_t most, riffle_err
     return status;
 }
 
-static bool has_sound_bounds(const corpus *corpus) {
+static bool has_valid_bounds(const corpus *corpus) {
     const corpus_source *source = corpus->sources.items;
     for (size_t i = 0; i < source->file_count; i++)
         if (corpus->files.items[i].layout.bounds == BOUNDS_BROKEN)
@@ -48,8 +48,8 @@ static bool has_sound_bounds(const corpus *corpus) {
     return source->has_bounds && source->documents > 0;
 }
 
-static riffle_status look_at_tokens(inspection *self, riffle_error *err) {
-    const bool can_compare = self->details.eos >= 0 && has_sound_bounds(&self->corpus);
+static riffle_status read_and_check_eos(inspection *self, riffle_error *err) {
+    const bool can_compare = self->details.eos >= 0 && has_valid_bounds(&self->corpus);
     TRY(read_first_tokens(self, can_compare ? TOKENS_READ : TOKENS_SHOWN, err));
     if (!can_compare || self->count == 0)
         return RIFFLE_OK;
@@ -110,7 +110,7 @@ static json_t *source_entry(const inspection *self) {
     const file_layout *layout = &self->corpus.files.items->layout;
     const bool is_single = source->file_count == 1;
     const bool has_rows = layout->bounds == BOUNDS_ROWS || layout->has_ragged_rows;
-    const bool keeps_documents = self->details.eos >= 0 && has_sound_bounds(&self->corpus) &&
+    const bool keeps_documents = self->details.eos >= 0 && has_valid_bounds(&self->corpus) &&
                                  (self->has_inner_eos || source->has_loss_mask || has_rows);
     const char *packing = source->has_labels || (keeps_documents && has_rows) ? "rows"
                           : keeps_documents                                   ? "best_fit"
@@ -167,7 +167,7 @@ static json_t *describe_reading(const inspection *self) {
     const corpus_source *source = self->corpus.sources.items;
     const file_layout *layout = &self->corpus.files.items->layout;
     const uint64_t seq_len = given_or(self->given->seq_len, USUAL_SEQ_LEN);
-    const bool has_bounds = has_sound_bounds(&self->corpus);
+    const bool has_bounds = has_valid_bounds(&self->corpus);
     const amplification cost = amplification_of(&self->corpus, 0, seq_len, seq_len);
     return json_pack(
         "{so so so so so so so sI sf so}", "documents", count_if(has_bounds, source->documents),
@@ -217,7 +217,7 @@ static riffle_status inspect(inspection *self, communicator *alone, json_t **rep
             ? path_format(self->path, err, "%s", first->path)
         : *operand == '~' ? path_format(self->path, err, "%s", operand)
                           : path_absolute(operand, self->path, err));
-    TRY(look_at_tokens(self, err));
+    TRY(read_and_check_eos(self, err));
     *report = describe_storage(self);
     const bool is_whole = json_object_update_new(*report, describe_reading(self)) == 0 &&
                           json_object_update_new(*report, describe_lists(self)) == 0;

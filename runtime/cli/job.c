@@ -9,14 +9,14 @@
 #include <unistd.h>
 
 /* How long a rank that has failed waits for the others to fail too. */
-#define PATIENCE (3 * SECOND)
+#define FAILURE_TIMEOUT (3 * SECOND)
 
 /* Starting MPI alone takes a helper process and a third of a second, for nothing. */
 static bool was_launched(void) {
-    static const char *const signs[] = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK",
-                                        "PALS_RANKID", "ALPS_APP_PE"};
-    for (size_t i = 0; i < LENGTH_OF(signs); i++)
-        if (getenv(signs[i]))
+    static const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK",
+                                            "PALS_RANKID", "ALPS_APP_PE"};
+    for (size_t i = 0; i < LENGTH_OF(variables); i++)
+        if (getenv(variables[i]))
             return true;
 #ifdef OPEN_MPI
     return false; /* under an srun with no PMI it would abort, and advise rebuilding it */
@@ -29,7 +29,7 @@ riffle_status job_start(job *self, riffle_error *err) {
     *self = (job){.has_mpi = was_launched(), .size = 1};
     if (!self->has_mpi) {
         TRY(comm_alone(0, 1, &self->comm, err));
-        TRY(comm_alone(0, 1, &self->ending, err));
+        TRY(comm_alone(0, 1, &self->exit_comm, err));
         return launch_check(err);
     }
     int level;
@@ -37,7 +37,7 @@ riffle_status job_start(job *self, riffle_error *err) {
     MPI_Comm_rank(MPI_COMM_WORLD, &self->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &self->size);
     TRY(comm_of_mpi(MPI_COMM_WORLD, COMM_NO_TIMEOUT, &self->comm, err));
-    TRY(comm_of_mpi(MPI_COMM_WORLD, COMM_NO_TIMEOUT, &self->ending, err));
+    TRY(comm_of_mpi(MPI_COMM_WORLD, COMM_NO_TIMEOUT, &self->exit_comm, err));
     return launch_check(err);
 }
 
@@ -53,10 +53,10 @@ static void print_error(const riffle_error *err) {
 }
 
 /* A rank that has nothing to say lets the one that has go first. */
-_Noreturn static void abort_job(const job *self, bool speaks, int exit_status) {
+_Noreturn static void abort_job(const job *self, bool prints_error, int exit_status) {
     fflush(NULL);
-    if (!speaks)
-        clock_sleep(PATIENCE);
+    if (!prints_error)
+        clock_sleep(FAILURE_TIMEOUT);
     if (self->size > 1)
         MPI_Abort(MPI_COMM_WORLD, exit_status);
     _exit(exit_status);
@@ -64,7 +64,7 @@ _Noreturn static void abort_job(const job *self, bool speaks, int exit_status) {
 
 /* A rank's own fault says more than one that it heard of; then the lowest rank wins. The exit
  * status travels in the low bits. */
-static uint64_t claim_to_speak(const job *self, riffle_status status, bool is_own) {
+static uint64_t error_priority(const job *self, riffle_status status, bool is_own) {
     if (status == RIFFLE_OK)
         return 0;
     return (uint64_t)is_own << 48 | (uint64_t)(self->size - self->rank) << 8 |
@@ -75,24 +75,24 @@ int job_end(job *self, riffle_status status, riffle_error *err) {
     if (status != RIFFLE_OK)
         error_blame(err, self->rank, self->size);
     const bool is_own = status != RIFFLE_OK && (err->rank < 0 || err->rank == self->rank);
-    const uint64_t claim = claim_to_speak(self, status, is_own);
-    uint64_t most[] = {claim, self->must_abort || (self->comm && self->comm->broken)};
-    if (self->ending && status != RIFFLE_OK)
-        self->ending->timeout = is_own ? PATIENCE : 2 * PATIENCE;
-    riffle_error lost_touch;
-    if (!self->ending ||
-        comm_reduce(self->ending, most, LENGTH_OF(most), MPI_MAX, &lost_touch) != RIFFLE_OK) {
-        print_error(status != RIFFLE_OK ? err : &lost_touch);
+    const uint64_t priority = error_priority(self, status, is_own);
+    uint64_t most[] = {priority, self->must_abort || (self->comm && self->comm->broken)};
+    if (self->exit_comm && status != RIFFLE_OK)
+        self->exit_comm->timeout = is_own ? FAILURE_TIMEOUT : 2 * FAILURE_TIMEOUT;
+    riffle_error reduce_error;
+    if (!self->exit_comm ||
+        comm_reduce(self->exit_comm, most, LENGTH_OF(most), MPI_MAX, &reduce_error) != RIFFLE_OK) {
+        print_error(status != RIFFLE_OK ? err : &reduce_error);
         abort_job(self, true, status != RIFFLE_OK ? exit_status_of(status) : EXIT_FAILURE);
     }
-    const bool speaks = claim != 0 && claim == most[0];
+    const bool prints_error = priority != 0 && priority == most[0];
     const int exit_status = (int)(most[0] & 0xff);
-    if (speaks)
+    if (prints_error)
         print_error(err);
     if (most[1])
-        abort_job(self, speaks, exit_status ? exit_status : EXIT_FAILURE);
+        abort_job(self, prints_error, exit_status ? exit_status : EXIT_FAILURE);
     comm_destroy(self->comm);
-    comm_destroy(self->ending);
+    comm_destroy(self->exit_comm);
     if (self->has_mpi)
         MPI_Finalize();
     return exit_status == EXIT_SUCCESS && self->wants_requeue ? EXIT_REQUEUE : exit_status;

@@ -13,12 +13,12 @@
 #include <xxhash.h>
 
 /* Every rank looks at these, so their number is bounded. */
-enum { FILES_LOOKED_AT = 4096 };
+enum { FILES_SAMPLED = 4096 };
 
 typedef struct verifier {
     const arguments *given;
     corpus corpus;
-    communicator *sharers; /* the ranks that see this rank's copy */
+    communicator *copy_comm; /* the ranks that see this rank's copy */
     uint64_t copies;
     check_outcome outcome;
 } verifier;
@@ -40,15 +40,15 @@ static riffle_status list_files(verifier *self, riffle_error *err) {
 
 /* A number that differs between two copies of the files. A copy can keep the time of change, but
  * not the time of its inode. The device is left out, since it varies by node. */
-static int name_copy(const verifier *self) {
+static int identify_copy(const verifier *self) {
     char host[HOST_NAME_MAX + 1] = "";
     if (self->given->every_node)
         gethostname(host, HOST_NAME_MAX);
     uint64_t hash = XXH3_64bits(host, strlen(host));
-    const size_t count = self->corpus.files.count, looks = min_u64(count, FILES_LOOKED_AT);
-    for (size_t i = 0; i < looks; i++) {
+    const size_t count = self->corpus.files.count, sampled = min_u64(count, FILES_SAMPLED);
+    for (size_t i = 0; i < sampled; i++) {
         struct stat info = {0};
-        stat(self->corpus.files.items[share_start(count, i, looks)].path, &info);
+        stat(self->corpus.files.items[share_start(count, i, sampled)].path, &info);
         const int64_t facts[] = {(int64_t)info.st_ino, info.st_size, info.st_ctim.tv_sec,
                                  info.st_ctim.tv_nsec};
         hash = XXH3_64bits_withSeed(facts, sizeof facts, hash);
@@ -68,14 +68,14 @@ static riffle_status prepare(verifier *self, riffle_error *err) {
 }
 
 static riffle_status check_copy(verifier *self, riffle_error *err) {
-    communicator *sharers = self->sharers;
+    communicator *copy_comm = self->copy_comm;
     file_details details;
-    TRY(inputs_probe(&self->corpus, sharers, self->given, &details, err));
-    TRY(comm_agree(sharers, prepare(self, err), err));
-    TRY(file_check_run(&self->corpus, sharers, CHECK_ALL, &self->outcome, err));
-    return self->outcome.digests
-               ? comm_reduce(sharers, self->outcome.digests, self->corpus.files.count, MPI_SUM, err)
-               : RIFFLE_OK;
+    TRY(inputs_probe(&self->corpus, copy_comm, self->given, &details, err));
+    TRY(comm_agree(copy_comm, prepare(self, err), err));
+    TRY(file_check_run(&self->corpus, copy_comm, CHECK_ALL, &self->outcome, err));
+    return self->outcome.digests ? comm_reduce(copy_comm, self->outcome.digests,
+                                               self->corpus.files.count, MPI_SUM, err)
+                                 : RIFFLE_OK;
 }
 
 /* This finds a changed id even where there are no checksums. */
@@ -98,9 +98,9 @@ static riffle_status compare_copies(verifier *self, communicator *comm, riffle_e
 static riffle_status verify(verifier *self, communicator *comm, riffle_error *err) {
     TRY(comm_agree(comm, list_files(self, err), err));
     TRY(inputs_agree_on_count(comm, self->corpus.files.count, err));
-    TRY(comm->size == 1 ? comm_alone(0, 1, &self->sharers, err)
-                        : comm_split(comm, name_copy(self), comm->rank, &self->sharers, err));
-    self->copies = self->sharers->rank == 0;
+    TRY(comm->size == 1 ? comm_alone(0, 1, &self->copy_comm, err)
+                        : comm_split(comm, identify_copy(self), comm->rank, &self->copy_comm, err));
+    self->copies = self->copy_comm->rank == 0;
     TRY(comm_reduce(comm, &self->copies, 1, MPI_SUM, err));
     TRY(comm_agree(comm, check_copy(self, err), err));
     if (self->outcome.digests)
@@ -119,7 +119,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
                             (json_int_t)source->documents, "checksums",
                             (json_int_t)self.outcome.checksums, "copies", (json_int_t)self.copies,
                             "ranks", job->size, "seconds", clock_seconds(clock_now() - start));
-    comm_destroy(self.sharers);
+    comm_destroy(self.copy_comm);
     inputs_warn_of_reads(&self.corpus);
     corpus_clear(&self.corpus);
     free(self.outcome.digests);

@@ -16,19 +16,19 @@ static int first_set(int choice, int otherwise) {
     return choice != CHOICE_UNSET ? choice : otherwise;
 }
 
-source_settings source_settled(const source_settings *source, const job_settings *job) {
-    source_settings settled = *source;
-    settled.epochs = source->epochs ? source->epochs : job->epochs;
-    settled.packing = first_set(source->packing, job->packing);
-    settled.tail = first_set(source->tail, job->tail);
-    const bool has_groups = packing_has_groups((packing)settled.packing);
-    settled.add_bos = first_set(source->add_bos, has_groups && source->bos != COUNT_WORD);
+source_settings source_resolve_defaults(const source_settings *source, const job_settings *job) {
+    source_settings resolved = *source;
+    resolved.epochs = source->epochs ? source->epochs : job->epochs;
+    resolved.packing = first_set(source->packing, job->packing);
+    resolved.tail = first_set(source->tail, job->tail);
+    const bool has_groups = packing_has_groups((packing)resolved.packing);
+    resolved.add_bos = first_set(source->add_bos, has_groups && source->bos != COUNT_WORD);
     /* Whoever drops the tail cannot take a masked label. */
-    const bool masks = (settled.packing == PACKING_DOCUMENTS && settled.tail == TAIL_PAD) ||
-                       settled.packing == PACKING_BEST_FIT;
-    settled.mask_across_documents =
+    const bool masks = (resolved.packing == PACKING_DOCUMENTS && resolved.tail == TAIL_PAD) ||
+                       resolved.packing == PACKING_BEST_FIT;
+    resolved.mask_across_documents =
         first_set(source->mask_across_documents, first_set(job->mask_across_documents, masks));
-    return settled;
+    return resolved;
 }
 
 void weight_list_clear(weight_list *weights) {

@@ -109,7 +109,7 @@ const char *source_name(const source_settings *source);
 
 /* A source's settings with the job's where it has none, and every default settled but `eos`,
  * which its files decide. It shares the texts of `source`. */
-source_settings source_settled(const source_settings *source, const job_settings *job);
+source_settings source_resolve_defaults(const source_settings *source, const job_settings *job);
 
 void weight_list_clear(weight_list *weights);
 void schedule_list_clear(schedule_list *schedule);

@@ -89,13 +89,13 @@ static riffle_status check_sources(const riffle_config *config, riffle_error *er
                     "there are no `sources`; add some, as in `sources: [{path: tokens.h5}]`");
     bool any_share = false;
     for (size_t i = 0; i < sources->count; i++) {
-        const source_settings settled = source_settled(&sources->items[i], &config->job);
+        const source_settings resolved = source_resolve_defaults(&sources->items[i], &config->job);
         TRY(check_source(sources, i, err));
-        if (check_packing(&settled, &config->job, err) != RIFFLE_OK) {
-            error_prepend(err, "source `%s`: ", source_name(&settled));
+        if (check_packing(&resolved, &config->job, err) != RIFFLE_OK) {
+            error_prepend(err, "source `%s`: ", source_name(&resolved));
             return err->status;
         }
-        any_share |= !settled.weight.given || settled.weight.value.digits > 0;
+        any_share |= !resolved.weight.given || resolved.weight.value.digits > 0;
     }
     if (!any_share)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "every source's `weight` is 0; raise one");

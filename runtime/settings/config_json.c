@@ -146,9 +146,10 @@ json_t *config_export_sources(const riffle_config *config) {
     bool whole = export_keys(all, job_options, config, keys, LENGTH_OF(keys)) &&
                  json_object_set_new(all, "sources", json_array()) == 0;
     for (size_t i = 0; whole && i < config->sources.count; i++) {
-        const source_settings settled = source_settled(&config->sources.items[i], &config->job);
+        const source_settings resolved =
+            source_resolve_defaults(&config->sources.items[i], &config->job);
         whole =
-            json_array_append_new(json_object_get(all, "sources"), export_source(&settled)) == 0;
+            json_array_append_new(json_object_get(all, "sources"), export_source(&resolved)) == 0;
     }
     if (whole)
         return all;

@@ -51,8 +51,8 @@ static ptrdiff_t item_count(const yaml_node_t *node) {
 }
 
 /* The innermost place names the error; those around it leave it alone. */
-static riffle_status locate(document *self, riffle_status status, const yaml_node_t *node,
-                            const char *key, riffle_error *err) {
+static riffle_status add_location(document *self, riffle_status status, const yaml_node_t *node,
+                                  const char *key, riffle_error *err) {
     if (status == RIFFLE_OK || self->located)
         return status;
     self->located = true;
@@ -95,7 +95,7 @@ static riffle_status apply_pair(document *self, const option *table, void *owner
                     table == source_options ? ", or begin the next source with `- `" : "");
     *seen |= bit;
     TRY(visit(self, pair->value, &value, err));
-    return locate(self, apply(self, target, owner, value, err), value, target->name, err);
+    return add_location(self, apply(self, target, owner, value, err), value, target->name, err);
 }
 
 static riffle_status apply_mapping(document *self, const option *table, void *owner,
@@ -113,8 +113,8 @@ static riffle_status apply_mapping(document *self, const option *table, void *ow
     }
     uint64_t seen = 0;
     for (const yaml_node_pair_t *pair = start; pair < end; pair++)
-        TRY(locate(self, apply_pair(self, table, owner, pair, &seen, err),
-                   yaml_document_get_node(&self->yaml, pair->key), NULL, err));
+        TRY(add_location(self, apply_pair(self, table, owner, pair, &seen, err),
+                         yaml_document_get_node(&self->yaml, pair->key), NULL, err));
     return RIFFLE_OK;
 }
 
@@ -208,8 +208,9 @@ static riffle_status read_sources(document *self, const yaml_node_t *node, sourc
         yaml_node_t *item;
         TRY(visit(self, node->data.sequence.items.start[i], &item, err));
         TRY(source_list_add(sources, err));
-        TRY(locate(self, apply_mapping(self, source_options, &sources->items[i], item, 0, err),
-                   item, "sources", err));
+        TRY(add_location(self,
+                         apply_mapping(self, source_options, &sources->items[i], item, 0, err),
+                         item, "sources", err));
     }
     return RIFFLE_OK;
 }
@@ -238,7 +239,7 @@ static riffle_status read_weight(document *self, const yaml_node_pair_t *pair, w
     riffle_status status = text_at(self, pair->value, &value, err);
     if (status == RIFFLE_OK)
         status = value_decimal(value, &weight.value, err);
-    TRY(locate(self, status, yaml_document_get_node(&self->yaml, pair->key), name, err));
+    TRY(add_location(self, status, yaml_document_get_node(&self->yaml, pair->key), name, err));
     TRY(ARRAY_RESERVE(weights, weights->count + 1, err));
     if (!(weight.name = strdup(name)))
         return FAIL_MEMORY(err);
@@ -281,7 +282,8 @@ static riffle_status read_schedule(document *self, const yaml_node_t *node, sche
     for (ptrdiff_t i = 0; i < item_count(node); i++) {
         yaml_node_t *item;
         TRY(visit(self, node->data.sequence.items.start[i], &item, err));
-        TRY(locate(self, read_schedule_entry(self, item, schedule, err), item, "schedule", err));
+        TRY(add_location(self, read_schedule_entry(self, item, schedule, err), item, "schedule",
+                         err));
         if ((weights += schedule->items[i].weights.count) > SCHEDULE_WEIGHTS_MAX)
             return FAIL(err, RIFFLE_ERR_SETTINGS,
                         "more than %d weights in all; use fewer entries, or riffle_set_weights",
@@ -303,8 +305,8 @@ static riffle_status apply_compound(document *self, const option *target, void *
         schedule_list schedule;
     } fresh;
     memset(&fresh, 0, sizeof fresh);
-    const option beside = {.kind = target->kind};
-    option_reset(&beside, &fresh);
+    const option standalone = {.kind = target->kind};
+    option_reset(&standalone, &fresh);
     riffle_status status;
     size_t bytes;
     switch (target->kind) {
@@ -337,7 +339,7 @@ static riffle_status apply_compound(document *self, const option *target, void *
         bytes = sizeof fresh.sources;
     }
     if (status != RIFFLE_OK) {
-        option_reset(&beside, &fresh);
+        option_reset(&standalone, &fresh);
         return status;
     }
     option_reset(target, owner);
@@ -365,7 +367,7 @@ riffle_status document_apply_all(document *self, const option *table, void *owne
     yaml_node_t *root = yaml_document_get_root_node(&self->yaml);
     if (!root || is_null(root))
         return RIFFLE_OK;
-    return locate(self, apply_mapping(self, table, owner, root, 0, err), root, NULL, err);
+    return add_location(self, apply_mapping(self, table, owner, root, 0, err), root, NULL, err);
 }
 
 riffle_status document_apply_one(document *self, const option *target, void *owner,

@@ -45,11 +45,11 @@ static riffle_status refuse_syntax(const document *self, const yaml_parser_t *pa
     return RIFFLE_ERR_SETTINGS;
 }
 
-typedef struct census {
+typedef struct event_counts {
     int depth, anchors, documents;
-} census;
+} event_counts;
 
-static const char *count_event(census *seen, const yaml_event_t *event) {
+static const char *count_event(event_counts *seen, const yaml_event_t *event) {
     const bool is_root = seen->depth == 0;
     if (event->type == YAML_SEQUENCE_START_EVENT || event->type == YAML_MAPPING_START_EVENT) {
         seen->depth++;
@@ -72,7 +72,7 @@ static const char *count_event(census *seen, const yaml_event_t *event) {
 }
 
 static riffle_status check_shape(document *self, yaml_parser_t *parser, riffle_error *err) {
-    census seen = {0};
+    event_counts seen = {0};
     for (bool ended = false; !ended;) {
         yaml_event_t event;
         if (!yaml_parser_parse(parser, &event))

@@ -42,16 +42,16 @@ static riffle_status go_to_turn(search *self, uint64_t passed, riffle_error *err
     return self->is_over ? RIFFLE_OK : stream_peek(stream, &source, &self->next, err);
 }
 
-static int compare_places(const sample_index *a, const sample_index *b) {
+static int compare_indexes(const sample_index *a, const sample_index *b) {
     if (a->epoch != b->epoch)
         return compare_u64(a->epoch, b->epoch);
     return a->group != b->group ? compare_u64(a->group, b->group) : compare_u64(a->index, b->index);
 }
 
 /* Or to the first sample after it. */
-static riffle_status go_to_place(search *self, const sample_index *goal, riffle_error *err) {
+static riffle_status go_to_index(search *self, const sample_index *goal, riffle_error *err) {
     const stream_source *source = &self->catalog->stream_sources[self->source];
-    while (!self->is_over && compare_places(&self->next, goal) < 0) {
+    while (!self->is_over && compare_indexes(&self->next, goal) < 0) {
         const sample_index *next = &self->next;
         const uint64_t size =
             source_has_groups(source) ? next->group_samples : source_units(source);
@@ -77,16 +77,16 @@ static riffle_status add_hit(search *self, riffle_error *err) {
     return ARRAY_PUSH(&self->hits->all, hit, err);
 }
 
-static riffle_status list_indexes(search *self, const holders *found, riffle_error *err) {
+static riffle_status list_indexes(search *self, const matching_samples *found, riffle_error *err) {
     self->indexes.count = 0;
     if (found->runs[0].count >= HITS_MAX)
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "that document spans over %d samples; ask for one of its tokens", HITS_MAX);
     for (const span *run = found->runs; run < found->runs + LENGTH_OF(found->runs); run++)
-        for (uint64_t holder = run->first; holder < span_end(*run); holder++)
+        for (uint64_t match = run->first; match < span_end(*run); match++)
             TRY(ARRAY_PUSH(
                 &self->indexes,
-                sampler_index_of(self->trace->cursor.sampler, self->source, &found->group, holder),
+                sampler_index_of(self->trace->cursor.sampler, self->source, &found->group, match),
                 err));
     if (self->indexes.count > 1)
         qsort(self->indexes.items, self->indexes.count, sizeof(uint64_t), by_rising_u64);
@@ -94,15 +94,15 @@ static riffle_status list_indexes(search *self, const holders *found, riffle_err
 }
 
 static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *err) {
-    holders found;
+    matching_samples found;
     TRY(sampler_find(self->trace->cursor.sampler, self->source, epoch, self->document, self->tokens,
                      &found, err));
     TRY(list_indexes(self, &found, err));
     for (size_t i = 0; i < self->indexes.count && self->hits->all.count < HITS_MAX; i++) {
         sample_index goal = found.group;
         goal.index = self->indexes.items[i];
-        TRY(go_to_place(self, &goal, err));
-        if (!self->is_over && compare_places(&self->next, &goal) == 0)
+        TRY(go_to_index(self, &goal, err));
+        if (!self->is_over && compare_indexes(&self->next, &goal) == 0)
             TRY(add_hit(self, err));
     }
     /* Only `tail: drop` leaves a token out of one epoch and not of all. */
@@ -110,7 +110,7 @@ static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *er
     if (self->indexes.count > 0)
         return RIFFLE_OK;
     if (source_has_groups(source) && source->drops_tail)
-        return go_to_place(self, &(sample_index){.epoch = epoch + 1}, err);
+        return go_to_index(self, &(sample_index){.epoch = epoch + 1}, err);
     self->is_over = true;
     return RIFFLE_OK;
 }

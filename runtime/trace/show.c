@@ -5,15 +5,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-typedef struct shown {
+typedef struct shown_sample {
     riffle_sample sample;
     int64_t *ids;
     ARRAY_OF(riffle_piece) pieces;
     const riffle_piece **pointers;
-} shown;
+} shown_sample;
 
 void riffle_sample_free(riffle_sample *sample) {
-    shown *self = (shown *)sample;
+    shown_sample *self = (shown_sample *)sample;
     if (!self)
         return;
     free(self->ids);
@@ -46,8 +46,8 @@ static riffle_status describe(const tracer *trace, uint32_t source, uint64_t tok
 }
 
 /* An added token gets the offsets of the stored one beside it, if its document has any. */
-static riffle_status add_added(shown *self, const tracer *trace, uint32_t source, const piece *part,
-                               bool is_eos, riffle_error *err) {
+static riffle_status add_bos_or_eos(shown_sample *self, const tracer *trace, uint32_t source,
+                                    const piece *part, bool is_eos, riffle_error *err) {
     riffle_piece added = {.document = -1, .token = part->tokens.first};
     if (!part->is_of_empty_document)
         TRY(describe(trace, source, is_eos ? span_end(part->tokens) - 1 : part->tokens.first,
@@ -58,10 +58,10 @@ static riffle_status add_added(shown *self, const tracer *trace, uint32_t source
     return ARRAY_PUSH(&self->pieces, added, err);
 }
 
-static riffle_status add_pieces(shown *self, const tracer *trace, uint32_t source,
+static riffle_status add_pieces(shown_sample *self, const tracer *trace, uint32_t source,
                                 const piece *part, riffle_error *err) {
     if (part->has_bos)
-        TRY(add_added(self, trace, source, part, false, err));
+        TRY(add_bos_or_eos(self, trace, source, part, false, err));
     for (uint64_t done = 0; done < part->tokens.count;) {
         riffle_piece stored;
         TRY(describe(trace, source, part->tokens.first + done, &stored, err));
@@ -70,11 +70,11 @@ static riffle_status add_pieces(shown *self, const tracer *trace, uint32_t sourc
         TRY(ARRAY_PUSH(&self->pieces, stored, err));
         done += stored.count;
     }
-    return part->has_eos ? add_added(self, trace, source, part, true, err) : RIFFLE_OK;
+    return part->has_eos ? add_bos_or_eos(self, trace, source, part, true, err) : RIFFLE_OK;
 }
 
-static riffle_status list_pieces(shown *self, const tracer *trace, const sample_ranges *sample,
-                                 riffle_error *err) {
+static riffle_status list_pieces(shown_sample *self, const tracer *trace,
+                                 const sample_ranges *sample, riffle_error *err) {
     for (size_t i = 0; i < sample->piece_count; i++)
         TRY(add_pieces(self, trace, sample->source, &sample->pieces[i], err));
     if (!(self->pointers = calloc(self->pieces.count + 1, sizeof(riffle_piece *))))
@@ -101,7 +101,7 @@ static riffle_status read_row(const tracer *trace, row_builder *rows, read_round
     return row_builder_finish(rows, round, 1, err);
 }
 
-static riffle_status expand_row(shown *self, row_builder *rows, const round_shape *shape,
+static riffle_status expand_row(shown_sample *self, row_builder *rows, const round_shape *shape,
                                 const read_round *round, riffle_error *err) {
     const size_t length = shape->format.seq_len;
     if (!(self->ids = calloc(3 * length, sizeof *self->ids)))
@@ -119,7 +119,7 @@ static riffle_status expand_row(shown *self, row_builder *rows, const round_shap
     return RIFFLE_OK;
 }
 
-static riffle_status fill_ids(shown *self, const tracer *trace, const sample_ranges *sample,
+static riffle_status fill_ids(shown_sample *self, const tracer *trace, const sample_ranges *sample,
                               riffle_error *err) {
     const catalog *catalog = trace->spec.catalog;
     const round_shape shape = {1, 1, 1,
@@ -138,7 +138,7 @@ static riffle_status fill_ids(shown *self, const tracer *trace, const sample_ran
     return status;
 }
 
-static riffle_status show(shown *self, tracer *trace, uint64_t number, riffle_error *err) {
+static riffle_status show(shown_sample *self, tracer *trace, uint64_t number, riffle_error *err) {
     TRY(tracer_go_to(trace, number, err));
     sample_cursor *cursor = &trace->cursor;
     if (stream_stopped(cursor->stream) != STOP_NONE)
@@ -160,7 +160,7 @@ static riffle_status show(shown *self, tracer *trace, uint64_t number, riffle_er
 }
 
 riffle_status show_sample(tracer *trace, uint64_t number, riffle_sample **out, riffle_error *err) {
-    shown *self = calloc(1, sizeof *self);
+    shown_sample *self = calloc(1, sizeof *self);
     const riffle_status status = self ? show(self, trace, number, err) : FAIL_MEMORY(err);
     if (status == RIFFLE_OK)
         *out = &self->sample;

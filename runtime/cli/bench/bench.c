@@ -4,7 +4,7 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "runtime/cli/report.h"
-#include "runtime/cli/scratch.h"
+#include "runtime/cli/temp_files.h"
 #include "runtime/output/kernels.h"
 
 #include <ftw.h>
@@ -122,16 +122,16 @@ static riffle_status choose_parts(const arguments *given, bool *chosen, riffle_e
 
 static riffle_status make_files(bench *self, bool needs_data, char data[PATH_MAX],
                                 riffle_error *err) {
-    const char *place = self->given->dir ? self->given->dir : getenv("TMPDIR");
-    place = place && *place ? place : "/tmp";
-    TRY(path_format(self->folder, err, "%s/riffle-bench-XXXXXX", place));
+    const char *parent = self->given->dir ? self->given->dir : getenv("TMPDIR");
+    parent = parent && *parent ? parent : "/tmp";
+    TRY(path_format(self->folder, err, "%s/riffle-bench-XXXXXX", parent));
     if (!mkdtemp(self->folder)) {
         self->folder[0] = '\0';
-        return FAIL_ERRNO(err, "%s: cannot make a folder here", place);
+        return FAIL_ERRNO(err, "%s: cannot make a folder here", parent);
     }
     if (self->given->operand_count > 0 || !needs_data)
         return path_format(data, err, "%s", self->folder);
-    return bench_generate(place, given_or(self->given->tokens, 512 * MIB), false, data, err);
+    return bench_generate(parent, given_or(self->given->tokens, 512 * MIB), false, data, err);
 }
 
 static riffle_status load_settings(bench *self, const char *data, riffle_error *err) {
@@ -155,20 +155,20 @@ static riffle_status begin_report(bench *self, riffle_error *err) {
 
 static riffle_status measure(bench *self, riffle_error *err) {
     communicator *comm = self->job->comm;
-    const bool leads = comm->rank == 0;
+    const bool is_root = comm->rank == 0;
     char data[PATH_MAX] = "";
     bool chosen[LENGTH_OF(parts)] = {false}, needs_data = false;
     TRY(comm_agree(comm, choose_parts(self->given, chosen, err), err));
     for (size_t i = 0; i < LENGTH_OF(parts); i++)
         needs_data |= chosen[i] && parts[i].uses_config;
-    TRY(self->job->has_mpi ? comm_split(comm, comm->rank, 0, &self->solo, err)
-                           : comm_alone(0, 1, &self->solo, err));
-    TRY(comm_agree(comm, leads ? make_files(self, needs_data, data, err) : RIFFLE_OK, err));
+    TRY(self->job->has_mpi ? comm_split(comm, comm->rank, 0, &self->self_comm, err)
+                           : comm_alone(0, 1, &self->self_comm, err));
+    TRY(comm_agree(comm, is_root ? make_files(self, needs_data, data, err) : RIFFLE_OK, err));
     TRY(comm_broadcast(comm, data, sizeof data, 0, err));
     TRY(comm_agree(comm, load_settings(self, data, err), err));
-    TRY(comm_agree(comm, leads ? begin_report(self, err) : RIFFLE_OK, err));
+    TRY(comm_agree(comm, is_root ? begin_report(self, err) : RIFFLE_OK, err));
     for (size_t i = 0; i < LENGTH_OF(parts); i++) {
-        const bool takes_part = chosen[i] && (leads || parts[i].is_collective);
+        const bool takes_part = chosen[i] && (is_root || parts[i].is_collective);
         TRY(comm_agree(comm, takes_part ? parts[i].measure(self, err) : RIFFLE_OK, err));
     }
     return RIFFLE_OK;
@@ -187,11 +187,11 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
                                   : SECOND,
                   .repeats = given_or(given->repeats, 5)};
     const riffle_status status = measure(&self, err);
-    scratch_remove_all();
+    temp_files_remove_all();
     if (self.folder[0])
         nftw(self.folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     riffle_config_destroy(self.config);
-    comm_destroy(self.solo);
+    comm_destroy(self.self_comm);
     *report = self.report;
     return status;
 }

@@ -14,9 +14,9 @@
 typedef struct bench {
     job *job;
     const arguments *given;
-    communicator *solo;    /* this rank alone */
-    riffle_config *config; /* of the throughput runs; without data, unless a part needs it */
-    char folder[PATH_MAX]; /* rank 0's, for files that are removed at the end */
+    communicator *self_comm; /* this rank alone */
+    riffle_config *config;   /* of the throughput runs; without data, unless a part needs it */
+    char folder[PATH_MAX];   /* rank 0's, for files that are removed at the end */
     uint64_t duration, repeats;
     json_t *report;
 } bench;

@@ -62,7 +62,7 @@ riffle_status bench_checks(bench *self, riffle_error *err) {
         status = riffle_config_set(config, "epochs", "endless", err);
     if (status == RIFFLE_OK) {
         trainer trainer;
-        status = trainer_open(&trainer, self->job, self->solo, config, false, err);
+        status = trainer_open(&trainer, self->job, self->self_comm, config, false, err);
         if (status == RIFFLE_OK)
             status = compare(self, &trainer, err);
         status = trainer_close(&trainer, status, err);

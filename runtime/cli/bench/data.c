@@ -3,7 +3,7 @@
 #include "io/formats/native.h"
 #include "runtime/cli/bench/bench.h"
 #include "runtime/cli/progress.h"
-#include "runtime/cli/scratch.h"
+#include "runtime/cli/temp_files.h"
 #include "shuffle/keys.h"
 
 #include <fcntl.h>
@@ -36,7 +36,7 @@ riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, c
     native_offsets extents;
     char absolute[PATH_MAX];
     TRY(path_absolute(folder, absolute, err));
-    TRY(scratch_create(absolute, "bench", path, err));
+    TRY(temp_file_create(absolute, "bench", path, err));
     TRY(native_create(path, &spec, &extents, err));
     if (sparse)
         return RIFFLE_OK;

@@ -17,7 +17,7 @@ static const char *const titles[] = {"resume, concat", "show, concat",
 
 /* Counting the groups up to there would take hours, so the cursor is put where it would about be.
  */
-static riffle_status leap(riffle_loader *loader, riffle_error *err) {
+static riffle_status fake_far_position(riffle_loader *loader, riffle_error *err) {
     stream_state *state = loader_copy_state(loader);
     const uint64_t per_epoch =
         loader->catalog.fingerprints->tokens.count / loader->catalog.job.seq_len;
@@ -36,7 +36,8 @@ static riffle_status save(riffle_loader *loader, int task, const char *folder, b
         TRY(riffle_seek(loader, 2 * i + 2, err));
     }
     if (is_far)
-        TRY(task == RESUME_BEST_FIT ? leap(loader, err) : riffle_seek(loader, FAR, err));
+        TRY(task == RESUME_BEST_FIT ? fake_far_position(loader, err)
+                                    : riffle_seek(loader, FAR, err));
     return riffle_save(loader, folder, 0, err);
 }
 
@@ -66,7 +67,8 @@ static riffle_status compare(bench *self, riffle_config *config, int task, json_
             TRY(riffle_config_set(config, "journal", journal, err));
         const uint64_t start = clock_now();
         trainer trainer;
-        riffle_status status = trainer_open(&trainer, self->job, self->solo, config, false, err);
+        riffle_status status =
+            trainer_open(&trainer, self->job, self->self_comm, config, false, err);
         if (status == RIFFLE_OK)
             status = turn < 0 ? save(trainer.loader, task, folder, is_far, err)
                               : perform(&trainer, task, folder, is_far, err);

@@ -22,11 +22,11 @@ static const struct format {
                {"HDF5, chunks of 1Ki", "small.h5", make_small_chunks},
                {"HDF5, gzip, in blocks", "gzip.h5", make_gzip}};
 
-typedef struct contest {
+typedef struct format_results {
     token_run run;
     uint64_t runs;
     double rates[LENGTH_OF(formats)][REPEATS_MAX], ratios[LENGTH_OF(formats)][REPEATS_MAX];
-} contest;
+} format_results;
 
 /* Whole epochs after the first, so that as much is read as is handed out. */
 static riffle_status time_epochs(const bench *self, trainer *trainer, uint64_t tokens, double *rate,
@@ -57,7 +57,7 @@ static riffle_status stream(bench *self, const struct format *format, uint64_t t
         status = riffle_config_set(config, "shuffle", "blocks", err);
     if (status == RIFFLE_OK) {
         trainer trainer;
-        status = trainer_open(&trainer, self->job, self->solo, config, false, err);
+        status = trainer_open(&trainer, self->job, self->self_comm, config, false, err);
         if (status == RIFFLE_OK)
             status = time_epochs(self, &trainer, tokens, rate, err);
         status = trainer_close(&trainer, status, err);
@@ -81,7 +81,7 @@ static double inflating_rate(const token_run *run, uint64_t duration) {
 }
 
 riffle_status bench_formats(bench *self, riffle_error *err) {
-    static contest all;
+    static format_results all;
     all.runs = min_u64(given_or(self->given->tokens, 128 * MIB) / RUN_TOKENS, RUNS_MAX);
     TRY(token_run_make(&all.run, err));
     for (size_t f = 0; f < LENGTH_OF(formats); f++) {

@@ -63,7 +63,7 @@ static riffle_status compare(bench *self, riffle_config *const *configs, riffle_
         const uint64_t way = turn % WAYS, repeat = turn / WAYS;
         trainer trainer;
         riffle_status status =
-            trainer_open(&trainer, self->job, self->solo, configs[way], false, err);
+            trainer_open(&trainer, self->job, self->self_comm, configs[way], false, err);
         if (status == RIFFLE_OK)
             status = time_stream(self, &trainer, &rates[way][repeat], err);
         TRY(trainer_close(&trainer, status, err));

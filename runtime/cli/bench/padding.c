@@ -33,7 +33,7 @@ static riffle_status measure_padding(bench *self, riffle_config *config, const c
     TRY(riffle_config_set(config, "batch", "1", err)); /* so that no row is filler */
     TRY(riffle_config_set(config, "engine", "direct", err));
     trainer trainer;
-    riffle_status status = trainer_open(&trainer, self->job, self->solo, config, false, err);
+    riffle_status status = trainer_open(&trainer, self->job, self->self_comm, config, false, err);
     if (status == RIFFLE_OK)
         status = stream_an_epoch(&trainer, share, err);
     return trainer_close(&trainer, status, err);

@@ -26,8 +26,8 @@ static uint64_t allocated_bytes(void) {
     return heap.uordblks + heap.hblkhd;
 }
 
-static riffle_status equip(planner *self, riffle_loader *loader, uint32_t ranks,
-                           riffle_error *err) {
+static riffle_status init_planner(planner *self, riffle_loader *loader, uint32_t ranks,
+                                  riffle_error *err) {
     const catalog *catalog = &loader->catalog;
     const uint32_t members = (uint32_t)min_u64(ranks, catalog->job.group_size);
     const round_shape shape = engine_shape_for(catalog, members);
@@ -64,7 +64,7 @@ static riffle_status measure(const bench *self, riffle_loader *loader, uint32_t 
     const uint64_t before = allocated_bytes();
     planner one = {0};
     double seconds = 0;
-    riffle_status status = equip(&one, loader, ranks, err);
+    riffle_status status = init_planner(&one, loader, ranks, err);
     if (status == RIFFLE_OK)
         status = time_rounds(&one, self->duration, &seconds, err);
     json_array_append_new(rows, json_pack("{ss si sf sI}", "packing",

@@ -10,15 +10,15 @@
 
 enum { BURSTS = 64, SAVES = BURSTS * SAVES_WAITING_MAX };
 
-typedef struct saving {
+typedef struct save_timer {
     trainer trainer;
     char dir[PATH_MAX];
     uint64_t step;
     double seconds[SAVES];
-} saving;
+} save_timer;
 
 /* As many saves as can wait, each after a batch, so that the reading thread is busy too. */
-static riffle_status time_burst(saving *self, riffle_error *err) {
+static riffle_status time_burst(save_timer *self, riffle_error *err) {
     for (int i = 0; i < SAVES_WAITING_MAX; i++, self->step++) {
         const riffle_status status = trainer_next(&self->trainer, err);
         TRY(status == RIFFLE_END ? RIFFLE_OK : status);
@@ -31,7 +31,7 @@ static riffle_status time_burst(saving *self, riffle_error *err) {
 
 /* A pipe in the place of the first file stalls the writer in open(), until the pipe gets a reader.
  * That save then fails, as is meant. */
-static riffle_status time_stalled_burst(saving *self, riffle_error *err) {
+static riffle_status time_stalled_burst(save_timer *self, riffle_error *err) {
     char pipe[PATH_MAX], folder[PATH_MAX];
     TRY(folder_temporary_path(self->dir, self->step, 0, pipe, err));
     path_parent(pipe, folder);
@@ -48,7 +48,7 @@ static riffle_status time_stalled_burst(saving *self, riffle_error *err) {
     return status;
 }
 
-static riffle_status measure(bench *bench, saving *self, bool stalled, riffle_error *err) {
+static riffle_status measure(bench *bench, save_timer *self, bool stalled, riffle_error *err) {
     for (int burst = 0; burst < BURSTS; burst++) {
         TRY(stalled ? time_stalled_burst(self, err) : time_burst(self, err));
         TRY(riffle_save_wait(self->trainer.loader, err));
@@ -61,10 +61,10 @@ static riffle_status measure(bench *bench, saving *self, bool stalled, riffle_er
 }
 
 riffle_status bench_saves(bench *bench, riffle_error *err) {
-    saving self = {0};
+    save_timer self = {0};
     TRY(path_format(self.dir, err, "%s/saves", bench->folder));
     riffle_status status =
-        trainer_open(&self.trainer, bench->job, bench->solo, bench->config, false, err);
+        trainer_open(&self.trainer, bench->job, bench->self_comm, bench->config, false, err);
     if (status == RIFFLE_OK)
         status = measure(bench, &self, false, err);
     if (status == RIFFLE_OK)

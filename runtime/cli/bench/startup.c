@@ -40,7 +40,8 @@ static riffle_status stream_and_save(trainer *trainer, const corpus_size *size, 
 static riffle_status measure_memory(bench *self, corpus_size *size, riffle_error *err) {
     TRY(forget_peak_memory(err));
     trainer trainer;
-    riffle_status status = trainer_open(&trainer, self->job, self->solo, size->config, false, err);
+    riffle_status status =
+        trainer_open(&trainer, self->job, self->self_comm, size->config, false, err);
     if (status == RIFFLE_OK)
         status = stream_and_save(&trainer, size, err);
     size->memory = report_peak_memory();
@@ -51,7 +52,8 @@ static riffle_status time_start(bench *self, const corpus_size *size, bool resum
                                 riffle_error *err) {
     const uint64_t start = clock_now();
     trainer trainer;
-    riffle_status status = trainer_open(&trainer, self->job, self->solo, size->config, false, err);
+    riffle_status status =
+        trainer_open(&trainer, self->job, self->self_comm, size->config, false, err);
     if (status == RIFFLE_OK && resumes)
         status = riffle_restore(trainer.loader, size->checkpoints, RIFFLE_NEWEST, err);
     if (status == RIFFLE_OK)

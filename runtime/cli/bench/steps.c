@@ -54,7 +54,7 @@ static riffle_status try_once(bench *self, riffle_config *config, step_folder *f
     TRY(riffle_config_set(config, "keep", keep, err));
     const uint64_t start = clock_now();
     trainer trainer;
-    riffle_status status = trainer_open(&trainer, self->job, self->solo, config, false, err);
+    riffle_status status = trainer_open(&trainer, self->job, self->self_comm, config, false, err);
     if (status == RIFFLE_OK)
         status = perform(&trainer, folder, task, seconds, start, err);
     return trainer_close(&trainer, status, err);

@@ -77,7 +77,7 @@ static riffle_status take_part(bench *self, communicator *ranks, series *all, tr
 static riffle_status run_trial(bench *self, series *all, trial *current, uint64_t repeat,
                                riffle_error *err) {
     const bool takes_part = self->job->rank < current->ranks;
-    communicator *ranks = self->solo;
+    communicator *ranks = self->self_comm;
     if (current->ranks > 1)
         TRY(comm_split(self->job->comm, takes_part ? 0 : COMM_NONE, self->job->rank, &ranks, err));
     const riffle_status status =

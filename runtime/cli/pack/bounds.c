@@ -2,7 +2,7 @@
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "runtime/cli/pack/packer.h"
-#include "runtime/cli/sweep.h"
+#include "runtime/cli/parallel_steps.h"
 
 #include <stdlib.h>
 
@@ -58,9 +58,9 @@ static riffle_status count_ends(void *context, uint64_t block, riffle_error *err
 /* The index is laid out before the tokens are copied, so the inputs are read twice. */
 static riffle_status count_by_eos(packer *self, riffle_error *err) {
     communicator *comm = self->comm;
-    TRY(sweep_run(
-        &(sweep){self->spec.tokens, NATIVE_BLOCK_TOKENS, "tokens searched", count_ends, self}, comm,
-        err));
+    TRY(parallel_steps_run(&(parallel_steps){self->spec.tokens, NATIVE_BLOCK_TOKENS,
+                                             "tokens searched", count_ends, self},
+                           comm, err));
     uint64_t *counts = self->entries;
     assert(comm->size <= NATIVE_BLOCK_TOKENS);
     for (int rank = 0; rank < comm->size; rank++)
@@ -140,7 +140,8 @@ static riffle_status write_entries(void *context, uint64_t block, riffle_error *
 }
 
 riffle_status pack_bounds_finish(packer *self, riffle_error *err) {
-    return sweep_run(&(sweep){native_part_length(&self->spec, PART_INDEX), NATIVE_BLOCK_TOKENS,
-                              "documents", write_entries, self},
-                     self->comm, err);
+    return parallel_steps_run(&(parallel_steps){native_part_length(&self->spec, PART_INDEX),
+                                                NATIVE_BLOCK_TOKENS, "documents", write_entries,
+                                                self},
+                              self->comm, err);
 }

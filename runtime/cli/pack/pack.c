@@ -5,9 +5,9 @@
 #include "io/mask_flags.h"
 #include "runtime/cli/file_check.h"
 #include "runtime/cli/pack/packer.h"
+#include "runtime/cli/parallel_steps.h"
 #include "runtime/cli/report.h"
-#include "runtime/cli/scratch.h"
-#include "runtime/cli/sweep.h"
+#include "runtime/cli/temp_files.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -84,8 +84,9 @@ static riffle_status copy_block(void *context, uint64_t block, riffle_error *err
 
 static riffle_status copy_blocks(packer *self, riffle_error *err) {
     self->ends = 0;
-    return sweep_run(&(sweep){self->spec.tokens, NATIVE_BLOCK_TOKENS, "tokens", copy_block, self},
-                     self->comm, err);
+    return parallel_steps_run(
+        &(parallel_steps){self->spec.tokens, NATIVE_BLOCK_TOKENS, "tokens", copy_block, self},
+        self->comm, err);
 }
 
 static riffle_status lay_out_partial(packer *self, riffle_error *err) {
@@ -173,16 +174,16 @@ static riffle_status prepare(packer *self, const arguments *given, riffle_error 
         TRY(check_eos(self, given, err));
     char folder[PATH_MAX];
     path_parent(self->output, folder);
-    return self->comm->rank == 0 ? scratch_create(folder, "partial", self->partial.path, err)
+    return self->comm->rank == 0 ? temp_file_create(folder, "partial", self->partial.path, err)
                                  : RIFFLE_OK;
 }
 
 static riffle_status pack(packer *self, const arguments *given, riffle_error *err) {
     communicator *comm = self->comm;
-    const bool leads = comm->rank == 0;
+    const bool is_root = comm->rank == 0;
     const bool force = given->force;
     TRY(comm_agree(
-        comm, leads ? native_check_output(self->output, force, HOW_TO_REPLACE, err) : RIFFLE_OK,
+        comm, is_root ? native_check_output(self->output, force, HOW_TO_REPLACE, err) : RIFFLE_OK,
         err));
     TRY(pack_inputs_open(&self->inputs, comm, given, err));
     /* Damage would get fresh checksums, and could never be found again. */
@@ -196,7 +197,7 @@ static riffle_status pack(packer *self, const arguments *given, riffle_error *er
         status = write_partial(self, err);
     }
     TRY(status);
-    if (leads)
+    if (is_root)
         status = native_publish(self->partial.path, self->output, force, HOW_TO_REPLACE, err);
     return comm_agree(comm, status, err);
 }
@@ -214,7 +215,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
                             "dtype", self.spec.width == 2 ? "uint16" : "uint32", "files",
                             (json_int_t)self.inputs.file_count, "ranks", job->size, "seconds",
                             clock_seconds(clock_now() - start));
-    scratch_remove_all();
+    temp_files_remove_all();
     gather_destroy(self.reads);
     bounds_destroy(self.stored_bounds);
     inputs_warn_of_reads(&self.inputs.corpus);

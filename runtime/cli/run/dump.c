@@ -65,10 +65,10 @@ uint64_t digest_batch(const trainer *trainer) {
     for (int32_t row = 0; row < batch->row_count; row++) {
         const uint64_t key = key_derive(0, (uint64_t)batch->samples[row]);
         for (int64_t i = 0; i < info->row_len; i++) {
-            const int64_t place =
+            const int64_t column =
                 i < half ? info->half_starts[0] + i : info->half_starts[1] + i - half;
             const uint64_t pair = (uint64_t)*inputs++ << 32 | (uint32_t)*labels++;
-            sum += avalanche(avalanche(key + place) + pair);
+            sum += avalanche(avalanche(key + column) + pair);
         }
     }
     return sum;

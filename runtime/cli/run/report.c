@@ -34,7 +34,7 @@ typedef struct maxima {
     uint64_t bytes, fewest_bytes, ranges, fewest_ranges;
 } maxima;
 
-static json_t *describe_pace(const sums *sum, const maxima *most, uint64_t seq_len) {
+static json_t *describe_timing(const sums *sum, const maxima *most, uint64_t seq_len) {
     const double seconds = clock_seconds(max_u64(most->elapsed, 1));
     const uint64_t fewest_bytes = ~most->fewest_bytes, fewest_ranges = ~most->fewest_ranges;
     return json_pack(
@@ -97,7 +97,7 @@ riffle_status run_report_make(const trainer *trainer, communicator *comm,
         (json_int_t)own.unlabelled_documents);
     json_t *digest = outcome->has_digest ? json_sprintf("%016" PRIx64, sum.digest) : json_null();
     const bool whole =
-        json_object_update_new(*report, describe_pace(&sum, &most, seq_len)) == 0 &&
+        json_object_update_new(*report, describe_timing(&sum, &most, seq_len)) == 0 &&
         json_object_update_new(*report, json_pack("{sO so}", "digest", digest, "sources",
                                                   describe_sources(trainer))) == 0;
     json_decref(digest);

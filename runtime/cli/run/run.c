@@ -14,10 +14,10 @@
 
 /* Ranks meet about this often, to read the control file and to agree on stopping. Under `direct`
  * nothing else keeps them near each other, or notices one that has stopped. */
-#define MEETING_INTERVAL (100 * MILLISECOND)
+#define SYNC_INTERVAL (100 * MILLISECOND)
 /* How long a rank with a read fault waits for the others, to save with them. */
-#define FAULT_PATIENCE (30 * SECOND)
-enum { STEPS_BETWEEN_MEETINGS_MAX = 1024 };
+#define FAULT_TIMEOUT (30 * SECOND)
+enum { STEPS_BETWEEN_SYNCS_MAX = 1024 };
 
 static volatile sig_atomic_t signal_seen;
 
@@ -29,12 +29,12 @@ typedef struct runner {
     dump dump;
     run_outcome done;
     uint64_t first_step, saved_step;
-    bool must_write;     /* even if this rank is not among the `writers` */
-    bool is_agreed;      /* all ranks know of any failure from here on */
-    bool has_read_fault; /* this rank, and there is a folder to save in */
-    bool knows_of_fault; /* of that kind, on any rank */
+    bool must_write;          /* even if this rank is not among the `writers` */
+    bool all_know_of_failure; /* all ranks know of any failure from here on */
+    bool has_read_fault;      /* this rank, and there is a folder to save in */
+    bool knows_of_fault;      /* of that kind, on any rank */
     uint64_t timed_since, waited_in_all;
-    uint64_t next_meeting, last_meeting_step, last_meeting_time;
+    uint64_t next_sync_step, last_sync_step, last_sync_time;
 } runner;
 
 static riffle_status load_settings(const arguments *given, riffle_config **config,
@@ -146,15 +146,16 @@ static riffle_status take_step(runner *self, uint64_t pause, riffle_error *err) 
 }
 
 /* A rank that has failed raises its alarm among the command's ranks, so they meet there first. */
-static riffle_status meet(runner *self, riffle_error *err) {
-    const uint64_t now = clock_now(), steps = self->done.step - self->last_meeting_step;
-    uint64_t took = now - self->last_meeting_time;
+static riffle_status sync_ranks(runner *self, riffle_error *err) {
+    const uint64_t now = clock_now(), steps = self->done.step - self->last_sync_step;
+    uint64_t took = now - self->last_sync_time;
     TRY(agree(self, RIFFLE_OK, &took, err));
-    const uint64_t fitting = share_start(steps, MEETING_INTERVAL, max_u64(took, 1));
-    const uint64_t ahead = clamp_u64(min_u64(fitting, 2 * steps), 1, STEPS_BETWEEN_MEETINGS_MAX);
-    self->next_meeting = self->done.step + given_or(self->given->sync_every, ahead);
-    self->last_meeting_step = self->done.step;
-    self->last_meeting_time = now;
+    const uint64_t steps_in_interval = share_start(steps, SYNC_INTERVAL, max_u64(took, 1));
+    const uint64_t ahead =
+        clamp_u64(min_u64(steps_in_interval, 2 * steps), 1, STEPS_BETWEEN_SYNCS_MAX);
+    self->next_sync_step = self->done.step + given_or(self->given->sync_every, ahead);
+    self->last_sync_step = self->done.step;
+    self->last_sync_time = now;
     riffle_decision decision = RIFFLE_DECISION_INIT;
     decision.stop = signal_seen;
     TRY(riffle_sync(self->trainer.loader, &decision, err));
@@ -168,11 +169,11 @@ static riffle_status take_steps(runner *self, riffle_error *err) {
     progress shown = progress_begin(self->comm->rank, "samples", self->done.start_position,
                                     self->given->samples);
     riffle_status status = RIFFLE_OK;
-    self->last_meeting_step = self->done.step;
+    self->last_sync_step = self->done.step;
     self->timed_since = clock_now();
     while (status == RIFFLE_OK && riffle_position(loader) < self->given->samples) {
-        if (self->done.step >= self->next_meeting)
-            status = meet(self, err);
+        if (self->done.step >= self->next_sync_step)
+            status = sync_ranks(self, err);
         if (self->done.was_signalled)
             break;
         if (status == RIFFLE_OK)
@@ -191,14 +192,14 @@ static riffle_status take_steps(runner *self, riffle_error *err) {
 static riffle_status end_at_fault(runner *self, const riffle_error *fault, riffle_error *err) {
     riffle_error saving;
     /* After a timeout the others have waited as long, so any that will come are there. */
-    const uint64_t patience = fault->status == RIFFLE_ERR_TIMEOUT ? SECOND : FAULT_PATIENCE;
+    const uint64_t timeout = fault->status == RIFFLE_ERR_TIMEOUT ? SECOND : FAULT_TIMEOUT;
     const uint64_t usual = self->comm->timeout;
-    self->comm->timeout = min_u64(usual, patience);
+    self->comm->timeout = min_u64(usual, timeout);
     saving.status = self->knows_of_fault ? RIFFLE_OK : agree(self, RIFFLE_OK, NULL, &saving);
     self->comm->timeout = usual;
     if (self->knows_of_fault)
         saving.status = save_at_fault(self, &saving);
-    self->is_agreed = true;
+    self->all_know_of_failure = true;
     *err = *fault;
     comm_agree(self->comm, self->has_read_fault ? fault->status : RIFFLE_OK, err);
     if (saving.status != RIFFLE_OK)
@@ -226,7 +227,7 @@ static riffle_status stream_and_save(runner *self, riffle_error *err) {
     TRY(status);
     if (given->ckpt && self->saved_step != self->done.step)
         TRY(queue_save(self, err));
-    self->is_agreed = true;
+    self->all_know_of_failure = true;
     TRY(comm_agree(self->comm, riffle_save_wait(self->trainer.loader, err), err));
     self->done.saving = given->ckpt ? clock_now() - start : 0;
     *err = stop;
@@ -278,7 +279,7 @@ static riffle_status train(runner *self, json_t **report, riffle_error *err) {
     TRY(claim_folder(self, start, err));
     if (stream_and_save(self, err) != RIFFLE_OK) {
         /* Closing waits for the other ranks, which may be waiting in a meeting for this one. */
-        if (!self->is_agreed && (err->rank < 0 || err->rank == self->comm->rank))
+        if (!self->all_know_of_failure && (err->rank < 0 || err->rank == self->comm->rank))
             comm_send_fault(self->comm, err);
         return err->status;
     }

@@ -69,12 +69,12 @@ class Handle:
         if status == OK:
             self._loader = loader.value
             _open.add(self)
-        self._conclude(status)
+        self._finish_call(status)
 
     def call(self, function: Any, *arguments: Any) -> None:
         self.check_process()
         with self._lock:
-            self._conclude(function(self._usable(), *arguments, self._failure_address))
+            self._finish_call(function(self._usable(), *arguments, self._failure_address))
 
     def position(self) -> int:
         self.check_process()
@@ -92,7 +92,7 @@ class Handle:
                 if not self._is_waiting:
                     break
             if status != OK or self._notices:
-                self._conclude(OK if status == END else status)
+                self._finish_call(OK if status == END else status)
             return buffers.finish(arrays) if status == OK else None
 
     def close(self) -> None:
@@ -104,7 +104,7 @@ class Handle:
             status = lib.riffle_close_checked(loader, byref(is_stuck), self._failure_address)
             if not is_stuck:  # a thread that is stuck may yet wake, and use the callbacks
                 _open.discard(self)
-            self._conclude(status)
+            self._finish_call(status)
 
     def check_process(self) -> None:
         if self._process != os.getpid():
@@ -115,7 +115,7 @@ class Handle:
             raise UsageError("the loader is closed")
         return self._loader
 
-    def _conclude(self, status: int) -> None:
+    def _finish_call(self, status: int) -> None:
         self._notices.log()
         if status != OK:
             cause = self._transform.problem if self._transform else None

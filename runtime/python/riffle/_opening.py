@@ -12,7 +12,7 @@ from ._collectives import TorchRanks
 from ._library import c_count, call, lib
 from ._structs import new_struct
 from .errors import UsageError
-from .ranks import Coordinates, Place, rank_in_torch
+from .ranks import Coordinates, RankArguments, rank_in_torch
 
 
 def with_torch_device(overrides: dict[str, Any]) -> dict[str, Any]:
@@ -73,10 +73,10 @@ def failing_together(comm: Any, ranks: TorchRanks | None) -> Iterator[None]:
         raise
 
 
-def set_place(config: c_void_p, place: Place) -> tuple[int, int]:
-    rank, size = place.settle()
-    if place.coordinates is not None:
-        fields = dataclasses.asdict(place.coordinates).items()
+def apply_rank(config: c_void_p, given: RankArguments) -> tuple[int, int]:
+    rank, size = given.resolve()
+    if given.coordinates is not None:
+        fields = dataclasses.asdict(given.coordinates).items()
         at = new_struct(Coordinates, **{name: c_count(name, n, bits=31) for name, n in fields})
         call(lib.riffle_config_set_coordinates, config, byref(at))
     return c_count("rank", rank, bits=31), c_count("world_size", size, bits=31)

@@ -17,7 +17,7 @@ from ._library import NEWEST, c_count, c_text, lib
 from ._settings import Settings, configured
 from ._structs import copy_out, new_struct
 from .errors import CheckpointError, UsageError
-from .ranks import Coordinates, Place, rank_in_torch
+from .ranks import Coordinates, RankArguments, rank_in_torch
 from .reports import Info, SourceInfo, Statistics
 from .transforms import Row
 
@@ -71,17 +71,17 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         nccl_comm: int | None = None,
         **overrides: Any,
     ) -> None:
-        place = Place(rank, world_size, mesh, mesh_axes, comm, coordinates)
+        rank_arguments = RankArguments(rank, world_size, mesh, mesh_axes, comm, coordinates)
         _misuse.refuse_worker()
         self._handle = Handle(comm is not None, transform)
-        is_placed = comm is not None or rank is not None or world_size is not None
-        self._ranks = None if is_placed else _opening.torch_ranks()
+        is_rank_given = comm is not None or rank is not None or world_size is not None
+        self._ranks = None if is_rank_given else _opening.torch_ranks()
         with contextlib.ExitStack() as until_open:
             with _opening.failing_together(comm, self._ranks):
                 self._buffers = Buffers(fields, id_type, tensors)
                 overrides = _opening.with_torch_device(overrides)
                 config = until_open.enter_context(configured(settings, overrides))
-                rank_and_size = _opening.set_place(config, place)
+                rank_and_size = _opening.apply_rank(config, rank_arguments)
                 _opening.follow_torch_gpu(config)
                 lib.riffle_config_set_nccl_comm(config, nccl_comm)
                 self._handle.attach(config)
@@ -94,7 +94,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
                 self._handle.open(lib.riffle_open, config, *rank_and_size)
         weakref.finalize(self, self._handle.release).atexit = False
         self._buffers.fit(self.info)
-        self._found_rank = place.found
+        self._found_rank = rank_arguments.found
         self._has_begun = self._has_ended = False
 
     # Batches
@@ -135,7 +135,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
             self._ranks = ranks
 
     @contextlib.contextmanager
-    def _together(self, purpose: str) -> Iterator[None]:
+    def _collective_call(self, purpose: str) -> Iterator[None]:
         """Around a call in which the library may use torch.distributed."""
         self._connect()
         with self._ranks.calling(purpose) if self._ranks else contextlib.nullcontext():
@@ -173,7 +173,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
             ranks = TorchRanks(*in_torch)
             with ranks.calling("sync"):
                 return changes.sync(self._handle, stop, ranks.address)
-        with self._together("sync"):
+        with self._collective_call("sync"):
             return changes.sync(self._handle, stop)
 
     def read_control(self) -> str | None:
@@ -203,7 +203,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         text = text.encode() if isinstance(text, str) else text
         if not isinstance(text, bytes):
             raise CheckpointError("that is no state of a Riffle loader; pass what state_dict gave")
-        with self._together("restore"):
+        with self._collective_call("restore"):
             self._handle.call(lib.riffle_state_set, text, len(text))
         self._has_ended = False
 
@@ -232,7 +232,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
     def restore(self, folder: str | os.PathLike[str], step: int | None = None) -> int:
         """Continues from that step of `save`, or from the newest. Returns the step."""
         wanted = NEWEST if step is None else c_count("step", step)
-        with self._together("restore"):
+        with self._collective_call("restore"):
             self._handle.call(lib.riffle_restore, c_text(folder), wanted)
         self._has_ended = False
         return self.info.restored_step

@@ -66,10 +66,10 @@ def find_rank() -> tuple[int, int]:
     for rank, size in LAUNCHERS:
         if os.environ.get(rank) and os.environ.get(size):
             return _number_in(rank), _number_in(size)
-    for sign, if_alone in ("WORLD_SIZE", "1"), ("RANK", "0"), ("PMIX_RANK", "0"):
-        if os.environ.get(sign, if_alone) not in (if_alone, ""):
+    for variable, if_alone in ("WORLD_SIZE", "1"), ("RANK", "0"), ("PMIX_RANK", "0"):
+        if os.environ.get(variable, if_alone) not in (if_alone, ""):
             raise UsageError(
-                f"{sign} is {os.environ[sign]}, but no launcher gives both rank and size; "
+                f"{variable} is {os.environ[variable]}, but no launcher gives both rank and size; "
                 "pass rank= and world_size=, or comm="
             )
     return 0, 1
@@ -99,16 +99,16 @@ def coordinates_in(mesh: Any, axes: Mapping[str, str]) -> Coordinates:
         raise UsageError("the mesh's dimensions have no names; give it mesh_dim_names")
     if stray := set(axes) - set(names):
         raise UsageError(f"mesh_axes names `{stray.pop()}`, but the mesh has {', '.join(names)}")
-    places = dict.fromkeys(AXES, (0, 1))
+    by_axis = dict.fromkeys(AXES, (0, 1))
     for name, index, length in zip(names, mesh.get_coordinate(), shape, strict=True):
         axis = _axis_of(name, axes)
-        place, count = places[axis]
-        places[axis] = place * length + index, count * length
-    return Coordinates(*places["dp"], *places["tp"], *places["cp"], *places["pp"])
+        rank, count = by_axis[axis]
+        by_axis[axis] = rank * length + index, count * length
+    return Coordinates(*by_axis["dp"], *by_axis["tp"], *by_axis["cp"], *by_axis["pp"])
 
 
 @dataclass
-class Place:
+class RankArguments:
     """What the trainer said of its place; see Loader."""
 
     rank: int | None
@@ -119,7 +119,7 @@ class Place:
     coordinates: Coordinates | None
     found: tuple[int, int] | None = None  # rank and size, if they came from the surroundings
 
-    def settle(self) -> tuple[int, int]:
+    def resolve(self) -> tuple[int, int]:
         """Fills in what follows from the rest. Returns the rank and the rank count."""
         if (self.rank is None) != (self.world_size is None):
             raise UsageError("give both `rank` and `world_size`, or neither")

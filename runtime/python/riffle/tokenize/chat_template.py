@@ -126,8 +126,8 @@ class ChatTemplate:
             parts = MARKS.split(self._template.render(context))
         except Exception as problem:  # a template can raise whatever Python does
             raise BadRecord(f"the chat template fails on it: {problem}") from None
-        places = itertools.accumulate(map(len, parts[::2]))
-        return "".join(parts[::2]), list(zip(parts[1::2], places, strict=False))
+        offsets = itertools.accumulate(map(len, parts[::2]))
+        return "".join(parts[::2]), list(zip(parts[1::2], offsets, strict=False))
 
     def _turns_by_prefix(self, chat: Chat, text: str) -> Iterator[tuple[bool, Span]]:
         """For a template whose loop is not over the messages themselves. It is slower."""
@@ -180,8 +180,8 @@ class ChatTemplate:
             return every_turn
         next_starts = [*(start for start, _ in every_turn[1:]), len(text)]
         for at, (number, (start, end)) in enumerate(zip(numbers, every_turn, strict=True)):
-            following = [message["role"] for message in chat.messages[number + 1 : number + 2]]
-            if following == ["tool"] and not text[end : next_starts[at]].strip():
+            next_roles = [message["role"] for message in chat.messages[number + 1 : number + 2]]
+            if next_roles == ["tool"] and not text[end : next_starts[at]].strip():
                 through, marks = self._render(chat.messages[: number + 1], chat.variables)
                 for own_start, _ in _marked_spans(marks, TRAINED, OTHER)[-1:]:
                     own = self._shared_start(text[start:end], through[own_start:])
@@ -199,8 +199,8 @@ class ChatTemplate:
         if any(found.end() == len(written) for found in self._special.finditer(written)):
             return start, start + len(written)
         # A model must learn to stop: by an eos after the loop, or by the next role's token.
-        following = self._special.match(text, end)
-        return start, following.end() if following else end
+        next_token = self._special.match(text, end)
+        return start, next_token.end() if next_token else end
 
     def render(self, chat: Chat) -> tuple[str, list[Span]]:
         """The text, and the spans of it that are trained on, in order."""

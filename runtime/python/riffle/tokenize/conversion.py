@@ -58,7 +58,7 @@ class Conversion:
         if self._eos is not None and self._eos >= self._id_limit:
             raise UsageError(f"--eos: {self._eos} is no id; the last is {self._id_limit - 1}")
         # --skip-bad and --allow-unmasked change no record that passed, so a resume may add them.
-        what_matters = {
+        options_that_must_match = {
             "--tokenizer": encoder and encoder.definition_hash,
             "--chat-template": encoder and encoder.template_hash,
             "--eos": [self._eos, options.eos is not None],  # chats get it only if it is given
@@ -69,11 +69,11 @@ class Conversion:
             "--shifted": options.shifted,
             "--allow-special": options.allow_special,
         }
-        self._folder = Folder(options.output, self._inputs, what_matters)
+        self._folder = Folder(options.output, self._inputs, options_that_must_match)
 
-    def _documents_in(self, index: int, held: Progress, bar: Any) -> Iterator[Document]:
+    def _documents_in(self, index: int, written: Progress, bar: Any) -> Iterator[Document]:
         """Those that no shard holds yet."""
-        source, last_held = self._inputs[index], held.number if index == held.input else 0
+        source, last_written = self._inputs[index], written.number if index == written.input else 0
         reader, digest = Reader(source, self._fields, self._options.split), hashlib.sha256()
         start, size = bar.n, 0
         for content in reader.records():
@@ -82,13 +82,13 @@ class Conversion:
                 bar.update(start + reader.bytes_done - bar.n)
             digest.update(b"%d:" % len(stored))
             digest.update(stored)
-            if not last_held:
-                yield Document(content, index, reader.number, digest.hexdigest(), reader.place)
-            elif reader.number >= last_held:
-                if reader.number > last_held or digest.hexdigest() != held.digest:
+            if not last_written:
+                yield Document(content, index, reader.number, digest.hexdigest(), reader.location)
+            elif reader.number >= last_written:
+                if reader.number > last_written or digest.hexdigest() != written.digest:
                     break
-                last_held = 0
-        if last_held:
+                last_written = 0
+        if last_written:
             raise DataError(
                 f"{source.path}: the part that is already tokenized has changed; name a new folder"
             )
@@ -96,9 +96,9 @@ class Conversion:
 
     def _batches(self, bar: Any) -> Iterator[list[Document]]:
         batch, size = [], 0
-        held = copy.copy(self._folder.progress)
-        for index in range(held.input, len(self._inputs)):
-            for document in self._documents_in(index, held, bar):
+        written = copy.copy(self._folder.progress)
+        for index in range(written.input, len(self._inputs)):
+            for document in self._documents_in(index, written, bar):
                 batch.append(document)
                 size += size_of(document.content)
                 if size >= BATCH_CHARACTERS or len(batch) == BATCH_RECORDS:
@@ -120,7 +120,7 @@ class Conversion:
         for document, content in zip(batch, contents, strict=True):
             if not isinstance(content, Tokens | BadRecord):
                 what = "a chat" if isinstance(content, Chat) else "text"
-                raise UsageError(f"{document.place}: it holds {what}; give --tokenizer")
+                raise UsageError(f"{document.location}: it holds {what}; give --tokenizer")
             document.content = content
         return batch
 
@@ -136,8 +136,8 @@ class Conversion:
                 yield from future.result()
 
     def _write_rest(self, bar: Any) -> None:
-        held = self._inputs[: self._folder.progress.input]
-        bar.n = bar.last_print_n = bar.initial = sum(item.path.stat().st_size for item in held)
+        written = self._inputs[: self._folder.progress.input]
+        bar.n = bar.last_print_n = bar.initial = sum(item.path.stat().st_size for item in written)
         with contextlib.closing(self._encoded(bar)) as documents:
             ShardWriter(self._options, self._folder, self._encoder, self._eos).write(documents)
 
@@ -153,14 +153,14 @@ class Conversion:
                 except LayoutGrew as grown:
                     if self._folder.progress.shards:
                         notice(
-                            f"{grown.place} is the first with a mask, position ids or turns, "
+                            f"{grown.location} is the first with a mask, position ids or turns, "
                             "which all shards must agree on; writing the earlier ones again"
                         )
                     self._folder.begin_again(grown.layout)
 
     def run(self) -> dict[str, Any]:
         """Gives the totals. Counts of unusual documents are there only if there were some."""
-        with self._folder.claimed():
+        with self._folder.locked():
             if self._options.allow_unmasked and not self._folder.progress.shards:
                 self._folder.layout = Layout(has_mask=True)  # spares writing shards twice
             if not self._folder.progress.is_done:

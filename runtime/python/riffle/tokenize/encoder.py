@@ -21,8 +21,8 @@ from .model_files import ModelFiles
 from .special_tokens import SpecialTokens, with_declared_tokens
 
 # Stands in for a special token that a message spells, while the template runs.
-STAND_IN = secrets.token_hex(8)
-STAND_INS = re.compile(f"{STAND_IN}([0-9a-f]+)x")
+PLACEHOLDER = secrets.token_hex(8)
+PLACEHOLDERS = re.compile(f"{PLACEHOLDER}([0-9a-f]+)x")
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Prepared:
     bounds: list[int]  # the start and the end of each span
     tokens: Tokens  # still without ids and mask
     # For each bound: how many special tokens begin before it, and the text from the last of those.
-    leads: list[tuple[int, str]] = field(default_factory=list)
+    prefixes: list[tuple[int, str]] = field(default_factory=list)
 
 
 def _sha256(value: Any) -> str:
@@ -65,10 +65,10 @@ class Encoder:
         self.table_hash = _sha256(sorted((n, token) for token, n in self.vocabulary.items()))[:16]
         self.definition_hash = _sha256(self.definition)
 
-        anchors = [name for name, s in spellings.items() if s != self._special.unknown]
-        self._anchor_pattern = re.compile("|".join(anchors) or "(?!)")
-        self._is_anchor = np.zeros(self.vocab_size, bool)
-        self._is_anchor[[self.vocabulary[spellings[name]] for name in anchors]] = True
+        names = [name for name, s in spellings.items() if s != self._special.unknown]
+        self._special_pattern = re.compile("|".join(names) or "(?!)")
+        self._is_special_id = np.zeros(self.vocab_size, bool)
+        self._is_special_id[[self.vocabulary[spellings[name]] for name in names]] = True
 
         self._template_sources = self._files.chat_templates(options.chat_template)
         self._template_origin = str(options.chat_template or f"tokenizer `{options.tokenizer}`")
@@ -94,24 +94,28 @@ class Encoder:
             self._templates[name] = template
         return self._templates[name]
 
-    def _with_stand_ins(self, value: Any) -> Any:
+    def _with_placeholders(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self._with_stand_ins(k): self._with_stand_ins(v) for k, v in value.items()}
+            return {
+                self._with_placeholders(k): self._with_placeholders(v) for k, v in value.items()
+            }
         if isinstance(value, list):
-            return list(map(self._with_stand_ins, value))
+            return list(map(self._with_placeholders, value))
         if isinstance(value, str) and self._special.are_spelt_in(value):
-            return self._special.pattern.sub(lambda s: f"{STAND_IN}{s[0].encode().hex()}x", value)
+            return self._special.pattern.sub(
+                lambda s: f"{PLACEHOLDER}{s[0].encode().hex()}x", value
+            )
         return value
 
     def _prepared(self, pieces: list[str], tokens: Tokens) -> Prepared:
         """Every second piece is trained on."""
         bounds = list(itertools.accumulate(map(len, pieces)))[: len(pieces) // 2 * 2]
         prepared = Prepared("".join(pieces), bounds, tokens)
-        anchors = [found.start() for found in self._anchor_pattern.finditer(prepared.text)]
+        special_starts = [found.start() for found in self._special_pattern.finditer(prepared.text)]
         for bound in bounds:
-            before = bisect.bisect_left(anchors, bound)
-            lead = prepared.text[anchors[before - 1] if before else 0 : bound]
-            prepared.leads.append((before, lead))
+            before = bisect.bisect_left(special_starts, bound)
+            prefix = prepared.text[special_starts[before - 1] if before else 0 : bound]
+            prepared.prefixes.append((before, prefix))
         return prepared
 
     def _prepare_chat(self, chat: Chat) -> Prepared:
@@ -120,14 +124,14 @@ class Encoder:
             return Prepared("", [], tokens)
         if not self._allows_special:
             given = [chat.messages, chat.variables]
-            messages, variables = safe = self._with_stand_ins(given)
+            messages, variables = safe = self._with_placeholders(given)
             tokens.spells_special = safe != given
             chat = Chat(messages, chat.untrained, variables, chat.characters)
         text, spans = self._template_for(chat).render(chat)
         cuts = [0, *itertools.chain.from_iterable(self._merged(spans)), len(text)]
         pieces = [self._special.allow(text[a:b]) for a, b in itertools.pairwise(cuts)]
         if tokens.spells_special:
-            pieces = [STAND_INS.sub(lambda s: bytes.fromhex(s[1]).decode(), p) for p in pieces]
+            pieces = [PLACEHOLDERS.sub(lambda s: bytes.fromhex(s[1]).decode(), p) for p in pieces]
         return self._prepared(pieces, tokens)
 
     @staticmethod
@@ -149,17 +153,17 @@ class Encoder:
             tokens.spells_special = self._special.are_spelt_in("".join(pieces))
         return self._prepared(pieces, tokens)
 
-    def _count_before(self, ids: NDArray[Any], lead: NDArray[Any], is_end: bool) -> int:
-        """How many of `ids` lie before the bound at which `lead` was cut off.
+    def _count_before(self, ids: NDArray[Any], prefix: NDArray[Any], is_end: bool) -> int:
+        """How many of `ids` lie before the bound at which `prefix` was cut off.
 
         A token across a bound is trained on. tokenizers 1.0 gives no offsets that would tell.
         """
-        differences = np.flatnonzero(ids[: len(lead)] != lead[: len(ids)])
-        if not len(differences) and len(lead) <= len(ids):
-            return len(lead)
+        differences = np.flatnonzero(ids[: len(prefix)] != prefix[: len(ids)])
+        if not len(differences) and len(prefix) <= len(ids):
+            return len(prefix)
         count = int(differences[0]) if len(differences) else len(ids)
         context = max(count - 4, 0)  # since a token may be a part of a character
-        wanted = self._renamed.decode(lead[context:].tolist())
+        wanted = self._renamed.decode(prefix[context:].tolist())
         while count < len(ids):
             have = self._renamed.decode(ids[context : count + 1].tolist())
             if len(have.rstrip("\ufffd")) >= len(wanted):
@@ -167,15 +171,18 @@ class Encoder:
             count += 1
         return count
 
-    def _masked(self, prepared: Prepared, ids: NDArray[Any], leads: list[NDArray[Any]]) -> Tokens:
-        # The text after a special token is encoded on its own, so each lead can begin at one.
-        anchors = [0, *np.flatnonzero(self._is_anchor[ids]).tolist()]
-        places = [
-            anchors[before] + self._count_before(ids[anchors[before] :], lead, n % 2 == 1)
-            for n, ((before, _), lead) in enumerate(zip(prepared.leads, leads, strict=True))
+    def _masked(
+        self, prepared: Prepared, ids: NDArray[Any], prefixes: list[NDArray[Any]]
+    ) -> Tokens:
+        # The text after a special token is encoded on its own, so each prefix can begin at one.
+        special_starts = [0, *np.flatnonzero(self._is_special_id[ids]).tolist()]
+        bounds = [
+            special_starts[before]
+            + self._count_before(ids[special_starts[before] :], prefix, n % 2 == 1)
+            for n, ((before, _), prefix) in enumerate(zip(prepared.prefixes, prefixes, strict=True))
         ]
         mask = np.zeros(len(ids), bool)
-        for start, end in zip(places[::2], places[1::2], strict=True):
+        for start, end in zip(bounds[::2], bounds[1::2], strict=True):
             mask[start:end] = True
         prepared.tokens.ids, prepared.tokens.mask = ids, mask
         return prepared.tokens
@@ -185,7 +192,7 @@ class Encoder:
             return Tokens(ids)
         if not self._allows_special:
             return Tokens(ids, spells_special=True)
-        return Tokens(ids, has_markers=len(np.unique(ids[self._is_anchor[ids]])) > 1)
+        return Tokens(ids, has_markers=len(np.unique(ids[self._is_special_id[ids]])) > 1)
 
     def _prepare(self, content: Content) -> Content | Prepared:
         try:
@@ -203,7 +210,7 @@ class Encoder:
             piece
             for item in items
             if isinstance(item, Prepared)
-            for piece in (item.text, *(lead for _, lead in item.leads))
+            for piece in (item.text, *(prefix for _, prefix in item.prefixes))
         ]
         encoded = iter(self._renamed.encode(pieces))
         done: list[Content] = []
@@ -211,8 +218,8 @@ class Encoder:
             if isinstance(item, str):
                 done.append(self._text_tokens(item, next(texts)))
             elif isinstance(item, Prepared):
-                ids, *leads = itertools.islice(encoded, 1 + len(item.leads))
-                done.append(self._masked(item, ids, leads))
+                ids, *prefixes = itertools.islice(encoded, 1 + len(item.prefixes))
+                done.append(self._masked(item, ids, prefixes))
             else:
                 done.append(item)
         return done

@@ -32,7 +32,7 @@ class Choice:
     """What is taken of the records that have a certain set of fields."""
 
     taken: tuple[str, ...]  # one field, or a prompt and its completion
-    rivals: tuple[tuple[str, ...], ...]  # others that might be taken, and might have a mask
+    alternatives: tuple[tuple[str, ...], ...]  # others that might be taken, and might have a mask
     others: tuple[str, ...]  # all but the taken and the ignored ones
     is_plain: bool  # text in the taken field needs no look at any other
 
@@ -92,16 +92,18 @@ class Fields:
             wanted = "` or `".join(fields[0] for fields in self._wanted[:3])
             has = ", ".join(f"`{name[:40]}`" for name in names[:20]) or "none"
             raise BadRecord(f"there is no field `{wanted}` (it has {has}); give --field")
-        rivals = [fields for fields in found[1:] if plain_name(fields[0]) != "text"]
+        alternatives = [fields for fields in found[1:] if plain_name(fields[0]) != "text"]
         if plain_name(found[0][0]) in CHATS or not self._has_tokenizer:
-            rivals = []
+            alternatives = []
         taken, others = found[0], tuple(name for name in usable if name not in found[0])
         may_be_more = taken[1:] or plain_name(taken[0]) in CHATS or any(map(_may_be_mask, others))
-        return Choice(taken, tuple(rivals), others, is_plain=not (rivals or may_be_more))
+        return Choice(
+            taken, tuple(alternatives), others, is_plain=not (alternatives or may_be_more)
+        )
 
     def columns(self, choice: Choice, number_lists: set[str]) -> list[str]:
         """Those that `read` may look at, so that a table's other columns need not be read."""
-        used = {name for fields in (choice.taken, *choice.rivals) for name in fields}
+        used = {name for fields in (choice.taken, *choice.alternatives) for name in fields}
         if used & number_lists:
             known = {*MASKS, PADDING, POSITIONS, LENGTHS}
             used |= number_lists | {name for name in choice.others if plain_name(name) in known}
@@ -127,25 +129,27 @@ class Fields:
             name: record[name] for name in choice.others if name in record and name not in taken
         }
 
-    def _has_mask(self, rival: tuple[str, ...], record: dict[str, Any], choice: Choice) -> bool:
-        if any(record[name] is None for name in rival):
+    def _has_mask(
+        self, alternative: tuple[str, ...], record: dict[str, Any], choice: Choice
+    ) -> bool:
+        if any(record[name] is None for name in alternative):
             return False
         try:
-            content = self._content(rival, record, choice)
+            content = self._content(alternative, record, choice)
         except BadRecord:
             # Ids fail for their masks. A `conversation` that is no chat is only a note.
-            return plain_name(rival[0]) == "input_ids"
+            return plain_name(alternative[0]) == "input_ids"
         if isinstance(content, Tokens):
             return content.mask is not None and not content.mask.all()
         return not isinstance(content, str)
 
     def _check_no_mask_is_lost(self, record: dict[str, Any], choice: Choice, is_ids: bool) -> None:
-        for rival in choice.rivals:
-            if self._has_mask(rival, record, choice):
+        for alternative in choice.alternatives:
+            if self._has_mask(alternative, record, choice):
                 raise NeedsFlag(
-                    f"it has both `{choice.taken[0]}` and `{'` with `'.join(rival)}`; give --field "
-                    f"{','.join(rival)} to keep the loss mask, or --field {choice.taken[0]} to "
-                    "train on every token"
+                    f"it has both `{choice.taken[0]}` and `{'` with `'.join(alternative)}`; give "
+                    f"--field {','.join(alternative)} to keep the loss mask, or --field "
+                    f"{choice.taken[0]} to train on every token"
                 )
         if is_ids or _named(choice.others, "input_ids"):
             return

@@ -16,7 +16,7 @@ from typing import Any
 from ..errors import FileError, UsageError
 from .inputs import Input
 
-RECORD, WAITING = "tokenize.json", ".unfinished"
+RECORD, UNFINISHED = "tokenize.json", ".unfinished"
 # Version 1, which the record does not state, left out empty documents and masks.
 VERSION = 2
 
@@ -49,7 +49,7 @@ def _describe(item: Input) -> list[Any]:
 
 
 def _write_durably(path: Path, text: str) -> None:
-    partial = path.parent / WAITING / path.name
+    partial = path.parent / UNFINISHED / path.name
     with open(partial, "w", encoding="utf-8") as file:
         file.write(text)
         file.flush()
@@ -64,7 +64,7 @@ class Folder:
         self.progress, self.layout = Progress(), Layout()
 
     @contextlib.contextmanager
-    def claimed(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         self._path.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self._path, os.O_RDONLY)
         try:
@@ -75,7 +75,7 @@ class Folder:
             except OSError:
                 pass  # some parallel file systems have no locks
             self._resume()
-            (self._path / WAITING).mkdir(exist_ok=True)
+            (self._path / UNFINISHED).mkdir(exist_ok=True)
             yield
         finally:
             os.close(descriptor)
@@ -83,7 +83,7 @@ class Folder:
     def _resume(self) -> None:
         record = self._path / RECORD
         if not record.exists():
-            if set(os.listdir(self._path)) - {WAITING}:
+            if set(os.listdir(self._path)) - {UNFINISHED}:
                 raise FileError(f"{self._path} is not empty; name a new folder")
             return
         try:
@@ -99,8 +99,8 @@ class Folder:
             raise FileError(f"{record} is damaged, or not Riffle's; name a new folder") from None
         # Inputs that no shard holds may change. So may the one in hand, as when a bad record is
         # mended: the lines that shards already hold are checked by `Progress.digest` instead.
-        held = None if progress.is_done else progress.input
-        if inputs[:held] != self._inputs[:held] or progress.input >= len(self._inputs):
+        written = None if progress.is_done else progress.input
+        if inputs[:written] != self._inputs[:written] or progress.input >= len(self._inputs):
             changed.append("inputs")
         if changed and progress.shards:
             raise UsageError(
@@ -125,7 +125,7 @@ class Folder:
 
     @property
     def next_shard(self) -> Path:
-        return self._path / WAITING / f"part-{self.progress.shards:05}.h5"
+        return self._path / UNFINISHED / f"part-{self.progress.shards:05}.h5"
 
     def record(self) -> None:
         content = {"version": VERSION, "options": self._options, "layout": asdict(self.layout)}
@@ -141,5 +141,5 @@ class Folder:
         for number in range(self.progress.shards):
             name = f"part-{number:05}.h5"
             if not (self._path / name).exists():
-                (self._path / WAITING / name).rename(self._path / name)
-        shutil.rmtree(self._path / WAITING)
+                (self._path / UNFINISHED / name).rename(self._path / name)
+        shutil.rmtree(self._path / UNFINISHED)

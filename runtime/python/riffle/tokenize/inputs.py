@@ -43,7 +43,7 @@ def _natural(path: Path) -> tuple[list[str | int], Path]:
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], path
 
 
-def _tell_left_out(paths: list[Path], why: str) -> None:
+def _notify_left_out(paths: list[Path], why: str) -> None:
     if paths:
         more = f" and {len(paths) - 5} more" if paths[5:] else ""
         notice(f"left out, {why}: {', '.join(map(str, paths[:5]))}{more}")
@@ -111,7 +111,7 @@ class Listing:
         if len(leftovers) == len(paths):  # so they are what the user means
             leftovers = dict.fromkeys(filter(self._saved.is_own_leftover, paths))
         told = [path for path in leftovers if path.suffix != ".json"]
-        _tell_left_out(told, "as `datasets` would not load it")
+        _notify_left_out(told, "as `datasets` would not load it")
         return self._saved.in_saved_order([path for path in paths if path not in leftovers])
 
     def _classified(self, paths: list[Path]) -> list[Input]:
@@ -124,7 +124,7 @@ class Listing:
         formats = {item.format for item in found}
         wanted = formats & {"parquet", "arrow"} or formats & {"jsonl"} or {"text"}
         others = [item.path for item in found if item.format not in wanted]
-        _tell_left_out(others, f"as not {' or '.join(sorted(map(str, wanted)))}")
+        _notify_left_out(others, f"as not {' or '.join(sorted(map(str, wanted)))}")
         return [item for item in found if item.format in wanted]
 
     def _in_glob(self, pattern: str) -> list[Input]:
@@ -139,7 +139,7 @@ class Listing:
             self._saved.check_whole(folder)
         if any(item.format not in ("text", None) for item in found):
             notes = [item.path for item in found if NOTE.fullmatch(item.path.name)]
-            _tell_left_out(notes, "as a note")
+            _notify_left_out(notes, "as a note")
             found = [item for item in found if not NOTE.fullmatch(item.path.name)]
         return found
 
@@ -171,7 +171,7 @@ class Listing:
         kept = {item.path.absolute().parent for item in inputs if item.path not in leftovers}
         kept |= {folder.parent for folder in kept if self._saved.splits(folder.parent)}
         extra = {path for path in leftovers if kept.intersection(path.absolute().parents[:2])}
-        _tell_left_out(sorted(extra), "as `datasets` would not load it")
+        _notify_left_out(sorted(extra), "as `datasets` would not load it")
         return [item for item in inputs if item.path not in extra]
 
     def inputs(self, words: list[str]) -> list[Input]:

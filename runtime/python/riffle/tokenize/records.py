@@ -58,7 +58,7 @@ class Reader:
         self.number = 0
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         return f"{self._name}{self._unit}{self.number}" if self.number else self._name
 
     def records(self) -> Iterator[Content]:
@@ -68,11 +68,11 @@ class Reader:
             with self._file:
                 yield from read()
         except BadRecord as problem:
-            raise DataError(f"{self.place}: {problem}") from None
+            raise DataError(f"{self.location}: {problem}") from None
         except (OSError, EOFError, pa.ArrowException, zstd.ZstdError) as problem:
             kind = self._source.compression or self._source.format
             raise DataError(
-                f"{self.place}: cannot be read on as {kind}; it may be cut short or "
+                f"{self.location}: cannot be read on as {kind}; it may be cut short or "
                 f"misnamed: {problem}"
             ) from None
 

@@ -87,10 +87,10 @@ class SavedDatasets:
         """Puts the files of each saved folder in the order of its state.json."""
         first: dict[Path, int] = {}
 
-        def place(numbered: tuple[int, Path]) -> tuple[int, int]:
+        def sort_key(numbered: tuple[int, Path]) -> tuple[int, int]:
             number, path = numbered
             if (files := self.data_files(path.parent)) is None or path.name not in files:
                 return number, 0
             return first.setdefault(path.parent, number), files[path.name]
 
-        return [path for _, path in sorted(enumerate(paths), key=place)]
+        return [path for _, path in sorted(enumerate(paths), key=sort_key)]

@@ -15,7 +15,7 @@ from .encoder import Encoder
 from .folder import Folder, Layout
 from .masks import plain_name
 
-SKIPS_TOLD = 20
+SKIP_NOTICES_MAX = 20
 TOKENS_AT_ONCE = 2**15  # a call of the writer costs as much as thousands of tokens
 NO_IDS = np.zeros(0, np.int64)
 
@@ -26,14 +26,14 @@ class Document:
     input: int
     number: int  # its line or row
     digest: str  # of its input's records up to it
-    place: str
+    location: str
 
 
 class LayoutGrew(Exception):
     """A document needs what the shards before it lack. That happens at most once for each need."""
 
-    def __init__(self, layout: Layout, place: str) -> None:
-        self.layout, self.place = layout, place
+    def __init__(self, layout: Layout, location: str) -> None:
+        self.layout, self.location = layout, location
 
 
 def _listed(names: set[str]) -> str:
@@ -55,27 +55,28 @@ class ShardWriter:
     def _check_same_masks(self) -> None:
         """Labels that mask nothing are no mask, so this waits for the first token that is."""
         sets = {
-            place: set(filter(None, key.split(","))) for key, place in self._mask_fields.items()
+            location: set(filter(None, key.split(",")))
+            for key, location in self._mask_fields.items()
         }
-        for place, names in sets.items():
-            for other_place, others in sets.items():
+        for location, names in sets.items():
+            for other_location, others in sets.items():
                 if names < others:
                     raise DataError(
-                        f"{place}: it lacks the mask from {_listed(others - names)} that "
-                        f"{other_place} has; to train on such records without it, give "
+                        f"{location}: it lacks the mask from {_listed(others - names)} that "
+                        f"{other_location} has; to train on such records without it, give "
                         "--allow-unmasked"
                     )
 
-    def _check_mask(self, tokens: Tokens, place: str, hides_some: bool) -> None:
+    def _check_mask(self, tokens: Tokens, location: str, hides_some: bool) -> None:
         if self._options.allow_unmasked:
             return
         if self._named_masks and (lacking := self._named_masks - set(tokens.mask_fields)):
             raise DataError(
-                f"{place}: it has no ids with the mask {_listed(lacking)} that --mask names; to "
+                f"{location}: it has no ids with the mask {_listed(lacking)} that --mask names; to "
                 "train on such records without it, give --allow-unmasked"
             )
         if is_new := (key := ",".join(tokens.mask_fields)) not in self._mask_fields:
-            self._mask_fields[key] = place
+            self._mask_fields[key] = location
         if is_new if self._layout.has_mask else hides_some:
             self._check_same_masks()
 
@@ -98,7 +99,7 @@ class ShardWriter:
             if tokens.positions is not None:
                 tokens.positions = np.append(tokens.positions, tokens.positions[-1] + 1)
 
-    def _check_layout(self, tokens: Tokens, place: str, hides_some: bool) -> None:
+    def _check_layout(self, tokens: Tokens, location: str, hides_some: bool) -> None:
         needs = {}
         if hides_some and not self._layout.has_mask:
             needs["has_mask"] = True
@@ -109,31 +110,31 @@ class ShardWriter:
             if tokens.is_chat or (may_be_chat and (tokens.ids[:-1] == self._eos).any()):
                 needs["has_turns"] = True
         if needs:
-            raise LayoutGrew(dataclasses.replace(self._layout, **needs), place)
+            raise LayoutGrew(dataclasses.replace(self._layout, **needs), location)
 
-    def _skip(self, problem: BadRecord, place: str) -> None:
+    def _skip(self, problem: BadRecord, location: str) -> None:
         if isinstance(problem, NeedsFlag):
-            raise DataError(f"{place}: {problem}")
+            raise DataError(f"{location}: {problem}")
         if not self._options.skip_bad:
-            raise DataError(f"{place}: {problem}. To pass over bad records, give --skip-bad")
+            raise DataError(f"{location}: {problem}. To pass over bad records, give --skip-bad")
         self._counts["skipped"] += 1
-        if self._counts["skipped"] <= SKIPS_TOLD:
-            notice(f"skipped {place}: {problem}")
+        if self._counts["skipped"] <= SKIP_NOTICES_MAX:
+            notice(f"skipped {location}: {problem}")
 
     def _checked(self, document: Document) -> Tokens:
         """Without ids for a bad record that is skipped, so that later ones keep their numbers."""
         tokens = document.content
         if isinstance(tokens, BadRecord):
-            self._skip(tokens, document.place)
+            self._skip(tokens, document.location)
             return Tokens(NO_IDS)
         assert isinstance(tokens, Tokens)
         if not len(tokens.ids):
             self._counts["empty"] += 1
             return Tokens(NO_IDS)
         hides_some = tokens.mask is not None and not tokens.mask.all()
-        self._check_mask(tokens, document.place, hides_some)
+        self._check_mask(tokens, document.location, hides_some)
         self._add_eos(tokens)
-        self._check_layout(tokens, document.place, hides_some)
+        self._check_layout(tokens, document.location, hides_some)
         if tokens.spells_special:
             self._counts["special_text"] += 1
         if tokens.mask is not None and not tokens.mask.any():

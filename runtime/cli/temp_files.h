@@ -1,15 +1,15 @@
 /* Files of the command's own that must not outlive it, even if it is interrupted. */
-#ifndef RUNTIME_CLI_SCRATCH_H
-#define RUNTIME_CLI_SCRATCH_H
+#ifndef RUNTIME_CLI_TEMP_FILES_H
+#define RUNTIME_CLI_TEMP_FILES_H
 
 #include "base/files.h"
 
 /* Creates an empty file in `folder`, under a new name that is hidden, so that no glob or folder of
  * token files takes it in. */
-riffle_status scratch_create(const char *folder, const char *purpose, char path[PATH_MAX],
-                             riffle_error *err);
+riffle_status temp_file_create(const char *folder, const char *purpose, char path[PATH_MAX],
+                               riffle_error *err);
 
 /* Removes all such files that are still there. SIGINT, SIGTERM and SIGHUP do so too. */
-void scratch_remove_all(void);
+void temp_files_remove_all(void);
 
 #endif

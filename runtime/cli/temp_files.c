@@ -1,4 +1,4 @@
-#include "runtime/cli/scratch.h"
+#include "runtime/cli/temp_files.h"
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
@@ -14,13 +14,13 @@ static char paths[16][PATH_MAX]; /* enough for `bench --parts all` */
 /* Atomic, since a handler may run on one of MPI's threads, which must see a path once it counts. */
 static atomic_int path_count;
 
-void scratch_remove_all(void) {
+void temp_files_remove_all(void) {
     for (; path_count > 0; path_count--)
         unlink(paths[path_count - 1]);
 }
 
 static void remove_and_die(int number) {
-    scratch_remove_all();
+    temp_files_remove_all();
     signal(number, SIG_DFL);
     raise(number);
 }
@@ -33,8 +33,8 @@ static void catch_signals(void) {
     signal(SIGXFSZ, SIG_IGN); /* a write past the size limit then fails, and is reported */
 }
 
-riffle_status scratch_create(const char *folder, const char *purpose, char path[PATH_MAX],
-                             riffle_error *err) {
+riffle_status temp_file_create(const char *folder, const char *purpose, char path[PATH_MAX],
+                               riffle_error *err) {
     if (path_count == LENGTH_OF(paths))
         return FAIL(err, RIFFLE_ERR_IO, "too many temporary files at once");
     /* Not mkstemp, whose files only their owner may read. */

@@ -1,11 +1,12 @@
-#include "runtime/cli/sweep.h"
+#include "runtime/cli/parallel_steps.h"
 
 #include "base/arithmetic.h"
 #include "runtime/cli/progress.h"
 
 enum { STEPS_BETWEEN_AGREEMENTS = 16 };
 
-riffle_status sweep_run(const sweep *self, communicator *comm, riffle_error *err) {
+riffle_status parallel_steps_run(const parallel_steps *self, communicator *comm,
+                                 riffle_error *err) {
     const uint64_t steps = ceil_div(self->units, self->units_per_step);
     const uint64_t rank = (uint64_t)comm->rank, ranks = (uint64_t)comm->size;
     const uint64_t start = share_start(steps, rank, ranks),

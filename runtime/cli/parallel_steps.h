@@ -1,18 +1,18 @@
 /* Numbered steps, of which each rank takes a run. All stop soon after one fails. */
-#ifndef RUNTIME_CLI_SWEEP_H
-#define RUNTIME_CLI_SWEEP_H
+#ifndef RUNTIME_CLI_PARALLEL_STEPS_H
+#define RUNTIME_CLI_PARALLEL_STEPS_H
 
 #include "runtime/mpi/comm.h"
 
-typedef struct sweep {
+typedef struct parallel_steps {
     uint64_t units, units_per_step; /* the last step may have fewer */
     const char *unit;               /* for the progress line */
-    /* RIFFLE_END stops all ranks without a failure, and is what sweep_run then returns. */
+    /* RIFFLE_END stops all ranks without a failure, and is what parallel_steps_run then returns. */
     riffle_status (*step)(void *context, uint64_t number, riffle_error *err);
     void *context;
-} sweep;
+} parallel_steps;
 
 /* Collective. Lower ranks take lower steps, each in rising order. */
-riffle_status sweep_run(const sweep *self, communicator *comm, riffle_error *err);
+riffle_status parallel_steps_run(const parallel_steps *self, communicator *comm, riffle_error *err);
 
 #endif
