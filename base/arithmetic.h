@@ -1,4 +1,5 @@
-/* Integer arithmetic that cannot wrap. */
+/* Integer arithmetic that cannot overflow. Token counts reach 2^62, so products go through 128
+ * bits. These are pure functions, for any thread. */
 #ifndef BASE_ARITHMETIC_H
 #define BASE_ARITHMETIC_H
 
@@ -11,8 +12,8 @@ __extension__ typedef unsigned __int128 uint128;
 #define MIB ((uint64_t)1 << 20)
 #define GIB ((uint64_t)1 << 30)
 
-/* The bound on token counts, positions and total weight: two can be added, and a product doubled
- * in 128 bits. */
+/* The limit on token counts, positions and total weight. It is low enough that two can be added in
+ * 64 bits, and that twice their product fits 128. */
 #define COUNT_MAX ((uint64_t)1 << 62)
 
 #define LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -59,7 +60,8 @@ static inline uint64_t saturate(uint128 value) {
     return value > UINT64_MAX ? UINT64_MAX : (uint64_t)value;
 }
 
-/* floor(total * part / parts): where share number `part` of `total` things begins. */
+/* Where share number `part` begins, when `total` things are divided into `parts` even shares:
+ * floor(total * part / parts). */
 static inline uint64_t share_start(uint64_t total, uint64_t part, uint64_t parts) {
     return (uint64_t)((uint128)total * part / parts);
 }

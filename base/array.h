@@ -1,4 +1,5 @@
-/* Arrays that grow. Zeroed is empty, and free(array.items) releases one. */
+/* Arrays that grow, and owned strings. A zeroed array is empty, and free(array.items) releases one.
+ * They have no lock, so whoever owns an array keeps it to one thread at a time. */
 #ifndef BASE_ARRAY_H
 #define BASE_ARRAY_H
 

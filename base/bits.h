@@ -1,4 +1,5 @@
-/* Arrays of bits. */
+/* Arrays of bits, packed into 64-bit words that the caller owns. Any thread may call these, on
+ * words that no other is writing. */
 #ifndef BASE_BITS_H
 #define BASE_BITS_H
 

@@ -1,4 +1,5 @@
-/* Monotonic time, in nanoseconds. */
+/* Monotonic time in nanoseconds, for timeouts and measurements, and the sleeps of polling loops.
+ * Any thread may call these. They keep no state. */
 #ifndef BASE_CLOCK_H
 #define BASE_CLOCK_H
 
@@ -25,8 +26,8 @@ static inline void clock_sleep(uint64_t duration) {
     nanosleep(&pause, NULL);
 }
 
-/* One turn of a polling loop that began at `start`: at first it only gives way to the trainer,
- * then it sleeps longer and longer. Returns the time since the start. */
+/* Waits once in a polling loop that began at `start`. At first it only yields the core, and later
+ * it sleeps for longer and longer. Returns the time since the start. */
 static inline uint64_t clock_back_off(uint64_t start) {
     const uint64_t waited = clock_now() - start;
     if (waited < 400 * MICROSECOND)

@@ -1,4 +1,8 @@
-/* Wording errors and notices. */
+/* Writes errors and notices. An error's message is written once, where the fault is found, and
+ * outer layers only add what they know.
+ *
+ * Any thread may call these. The caller owns each riffle_error, and each thread has its own
+ * error_errno. */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 

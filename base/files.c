@@ -205,7 +205,7 @@ riffle_status folder_make(const char *path, riffle_error *err) {
     }
     if (result != 0 && errno != EEXIST)
         return FAIL_ERRNO(err, "%s: cannot make the folder", path);
-    /* Also when another process made it: that one may not have flushed yet. */
+    /* Flush it even if another process made it, since that one may not have flushed yet. */
     return folder_sync_entry(path, err);
 }
 

@@ -1,4 +1,7 @@
-/* POSIX file calls that go on after interruptions and word their own errors. */
+/* POSIX file calls that carry on after an interruption or a short transfer, and that set an error
+ * which names the file. The rule for retrying a transient fault is here too.
+ *
+ * Any thread may call these. The only state is each thread's count of retries. */
 #ifndef BASE_FILES_H
 #define BASE_FILES_H
 
@@ -13,7 +16,8 @@
 riffle_status path_format(char path[PATH_MAX], riffle_error *err, const char *format, ...)
     PRINTF_LIKE(3);
 
-/* `path` as seen from the working folder now, so that a later chdir cannot move it. */
+/* Joins a relative `path` to the present working folder, so that a later chdir cannot change its
+ * meaning. */
 riffle_status path_absolute(const char *path, char out[PATH_MAX], riffle_error *err);
 
 /* The folder that holds `path`. */
@@ -33,8 +37,9 @@ riffle_status file_write_at(int fd, const char *path, const void *buffer, size_t
  * ESTALE or EIO) and tries are left; it has then slept a little, and counted the retry. */
 bool file_should_retry(int tries);
 
-/* Right after a write that ended in `status`: whether it failed because its file or a folder above
- * was removed meanwhile. Such a write is worth up to so many attempts, each from folder_make on. */
+/* Call this right after a write that ended in `status`. True if it failed because its file, or a
+ * folder above it, was removed meanwhile. Such a write is worth FILE_WRITE_ATTEMPTS attempts, each
+ * of which begins with folder_make. */
 bool file_has_vanished(riffle_status status);
 enum { FILE_WRITE_ATTEMPTS = 4 };
 
@@ -44,8 +49,8 @@ uint64_t file_retry_count(void);
 /* Flushes to the disk, and closes `fd` either way. */
 riffle_status file_sync_and_close(int fd, const char *path, riffle_error *err);
 
-/* Reads a whole file or pipe of at most `limit` bytes, and retries faults that may pass. The
- * caller frees *text, which ends in NUL. */
+/* Reads a whole file or pipe of at most `limit` bytes, and retries transient faults. The caller
+ * frees *text, which ends in NUL. */
 riffle_status file_read_whole(const char *path, size_t limit, char **text, size_t *bytes,
                               riffle_error *err);
 
@@ -54,7 +59,8 @@ enum {
     READ_NO_PIPE = 2        /* refuses all but a regular file */
 };
 
-/* file_read_whole under a watchdog. Nothing of the caller's has to be leaked. */
+/* Runs file_read_whole under a watchdog. It copies its arguments, so the caller has nothing to leak
+ * after a timeout. */
 riffle_status file_read_with_timeout(const char *path, size_t limit, unsigned flags,
                                      uint64_t timeout, char **text, size_t *bytes,
                                      riffle_error *err);

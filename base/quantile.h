@@ -1,4 +1,5 @@
-/* Summing up a benchmark's measurements. */
+/* The medians and other quantiles that benchmarks report. Any thread may call these, on values that
+ * it owns. */
 #ifndef BASE_QUANTILE_H
 #define BASE_QUANTILE_H
 

@@ -1,4 +1,7 @@
-/* A batch as the engines leave it: compact tokens, before the CPU or the GPU expands them. */
+/* The compact form of a batch, in which the reading thread hands it to the trainer's thread. Tokens
+ * are still 2 or 4 bytes wide, and the CPU or the GPU then expands them into the trainer's buffers.
+ *
+ * These are plain data, in base/ so that cuda/ sees them too. The engine owns the memory. */
 #ifndef BASE_ROWS_H
 #define BASE_ROWS_H
 
@@ -18,18 +21,19 @@ typedef struct row_info {
 /* Rows begin at multiples of this, for vector loads. */
 enum { ROW_ALIGNMENT = 64 };
 
-/* A row has seq_len + 1 columns: the last token is only a label.
+/* A row has seq_len + 1 columns, because the last token is only a label.
  *
- * Where tokens alone do not say where labels are masked and sequences begin, each row also has
- * marks, a bit for each column: first whether that token is no label, padding included, and then
- * whether a sequence begins there. */
+ * If the tokens alone do not show which labels are masked and where sequences begin, each row also
+ * has marks: two arrays with a bit for each column. The first is set where the token is no label,
+ * as in padding, and the second where a sequence begins. */
 typedef struct row_format {
     uint32_t seq_len;
     uint32_t width; /* of a compact token */
     uint32_t row_bytes;
-    uint32_t labels_offset; /* in bytes, of the tokens as labels where those can differ; or 0 */
-    uint32_t mark_words;    /* of each of the two kinds; 0 without marks */
-    uint32_t label_shift;   /* a label's column less its input's: 1, or 0 for aligned labels */
+    /* Where a row's labels begin, in bytes, if they can differ from its tokens; otherwise 0. */
+    uint32_t labels_offset;
+    uint32_t mark_words;  /* in each of the two arrays; 0 without marks */
+    uint32_t label_shift; /* 1 if a label is the next token, or 0 for aligned labels */
     int32_t pad_id;
 } row_format;
 

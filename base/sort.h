@@ -1,4 +1,5 @@
-/* Sorting on the hot path, where qsort would allocate. */
+/* A sort for the reading thread's hot path, where qsort would allocate. The caller owns the spare
+ * buffer, and there is no other state. */
 #ifndef BASE_SORT_H
 #define BASE_SORT_H
 

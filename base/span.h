@@ -1,4 +1,4 @@
-/* A run of tokens, or of samples. */
+/* A range of consecutive tokens, documents or samples. It is a plain value, for any thread. */
 #ifndef BASE_SPAN_H
 #define BASE_SPAN_H
 

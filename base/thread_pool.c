@@ -3,7 +3,8 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-/* Well above what waking a thread costs. One slow task may only have waited for all the others. */
+/* This is well above the cost of waking a thread. A single slow task is tolerated, since it may
+ * only have waited for data that the kernel has now fetched for all the others. */
 #define SLOW_TASK (150 * MICROSECOND)
 enum { SLOW_TASKS_TOLERATED = 1 };
 
@@ -15,7 +16,7 @@ static void take_tasks(void *context, uint64_t job) {
         self->task(self->context, number, (unsigned)(thread - self->threads) + 1);
 }
 
-/* Returns how many came. */
+/* Returns how many threads it woke. */
 static unsigned wake_threads(thread_pool *self, size_t tasks) {
     const unsigned wanted =
         (unsigned)min_u64(tasks, clamp_u64(self->max_threads, 1, POOL_THREADS_MAX) - 1);

@@ -13,7 +13,7 @@ struct watchdog {
     watched_task task;
     void *context;
     riffle_error outcome;
-    pthread_mutex_t lock; /* of the rest */
+    pthread_mutex_t lock; /* guards the fields below */
     uint64_t progress_time;
     char path[PATH_MAX];
     const char *(*current_path)(void *context);
@@ -46,7 +46,7 @@ static void run_task(void *context, uint64_t number) {
     current->outcome.status = current->task(current->context, &current->outcome);
 }
 
-/* Words the timeout, if it comes to that. */
+/* Waits for as long as the task makes progress. If it stalls, this sets the timeout error. */
 static void await_task(watchdog *self, uint64_t timeout, riffle_error *err) {
     riffle_status status = RIFFLE_OK;
     for (uint64_t deadline = clock_now() + timeout;

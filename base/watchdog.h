@@ -1,7 +1,8 @@
-/* A timeout for file operations that a public call would otherwise make on the caller's thread.
+/* A timeout for the file operations of a public call. A system call that has stalled cannot be
+ * cancelled, so the task runs on a thread of its own, and the caller stops waiting for it.
  *
- * A system call that has stalled cannot be cancelled. So the task runs on a thread of its own, and
- * the caller stops waiting for it. */
+ * Any thread may start a watchdog, which owns the task's thread. The task reports its progress with
+ * watchdog_note. */
 #ifndef BASE_WATCHDOG_H
 #define BASE_WATCHDOG_H
 
@@ -11,9 +12,9 @@
 
 typedef riffle_status (*watched_task)(void *context, riffle_error *err);
 
-/* Runs `task`, which must not give notices or return RIFFLE_ERR_TIMEOUT. That status means that it
- * made no progress for `timeout` nanoseconds. It may yet wake, so the caller must then leak all
- * that it touches; `context` is therefore never on the stack. */
+/* Runs `task`, which must not give notices or return RIFFLE_ERR_TIMEOUT. That status means that the
+ * task made no progress for `timeout` nanoseconds. It may still wake up, so the caller must then
+ * leak all that it touches. For that reason, `context` is never on the stack. */
 riffle_status watchdog_run(watched_task task, void *context, uint64_t timeout, riffle_error *err);
 
 /* The same in two steps, for a collective task: ranks can agree that each has its thread before any
@@ -28,8 +29,8 @@ riffle_status watchdog_finish(watchdog *self, watched_task task, void *context, 
  */
 void watchdog_note(const char *path);
 
-/* For a task that waits for several files at once. A timeout blames the one that `current_path`
- * gives, which it calls from another thread. NULL ends that. */
+/* For a task that waits for several files at once. A timeout then names the file that
+ * `current_path` returns, which is called from another thread. Pass NULL to stop that. */
 void watchdog_follow(const char *(*current_path)(void *context), void *context);
 
 #endif

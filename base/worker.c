@@ -24,7 +24,7 @@ static _Atomic uint64_t open_jobs;
 
 static void *work(void *argument) {
     worker *self = argument;
-    /* A batch thread does not preempt whoever wakes it, which is the trainer. */
+    /* Under SCHED_BATCH, this thread does not preempt the trainer that wakes it. */
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     pthread_mutex_lock(&self->lock);
     while (!self->stopping) {
@@ -66,7 +66,7 @@ riffle_status worker_start(const char *name, worker_job job, void *context, work
     pthread_cond_init(&self->has_progress, &monotonic);
     pthread_condattr_destroy(&monotonic);
 
-    /* Signals belong to the trainer's threads. */
+    /* The new thread blocks all signals, so that they reach the trainer's threads. */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);

@@ -1,4 +1,8 @@
-/* A background thread that does numbered jobs in order. One other thread issues them. */
+/* A background thread that does numbered jobs in order. All of Riffle's threads are workers, so
+ * they all block signals and can be left behind if they stall.
+ *
+ * One other thread issues the jobs and waits for them. A worker owns its thread, but not the jobs'
+ * data. */
 #ifndef BASE_WORKER_H
 #define BASE_WORKER_H
 

@@ -72,7 +72,7 @@ riffle_status corpus_add_source(corpus *self, const listing *listed, const read_
     return RIFFLE_OK;
 }
 
-/* Files without tokens have no say. */
+/* Empty files do not count, so that they need no bounds or mask. */
 static void find_features(const corpus *self, corpus_source *source) {
     source->has_bounds = true;
     for (size_t i = source->first_file; i < source->first_file + source->file_count; i++) {
@@ -123,7 +123,7 @@ riffle_status corpus_measure(corpus *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-/* The last file that begins at or before the token or document; that passes over empty files. */
+/* Finds the last file that begins at or before the token or document, which skips empty files. */
 static size_t find_file(const corpus *self, uint32_t source, uint64_t wanted, bool is_document) {
     size_t low = self->sources.items[source].first_file;
     size_t high = low + self->sources.items[source].file_count;

@@ -1,4 +1,7 @@
-/* Every file of a job, with each source's files seen as one array of tokens. */
+/* The table of all files of a job, which presents each source's files as one array of tokens.
+ *
+ * Opening builds it, the same on every rank. After that any thread may read it, and only its atomic
+ * fields change. It owns its paths and options, and holds no open file. */
 #ifndef IO_CORPUS_H
 #define IO_CORPUS_H
 
@@ -9,17 +12,19 @@
 
 enum { CORPUS_FILES_MAX = 4000000, READ_THREADS_MAX = POOL_THREADS_MAX };
 
-/* Or a companion: a file of its own that has the mask, or another part, of a token file. */
+/* A file of tokens, or a companion: a separate file that holds the mask, or another part, of a
+ * token file. */
 typedef struct token_file {
     char *path;
     uint32_t source;
     uint32_t group;  /* see listed_file */
     file_part holds; /* PART_TOKENS, or a companion's part */
-    uint32_t
-        companions[PART_INDEX]; /* their numbers, or 0; for PART_TOKENS, that of the token file */
-    _Atomic uint64_t zeros_at;  /* see corpus_note_zeros; plus 1, or 0 */
-    uint64_t first;             /* the source's tokens that come before this file's */
-    uint64_t first_document;    /* likewise */
+    /* By file_part, the number of the companion that holds it, or 0. Entry PART_TOKENS is the
+     * number of the token file itself. */
+    uint32_t companions[PART_INDEX];
+    _Atomic uint64_t zeros_at; /* see corpus_note_zeros; plus 1, or 0 */
+    uint64_t first;            /* the source's tokens that come before this file's */
+    uint64_t first_document;   /* and the same for documents */
     file_layout layout;
 } token_file;
 
@@ -34,18 +39,18 @@ typedef struct corpus_source {
     bool has_padding, has_positions;
     bool has_flags;             /* its mask plane must be read */
     bool has_labels;            /* all files have them, already shifted */
-    size_t file_without_bounds; /* in the corpus, unless it has bounds */
+    size_t file_without_bounds; /* the first such file, unless has_bounds */
 } corpus_source;
 
 /* Zeroed is empty. Add the sources, fill in each file's layout, then call corpus_measure. */
 typedef struct corpus {
     ARRAY_OF(token_file) files;
     ARRAY_OF(corpus_source) sources;
-    unsigned read_threads; /* the most that each of its readers uses; 0 is 1 */
+    unsigned read_threads; /* the most that each corpus_reader uses; 0 means 1 */
     unsigned width;        /* of a compact token: 2 bytes if that holds every file's type, else 4 */
     uint64_t listed_at;    /* by file_stamp_time */
     uint64_t retries;      /* that probing needed, on all ranks */
-    bool skips_zero_runs;  /* only for the benchmark of that check */
+    bool skips_zero_runs;  /* set only to benchmark that check */
     _Atomic size_t touched_file; /* see corpus_note_touched; plus 1, or 0 */
     _Atomic size_t files_with_zeros;
 } corpus;

@@ -1,5 +1,5 @@
-/* How a file stores an integer, and the way from there to compact tokens: uint16 or uint32 in this
- * machine's byte order. */
+/* How a file stores an integer, and the conversion from that to compact tokens, which are uint16 or
+ * uint32 in this machine's byte order. These are pure functions, for any thread. */
 #ifndef IO_ENCODING_H
 #define IO_ENCODING_H
 
@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* So that every id fits the int32 outputs. */
+/* The largest id, chosen so that every id fits an int32 output. */
 #define TOKEN_ID_MAX ((uint32_t)INT32_MAX)
 
 typedef struct token_encoding {
@@ -49,13 +49,15 @@ static inline uint64_t encoding_load(const void *stored, size_t i, unsigned widt
     }
 }
 
-/* A negative value has its top bit set, so read as unsigned it is too large. */
+/* The largest valid id of a type. A negative value has its top bit set, so when it is read as
+ * unsigned, it is larger than this. */
 static inline uint64_t encoding_largest_id(token_encoding encoding) {
     return encoding.width >= 4 ? TOKEN_ID_MAX
                                : (1U << (8 * encoding.width - encoding.is_signed)) - 1;
 }
 
-/* Whether labels of this type can be -100. In a wide unsigned type it has wrapped around. */
+/* Whether labels of this type can be -100. In a wide unsigned type, -100 wraps around to a value
+ * that is no id. */
 static inline bool encoding_can_mask(token_encoding encoding) {
     return encoding.is_signed || encoding.width >= 4;
 }
@@ -67,16 +69,16 @@ static inline uint64_t load_little_endian(const void *bytes, size_t count) {
     return value;
 }
 
-/* To 64 bits, with the sign. */
+/* Converts stored values to 64 bits, and extends their sign. */
 void encoding_widen(token_encoding encoding, const void *stored, size_t count, uint64_t *values);
 
-/* 0 if there are none. */
+/* The largest of `count` compact tokens, or 0 if there are none. */
 uint32_t compact_largest(const void *compact, size_t count, unsigned width);
 
 /* The index of the first compact token that is `limit` or more, or `count`. */
 size_t compact_find_at_least(const void *compact, size_t count, unsigned width, uint64_t limit);
 
-/* Makes values that fit `to` bytes that narrow, in place. */
+/* Narrows values from `width` to `to` bytes, in place. They must fit. */
 void compact_narrow(void *compact, size_t count, unsigned width, unsigned to);
 
 static inline uint32_t compact_get(const void *compact, unsigned width, size_t i) {

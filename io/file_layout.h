@@ -1,4 +1,8 @@
-/* Where a file keeps what. Plain data: one rank probes a file and tells the others. */
+/* What every rank must know of a file: its counts, its types, and where its arrays begin. One rank
+ * probes the file and sends this to the others, so it is plain data, and is kept small.
+ *
+ * Details that only a reader needs, such as the shape of HDF5's chunks, are not here: see
+ * io/hdf5/storage.h. */
 #ifndef IO_FILE_LAYOUT_H
 #define IO_FILE_LAYOUT_H
 
@@ -7,7 +11,7 @@
 
 typedef enum token_storage {
     STORAGE_FLAT,       /* one array at an offset, read without the format's help */
-    STORAGE_CHUNKED,    /* this and the others go through the reader's `read` */
+    STORAGE_CHUNKED,    /* this and the next two are read by the format's `read` */
     STORAGE_COMPRESSED, /* chunks behind any filter */
     STORAGE_OTHER
 } token_storage;
@@ -26,10 +30,10 @@ typedef enum file_part {
 } file_part;
 
 typedef struct stored_array {
-    /* Where the values begin, if they are flat. Otherwise it is for the format to choose, such as
+    /* Where the values begin, if they are flat. Otherwise the format chooses its meaning, such as
      * the address of a header that describes the array. */
     uint64_t offset;
-    uint32_t cache_bytes;    /* that the format's handle keeps for it while the file is open */
+    uint32_t cache_bytes;    /* what the format's handle caches of it while the file is open */
     token_encoding encoding; /* of width 0 if the file has no such array */
     uint8_t storage;         /* a token_storage */
 } stored_array;
@@ -41,7 +45,7 @@ typedef enum bounds_kind {
     BOUNDS_ENDS,          /* the same without the leading 0 */
     BOUNDS_SEQUENCES,     /* the index has each document's first sequence, and then their count */
     BOUNDS_EACH_SEQUENCE, /* there is no index, and each sequence is a document */
-    BOUNDS_BROKEN         /* the index is not for these tokens, which only matters if it is used */
+    BOUNDS_BROKEN /* the index does not fit the tokens, which is an error only if it is used */
 } bounds_kind;
 
 /* What a file records of the tokenizer that made it. Zeroed is nothing. */
@@ -55,22 +59,22 @@ typedef struct tokenizer_record {
 typedef struct file_layout {
     uint64_t tokens, documents, sequences;
     uint64_t row_tokens; /* of a 2-D or 3-D array; else 0 */
-    uint64_t
-        read_unit; /* how many tokens can only be read together, as in a compressed chunk; or 0 */
-    uint64_t dataset_hash; /* of its name; 0 in a format without names */
+    /* How many tokens can only be read together, as in a compressed chunk; or 0. */
+    uint64_t read_unit;
+    uint64_t dataset_hash; /* of the HDF5 dataset's name; 0 in other formats */
     uint64_t token_sample; /* a hash of a few tokens, in a source of several files */
     tokenizer_record tokenizer;
     file_stamp stamp;
     file_stamp index_stamp, mask_stamp; /* where those are files of their own */
     stored_array arrays[PART_COUNT];
-    token_encoding encoding; /* this and the next repeat those of the tokens' array */
+    token_encoding encoding; /* this and `storage` are copies from arrays[PART_TOKENS] */
     uint8_t storage;
-    uint8_t format;             /* an index into the reader table */
+    uint8_t format;             /* an index into the table of formats */
     uint8_t bounds;             /* a bounds_kind */
     uint8_t dimensions, planes; /* of an HDF5 dataset */
     uint8_t largest_sampled;    /* of the tokens in `token_sample`, up to 255 */
     uint8_t retries;            /* that the probe needed */
-    bool has_holes;             /* chunks that were never written */
+    bool has_holes;             /* some chunks were never written */
     bool has_ragged_rows;
     bool has_loss_mask;   /* the mask's array, or -100 among the labels, or both */
     bool has_labels;      /* already shifted; other labels only serve as a mask */
@@ -87,7 +91,7 @@ static inline bool layout_has_checksums(const file_layout *self, file_part part)
     return self->checksummed_parts >> part & 1;
 }
 
-/* Whether its mask plane says anything. */
+/* Whether its mask plane must be read, because some flags differ from the default. */
 static inline bool layout_has_flags(const file_layout *self) {
     return self->has_loss_mask || self->labels_can_mask || layout_has(self, PART_PADDING) ||
            layout_has(self, PART_POSITIONS);

@@ -25,7 +25,8 @@ static uint64_t stat_hash_of(const struct stat *info) {
     return XXH3_64bits(facts, sizeof facts) | 1;
 }
 
-/* Evenly spread from the first byte to the last. A small file is read whole, in one call. */
+/* Hashes a few blocks, spread evenly from the first byte to the last. A small file is read whole,
+ * in one call. */
 static riffle_status hash_content(int fd, uint64_t bytes, uint64_t *content_hash,
                                   riffle_error *err) {
     enum { BLOCKS = 5, BLOCK_BYTES = 4 * KIB };

@@ -1,5 +1,8 @@
-/* Opening a token file, and telling whether it is still the one that was probed.
- * Errors leave out the path; the caller adds it. */
+/* Opens token files, and tells whether one is still the file that was probed. Otherwise a file that
+ * was replaced in mid-run would change the stream without any error.
+ *
+ * Any thread may call these. The caller owns the descriptor and the file_stat, and adds the path to
+ * errors. */
 #ifndef IO_FILE_STAMP_H
 #define IO_FILE_STAMP_H
 
@@ -10,13 +13,14 @@
 
 typedef struct file_stamp {
     uint64_t bytes;
-    uint64_t
-        stat_hash;     /* of inode, size and time of change; not the device, which varies by node */
-    uint64_t modified; /* that time, as file_stamp_time gives it */
+    /* A hash of the inode, size and modification time. It leaves out the device, which varies by
+     * node. */
+    uint64_t stat_hash;
+    uint64_t modified;     /* the modification time, on the clock of file_stamp_time */
     uint64_t content_hash; /* of a few blocks of the content */
 } file_stamp;
 
-/* How this process last found a file. Zeroed before it has opened it. */
+/* What this process last saw of a file. It is zeroed before the file is first opened. */
 typedef struct file_stat {
     uint64_t stat_hash, modified;
     uint64_t first_modified;
@@ -34,8 +38,8 @@ riffle_status file_stamp_reopen(const char *path, const file_stamp *probed, int 
 riffle_status file_stamp_check(int fd, const file_stamp *probed, file_stat *seen,
                                riffle_error *err);
 
-/* Whether its time has changed since the job listed its files at `began`. An older time is that of
- * a copy on this node. */
+/* Whether its time has changed since the job listed its files at `began`. A time that differs but
+ * is older belongs to a copy of the file on this node. */
 static inline bool file_stamp_was_touched(const file_stamp *probed, const file_stat *seen,
                                           uint64_t began) {
     return seen->modified != seen->first_modified ||

@@ -1,4 +1,8 @@
-/* What Riffle needs from a file format. */
+/* The interface that each file format implements, and the helpers that formats share. A format
+ * probes a file once, to fill in its layout, and reads those arrays that are not flat.
+ *
+ * Formats are called from any thread, but for each open_file from one at a time. A format owns only
+ * the `handle` that it puts there. */
 #ifndef IO_FORMAT_H
 #define IO_FORMAT_H
 
@@ -7,17 +11,18 @@
 
 #include <limits.h>
 
-/* What can be read of a source. All planes share one index: the token's number.
+/* The three arrays that can be read of a source. Each is indexed by the token's number.
  *
- * Without stored labels, MASK says whether that token counts as a label. With them, LABELS is the
- * label of that input (any id where it is masked), and MASK says whether that counts. MASK also
- * marks padding and sequences: see mask_flags.h. A file with no mask has 1 everywhere. */
+ * Without stored labels, the mask says whether that token counts as a label. With them, the labels
+ * plane has the label of that input (any id where it is masked), and the mask says whether it
+ * counts. The mask also marks padding and sequences: see mask_flags.h. A file with no mask has 1
+ * everywhere. */
 typedef enum token_plane { PLANE_TOKENS, PLANE_MASK, PLANE_LABELS } token_plane;
 
-/* Where the user says that a part is. Zeroed leaves it to be found by its name. */
+/* Where the user says that a part is. If this is zeroed, the part is looked for by its name. */
 typedef struct part_choice {
     const char *dataset;
-    bool is_in_files; /* of its own */
+    bool is_in_files; /* in companion files */
     bool is_off;
 } part_choice;
 
@@ -31,19 +36,22 @@ extern const char *const part_keys[PART_INDEX];
 
 /* The settings of a source that say how to understand its files. */
 typedef struct read_options {
-    const char *dataset;      /* or NULL */
-    int dtype;                /* an index into dtype_names, or DTYPE_UNSET */
-    uint64_t vocab_size;      /* an id of this or more is an error; 0 for none */
-    bool ignores_mask;        /* and any but a native `labels` dataset, whose -100 is one */
-    bool allows_repeats;      /* of a file, within the source */
-    bool allows_mixed_labels; /* shifted ones in only some of the files */
+    const char *dataset; /* or NULL */
+    int dtype;           /* an index into dtype_names, or DTYPE_UNSET */
+    uint64_t vocab_size; /* an id of this or more is an error; 0 for none */
+    /* Also ignores labels that are not native, since their -100 is a mask. */
+    bool ignores_mask;
+    bool allows_repeats;      /* the same file may be in the source twice */
+    bool allows_mixed_labels; /* only some files may have shifted labels */
     bool refuses_holes;       /* a probe looks at every chunk, and fails if one was never written */
-    bool allows_partial_mask; /* a mask, padding or positions in only some of the files */
-    bool inverts_mask, knows_mask_sense; /* the second if the user has said so, either way */
-    bool needs_bounds;                   /* even if a probe must read a whole list to count them */
-    bool needs_sample; /* a layout's token_sample, even if whole rows must be read for it */
+    /* Only some files may have a mask, padding or positions. */
+    bool allows_partial_mask;
+    /* `knows_mask_sense` is set if the user gave `invert_mask`, as true or false. */
+    bool inverts_mask, knows_mask_sense;
+    bool needs_bounds;             /* even if a probe must read a whole list to count them */
+    bool needs_sample;             /* take the token_sample even if that reads whole rows */
     optional_integer ignore_label; /* a stored label that masks, besides -100 */
-    part_choice parts[PART_INDEX]; /* but for the tokens */
+    part_choice parts[PART_INDEX]; /* entry PART_TOKENS is unused */
     file_part holds;               /* PART_TOKENS, unless the file is another one's companion */
 } read_options;
 
@@ -56,20 +64,21 @@ static inline bool part_is_mask(file_part part) {
     return part == PART_MASK || part == PART_PADDING;
 }
 
-/* What else a file says about itself. A number it doesn't give is -1, a text empty. */
+/* What else a file says about itself, for `riffle inspect` and for messages. A number that it does
+ * not give is -1, and such a text is empty. */
 typedef struct file_details {
     char dataset[1024], filters[128], tokenizer[256], tokenizer_hash[256];
     char parts[PART_INDEX][256]; /* where each is stored */
     int64_t native_version, eos, vocab_size, checksum_block_tokens, chunk_tokens;
 } file_details;
 
-/* Values of one array of a file, and room for them as they are stored. */
+/* Consecutive values of one array of a file, and a buffer for them as they are stored. */
 typedef struct token_range {
     uint64_t first, count;
     void *stored;
 } token_range;
 
-/* A file whose format is being found out. */
+/* A file that is being probed. */
 typedef struct probed_file {
     const char *path;
     const read_options *options;
@@ -88,7 +97,7 @@ typedef struct open_file {
     size_t number; /* in the corpus */
     int fd;
     bool supports_nowait;       /* whether the file system takes RWF_NOWAIT */
-    void *handle;               /* the reader's, for its `close`; NULL at first */
+    void *handle;               /* the format's own, until its `close`; NULL at first */
     uint64_t **index;           /* see format_read_index; it outlasts the handle */
     struct chunk_cache *chunks; /* these two are shared with other files */
     struct read_queue *queue;
@@ -112,24 +121,26 @@ typedef struct file_format {
     uint64_t (*memory)(const file_layout *layout);
 } file_format;
 
-/* For the readers' probes ---------------------------------------------------------------------- */
+/* For the formats' `probe` --------------------------------------------------------------------- */
 
 /* Opens the file at `file->path`, and reads its stamp and its head. It refuses a Git LFS pointer,
  * which can stand for a file of any format. Close the descriptor, unless it is -1, even after a
  * failure. */
 riffle_status probed_file_open(probed_file *file, file_stamp *stamp, riffle_error *err);
 
-/* False only if there is surely no such file, so that a fault does not change a format. */
+/* False only if there is surely no such file. A failed lookup counts as a file, so that a fault
+ * cannot make a token file pass for another format. */
 bool path_may_exist(const char *path);
 
 typedef riffle_status (*side_probe)(const probed_file *side, file_layout *layout,
                                     riffle_error *err);
 
-/* Opens the file that holds a part, notes its identity, and has `probe` look into it. */
+/* Opens the side file that holds a part, records its stamp in the layout, and calls `probe` on
+ * it. */
 riffle_status format_probe_side(const probed_file *file, file_part part, file_layout *layout,
                                 side_probe probe, riffle_error *err);
 
-/* Reads the head of a side file whose identity does not matter, since it is not read again. */
+/* Reads the head of a side file that needs no stamp, since it is never read again. */
 riffle_status format_read_head(const char *path, probed_file *note, riffle_error *err);
 
 /* Fails unless the tokens that a header announces end where the file does. */

@@ -21,7 +21,7 @@ static riffle_status read_nothing(open_file *file, file_part part, const token_r
 static const file_format none_registered = {
     .name = "registered", .recognises = recognises_nothing, .read = read_nothing};
 
-/* In the order of asking. The last takes any file. */
+/* They are asked in this order. The last needs no magic number. */
 static const file_format *_Atomic formats[] = {
     &none_registered, &hdf5_format,      &numpy_format,     &llmc_format,
     &megatron_format, &datatrove_format, &headerless_format};
@@ -112,7 +112,7 @@ static riffle_status look_for_text(probed_file *file, bool *is_text, riffle_erro
     *is_text = false;
     if (memchr(head, '\0', length))
         return RIFFLE_OK;
-    /* Only a file of no known format is said to need a setting. */
+    /* identify returns RIFFLE_ERR_SETTINGS only for a file of no known format. */
     const riffle_status status = identify(file, &layout, err);
     *is_text = status == RIFFLE_ERR_SETTINGS || (status != RIFFLE_OK && file->bytes == 0);
     return status == RIFFLE_ERR_IO ? status : RIFFLE_OK;

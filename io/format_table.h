@@ -12,12 +12,14 @@ extern const file_format hdf5_format, numpy_format, llmc_format, megatron_format
 #define READER_NOT_REGISTERED                                                                      \
     "the reader for this file is not registered on this rank; call riffle_register_reader on all"
 
-/* Puts one more reader before the others, for good. */
+/* Sets the format that stands for all readers that the program has registered. It is asked
+ * first. */
 void format_set_registered(const file_format *reader);
 
 const file_format *format_of(const file_layout *layout);
 
-/* Knows the format by the file's content, and finds its tokens. */
+/* Recognises the format by the file's content, and fills in `layout` and `details`. It retries
+ * transient faults. */
 riffle_status format_probe(const char *path, const read_options *options, file_layout *layout,
                            file_details *details, riffle_error *err);
 

@@ -18,7 +18,7 @@ typedef struct expansion {
     listing *listing;
     string_list paths;
     bool is_group;  /* a folder or a glob, and not one file */
-    bool is_prefix; /* of a Megatron pair, though it is a folder too */
+    bool is_prefix; /* a folder that has the name of a Megatron pair's prefix */
 } expansion;
 
 static int by_name(const void *a, const void *b) {
@@ -151,8 +151,9 @@ static bool names_folder(const char *match) {
     return match[strlen(match) - 1] == '/';
 }
 
-/* A glob that matches only notes, as *.txt does, means them. Among files, a folder without token
- * files is a cache or has logs; among folders, it is a shard that failed. */
+/* If a glob matches only notes, as *.txt does, the user means them. A matched folder without token
+ * files is skipped if files matched too, since it holds caches or logs. If only folders matched, it
+ * is a shard that failed, and an error. */
 static riffle_status add_each_match(expansion *self, const glob_t *matches, riffle_error *err) {
     size_t notes = 0, folders = 0;
     for (size_t i = 0; i < matches->gl_pathc; i++) {
@@ -239,8 +240,8 @@ static bool is_total(const char *path, const char *owner) {
              path_may_exist(first)));
 }
 
-/* A side file stands for its token file. One that has lost it stays, to get an error, unless it is
- * of some other kind. */
+/* A side file, such as an index, stands for its token file. If that is missing, the side file is
+ * kept so that probing reports it, unless it belongs to some other format. */
 static riffle_status add_resolved(expansion *self, const char *path, uint32_t group,
                                   riffle_error *err) {
     char room[PATH_MAX], *owner = room;
@@ -288,7 +289,8 @@ static riffle_status add_all(expansion *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-/* As when a shell has expanded a glob to a token file and its side files. */
+/* Whether this is a side file of the token file that was added last, as when a shell has expanded a
+ * glob to both. */
 static bool is_covered(const listing *self, const char *path) {
     char owner[PATH_MAX];
     if (self->files.count == 0 || !name_find_owner(path, owner))
@@ -298,14 +300,16 @@ static bool is_covered(const listing *self, const char *path) {
            (is_total(path, owner) && !path_may_exist(owner));
 }
 
-/* A shell expands a glob to a pair's files, and to the folder that has its prefix for a name. */
+/* Whether the last pattern added the same Megatron pair as the one before. A shell expands a glob
+ * to both the pair's files and its cache folder. */
 static bool repeats_prefix(const listing *self, size_t before, bool is_prefix) {
     const listed_file *files = self->files.items;
     return is_prefix != self->ends_in_prefix && before > 0 && self->files.count == before + 1 &&
            strcmp(files[before].path, files[before - 1].path) == 0;
 }
 
-/* NAME.csv.gz, if bare tokens lie beside it under one of their usual extensions. */
+/* Whether this is a NAME.csv.gz with headerless tokens beside it, under one of their usual
+ * extensions. */
 static bool is_of_bounds(const char *path) {
     static const char *const extensions[] = {"npy", "bin"};
     const int stem = (int)strlen(path) - (int)strlen("csv.gz");

@@ -1,4 +1,7 @@
-/* From paths as the user typed them to the files that they mean. Only names are looked at. */
+/* Turns paths, folders and globs, as the user typed them, into the token files that they mean. It
+ * goes by names, and leaves the content to probing.
+ *
+ * Every rank lists the files while a job opens, on one thread. A listing owns its paths. */
 #ifndef IO_LISTING_H
 #define IO_LISTING_H
 
@@ -22,14 +25,16 @@ typedef struct listing {
     ARRAY_OF(listed_file) files;
     ARRAY_OF(left_out_file) left_out;
     uint32_t groups;
-    bool ends_in_prefix;  /* the last pattern was the folder of a Megatron pair's caches */
-    bool may_be_expanded; /* its patterns may be what a shell made of one glob */
-    bool is_of_text;      /* then notes count too */
+    bool ends_in_prefix;  /* the last pattern named the cache folder of a Megatron pair */
+    bool may_be_expanded; /* a shell may have expanded one glob into its patterns */
+    bool is_of_text;      /* it lists text, so files such as *.txt are not left out */
 } listing;
 
-/* Adds the files that `pattern` means, in natural order: a file, the files directly in a folder,
- * or the matches of a glob. A relative pattern starts at `base`, an absolute folder whose name is
- * taken literally. Finding nothing is an error. Hidden files and notes are left out. An index, or
+/* Adds the files that `pattern` means, in natural order: a file, the files directly in a folder, or
+ * the matches of a glob. A relative pattern starts at `base`, an absolute folder whose name is
+ * taken literally.
+ *
+ * Finding nothing is an error. Hidden files and notes (see name_is_note) are left out. An index, or
  * Megatron's prefix, stands for its token file. */
 riffle_status listing_add(listing *self, const char *base, const char *pattern, riffle_error *err);
 

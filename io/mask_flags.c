@@ -52,7 +52,7 @@ void flags_add_starts(const conversion *values, bool are_flags) {
 masking_labels masking_labels_of(token_encoding encoding, optional_integer ignore_label) {
     const uint64_t all_bits = UINT64_MAX >> (64 - 8 * encoding.width);
     const uint64_t usual = (uint64_t)(int64_t)MASKED_LABEL & all_bits;
-    const uint64_t never = UINT64_C(1) << 62; /* no label of a narrow type, and no id */
+    const uint64_t never = UINT64_C(1) << 62; /* a value that no label has */
     masking_labels found = {{never, never}, {never, never}};
     if (encoding_can_mask(encoding))
         found.values[0] = found.values[1] = usual;

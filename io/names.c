@@ -69,7 +69,7 @@ typedef enum word_kind {
     WORD_INDEX,
     WORD_SIZE,    /* an index word, unless a number follows it, as in seq_len_2048 */
     WORD_OWNER,   /* an index word if "ids" follows it, as in token_type_ids */
-    WORD_NEUTRAL, /* that a token file has where its companions have the others */
+    WORD_NEUTRAL, /* a word such as "tokens", which a companion's name replaces */
     WORD_OTHER
 } word_kind;
 
@@ -96,7 +96,7 @@ static word_kind kind_of(const char *text) {
     return kind;
 }
 
-/* Some words mean what the next one says. */
+/* The meaning of some words depends on the next one. */
 static word_kind kind_in_context(const word *self) {
     const word_kind kind = is_letter(*self->text) ? kind_of(self->text) : WORD_OTHER;
     if (kind != WORD_SIZE && kind != WORD_OWNER)
@@ -110,8 +110,8 @@ static word_kind kind_in_context(const word *self) {
     return strncmp(self->text, "doc", 3) == 0 ? WORD_NEUTRAL : WORD_OTHER;
 }
 
-/* Keys are sums, so that two can be seen to differ by one word. Only the numbers keep their order.
- */
+/* A key is the sum of its words' hashes, so subtracting shows whether two differ by one word. Only
+ * numbers are hashed with their position. */
 static name_meaning meaning_of(const char *name, const char *end) {
     name_meaning found = {0};
     bool has[WORD_OTHER + 1] = {0}, ends_in_index = false;
@@ -155,7 +155,8 @@ bool names_nearly_pair(const name_meaning *a, const name_meaning *b) {
     return false;
 }
 
-/* From the last dot, unless a shard's number follows it; or else the name's end. */
+/* The extension begins at the last dot, unless a shard's number follows that. If there is none,
+ * this returns the name's end. */
 static const char *extension_of(const char *path) {
     const char *name = basename(path), *dot = strrchr(name, '.');
     return dot && !isdigit((unsigned char)dot[1]) ? dot : name + strlen(name);
@@ -214,7 +215,8 @@ bool names_end_alike(const char *a, const char *b) {
     }
 }
 
-/* Anything else in a folder counts as data, so that an odd name gets an error, not silence. */
+/* Any other file in a folder counts as data, so that an odd name gets an error and is not silently
+ * skipped. */
 bool name_is_note(const char *path) {
     static const char *const patterns[] = {
         "*.json", "*.jsonl",    "*.yaml",   "*.yml",    "*.toml",   "*.md",         "*.txt",

@@ -10,7 +10,7 @@
 typedef struct pairing {
     listing *files;
     const read_options *options;
-    void *claims;      /* a tree */
+    void *claims;      /* a tsearch tree, by path */
     listed_file *file; /* whose siblings are being visited */
 } pairing;
 
@@ -30,7 +30,7 @@ static const claim *claim_of(const pairing *self, const char *path) {
     return found ? *found : NULL;
 }
 
-/* Its path must outlast the claims. */
+/* The claim's path is not copied, so it must outlast the tree. */
 static riffle_status add_claim(pairing *self, claim wanted, riffle_error *err) {
     if (claim_of(self, wanted.path))
         return RIFFLE_OK;
@@ -52,8 +52,8 @@ static riffle_status refuse_ambiguous(const listed_file *file, const sibling *ot
                 other->path, key, basename(file->path), key);
 }
 
-/* An HDF5 file has room for its own mask, so one that is named after a mask may well have tokens.
- */
+/* An HDF5 file can hold its own mask. So one whose name mentions a mask may well have tokens
+ * too. */
 static bool has_own_tokens(const char *path, const read_options *options) {
     const read_options plain = {
         .dataset = options->dataset, .dtype = DTYPE_UNSET, .ignores_mask = true};
@@ -131,8 +131,9 @@ static void rank_files(const listing *files, bool by_key, bool as_given, ranked_
     qsort(out, files->files.count, sizeof *out, by_rank);
 }
 
-/* By name if all names pair, since web_edu_mask sorts before web_mask, but web_edu after web.
- * Otherwise two lists of files go in the order given, and folders and globs in natural order. */
+/* Pairs the token files with the files that the user named for a part. If all their names match, it
+ * goes by name, since sorting would mislead: web_edu_mask sorts before web_mask, but web_edu after
+ * web. Otherwise lists pair in the order given, and folders and globs in natural order. */
 static riffle_status attach_named(listing *files, const listing *named, file_part part,
                                   riffle_error *err) {
     const size_t count = files->files.count;

@@ -1,8 +1,9 @@
-/* Sorts listed files into token files and what lies beside them: masks, labels, indexes, caches.
+/* Sorts listed files into token files and what lies beside them: masks, labels, indexes and caches.
+ * A companion has its token file's name, but with a word such as "mask" or "label" in place of one
+ * such as "token" or "text". It is looked for in the token file's folder, even if the user's glob
+ * does not match it, so that no mask is lost.
  *
- * A companion has its token file's name, but for words such as "mask" or "label" in the place of
- * words such as "token" or "text". It is looked for in the token file's folder, however that file
- * was named, so that a mask is not lost to a glob or a prefix. */
+ * It runs on the thread that lists the files, and keeps nothing. */
 #ifndef IO_PAIRING_H
 #define IO_PAIRING_H
 

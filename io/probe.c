@@ -9,7 +9,8 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-/* Bare values have the width that makes them as many as the tokens. */
+/* A headerless companion has no type, so it gets the width at which it has one value for each
+ * token. */
 static void fit_width(file_layout *companion, const file_layout *tokens, file_part part) {
     const uint64_t width = tokens->tokens ? companion->tokens / tokens->tokens : 1;
     if (width == 0 || width > 8 || (width & (width - 1)) != 0 || companion->tokens % width != 0)
@@ -30,7 +31,7 @@ static riffle_status join(token_file *owner, token_file *companion, const read_o
     const file_part part = companion->holds;
     const bool is_bare = format_of(own) == &headerless_format;
     const bool is_named = options->parts[part].is_in_files;
-    /* One label for each document is a classifier's. */
+    /* A file with one label for each document is meant for a classifier, and is ignored. */
     if (part == PART_LABELS && !is_named && has_bounds(tokens) && !is_bare &&
         own->tokens == tokens->documents && own->tokens != tokens->tokens)
         return RIFFLE_OK;
@@ -59,8 +60,9 @@ static riffle_status join(token_file *owner, token_file *companion, const read_o
     return RIFFLE_OK;
 }
 
-/* From the start and from the middle: the one may be boilerplate, and the other padding.
- * Checkpoints depend on where the tokens are taken and how they are hashed. */
+/* Hashes a few tokens from the start and from the middle, since the start may be boilerplate and
+ * the middle may be padding. Checkpoints depend on where the tokens are taken and how they are
+ * hashed. */
 static riffle_status sample_tokens(file_layout *layout, corpus_reader *reader, size_t file,
                                    riffle_error *err) {
     enum { RUN_TOKENS = 32 };

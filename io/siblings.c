@@ -10,7 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Each token file is compared with each of these. One is enough to show a way of naming. */
+/* Every token file is compared with each sibling that matches none, so only this many are kept. One
+ * is enough to reveal a way of naming that Riffle does not know. */
 enum { UNPAIRED_MAX = 64 };
 
 typedef struct folder {
@@ -78,7 +79,8 @@ static void sort_and_find_unpaired(folder *self) {
     }
 }
 
-/* A folder may let its files be read by name, and not be listed. */
+/* A folder may allow its files to be read but not to be listed. It then counts as having no
+ * siblings. */
 static riffle_status read_folder(folder *self, riffle_error *err) {
     watchdog_note(self->path);
     DIR *stream = opendir(*self->path ? self->path : "/");

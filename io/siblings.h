@@ -1,5 +1,8 @@
-/* The files of a folder whose names say that they hold something other than tokens. Each folder is
- * listed once, however many token files and sources ask. */
+/* Finds the files beside a token file whose names say that they hold something else, such as its
+ * mask.
+ *
+ * It runs on the thread that lists the files. A folder_cache owns what it found, so that each
+ * folder is listed once, however many token files and sources are in it. */
 #ifndef IO_SIBLINGS_H
 #define IO_SIBLINGS_H
 
@@ -18,12 +21,12 @@ typedef struct folder_cache {
 
 void folder_cache_clear(folder_cache *self);
 
-/* `sibling` lasts as long as the cache. `is_exact` is false for a mask or labels that no token file
- * has the key of, and this one nearly. */
+/* `sibling` lasts as long as the cache. `is_exact` is false for a mask or labels whose name matches
+ * no token file, but differs from this one's by a single word. */
 typedef riffle_status (*sibling_visitor)(void *context, const sibling *sibling, bool is_exact,
                                          riffle_error *err);
 
-/* Visits those that go with a token file, whose path is absolute. */
+/* Visits the siblings that go with a token file, whose path is absolute. */
 riffle_status siblings_visit(folder_cache *self, const char *file, sibling_visitor visit,
                              void *context, riffle_error *err);
 

@@ -19,7 +19,8 @@ amplification amplification_of(const corpus *corpus, uint32_t source, uint64_t r
         const uint64_t unit = file->layout.read_unit;
         if (unit <= 1)
             continue;
-        /* A request begins half a unit into one, on average, and ends half a unit early. */
+        /* On average, a request wastes half a unit before its start and half a unit after its
+         * end. */
         const double tokens = (double)file->layout.tokens;
         found.factor += tokens / (double)about->tokens * (double)(unit - 1) /
                         (double)max_u64(request_tokens, 1);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
-/* Past this, zeros are rather the corpus's padding than damage. */
+/* If more files than this have zeros, those are more likely padding than damage. */
 enum { FILES_WITH_ZEROS_TOLD_MAX = 8 };
 
 /* What a file's zeros_at becomes once it has had its notice. */

@@ -8,11 +8,12 @@
 
 enum { RUN = 2048, RUNS_MAX = 512, LABELS_ENOUGH = 64, PADDING_RUN = 4 };
 
-/* How the labels that count compare with the tokens. */
+/* How many of the unmasked labels equal their own token, the next token, or neither. */
 typedef struct label_counts {
     uint64_t same, next, other;
-    uint64_t repeats, repeated; /* others that equal the label before them, and the last such */
-    uint64_t first_unlike;      /* the place of a label that is not its own token */
+    /* How many of `other` equal the label before them, and the last such value. */
+    uint64_t repeats, repeated;
+    uint64_t first_unlike; /* the index of the first label that is not its own token */
 } label_counts;
 
 typedef struct checker {
@@ -21,11 +22,12 @@ typedef struct checker {
     const read_options *options;
     corpus_reader *reader;
     label_counts seen;
-    uint64_t first, count; /* of the run at hand */
+    uint64_t first, count; /* of the values that were read last */
     uint64_t values[PART_INDEX][RUN], stored[RUN];
 } checker;
 
-/* Without their signs, as masking_labels has them. */
+/* Reads the values of every part. It drops their signs, which is how masking_labels has them
+ * too. */
 static riffle_status read_run(checker *self, uint64_t first, uint64_t count, riffle_error *err) {
     self->first = first;
     self->count = count;
@@ -113,7 +115,8 @@ static riffle_status count_labels(checker *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-/* Riffle keeps only where they are 0, so they must count up from there. */
+/* Riffle keeps only the points where position ids are 0, and makes the rest anew. That is right
+ * only if they count up from there. */
 static riffle_status check_positions(const checker *self, riffle_error *err) {
     const file_layout *layout = &self->file->layout;
     const uint64_t *ids = self->values[PART_POSITIONS];
@@ -142,7 +145,8 @@ static riffle_status check_positions(const checker *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-/* Cerebras can turn its mask round, and the file does not say so. Then a row's padding counts. */
+/* Cerebras's tools can invert the mask, and the file does not say so. It shows as a row whose only
+ * unmasked tokens are the padding at its end. */
 static riffle_status check_mask_sense(const checker *self, riffle_error *err) {
     const uint64_t length = self->file->layout.row_tokens, *tokens = self->values[PART_TOKENS];
     for (size_t end = length - self->first % length; end <= self->count; end += length) {
@@ -174,7 +178,8 @@ static bool are_enough(label_counts seen) {
     return seen.same + seen.next + seen.other >= LABELS_ENOUGH;
 }
 
-/* From the start until enough labels count, since a prompt may be long; and then the end. */
+/* Samples from the start until it has seen enough unmasked labels, since a prompt may be long. Then
+ * it samples the end. */
 static riffle_status take_samples(checker *self, riffle_error *err) {
     const file_layout *layout = &self->file->layout;
     uint64_t at = 0;
@@ -188,8 +193,9 @@ static riffle_status take_samples(checker *self, riffle_error *err) {
     return check_run(self, max_u64(at, layout->tokens - RUN), layout->tokens, err);
 }
 
-/* Hugging Face's labels are the tokens themselves, or -100. Others are those of the inputs. Labels
- * that the user has named may be anything, such as tags. */
+/* Decides whether the labels are shifted. Hugging Face's are the tokens themselves or -100, and so
+ * only a mask. Other writers store the next token. Labels that the user has named may be anything,
+ * such as tags. */
 static riffle_status classify(const checker *self, file_layout *layout, riffle_error *err) {
     const label_counts seen = self->seen;
     const part_choice *choice = &self->options->parts[PART_LABELS];
@@ -226,7 +232,7 @@ riffle_status label_check_file(corpus *corpus, corpus_reader *reader, size_t fil
     token_file *entry = &corpus->files.items[file];
     file_layout *layout = &entry->layout;
     const read_options *options = corpus_options(corpus, entry);
-    /* Riffle wrote a native file's labels itself: shifted, and with a mask of their own. */
+    /* A native file's labels need no check: Riffle wrote them shifted, with a separate mask. */
     const bool has_foreign_labels =
         layout_has(layout, PART_LABELS) && (layout->planes > 1 || !layout->has_labels);
     if (has_foreign_labels && !options->ignores_mask) {

@@ -1,5 +1,8 @@
-/* What a file's labels, mask and position ids mean shows only beside its tokens. This compares
- * samples of them, in any format, and refuses what could be understood in two ways. */
+/* Works out what a file's labels, mask and position ids mean. Writers disagree on that and record
+ * nothing, so this compares samples of them with the tokens, and refuses what could be understood
+ * in two ways.
+ *
+ * It runs on the thread that owns the given reader, and keeps nothing between calls. */
 #ifndef IO_CHECKS_LABEL_CHECK_H
 #define IO_CHECKS_LABEL_CHECK_H
 
@@ -10,7 +13,8 @@
 riffle_status label_check_file(corpus *corpus, corpus_reader *reader, size_t file,
                                riffle_error *err);
 
-/* For a label that was met in reading, and is doubtful or no id: fails unless it is a token. */
+/* For a label met in reading that is no id, or that may be a negative number wrapped around. Fails
+ * unless it equals the token at its position or the next. */
 riffle_status label_check_one(const corpus *corpus, corpus_reader *reader, size_t file,
                               uint64_t number, riffle_error *err);
 

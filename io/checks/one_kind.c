@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* If one is no file for Riffle at all, that helps more. */
+/* If either is in a format that Riffle does not read, saying so helps the user more. */
 static riffle_status refuse_kinds(const char *a, const char *b, riffle_error *err) {
     TRY(format_refuse_foreign(a, err));
     TRY(format_refuse_foreign(b, err));
@@ -15,7 +15,8 @@ static riffle_status refuse_kinds(const char *a, const char *b, riffle_error *er
                 a, b);
 }
 
-/* What a file's name says, or that of its folder, which the token files have not. */
+/* The part that a file's name or its folder's name suggests, unless the reference file's name
+ * suggests one too. */
 static file_part part_by_name(const listed_file *file, const listed_file *model) {
     /* In HDF5, the datasets' names tell more than the file's. */
     const file_part own = name_is_hdf5(file->path) ? PART_TOKENS : name_of_file(file->path).part;
@@ -27,8 +28,9 @@ static file_part part_by_name(const listed_file *file, const listed_file *model)
     return name_of_folder_of(file->path).part;
 }
 
-/* `model` is a token file of the same folder or glob; or for a file that was named, another such. A
- * list is often a glob that the shell has expanded, so it loses its caches too. */
+/* `reference` is a token file of the same folder or glob, or for a file that was named, another
+ * named one. A list of names is often a glob that the shell has expanded, so caches are dropped
+ * from it too. */
 static riffle_status check_kind(listing *files, listed_file *file, const listed_file *model,
                                 riffle_error *err) {
     const name_meaning meaning = name_of_file(file->path);

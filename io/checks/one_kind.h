@@ -1,11 +1,13 @@
-/* A folder or a glob gives files of one kind, as far as their names tell. */
+/* Checks by their names that the files of a folder or a glob are of one kind, so that a stray index
+ * or mask is not trained on as tokens. It runs on the thread that lists the files, and keeps
+ * nothing. */
 #ifndef IO_CHECKS_ONE_KIND_H
 #define IO_CHECKS_ONE_KIND_H
 
 #include "io/listing.h"
 
-/* For files whose companions have been taken out. Leaves out caches, and refuses any other file
- * that is unlike the token files of its folder or glob. */
+/* Call this once the companions are taken out. It drops caches from the listing, and refuses any
+ * other file that is unlike the token files of its folder or glob. */
 riffle_status one_kind_check(listing *files, riffle_error *err);
 
 #endif

@@ -27,7 +27,8 @@ static int by_key(const void *a, const void *b) {
 typedef riffle_status (*run_check)(const corpus *corpus, const keyed_file *run, size_t count,
                                    riffle_error *err);
 
-/* Files without tokens have no say, and nor have those whose key is 0. */
+/* Sorts a source's files by a key, and checks each run of equal keys. It skips files that have no
+ * tokens, and those whose key is 0. */
 static riffle_status check_by(const corpus *corpus, const corpus_source *source,
                               uint64_t (*key_of)(const token_file *), run_check check,
                               riffle_error *err) {
@@ -64,7 +65,8 @@ static uint64_t letters_of(const token_file *file) {
     return (name_of_file(file->path).letters_hash + file->group) | 1;
 }
 
-/* Equal stamps nearly prove it, but they may come from two nodes' own file systems. */
+/* Equal stamps nearly prove that two paths are one file. But two ranks may have taken them on
+ * different local disks, so this asks again. */
 static riffle_status refuse_links(const corpus *corpus, const keyed_file *run, size_t count,
                                   riffle_error *err) {
     (void)corpus;
@@ -77,7 +79,8 @@ static riffle_status refuse_links(const corpus *corpus, const keyed_file *run, s
     return RIFFLE_OK;
 }
 
-/* Bare tokens among other formats are a file that has lost its index, or no tokens at all. */
+/* A headerless file among files of another format has either lost its index, or holds no tokens at
+ * all. */
 static riffle_status refuse_formats(const corpus *corpus, const keyed_file *run, size_t count,
                                     riffle_error *err) {
     (void)corpus;
@@ -92,7 +95,7 @@ static riffle_status refuse_formats(const corpus *corpus, const keyed_file *run,
     return RIFFLE_OK;
 }
 
-/* No text has only the ids 0 and 1. */
+/* A file that has only the ids 0 and 1, beside files with other ids, is a mask. */
 static riffle_status refuse_flags(const corpus *corpus, const keyed_file *run, size_t count,
                                   riffle_error *err) {
     (void)corpus;
@@ -139,7 +142,8 @@ static riffle_status refuse_same_start(const corpus *corpus, corpus_reader *read
     return RIFFLE_OK;
 }
 
-/* Tools such as Megatron's leave the parts beside their merge. */
+/* Tools such as Megatron's leave the parts beside the file that they were merged into, which would
+ * repeat every token. */
 static riffle_status refuse_merge(const corpus *corpus, const keyed_file *run, size_t count,
                                   riffle_error *err) {
     const token_file *largest = run->file;

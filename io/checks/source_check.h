@@ -1,4 +1,5 @@
-/* Whether the probed files of one source go together. */
+/* Checks that the probed files of each source belong together. Every rank runs it while a job
+ * opens, once it has all the layouts. It keeps nothing. */
 #ifndef IO_CHECKS_SOURCE_CHECK_H
 #define IO_CHECKS_SOURCE_CHECK_H
 

@@ -9,7 +9,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* Each new record is compared with those before it. Real jobs have a few. */
+/* Each new record is compared with the distinct ones before it, up to this many. Real jobs have a
+ * few. */
 enum { RECORDS_MAX = 256 };
 
 static uint64_t hash_of(const char *text) {
@@ -21,8 +22,9 @@ static void drop_ending(char *text, const char *ending) {
         text[strlen(text) - strlen(ending)] = '\0';
 }
 
-/* "gpt2" of "GPT2", "openai-community/gpt2", "/models/gpt2/tokenizer.json" and Hugging Face's
- * "models--openai-community--gpt2/snapshots/HASH". Empty if only a usual file name is left. */
+/* Reduces "GPT2", "openai-community/gpt2", "/models/gpt2/tokenizer.json" and Hugging Face's
+ * "models--openai-community--gpt2/snapshots/HASH" all to "gpt2". It returns an empty name if only a
+ * usual file name is left. */
 static const char *short_name(char *name) {
     static const char *const usual[] = {"/",
                                         "/.",
@@ -72,12 +74,13 @@ static bool differ(uint64_t a, uint64_t b) {
     return a && b && a != b;
 }
 
-/* Models round a vocabulary up, as 50,257 to 50,304. */
+/* Models round a vocabulary up, such as from 50,257 to 50,304. */
 static bool pads(uint32_t padded, uint32_t size) {
     return size % 64 != 0 && padded % 64 == 0 && padded > size && padded - size < 512;
 }
 
-/* The strongest evidence that both have decides. A name counts only if there is no other. */
+/* The strongest evidence that both records have decides: the hash of the table, then the vocabulary
+ * size and `eos`, and only then the name. */
 static comparison compare(const tokenizer_record *a, const tokenizer_record *b) {
     if (a->table_hash && b->table_hash)
         return a->table_hash == b->table_hash ? AGREE : CONTRADICT;
@@ -114,7 +117,7 @@ static bool find_pair(const corpus *corpus, size_t sources, comparison wanted,
     return false;
 }
 
-/* A layout has only a hash of the name, so the file is asked again. */
+/* A layout has only a hash of the tokenizer's name, so this probes the file again. */
 static void describe(const corpus *corpus, const token_file *file, riffle_error *err) {
     file_layout layout;
     file_details details;

@@ -1,5 +1,7 @@
-/* Whether files were made by one tokenizer, as far as they say. Ids of two tokenizers mean
- * different text, and nothing else would show that they were mixed. */
+/* Checks that the files were made by one tokenizer, as far as they record it. Ids of two tokenizers
+ * mean different text, and nothing else would show that they were mixed.
+ *
+ * Every rank runs it while a job opens. It keeps nothing. */
 #ifndef IO_CHECKS_TOKENIZERS_H
 #define IO_CHECKS_TOKENIZERS_H
 
@@ -14,7 +16,7 @@ tokenizer_record tokenizer_record_of(const file_details *details);
  * first `sources`. It reads nothing unless it fails. */
 riffle_status tokenizers_check(const corpus *corpus, size_t sources, riffle_error *err);
 
-/* Tells of two files whose tokenizers differ in nothing but their names. */
+/* Gives a notice if two files' tokenizers differ only in their names. */
 void tokenizers_warn(const corpus *corpus, size_t sources, const notifier *notices);
 
 #endif

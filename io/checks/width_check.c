@@ -9,7 +9,7 @@ enum { PAIRS_MIN = 8, VARIETY_MIN = 4, TEXT_BYTES_MIN = 32 };
 /* The upper half of a 32-bit id is at most this, in vocabularies of up to 327,680. */
 enum { UPPER_HALF_MAX = 4 };
 
-/* Every second value of a sample. */
+/* Statistics of every second value of a sample. */
 typedef struct halves {
     uint64_t largest, nonzero;
     uint64_t residues; /* a bit for each value modulo 64, as a cheap count of different ones */
@@ -30,7 +30,7 @@ static bool vary(halves values) {
     return __builtin_popcountll(values.residues) >= VARIETY_MIN;
 }
 
-/* Then every second value is the upper half of an id: 0, or nearly. */
+/* If the true ids are wider, every second value is the upper half of one, and so 0 or nearly. */
 static bool seems_wider(const unsigned char *bytes, size_t count, unsigned width) {
     const size_t pairs = count / width / 2;
     if (width == 8 || pairs < PAIRS_MIN)
@@ -41,7 +41,8 @@ static bool seems_wider(const unsigned char *bytes, size_t count, unsigned width
                                                   lower.largest > UINT8_MAX));
 }
 
-/* Then each value is two ids, so both its halves range as widely, and it is past any vocabulary. */
+/* If the true ids are narrower, each value is two of them. So both its halves have a similar range,
+ * and it is past any vocabulary. */
 static bool seems_narrower(const unsigned char *bytes, size_t count, unsigned width) {
     const size_t pairs = count / width;
     if (width < 4 || pairs < PAIRS_MIN)
@@ -91,7 +92,7 @@ static riffle_status check_sample(const probed_file *file, const unsigned char *
 
 riffle_status width_check(const probed_file *file, token_encoding encoding, riffle_error *err) {
     TRY(check_sample(file, file->head, file->head_bytes, encoding, err));
-    /* A file may begin with padding, which shows nothing. */
+    /* A file may begin with padding, which shows nothing. Then this checks its middle too. */
     unsigned char middle[sizeof file->head];
     if (file->bytes < 2 * sizeof middle || vary(halves_of(file->head, sizeof middle / 2, 1, 0)))
         return RIFFLE_OK;

@@ -1,5 +1,7 @@
-/* Bare tokens read at the wrong width are still numbers, and often valid ids. But they have
- * patterns that no text has, which this looks for. */
+/* Catches a wrong `dtype`. Headerless tokens that are read at the wrong width are still numbers,
+ * and often valid ids, but they have patterns that no text has.
+ *
+ * It runs on the thread that probes the file, and keeps nothing. */
 #ifndef IO_CHECKS_WIDTH_CHECK_H
 #define IO_CHECKS_WIDTH_CHECK_H
 

@@ -1,5 +1,8 @@
-/* The NAME.csv.gz that dolma and OLMo's tools write beside bare tokens. Each of its records begins
- * with a document's first token and its end. It has no index, so it is only ever read whole. */
+/* Parses the NAME.csv.gz that dolma and OLMo's tools write beside headerless tokens. Each record
+ * begins with a document's first token and its end. There is no way to seek in it, so it is always
+ * read whole.
+ *
+ * Any thread may call this. It keeps nothing. */
 #ifndef IO_FORMATS_CSV_BOUNDS_H
 #define IO_FORMATS_CSV_BOUNDS_H
 
@@ -7,11 +10,11 @@
 
 typedef struct csv_bounds {
     uint64_t documents, tokens;
-    bool is_of_other_kind; /* it failed at its first record */
+    bool is_of_other_kind; /* its very first record holds no bounds */
 } csv_bounds;
 
-/* Counts them. If `ends` is not NULL, it gets the ends of the first `room` documents. Errors leave
- * out the path. */
+/* Counts the documents and tokens. If `ends` is not NULL, it gets the ends of the first `capacity`
+ * documents. Errors leave out the path. */
 riffle_status csv_bounds_read(int fd, uint64_t bytes, uint64_t *ends, uint64_t room,
                               csv_bounds *found, riffle_error *err);
 

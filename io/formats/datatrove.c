@@ -1,6 +1,8 @@
-/* datatrove's files: NAME.ds has the tokens, NAME.ds.index the u64 end of each document, and
- * NAME.ds.loss, if it is there, a byte of mask for each token. None has a header. NAME.ds.metadata
- * is text: "TOKENIZER|WIDTH", and the token count on the next line. */
+/* datatrove's format. NAME.ds has the tokens, NAME.ds.index the u64 end of each document, and
+ * NAME.ds.loss, if it exists, a byte of mask for each token. None has a header. NAME.ds.metadata is
+ * text: "TOKENIZER|WIDTH", and the token count on the next line.
+ *
+ * All its arrays are flat, so it only probes, on any thread, and keeps nothing. */
 #include "base/files.h"
 #include "io/checks/width_check.h"
 
@@ -53,7 +55,7 @@ static riffle_status read_metadata(const probed_file *file, metadata *out, file_
         out->width = (uint64_t)(bar[1] - '0');
         *bar = '\0';
     }
-    if (!strstr(name, "Unknown Tokenizer")) /* the merger's words for no name */
+    if (!strstr(name, "Unknown Tokenizer")) /* what datatrove's merger writes if it has no name */
         snprintf(details->tokenizer, sizeof details->tokenizer, "%.255s", name);
     return RIFFLE_OK;
 }

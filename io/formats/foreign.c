@@ -43,20 +43,21 @@ static uint64_t word_at(const probed_file *file, size_t offset, size_t bytes) {
     return load_little_endian(file->head + offset, bytes);
 }
 
-/* A marker, and the length of a schema that is padded to 8 bytes. */
+/* It begins with a marker, and the length of a schema that is padded to 8 bytes. */
 static bool is_arrow_stream(const probed_file *file) {
     const uint64_t length = word_at(file, 4, 4);
     return word_at(file, 0, 4) == UINT32_MAX && length > 0 && length % 8 == 0 &&
            length < file->bytes;
 }
 
-/* The length of a JSON object, and that object. */
+/* It begins with the length of a JSON object, and then that object. */
 static bool is_safetensors(const probed_file *file) {
     return word_at(file, 0, 8) < file->bytes && file->head[8] == '{' && file->head[9] &&
            strchr("\" \n", file->head[9]) && file->head[10] >= ' ';
 }
 
-/* The length of a record, a checksum, and a protocol buffer whose one field fills that record. */
+/* It begins with a record's length, a checksum, and a protocol buffer whose one field fills the
+ * record. */
 static bool is_tfrecord(const probed_file *file) {
     const uint64_t length = word_at(file, 0, 8);
     uint64_t inner = 0;
@@ -68,7 +69,8 @@ static bool is_tfrecord(const probed_file *file) {
            1 + used + inner == length;
 }
 
-/* The protocol's number, an opcode that begins an object or a frame, and a full stop at the end. */
+/* A pickle begins with the protocol's number and an opcode that starts an object or a frame, and it
+ * ends in a full stop. */
 static riffle_status look_for_pickle(const probed_file *file, bool *is, riffle_error *err) {
     const unsigned char *head = file->head;
     char last = 0;

@@ -1,6 +1,8 @@
-/* Containers that Riffle does not read. Taken for bare tokens or for text, their headers would be
- * trained on without a word. Errors name the format and how to convert it, and leave out the path.
- */
+/* Recognises containers that Riffle does not read, such as Parquet or zip. If one were taken for
+ * headerless tokens or for text, its headers would be trained on without any error.
+ *
+ * It runs on the thread that probes the file, and keeps nothing. Its errors name the format and how
+ * to convert it, and leave out the path. */
 #ifndef IO_FORMATS_FOREIGN_H
 #define IO_FORMATS_FOREIGN_H
 

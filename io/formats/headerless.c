@@ -1,5 +1,8 @@
-/* Files that are nothing but tokens. With no magic number, only `dtype` makes a file one. A
- * NAME.csv.gz beside it has its documents' bounds. */
+/* The format of files that are nothing but tokens. They have no magic number, so a file is taken
+ * for one only if `dtype` is set. A NAME.csv.gz beside it may have its documents' bounds.
+ *
+ * Any thread may call it. The pool that opened such a list owns the bounds that were loaded from
+ * it. */
 #include "base/arithmetic.h"
 #include "io/checks/width_check.h"
 #include "io/formats/csv_bounds.h"
@@ -8,7 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A longer list of bounds is read only for those who need them, so that opening stays quick. */
+/* A longer list of bounds is read only if the packing needs them, so that opening stays quick. */
 #define SHORT_LIST_BYTES (16 * KIB)
 
 static bool recognises(const probed_file *file) {
@@ -47,7 +50,8 @@ static riffle_status probe_bounds(const probed_file *list, file_layout *layout, 
 static riffle_status probe(const probed_file *file, file_layout *layout, file_details *details,
                            riffle_error *err) {
     (void)details;
-    /* A companion is counted in bytes. Its width follows from the tokens that it belongs to. */
+    /* A companion is counted in bytes for now. probe.c finds its width from the number of tokens
+     * that it belongs to. */
     const bool is_companion = file->options->holds != PART_TOKENS;
     const token_encoding encoding =
         encoding_of_dtype(is_companion ? DTYPE_UINT8 : file->options->dtype);

@@ -1,4 +1,5 @@
-/* llm.c's token files: 256 int32 of header, which begin with magic, version and count. */
+/* llm.c's format: a header of 256 int32, which begins with magic, version and count, and then the
+ * tokens. They are flat, so it only probes, on any thread, and keeps nothing. */
 #include "io/format.h"
 
 #include <inttypes.h>

@@ -20,7 +20,7 @@ static bool side_path(const char *path, file_part part, char out[PATH_MAX]) {
 bool megatron_is_index(const char *path) {
     char head[MEGATRON_MAGIC_BYTES];
     const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    /* One that cannot be read counts, so that its error is seen. */
+    /* A file that cannot be read counts as an index, so that the probe reports its error. */
     if (fd < 0)
         return errno != ENOENT;
     const ssize_t got = pread(fd, head, sizeof head, 0);
@@ -28,7 +28,7 @@ bool megatron_is_index(const char *path) {
     return got < 0 || (got == sizeof head && memcmp(head, MEGATRON_MAGIC, sizeof head) == 0);
 }
 
-/* With a `dtype`, the .bin file can do without an index of some other kind. */
+/* If `dtype` is set and the .idx file is not Megatron's, the .bin file is read as headerless. */
 static bool recognises(const probed_file *file) {
     char index[PATH_MAX];
     return side_path(file->path, PART_INDEX, index) && path_may_exist(index) &&
@@ -102,7 +102,8 @@ riffle_status megatron_check_sequences(int fd, const file_layout *layout, uint64
     return RIFFLE_OK;
 }
 
-/* Both ends only: the rest is for `riffle verify`. */
+/* Checks only the first and last entries, so that opening stays quick. `riffle verify` checks the
+ * rest. */
 static riffle_status check_ends(const probed_file *index, file_layout *layout, riffle_error *err) {
     if (layout->sequences == 0 && layout->stamp.bytes > 0)
         return FAIL(err, RIFFLE_ERR_DATA,
@@ -111,7 +112,7 @@ static riffle_status check_ends(const probed_file *index, file_layout *layout, r
         return RIFFLE_OK;
     TRY(megatron_check_sequences(index->fd, layout, layout->sequences - 1, 1, err));
     TRY(megatron_check_sequences(index->fd, layout, 0, 1, err));
-    if (layout->documents == 0) { /* its writer never ended one, as when GPT-NeoX merges pairs */
+    if (layout->documents == 0) { /* no document was ever ended, as when GPT-NeoX merges pairs */
         layout->bounds = BOUNDS_EACH_SEQUENCE;
         layout->documents = layout->sequences;
         return RIFFLE_OK;

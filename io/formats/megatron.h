@@ -1,6 +1,8 @@
-/* Megatron's pair of files: NAME.bin has the tokens, and NAME.idx, little-endian and unaligned, has
+/* Megatron's format. NAME.bin has the tokens. NAME.idx is little-endian and unaligned, and has:
  *     magic, u64 version, u8 type, u64 S, u64 D,
- *     i32[S] lengths, i64[S] byte offsets, i64[D] each document's first sequence and then S. */
+ *     i32[S] lengths, i64[S] byte offsets, i64[D] each document's first sequence and then S.
+ *
+ * All its arrays are flat, so it only probes, on any thread, and keeps nothing. */
 #ifndef IO_FORMATS_MEGATRON_H
 #define IO_FORMATS_MEGATRON_H
 

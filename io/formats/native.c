@@ -112,7 +112,7 @@ riffle_status native_create(const char *path, const native_spec *spec, native_of
     hdf5_lock();
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_file_locking(access, false, true);
-    /* So that writers of neighbouring blocks never share a page. */
+    /* Aligned arrays keep the writers of neighbouring blocks from ever sharing a page. */
     H5Pset_alignment(access, PAGE_BYTES, PAGE_BYTES);
     const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     riffle_status status = RIFFLE_OK;
@@ -135,7 +135,7 @@ riffle_status native_write_part(int fd, const char *path, const native_spec *spe
     const uint64_t checksum = XXH3_64bits(values, bytes);
     const uint64_t offset = offsets->values[part] + block * NATIVE_BLOCK_TOKENS * width;
     TRY(file_write_at(fd, path, values, bytes, offset, err));
-    /* Only a hint: the disk then works while the next block is made, and not all at the end. */
+    /* This hint lets the disk work while the next block is made, instead of all at the end. */
     sync_file_range(fd, (off_t)offset, (off_t)bytes, SYNC_FILE_RANGE_WRITE);
     return file_write_at(fd, path, &checksum, sizeof checksum,
                          offsets->checksums[part] + block * sizeof checksum, err);
@@ -189,7 +189,7 @@ riffle_status native_check_output(const char *output, bool replaces, const char 
 riffle_status native_publish(const char *partial, const char *output, bool replaces,
                              const char *how, riffle_error *err) {
     if (renameat2(AT_FDCWD, partial, AT_FDCWD, output, RENAME_NOREPLACE) != 0) {
-        /* The output exists, or this is NFS or Lustre, which take no flags. */
+        /* Either the output exists, or this is NFS or Lustre, which reject the flag. */
         TRY(native_check_output(output, replaces, how, err));
         if (rename(partial, output) != 0)
             return FAIL_ERRNO(err, "%s: cannot create", output);

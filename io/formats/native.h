@@ -1,6 +1,9 @@
-/* Riffle's own token file: plain HDF5 with contiguous arrays, their checksums and a few attributes.
+/* Writes Riffle's own token file, which is plain HDF5 with contiguous arrays, their checksums and a
+ * few attributes. It is read like any other HDF5 file.
  *
- * HDF5 only lays the file out. Any number of processes then fill it in with plain writes. */
+ * HDF5 only lays the file out, and any number of processes then fill it in with plain writes. Any
+ * thread may call these, which take the HDF5 lock where they need it. The caller owns the
+ * descriptor. */
 #ifndef IO_FORMATS_NATIVE_H
 #define IO_FORMATS_NATIVE_H
 
@@ -30,7 +33,8 @@ typedef struct native_spec {
     bool lacks_checksums; /* for a benchmark, which does not write them */
 } native_spec;
 
-/* Plain data, for the process that made the file to pass to the other writers. */
+/* Where each array begins in the file. The process that created it sends this to the other
+ * writers. */
 typedef struct native_offsets {
     uint64_t values[NATIVE_PARTS], checksums[NATIVE_PARTS];
 } native_offsets;
@@ -39,13 +43,13 @@ typedef struct native_offsets {
 riffle_status native_create(const char *path, const native_spec *spec, native_offsets *offsets,
                             riffle_error *err);
 
-/* Writes block number `block` of a part, and its checksum. Only the last has under
- * NATIVE_BLOCK_TOKENS. Masks and starts take one byte a value, and the index's eight. */
+/* Writes block number `block` of a part, and its checksum. Only the last block has fewer than
+ * NATIVE_BLOCK_TOKENS values. Masks and starts take one byte a value, and the index takes eight. */
 riffle_status native_write_part(int fd, const char *path, const native_spec *spec,
                                 const native_offsets *offsets, file_part part, uint64_t block,
                                 const void *values, riffle_error *err);
 
-/* 0 for a part that the file has not. */
+/* Returns 0 for a part that the file lacks. */
 uint64_t native_part_length(const native_spec *spec, file_part part);
 unsigned native_part_width(const native_spec *spec, file_part part);
 
@@ -53,7 +57,7 @@ unsigned native_part_width(const native_spec *spec, file_part part);
 riffle_status native_check_output(const char *output, bool replaces, const char *how,
                                   riffle_error *err);
 
-/* Gives a file that is whole and on the disk its name, durably. */
+/* Renames `partial`, which is complete and flushed, to `output`, and makes that name durable. */
 riffle_status native_publish(const char *partial, const char *output, bool replaces,
                              const char *how, riffle_error *err);
 

@@ -1,5 +1,7 @@
-/* NumPy's .npy files. The header is a Python literal, such as
- *     {'descr': '<u2', 'fortran_order': False, 'shape': (3, 4), } */
+/* NumPy's .npy format. The header is a Python literal, such as
+ *     {'descr': '<u2', 'fortran_order': False, 'shape': (3, 4), }
+ *
+ * The array is flat, so it only probes, on any thread, and keeps nothing. */
 #include "base/arithmetic.h"
 #include "io/format.h"
 
@@ -21,7 +23,8 @@ static const char *value_of(const char *header, const char *key) {
 
 static riffle_status parse_type(const char *type, bool is_mask, token_encoding *out,
                                 riffle_error *err) {
-    /* Of a mask, only zero matters, and that is all zero bits in each of these. */
+    /* A mask may also be boolean or floating-point. Only zero matters, and in each of these types
+     * it is all zero bits. */
     const char *kinds = is_mask ? "iubf" : "iu";
     if (type[0] && strchr("<>|=", type[0]) && type[1] && strchr(kinds, type[1]) && type[2] &&
         strchr("1248", type[2]) && !isdigit((unsigned char)type[3])) {

@@ -18,7 +18,7 @@ typedef struct array_reader {
     hdf5_storage storage;
     uint64_t plane;
     bool is_whole;       /* chunks go through the cache */
-    uint64_t last_chunk; /* the last chunk that was announced or checked, plus 1 */
+    uint64_t last_chunk; /* the last chunk that was prefetched or checked, plus 1 */
     hdf5_btree tree;
     size_t pending_count;
     queued_read pending[PENDING_READS_MAX]; /* plain reads that wait to be made together */
@@ -81,7 +81,8 @@ static riffle_status fetch(array_reader *self, const chunk_slice *part, chunk_lo
     return file_read_at(self->file->fd, NULL, stored->items, place->bytes, place->offset, err);
 }
 
-/* HDF5 would give the fill value for it, which is a valid id. */
+/* Refuses a chunk that was never written. HDF5 would give the fill value for it, which is a valid
+ * id. */
 static riffle_status refuse_hole(riffle_error *err) {
     return FAIL(err, RIFFLE_ERR_DATA,
                 "their chunk was never written, or is lost; check the job that wrote the file");
@@ -129,8 +130,9 @@ static riffle_status read_slice(array_reader *self, const chunk_slice *part, rif
     return add_read(self, place.offset + part->offset, bytes, part->values.stored, err);
 }
 
-/* The next two go around a read by the library. Where a chunk was never written, that gives all
- * values alike or leaves them alone. So a chunk is looked up only if a segment's ends are equal. */
+/* These two run before and after a read by the library, to catch chunks that were never written.
+ * For such a chunk, HDF5 writes one fill value or leaves the buffer alone. So only a slice whose
+ * first and last values are equal needs the costly lookup. */
 
 static riffle_status clear_ends(array_reader *self, const chunk_slice *part, riffle_error *err) {
     (void)err;
@@ -151,7 +153,8 @@ static riffle_status check_written(array_reader *self, const chunk_slice *part, 
     return is_written ? RIFFLE_OK : refuse_hole(err);
 }
 
-/* So that storage has all the requests while the first chunk is inflated. */
+/* Asks the kernel to fetch a chunk, so that storage works on all of them while the first is
+ * inflated. */
 static riffle_status prefetch_chunk(array_reader *self, const chunk_slice *part,
                                     riffle_error *err) {
     if (self->last_chunk == part->key.number + 1 || chunk_cache_find(self->file->chunks, part->key))
@@ -164,7 +167,7 @@ static riffle_status prefetch_chunk(array_reader *self, const chunk_slice *part,
     return RIFFLE_OK;
 }
 
-/* From the chunk's first value to its last. */
+/* Puts the numbers of the chunk's first and last values before the error. */
 static void name_chunk(const array_reader *self, const chunk_slice *part, riffle_error *err) {
     static const char *const names[] = {"tokens",       "mask of tokens",
                                         "labels",       "attention mask of tokens",

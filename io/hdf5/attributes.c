@@ -55,7 +55,8 @@ static riffle_status read_value(hid_t owner, const char *name, char text[TEXT_BY
     return RIFFLE_OK;
 }
 
-/* A word, such as the spelling of an `eos`, says nothing that can be used. */
+/* Leaves *value alone unless the attribute is a number of 0 or more. An `eos` may be stored as its
+ * spelling, which is of no use here. */
 static riffle_status read_number(hid_t owner, const char *name, int64_t *value, riffle_error *err) {
     char text[TEXT_BYTES], *end;
     TRY(read_value(owner, name, text, err));

@@ -1,4 +1,5 @@
-/* What an HDF5 file says of itself. Under the HDF5 lock. */
+/* Reads what an HDF5 file records about itself, such as its tokenizer and `eos`. The thread that
+ * probes the file calls this under the HDF5 lock. It keeps nothing. */
 #ifndef IO_HDF5_ATTRIBUTES_H
 #define IO_HDF5_ATTRIBUTES_H
 

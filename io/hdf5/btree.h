@@ -1,6 +1,9 @@
-/* Finding a chunk in the version 1 B-tree that most HDF5 files list them in. HDF5 1.10 takes time
- * in the number of chunks to tell where one is. Knowing it, Riffle reads without HDF5, its lock and
- * the cost of opening a file with it. For files with 8-byte addresses and no user block. */
+/* Finds chunks in the version 1 B-tree that most HDF5 files list them in. HDF5 1.10 needs time in
+ * proportion to the number of chunks to tell where one is. With the address, Riffle reads a chunk
+ * without the library, its lock, or the cost of opening the file with it.
+ *
+ * It handles files with 8-byte addresses and no user block, and runs on the thread that owns the
+ * open file. Headers and nodes stay in that file's chunk cache. */
 #ifndef IO_HDF5_BTREE_H
 #define IO_HDF5_BTREE_H
 

@@ -26,7 +26,8 @@ static riffle_status learn_encoding(hdf5_dataset *self, hid_t value, bool is_mas
     const size_t width = H5Tget_size(value);
     const bool is_usual =
         width <= 8 && (width & (width - 1)) == 0 && H5Tget_precision(value) == 8 * width;
-    /* Of a mask, only zero matters, and that is all zero bits in each of these. */
+    /* A mask may also be an enum (h5py's bool), a float or a bit field. Only zero matters, and in
+     * each of these types it is all zero bits. */
     const bool is_flag =
         is_mask && is_usual && (class == H5T_ENUM || class == H5T_FLOAT || class == H5T_BITFIELD);
     if (class != H5T_INTEGER && !is_flag)
@@ -148,8 +149,8 @@ riffle_status hdf5_dataset_check(const hdf5_dataset *self, const file_layout *la
     return RIFFLE_OK;
 }
 
-/* Adding a range takes time in the ranges that are there, so they are joined in small sets first.
- */
+/* Adding a range to a selection takes time in proportion to the ranges that it has. So ranges are
+ * joined in small sets first, and then the sets. */
 static herr_t select_ranges(hid_t space, const token_range *ranges, size_t count) {
     enum { RANGES_PER_SET = 24 };
     const hsize_t one = 1;

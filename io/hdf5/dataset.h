@@ -1,4 +1,7 @@
-/* Finding and opening the dataset that holds a file's tokens. All under the HDF5 lock. */
+/* A thin layer over the HDF5 library: opens a dataset, learns its type and shape, and reads it.
+ *
+ * Call these under the HDF5 lock, from any thread. An hdf5_dataset owns its HDF5 ids until it is
+ * closed. */
 #ifndef IO_HDF5_DATASET_H
 #define IO_HDF5_DATASET_H
 
@@ -8,17 +11,20 @@
 
 enum { HDF5_NAME_BYTES = sizeof((file_details){0}.dataset) };
 
-/* Every dataset counts as rows of planes of columns. One dimension is a single row. */
+/* Every dataset is treated as [rows, planes, columns]. One with two dimensions has one plane, and
+ * one with a single dimension also has one row. */
 typedef struct hdf5_dataset {
     hid_t file, data, space;
-    hid_t type; /* to read as: the file's own, since any conversion ends collective I/O */
+    /* The type to read as. It is the file's own, since any conversion makes a collective read
+     * independent. */
+    hid_t type;
     int dimensions;
     uint64_t rows, planes, columns;
     uint64_t tokens; /* in one plane */
     token_encoding encoding;
     bool converted;     /* an unusual integer type, which HDF5 turns into int64 */
     bool is_ragged;     /* each column is a row of variable length, and `tokens` counts those */
-    bool refuses_holes; /* see read_options; datasets opened beside it do too */
+    bool refuses_holes; /* see read_options; passed on to datasets opened beside it */
     char name[HDF5_NAME_BYTES];
 } hdf5_dataset;
 
@@ -37,8 +43,8 @@ static inline void hdf5_release(hid_t id) {
 /* File access properties for reading, for the caller to add to and close. */
 hid_t hdf5_read_access(void);
 
-/* Opens the file alone, for this process if `file_access` is H5P_DEFAULT. Close `self` even after a
- * failure. Under the MPI-IO driver, opening and closing are collective. */
+/* Opens only the file, and for this process alone if `file_access` is H5P_DEFAULT. Close `self`
+ * even after a failure. Under the MPI-IO driver, opening and closing are collective. */
 riffle_status hdf5_dataset_open_file(hdf5_dataset *self, const char *path, hid_t file_access,
                                      riffle_error *err);
 
@@ -52,7 +58,8 @@ riffle_status hdf5_dataset_open_beside(hdf5_dataset *self, const hdf5_dataset *o
                                        riffle_error *err);
 void hdf5_dataset_close(hdf5_dataset *self);
 
-/* Right after HDF5 has failed to open something that the file lists: words the true cause. */
+/* Call this right after HDF5 has failed to open something that the file lists. It sets an error
+ * that says whether the file is damaged or needs a newer library. */
 riffle_status hdf5_refuse_unopened(const char *name, riffle_error *err);
 
 /* Refuses a dataset that is no longer the one that was probed. */
@@ -63,11 +70,11 @@ riffle_status hdf5_dataset_check(const hdf5_dataset *self, const file_layout *la
 riffle_status hdf5_dataset_read(hdf5_dataset *self, const token_range *ranges, size_t count,
                                 hid_t transfer, void *stored, riffle_error *err);
 
-/* A run of one plane's rows, joined. */
+/* Reads a range of one plane, whose rows count as joined end to end. */
 riffle_status hdf5_dataset_read_run(hdf5_dataset *self, unsigned plane, const token_range *range,
                                     riffle_error *err);
 
-/* Rows of variable length. The caller frees each with free(). */
+/* Reads rows of variable length. The caller frees each with free(). */
 riffle_status hdf5_dataset_read_rows(hdf5_dataset *self, uint64_t first, uint64_t count,
                                      hvl_t *rows, riffle_error *err);
 

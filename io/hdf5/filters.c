@@ -7,7 +7,8 @@
 
 enum { LZF_ID = 32000, FLETCHER_BYTES = 4 };
 
-/* HDF5's signature. Value 2 is the chunk's size, where h5py knew it. */
+/* The lzf decoder as an HDF5 filter. h5py puts the chunk's size in values[2] if it knows it;
+ * otherwise the buffer is doubled until the chunk fits. */
 static size_t lzf_for_hdf5(unsigned flags, size_t value_count, const unsigned values[],
                            size_t bytes, size_t *capacity, void **buffer) {
     const size_t expected = value_count > 2 && values[2] > 0 ? values[2] : 4 * bytes;
@@ -47,12 +48,12 @@ chunk_filter hdf5_filter_of(int id) {
                                          : FILTER_NONE;
 }
 
-/* To the range 1 to 65,535, unless it is 0. */
+/* Reduces a sum modulo 65,535, as HDF5 does: to the range 1 to 65,535, unless it is 0. */
 static uint32_t fold(uint64_t sum) {
     return sum == 0 ? 0 : (uint32_t)((sum - 1) % UINT16_MAX + 1);
 }
 
-/* Over big-endian words, the last filled up with zero. */
+/* HDF5's checksum, over big-endian 16-bit words. An odd last byte is padded with zero. */
 static uint32_t fletcher32(const unsigned char *data, size_t bytes) {
     uint64_t sum = 0, sum_of_sums = 0;
     for (size_t at = 0; at < bytes;) {
@@ -117,7 +118,8 @@ riffle_status hdf5_filters_undo(const filtered_chunk *chunk, byte_buffer scratch
                                          [FILTER_SHUFFLE] = "it has the wrong size",
                                          [FILTER_FLETCHER32] = "its Fletcher32 checksum is wrong",
                                          [FILTER_LZF] = "lzf cannot inflate it"};
-    chunk_filter steps[ARRAY_FILTERS_MAX] = {FILTER_NONE}; /* which only copies */
+    chunk_filter steps[ARRAY_FILTERS_MAX] = {
+        FILTER_NONE}; /* with no filter left, one step copies */
     int count = 0;
     for (int i = ARRAY_FILTERS_MAX - 1; i >= 0; i--)
         if (chunk->filters[i] != FILTER_NONE && !(chunk->skipped >> i & 1))

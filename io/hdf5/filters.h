@@ -1,4 +1,5 @@
-/* The HDF5 filters that Riffle undoes itself, so that it needs no lock for them. */
+/* Undoes the common HDF5 filters (gzip, shuffle, Fletcher32 and lzf) without the library, so that
+ * inflating does not hold the HDF5 lock. Any thread may call it, with buffers that it owns. */
 #ifndef IO_HDF5_FILTERS_H
 #define IO_HDF5_FILTERS_H
 
@@ -13,7 +14,7 @@ typedef enum chunk_filter {
     FILTER_LZF
 } chunk_filter;
 
-/* On the way, a chunk may have this much more than its values: checksums. */
+/* Between two filters, a chunk may be this much larger than its values, because of checksums. */
 enum { FILTER_SLACK_BYTES = 4 * ARRAY_FILTERS_MAX };
 
 /* FILTER_NONE for an HDF5 filter id that only the library can undo. */
@@ -30,7 +31,8 @@ typedef struct filtered_chunk {
     unsigned width; /* of a value */
 } filtered_chunk;
 
-/* From scratch[0] to `out`, which has room for the slack too. */
+/* Turns the stored chunk in scratch[0] into its values. `out` must have FILTER_SLACK_BYTES to
+ * spare. */
 riffle_status hdf5_filters_undo(const filtered_chunk *chunk, byte_buffer scratch[2], void *out,
                                 riffle_error *err);
 

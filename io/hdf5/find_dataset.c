@@ -13,7 +13,7 @@ enum { NAMES_SHOWN = 8 };
 /* The datasets of a file that could be the wanted one. */
 typedef struct candidates {
     file_part holds;
-    bool takes_labels; /* for tokens, as only happens if nothing else can be them */
+    bool takes_labels; /* set only if no other dataset can be the tokens */
     size_t count;
     char first[HDF5_NAME_BYTES];
     riffle_error names, fault;
@@ -89,7 +89,7 @@ static riffle_status find_candidates(hid_t file, file_part holds, candidates *fo
     return found->fault.status;
 }
 
-/* The setting that names the dataset. */
+/* Adds the advice to set the setting that names the dataset. */
 static void append_key(file_part holds, riffle_error *err) {
     error_append(err, "; set `%s%sdataset`", holds == PART_TOKENS ? "" : part_keys[holds],
                  holds == PART_TOKENS ? "" : "_");

@@ -1,5 +1,7 @@
-/* Which dataset of a file holds the tokens, or the one array of a companion. Under the HDF5 lock.
- */
+/* Chooses the dataset that holds a file's tokens, or a companion file's one array. If several
+ * could, it fails and lists them, and never guesses.
+ *
+ * Call these under the HDF5 lock, from any thread. The caller owns what they open. */
 #ifndef IO_HDF5_FIND_DATASET_H
 #define IO_HDF5_FIND_DATASET_H
 
@@ -18,8 +20,8 @@ typedef enum hdf5_object {
     HDF5_INTEGERS
 } hdf5_object;
 
-/* What a name stands for. The last two are arrays, the first of booleans or floating-point numbers.
- * Something that the file lists and that cannot be opened is an error. */
+/* Finds out what kind of object a name stands for. HDF5_FLAGS is an array of booleans or
+ * floating-point numbers. An object that the file lists but that cannot be opened is an error. */
 riffle_status hdf5_look_at(hid_t file, const char *name, hdf5_object *found, riffle_error *err);
 
 #endif

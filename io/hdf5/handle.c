@@ -43,7 +43,8 @@ void hdf5_handle_close(open_file *file) {
     file->handle = NULL;
 }
 
-/* HDF5 goes by the path, which may have come to mean another file since `file` was opened. */
+/* HDF5 opens the file by its path, which may lead to another file than the one that `file` has
+ * open. */
 static riffle_status open_tokens(const open_file *file, hdf5_dataset *tokens, riffle_error *err) {
     TRY(hdf5_find_dataset(tokens, file->path, file->options, H5P_DEFAULT,
                           file->layout->arrays[PART_TOKENS].cache_bytes, err));

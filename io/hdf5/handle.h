@@ -1,5 +1,7 @@
-/* What the HDF5 library reads of an open file. Each call takes the lock, and the first has HDF5
- * open the file. */
+/* Reads an open file through the HDF5 library, for the storage that Riffle cannot read by itself.
+ *
+ * The thread that owns the open file calls these, and each takes the HDF5 lock. The first call
+ * makes the handle, which owns the library's datasets until the file is closed. */
 #ifndef IO_HDF5_HANDLE_H
 #define IO_HDF5_HANDLE_H
 
@@ -10,7 +12,7 @@
 riffle_status hdf5_handle_storage(open_file *file, file_part part, hdf5_storage *out,
                                   riffle_error *err);
 
-/* Values of one plane, or for rows of variable length their descriptors. */
+/* Reads values of one plane, or for rows of variable length, their descriptors. */
 riffle_status hdf5_handle_read(open_file *file, file_part part, const token_range *range,
                                riffle_error *err);
 
@@ -21,13 +23,13 @@ riffle_status hdf5_handle_read_rows(open_file *file, file_part part, uint64_t fi
 riffle_status hdf5_handle_has_chunk(open_file *file, file_part part, const uint64_t *corner,
                                     bool *is_written, riffle_error *err);
 
-/* A chunk as it is stored. Sets all of `place` but the offset. */
+/* Reads a chunk as it is stored. It sets all of `location` but the offset. */
 riffle_status hdf5_handle_read_chunk(open_file *file, file_part part, const uint64_t *corner,
                                      byte_buffer *into, chunk_location *place, riffle_error *err);
 
 void hdf5_handle_close(open_file *file);
 
-/* What a handle may keep; 0 if the file is read without one. */
+/* About how many bytes a handle may keep; 0 if the file is read without one. */
 uint64_t hdf5_handle_memory(const file_layout *layout);
 
 #endif

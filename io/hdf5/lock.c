@@ -35,8 +35,8 @@ static root_cause find_root_cause(hid_t stack) {
     const int code = errno;
     root_cause cause = {0};
     H5Ewalk2(stack, H5E_WALK_UPWARD, keep_deepest, &cause);
-    /* HDF5 stamps a failed read with ctime(), which ends in a line break, and which leaves ENOENT
-     * in errno on a system without time zone files. No read fails with that. */
+    /* HDF5 dates a failed read with ctime(). That puts a line break in the reason, and on a system
+     * without time zone files it overwrites errno with ENOENT, which no read fails with. */
     for (char *c = cause.reason; (c = strchr(c, '\n'));)
         *c = ' ';
     if (is_failed_read(&cause))

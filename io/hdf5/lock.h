@@ -1,4 +1,8 @@
-/* Parallel HDF5 is not thread-safe, so every call into it stands between these two. */
+/* The process's one lock for the HDF5 library, whose parallel build is not thread-safe. Every call
+ * into it, from any thread, stands between hdf5_lock and hdf5_unlock.
+ *
+ * This also turns HDF5's error stack into an error and an errno, by the stack's codes and never by
+ * its text. */
 #ifndef IO_HDF5_LOCK_H
 #define IO_HDF5_LOCK_H
 
@@ -6,19 +10,20 @@
 
 #include <stdbool.h>
 
-/* While the lock is held, HDF5 prints no error stacks. The trainer's choice comes back after. */
+/* While the lock is held, HDF5 prints no error stacks. Unlocking restores the trainer's own
+ * handler. */
 void hdf5_lock(void);
 void hdf5_unlock(void);
 
-/* Words the failure of the HDF5 call just made: "<action>: <HDF5's deepest reason>". */
+/* Sets the error for the HDF5 call that has just failed: "<action>: <HDF5's deepest reason>". */
 void hdf5_set_error(riffle_error *err, riffle_status status, const char *action);
 #define FAIL_HDF5(err, status, action) (hdf5_set_error(err, status, action), (status))
 
 /* Whether the HDF5 call just made failed at a structure whose version this library cannot load. */
 bool hdf5_met_unknown_version(void);
 
-/* Fails if the system refused HDF5 a read since the lock was taken. A question that HDF5 could not
- * answer, such as whether there is a mask, must not pass for a no. */
+/* Fails if any of HDF5's reads has failed since the lock was taken. Otherwise a question that HDF5
+ * could not answer, such as whether there is a mask, would be taken for a no. */
 riffle_status hdf5_check_reads(riffle_error *err);
 
 #endif

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A file may have a dataset for each document. Past so many, only their names are looked at. */
+/* A file may have a dataset for each document. Past this many, only their names are checked. */
 enum { DATASETS_OPENED_MAX = 64 };
 
 enum { SAMPLE = 2048 };
@@ -33,7 +33,7 @@ bool hdf5_is_per_token(const hdf5_dataset *tokens, const char *name, file_part p
     hdf5_release(data);
     if (is_ragged || tokens->is_ragged)
         return is_ragged || values > 2 * tokens->columns;
-    /* Labels may be those of each row's answer alone. */
+    /* The labels may cover only the answer in each row. */
     if (part == PART_LABELS && has_integers && tokens->dimensions == 2 &&
         values >= 2 * tokens->rows)
         return true;
@@ -75,7 +75,7 @@ static file_part classify(const sample *tokens, const sample *other, bool has_in
         shifted +=
             i + 1 < count && values[i] == tokens->values[i + 1] && values[i] != tokens->values[i];
     }
-    /* Weights are floating-point numbers, of which 0 masks. */
+    /* A mask may also hold floating-point weights, of which 0 masks a token. */
     if (count > 1 && same < count && (zeros + ones == count || (!has_integers && zeros > 1)))
         return PART_MASK;
     const bool has_masked_tokens =
@@ -88,7 +88,7 @@ static riffle_status look_inside(hdf5_dataset *tokens, const char *name, bool ha
     hdf5_dataset other;
     sample ours, theirs;
     riffle_status status = RIFFLE_OK;
-    /* It is known to open, so it can only fail by a shape that the tokens have not. */
+    /* HDF5 has opened it before, so a failure here only means a shape unlike the tokens'. */
     if (hdf5_dataset_open_beside(&other, tokens, name, true, 0, &(riffle_error){0}) == RIFFLE_OK &&
         hdf5_same_shape(tokens, &other)) {
         status = hdf5_storage_describe(&other, &(hdf5_storage){0}, err);

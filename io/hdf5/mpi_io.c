@@ -28,9 +28,9 @@ void mpi_io_release(void) {
     atomic_flag_clear(&claimed);
 }
 
-/* Not chunked files: a collective read of those builds tables over all their chunks, every call.
- * Alignment makes a short read end between tokens, where the caller can see it. ROMIO takes what
- * comes before a colon for the name of a file system. */
+/* Chunked files are left out, because each collective read builds tables over all their chunks.
+ * Tokens must be aligned, so that a short read ends between two, where it can be seen. A path must
+ * have no colon, or ROMIO takes what precedes it for the name of a file system. */
 static bool is_shareable(const token_file *file) {
     const file_layout *layout = &file->layout;
     return !strchr(file->path, ':') && format_of(layout) == &hdf5_format &&
@@ -89,14 +89,15 @@ riffle_status mpi_io_open(mpi_io_files *self, MPI_Comm comm, const mpi_io_option
                           riffle_error *err) {
     if (self->count == 0)
         return RIFFLE_OK;
-    /* Or each open by Open MPI writes a lock-test file beside the data. */
+    /* Without this, Open MPI writes a lock-test file beside the data at each open. */
     setenv("OMPI_MCA_sharedfp", "^lockedfile,sm", 0);
     watchdog_note(self->corpus->files.items[self->files[0]].path);
     MPI_Info hints = make_hints(options);
     hdf5_lock();
     self->transfer = H5Pcreate(H5P_DATASET_XFER);
     H5Pset_dxpl_mpio(self->transfer, H5FD_MPIO_COLLECTIVE);
-    /* Ownership has already sorted the reads by rank. OMPIO would send them all through one. */
+    /* Each rank already reads only its own part of a file. OMPIO's aggregation would send all those
+     * reads through one rank. */
     if (!options->aggregate)
         H5Pset_dxpl_mpio_collective_opt(self->transfer, H5FD_MPIO_INDIVIDUAL_IO);
     const hid_t access = hdf5_read_access();

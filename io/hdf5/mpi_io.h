@@ -1,4 +1,8 @@
-/* The HDF5 files that an exchange group opens together and reads through MPI-IO. */
+/* The HDF5 files that an exchange group opens together, and reads with collective calls through
+ * MPI-IO.
+ *
+ * A rank's reading thread makes the reads, and opening runs under a watchdog. An mpi_io_files owns
+ * the open datasets, and its calls take the HDF5 lock. */
 #ifndef IO_HDF5_MPI_IO_H
 #define IO_HDF5_MPI_IO_H
 
@@ -16,13 +20,14 @@ typedef struct mpi_io_options {
     const string_list *hints; /* names and values, in turn */
 } mpi_io_options;
 
-/* Two loaders' collective calls could take the HDF5 lock in different orders on different ranks,
- * so a process has one right to make them. Claim it before opening, and give it back after
- * closing. */
+/* Only one loader in a process may make collective HDF5 calls. Two could take the HDF5 lock in
+ * different orders on different ranks, and deadlock. Claim that right before opening, and release
+ * it after closing. */
 bool mpi_io_claim(void);
 void mpi_io_release(void);
 
-/* Picks the sources that are a few contiguous HDF5 files. Local, and the same on every rank. */
+/* Chooses the sources that consist of a few contiguous HDF5 files. It is local, and gives the same
+ * result on every rank. */
 riffle_status mpi_io_choose(const corpus *corpus, mpi_io_files **out, riffle_error *err);
 
 /* Collective. Tries every file, so that ranks stay in step after an error. */
@@ -32,7 +37,7 @@ riffle_status mpi_io_open(mpi_io_files *self, MPI_Comm comm, const mpi_io_option
 /* Collective once files are open. Accepts NULL. */
 void mpi_io_close(mpi_io_files *self);
 
-/* Shared files are numbered from 0. NULL stands for none. */
+/* The chosen files are numbered from 0. A NULL `self` has none. */
 size_t mpi_io_count(const mpi_io_files *self);
 size_t mpi_io_file(const mpi_io_files *self, size_t number);
 int mpi_io_number(const mpi_io_files *self, size_t file); /* -1 if it is not shared */

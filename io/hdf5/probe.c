@@ -18,14 +18,14 @@ static hdf5_shape shape_of(const hdf5_dataset *dataset) {
                         stored_width(dataset)};
 }
 
-/* Clears *are_known if Riffle cannot undo them all itself. */
+/* Clears *are_known unless Riffle can undo all the filters itself. */
 static riffle_status probe_filters(const hdf5_dataset *dataset, hid_t creation,
                                    hdf5_storage *storage, bool *are_known, file_details *details,
                                    riffle_error *err) {
     const int count = H5Pget_nfilters(creation);
     for (int i = 0; i < count; i++) {
         char name[32] = "";
-        unsigned width = stored_width(dataset); /* the first value of a shuffle */
+        unsigned width = stored_width(dataset); /* a shuffle's first value is its width */
         const H5Z_filter_t filter = H5Pget_filter2(creation, (unsigned)i, NULL, &(size_t){1},
                                                    &width, sizeof name, name, NULL);
         const chunk_filter known = hdf5_filter_adopt(filter);
@@ -68,7 +68,7 @@ static file_form form_of(const hdf5_dataset *dataset) {
     return (file_form){address_bytes == 8, user_block > 0};
 }
 
-/* Whether the bytes in this file are the values as Riffle wants them. */
+/* Whether the values can be read straight from this file's bytes, with no conversion by HDF5. */
 static bool is_plain(const hdf5_dataset *dataset) {
     return (dataset->is_ragged ? form_of(dataset).has_wide_addresses : !dataset->converted) &&
            lies_in_file(dataset);
@@ -149,7 +149,8 @@ static riffle_status probe_contiguous(const hdf5_dataset *dataset, const file_la
     return RIFFLE_OK;
 }
 
-/* Looks at a few chunks, from the first to the last: all would take time in their number. */
+/* Samples a few chunks, from the first to the last, so that opening does not take longer for a
+ * larger file. */
 static riffle_status look_for_holes(const hdf5_dataset *dataset, const hdf5_storage *storage,
                                     bool *has_holes, riffle_error *err) {
     const uint64_t across = ceil_div(dataset->columns, storage->chunk[2]),

@@ -34,7 +34,8 @@ static riffle_status sum_lengths(open_file *file, uint64_t *offsets, uint64_t *t
 }
 
 riffle_status hdf5_ragged_count(const probed_file *probed, file_layout *layout, riffle_error *err) {
-    /* Rows that were never written take no space, but time. */
+    /* Rows that were never written take no space in the file, but counting them takes time. So a
+     * small file may not claim a huge number of them. */
     if (layout->documents >
         (layout->has_holes ? min_u64(ROWS_MAX, max_u64(MIB, probed->bytes)) : ROWS_MAX))
         return FAIL(err, RIFFLE_ERR_DATA,

@@ -1,4 +1,5 @@
-/* HDF5 files as one process reads them. */
+/* HDF5 as an entry in the table of formats: it recognises and probes a file, and passes reads on to
+ * array.h or ragged.h. Any thread may call it. Its handle is that of handle.h. */
 #include "base/files.h"
 #include "io/formats/native.h"
 #include "io/hdf5/array.h"
@@ -25,15 +26,15 @@ static bool recognises(const probed_file *file) {
         riffle_error err;
         for (int tries = 1; file_read_at(file->fd, NULL, found, sizeof found, at, &err); tries++)
             if (!file_should_retry(tries))
-                return true; /* so that it is not read as something else */
+                return true; /* so that the probe reports the fault */
         if (memcmp(found, SIGNATURE, sizeof found) == 0)
             return true;
     }
     return false;
 }
 
-/* Cerebras's rows: inputs, mask and labels; and of five planes, attention spans and position ids.
- */
+/* Each row of Cerebras's samples has three planes: inputs, mask and labels. Some have two more, for
+ * attention spans and position ids. */
 static riffle_status describe_planes(hdf5_dataset *dataset, const read_options *options,
                                      file_layout *layout, file_details *details,
                                      riffle_error *err) {

@@ -59,7 +59,7 @@ static riffle_status open_part(const search *self, file_part part, const char *p
     if (is_named && object <= HDF5_NO_DATASET)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "there is no dataset %s; check `%s_dataset`", path,
                     part_keys[part]);
-    /* A few labels for each document, or words, are a classifier's. */
+    /* Strings, or a few values for each document, are labels for a classifier, and are ignored. */
     if ((part == PART_LABELS || part == PART_POSITIONS) && !is_named &&
         (object < HDF5_FLAGS || !hdf5_is_per_token(self->tokens, path, part)))
         return RIFFLE_OK;
@@ -74,7 +74,7 @@ static riffle_status open_part(const search *self, file_part part, const char *p
 
 static riffle_status probe_part(const search *self, file_part part, riffle_error *err) {
     const part_choice *choice = &self->options->parts[part];
-    /* A native file's labels are no mask. */
+    /* A native file's labels are not a mask, so they are wanted even if masks are ignored. */
     const bool is_wanted =
         options_want(self->options, part) ||
         (part == PART_LABELS && !choice->is_off && self->details->native_version > 0);
@@ -97,7 +97,7 @@ static riffle_status read_entry(hdf5_dataset *index, uint64_t number, uint64_t *
     return RIFFLE_OK;
 }
 
-/* An index that opens but does not fit is no error until it is needed. */
+/* An index that does not fit the tokens is marked as broken, and is an error only if it is used. */
 static riffle_status probe_index(const search *self, hdf5_dataset *index, riffle_error *err) {
     file_layout *layout = self->layout;
     stored_array array = {0};

@@ -24,8 +24,9 @@ typedef enum hdf5_route {
 typedef struct hdf5_storage {
     hdf5_route route;
     uint64_t btree_root;
-    uint32_t chunk[3]; /* rows, planes and columns; 1 where there is no such dimension; 0 if it has
-                          no chunks */
+    /* A chunk's rows, planes and columns. Each is 1 if the dataset lacks that dimension, and all
+     * are 0 if it has no chunks. */
+    uint32_t chunk[3];
     uint8_t filters[ARRAY_FILTERS_MAX]; /* each a chunk_filter, in the order of writing */
     bool is_compressed;
 } hdf5_storage;

@@ -9,7 +9,7 @@
 
 enum { BATCH = INDEX_LOOKUPS_MAX / 2, EMPTY_DOCUMENTS_MANY = 256 };
 
-/* A document on its way from index entries to tokens. */
+/* A document being looked up. Its edges are index entries at first, and end as tokens or bytes. */
 typedef struct document_lookup {
     size_t file;
     uint64_t number;   /* in the file */
@@ -76,7 +76,7 @@ static bool counts_sequences(const file_layout *layout) {
     return layout->bounds == BOUNDS_SEQUENCES || layout->bounds == BOUNDS_EACH_SEQUENCE;
 }
 
-/* From sequence numbers to bytes. */
+/* Megatron's index gives sequence numbers, so a second lookup turns them into byte offsets. */
 static void request_sequences(bounds *self, document_lookup *document) {
     const file_layout *layout = &file_of(self, document)->layout;
     for (int side = 0; side < 2 && counts_sequences(layout); side++) {
@@ -113,7 +113,8 @@ static riffle_status to_span(const bounds *self, const document_lookup *document
     return RIFFLE_OK;
 }
 
-/* For a file whose index begins with a page of zeros. */
+/* For a file whose index begins with a page of zeros: checks that block's checksum, or if it has
+ * none, asks for a notice. */
 static riffle_status verify_start(bounds *self, size_t file, riffle_error *err) {
     if (self->verified_file == file + 1)
         return RIFFLE_OK;
@@ -126,8 +127,9 @@ static riffle_status verify_start(bounds *self, size_t file, riffle_error *err) 
     return RIFFLE_OK;
 }
 
-/* Zeros in an index, as an interrupted copy leaves, would pass for empty documents and then for
- * one that repeats the file. Only empty documents can lie before one that begins at token 0. */
+/* An interrupted copy can leave zeros in an index. They would look like empty documents, followed
+ * by one that repeats the file from token 0. So this checks that only empty documents come before
+ * one that begins at token 0. */
 static riffle_status check_zero_start(bounds *self, const document_lookup *document,
                                       riffle_error *err) {
     document_lookup earlier = {.file = document->file, .number = document->number};

@@ -1,5 +1,7 @@
-/* Where the stored documents of a corpus begin and end, in their source's token numbers. Documents
- * are numbered through a source, and none spans two files. For one thread at a time. */
+/* Looks up where stored documents begin and end, in their source's token numbers, whatever kind of
+ * index their files have. Documents are numbered through a source, and none spans two files.
+ *
+ * One thread at a time uses it. It owns a corpus_reader and a cache of index pages. */
 #ifndef IO_READ_BOUNDS_H
 #define IO_READ_BOUNDS_H
 
@@ -12,11 +14,12 @@ typedef struct bounds bounds;
 riffle_status bounds_create(const corpus *corpus, bounds **out, riffle_error *err);
 void bounds_destroy(bounds *self);
 
-/* The tokens of `count` documents, in any order. Many at once are much faster than one by one. */
+/* Finds the token ranges of `count` documents, given in any order. Many at once are much faster
+ * than one by one. */
 riffle_status bounds_read(bounds *self, uint32_t source, const uint64_t *documents, size_t count,
                           span *out, riffle_error *err);
 
-/* The document that holds a token of a file with bounds. */
+/* Finds the document that holds a token. The token's file must have bounds. */
 riffle_status bounds_find(bounds *self, uint32_t source, uint64_t token, uint64_t *document,
                           riffle_error *err);
 

@@ -23,8 +23,8 @@ void corpus_reader_close_files(corpus_reader *self);
 /* Fills the requests' buffers. It retries transient faults, and returns nothing from a file that
  * has changed since it was probed. After a failure, error_errno has the system's code, if any.
  *
- * A collective request must be the only one of its call, and may have no ranges. Others need one.
- */
+ * A collective request must be the only one of its call, and may have no ranges. Any other request
+ * needs at least one. */
 riffle_status read_ranges(corpus_reader *self, const range_request *requests, size_t count,
                           riffle_error *err);
 

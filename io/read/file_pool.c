@@ -15,13 +15,14 @@
 #define HANDLE_MEMORY_MAX (48 * MIB)
 enum { DESCRIPTORS_MIN = 4, DESCRIPTORS_MAX = 4096, SHARE_OF_DESCRIPTORS = 8 };
 
-/* What is opened is a member of a token file's family: number MEMBERS * file + one of these. */
+/* A token file may come with an index and a mask in side files. So each file on disk has a key:
+ * KEYS_PER_FILE times the token file's number, plus one of these. */
 enum { MEMBER_TOKENS, MEMBER_INDEX, MEMBER_MASK, MEMBERS };
 
 typedef struct pool_slot {
     open_file file;
     size_t member;
-    uint64_t memory; /* that a handle may keep; such a handle has a descriptor too */
+    uint64_t memory; /* that its format's handle may keep; a handle has a descriptor too */
     uint64_t last_use;
 } pool_slot;
 
@@ -42,7 +43,7 @@ struct file_pool {
 
     read_queue *queue;
     bool opens_are_slow;
-    size_t opening[REQUEST_RANGES_MAX]; /* members */
+    size_t opening[REQUEST_RANGES_MAX]; /* the keys that open_all is opening */
     queued_read reads[REQUEST_RANGES_MAX];
 };
 
@@ -158,7 +159,7 @@ static uint64_t handle_memory(const token_file *file) {
     return reader->memory ? reader->memory(&file->layout) : 0;
 }
 
-/* It has no descriptor yet. */
+/* Gives a file a slot, which has no descriptor yet. */
 static void add_slot(file_pool *self, size_t member) {
     const token_file *file = file_of(self, member);
     member_state *state = &self->states[member];
@@ -181,7 +182,7 @@ static void add_slot(file_pool *self, size_t member) {
     state->slot = self->slot_count;
 }
 
-/* Different members may be opened on different threads. */
+/* Several threads may call this at once, for different files. */
 static riffle_status open_slot(const file_pool *self, size_t member, riffle_error *err) {
     int *fd = &slot_of(self, member)->file.fd;
     char room[PATH_MAX];
@@ -253,7 +254,7 @@ riffle_status file_pool_read(file_pool *self, const range_request *request, riff
         status = read_once(self, member, request, err);
         if (status == RIFFLE_OK || !file_should_retry(tries))
             break;
-        if (self->states[member].slot > 0) /* only a new descriptor mends a stale one */
+        if (self->states[member].slot > 0) /* only a new descriptor cures ESTALE */
             close_slot(self, self->states[member].slot - 1);
     }
     self->queue->paths[0] = NULL;
@@ -277,7 +278,8 @@ static void open_one(void *context, size_t number, unsigned thread) {
     self->queue->paths[thread] = NULL;
 }
 
-/* Those that are open are used first, so that none of them makes room for another. */
+/* Opens the requests' files in parallel. Those that are open already are marked as used first, so
+ * that none of them is closed to make room for another. */
 static void open_all(file_pool *self, const range_request *requests, size_t count) {
     size_t closed = 0;
     for (int pass = 0; pass < 2; pass++)
@@ -300,7 +302,8 @@ static bool is_unchanged(file_pool *self, size_t member) {
     return fd >= 0 && check_stamp(self, member, &ignored) == RIFFLE_OK;
 }
 
-/* Requests that are read side by side. Each file is checked after the reads of it. */
+/* Requests that are being read in parallel. Each file's stamp is checked as soon as its reads have
+ * ended. */
 typedef struct checklist {
     file_pool *pool;
     const range_request *requests;
@@ -332,7 +335,7 @@ static const char *current_path(void *queue) {
     return read_queue_current_path(queue);
 }
 
-/* A request that fails here is made again alone, which words the error or mends the fault. */
+/* A request that fails here is made again by file_pool_read, which retries it or sets the error. */
 static riffle_status read_side_by_side(file_pool *self, const range_request *requests, size_t count,
                                        riffle_error *err) {
     const uint64_t before = file_retry_count();

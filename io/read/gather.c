@@ -10,11 +10,13 @@
 
 #define STAGING_BYTES (8 * MIB)
 
-/* An HDF5 selection costs more for each range the more it has, and each collective call makes the
- * group meet. */
+/* The more ranges an HDF5 selection has, the more each costs. But each collective call makes the
+ * group wait for its slowest rank, so there should not be many calls either. */
 enum { RANGES_PER_CALL = 256 };
 
-/* Part of one file. Pieces of a lane are read together; the lanes of shared files sort first. */
+/* A range of values in one file, and where its compact form goes. Extents with the same `file_key`
+ * are of one file and one use, and are read together. The keys of MPI-IO files are their numbers,
+ * so they sort first. */
 typedef struct extent {
     uint64_t file_key, first;
     void *compact;
@@ -22,17 +24,19 @@ typedef struct extent {
     uint32_t count : 28, use : 4; /* a value_use */
 } extent;
 
-/* Consecutive pieces of one lane, as disjoint ranges that lie end to end in the staging buffer. */
+/* Consecutive extents of one key, merged into disjoint ranges that lie end to end in the staging
+ * buffer. */
 typedef struct merged_read {
     const extent *extents;
     size_t extent_count, range_count;
     uint64_t tokens;
     uint64_t largest; /* see range_request */
     token_range *ranges;
-    size_t *range_ends; /* the first piece that is not in each range */
+    size_t *range_ends; /* for each range, the first extent that is not in it */
 } merged_read;
 
-/* What is left of the ranges and of the staging buffer, from these places on. */
+/* Where the unused part of `ranges` begins and ends, and where that of the staging buffer
+ * begins. */
 typedef struct free_space {
     size_t range, range_end;
     uint64_t byte;
@@ -48,7 +52,7 @@ struct gather {
     gather_totals totals;
     uint64_t earlier_retries;
 
-    /* A wave: the requests that are made together. */
+    /* The reads that go into one call of read_ranges. */
     merged_read batch[REQUEST_RANGES_MAX];
     range_request requests[REQUEST_RANGES_MAX];
     token_range ranges[REQUEST_RANGES_MAX];
@@ -103,7 +107,8 @@ gather_totals gather_round_totals(const gather *self) {
     return totals;
 }
 
-/* `first` counts in the file. */
+/* `first` is a token's number in the file. A range that would overflow the staging buffer is
+ * split. */
 static riffle_status add_extents(gather *self, size_t file, value_use use, uint64_t first,
                                  uint64_t count, char *compact, int shared_number,
                                  riffle_error *err) {
@@ -169,7 +174,8 @@ static bool has_key_at(const gather *self, size_t at, uint64_t file_key) {
     return at < self->extents.count && self->extents.items[at].file_key == file_key;
 }
 
-/* Takes as many pieces from number `at` as fit. If all is free, that is at least one. */
+/* Merges as many extents from number `at` as fit. If all the space is free, that is at least
+ * one. */
 static void merge_extents(gather *self, size_t at, free_space left, merged_read *read) {
     *read = (merged_read){.extents = &self->extents.items[at],
                           .largest = UINT64_MAX,
@@ -224,13 +230,14 @@ static bool reads_compact_tokens(const gather *self, const merged_read *read) {
            encoding_is_compact(file_of(self, read)->layout.encoding, self->corpus->width);
 }
 
-/* Whether checking their range is all that is left to do, and some could be out of it. */
+/* Whether the tokens need no conversion, but could be past the vocabulary. Their largest id then
+ * decides that without another pass over them. */
 static bool wants_largest(const gather *self, const merged_read *read) {
     return reads_compact_tokens(self, read) && decode_id_limit(self->corpus, file_of(self, read)) <
                                                    UINT64_C(1) << 8 * self->corpus->width;
 }
 
-/* A range that is a single piece needing no conversion is read straight to its place. */
+/* A range that is a single extent, and needs no conversion, is read straight to its destination. */
 static void bypass_staging(const gather *self, merged_read *read) {
     if (!reads_compact_tokens(self, read))
         return;
@@ -239,7 +246,7 @@ static void bypass_staging(const gather *self, merged_read *read) {
             read->ranges[r].stored = read->extents[start].compact;
 }
 
-/* Moves *at past the pieces that it takes. */
+/* Reads as many extents as one call takes, and moves *at past them. */
 static riffle_status read_batch(gather *self, size_t *at, riffle_error *err) {
     free_space left = {.range_end = REQUEST_RANGES_MAX};
     size_t count = 0, requested = 0;

@@ -14,14 +14,16 @@ typedef struct lookup {
     uint64_t *value;
 } lookup;
 
-/* Copied later, so that the waits for memory overlap. */
+/* A lookup whose page is cached. Its value is prefetched now and copied later, so that the waits
+ * for memory overlap. */
 typedef struct hit {
     const uint64_t *cached;
     uint64_t *value;
 } hit;
 
 typedef struct page_tag {
-    uint64_t array, page; /* array 0, the first file's tokens, marks an empty place */
+    /* Array 0 is the first file's tokens, and never an index, so it marks an empty slot. */
+    uint64_t array, page;
 } page_tag;
 
 struct index_cache {
@@ -49,7 +51,7 @@ index_cache *index_cache_create(const corpus *corpus, corpus_reader *reader) {
     return self;
 }
 
-/* A source's pages take consecutive places, so that an index that fits never evicts itself. */
+/* A source's pages take consecutive slots, so that an index that fits never evicts itself. */
 static size_t slot_of(const index_cache *self, uint64_t array, uint64_t page) {
     const size_t number = array / PART_COUNT;
     const token_file *file = &self->corpus->files.items[number];
@@ -107,7 +109,7 @@ static const lookup *list_pages(index_cache *self, const lookup *first, size_t *
     return miss;
 }
 
-/* Answers the misses from `miss` that one read covers, and says where they end. */
+/* Makes one read for as many misses from `miss` as fit, answers them, and sets *end to the next. */
 static riffle_status read_pages(index_cache *self, const lookup *miss, const lookup **end,
                                 riffle_error *err) {
     const range_request *requests = self->requests;

@@ -7,11 +7,12 @@
 #include <sched.h>
 #include <sys/uio.h>
 
-/* A try that misses costs half as much again as announcing alone. So while most miss, only
- * some are made, to notice when that changes. */
+/* A try that misses the page cache costs half as much again as only prefetching. So while most
+ * tries miss, only one read in this many is tried, to notice when that changes. */
 enum { ONE_COLD_TRY_IN = 16 };
 
-/* Each turn moves a cache line between the cores. The last are short, so that both end together. */
+/* Threads claim reads in batches, since each claim moves a cache line between the cores. The last
+ * batches are small, so that both threads finish together. */
 enum { CLAIM_MIN = 2, CLAIM_MAX = 64, CLAIMS_IN_THE_REST = 4 };
 
 static read_state try_read(const queued_read *read, bool expects_miss) {
@@ -28,7 +29,8 @@ static read_state try_read(const queued_read *read, bool expects_miss) {
     return got >= 0 || errno == EAGAIN ? READ_WAITING : READ_NEEDS_WAIT;
 }
 
-/* False once all are taken. A guest leaves at the first miss. */
+/* Claims some reads and tries them. Returns false once all are claimed. A helper also stops at its
+ * first miss. */
 static bool try_some(read_queue *self, bool is_helper) {
     const size_t count = self->count, rest = count - min_u64(self->next_try, count);
     const size_t claimed = clamp_u64(rest / CLAIMS_IN_THE_REST, CLAIM_MIN, CLAIM_MAX);
@@ -121,7 +123,7 @@ riffle_status read_queue_run(read_queue *self, queued_read *reads, size_t count,
         self->was_cached = left == 0;
         self->was_cold = prefetched > 0 && 2 * (count - left) < tried;
     }
-    /* What is announced is on its way, so one thread is likely enough. */
+    /* Prefetched data is already on its way, so one thread is likely enough to collect it. */
     if (left > 0)
         thread_pool_run_tasks(&self->thread_pool, count, read_waiting, self,
                               prefetched == left ? &(bool){false} : &self->is_slow);

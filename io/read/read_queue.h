@@ -1,7 +1,9 @@
-/* Many plain reads, of any files, made together.
+/* Makes many plain reads, of any files, as fast as their storage allows. First it tries each
+ * without waiting, which serves what the page cache holds, and it asks the kernel to prefetch the
+ * rest. What is left is read with as many threads as the storage's latency calls for.
  *
- * First each is tried without waiting, which serves what the page cache holds and announces the
- * rest. What is left is read with as many threads as the storage's latency calls for. */
+ * It belongs to one corpus_reader, whose thread runs it, and one other thread may help. It owns its
+ * thread pool. */
 #ifndef IO_READ_READ_QUEUE_H
 #define IO_READ_READ_QUEUE_H
 
@@ -15,23 +17,24 @@ typedef struct queued_read {
     uint64_t offset, bytes;
     char *into;
     _Atomic read_state state; /* at first READ_WAITING, or READ_DONE to leave it out */
-    /* If this is not 0, the bytes are compact tokens of that width. The thread that finds them in
-     * the page cache then sets `largest`, while they are in its own cache; a later look costs far
-     * more. */
+    /* If this is not 0, the bytes are compact tokens of that width. The thread that copies them
+     * from the page cache then sets `largest` at once, while they are in its CPU's cache. A later
+     * pass would cost far more. */
     unsigned token_width;
     uint64_t largest; /* at first UINT64_MAX */
 } queued_read;
 
-/* Zero it, and set crew.hands. It must not move in memory. */
+/* Zero it, and set thread_pool.max_threads. It must not move in memory. */
 typedef struct read_queue {
     thread_pool thread_pool;
     bool is_slow, was_cold;
-    bool had_to_wait;                            /* for storage, in the last run */
-    const char *_Atomic paths[POOL_THREADS_MAX]; /* that each thread is busy with, or NULL */
-    _Atomic uint64_t retries;                    /* on the crew's threads */
+    bool had_to_wait; /* for storage, in the last run */
+    const char
+        *_Atomic paths[POOL_THREADS_MAX]; /* the file that each thread is busy with, or NULL */
+    _Atomic uint64_t retries;             /* of the pool's threads, and what the file_pool adds */
 
-    /* If set, it hears from time to time how many of the first reads are done, so that work on them
-     * overlaps a helper's reading. */
+    /* If set, this is called from time to time with the number of leading reads that are done, so
+     * that checking them overlaps with a helper's reading. */
     void (*on_progress)(void *context, size_t done);
     void *context;
 
@@ -41,16 +44,17 @@ typedef struct read_queue {
     riffle_error failure;
     int failure_errno;
 
-    /* The first pass, in which a thread that has nothing else to do may share. */
+    /* The state of the first pass, which a helper thread may join while `is_open`. */
     atomic_bool is_open, was_cached;
     atomic_size_t next_try;
     atomic_uint helpers;
 } read_queue;
 
-/* Tries all. Fails with the error of one that is not READ_DONE, without its path. */
+/* Attempts all the reads. If any is not READ_DONE afterwards, it fails with the error of one of
+ * those, without the path. */
 riffle_status read_queue_run(read_queue *self, queued_read *reads, size_t count, riffle_error *err);
 
-/* The rest is for any one other thread. */
+/* The rest is for one other thread. */
 
 /* Makes a few of the reads under way, if there are any. It never waits for storage. */
 bool read_queue_help(read_queue *self);

@@ -11,21 +11,21 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-/* A page is the least that storage loses. In rows, which may be padded with zeros, a long run must
- * be longer than a row too, up to a limit. */
+/* A run of zeros is long if it fills a page, which is the least that storage loses. Rows may be
+ * padded with zeros, so there it must also be longer than a row, up to a limit. */
 #define LONG_BYTES (4 * KIB)
 #define LONG_BYTES_MAX MIB
 
 /* Zeros at the edge of a range may be the end of a long run, and only another read can tell. Where
- * id 0 is common, that would double the reads, so only one range in so many gets it. */
+ * id 0 is common, that would double the reads, so only one range in RANGES_PER_REREAD gets one. */
 enum { RANGES_PER_LOOK = 256, LOOKS_SAVED_MAX = 32 };
 
 struct read_verifier {
     const corpus *corpus;
     file_pool *pool;
-    uint64_t credit;  /* in ranges */
+    uint64_t credit;  /* ranges checked, less RANGES_PER_REREAD for each reread */
     uint64_t **valid; /* by file, once needed: a bit for each part of each block that was checked */
-    void *room;       /* for a block of any part that has a value for each token */
+    void *room;       /* holds one block of any part */
 };
 
 /* One part of one file. */
@@ -94,7 +94,7 @@ static bool is_zero(const token_range *range, unsigned width, uint64_t i) {
     return encoding_load(range->stored, i, width, false) == 0;
 }
 
-/* The zeros around number `at`, both counted in the range. */
+/* The run of zeros that includes or ends at index `at` of the range. */
 static span run_around(const token_range *range, unsigned width, uint64_t at) {
     uint64_t first = at, end = at;
     while (first > 0 && is_zero(range, width, first - 1))
@@ -133,7 +133,7 @@ static riffle_status look_around(read_verifier *self, const target *at, span run
     const token_range around = {first, min_u64(span_end(run) + at->long_run, at->tokens) - first,
                                 self->room};
     const riffle_status status = read_again(self, at->file, at->part, around, err);
-    if (status != RIFFLE_OK) /* a lost chunk nearby is an error only for those who read it */
+    if (status != RIFFLE_OK) /* a lost chunk nearby is an error only if the stream needs it */
         return status == RIFFLE_ERR_DATA ? RIFFLE_OK : status;
     *is_long = run_around(&around, at->width, run.first - first).count >= at->long_run;
     return RIFFLE_OK;
@@ -146,13 +146,13 @@ static bool may_look(read_verifier *self) {
     return true;
 }
 
-/* `run` counts in the range. */
+/* Decides whether a run of zeros is long, and acts on it. `run` is relative to the range. */
 static riffle_status judge(read_verifier *self, const target *at, const token_range *range,
                            span run, riffle_error *err) {
     const span in_file = {range->first + run.first, run.count};
     const bool fills_range = run.count == range->count;
     const bool is_at_edge = run.first == 0 || span_end(run) == range->count;
-    /* Masks have short runs of zeros everywhere. */
+    /* Masks have short runs of zeros everywhere, so their edges are not read again. */
     const bool is_mask = at->part != PART_TOKENS;
     bool is_long = run.count >= at->long_run || (is_mask && fills_range);
     if (!is_long && !is_mask && is_at_edge && (fills_range || may_look(self)))
@@ -164,7 +164,7 @@ static riffle_status judge(read_verifier *self, const target *at, const token_ra
     return RIFFLE_OK;
 }
 
-/* A long run cannot fit between two of the values that this looks at. */
+/* Tests one value in every `long_run`, which no long run can fall between. */
 static riffle_status check_range(read_verifier *self, const target *at, const token_range *range,
                                  riffle_error *err) {
     const uint64_t last = range->count - 1;
@@ -185,7 +185,8 @@ static riffle_status check_zero_runs(read_verifier *self, const range_request *r
     const file_part part = request->part;
     const file_layout *layout = &entry->layout;
     const bool has_checksums = layout_has_checksums(layout, part);
-    /* Zeros do not inflate, so a compressed chunk finds them itself. */
+    /* Without checksums, only tokens are checked, and only until a file has had its notice.
+     * Compressed chunks need no check, since one that was zeroed fails to inflate. */
     if (!has_checksums && (part != PART_TOKENS || entry->zeros_at != 0 ||
                            layout->storage == STORAGE_COMPRESSED || layout->has_ragged_rows))
         return RIFFLE_OK;

@@ -17,7 +17,8 @@ riffle_status read_verifier_create(const corpus *corpus, file_pool *pool, read_v
                                    riffle_error *err);
 void read_verifier_destroy(read_verifier *self); /* accepts NULL */
 
-/* Checks a request whose buffers were just filled. It mends a collective read that came short. */
+/* Checks a request whose buffers were just filled. If a collective read came short, it reads the
+ * rest. */
 riffle_status verify_request(read_verifier *self, const range_request *request, riffle_error *err);
 
 /* See corpus_reader_check_block. */

@@ -1,5 +1,7 @@
-/* What opening learns about the data: each source's files, size and identity. It is the same on
- * every rank, and never changes after. */
+/* What opening learns about the sources: their files, sizes, fingerprints and resolved settings.
+ *
+ * open.h builds it, the same on every rank. After that it never changes, so any thread may read it.
+ * It owns the corpus and its own copy of each source's settings. */
 #ifndef RUNTIME_CATALOG_CATALOG_H
 #define RUNTIME_CATALOG_CATALOG_H
 
@@ -9,10 +11,10 @@
 #include "runtime/settings/config.h"
 #include "shuffle/source.h"
 
-/* What one rank finds out by reading a source, and tells the others. */
+/* What one rank learns by reading samples of a source, and sends to the others. */
 typedef struct source_fingerprint {
     uint64_t hash;
-    span tokens;                            /* that its range covers */
+    span tokens;                            /* the tokens that the source's `range` covers */
     uint32_t sampled_rows, unlabelled_rows; /* see label_search_rows */
 } source_fingerprint;
 
@@ -21,16 +23,16 @@ enum { LABELLING_SIZE = 128, FILE_GROUPS_MAX = 32 };
 /* See file_order.h. Zeroed for a source of one file. */
 typedef struct file_order {
     uint64_t sizes;                   /* a hash of the files' token counts, in order */
-    uint64_t groups;                  /* runs of files, as equal in length as can be */
+    uint64_t groups;                  /* how many runs of files, of nearly equal length */
     uint32_t tokens[FILE_GROUPS_MAX]; /* for each, a hash of its files' sampled tokens */
 } file_order;
 
 typedef struct catalog_source {
-    source_settings settings;       /* settled, with its own copy of each text */
-    uint32_t planes;                /* that are read: the first so many of token_plane */
-    uint64_t bos;                   /* that begins a sequence; or COUNT_WORD */
-    bool has_given_eos;             /* and not that of its files */
-    bool drops_unlabelled;          /* documents, where truncation leaves them no label */
+    source_settings settings;       /* with defaults filled in, and its own copy of each text */
+    uint32_t planes;                /* how many of the token_planes are read */
+    uint64_t bos;                   /* the id that begins a sequence, or COUNT_WORD for none */
+    bool has_given_eos;             /* the settings gave its `eos`, and not the files */
+    bool drops_unlabelled;          /* it drops documents that truncation leaves no label */
     char labelling[LABELLING_SIZE]; /* see identity_labelling */
     file_order file_order;
 } catalog_source;
@@ -38,7 +40,8 @@ typedef struct catalog_source {
 /* Sources that the settings no longer list, but that a replay needs: a config for each. */
 typedef ARRAY_OF(riffle_config *) retired_sources;
 
-/* In each array and in the corpus, the listed sources come first, by name. */
+/* In each array and in the corpus, the `listed` sources come first, sorted by name. The retired
+ * ones follow. */
 typedef struct catalog {
     job_settings job;
     corpus corpus;
@@ -47,7 +50,7 @@ typedef struct catalog {
     catalog_source *sources;
     stream_source *stream_sources;
     source_fingerprint *fingerprints;
-    uint64_t *eos; /* that ends a sequence; or COUNT_WORD */
+    uint64_t *eos; /* by source: the id that ends a sequence, or COUNT_WORD for none */
     bool has_groups;
     uint32_t planes; /* the most of any source */
     riffle_transform transform;
@@ -56,7 +59,7 @@ typedef struct catalog {
 
 void catalog_clear(catalog *self);
 
-/* Tells of what can be read, but perhaps not as the user means. */
+/* Gives notices about what can be read, but perhaps not as the user means. */
 void catalog_warn(const catalog *self, const notifier *notices);
 
 /* The first source of that name from number `from` on, or the source count. */

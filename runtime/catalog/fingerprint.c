@@ -156,7 +156,8 @@ static bool has_id(const fingerprinter *self, size_t count, uint64_t id) {
     return false;
 }
 
-/* For a `bos` that the sampled tokens lack. It may have been meant to be added. */
+/* For a `bos` that the sampled tokens lack. The user may have meant it to be added, which this
+ * packing does not do. */
 static riffle_status check_bos(fingerprinter *self, uint32_t s, riffle_error *err) {
     const catalog_source *source = &self->catalog->sources[s];
     TRY(read_runs(self, s, &(uint64_t){0}, 1, 1, err));
@@ -169,7 +170,8 @@ static riffle_status check_bos(fingerprinter *self, uint32_t s, riffle_error *er
                 source->settings.name, source->bos);
 }
 
-/* An added token would stand beside the padding, and not beside the text. */
+/* Refuses to add `bos` or `eos` to padded documents, where it would stand beside the padding and
+ * not beside the text. */
 static riffle_status refuse_padded_ends(fingerprinter *self, uint32_t s, riffle_error *err) {
     const source_settings *settings = &self->catalog->sources[s].settings;
     const unsigned width = self->catalog->corpus.width;
@@ -192,7 +194,8 @@ static riffle_status refuse_padded_ends(fingerprinter *self, uint32_t s, riffle_
     return RIFFLE_OK;
 }
 
-/* With `sampled` tokens of the source in `tokens`. A journal's sources are taken as they were. */
+/* Checks the settings against the `sampled` tokens in `tokens`. A retired source is not checked,
+ * since a replay must take it as it was. */
 static riffle_status check_content(fingerprinter *self, uint32_t s, size_t sampled,
                                    riffle_error *err) {
     const catalog *catalog = self->catalog;
@@ -221,7 +224,8 @@ static riffle_status check_content(fingerprinter *self, uint32_t s, size_t sampl
     return label_search_rows(self->labels, self->bounds, s, &catalog->fingerprints[s], err);
 }
 
-/* Of values, not bytes, and only inside the range: neither format nor width may show in it. */
+/* Hashes ids as 32-bit values, and only inside the source's range, so that the fingerprint does not
+ * depend on the format or the stored width. */
 static riffle_status take_fingerprint(fingerprinter *self, uint32_t s, riffle_error *err) {
     const stream_source *source = &self->catalog->stream_sources[s];
     source_fingerprint *found = &self->catalog->fingerprints[s];

@@ -1,13 +1,17 @@
-/* The look that opening takes at each source: whether it fits its settings, and its fingerprint. */
+/* Checks each source against its settings, and takes its fingerprint: a hash of sampled tokens,
+ * by which a resume knows that the data is the same.
+ *
+ * It runs on the watchdog's thread while the catalog opens, and keeps its results in the
+ * catalog. */
 #ifndef RUNTIME_CATALOG_FINGERPRINT_H
 #define RUNTIME_CATALOG_FINGERPRINT_H
 
 #include "runtime/catalog/catalog.h"
 
-/* Finds a source's range and planes from what probing told. */
+/* Works out a source's range and planes from the probed layouts. It reads nothing. */
 riffle_status fingerprint_measure(catalog *self, uint32_t source, riffle_error *err);
 
-/* Fills in the findings of every `step`th source, from number `first`. */
+/* Reads samples of every `step`th source from number `first`, and fills in their fingerprints. */
 riffle_status fingerprint_read(catalog *catalog, uint32_t first, uint32_t step, riffle_error *err);
 
 #endif

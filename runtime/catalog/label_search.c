@@ -7,10 +7,10 @@
 
 #include <stdlib.h>
 
-/* An answer comes last, so a short look at the end settles most documents. */
+/* In a chat the answer comes last, so a short read at the end decides most documents. */
 enum { TAIL_TOKENS = 64, BUFFER_TOKENS = TAIL_TOKENS * GROUP_DOCUMENTS };
 
-/* A source with no label in so many evenly spread places counts as having none. */
+/* A source with no label in SAMPLES_MAX evenly spread samples counts as having none. */
 enum { SAMPLES_MAX = 65536, FIRST_SAMPLES = 16, CONCAT_SAMPLE_TOKENS = 4096 };
 
 enum { ROWS_SAMPLED = 256 };
@@ -50,8 +50,8 @@ static bool any_counts(const label_search *self, size_t first, size_t count) {
     return false;
 }
 
-/* Looks at the last `step` tokens of each open document that fits, from number `first`, and takes
- * them off its `kept`. Sets *next to the first document that did not fit. */
+/* Searches the last `step` tokens of each undecided document, from number `first`, and takes them
+ * off its `kept`. It sets *next to the first document that did not fit the buffer. */
 static riffle_status search_tails(label_search *self, uint32_t source, size_t first, size_t count,
                                   uint64_t step, size_t *next, riffle_error *err) {
     const unsigned width = self->catalog->corpus.width;
@@ -101,7 +101,8 @@ static bool is_truncated(const stream_source *source, span document) {
            document.count + source->adds_eos > capacity_of(source);
 }
 
-/* A first token is no label, unless something stands before it. */
+/* The tokens of a document that can be labels. Its first token is one only if something stands
+ * before it. */
 static span kept_of(const label_search *self, uint32_t s, span document) {
     const stream_source *source = &self->catalog->stream_sources[s];
     const bool follows =
@@ -128,7 +129,8 @@ riffle_status label_search_drop(label_search *self, uint32_t s, span *documents,
     return RIFFLE_OK;
 }
 
-/* Takes `count` of `places` evenly spread documents, or runs of tokens, from number `first`. */
+/* Fills `kept` with these `samples`, out of those that are spread evenly over the source's
+ * documents or runs of tokens. */
 static riffle_status choose_samples(label_search *self, bounds *bounds, uint32_t s, uint64_t units,
                                     span samples, bool *any_truncated, riffle_error *err) {
     const stream_source *source = &self->catalog->stream_sources[s];

@@ -1,5 +1,8 @@
-/* Finds out from a source's stored mask whether documents keep any label. For one thread at a time.
- */
+/* Finds out from a source's stored mask whether documents have any label left, so that a job does
+ * not train on samples with no loss.
+ *
+ * One thread at a time uses a search: the one that opens the catalog, or the reading thread. It
+ * owns a gather and its buffers. */
 #ifndef RUNTIME_CATALOG_LABEL_SEARCH_H
 #define RUNTIME_CATALOG_LABEL_SEARCH_H
 
@@ -20,7 +23,8 @@ riffle_status label_search_drop(label_search *self, uint32_t source, span *docum
 riffle_status label_search_any(label_search *self, bounds *bounds, uint32_t source,
                                riffle_error *err);
 
-/* Under `rows`, which drops nothing: counts the truncated rows with no label among a few. */
+/* For `packing: rows`, which drops nothing: samples some rows, and counts those that truncation
+ * leaves no label. */
 riffle_status label_search_rows(label_search *self, bounds *bounds, uint32_t source,
                                 source_fingerprint *found, riffle_error *err);
 

@@ -20,7 +20,8 @@ static int by_name(const void *a, const void *b) {
     return strcmp(source_name(a), source_name(b));
 }
 
-/* All that the tasks of opening touch. After a stall it is left to the stalled thread. */
+/* All that the tasks of opening touch. After a timeout it is leaked, since the stalled thread may
+ * still wake up. */
 typedef struct opening {
     catalog catalog;
     uint32_t rank, ranks;
@@ -236,7 +237,7 @@ riffle_status catalog_open(catalog *self, const riffle_config *config,
     return status;
 }
 
-/* Text that is equal where a source's tokens are. */
+/* A line of text for each source, which is equal on two ranks if they see the same tokens. */
 static json_t *describe_content(const catalog *self) {
     json_t *all = json_object();
     bool whole = true;

@@ -11,7 +11,7 @@ riffle_status spool_create_beside(const char *output, char path[PATH_MAX], int *
                                   riffle_error *err) {
     char folder[PATH_MAX];
     path_parent(output, folder);
-    /* Not mkstemp, whose files only their owner may read. */
+    /* mkstemp would not do, because only the owner may read its files. */
     do {
         TRY(path_format(path, err, "%s/.riffle-partial-%d-%" PRIx64, folder, (int)getpid(),
                         clock_now()));

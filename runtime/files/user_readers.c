@@ -1,5 +1,9 @@
-/* The readers that a program registers, as one more format of io/. A layout knows its reader by a
- * hash of the name, since ranks may register in different orders. */
+/* riffle_register_reader: presents all the readers that a program registers as one more format of
+ * io/. A layout knows its reader by a hash of the name, since ranks may register them in different
+ * orders.
+ *
+ * Any thread may register a reader. The table here owns a copy of each, for the life of the
+ * process. */
 #include "base/arithmetic.h"
 #include "io/format_table.h"
 #include "riffle_files.h"
@@ -49,8 +53,9 @@ static bool recognises(const probed_file *file) {
     return find_by_content(file) != NULL;
 }
 
-/* Call this right after the reader, with errno cleared before, so that a transient fault is tried
- * again. RIFFLE_END from a reader must not pass for the end of the stream. */
+/* Turns a reader's failure into Riffle's error. Call it right after the reader, with errno cleared
+ * before, so that a transient fault is retried. A reader's RIFFLE_END must not pass for the end of
+ * the stream. */
 static riffle_status pass_on(const user_reader *reader, riffle_status status, riffle_error *theirs,
                              riffle_error *err) {
     if (status == RIFFLE_OK)

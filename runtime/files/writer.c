@@ -1,5 +1,8 @@
-/* A native file's arrays are contiguous, so their sizes must be known before the first is written.
- * Until then the data waits in spools. */
+/* The public writer of native files. Their arrays are contiguous, so all sizes must be known before
+ * the first is written, and until then the data waits in spools.
+ *
+ * One thread at a time calls a writer. It owns the spools, and the output gets its name only once
+ * it is complete. */
 #include "base/array.h"
 #include "io/formats/native.h"
 #include "riffle_files.h"
@@ -15,19 +18,19 @@
 
 enum { RUN_TOKENS = 4096 };
 
-/* A byte for each token, which is stored only once some call has given it. */
+/* A flag byte for each token, such as the loss mask. It is stored only if some call gives it. */
 typedef struct flag_spool {
     spool spool;
-    uint8_t usual; /* where a call gives none */
+    uint8_t usual; /* the value where a call gives none */
     bool is_used;
-    uint64_t left_out; /* tokens that came before the first such call */
+    uint64_t left_out; /* the tokens before the first call that gave it */
 } flag_spool;
 
 struct riffle_writer {
     char path[PATH_MAX];
     bool replaces, has_bounds;
     native_spec spec;
-    uint64_t narrow_tokens; /* the first so many wait as uint16, and the others as uint32 */
+    uint64_t narrow_tokens; /* this many are spooled as uint16, and the rest as uint32 */
     riffle_error fault;
     spool tokens, index;
     flag_spool mask, starts;
