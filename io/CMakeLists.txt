@@ -11,8 +11,8 @@ add_library(riffle_io OBJECT
   formats/csv_bounds.c formats/datatrove.c formats/foreign.c formats/headerless.c formats/llmc.c
   formats/megatron.c formats/native.c formats/numpy.c
   hdf5/array.c hdf5/attributes.c hdf5/btree.c hdf5/dataset.c hdf5/filters.c hdf5/find_dataset.c
-  hdf5/handle.c hdf5/lock.c hdf5/lookalikes.c hdf5/mpi_io.c hdf5/probe.c hdf5/ragged.c hdf5/reader.c
-  hdf5/side_datasets.c hdf5/side_names.c hdf5/storage.c
+  hdf5/format.c hdf5/handle.c hdf5/lock.c hdf5/lookalikes.c hdf5/mpi_io.c hdf5/probe.c
+  hdf5/ragged.c hdf5/side_datasets.c hdf5/side_names.c hdf5/storage.c
   read/bounds.c read/chunk_cache.c read/corpus_reader.c read/decode.c read/file_pool.c read/gather.c
   read/index_cache.c read/read_queue.c read/verify.c)
 target_link_libraries(riffle_io PUBLIC

@@ -53,9 +53,9 @@ riffle_status format_probe_side(const probed_file *file, file_part part, file_la
                           probe, layout, err);
 }
 
-riffle_status format_read_head(const char *path, probed_file *note, riffle_error *err) {
-    *note = (probed_file){.path = path};
-    return look_into_side(note, &(file_stamp){0}, NULL, NULL, err);
+riffle_status format_read_head(const char *path, probed_file *side, riffle_error *err) {
+    *side = (probed_file){.path = path};
+    return look_into_side(side, &(file_stamp){0}, NULL, NULL, err);
 }
 
 riffle_status format_check_size(const probed_file *file, const file_layout *layout,

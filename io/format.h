@@ -141,7 +141,7 @@ riffle_status format_probe_side(const probed_file *file, file_part part, file_la
                                 side_probe probe, riffle_error *err);
 
 /* Reads the head of a side file that needs no stamp, since it is never read again. */
-riffle_status format_read_head(const char *path, probed_file *note, riffle_error *err);
+riffle_status format_read_head(const char *path, probed_file *side, riffle_error *err);
 
 /* Fails unless the tokens that a header announces end where the file does. */
 riffle_status format_check_size(const probed_file *file, const file_layout *layout,

@@ -244,7 +244,7 @@ static bool is_total(const char *path, const char *owner) {
  * kept so that probing reports it, unless it belongs to some other format. */
 static riffle_status add_resolved(expansion *self, const char *path, uint32_t group,
                                   riffle_error *err) {
-    char room[PATH_MAX], *owner = room;
+    char buffer[PATH_MAX], *owner = buffer;
     if (!name_find_owner(path, owner))
         return add_file(self->listing, path, group, err);
     if (bsearch(&owner, self->paths.items, self->paths.count, sizeof owner, by_name))

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define WORTH_MENDING 2.0
+#define FACTOR_TOLERATED 2.0
 enum { UNITS_IN_A_GOOD_BLOCK = 4 };
 
 amplification amplification_of(const corpus *corpus, uint32_t source, uint64_t request_tokens,
@@ -28,7 +28,7 @@ amplification amplification_of(const corpus *corpus, uint32_t source, uint64_t r
         largest = max_u64(largest, unit);
     }
     /* What fits the cache is inflated only once. */
-    if (found.factor > WORTH_MENDING && cached_bytes > (double)CHUNK_CACHE_BYTES)
+    if (found.factor > FACTOR_TOLERATED && cached_bytes > (double)CHUNK_CACHE_BYTES)
         snprintf(found.advice, sizeof found.advice,
                  "about %.0f times more is read than used, since it is stored in pieces of up to "
                  "%" PRIu64 " tokens; convert it with `riffle pack OUT.h5 FILE...`, or set "

@@ -7,10 +7,10 @@
 #include <stdatomic.h>
 
 /* If more files than this have zeros, those are more likely padding than damage. */
-enum { FILES_WITH_ZEROS_TOLD_MAX = 8 };
+enum { ZERO_NOTICES_MAX = 8 };
 
 /* What a file's zeros_at becomes once it has had its notice. */
-#define ZEROS_TOLD UINT64_MAX
+#define ZEROS_REPORTED UINT64_MAX
 
 static bool is_held_out(const char *path) {
     return name_has_word(path, "val") || name_has_word(path, "valid") ||
@@ -35,7 +35,7 @@ static void warn_of_splits(const token_file *files, size_t count, const notifier
 
 static void warn_of_source(const token_file *files, size_t count, const notifier *notices) {
     const token_file *named = NULL;
-    bool told_of_names = false;
+    bool has_warned = false;
     for (const token_file *file = files; file < files + count; file++) {
         const file_layout *layout = &file->layout;
         if (layout->has_holes)
@@ -46,12 +46,12 @@ static void warn_of_source(const token_file *files, size_t count, const notifier
         if (layout->dataset_hash && !named)
             named = file;
         if (layout->dataset_hash && layout->dataset_hash != named->layout.dataset_hash &&
-            !told_of_names) {
+            !has_warned) {
             notify(notices,
                    "%s and %s keep their tokens under different names; check both with `riffle "
                    "inspect`",
                    named->path, file->path);
-            told_of_names = true;
+            has_warned = true;
         }
     }
 }
@@ -77,31 +77,30 @@ void corpus_note_zeros(const corpus *self, size_t file, uint64_t token) {
         ((corpus *)self)->files_with_zeros++;
 }
 
-static void warn_of_zeros(corpus *self, read_notices_given *told, const notifier *notices) {
-    for (token_file *file = self->files.items; file < self->files.items + self->files.count &&
-                                               told->files_with_zeros < FILES_WITH_ZEROS_TOLD_MAX;
+static void warn_of_zeros(corpus *self, read_notices_given *given, const notifier *notices) {
+    for (token_file *file = self->files.items;
+         file < self->files.items + self->files.count && given->files_with_zeros < ZERO_NOTICES_MAX;
          file++) {
         const uint64_t at = file->zeros_at;
-        if (at == 0 || at == ZEROS_TOLD)
+        if (at == 0 || at == ZEROS_REPORTED)
             continue;
-        file->zeros_at = ZEROS_TOLD;
+        file->zeros_at = ZEROS_REPORTED;
         notify(notices,
                "%s: it has a long run of zero bytes at token %" PRIu64 ", as an interrupted copy "
                "leaves, and no checksums to tell; unless that is padding, copy it again%s",
                file->path, at - 1,
-               ++told->files_with_zeros == FILES_WITH_ZEROS_TOLD_MAX
-                   ? ". Other such files get no notice"
-                   : "");
+               ++given->files_with_zeros == ZERO_NOTICES_MAX ? ". Other such files get no notice"
+                                                             : "");
     }
 }
 
-void corpus_warn_of_reads(corpus *self, read_notices_given *told, const notifier *notices) {
-    if (told->files_with_zeros < min_u64(self->files_with_zeros, FILES_WITH_ZEROS_TOLD_MAX))
-        warn_of_zeros(self, told, notices);
+void corpus_warn_of_reads(corpus *self, read_notices_given *given, const notifier *notices) {
+    if (given->files_with_zeros < min_u64(self->files_with_zeros, ZERO_NOTICES_MAX))
+        warn_of_zeros(self, given, notices);
     const size_t touched = self->touched_file;
-    if (touched == 0 || told->touch) /* once, since a `touch` usually covers all files */
+    if (touched == 0 || given->touch) /* once, since a `touch` usually covers all files */
         return;
-    told->touch = true;
+    given->touch = true;
     notify(notices,
            "%s: its time of change is new, as after a `touch`; its size and sampled blocks are "
            "the same, so it is read on. Other such files get no notice",

@@ -24,6 +24,6 @@ typedef struct read_notices_given {
 
 /* Gives the notices for what reading has found since the last call. It is quick if that is
  * nothing. */
-void corpus_warn_of_reads(corpus *self, read_notices_given *told, const notifier *notices);
+void corpus_warn_of_reads(corpus *self, read_notices_given *given, const notifier *notices);
 
 #endif

@@ -94,18 +94,18 @@ static riffle_status count_labels(checker *self, riffle_error *err) {
     const uint64_t *tokens = self->values[PART_TOKENS], *labels = self->values[PART_LABELS];
     label_counts *seen = &self->seen;
     for (size_t i = 0; i + 1 < self->count; i++) {
-        const uint64_t label = labels[i], place = self->first + i;
+        const uint64_t label = labels[i], index = self->first + i;
         const bool is_same = label == tokens[i], is_next = label == tokens[i + 1];
-        const bool ends_row = layout->row_tokens > 0 && (place + 1) % layout->row_tokens == 0;
+        const bool ends_row = layout->row_tokens > 0 && (index + 1) % layout->row_tokens == 0;
         if (label_masks(&masking, label))
             continue;
         if (label > encoding_largest_id(encoding) ||
             (label_is_ambiguous(&masking, label) && !is_same && !is_next))
-            return refuse_label(self->file, place, label, err);
+            return refuse_label(self->file, index, label, err);
         if (!counts(self, i) || (is_same && is_next) || (ends_row && layout->row_tokens > 2))
             continue;
         if (!is_same && seen->next + seen->other == 0)
-            seen->first_unlike = place;
+            seen->first_unlike = index;
         ++*(is_same ? &seen->same : is_next ? &seen->next : &seen->other);
         if (!is_same && !is_next && i > 0 && label == labels[i - 1]) {
             seen->repeats++;
@@ -122,12 +122,12 @@ static riffle_status check_positions(const checker *self, riffle_error *err) {
     const uint64_t *ids = self->values[PART_POSITIONS];
     size_t rises = 0, texts = 0;
     for (size_t i = 1; i < self->count; i++) {
-        const uint64_t place = self->first + i;
+        const uint64_t index = self->first + i;
         rises += ids[i] == ids[i - 1] + 1;
         texts +=
             counts(self, i) && self->values[PART_TOKENS][i] != self->values[PART_TOKENS][i - 1];
         if (ids[i] == 0 || ids[i] == ids[i - 1] + 1 || is_padding(self, i) ||
-            is_padding(self, i - 1) || (layout->row_tokens && place % layout->row_tokens == 0) ||
+            is_padding(self, i - 1) || (layout->row_tokens && index % layout->row_tokens == 0) ||
             self->values[PART_TOKENS][i] == self->values[PART_TOKENS][i - 1] ||
             (ids[i] == ids[i - 1] && !counts(self, i)))
             continue;
@@ -135,7 +135,7 @@ static riffle_status check_positions(const checker *self, riffle_error *err) {
                     "%s: position id %" PRIu64 " is %" PRIu64 " after %" PRIu64
                     ", but they must count up from 0 in each sequence; write them again, or set "
                     "`positions_dataset` to none",
-                    self->file->path, place, ids[i], ids[i - 1]);
+                    self->file->path, index, ids[i], ids[i - 1]);
     }
     if (rises == 0 && texts >= PADDING_RUN && layout->row_tokens != 1)
         return FAIL(err, RIFFLE_ERR_DATA,

@@ -17,13 +17,13 @@ static riffle_status refuse_kinds(const char *a, const char *b, riffle_error *er
 
 /* The part that a file's name or its folder's name suggests, unless the reference file's name
  * suggests one too. */
-static file_part part_by_name(const listed_file *file, const listed_file *model) {
+static file_part part_by_name(const listed_file *file, const listed_file *reference) {
     /* In HDF5, the datasets' names tell more than the file's. */
     const file_part own = name_is_hdf5(file->path) ? PART_TOKENS : name_of_file(file->path).part;
-    if (own != PART_TOKENS && name_of_file(model->path).part == PART_TOKENS)
+    if (own != PART_TOKENS && name_of_file(reference->path).part == PART_TOKENS)
         return own;
-    if (names_share_folder(file->path, model->path) ||
-        name_of_folder_of(model->path).part != PART_TOKENS)
+    if (names_share_folder(file->path, reference->path) ||
+        name_of_folder_of(reference->path).part != PART_TOKENS)
         return PART_TOKENS;
     return name_of_folder_of(file->path).part;
 }
@@ -31,18 +31,18 @@ static file_part part_by_name(const listed_file *file, const listed_file *model)
 /* `reference` is a token file of the same folder or glob, or for a file that was named, another
  * named one. A list of names is often a glob that the shell has expanded, so caches are dropped
  * from it too. */
-static riffle_status check_kind(listing *files, listed_file *file, const listed_file *model,
+static riffle_status check_kind(listing *files, listed_file *file, const listed_file *reference,
                                 riffle_error *err) {
     const name_meaning meaning = name_of_file(file->path);
-    const bool ends_alike = names_end_alike(file->path, model->path);
+    const bool ends_alike = names_end_alike(file->path, reference->path);
     if (meaning.part == PART_INDEX && meaning.is_certain && !ends_alike &&
-        (file->group != 0 || names_share_folder(file->path, model->path)))
+        (file->group != 0 || names_share_folder(file->path, reference->path)))
         return listing_drop(files, file, "an index or a cache", err);
     if (file->group == 0)
         return RIFFLE_OK;
     if (!ends_alike)
-        return refuse_kinds(model->path, file->path, err);
-    const file_part part = part_by_name(file, model);
+        return refuse_kinds(reference->path, file->path, err);
+    const file_part part = part_by_name(file, reference);
     if (part == PART_TOKENS)
         return RIFFLE_OK;
     return FAIL(err, RIFFLE_ERR_SETTINGS,
@@ -61,23 +61,24 @@ riffle_status one_kind_check(listing *files, riffle_error *err) {
     struct {
         listed_file *file;
         int score;
-    } *models = calloc(files->groups + 1, sizeof *models);
-    if (!models)
+    } *references = calloc(files->groups + 1, sizeof *references);
+    if (!references)
         return FAIL_MEMORY(err);
     listed_file *all = files->files.items, *end = all + files->files.count;
     for (listed_file *file = all; file < end; file++) {
-        const bool has_model = models[file->group].file != NULL;
-        const int score = has_model && models[file->group].score == 0 ? 0 : unlikeness_of(file);
-        if (!has_model || score < models[file->group].score) {
-            models[file->group].file = file;
-            models[file->group].score = score;
+        const bool has_reference = references[file->group].file != NULL;
+        const int score =
+            has_reference && references[file->group].score == 0 ? 0 : unlikeness_of(file);
+        if (!has_reference || score < references[file->group].score) {
+            references[file->group].file = file;
+            references[file->group].score = score;
         }
     }
     riffle_status status = RIFFLE_OK;
     for (listed_file *file = all; file < end && status == RIFFLE_OK; file++)
-        if (models[file->group].file && file != models[file->group].file)
-            status = check_kind(files, file, models[file->group].file, err);
-    free(models);
+        if (references[file->group].file && file != references[file->group].file)
+            status = check_kind(files, file, references[file->group].file, err);
+    free(references);
     listing_compact(files);
     return status;
 }

@@ -9,7 +9,7 @@
 enum { BUFFER_BYTES = 32 * KIB };
 
 typedef struct parser {
-    uint64_t *ends, room;
+    uint64_t *ends, capacity;
     csv_bounds found;
     /* Of the record so far. */
     uint64_t numbers[2];
@@ -20,7 +20,7 @@ typedef struct parser {
 static riffle_status end_record(parser *self, riffle_error *err) {
     const parser record = *self;
     *self = (parser){.ends = record.ends,
-                     .room = record.room,
+                     .capacity = record.capacity,
                      .found = record.found,
                      .has_passed_header = record.has_passed_header || record.field > 0};
     const bool is_blank = record.field == 0 && !record.fields_with_digits && !record.has_letters;
@@ -36,7 +36,7 @@ static riffle_status end_record(parser *self, riffle_error *err) {
                     found->documents + 1, found->tokens);
     }
     found->tokens = record.numbers[1];
-    if (self->ends && found->documents < self->room)
+    if (self->ends && found->documents < self->capacity)
         self->ends[found->documents] = found->tokens;
     found->documents++;
     return RIFFLE_OK;
@@ -95,10 +95,10 @@ static riffle_status inflate_all(inflater *self, int fd, uint64_t bytes, parser 
     return end_record(lines, err);
 }
 
-riffle_status csv_bounds_read(int fd, uint64_t bytes, uint64_t *ends, uint64_t room,
+riffle_status csv_bounds_read(int fd, uint64_t bytes, uint64_t *ends, uint64_t capacity,
                               csv_bounds *found, riffle_error *err) {
     enum { GZIP_WINDOW_BITS = MAX_WBITS + 16 };
-    parser lines = {.room = room};
+    parser lines = {.capacity = capacity};
     lines.ends = ends;
     inflater gzip = {0};
     if (inflateInit2(&gzip.stream, GZIP_WINDOW_BITS) != Z_OK)

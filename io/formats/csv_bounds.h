@@ -15,7 +15,7 @@ typedef struct csv_bounds {
 
 /* Counts the documents and tokens. If `ends` is not NULL, it gets the ends of the first `capacity`
  * documents. Errors leave out the path. */
-riffle_status csv_bounds_read(int fd, uint64_t bytes, uint64_t *ends, uint64_t room,
+riffle_status csv_bounds_read(int fd, uint64_t bytes, uint64_t *ends, uint64_t capacity,
                               csv_bounds *found, riffle_error *err);
 
 #endif

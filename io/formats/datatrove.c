@@ -42,10 +42,10 @@ static riffle_status read_metadata(const probed_file *file, metadata *out, file_
     *out = (metadata){0};
     if (!path_with(file->path, "metadata", path) || !path_may_exist(path))
         return RIFFLE_OK;
-    probed_file note;
-    TRY(format_read_head(path, &note, err));
-    note.head[sizeof note.head - 1] = '\0';
-    char *name = (char *)note.head;
+    probed_file side;
+    TRY(format_read_head(path, &side, err));
+    side.head[sizeof side.head - 1] = '\0';
+    char *name = (char *)side.head;
     name += strspn(name, "\xef\xbb\xbf \r\n");
     char *end = name + strcspn(name, "\r\n");
     out->tokens = strtoull(end, NULL, 10);

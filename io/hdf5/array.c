@@ -17,8 +17,8 @@ typedef struct array_reader {
     hdf5_shape shape;
     hdf5_storage storage;
     uint64_t plane;
-    bool is_whole;       /* chunks go through the cache */
-    uint64_t last_chunk; /* the last chunk that was prefetched or checked, plus 1 */
+    bool reads_whole_chunks; /* chunks go through the cache */
+    uint64_t last_chunk;     /* the last chunk that was prefetched or checked, plus 1 */
     hdf5_btree tree;
     size_t pending_count;
     queued_read pending[PENDING_READS_MAX]; /* plain reads that wait to be made together */
@@ -57,28 +57,29 @@ static chunk_slice slice_at(const array_reader *self, const token_range *range, 
     const uint32_t *chunk = self->storage.chunk;
     const uint64_t at = range->first + done, columns = self->shape.columns;
     const uint64_t row = at / columns, column = at % columns;
-    const uint64_t place[] = {row / chunk[0], self->plane / chunk[1], column / chunk[2]};
+    const uint64_t location[] = {row / chunk[0], self->plane / chunk[1], column / chunk[2]};
     const uint64_t inner[] = {row % chunk[0], self->plane % chunk[1], column % chunk[2]};
     const bool has_planes = self->shape.dimensions == 3;
     chunk_slice found = {
         .values = {at, min_u64(min_u64(chunk[2] - inner[2], columns - column), range->count - done),
                    (char *)range->stored + done * self->shape.width},
         .corner = {row - inner[0], self->plane - inner[1]},
-        .key = {2 * (self->file->number * PART_COUNT + (has_planes ? place[1] : self->part)),
-                place[0] * ceil_div(columns, chunk[2]) + place[2]},
+        .key = {2 * (self->file->number * PART_COUNT + (has_planes ? location[1] : self->part)),
+                location[0] * ceil_div(columns, chunk[2]) + location[2]},
         .offset = ((inner[0] * chunk[1] + inner[1]) * chunk[2] + inner[2]) * self->shape.width};
     found.corner[self->shape.dimensions - 1] = column - inner[2];
     return found;
 }
 
-static riffle_status fetch(array_reader *self, const chunk_slice *part, chunk_location *place,
+static riffle_status fetch(array_reader *self, const chunk_slice *part, chunk_location *location,
                            riffle_error *err) {
     byte_buffer *stored = self->file->chunks->scratch;
     if (self->storage.route == ROUTE_RAW_CHUNKS)
-        return hdf5_handle_read_chunk(self->file, self->part, part->corner, stored, place, err);
-    TRY(hdf5_btree_find(&self->tree, part->corner, place, err));
-    TRY(ARRAY_RESERVE(stored, place->bytes, err));
-    return file_read_at(self->file->fd, NULL, stored->items, place->bytes, place->offset, err);
+        return hdf5_handle_read_chunk(self->file, self->part, part->corner, stored, location, err);
+    TRY(hdf5_btree_find(&self->tree, part->corner, location, err));
+    TRY(ARRAY_RESERVE(stored, location->bytes, err));
+    return file_read_at(self->file->fd, NULL, stored->items, location->bytes, location->offset,
+                        err);
 }
 
 /* Refuses a chunk that was never written. HDF5 would give the fill value for it, which is a valid
@@ -94,40 +95,40 @@ static riffle_status load(array_reader *self, const chunk_slice *part, const cha
     *chunk = chunk_cache_find(cache, part->key);
     if (*chunk)
         return RIFFLE_OK;
-    chunk_location place;
-    TRY(fetch(self, part, &place, err));
-    if (place.bytes == 0)
+    chunk_location location;
+    TRY(fetch(self, part, &location, err));
+    if (location.bytes == 0)
         return refuse_hole(err);
     const filtered_chunk filtered = {.filters = self->storage.filters,
-                                     .skipped = place.skipped_filters,
-                                     .stored_bytes = place.bytes,
+                                     .skipped = location.skipped_filters,
+                                     .stored_bytes = location.bytes,
                                      .bytes = chunk_values(&self->storage) * self->shape.width,
                                      .width = self->shape.width};
-    void *room;
+    void *buffer;
     TRY(chunk_cache_take(cache, filtered.bytes + FILTER_SLACK_BYTES,
-                         hdf5_cache_bytes(&self->storage, self->shape), &room, err));
-    TRY(hdf5_filters_undo(&filtered, cache->scratch, room, err));
+                         hdf5_cache_bytes(&self->storage, self->shape), &buffer, err));
+    TRY(hdf5_filters_undo(&filtered, cache->scratch, buffer, err));
     chunk_cache_keep(cache, part->key);
-    *chunk = room;
+    *chunk = buffer;
     return RIFFLE_OK;
 }
 
 static riffle_status read_slice(array_reader *self, const chunk_slice *part, riffle_error *err) {
     const uint64_t bytes = part->values.count * self->shape.width;
-    if (self->is_whole) {
+    if (self->reads_whole_chunks) {
         const char *chunk;
         TRY(load(self, part, &chunk, err));
         memcpy(part->values.stored, chunk + part->offset, bytes);
         return RIFFLE_OK;
     }
-    chunk_location place;
-    TRY(hdf5_btree_find(&self->tree, part->corner, &place, err));
-    if (place.bytes == 0)
+    chunk_location location;
+    TRY(hdf5_btree_find(&self->tree, part->corner, &location, err));
+    if (location.bytes == 0)
         return refuse_hole(err);
-    if (place.bytes != chunk_values(&self->storage) * self->shape.width)
+    if (location.bytes != chunk_values(&self->storage) * self->shape.width)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "the chunk is damaged: it has the wrong size; copy the file again");
-    return add_read(self, place.offset + part->offset, bytes, part->values.stored, err);
+    return add_read(self, location.offset + part->offset, bytes, part->values.stored, err);
 }
 
 /* These two run before and after a read by the library, to catch chunks that were never written.
@@ -160,10 +161,10 @@ static riffle_status prefetch_chunk(array_reader *self, const chunk_slice *part,
     if (self->last_chunk == part->key.number + 1 || chunk_cache_find(self->file->chunks, part->key))
         return RIFFLE_OK;
     self->last_chunk = part->key.number + 1;
-    chunk_location place;
-    TRY(hdf5_btree_find(&self->tree, part->corner, &place, err));
-    if (place.bytes > 0)
-        posix_fadvise(self->file->fd, (off_t)place.offset, place.bytes, POSIX_FADV_WILLNEED);
+    chunk_location location;
+    TRY(hdf5_btree_find(&self->tree, part->corner, &location, err));
+    if (location.bytes > 0)
+        posix_fadvise(self->file->fd, (off_t)location.offset, location.bytes, POSIX_FADV_WILLNEED);
     return RIFFLE_OK;
 }
 
@@ -250,9 +251,9 @@ riffle_status hdf5_array_read(open_file *file, file_part part, const token_range
     self.last_chunk = self.pending_count = 0;
     TRY(find_storage(&self, err));
     self.tree = (hdf5_btree){file, self.storage.btree_root, self.shape.dimensions, 0};
-    self.is_whole = hdf5_reads_whole_chunks(&self.storage, self.shape);
+    self.reads_whole_chunks = hdf5_reads_whole_chunks(&self.storage, self.shape);
     const hdf5_route route = self.storage.route;
-    if (route == ROUTE_BTREE && self.is_whole)
+    if (route == ROUTE_BTREE && self.reads_whole_chunks)
         TRY(visit(&self, ranges, count, prefetch_chunk, err));
     if (route == ROUTE_BTREE || route == ROUTE_RAW_CHUNKS)
         TRY(visit(&self, ranges, count, read_slice, err));

@@ -91,9 +91,9 @@ riffle_status hdf5_btree_open(open_file *file, uint64_t address, hdf5_shape shap
                                err));
     if (out->route != ROUTE_BTREE || hdf5_check_chunk_size(out, shape, "it", err) != RIFFLE_OK)
         return format_refuse_changed(err);
-    void *room;
-    TRY(chunk_cache_take(file->chunks, sizeof *out, 0, &room, err));
-    memcpy(room, out, sizeof *out);
+    void *buffer;
+    TRY(chunk_cache_take(file->chunks, sizeof *out, 0, &buffer, err));
+    memcpy(buffer, out, sizeof *out);
     chunk_cache_keep(file->chunks, key_of(file, 0, address));
     return RIFFLE_OK;
 }
@@ -129,13 +129,13 @@ static riffle_status load_node(const hdf5_btree *self, uint64_t address, const u
     if (memcmp(head, "TREE\1", 5) != 0)
         return refuse_node(address, err);
     const size_t bytes = NODE_HEAD_BYTES + entry_count(head) * entry_bytes(self);
-    void *room;
-    TRY(chunk_cache_take(file->chunks, bytes, 0, &room, err));
-    memcpy(room, head, min_u64(read, bytes));
+    void *buffer;
+    TRY(chunk_cache_take(file->chunks, bytes, 0, &buffer, err));
+    memcpy(buffer, head, min_u64(read, bytes));
     if (bytes > read)
-        TRY(file_read_at(file->fd, NULL, (char *)room + read, bytes - read, address + read, err));
+        TRY(file_read_at(file->fd, NULL, (char *)buffer + read, bytes - read, address + read, err));
     chunk_cache_keep(file->chunks, key);
-    *node = room;
+    *node = buffer;
     return RIFFLE_OK;
 }
 

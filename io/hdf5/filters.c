@@ -12,16 +12,17 @@ enum { LZF_ID = 32000, FLETCHER_BYTES = 4 };
 static size_t lzf_for_hdf5(unsigned flags, size_t value_count, const unsigned values[],
                            size_t bytes, size_t *capacity, void **buffer) {
     const size_t expected = value_count > 2 && values[2] > 0 ? values[2] : 4 * bytes;
-    for (size_t room = expected + FILTER_SLACK_BYTES;
-         (flags & H5Z_FLAG_REVERSE) && room <= 2 * CHUNK_BYTES_MAX; room *= 2) {
-        void *out = H5allocate_memory(room, true);
+    for (size_t limit = expected + FILTER_SLACK_BYTES;
+         (flags & H5Z_FLAG_REVERSE) && limit <= 2 * CHUNK_BYTES_MAX; limit *= 2) {
+        void *out = H5allocate_memory(limit, true);
         errno = 0;
-        const size_t made = out ? lzf_decompress(*buffer, (unsigned)bytes, out, (unsigned)room) : 0;
+        const size_t made =
+            out ? lzf_decompress(*buffer, (unsigned)bytes, out, (unsigned)limit) : 0;
         const bool needs_room = errno == E2BIG;
         H5free_memory(made > 0 ? *buffer : out);
         if (made > 0) {
             *buffer = out;
-            *capacity = room;
+            *capacity = limit;
         }
         if (made > 0 || !needs_room)
             return made;
@@ -90,22 +91,22 @@ static void unshuffle(const unsigned char *in, size_t bytes, unsigned width, uns
 
 /* Returns the bytes made, or 0 if the input is damaged. */
 static size_t undo(chunk_filter filter, const unsigned char *in, size_t bytes, unsigned width,
-                   unsigned char *out, size_t room) {
+                   unsigned char *out, size_t limit) {
     if (filter == FILTER_GZIP) {
-        uLongf made = room;
+        uLongf made = limit;
         return uncompress(out, &made, in, bytes) == Z_OK ? made : 0;
     }
     if (filter == FILTER_LZF)
-        return lzf_decompress(in, (unsigned)bytes, out, (unsigned)room);
+        return lzf_decompress(in, (unsigned)bytes, out, (unsigned)limit);
     if (filter == FILTER_FLETCHER32) {
         bytes = bytes > FLETCHER_BYTES ? bytes - FLETCHER_BYTES : 0;
-        if (bytes == 0 || bytes > room ||
+        if (bytes == 0 || bytes > limit ||
             fletcher32(in, bytes) != load_little_endian(in + bytes, FLETCHER_BYTES))
             return 0;
         memcpy(out, in, bytes);
         return bytes;
     }
-    if (bytes > room)
+    if (bytes > limit)
         return 0;
     unshuffle(in, bytes, filter == FILTER_SHUFFLE ? width : 1, out);
     return bytes;
@@ -129,14 +130,14 @@ riffle_status hdf5_filters_undo(const filtered_chunk *chunk, byte_buffer scratch
     chunk_filter last = FILTER_NONE;
     for (int i = 0; i < count && bytes > 0; i++) {
         const bool is_last = i == count - 1;
-        const size_t room =
+        const size_t limit =
             (is_last ? chunk->bytes : max_u64(chunk->bytes, bytes)) + FILTER_SLACK_BYTES;
         byte_buffer *next = &scratch[(i + 1) % 2];
         if (!is_last)
-            TRY(ARRAY_RESERVE(next, room, err));
+            TRY(ARRAY_RESERVE(next, limit, err));
         last = steps[i];
         bytes = undo(last, scratch[i % 2].items, bytes, chunk->width, is_last ? out : next->items,
-                     room);
+                     limit);
     }
     if (bytes == chunk->bytes)
         return RIFFLE_OK;

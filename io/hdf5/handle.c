@@ -133,20 +133,21 @@ riffle_status hdf5_handle_read_rows(open_file *file, file_part part, uint64_t fi
 }
 
 static riffle_status read_chunk(open_file *file, file_part part, const uint64_t *corner,
-                                byte_buffer *into, chunk_location *place, riffle_error *err) {
+                                byte_buffer *into, chunk_location *location, riffle_error *err) {
     hdf5_dataset *dataset;
     TRY(open_part(file, part, &dataset, err));
     const hsize_t first[] = {corner[0], corner[1], corner[2]};
     hsize_t bytes = 0;
-    *place = (chunk_location){0};
+    *location = (chunk_location){0};
     /* This also fails for a chunk that was never written. */
     if (H5Dget_chunk_storage_size(dataset->data, first, &bytes) < 0 || bytes == 0)
         return hdf5_check_reads(err);
     if (bytes > min_u64(file->layout->stamp.bytes, UINT32_MAX))
         return FAIL(err, RIFFLE_ERR_DATA, "the list of chunks is damaged; copy the file again");
-    place->bytes = (uint32_t)bytes;
+    location->bytes = (uint32_t)bytes;
     TRY(ARRAY_RESERVE(into, bytes, err));
-    if (H5Dread_chunk(dataset->data, H5P_DEFAULT, first, &place->skipped_filters, into->items) < 0)
+    if (H5Dread_chunk(dataset->data, H5P_DEFAULT, first, &location->skipped_filters, into->items) <
+        0)
         return FAIL_HDF5(err, RIFFLE_ERR_IO, "cannot read");
     return RIFFLE_OK;
 }
@@ -167,9 +168,10 @@ riffle_status hdf5_handle_has_chunk(open_file *file, file_part part, const uint6
 }
 
 riffle_status hdf5_handle_read_chunk(open_file *file, file_part part, const uint64_t *corner,
-                                     byte_buffer *into, chunk_location *place, riffle_error *err) {
+                                     byte_buffer *into, chunk_location *location,
+                                     riffle_error *err) {
     hdf5_lock();
-    const riffle_status status = read_chunk(file, part, corner, into, place, err);
+    const riffle_status status = read_chunk(file, part, corner, into, location, err);
     hdf5_unlock();
     return status;
 }

@@ -25,7 +25,8 @@ riffle_status hdf5_handle_has_chunk(open_file *file, file_part part, const uint6
 
 /* Reads a chunk as it is stored. It sets all of `location` but the offset. */
 riffle_status hdf5_handle_read_chunk(open_file *file, file_part part, const uint64_t *corner,
-                                     byte_buffer *into, chunk_location *place, riffle_error *err);
+                                     byte_buffer *into, chunk_location *location,
+                                     riffle_error *err);
 
 void hdf5_handle_close(open_file *file);
 

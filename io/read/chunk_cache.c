@@ -46,7 +46,7 @@ static riffle_status grow(chunk_cache *self, uint64_t capacity, riffle_error *er
     return RIFFLE_OK;
 }
 
-riffle_status chunk_cache_take(chunk_cache *self, uint64_t bytes, uint64_t capacity, void **room,
+riffle_status chunk_cache_take(chunk_cache *self, uint64_t bytes, uint64_t capacity, void **buffer,
                                riffle_error *err) {
     bytes = ceil_div(bytes, ALIGNMENT) * ALIGNMENT;
     capacity = max_u64(max_u64(capacity, bytes), CHUNK_CACHE_BYTES);
@@ -55,7 +55,7 @@ riffle_status chunk_cache_take(chunk_cache *self, uint64_t bytes, uint64_t capac
     const uint64_t left = self->capacity - self->head % self->capacity;
     self->latest = self->head + (bytes > left ? left : 0);
     self->head = self->latest + bytes;
-    *room = self->ring + self->latest % self->capacity;
+    *buffer = self->ring + self->latest % self->capacity;
     return RIFFLE_OK;
 }
 

@@ -31,7 +31,7 @@ void chunk_cache_clear(chunk_cache *self);
 const void *chunk_cache_find(const chunk_cache *self, chunk_key key);
 
 /* Takes a buffer for an entry, and grows the ring to at least `capacity` bytes. */
-riffle_status chunk_cache_take(chunk_cache *self, uint64_t bytes, uint64_t capacity, void **room,
+riffle_status chunk_cache_take(chunk_cache *self, uint64_t bytes, uint64_t capacity, void **buffer,
                                riffle_error *err);
 
 /* Files the buffer that was taken last under this key, once it is filled. */

@@ -17,25 +17,25 @@ enum { DESCRIPTORS_MIN = 4, DESCRIPTORS_MAX = 4096, SHARE_OF_DESCRIPTORS = 8 };
 
 /* A token file may come with an index and a mask in side files. So each file on disk has a key:
  * KEYS_PER_FILE times the token file's number, plus one of these. */
-enum { MEMBER_TOKENS, MEMBER_INDEX, MEMBER_MASK, MEMBERS };
+enum { KEY_TOKENS, KEY_INDEX, KEY_MASK, KEYS_PER_FILE };
 
 typedef struct pool_slot {
     open_file file;
-    size_t member;
+    size_t key;
     uint64_t memory; /* that its format's handle may keep; a handle has a descriptor too */
     uint64_t last_use;
 } pool_slot;
 
-typedef struct member_state {
+typedef struct file_state {
     file_stat seen;
     size_t slot; /* plus 1; 0 while closed */
     uint64_t *index;
-} member_state;
+} file_state;
 
 struct file_pool {
     const corpus *corpus;
     bool scattered, has_index;
-    member_state *states;
+    file_state *states;
     pool_slot *slots;
     chunk_cache chunks;
     size_t slot_count, descriptors, descriptor_limit;
@@ -59,9 +59,9 @@ riffle_status file_pool_create(const corpus *corpus, read_queue *queue, bool sca
     self->queue = queue;
     self->descriptor_limit =
         clamp_u64(descriptors.rlim_cur / SHARE_OF_DESCRIPTORS, DESCRIPTORS_MIN, DESCRIPTORS_MAX);
-    self->states = calloc(MEMBERS * corpus->files.count, sizeof *self->states);
-    self->slots =
-        calloc(min_u64(self->descriptor_limit, MEMBERS * corpus->files.count), sizeof *self->slots);
+    self->states = calloc(KEYS_PER_FILE * corpus->files.count, sizeof *self->states);
+    self->slots = calloc(min_u64(self->descriptor_limit, KEYS_PER_FILE * corpus->files.count),
+                         sizeof *self->slots);
     if (!self->states || !self->slots) {
         file_pool_destroy(self);
         return FAIL_MEMORY(err);
@@ -76,7 +76,7 @@ static size_t descriptors_of(const pool_slot *slot) {
 
 static void close_slot(file_pool *self, size_t number) {
     pool_slot *slot = &self->slots[number];
-    const size_t member = slot->member;
+    const size_t key = slot->key;
     if (slot->file.handle)
         format_of(slot->file.layout)->close(&slot->file);
     if (slot->file.fd >= 0)
@@ -84,8 +84,8 @@ static void close_slot(file_pool *self, size_t number) {
     self->memory -= slot->memory;
     self->descriptors -= descriptors_of(slot);
     *slot = self->slots[--self->slot_count];
-    self->states[slot->member].slot = number + 1;
-    self->states[member].slot = 0;
+    self->states[slot->key].slot = number + 1;
+    self->states[key].slot = 0;
 }
 
 void file_pool_close_all(file_pool *self) {
@@ -98,7 +98,7 @@ void file_pool_destroy(file_pool *self) {
     if (!self)
         return;
     file_pool_close_all(self);
-    for (size_t i = 0; self->has_index && i < MEMBERS * self->corpus->files.count; i++)
+    for (size_t i = 0; self->has_index && i < KEYS_PER_FILE * self->corpus->files.count; i++)
         free(self->states[i].index);
     chunk_cache_clear(&self->chunks);
     free(self->states);
@@ -118,31 +118,31 @@ static void make_room(file_pool *self, const pool_slot *wanted) {
     }
 }
 
-static const token_file *file_of(const file_pool *self, size_t member) {
-    return &self->corpus->files.items[member / MEMBERS];
+static const token_file *file_of(const file_pool *self, size_t key) {
+    return &self->corpus->files.items[key / KEYS_PER_FILE];
 }
 
-static const file_stamp *stamp_of(const file_pool *self, size_t member) {
-    const file_layout *layout = &file_of(self, member)->layout;
-    return member % MEMBERS == MEMBER_INDEX  ? &layout->index_stamp
-           : member % MEMBERS == MEMBER_MASK ? &layout->mask_stamp
+static const file_stamp *stamp_of(const file_pool *self, size_t key) {
+    const file_layout *layout = &file_of(self, key)->layout;
+    return key % KEYS_PER_FILE == KEY_INDEX  ? &layout->index_stamp
+           : key % KEYS_PER_FILE == KEY_MASK ? &layout->mask_stamp
                                              : &layout->stamp;
 }
 
-static const char *path_of(const file_pool *self, size_t member, char room[PATH_MAX]) {
-    const token_file *file = file_of(self, member);
-    if (member % MEMBERS == MEMBER_TOKENS)
+static const char *path_of(const file_pool *self, size_t key, char buffer[PATH_MAX]) {
+    const token_file *file = file_of(self, key);
+    if (key % KEYS_PER_FILE == KEY_TOKENS)
         return file->path;
     format_of(&file->layout)
-        ->side_path(file->path, member % MEMBERS == MEMBER_MASK ? PART_MASK : PART_INDEX, room);
-    return room;
+        ->side_path(file->path, key % KEYS_PER_FILE == KEY_MASK ? PART_MASK : PART_INDEX, buffer);
+    return buffer;
 }
 
-static size_t member_of(const file_pool *self, const range_request *request) {
+static size_t key_of(const file_pool *self, const range_request *request) {
     const part_location at = corpus_locate(self->corpus, request->file, request->part);
     if (at.part == PART_TOKENS || !format_of(&self->corpus->files.items[at.file].layout)->side_path)
-        return MEMBERS * at.file;
-    return MEMBERS * at.file + (at.part == PART_MASK ? MEMBER_MASK : MEMBER_INDEX);
+        return KEYS_PER_FILE * at.file;
+    return KEYS_PER_FILE * at.file + (at.part == PART_MASK ? KEY_MASK : KEY_INDEX);
 }
 
 static const stored_array *array_of(const file_pool *self, const range_request *request) {
@@ -150,29 +150,29 @@ static const stored_array *array_of(const file_pool *self, const range_request *
     return &self->corpus->files.items[at.file].layout.arrays[at.part];
 }
 
-static pool_slot *slot_of(const file_pool *self, size_t member) {
-    return &self->slots[self->states[member].slot - 1];
+static pool_slot *slot_of(const file_pool *self, size_t key) {
+    return &self->slots[self->states[key].slot - 1];
 }
 
 static uint64_t handle_memory(const token_file *file) {
-    const file_format *reader = format_of(&file->layout);
-    return reader->memory ? reader->memory(&file->layout) : 0;
+    const file_format *format = format_of(&file->layout);
+    return format->memory ? format->memory(&file->layout) : 0;
 }
 
 /* Gives a file a slot, which has no descriptor yet. */
-static void add_slot(file_pool *self, size_t member) {
-    const token_file *file = file_of(self, member);
-    member_state *state = &self->states[member];
+static void add_slot(file_pool *self, size_t key) {
+    const token_file *file = file_of(self, key);
+    file_state *state = &self->states[key];
     const pool_slot slot = {.file = {.path = file->path,
                                      .options = corpus_options(self->corpus, file),
                                      .layout = &file->layout,
-                                     .number = member / MEMBERS,
+                                     .number = key / KEYS_PER_FILE,
                                      .fd = -1,
                                      .supports_nowait = true,
                                      .index = &state->index,
                                      .chunks = &self->chunks,
                                      .queue = self->queue},
-                            .member = member,
+                            .key = key,
                             .memory = handle_memory(file),
                             .last_use = ++self->uses};
     make_room(self, &slot);
@@ -183,29 +183,29 @@ static void add_slot(file_pool *self, size_t member) {
 }
 
 /* Several threads may call this at once, for different files. */
-static riffle_status open_slot(const file_pool *self, size_t member, riffle_error *err) {
-    int *fd = &slot_of(self, member)->file.fd;
-    char room[PATH_MAX];
-    TRY(file_stamp_reopen(path_of(self, member, room), stamp_of(self, member), fd,
-                          &self->states[member].seen, err));
+static riffle_status open_slot(const file_pool *self, size_t key, riffle_error *err) {
+    int *fd = &slot_of(self, key)->file.fd;
+    char buffer[PATH_MAX];
+    TRY(file_stamp_reopen(path_of(self, key, buffer), stamp_of(self, key), fd,
+                          &self->states[key].seen, err));
     if (self->scattered)
         posix_fadvise(*fd, 0, 0, POSIX_FADV_RANDOM);
     return RIFFLE_OK;
 }
 
-static riffle_status check_stamp(file_pool *self, size_t member, riffle_error *err) {
-    file_stat *seen = &self->states[member].seen;
-    const file_stamp *probed = stamp_of(self, member);
-    TRY(file_stamp_check(slot_of(self, member)->file.fd, probed, seen, err));
+static riffle_status check_stamp(file_pool *self, size_t key, riffle_error *err) {
+    file_stat *seen = &self->states[key].seen;
+    const file_stamp *probed = stamp_of(self, key);
+    TRY(file_stamp_check(slot_of(self, key)->file.fd, probed, seen, err));
     if (file_stamp_was_touched(probed, seen, self->corpus->listed_at))
-        corpus_note_touched(self->corpus, member / MEMBERS);
+        corpus_note_touched(self->corpus, key / KEYS_PER_FILE);
     return RIFFLE_OK;
 }
 
 static size_t list_reads(file_pool *self, const range_request *requests, size_t count) {
     size_t listed = 0;
     for (const range_request *request = requests; request < requests + count; request++) {
-        open_file *file = &slot_of(self, member_of(self, request))->file;
+        open_file *file = &slot_of(self, key_of(self, request))->file;
         const stored_array *array = array_of(self, request);
         const uint64_t width = array->encoding.width;
         for (const token_range *range = request->ranges; range < request->ranges + request->count;
@@ -222,14 +222,14 @@ static size_t list_reads(file_pool *self, const range_request *requests, size_t 
     return listed;
 }
 
-static riffle_status read_once(file_pool *self, size_t member, const range_request *request,
+static riffle_status read_once(file_pool *self, size_t key, const range_request *request,
                                riffle_error *err) {
-    member_state *state = &self->states[member];
+    file_state *state = &self->states[key];
     if (state->slot == 0)
-        add_slot(self, member);
-    pool_slot *slot = slot_of(self, member);
+        add_slot(self, key);
+    pool_slot *slot = slot_of(self, key);
     if (slot->file.fd < 0)
-        TRY(open_slot(self, member, err));
+        TRY(open_slot(self, key, err));
     slot->last_use = ++self->uses;
     open_file *file = &slot->file;
     const file_part part = corpus_locate(self->corpus, request->file, request->part).part;
@@ -240,34 +240,34 @@ static riffle_status read_once(file_pool *self, size_t member, const range_reque
     self->has_index |= state->index != NULL;
     /* HDF5 reads past the end of a file as zeros, and any file can be overwritten in place. If the
      * read has failed, a change to the file is also the better explanation. */
-    TRY(check_stamp(self, member, err));
+    TRY(check_stamp(self, key, err));
     return status;
 }
 
 riffle_status file_pool_read(file_pool *self, const range_request *request, riffle_error *err) {
-    const size_t member = member_of(self, request);
+    const size_t key = key_of(self, request);
     const uint64_t before = file_retry_count();
     riffle_status status;
-    self->queue->paths[0] = file_of(self, member)->path;
-    watchdog_note(file_of(self, member)->path);
+    self->queue->paths[0] = file_of(self, key)->path;
+    watchdog_note(file_of(self, key)->path);
     for (int tries = 1;; tries++) {
-        status = read_once(self, member, request, err);
+        status = read_once(self, key, request, err);
         if (status == RIFFLE_OK || !file_should_retry(tries))
             break;
-        if (self->states[member].slot > 0) /* only a new descriptor cures ESTALE */
-            close_slot(self, self->states[member].slot - 1);
+        if (self->states[key].slot > 0) /* only a new descriptor cures ESTALE */
+            close_slot(self, self->states[key].slot - 1);
     }
     self->queue->paths[0] = NULL;
     self->queue->retries += file_retry_count() - before;
-    char room[PATH_MAX];
+    char buffer[PATH_MAX];
     if (status != RIFFLE_OK)
-        error_prepend(err, "%s: ", path_of(self, member, room));
+        error_prepend(err, "%s: ", path_of(self, key, buffer));
     return status;
 }
 
 static bool is_plain(const file_pool *self, const range_request *request) {
     return array_of(self, request)->storage == STORAGE_FLAT &&
-           handle_memory(file_of(self, member_of(self, request))) == 0;
+           handle_memory(file_of(self, key_of(self, request))) == 0;
 }
 
 static void open_one(void *context, size_t number, unsigned thread) {
@@ -284,48 +284,48 @@ static void open_all(file_pool *self, const range_request *requests, size_t coun
     size_t closed = 0;
     for (int pass = 0; pass < 2; pass++)
         for (const range_request *request = requests; request < requests + count; request++) {
-            const size_t member = member_of(self, request);
-            if (self->states[member].slot > 0)
-                slot_of(self, member)->last_use = ++self->uses;
+            const size_t key = key_of(self, request);
+            if (self->states[key].slot > 0)
+                slot_of(self, key)->last_use = ++self->uses;
             else if (pass == 1)
-                add_slot(self, self->opening[closed++] = member);
+                add_slot(self, self->opening[closed++] = key);
         }
     if (closed > 0)
         thread_pool_run_tasks(&self->queue->thread_pool, closed, open_one, self,
                               &self->opens_are_slow);
 }
 
-static bool is_unchanged(file_pool *self, size_t member) {
-    const int fd = slot_of(self, member)->file.fd;
+static bool is_unchanged(file_pool *self, size_t key) {
+    const int fd = slot_of(self, key)->file.fd;
     riffle_error ignored;
-    atomic_store_explicit(self->queue->paths, file_of(self, member)->path, memory_order_relaxed);
-    return fd >= 0 && check_stamp(self, member, &ignored) == RIFFLE_OK;
+    atomic_store_explicit(self->queue->paths, file_of(self, key)->path, memory_order_relaxed);
+    return fd >= 0 && check_stamp(self, key, &ignored) == RIFFLE_OK;
 }
 
 /* Requests that are being read in parallel. Each file's stamp is checked as soon as its reads have
  * ended. */
-typedef struct checklist {
+typedef struct parallel_read {
     file_pool *pool;
     const range_request *requests;
     size_t count, checked, reads_checked;
     bool *failed;
-} checklist;
+} parallel_read;
 
 static void check_ended(void *context, size_t ended_reads) {
-    checklist *list = context;
-    for (; list->checked < list->count; list->checked++) {
-        const range_request *request = &list->requests[list->checked];
-        if (list->reads_checked + request->count > ended_reads)
+    parallel_read *progress = context;
+    for (; progress->checked < progress->count; progress->checked++) {
+        const range_request *request = &progress->requests[progress->checked];
+        if (progress->reads_checked + request->count > ended_reads)
             return;
         bool failed = false;
         uint64_t largest = 0;
         for (size_t r = 0; r < request->count; r++) {
-            const queued_read *read = &list->pool->reads[list->reads_checked++];
+            const queued_read *read = &progress->pool->reads[progress->reads_checked++];
             failed |= read->state != READ_DONE;
             largest = max_u64(largest, read->largest);
         }
-        failed = failed || !is_unchanged(list->pool, member_of(list->pool, request));
-        list->failed[list->checked] = failed;
+        failed = failed || !is_unchanged(progress->pool, key_of(progress->pool, request));
+        progress->failed[progress->checked] = failed;
         if (request->largest && !failed)
             *request->largest = largest;
     }
@@ -336,21 +336,21 @@ static const char *current_path(void *queue) {
 }
 
 /* A request that fails here is made again by file_pool_read, which retries it or sets the error. */
-static riffle_status read_side_by_side(file_pool *self, const range_request *requests, size_t count,
-                                       riffle_error *err) {
+static riffle_status read_in_parallel(file_pool *self, const range_request *requests, size_t count,
+                                      riffle_error *err) {
     const uint64_t before = file_retry_count();
     bool failed[REQUEST_RANGES_MAX];
-    checklist list = {.pool = self, .requests = requests, .count = count, .failed = failed};
-    watchdog_note(file_of(self, MEMBERS * requests->file)->path);
+    parallel_read progress = {.pool = self, .requests = requests, .count = count, .failed = failed};
+    watchdog_note(file_of(self, KEYS_PER_FILE * requests->file)->path);
     watchdog_follow(current_path, self->queue);
     open_all(self, requests, count);
     const size_t reads = list_reads(self, requests, count);
     self->queue->on_progress = check_ended;
-    self->queue->context = &list;
+    self->queue->context = &progress;
     read_queue_run(self->queue, self->reads, reads, err);
     self->queue->on_progress = NULL;
     watchdog_follow(NULL, NULL);
-    check_ended(&list, reads);
+    check_ended(&progress, reads);
     self->queue->paths[0] = NULL;
     self->queue->retries += file_retry_count() - before;
     for (size_t i = 0; i < count; i++) {
@@ -369,7 +369,7 @@ riffle_status file_pool_read_all(file_pool *self, const range_request *requests,
         while (at + plain < count && plain < self->descriptor_limit &&
                is_plain(self, first + plain))
             plain++;
-        TRY(plain > 0 ? read_side_by_side(self, first, plain, err)
+        TRY(plain > 0 ? read_in_parallel(self, first, plain, err)
                       : file_pool_read(self, first, err));
     }
     return RIFFLE_OK;

@@ -213,14 +213,14 @@ static riffle_status decode(gather *self, const merged_read *read, riffle_error 
         read->largest != UINT64_MAX && read->largest < decode_id_limit(self->corpus, file);
     for (size_t i = 0, r = 0; i < read->extent_count; i++) {
         r += i == read->range_ends[r];
-        const extent *part = &read->extents[i];
-        const token_range values = {part->first, part->count,
+        const extent *each = &read->extents[i];
+        const token_range values = {each->first, each->count,
                                     (char *)read->ranges[r].stored +
-                                        (part->first - read->ranges[r].first) * width};
-        if (is_checked && values.stored != part->compact)
-            memcpy(part->compact, values.stored, values.count * width);
+                                        (each->first - read->ranges[r].first) * width};
+        if (is_checked && values.stored != each->compact)
+            memcpy(each->compact, values.stored, values.count * width);
         if (!is_checked)
-            TRY(decode_values(self->corpus, self->reader, file, use, &values, part->compact, err));
+            TRY(decode_values(self->corpus, self->reader, file, use, &values, each->compact, err));
     }
     return RIFFLE_OK;
 }

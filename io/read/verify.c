@@ -18,14 +18,15 @@
 
 /* Zeros at the edge of a range may be the end of a long run, and only another read can tell. Where
  * id 0 is common, that would double the reads, so only one range in RANGES_PER_REREAD gets one. */
-enum { RANGES_PER_LOOK = 256, LOOKS_SAVED_MAX = 32 };
+enum { RANGES_PER_REREAD = 256, REREADS_SAVED_MAX = 32 };
 
 struct read_verifier {
     const corpus *corpus;
     file_pool *pool;
-    uint64_t credit;  /* ranges checked, less RANGES_PER_REREAD for each reread */
-    uint64_t **valid; /* by file, once needed: a bit for each part of each block that was checked */
-    void *room;       /* holds one block of any part */
+    uint64_t credit; /* ranges checked, less RANGES_PER_REREAD for each reread */
+    uint64_t *
+        *checked; /* by file, once needed: a bit for each part of each block that was checked */
+    void *buffer; /* holds one block of any part */
 };
 
 /* One part of one file. */
@@ -44,18 +45,18 @@ riffle_status read_verifier_create(const corpus *corpus, file_pool *pool, read_v
         return FAIL_MEMORY(err);
     *self = (read_verifier){.corpus = corpus,
                             .pool = pool,
-                            .credit = (uint64_t)RANGES_PER_LOOK * LOOKS_SAVED_MAX,
-                            .room = malloc(NATIVE_BLOCK_TOKENS * sizeof(uint64_t))};
-    return self->room ? RIFFLE_OK : FAIL_MEMORY(err);
+                            .credit = (uint64_t)RANGES_PER_REREAD * REREADS_SAVED_MAX,
+                            .buffer = malloc(NATIVE_BLOCK_TOKENS * sizeof(uint64_t))};
+    return self->buffer ? RIFFLE_OK : FAIL_MEMORY(err);
 }
 
 void read_verifier_destroy(read_verifier *self) {
     if (!self)
         return;
-    for (size_t i = 0; self->valid && i < self->corpus->files.count; i++)
-        free(self->valid[i]);
-    free(self->valid);
-    free(self->room);
+    for (size_t i = 0; self->checked && i < self->corpus->files.count; i++)
+        free(self->checked[i]);
+    free(self->checked);
+    free(self->buffer);
     free(self);
 }
 
@@ -73,7 +74,7 @@ riffle_status verify_block(read_verifier *self, size_t file, file_part part, uin
         return RIFFLE_END;
     const uint64_t length = layout_length(&entry->layout, part);
     const token_range range = {block * NATIVE_BLOCK_TOKENS, native_block_length(length, block),
-                               self->room};
+                               self->buffer};
     uint64_t stored;
     riffle_status status;
     int tries = 0;
@@ -82,7 +83,8 @@ riffle_status verify_block(read_verifier *self, size_t file, file_part part, uin
     while (status > RIFFLE_END && file_should_retry(++tries));
     TRY(status);
     TRY(read_again(self, file, part, range, err));
-    if (XXH3_64bits(self->room, range.count * entry->layout.arrays[part].encoding.width) == stored)
+    if (XXH3_64bits(self->buffer, range.count * entry->layout.arrays[part].encoding.width) ==
+        stored)
         return RIFFLE_OK;
     return FAIL(err, RIFFLE_ERR_DATA,
                 "%s: /%s %" PRIu64 " to %" PRIu64 " are damaged: their checksum is wrong; copy or "
@@ -106,32 +108,33 @@ static span run_around(const token_range *range, unsigned width, uint64_t at) {
 
 static riffle_status check_blocks(read_verifier *self, const target *at, span run,
                                   riffle_error *err) {
-    if (!self->valid && !(self->valid = calloc(self->corpus->files.count, sizeof *self->valid)))
+    if (!self->checked &&
+        !(self->checked = calloc(self->corpus->files.count, sizeof *self->checked)))
         return FAIL_MEMORY(err);
-    uint64_t **valid = &self->valid[at->file];
+    uint64_t **checked = &self->checked[at->file];
     const uint64_t words = ceil_div(native_block_count(at->tokens) * PART_INDEX, 64);
-    if (!*valid && !(*valid = calloc(words, sizeof **valid)))
+    if (!*checked && !(*checked = calloc(words, sizeof **checked)))
         return FAIL_MEMORY(err);
     for (uint64_t block = run.first / NATIVE_BLOCK_TOKENS;
          block < native_block_count(span_end(run)); block++) {
-        if (bits_get(*valid, block * PART_INDEX + at->part))
+        if (bits_get(*checked, block * PART_INDEX + at->part))
             continue;
         const riffle_status status = verify_block(self, at->file, at->part, block, err);
         if (status != RIFFLE_OK && status != RIFFLE_END)
             return status;
         if (status == RIFFLE_END && at->part == PART_TOKENS)
             corpus_note_zeros(self->corpus, at->file, run.first);
-        bits_set(*valid, block * PART_INDEX + at->part);
+        bits_set(*checked, block * PART_INDEX + at->part);
     }
     return RIFFLE_OK;
 }
 
 /* Reads on both sides of a short run, to see whether it is part of a long one. */
-static riffle_status look_around(read_verifier *self, const target *at, span run, bool *is_long,
+static riffle_status read_around(read_verifier *self, const target *at, span run, bool *is_long,
                                  riffle_error *err) {
     const uint64_t first = run.first - min_u64(run.first, at->long_run);
     const token_range around = {first, min_u64(span_end(run) + at->long_run, at->tokens) - first,
-                                self->room};
+                                self->buffer};
     const riffle_status status = read_again(self, at->file, at->part, around, err);
     if (status != RIFFLE_OK) /* a lost chunk nearby is an error only if the stream needs it */
         return status == RIFFLE_ERR_DATA ? RIFFLE_OK : status;
@@ -139,24 +142,24 @@ static riffle_status look_around(read_verifier *self, const target *at, span run
     return RIFFLE_OK;
 }
 
-static bool may_look(read_verifier *self) {
-    if (self->credit < RANGES_PER_LOOK)
+static bool may_reread(read_verifier *self) {
+    if (self->credit < RANGES_PER_REREAD)
         return false;
-    self->credit -= RANGES_PER_LOOK;
+    self->credit -= RANGES_PER_REREAD;
     return true;
 }
 
 /* Decides whether a run of zeros is long, and acts on it. `run` is relative to the range. */
-static riffle_status judge(read_verifier *self, const target *at, const token_range *range,
-                           span run, riffle_error *err) {
+static riffle_status check_run(read_verifier *self, const target *at, const token_range *range,
+                               span run, riffle_error *err) {
     const span in_file = {range->first + run.first, run.count};
     const bool fills_range = run.count == range->count;
     const bool is_at_edge = run.first == 0 || span_end(run) == range->count;
     /* Masks have short runs of zeros everywhere, so their edges are not read again. */
     const bool is_mask = at->part != PART_TOKENS;
     bool is_long = run.count >= at->long_run || (is_mask && fills_range);
-    if (!is_long && !is_mask && is_at_edge && (fills_range || may_look(self)))
-        TRY(look_around(self, at, in_file, &is_long, err));
+    if (!is_long && !is_mask && is_at_edge && (fills_range || may_reread(self)))
+        TRY(read_around(self, at, in_file, &is_long, err));
     if (is_long && at->has_checksums)
         return check_blocks(self, at, in_file, err);
     if (is_long)
@@ -171,7 +174,7 @@ static riffle_status check_range(read_verifier *self, const target *at, const to
     for (uint64_t i = 0;; i = min_u64(i + at->long_run, last)) {
         if (is_zero(range, at->width, i)) {
             const span run = run_around(range, at->width, i);
-            TRY(judge(self, at, range, run, err));
+            TRY(check_run(self, at, range, run, err));
             i = span_end(run) - 1;
         }
         if (i == last)
@@ -195,7 +198,7 @@ static riffle_status check_zero_runs(read_verifier *self, const range_request *r
         clamp_u64(layout->row_tokens + 1, LONG_BYTES / width, LONG_BYTES_MAX / width);
     const target at = {request->file, part, width, layout->tokens, long_run, has_checksums};
     self->credit =
-        min_u64(self->credit + request->count, (uint64_t)RANGES_PER_LOOK * LOOKS_SAVED_MAX);
+        min_u64(self->credit + request->count, (uint64_t)RANGES_PER_REREAD * REREADS_SAVED_MAX);
     for (const token_range *range = request->ranges; range < request->ranges + request->count;
          range++)
         if (range->count > 0)

@@ -56,8 +56,8 @@ static bool recognises(const probed_file *file) {
 /* Turns a reader's failure into Riffle's error. Call it right after the reader, with errno cleared
  * before, so that a transient fault is retried. A reader's RIFFLE_END must not pass for the end of
  * the stream. */
-static riffle_status pass_on(const user_reader *reader, riffle_status status, riffle_error *theirs,
-                             riffle_error *err) {
+static riffle_status translate_error(const user_reader *reader, riffle_status status,
+                                     riffle_error *theirs, riffle_error *err) {
     if (status == RIFFLE_OK)
         return RIFFLE_OK;
     theirs->message[sizeof theirs->message - 1] = '\0';
@@ -78,8 +78,9 @@ static riffle_status open_user_file(user_file *self, const user_reader *reader, 
     *self = (user_file){.reader = reader, .info = {.size = sizeof self->info}};
     riffle_error theirs = {0};
     errno = 0;
-    TRY(pass_on(reader, table->open(table->context, path, &self->info, &self->file, &theirs),
-                &theirs, err));
+    TRY(translate_error(reader,
+                        table->open(table->context, path, &self->info, &self->file, &theirs),
+                        &theirs, err));
     if ((unsigned)self->info.type <= RIFFLE_TOKEN_INT64 &&
         (self->info.documents == 0 || table->read_offsets))
         return RIFFLE_OK;
@@ -131,7 +132,7 @@ static riffle_status open_handle(open_file *file, riffle_error *err) {
     return format_refuse_changed(err);
 }
 
-static riffle_status read_ranges(open_file *file, file_part part, const token_range *ranges,
+static riffle_status read_values(open_file *file, file_part part, const token_range *ranges,
                                  size_t count, riffle_error *err) {
     if (!file->handle)
         TRY(open_handle(file, err));
@@ -144,7 +145,7 @@ static riffle_status read_ranges(open_file *file, file_part part, const token_ra
         status = part == PART_TOKENS
                      ? table->read_tokens(opened->file, at->first, at->count, at->stored, &theirs)
                      : table->read_offsets(opened->file, at->first, at->count, at->stored, &theirs);
-    return pass_on(opened->reader, status, &theirs, err);
+    return translate_error(opened->reader, status, &theirs, err);
 }
 
 static uint64_t memory(const file_layout *layout) {
@@ -152,12 +153,12 @@ static uint64_t memory(const file_layout *layout) {
     return sizeof(user_file);
 }
 
-static const file_format extension = {.name = "registered",
-                                      .recognises = recognises,
-                                      .probe = probe,
-                                      .read = read_ranges,
-                                      .close = close_handle,
-                                      .memory = memory};
+static const file_format registered_format = {.name = "registered",
+                                              .recognises = recognises,
+                                              .probe = probe,
+                                              .read = read_values,
+                                              .close = close_handle,
+                                              .memory = memory};
 
 static riffle_status add_reader(const riffle_reader *table, riffle_error *err) {
     const size_t length = strlen(table->name);
@@ -174,7 +175,7 @@ static riffle_status add_reader(const riffle_reader *table, riffle_error *err) {
     *added = (user_reader){.table = *table, .hash = hash};
     memcpy(added->name, table->name, length);
     reader_count++;
-    format_set_registered(&extension);
+    format_set_registered(&registered_format);
     return RIFFLE_OK;
 }
 

@@ -100,7 +100,7 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     return layout->has_ragged_rows ? hdf5_ragged_count(file, layout, err) : RIFFLE_OK;
 }
 
-static riffle_status read_ranges(open_file *file, file_part part, const token_range *ranges,
+static riffle_status read_values(open_file *file, file_part part, const token_range *ranges,
                                  size_t count, riffle_error *err) {
     return (file->layout->has_ragged_rows ? hdf5_ragged_read : hdf5_array_read)(file, part, ranges,
                                                                                 count, err);
@@ -109,6 +109,6 @@ static riffle_status read_ranges(open_file *file, file_part part, const token_ra
 const file_format hdf5_format = {.name = "hdf5",
                                  .recognises = recognises,
                                  .probe = probe,
-                                 .read = read_ranges,
+                                 .read = read_values,
                                  .close = hdf5_handle_close,
                                  .memory = hdf5_handle_memory};
