@@ -30,8 +30,7 @@
 riffle_status array_grow(void *items_address, size_t *capacity, size_t wanted, size_t item_size,
                          riffle_error *err);
 
-/* Sets *to to a copy of `text` for the caller to free, or to NULL if `text` is NULL or that fails.
- */
+/* Copies `text` for the caller to free. *to is NULL if `text` is, and after a failure. */
 riffle_status string_copy(char **to, const char *text, riffle_error *err);
 
 /* Owns its strings. */

@@ -25,8 +25,8 @@ riffle_status watchdog_start(watchdog **out, riffle_error *err);
 riffle_status watchdog_finish(watchdog *self, watched_task task, void *context, uint64_t timeout,
                               riffle_error *err);
 
-/* Counts as progress, and names the file that a timeout will blame. Outside a task it does nothing.
- */
+/* Counts as progress, and names the file that a timeout will blame. Outside a watched task, it
+ * does nothing. */
 void watchdog_note(const char *path);
 
 /* For a task that waits for several files at once. A timeout then names the file that

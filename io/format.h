@@ -42,9 +42,9 @@ typedef struct read_options {
     /* Also ignores labels that are not native, since their -100 is a mask. */
     bool ignores_mask;
     bool allows_repeats;      /* the same file may be in the source twice */
-    bool allows_mixed_labels; /* only some files may have shifted labels */
+    bool allows_mixed_labels; /* some files may lack the shifted labels of others */
     bool refuses_holes;       /* a probe looks at every chunk, and fails if one was never written */
-    /* Only some files may have a mask, padding or positions. */
+    /* Some files may lack the mask, padding or positions that others have. */
     bool allows_partial_mask;
     /* `knows_mask_sense` is set if the user gave `invert_mask`, as true or false. */
     bool inverts_mask, knows_mask_sense;

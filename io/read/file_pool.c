@@ -215,7 +215,7 @@ static size_t list_reads(file_pool *self, const range_request *requests, size_t 
                               .offset = array->offset + range->first * width,
                               .bytes = range->count * width,
                               .into = range->stored,
-                              .state = file->fd < 0 ? READ_DONE : READ_WAITING,
+                              .state = file->fd < 0 ? READ_DONE : READ_PENDING,
                               .token_width = request->largest ? (unsigned)width : 0,
                               .largest = UINT64_MAX};
     }

@@ -19,14 +19,14 @@ static read_state try_read(const queued_read *read, bool expects_miss) {
     if (read->state == READ_DONE)
         return READ_DONE;
     if (!read->file->supports_nowait)
-        return READ_NEEDS_WAIT;
+        return READ_MUST_BLOCK;
     if (expects_miss)
-        return READ_WAITING;
+        return READ_PENDING;
     const struct iovec into = {read->into, read->bytes};
     const ssize_t got = preadv2(read->file->fd, &into, 1, (off_t)read->offset, RWF_NOWAIT);
     if (got == (ssize_t)read->bytes)
         return READ_DONE;
-    return got >= 0 || errno == EAGAIN ? READ_WAITING : READ_NEEDS_WAIT;
+    return got >= 0 || errno == EAGAIN ? READ_PENDING : READ_MUST_BLOCK;
 }
 
 /* Claims some reads and tries them. Returns false once all are claimed. A helper also stops at its
@@ -51,7 +51,7 @@ static bool try_some(read_queue *self, bool is_helper) {
         self->was_cached = false;
         if (is_helper)
             return false;
-        if (state == READ_WAITING) {
+        if (state == READ_PENDING) {
             posix_fadvise(read->file->fd, (off_t)read->offset, (off_t)read->bytes,
                           POSIX_FADV_WILLNEED);
             read->state = READ_PREFETCHED;
@@ -115,7 +115,7 @@ riffle_status read_queue_run(read_queue *self, queued_read *reads, size_t count,
     for (queued_read *read = reads; read < reads + count; read++) {
         left += read->state != READ_DONE;
         prefetched += read->state == READ_PREFETCHED;
-        if (read->state == READ_NEEDS_WAIT)
+        if (read->state == READ_MUST_BLOCK)
             read->file->supports_nowait = false;
     }
     const size_t tried = self->was_cold ? ceil_div(count, ONE_COLD_TRY_IN) : count;

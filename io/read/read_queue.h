@@ -10,13 +10,18 @@
 #include "base/thread_pool.h"
 #include "io/format.h"
 
-typedef enum read_state { READ_WAITING, READ_NEEDS_WAIT, READ_PREFETCHED, READ_DONE } read_state;
+typedef enum read_state {
+    READ_PENDING,
+    READ_MUST_BLOCK, /* its file system refuses RWF_NOWAIT */
+    READ_PREFETCHED, /* the kernel was asked to fetch it */
+    READ_DONE
+} read_state;
 
 typedef struct queued_read {
     open_file *file;
     uint64_t offset, bytes;
     char *into;
-    _Atomic read_state state; /* at first READ_WAITING, or READ_DONE to leave it out */
+    _Atomic read_state state; /* at first READ_PENDING, or READ_DONE to leave it out */
     /* If this is not 0, the bytes are compact tokens of that width. The thread that copies them
      * from the page cache then sets `largest` at once, while they are in its CPU's cache. A later
      * pass would cost far more. */
@@ -27,11 +32,12 @@ typedef struct queued_read {
 /* Zero it, and set thread_pool.max_threads. It must not move in memory. */
 typedef struct read_queue {
     thread_pool thread_pool;
-    bool is_slow, was_cold;
+    bool is_slow;     /* see thread_pool_run_tasks */
+    bool was_cold;    /* most tries of the last run missed the page cache */
     bool had_to_wait; /* for storage, in the last run */
-    const char
-        *_Atomic paths[POOL_THREADS_MAX]; /* the file that each thread is busy with, or NULL */
-    _Atomic uint64_t retries;             /* of the pool's threads, and what the file_pool adds */
+    /* The file that each thread is busy with, or NULL. */
+    const char *_Atomic paths[POOL_THREADS_MAX];
+    _Atomic uint64_t retries; /* of the pool's threads, and what the file_pool adds */
 
     /* If set, this is called from time to time with the number of leading reads that are done, so
      * that checking them overlaps with a helper's reading. */
@@ -44,7 +50,8 @@ typedef struct read_queue {
     riffle_error failure;
     int failure_errno;
 
-    /* The state of the first pass, which a helper thread may join while `is_open`. */
+    /* The state of the first pass, which a helper thread may join while `is_open`. It is of use
+     * only while `was_cached`: so far, all reads have come from the page cache. */
     atomic_bool is_open, was_cached;
     atomic_size_t next_try;
     atomic_uint helpers;
