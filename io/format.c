@@ -73,11 +73,6 @@ riffle_status format_check_size(const probed_file *file, const file_layout *layo
                                     : "something was added to it, so write it again");
 }
 
-riffle_status format_refuse_changed(riffle_error *err) {
-    return FAIL(err, RIFFLE_ERR_DATA,
-                "it changed after it was opened, or differs between nodes; put it back");
-}
-
 riffle_status format_read_index(open_file *file, index_loader load, const token_range *ranges,
                                 size_t count, riffle_error *err) {
     if (!*file->index) {

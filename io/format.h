@@ -150,7 +150,10 @@ riffle_status format_check_size(const probed_file *file, const file_layout *layo
 /* For the formats' `read` ---------------------------------------------------------------------- */
 
 /* The error for a file that is no longer as it was probed. */
-riffle_status format_refuse_changed(riffle_error *err);
+static inline riffle_status format_refuse_changed(riffle_error *err) {
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "it changed after it was opened, or differs between nodes; put it back");
+}
 
 /* Fills `entries`, which is zeroed and has the length of the layout's index. */
 typedef riffle_status (*index_loader)(open_file *file, uint64_t *entries, riffle_error *err);

@@ -14,7 +14,7 @@ extern const file_format hdf5_format, numpy_format, llmc_format, megatron_format
 
 /* Sets the format that stands for all readers that the program has registered. It is asked
  * first. */
-void format_set_registered(const file_format *reader);
+void format_set_registered(const file_format *format);
 
 const file_format *format_of(const file_layout *layout);
 

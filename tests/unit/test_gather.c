@@ -68,14 +68,14 @@ Test(gather, merges_ranges_that_touch_or_overlap_in_any_order) {
     const gather_totals totals = read_round(
         (const uint64_t[][2]){{31, 4}, {20, 10}, {10, 10}, {12, 3}, {10, 10}, {500, 0}}, 6);
     cr_assert_eq(totals.ranges, 2); /* 10 to 29, and 31 to 34 */
-    cr_assert_eq(totals.bytes, 2 * (20 + 4));
+    cr_assert_eq(totals.bytes, (20 + 4) * sizeof(uint16_t));
 }
 
 Test(gather, cuts_a_range_where_a_file_ends) {
     open_source(1000, 1000, 0);
     const gather_totals totals = read_round((const uint64_t[][2]){{990, 30}}, 1);
     cr_assert_eq(totals.ranges, 2);
-    cr_assert_eq(totals.bytes, 2 * 30);
+    cr_assert_eq(totals.bytes, 30 * sizeof(uint16_t));
 }
 
 Test(gather, delivers_more_ranges_than_one_batch_holds_at_either_width) {
@@ -88,7 +88,7 @@ Test(gather, delivers_more_ranges_than_one_batch_holds_at_either_width) {
             ranges[i][0] = random_below(TOKENS - ranges[i][1] + 1);
         }
         cr_assert_gt(read_round((const uint64_t(*)[2])ranges, COUNT).ranges,
-                     2 * REQUEST_RANGES_MAX);
+                     (size_t)2 * REQUEST_RANGES_MAX);
     }
 }
 
