@@ -1,5 +1,6 @@
-/* The `concat` packing: sample i is tokens i*L to i*L + L, both ends included. Neighbours share a
- * token, so every token but the first is a label exactly once. */
+/* The arithmetic of the `concat` packing: sample i is tokens i*L to i*L + L, both ends included.
+ * Neighbours share a token, so every token but the first is a label exactly once. These are pure
+ * functions, for any thread. */
 #ifndef SHUFFLE_CONCAT_H
 #define SHUFFLE_CONCAT_H
 
@@ -20,7 +21,7 @@ static inline span concat_span(span range, uint64_t seq_len, uint64_t sample) {
     return (span){range.first + skipped, min_u64(seq_len + 1, range.count - skipped)};
 }
 
-/* Those of the first `samples` that hold any of `tokens`, as an input or as a label. */
+/* Which of the first `samples` samples hold any of `tokens`, as an input or as a label. */
 static inline span concat_samples_holding(span tokens, uint64_t seq_len, uint64_t samples) {
     const uint64_t first = (max_u64(tokens.first, 1) - 1) / seq_len;
     const uint64_t end = min_u64((span_end(tokens) - 1) / seq_len + 1, samples);

@@ -65,7 +65,7 @@ const char *decimal_parse(const char *text, decimal *out) {
 decimal decimal_of_double(double value) {
     char printed[DECIMAL_TEXT_SIZE], plain[DECIMAL_TEXT_SIZE];
     snprintf(printed, sizeof printed, "%.14e", value == 0 ? 0 : value);
-    /* The locale chooses the decimal point. */
+    /* The locale may have printed a comma, so the decimal point is put in again. */
     snprintf(plain, sizeof plain, "%c.%s", printed[0],
              printed + 1 + strcspn(printed + 1, "0123456789"));
     decimal parsed = {0};
@@ -87,7 +87,8 @@ void decimal_format(decimal value, char text[DECIMAL_TEXT_SIZE]) {
         snprintf(text, DECIMAL_TEXT_SIZE, "0.%.*s%s", -whole, zeros, digits);
 }
 
-/* floor(value * 10^exponent), but it stops growing once it is past 64 bits. */
+/* floor(value * 10^exponent). Once a value has passed 64 bits it is not multiplied further, since
+ * callers only need to know that it is too large. */
 static uint128 shift(uint128 value, int exponent, bool *exact) {
     for (; exponent > 0 && value != 0 && value <= UINT64_MAX; exponent--)
         value *= 10;
@@ -114,7 +115,7 @@ uint64_t decimal_times(decimal value, uint64_t factor, bool *exact) {
     return saturate(product);
 }
 
-/* Counts each value in units of 10^unit; false if the sum is too large. */
+/* Writes each value as a multiple of 10^unit. Returns false if their sum is too large. */
 static bool count_in_units(const decimal *values, size_t count, int unit, uint64_t *weights) {
     uint128 sum = 0;
     for (size_t i = 0; i < count && sum <= COUNT_MAX; i++) {

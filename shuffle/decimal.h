@@ -1,4 +1,5 @@
-/* Non-negative decimal numbers, without floating point, so that every CPU gives the same stream. */
+/* Non-negative decimal numbers, for weights and ranges. They use no floating point, so that every
+ * CPU gives the same stream. These are pure functions on plain values, for any thread. */
 #ifndef SHUFFLE_DECIMAL_H
 #define SHUFFLE_DECIMAL_H
 
@@ -26,8 +27,8 @@ void decimal_format(decimal value, char text[DECIMAL_TEXT_SIZE]);
 
 int decimal_compare(decimal a, decimal b);
 
-/* floor(value * factor), or UINT64_MAX if that is larger. `exact`, unless NULL, says that nothing
- * was lost. */
+/* floor(value * factor), or UINT64_MAX if that is larger. Unless `exact` is NULL, it is set to
+ * whether the result is the product itself. */
 uint64_t decimal_times(decimal value, uint64_t factor, bool *exact);
 
 /* Whole numbers in the same proportion, with a sum of at most COUNT_MAX. Where that takes more

@@ -1,4 +1,6 @@
-/* A keyed permutation of [0, size) that needs no table. */
+/* A keyed permutation of [0, size), computed for one index at a time by a Feistel network. It is
+ * why Riffle shuffles any corpus without a table. A feistel is a plain value that owns nothing, and
+ * any thread may read it. */
 #ifndef SHUFFLE_FEISTEL_H
 #define SHUFFLE_FEISTEL_H
 

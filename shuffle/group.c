@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A number of a document or bin travels in the low bits of a length, and so breaks its ties. */
+/* Sort keys have a length in their high bits, and the number of a document or bin in the low ones.
+ * So equal lengths are ordered by that number. */
 enum { NUMBER_BITS = 12, NUMBER_MASK = (1 << NUMBER_BITS) - 1, NO_DOCUMENT = UINT16_MAX };
 _Static_assert(GROUP_DOCUMENTS == 1 << NUMBER_BITS, "every number fits");
 
@@ -26,7 +27,8 @@ void group_free(group *self) {
     free(self->next_in_bin);
 }
 
-/* 0 for a document that is left out. One token alone would give no label. */
+/* A document's length with its bos and eos, after truncation. It is 0 for one that is left out, as
+ * is a single token, which would give no label. */
 static uint64_t framed_length(const group *self, size_t document) {
     const stream_source *source = self->source;
     const uint64_t stored = self->stored[document].count, most = source->seq_len + 1;
@@ -42,7 +44,8 @@ static uint64_t whole_samples(const group *self, size_t document) {
     return self->before[document + 1] - self->before[document];
 }
 
-/* What is left for a bin. It begins with the last token of the whole samples, as an input. */
+/* How much of a document is left for a bin after its whole samples. That rest begins with their
+ * last token again, this time as an input. */
 static uint64_t rest_length(const group *self, size_t document) {
     const uint64_t rest =
         framed_length(self, document) - whole_samples(self, document) * self->source->seq_len;
@@ -74,7 +77,8 @@ static size_t count_below(const uint64_t *values, size_t count, uint64_t value) 
     return low + (count == 1 && values[low] < value);
 }
 
-/* The longest first, each into the bin with the least room that takes it. Returns the bins. */
+/* Best-fit decreasing: takes the longest rest first, and puts each into the bin with the least room
+ * that holds it. Returns how many bins there are. */
 static size_t fill_bins(group *self, packing_scratch *scratch) {
     const uint64_t capacity = self->source->seq_len;
     size_t count = 0, bins = 0;
@@ -82,7 +86,8 @@ static size_t fill_bins(group *self, packing_scratch *scratch) {
         if (rest_length(self, d) > 0)
             scratch->items[count++] = (capacity - rest_length(self, d)) << NUMBER_BITS | d;
     const uint64_t *items = sort_by_length(scratch->items, scratch->spare, count, capacity);
-    uint64_t *rooms = items == scratch->items ? scratch->spare : scratch->items; /* rising */
+    uint64_t *rooms =
+        items == scratch->items ? scratch->spare : scratch->items; /* of the bins, least first */
     for (size_t i = 0; i < count; i++) {
         const uint16_t document = items[i] & NUMBER_MASK;
         const uint64_t need = (capacity - (items[i] >> NUMBER_BITS)) << NUMBER_BITS;
@@ -130,7 +135,7 @@ uint64_t group_padding(const group *self) {
     return inputs - used;
 }
 
-/* `framed` counts in the framed document. */
+/* `framed` counts from the document's bos, if it gets one. */
 static piece piece_of(const group *self, size_t document, span framed, uint64_t column) {
     const span stored = self->stored[document];
     const uint64_t bos = self->source->adds_bos;

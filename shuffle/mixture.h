@@ -1,9 +1,9 @@
-/* Mixes sources by weight, exactly and without random draws: whose turn is number n, and how many
- * of the first n turns does each source get?
+/* Mixes sources by weight, exactly and without random draws. Each sample of the stream is one
+ * source's turn. This tells whose turn number n is, and how many of n turns each source gets.
  *
- * The sources are the leaves of a Huffman tree. Of the first n turns that reach a node,
- * round(n * left weight / node weight) go left. The sequence repeats after `period` turns.
- * A mixture owns its tree, and belongs to one stream and so to one thread. */
+ * The sources are the leaves of a Huffman tree. Of the first n turns that reach a node, round(n *
+ * left weight / node weight) go left. The sequence repeats after `period` turns. A mixture owns its
+ * tree, and belongs to one stream, and so to one thread. */
 #ifndef SHUFFLE_MIXTURE_H
 #define SHUFFLE_MIXTURE_H
 
@@ -24,6 +24,7 @@ typedef struct weighting {
     share *shares;
 } weighting;
 
+/* Brings the weights to lowest terms. */
 void weighting_reduce(weighting *self);
 bool weighting_equals(const weighting *self, const weighting *other);
 

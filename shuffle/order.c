@@ -8,7 +8,8 @@
 
 #define NOT_YET UINT64_MAX
 
-/* An epoch's key derives its rounds' keys from 0, and its windows' keys after those. */
+/* An epoch's key derives the keys of its Feistel rounds from 0 on, and those of its windows after
+ * them. The groups' keys come from a number that neither reaches. */
 #define KEY_GROUPS (UINT64_C(1) << 63)
 
 void order_init(order *self, const order_spec *spec, const char *name, uint64_t units) {
@@ -32,7 +33,7 @@ static void enter_epoch(order *self, uint64_t epoch) {
     self->short_slot = feistel_inverse(&self->outer, blocks - 1);
 }
 
-/* Lay the permuted blocks end to end. This is where the one in `slot` begins. */
+/* The permuted blocks lie end to end, each in a slot. Returns the index at which `slot` begins. */
 static uint64_t slot_start(const order *self, uint64_t slot) {
     const uint64_t missing = self->outer.size * self->spec.block_samples - self->units;
     return slot * self->spec.block_samples - (slot > self->short_slot ? missing : 0);
@@ -43,7 +44,8 @@ static uint64_t slot_of(const order *self, uint64_t index) {
     return index >= slot_start(self, slot + 1) ? slot + 1 : slot;
 }
 
-/* Returns where the window of `slot` begins. */
+/* Sets up the permutation of the window that has `slot`, and returns the index at which it
+ * begins. */
 static uint64_t enter_window(order *self, uint64_t slot) {
     const uint64_t width = self->spec.window_blocks, window = slot / width;
     const uint64_t start = slot_start(self, window * width);

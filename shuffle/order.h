@@ -1,4 +1,6 @@
-/* The order of one source's units, epoch after epoch. Units are samples, rows or documents. */
+/* The shuffled order of one source's units, epoch after epoch. Units are samples, rows or
+ * documents. An order owns no memory, but it keeps the permutations that it used last, so it is for
+ * one thread at a time. */
 #ifndef SHUFFLE_ORDER_H
 #define SHUFFLE_ORDER_H
 
@@ -30,11 +32,11 @@ typedef struct order_pick {
 
 void order_init(order *self, const order_spec *spec, const char *name, uint64_t units);
 
-/* Which unit has a place of an epoch, and the reverse. */
+/* Which unit comes as number `index` of an epoch, and the reverse. */
 order_pick order_at(order *self, uint64_t epoch, uint64_t index);
 uint64_t order_index_of(order *self, uint64_t epoch, uint64_t unit);
 
-/* Keys the permutation of a group's samples. */
+/* The key that permutes a group's samples. */
 uint64_t order_group_key(const order *self, uint64_t epoch, uint64_t group);
 
 #endif

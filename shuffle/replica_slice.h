@@ -1,11 +1,13 @@
-/* Which data-parallel replica gets which slice of a call's samples. */
+/* Which data-parallel replica gets which slice of a call's samples. These are pure functions, for
+ * any thread. */
 #ifndef SHUFFLE_REPLICA_SLICE_H
 #define SHUFFLE_REPLICA_SLICE_H
 
 #include "shuffle/keys.h"
 
-/* In the call at `position`, replica d gets slice (d + turn) mod replicas. Without the turn, an
- * even mix of two sources at one sample a batch would show each replica one source only. */
+/* In the call at `position`, replica d gets slice (d + rotation) mod replicas. Without the
+ * rotation, an even mix of two sources at one sample a batch would show each replica one source
+ * only. */
 static inline uint64_t replica_slice_rotation(uint64_t seed, uint64_t position, uint64_t replicas) {
     return key_derive(key_derive(seed, KEY_ROTATION), position) % replicas;
 }

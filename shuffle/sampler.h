@@ -1,5 +1,6 @@
-/* From a place in a source's order to the tokens of that sample, and back. It keeps each source's
- * last group. Only sampler_create allocates. */
+/* From a sample's index in its source's order to the ranges of tokens that make it up, and back. A
+ * sampler owns each source's order and the group that it packed last, and is for one thread at a
+ * time. It does no I/O, but asks a bounds_fetcher. Only sampler_create allocates. */
 #ifndef SHUFFLE_SAMPLER_H
 #define SHUFFLE_SAMPLER_H
 
@@ -13,6 +14,7 @@ typedef struct bounds_fetcher {
     void *context;
 } bounds_fetcher;
 
+/* Where the tokens of one sample come from. */
 typedef struct sample_ranges {
     uint32_t source;
     uint32_t length; /* in tokens: seq_len + 1, unless it is padded */
@@ -46,13 +48,15 @@ riffle_status source_check_row(const stream_source *source, uint64_t row, uint64
 
 /* The samples of one epoch that hold any of some tokens. */
 typedef struct matching_samples {
-    sample_index group; /* but for its index */
-    span runs[2];       /* number them for sampler_index_of */
+    sample_index group; /* their epoch and group; its `index` is not set */
+    span runs[2];       /* before permuting; see sampler_index_of */
 } matching_samples;
 
-/* `tokens` count in the whole source. Except under `concat` they lie in `document`. */
+/* `tokens` are numbered in the whole source. Except under `concat`, they lie in `document`. */
 riffle_status sampler_find(sampler *self, uint32_t source, uint64_t epoch, uint64_t document,
                            span tokens, matching_samples *out, riffle_error *err);
+
+/* The index that a sample of such a run gets in its epoch or group. */
 uint64_t sampler_index_of(sampler *self, uint32_t source, const sample_index *group,
                           uint64_t match);
 

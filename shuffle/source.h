@@ -1,4 +1,6 @@
-/* What decides one source's samples and their order. */
+/* All that decides one source's samples and their order, apart from the lengths of its documents.
+ * The catalog fills these structs in when a loader opens. After that they never change, so any
+ * thread may read them. */
 #ifndef SHUFFLE_SOURCE_H
 #define SHUFFLE_SOURCE_H
 
@@ -20,7 +22,7 @@ typedef struct stream_source {
     order_spec order;
     packing packing;
     bool drops_tail;
-    bool has_labels; /* stored ones, so a row needs no token past its inputs */
+    bool has_labels; /* they are stored, so a row needs no token past its inputs */
     bool adds_bos, adds_eos;
     uint64_t min_length;
     overlong overlong;
@@ -31,7 +33,8 @@ typedef struct stream_spec {
     const stream_source *sources;
 } stream_spec;
 
-/* Then an epoch's samples are known only by counting them, group by group. */
+/* Under these packings, the number of an epoch's samples is known only once each of its groups of
+ * documents has been packed. */
 static inline bool packing_has_groups(packing kind) {
     return kind == PACKING_DOCUMENTS || kind == PACKING_BEST_FIT;
 }
@@ -56,14 +59,15 @@ static inline uint64_t source_samples_in(const stream_source *self, uint64_t epo
     return saturate((uint128)epochs * source_units(self));
 }
 
+/* Under `rows`: the most tokens of a row that a sample uses. */
 static inline uint64_t source_row_capacity(const stream_source *self) {
     return self->seq_len + !self->has_labels;
 }
 
-/* One of a source's samples, by its place in the order. */
+/* Names one of a source's samples by where it comes in that source's order. */
 typedef struct sample_index {
     uint64_t epoch;
-    uint64_t group, group_samples; /* 0 without groups; the second also until it is counted */
+    uint64_t group, group_samples; /* 0 without groups; `group_samples` also until counted */
     uint64_t index;                /* in the group, or else in the epoch */
 } sample_index;
 

@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With so many empty groups in a row, a filter lets nothing pass, and the search would not end. */
+/* So many empty groups in a row are taken to mean that a filter lets no document pass. Without a
+ * limit, the search for a sample might never end. */
 enum { EMPTY_GROUPS_MAX = 1024 };
 
 struct stream {
@@ -19,7 +20,9 @@ struct stream {
     size_t next_scheduled;
     stream_point at_last_change;
 
-    /* From `base` to `horizon`, the mixture takes turns and nothing else happens. */
+    /* From `base` to the position `horizon`, the mixture takes turns and nothing else happens: no
+     * change, no end of a group, and no source that runs out. Moving within that stretch is
+     * free. */
     stream_point base;
     uint64_t position, horizon;
     stream_stop stop;
@@ -223,7 +226,7 @@ static void drop_exhausted(stream *self) {
     begin_period(self, stream_entry_phase(settings->seed, self->position));
 }
 
-/* The weights of the last entry that this passes, or NULL. */
+/* Passes the entries of the schedule that are due. Returns the last one's weights, or NULL. */
 static const weighting *take_due_weights(stream *self) {
     const segment_settings *settings = self->last->settings;
     const uint64_t tokens = segment_tokens_at(settings, self->position);
@@ -351,7 +354,7 @@ static riffle_status arrive_at_horizon(stream *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-/* Makes sure that the stream can take a step. */
+/* Counts the group that the next turn needs, if it has not been counted yet. */
 static riffle_status prepare_turn(stream *self, riffle_error *err) {
     if (self->horizon > self->position)
         return RIFFLE_OK;
@@ -394,7 +397,8 @@ static bool has_share(const weighting *weights, uint32_t source) {
     return false;
 }
 
-/* Without this, the search would count the other sources' groups up to `end`, or for ever. */
+/* Whether the source has weight, or will get some before `end`. Without this check, a search for
+ * its turn would count the other sources' groups up to `end`, or for ever. */
 static bool may_get_turns(const stream *self, uint32_t source, uint64_t end) {
     const segment_settings *settings = self->last->settings;
     if (source_is_exhausted(&self->spec->sources[source], settings->epochs[source],

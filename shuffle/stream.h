@@ -1,8 +1,11 @@
-/* The job's one sequence of samples: position -> source, and place in that source's order.
+/* The job's one sequence of samples: from a position to a source, and to an index in its order.
  *
  * It is a series of periods of fixed weights. One ends at a change, at an entry of the schedule, or
  * when a source has given all its epochs. Inside a period any position is reached directly, unless
- * a source has groups, which must be counted on the way. Only stream_create allocates. */
+ * a source has groups of documents, whose samples must be counted on the way.
+ *
+ * A stream owns its cursors and its mixture, and only reads the timeline. It is for one thread at a
+ * time: the trainer's and the reading thread each have their own. Only stream_create allocates. */
 #ifndef SHUFFLE_STREAM_H
 #define SHUFFLE_STREAM_H
 
@@ -11,8 +14,8 @@
 /* Goes up only if the same settings would give another stream. Checkpoints record it. */
 enum { STREAM_VERSION = 1 };
 
-/* Sets the `group_samples` of a place. Streams in one state ask for the same groups in the same
- * order, whatever their steps. */
+/* Sets the `group_samples` of `group`. Streams that start from one state ask for the same groups in
+ * the same order, in whatever steps they advance. */
 typedef struct group_counter {
     riffle_status (*count)(void *context, uint32_t source, sample_index *group, riffle_error *err);
     void *context;
@@ -25,10 +28,11 @@ typedef struct turn_observer {
     void *context;
 } turn_observer;
 
-/* Plain data of stream_state_bytes, so a copy is as good; read it with the calls below. */
+/* All that is needed to continue a stream. It takes stream_state_bytes, and may be copied with
+ * memcpy. The cursors of both points follow it, so read the points with the calls below. */
 typedef struct stream_state {
-    const change *last;               /* that has taken effect */
-    stream_point now, at_last_change; /* but for their cursors */
+    const change *last;               /* the last change that has taken effect */
+    stream_point now, at_last_change; /* their `cursors` are not to be used */
     cursor cursors[];
 } stream_state;
 
@@ -42,33 +46,34 @@ void stream_state_fill(stream_state *self, const stream_spec *spec, const change
 typedef enum stream_stop {
     STOP_NONE,
     STOP_END,
-    STOP_EXHAUSTED, /* a source ran out, and the rules forbid that */
+    STOP_EXHAUSTED, /* a source ran out under `on_exhausted: error` */
     STOP_BLOCKED    /* at a segment that lacks sources, or has another seq_len */
 } stream_stop;
 
 typedef struct stream stream;
 
-/* Enters only segments of `seq_len`, or any for 0. It must be given a state before other use.
- * `spec` must outlive it. */
+/* The stream stops at a segment whose seq_len is not `seq_len`, unless that is 0. Give it a state
+ * before any other use. `spec` must outlive it. */
 riffle_status stream_create(const stream_spec *spec, uint64_t seq_len, group_counter counter,
                             stream **out, riffle_error *err);
 void stream_destroy(stream *self);
 
 void stream_observe(stream *self, turn_observer observer);
 
-/* These three count no group. The last two take in the changes at the position that they reach. */
+/* These two, and stream_go_to_segment, count no group. Where they move the stream, they also apply
+ * the changes that lie at its new position. */
 void stream_get_state(stream *self, stream_state *state);
 void stream_set_state(stream *self, const stream_state *state);
 
-/* Goes to the start of the last segment that begins by `position`, or of the first. It stays if it
- * is nearer to `position` already, unless it `must` go. */
+/* Prepares to advance to `position`: goes to the start of the last segment that begins by then, or
+ * of the first segment. A stream that is between there and `position` stays, unless `always`. */
 void stream_go_to_segment(stream *self, const timeline *run, uint64_t position, bool always);
 
 /* Goes forward to `position`, or until it stops. After a failure it needs a new state. */
 riffle_status stream_advance(stream *self, uint64_t position, riffle_error *err);
 
-/* Likewise, past `passed` samples of `source` and up to its next one, if there is one before `end`.
- * No segment may begin before `end`. */
+/* Advances past `passed` samples of `source`, and up to its next one. `is_there` says whether that
+ * came before `end`. No segment may begin before `end`. */
 riffle_status stream_advance_to_turn(stream *self, uint32_t source, uint64_t passed, uint64_t end,
                                      bool *is_there, riffle_error *err);
 
@@ -82,7 +87,7 @@ const change *stream_last_change(const stream *self);
 /* Goes up whenever the weights in force change. */
 uint64_t stream_period_count(const stream *self);
 
-/* The phase at which new weights begin at `position`. */
+/* The number of the mixture's turn with which new weights begin at `position`. */
 uint64_t stream_entry_phase(uint64_t seed, uint64_t position);
 
 bool source_is_exhausted(const stream_source *source, uint64_t epochs, const cursor *at);

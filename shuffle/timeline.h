@@ -1,4 +1,8 @@
-/* What happens to a stream over a run: the settings of each segment, new weights, and skips. */
+/* What happens to a stream over a run, as a list of changes. A segment begins at a start or a
+ * resume, and holds a whole state. The other changes are new weights and skips.
+ *
+ * runtime/history/ owns the list, and changes it on the trainer's thread while the reading thread
+ * is idle. The streams of both threads only read it. */
 #ifndef SHUFFLE_TIMELINE_H
 #define SHUFFLE_TIMELINE_H
 
@@ -16,23 +20,24 @@ typedef struct scheduled_weights {
 /* The settings that hold from one start or resume to the next. */
 typedef struct segment_settings {
     uint64_t seed, seq_len;
-    uint64_t position, tokens; /* that many had been given there; seq_len may have been another */
+    uint64_t position, tokens; /* a position, and the tokens given by then at any seq_len */
     bool stops_when_exhausted;
-    bool lacks_sources; /* the stream cannot enter such a segment */
+    bool lacks_sources; /* that the job does not have, so no stream can enter */
     uint64_t *epochs;   /* by source; 0 for one that takes no part */
     size_t schedule_count;
     scheduled_weights *schedule; /* by rising tokens */
 } segment_settings;
 
+/* How far one source has got. */
 typedef struct cursor {
     uint64_t given;    /* samples, since the source began or restarted */
     sample_index next; /* for a source with groups */
 } cursor;
 
-/* Where a stream stands. With its rules, this decides all that follows. */
+/* Where a stream stands. With its segment's settings, this decides all that follows. */
 typedef struct stream_point {
     uint64_t position;
-    uint64_t phase; /* the mixture's turn */
+    uint64_t phase; /* the number of the mixture's next turn */
     const weighting *weights;
     cursor *cursors; /* by source */
 } stream_point;
@@ -45,13 +50,13 @@ typedef struct change {
     uint64_t position;
     const segment_settings *settings; /* that hold from here on */
     stream_point start;               /* of a segment */
-    stream_point at_last_change; /* of a segment: where the last real change was, perhaps here */
+    stream_point at_last_change; /* of a segment: where the stream last changed, maybe `start` */
     weighting weights;           /* the new ones, or those of `start` */
     span *skips; /* all that were asked for by now and not yet passed; sorted and apart */
     size_t skip_count;
 } change;
 
-/* Streams read it, so it may change only while they rest. */
+/* It may change only while no stream that follows it is in use. */
 typedef struct timeline {
     change *first;          /* a segment; positions never fall along the list */
     ARRAY_OF(span) skipped; /* by all changes together; sorted and apart */
@@ -60,8 +65,8 @@ typedef struct timeline {
 /* Brings `skipped` up to date with the list. */
 riffle_status timeline_gather_skips(timeline *self, riffle_error *err);
 
-/* The number of the sample that comes `count` samples after `position`, when skipped ones are
- * passed over. */
+/* The number of the sample that comes `count` samples after `position`, not counting skipped ones.
+ * With a `count` of 0, that is the first from `position` on that is not skipped. */
 uint64_t timeline_sample_after(const timeline *self, uint64_t position, uint64_t count);
 
 /* Sorts and joins spans in place. Returns how many are left. */

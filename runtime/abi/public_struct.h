@@ -1,7 +1,8 @@
-/* Copying the public structs that begin with `size` between the caller's memory and the library's.
+/* Copies the public structs that begin with `size` between the caller's memory and the library's.
  *
  * A program that was built on an older header has shorter structs. So a public call works on a
- * whole struct of its own, and touches the caller's only through these two functions. */
+ * whole struct of its own, and touches the caller's only through these two functions. They keep
+ * nothing, and any thread may call them. */
 #ifndef RUNTIME_ABI_PUBLIC_STRUCT_H
 #define RUNTIME_ABI_PUBLIC_STRUCT_H
 

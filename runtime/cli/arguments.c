@@ -111,7 +111,7 @@ static const flag flags[] = {
     {FLAG("json", "", SWITCH, json), .help = "print the result as one JSON object"},
     {FLAG("help", "", SWITCH, help), .help = "show this"}};
 
-/* getopt gives this plus a flag's index, which no short option can be. */
+/* getopt_long returns this plus a flag's index in the table, which is above any short option. */
 enum { FIRST_FLAG_CODE = 256 };
 
 static bool takes(const syntax *syntax, const flag *candidate) {

@@ -1,4 +1,6 @@
-/* The command line. One table in arguments.c has the flags of all subcommands. */
+/* Parses the command line. One table in arguments.c has the flags of all subcommands, and drives
+ * their help too. The main thread parses once. The result owns its lists, and its texts point into
+ * argv. */
 #ifndef RUNTIME_CLI_ARGUMENTS_H
 #define RUNTIME_CLI_ARGUMENTS_H
 
@@ -55,7 +57,8 @@ riffle_status arguments_apply_sets(const arguments *self, riffle_config *config,
 riffle_status arguments_load_config(const arguments *self, riffle_config **config,
                                     riffle_error *err);
 
-/* The readers' errors name settings. Points to the flags that stand for them. */
+/* Errors from reading files advise a setting, such as `dtype`. For a subcommand that takes flags
+ * instead, this adds the flags of those names to the message. Returns `status`. */
 riffle_status arguments_point_to_flags(const syntax *syntax, riffle_status status,
                                        riffle_error *err);
 

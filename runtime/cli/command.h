@@ -1,4 +1,6 @@
-/* What main needs from a subcommand. */
+/* What main.c needs from a subcommand. Each defines one constant of this type, in the file or
+ * folder of its name. It returns its result as JSON, which main.c owns, and prints as it is or
+ * through `print`. */
 #ifndef RUNTIME_CLI_COMMAND_H
 #define RUNTIME_CLI_COMMAND_H
 

@@ -34,7 +34,7 @@ static uint64_t steps_of(const file_check *self, const file_layout *layout) {
         max_u64(max_u64(layout->tokens, layout->sequences), layout->documents + 1));
 }
 
-/* The values of an array that a block has; 0 past its end. */
+/* How many values of an array of `length` lie in that block; 0 past its end. */
 static size_t block_length(uint64_t length, uint64_t block) {
     return block < native_block_count(length) ? native_block_length(length, block) : 0;
 }
@@ -69,8 +69,8 @@ static riffle_status check_plane(file_check *self, token_plane plane, uint64_t b
     return RIFFLE_OK;
 }
 
-/* Neighbours share an entry, and the probe has seen the first and the last, so reading each
- * document shows that together they cover the file. */
+/* Reads the bounds of each document. One's end is the next one's start, and the probe has checked
+ * the first and the last, so this shows that the documents cover the file. */
 static riffle_status check_bounds(file_check *self, uint64_t block, riffle_error *err) {
     const uint64_t first = self->file->first_document + block * NATIVE_BLOCK_TOKENS;
     const size_t count = block_length(self->file->layout.documents, block);
@@ -110,7 +110,7 @@ static riffle_status check_sequences(const token_file *file, uint64_t block, rif
     return status;
 }
 
-/* A rank's steps rise. */
+/* A rank gets its steps in rising order, so the search for a step's file only goes forward. */
 static riffle_status check_step(void *context, uint64_t step, riffle_error *err) {
     file_check *self = context;
     for (; step >= self->first_step + steps_of(self, &self->file->layout); self->file++)

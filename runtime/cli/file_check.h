@@ -1,5 +1,5 @@
-/* Reads a corpus of one source to its end, to find damage. The ranks share the blocks of all files.
- */
+/* Reads a corpus of one source to its end, to find damage, for `verify` and `pack`. The ranks share
+ * the blocks of all files, and each reads on its main thread. It keeps nothing between calls. */
 #ifndef RUNTIME_CLI_FILE_CHECK_H
 #define RUNTIME_CLI_FILE_CHECK_H
 
@@ -13,7 +13,8 @@ typedef enum check_depth {
 
 typedef struct check_outcome {
     uint64_t checksums; /* that this rank compared */
-    uint64_t *digests;  /* NULL; or by file, sums that get a hash of each block this rank reads */
+    uint64_t
+        *digests; /* NULL; or by file, the sum of the hashes of the blocks that this rank read */
 } check_outcome;
 
 /* Collective. */

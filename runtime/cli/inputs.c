@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 
-/* It shares the texts of `given`, and `folder`. */
+/* The source that the flags describe. It shares the texts of `given`, and `folder`. */
 static source_settings settings_of(const arguments *given, char *folder) {
     source_settings source = {.dataset = (char *)given->dataset,
                               .dtype = given->dtype,

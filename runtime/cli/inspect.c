@@ -1,6 +1,5 @@
 /* `riffle inspect`: what a token file, a folder or a glob holds, and how to name it in the
- * settings.
- */
+ * settings. Rank 0 alone probes the files and reads their first tokens. */
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "io/checks/amplification.h"
@@ -104,7 +103,8 @@ static void add_given(json_t *entry, const arguments *given) {
                   "partial_mask", given->partial_mask ? json_true() : NULL));
 }
 
-/* Sequences follow the stored bounds wherever an `eos` would cut a chat at each turn. */
+/* The entry that is suggested for `sources`. It packs by the stored bounds if the files look like
+ * chats, which an `eos` would cut at each turn. */
 static json_t *source_entry(const inspection *self) {
     const corpus_source *source = self->corpus.sources.items;
     const file_layout *layout = &self->corpus.files.items->layout;
@@ -151,7 +151,7 @@ static json_t *count_if(bool is_known, uint64_t count) {
     return report_count(is_known ? (int64_t)count : -1);
 }
 
-/* All that keeps a token from being a label. */
+/* Names all arrays that keep a token from being a label. */
 static json_t *describe_mask(const inspection *self) {
     const file_layout *layout = &self->corpus.files.items->layout;
     const bool labels_mask =

@@ -11,7 +11,8 @@
 /* How long a rank that has failed waits for the others to fail too. */
 #define FAILURE_TIMEOUT (3 * SECOND)
 
-/* Starting MPI alone takes a helper process and a third of a second, for nothing. */
+/* Whether a launcher started this process. If not, MPI is left alone: starting it would take a
+ * helper process and a third of a second. */
 static bool was_launched(void) {
     static const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK",
                                             "PALS_RANKID", "ALPS_APP_PE"};
@@ -19,7 +20,7 @@ static bool was_launched(void) {
         if (getenv(variables[i]))
             return true;
 #ifdef OPEN_MPI
-    return false; /* under an srun with no PMI it would abort, and advise rebuilding it */
+    return false; /* under an srun with no PMI, Open MPI would abort */
 #else
     return getenv("SLURM_STEP_NUM_TASKS") != NULL;
 #endif
@@ -52,7 +53,7 @@ static void print_error(const riffle_error *err) {
     fprintf(stderr, "riffle: %s\n", err->message);
 }
 
-/* A rank that has nothing to say lets the one that has go first. */
+/* A rank that prints no error waits first, so that its abort does not kill the rank that does. */
 _Noreturn static void abort_job(const job *self, bool prints_error, int exit_status) {
     fflush(NULL);
     if (!prints_error)
@@ -62,8 +63,8 @@ _Noreturn static void abort_job(const job *self, bool prints_error, int exit_sta
     _exit(exit_status);
 }
 
-/* A rank's own fault says more than one that it heard of; then the lowest rank wins. The exit
- * status travels in the low bits. */
+/* The rank with the highest priority prints its error. A rank's own fault outranks one that it was
+ * told of, and then the lowest rank wins. The low bits carry the exit status. */
 static uint64_t error_priority(const job *self, riffle_status status, bool is_own) {
     if (status == RIFFLE_OK)
         return 0;

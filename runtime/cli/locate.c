@@ -1,4 +1,5 @@
-/* `riffle locate`: the samples that hold a token or a document. */
+/* `riffle locate`: the samples that hold a token or a document. Rank 0 alone calls
+ * riffle_locate. */
 #include "runtime/cli/command.h"
 #include "runtime/cli/open_replay.h"
 #include "runtime/cli/report.h"

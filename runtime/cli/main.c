@@ -1,4 +1,8 @@
-/* The `riffle` command. */
+/* The `riffle` command: finds the subcommand, runs it on every rank, and prints rank 0's report.
+ *
+ * All of the command runs on the main thread. It drives a loader through the public API alone, as a
+ * trainer does; only bench/ looks inside one. `pack`, `verify` and `inspect` have no loader, and
+ * read their files through io/. */
 #include "base/arithmetic.h"
 #include "runtime/cli/command.h"
 #include "runtime/settings/options.h"

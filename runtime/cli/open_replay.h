@@ -1,4 +1,5 @@
-/* Opening a loader that follows a run's journal. */
+/* Opens a loader that follows a run's journal, so that `show`, `locate` and `run --replay` see the
+ * stream that the run saw. It runs on the main thread, and the caller owns the loader. */
 #ifndef RUNTIME_CLI_OPEN_REPLAY_H
 #define RUNTIME_CLI_OPEN_REPLAY_H
 

@@ -1,4 +1,6 @@
-/* Numbered steps, of which each rank takes a run. All stop soon after one fails. */
+/* A loop over numbered steps that the ranks share, with a progress line. Ranks agree on errors
+ * every few steps, so all stop soon after one fails. Each rank runs its steps on the main thread.
+ * It keeps nothing. */
 #ifndef RUNTIME_CLI_PARALLEL_STEPS_H
 #define RUNTIME_CLI_PARALLEL_STEPS_H
 

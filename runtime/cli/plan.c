@@ -1,4 +1,4 @@
-/* `riffle plan`: what a run would take from each source, with no token read. */
+/* `riffle plan`: what a run would take from each source. Rank 0 alone calls riffle_plan. */
 #include "riffle_plan.h"
 #include "runtime/cli/command.h"
 #include "runtime/cli/report.h"

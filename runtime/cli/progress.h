@@ -1,4 +1,5 @@
-/* One line on stderr that rewrites itself, for long work on a terminal. */
+/* One line on stderr that rewrites itself, for long work on a terminal. The main thread updates it.
+ * It is a plain value, which owns nothing. */
 #ifndef RUNTIME_CLI_PROGRESS_H
 #define RUNTIME_CLI_PROGRESS_H
 

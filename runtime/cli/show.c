@@ -1,4 +1,4 @@
-/* `riffle show`: a sample, and where each piece came from. */
+/* `riffle show`: a sample, and where each piece came from. Rank 0 alone calls riffle_show. */
 #include "runtime/cli/command.h"
 #include "runtime/cli/open_replay.h"
 #include "runtime/cli/report.h"

@@ -1,4 +1,6 @@
-/* Files of the command's own that must not outlive it, even if it is interrupted. */
+/* Temporary files of the command, which must not outlive it even if it is interrupted. The module
+ * owns the list of their names, and the handlers of SIGINT, SIGTERM and SIGHUP. The main thread
+ * calls it, but a handler may run on any thread. */
 #ifndef RUNTIME_CLI_TEMP_FILES_H
 #define RUNTIME_CLI_TEMP_FILES_H
 

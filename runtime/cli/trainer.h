@@ -1,4 +1,5 @@
-/* A loader with the buffers of a trainer that wants int64 inputs and labels. */
+/* Stands in for a trainer, in `run` and `bench`: a loader, and buffers for int64 inputs and labels
+ * on the host and on the GPU. It owns both, and the main thread uses it. */
 #ifndef RUNTIME_CLI_TRAINER_H
 #define RUNTIME_CLI_TRAINER_H
 
@@ -21,14 +22,16 @@ riffle_status trainer_open(trainer *self, job *job, communicator *ranks,
 /* riffle_next. With a GPU, it sets only the counts of `batch`. */
 riffle_status trainer_next(trainer *self, riffle_error *err);
 
-/* With a GPU: both wait for it, and the second then copies the last batch to the host. */
+/* With a GPU, both wait until it has written the last batch, and the second then copies that to the
+ * host. Without one they do nothing. */
 riffle_status trainer_await(trainer *self, riffle_error *err);
 riffle_status trainer_fetch(trainer *self, riffle_error *err);
 
 /* Returns `status`, unless that is OK and closing fails. */
 riffle_status trainer_close(trainer *self, riffle_status status, riffle_error *err);
 
-/* Tensor-parallel ranks and later stages hold copies, which do not count again. */
+/* Whether this rank's batches count towards the job's totals. Other tensor-parallel ranks and later
+ * stages hold copies of the same rows. */
 static inline bool trainer_counts(const trainer *self) {
     return self->info.tp_rank == 0 && self->info.stage == 0;
 }

@@ -1,5 +1,6 @@
-/* `riffle verify`. Ranks that see the same files share the work. Where nodes have copies of their
- * own, each copy is checked whole, and the copies are compared. */
+/* `riffle verify`: reads all of some token files, to find damage. Ranks that see the same files
+ * share the work. Where nodes have copies of their own, each copy is checked whole, and the copies
+ * are compared. */
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "runtime/cli/file_check.h"
@@ -12,7 +13,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-/* Every rank looks at these, so their number is bounded. */
+/* Every rank calls stat on these files, so their number is bounded. */
 enum { FILES_SAMPLED = 4096 };
 
 typedef struct verifier {
@@ -38,8 +39,9 @@ static riffle_status list_files(verifier *self, riffle_error *err) {
     return status;
 }
 
-/* A number that differs between two copies of the files. A copy can keep the time of change, but
- * not the time of its inode. The device is left out, since it varies by node. */
+/* A number that differs between two copies of the files. A copy can keep a file's modification
+ * time, but not its inode's change time. The device is left out, since its number varies by
+ * node. */
 static int identify_copy(const verifier *self) {
     char host[HOST_NAME_MAX + 1] = "";
     if (self->given->every_node)

@@ -56,7 +56,7 @@ RIFFLE_API riffle_status riffle_config_add_source(riffle_config *config, const c
                                                   const char *path, riffle_error *err);
 
 /* Notices go to stderr unless a handler is set; NULL drops them. The handler runs inside a Riffle
- * call, on the caller's thread. News of the whole job goes to rank 0 only. */
+ * call, on the caller's thread. A notice about the whole job goes to rank 0 only. */
 RIFFLE_API void riffle_config_set_notice_handler(riffle_config *config,
                                                  riffle_notice_handler handler, void *context);
 
@@ -82,7 +82,7 @@ typedef int (*riffle_transform)(riffle_row *row, void *context);
 RIFFLE_API void riffle_config_set_transform(riffle_config *config, riffle_transform transform,
                                             void *context);
 
-/* A rank's place on each axis of the job, and that axis's length. */
+/* A rank's index on each axis of the job, and that axis's length. */
 typedef struct riffle_coordinates {
     size_t size;
     int32_t replica, replicas; /* data parallelism, sharded or not */
@@ -95,7 +95,8 @@ typedef struct riffle_coordinates {
 #define RIFFLE_COORDINATES_INIT {sizeof(riffle_coordinates), 0, 1, 0, 1, 0, 1, 0, 1}
 /* clang-format on */
 
-/* For a trainer whose ranks are not in Megatron's order: this rank's place, instead of `layout`. */
+/* For a trainer whose ranks are not in Megatron's order: gives this rank's coordinates, instead of
+ * `layout`. */
 RIFFLE_API riffle_status riffle_config_set_coordinates(riffle_config *config,
                                                        const riffle_coordinates *at,
                                                        riffle_error *err);
@@ -126,8 +127,8 @@ RIFFLE_API riffle_status riffle_open(const riffle_config *config, int rank, int 
  * the same counts.
  *
  * A function waits for at most `timeout` seconds. When it is done, it sets outcome->status to
- * RIFFLE_OK. That comes in as a failure, so a function that an exception cuts short does not pass.
- * After a failure it is not called again; it may set RIFFLE_ERR_TIMEOUT, and a message. */
+ * RIFFLE_OK. The status starts as a failure, so that a function which an exception cuts short has
+ * failed. After a failure it is not called again; it may set RIFFLE_ERR_TIMEOUT, and a message. */
 typedef struct riffle_collectives {
     size_t size;
     int32_t rank, ranks;
@@ -220,7 +221,7 @@ RIFFLE_API uint64_t riffle_position(const riffle_loader *loader);
 RIFFLE_API riffle_status riffle_seek(riffle_loader *loader, uint64_t position, riffle_error *err);
 
 /* Collective. Returns once the loader has stopped using HDF5 and MPI, so that the trainer may use
- * HDF5 or MPI-IO. The loader rests until its next riffle_next. */
+ * HDF5 or MPI-IO. The loader stays idle until its next riffle_next. */
 RIFFLE_API riffle_status riffle_quiesce(riffle_loader *loader, riffle_error *err);
 
 /* Changing the stream ------------------------------------------------------------------------- */

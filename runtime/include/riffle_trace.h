@@ -1,4 +1,4 @@
-/* From a sample to its tokens' places in the files, and back. Included by riffle.h.
+/* From a sample to where its tokens lie in the files, and back. Included by riffle.h.
  *
  * These calls are local, read on the caller's thread, and do not move the loader. They follow its
  * changes, and the journal for those before its last restore. Under the document packings they

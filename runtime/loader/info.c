@@ -1,4 +1,5 @@
-/* Looking at a loader. */
+/* The public calls that describe a loader: its batches' shape, its sources and its statistics. They
+ * are local, run on the trainer's thread, and change nothing. */
 #include "runtime/abi/public_struct.h"
 #include "runtime/loader/loader.h"
 #include "runtime/settings/options.h"

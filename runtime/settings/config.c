@@ -23,7 +23,7 @@ source_settings source_resolve_defaults(const source_settings *source, const job
     resolved.tail = first_set(source->tail, job->tail);
     const bool has_groups = packing_has_groups((packing)resolved.packing);
     resolved.add_bos = first_set(source->add_bos, has_groups && source->bos != COUNT_WORD);
-    /* Whoever drops the tail cannot take a masked label. */
+    /* `tail: drop` is for trainers that accept no masked label, so it turns this default off. */
     const bool masks = (resolved.packing == PACKING_DOCUMENTS && resolved.tail == TAIL_PAD) ||
                        resolved.packing == PACKING_BEST_FIT;
     resolved.mask_across_documents =

@@ -1,4 +1,6 @@
-/* The settings of a job, as given. options.c lists the keys. */
+/* The inside of a riffle_config: a job's settings as they were given, before any file is looked at.
+ * options.c lists the keys. A config owns its texts and lists, and is for one thread at a time.
+ * Opening copies what the loader needs. */
 #ifndef RUNTIME_SETTINGS_CONFIG_H
 #define RUNTIME_SETTINGS_CONFIG_H
 
@@ -13,7 +15,7 @@
 #define BATCH_TOKENS_MAX (UINT64_C(1) << 27)
 enum { SOURCES_MAX = 16384, SCHEDULE_WEIGHTS_MAX = 500000 };
 
-/* What a count holds when it is given as its word: `endless`, `all`, `none`. */
+/* The value of a count that was given as a word: `endless`, `all` or `none`. */
 #define COUNT_WORD UINT64_MAX
 
 /* What an optional count holds until it is given. */
@@ -46,7 +48,7 @@ typedef struct part_setting {
 typedef struct source_settings {
     char *name, *dataset;
     path_setting path;
-    part_setting parts[PART_INDEX]; /* by file_part, but for the tokens */
+    part_setting parts[PART_INDEX]; /* by file_part; that of the tokens is not used */
     optional_integer ignore_label;
     optional_decimal weight;
     decimal range[2];
@@ -104,11 +106,11 @@ struct riffle_config {
     void *interrupt_context;
 };
 
-/* The name that keys a source's order. A lone source may go without one. */
+/* The source's name, from which its order's key is derived; "default" for a lone one without. */
 const char *source_name(const source_settings *source);
 
-/* A source's settings with the job's where it has none, and every default settled but `eos`,
- * which its files decide. It shares the texts of `source`. */
+/* A source's settings, with the job's or the default where it has none. Only `eos` stays open,
+ * since the files decide it. The result shares the texts of `source`. */
 source_settings source_resolve_defaults(const source_settings *source, const job_settings *job);
 
 void weight_list_clear(weight_list *weights);

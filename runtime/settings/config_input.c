@@ -1,4 +1,5 @@
-/* The public ways to give settings: a file, or one key at a time. */
+/* The public calls on a riffle_config: creating one, loading a file, and setting or reading one key
+ * at a time. They run on the caller's thread. */
 #include "base/files.h"
 #include "runtime/settings/document.h"
 #include "runtime/settings/values.h"

@@ -1,4 +1,6 @@
-/* Settings text as a YAML document, and a document's nodes as settings. */
+/* Reads settings from YAML or JSON text. document_parse.c has libyaml build a tree, within limits,
+ * and document_apply.c stores the tree's nodes by the table of options. A document owns that tree,
+ * and lives for one call on the caller's thread. */
 #ifndef RUNTIME_SETTINGS_DOCUMENT_H
 #define RUNTIME_SETTINGS_DOCUMENT_H
 
@@ -25,8 +27,8 @@ riffle_status document_of_text(document *self, const char *text, const char *bas
                                riffle_error *err);
 void document_close(document *self);
 
-/* The document as a mapping of the table's keys, or as the value of one option. A failure in the
- * second changes nothing. */
+/* The first takes the document as a mapping of the table's keys. The second takes it as the value
+ * of one option, and changes nothing if it fails. `owner` is the struct that has the fields. */
 riffle_status document_apply_all(document *self, const option *table, void *owner,
                                  riffle_error *err);
 riffle_status document_apply_one(document *self, const option *target, void *owner,

@@ -15,7 +15,7 @@ enum { HINT_NAME_MAX = 35, HINT_VALUE_MAX = 255, HINTS_MAX = 256 };
 static riffle_status apply(document *self, const option *target, void *owner, yaml_node_t *node,
                            riffle_error *err);
 
-/* Aliases can make a small file a huge tree, so every visit is paid for. */
+/* Aliases can make a small file a huge tree, so each visit to a node is taken from a budget. */
 static riffle_status visit(document *self, int index, yaml_node_t **node, riffle_error *err) {
     *node = yaml_document_get_node(&self->yaml, index);
     const size_t cost =
@@ -50,7 +50,8 @@ static ptrdiff_t item_count(const yaml_node_t *node) {
     return node->data.sequence.items.top - node->data.sequence.items.start;
 }
 
-/* The innermost place names the error; those around it leave it alone. */
+/* Puts the file, the line and the key before an error's message. Only the innermost node does so,
+ * since it is the most exact. */
 static riffle_status add_location(document *self, riffle_status status, const yaml_node_t *node,
                                   const char *key, riffle_error *err) {
     if (status == RIFFLE_OK || self->located)
@@ -66,7 +67,7 @@ static riffle_status add_location(document *self, riffle_status status, const ya
 static riffle_status apply_mapping(document *self, const option *table, void *owner,
                                    yaml_node_t *node, int depth, riffle_error *err);
 
-/* `<<`: of several mappings the first wins, so they are applied last to first. */
+/* YAML's merge key `<<`. Of several mappings the first wins, so they are applied last to first. */
 static riffle_status apply_merge(document *self, const option *table, void *owner, int index,
                                  int depth, riffle_error *err) {
     yaml_node_t *node;

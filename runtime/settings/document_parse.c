@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* libyaml takes time in the square of each. */
+/* libyaml's time grows with the square of the depth, and of the number of anchors. */
 enum { NESTING_MAX = 32, ANCHORS_MAX = 1000 };
 
 static riffle_status refuse_at(const document *self, size_t line, const char *problem,

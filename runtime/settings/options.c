@@ -197,7 +197,7 @@ bool option_is_scalar(const option *self) {
 }
 
 static riffle_status parse_text(const char *text, char **field, riffle_error *err) {
-    json_t *as_json = json_string(text); /* checkpoints hold names */
+    json_t *as_json = json_string(text); /* fails unless it is UTF-8, which checkpoints need */
     json_decref(as_json);
     if (!as_json || !*text || strlen(text) > 1000)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "give 1 to 1000 bytes of UTF-8 text");

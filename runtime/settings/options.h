@@ -1,10 +1,12 @@
-/* The one table of settings, which drives parsing, defaults, help and comparison. */
+/* The one table of settings, which drives parsing, defaults, help and the comparison between ranks.
+ * The tables are constant. The functions work on the `owner` that they are given, which is the
+ * struct that has the option's field, on the caller's thread. */
 #ifndef RUNTIME_SETTINGS_OPTIONS_H
 #define RUNTIME_SETTINGS_OPTIONS_H
 
 #include "runtime/settings/config.h"
 
-/* Each with the type of its field. */
+/* The comment on each kind is the type of its field. */
 typedef enum option_kind {
     OPTION_COUNT,   /* uint64_t */
     OPTION_INTEGER, /* optional_integer */
@@ -31,7 +33,7 @@ typedef struct option {
     const char *initial; /* the default, as text; NULL leaves the field unset */
     const char *help;
     uint64_t min, max;          /* of a count */
-    const char *word;           /* a count's name for COUNT_WORD */
+    const char *word;           /* the word that stands for COUNT_WORD, if it has one */
     const char *const *choices; /* ending in NULL */
 } option;
 

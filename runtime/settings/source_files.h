@@ -1,4 +1,6 @@
-/* From a source's settings to its files, for a loader and for the commands alike. */
+/* From a source's settings to its files in a corpus. A loader and the commands that take token
+ * files both use it, so that they read a path in the same way. It keeps nothing, and runs on the
+ * thread that lists the files. */
 #ifndef RUNTIME_SETTINGS_SOURCE_FILES_H
 #define RUNTIME_SETTINGS_SOURCE_FILES_H
 
@@ -6,10 +8,10 @@
 #include "io/pairing.h"
 #include "runtime/settings/config.h"
 
-/* It shares the texts of `source`. */
+/* How the source's files are to be read. The result shares the texts of `source`. */
 read_options source_read_options(const source_settings *source);
 
-/* Adds what each of the patterns means. */
+/* Adds the files that each file name, folder or glob of `path` stands for. */
 riffle_status source_list_paths(const path_setting *path, listing *files, riffle_error *err);
 
 /* Finds the companions of the listed files, or takes those that the settings name, and adds all to

@@ -117,7 +117,7 @@ void nearest_offer(nearest *self, const char *word) {
         return;
     size_t distance = edit_distance(self->typed, word);
     if (typed >= 3 && (strcasestr(self->typed, word) || strcasestr(word, self->typed)))
-        distance = min_u64(distance, 2); /* batch_size for batch */
+        distance = min_u64(distance, 2); /* so that `batch_size` suggests `batch` */
     if (distance <= max_u64(2, typed / 2) && (!self->word || distance < self->distance)) {
         self->word = word;
         self->distance = distance;

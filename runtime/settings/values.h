@@ -1,5 +1,6 @@
-/* Strict parsing of single values, for settings and command-line flags alike. A failure is
- * RIFFLE_ERR_SETTINGS, and leaves the result alone. */
+/* Strict parsing of single values, for settings and command-line flags alike, since YAML libraries
+ * read `1e9` as 1 without an error. A failure is RIFFLE_ERR_SETTINGS, and leaves the result alone.
+ * These functions keep nothing, and any thread may call them. */
 #ifndef RUNTIME_SETTINGS_VALUES_H
 #define RUNTIME_SETTINGS_VALUES_H
 
@@ -11,7 +12,7 @@ typedef struct optional_decimal {
     bool given;
 } optional_decimal;
 
-/* 4096, 1e12, 1_000, 64Mi, 2T. */
+/* Takes forms such as 4096, 1e12, 1_000, 64Mi and 2T. */
 riffle_status value_count(const char *text, uint64_t min, uint64_t max, uint64_t *count,
                           riffle_error *err);
 /* A count of up to 2^32 - 1, or its negative. */
@@ -21,7 +22,8 @@ riffle_status value_choice(const char *text, const char *const *choices, int *ch
                            riffle_error *err);
 riffle_status value_flag(const char *text, int *flag, riffle_error *err);
 
-/* Finds the word that `typed` is most likely a slip for. */
+/* For "did you mean": set `typed`, offer each known word, and `word` is the closest by edit
+ * distance. */
 typedef struct nearest {
     const char *typed;
     const char *word; /* NULL while none is close */

@@ -1,4 +1,5 @@
-/* Weights by source name, from the settings, the control file or a call. */
+/* Checks and converts weights by source name, whether they come from the settings, the control file
+ * or a call. It runs on the caller's thread, and the caller owns each result. */
 #ifndef RUNTIME_SETTINGS_WEIGHTS_H
 #define RUNTIME_SETTINGS_WEIGHTS_H
 

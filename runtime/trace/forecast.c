@@ -115,7 +115,8 @@ static riffle_status mark_mpi_io_sources(forecast *self, const corpus *corpus, r
     return RIFFLE_OK;
 }
 
-/* Apart from riffle_source_forecast, since every period looks at that of every source. */
+/* Kept apart from riffle_source_forecast, and small, since each period updates it for every
+ * source. */
 typedef struct source_progress {
     uint64_t given;
     uint64_t next_mark; /* the end of its first epoch, and after that of its last */
@@ -159,7 +160,7 @@ static void note_period(void *context, span period, const weighting *weights,
     }
 }
 
-/* Makes the stream's position the end of the run. */
+/* Takes the stream's position as the end of the run. */
 static void note_totals(dry_run *self) {
     riffle_forecast *view = &self->result->view;
     view->samples = stream_position(self->stream);

@@ -18,7 +18,7 @@ typedef struct search {
     const riffle_query *query;
     found_hits *hits;
     ARRAY_OF(uint64_t) indexes;
-    bool exists; /* in some version of the source */
+    bool exists; /* whether some version of the source has the token or document */
     /* In the segment that is being searched. */
     uint32_t source;
     uint64_t document, end;
@@ -48,7 +48,7 @@ static int compare_indexes(const sample_index *a, const sample_index *b) {
     return a->group != b->group ? compare_u64(a->group, b->group) : compare_u64(a->index, b->index);
 }
 
-/* Or to the first sample after it. */
+/* Takes the stream to the source's sample `goal`, or to its first one after that. */
 static riffle_status go_to_index(search *self, const sample_index *goal, riffle_error *err) {
     const stream_source *source = &self->catalog->stream_sources[self->source];
     while (!self->is_over && compare_indexes(&self->next, goal) < 0) {
@@ -105,7 +105,8 @@ static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *er
         if (!self->is_over && compare_indexes(&self->next, &goal) == 0)
             TRY(add_hit(self, err));
     }
-    /* Only `tail: drop` leaves a token out of one epoch and not of all. */
+    /* If no sample of this epoch holds the tokens, then none of any epoch does. The exception is
+     * `tail: drop`, which drops other tokens in each epoch. */
     const stream_source *source = &self->catalog->stream_sources[self->source];
     if (self->indexes.count > 0)
         return RIFFLE_OK;
@@ -124,7 +125,8 @@ static uint64_t epochs_to_search(const search *self) {
                : EPOCHS_USUAL;
 }
 
-/* Leaves no tokens if this version of the source has no such token or document. */
+/* Sets `tokens` and `document` from the query. `tokens` stays empty if this version of the source
+ * has no such token or document. */
 static riffle_status find_tokens(search *self, riffle_error *err) {
     const corpus_source *stored = &self->catalog->corpus.sources.items[self->source];
     const riffle_query *query = self->query;

@@ -22,7 +22,8 @@ void riffle_sample_free(riffle_sample *sample) {
     free(self);
 }
 
-/* The piece that begins at a stored token, and ends with its file or document at the latest. */
+/* Describes the piece that begins at a stored token, and runs to the end of its file or
+ * document. */
 static riffle_status describe(const tracer *trace, uint32_t source, uint64_t token,
                               riffle_piece *out, riffle_error *err) {
     const corpus *corpus = &trace->spec.catalog->corpus;
@@ -45,7 +46,8 @@ static riffle_status describe(const tracer *trace, uint32_t source, uint64_t tok
     return RIFFLE_OK;
 }
 
-/* An added token gets the offsets of the stored one beside it, if its document has any. */
+/* A bos or eos that packing adds is in no file. It gets the offsets of the stored token beside it,
+ * if its document has any. */
 static riffle_status add_bos_or_eos(shown_sample *self, const tracer *trace, uint32_t source,
                                     const piece *part, bool is_eos, riffle_error *err) {
     riffle_piece added = {.document = -1, .token = part->tokens.first};

@@ -1,5 +1,6 @@
-/* The parts of `riffle bench`. Each adds its figures to the report, and has a line in the table of
- * bench.c. */
+/* The parts of `riffle bench`. Each has a file here and a line in the table of bench.c, and adds
+ * its figures to the report, mostly as ratios to a baseline of the same run. They run on the main
+ * thread, and may look inside a loader. A bench owns the report and a folder of generated files. */
 #ifndef RUNTIME_CLI_BENCH_BENCH_H
 #define RUNTIME_CLI_BENCH_BENCH_H
 
@@ -76,11 +77,11 @@ riffle_status bench_generate_documents(const char *path, const bench_lengths *le
 riffle_status bench_read_documents(const bench *self, const char *path, span *out, uint64_t *count,
                                    riffle_error *err);
 
-/* Applies each --set, and makes every rank a replica, since the rank count varies. A real run's
- * journal is left alone. */
+/* Applies each --set, and makes every rank a replica, since the rank count varies. It also turns
+ * the journal off, so that a real run's is left alone. */
 riffle_status bench_adjust(const bench *self, riffle_config *config, riffle_error *err);
 
-/* The settings for one generated file, so adjusted. */
+/* Settings for one generated file, after bench_adjust. */
 riffle_status bench_settings(const bench *self, const char *path, riffle_config **config,
                              riffle_error *err);
 

@@ -15,8 +15,8 @@ static const char *const titles[] = {"resume, concat", "show, concat",
                                      "resume, best_fit (simulated)",
                                      "resume, journal of 7000 changes"};
 
-/* Counting the groups up to there would take hours, so the cursor is put where it would about be.
- */
+/* Counting the groups up to FAR would take hours, so this puts the cursor about where it would
+ * be. */
 static riffle_status fake_far_position(riffle_loader *loader, riffle_error *err) {
     stream_state *state = loader_copy_state(loader);
     const uint64_t per_epoch =

@@ -1,4 +1,5 @@
-/* Token files of other formats, for `riffle bench`. */
+/* Writes the same tokens in each format, for `riffle bench`. The main thread calls it. The files
+ * lie in the bench's folder, and are removed with it. */
 #ifndef RUNTIME_CLI_BENCH_FILES_H
 #define RUNTIME_CLI_BENCH_FILES_H
 

@@ -66,7 +66,7 @@ static riffle_status prepare(bench *self, corpus_size *size, riffle_error *err) 
     char path[PATH_MAX];
     const char *folder = self->given->sparse_dir ? self->given->sparse_dir : "/dev/shm";
     if (bench_generate(folder, size->tokens, true, path, err) != RIFFLE_OK) {
-        self->job->must_abort = true; /* as in pack */
+        self->job->must_abort = true; /* HDF5 crashes at exit over a file that it could not close */
         error_append(err, "; name a tmpfs or XFS folder with --sparse-dir");
         return err->status;
     }

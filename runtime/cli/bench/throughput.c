@@ -1,5 +1,5 @@
-/* Each engine on 1, 2, 4, ... ranks, in turn with the ceiling, so that a slow moment of the machine
- * hits both sides of a ratio. */
+/* Each engine on 1, 2, 4, ... ranks. The ceiling is measured between them in each repeat, so that a
+ * slow spell of the machine hits both sides of a ratio. */
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "runtime/cli/bench/bench.h"
@@ -73,7 +73,7 @@ static riffle_status take_part(bench *self, communicator *ranks, series *all, tr
     return trainer_close(&trainer, status, err);
 }
 
-/* The ranks that sit out sleep in the agreement. */
+/* Ranks that take no part in this trial sleep in the agreement at its end, so they use no core. */
 static riffle_status run_trial(bench *self, series *all, trial *current, uint64_t repeat,
                                riffle_error *err) {
     const bool takes_part = self->job->rank < current->ranks;

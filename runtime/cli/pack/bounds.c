@@ -1,4 +1,5 @@
-/* The document bounds that `riffle pack` records. */
+/* The document bounds that `riffle pack` records: copied from the inputs, found by `eos`, or one
+ * document for each file. All ranks take part, on the state in packer.h. */
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "runtime/cli/pack/packer.h"

@@ -15,8 +15,9 @@ static bool is_file(const char *path, const struct stat *which) {
     return stat(path, &info) == 0 && info.st_dev == which->st_dev && info.st_ino == which->st_ino;
 }
 
-/* An earlier output that a folder or a glob takes in would double the tokens. If it is named
- * itself, the user may mean to append, or the shell may have expanded a glob. */
+/* Leaves out an earlier output that a folder or a glob takes in, since it would double the tokens.
+ * One that is named itself is refused: the user may mean to append, or the shell may have expanded
+ * a glob. */
 static riffle_status drop_output(const char *output, const char *pattern, listing *files,
                                  size_t first, riffle_error *err) {
     struct stat old;
@@ -51,13 +52,14 @@ static riffle_status list_inputs(const arguments *given, bool is_of_text, listin
     return RIFFLE_OK;
 }
 
-/* Among token files, an empty one is no text, but a shard that the probe will name. */
+/* An empty file among token files does not count as text. It is a shard that failed, and the probe
+ * will name it. */
 static bool is_empty(const char *path) {
     struct stat info;
     return stat(path, &info) == 0 && info.st_size == 0;
 }
 
-/* Of the last file of each kind, its index plus 1; or 0. */
+/* Indexes an array that has, for each kind of file, the number of the last one plus 1; or 0. */
 enum { LAST_OTHER, LAST_TEXT, KINDS };
 
 static riffle_status list_and_classify(communicator *comm, const arguments *given, bool is_of_text,
@@ -74,7 +76,8 @@ static riffle_status list_and_classify(communicator *comm, const arguments *give
     return inputs_agree_on_count(comm, files->files.count, err);
 }
 
-/* Then bytes are tokens of a small vocabulary, and not text. */
+/* Whether there are mask files. If so, --dtype uint8 means tokens of a small vocabulary, not
+ * text. */
 static bool has_companions(const listing *files) {
     for (size_t i = 0; i < files->files.count; i++) {
         const char *path = files->files.items[i].path;
@@ -90,7 +93,8 @@ static riffle_status find_inputs(communicator *comm, const arguments *given, lis
     uint64_t last[KINDS];
     TRY(list_and_classify(comm, given, may_be_text, files, last, err));
     const bool is_masked = given->dtype == DTYPE_UINT8 && has_companions(files);
-    /* Text beside token files in a folder is their notes. */
+    /* If a folder has both, its text files are notes such as a README. List it again without
+     * them. */
     if (is_masked || (last[LAST_OTHER] && last[LAST_TEXT]))
         TRY(list_and_classify(comm, given, false, files, last, err));
     if (last[LAST_OTHER] && last[LAST_TEXT])
@@ -101,7 +105,8 @@ static riffle_status find_inputs(communicator *comm, const arguments *given, lis
                     files->files.items[last[LAST_OTHER] - 1].path);
     *is_text = last[LAST_TEXT] != 0;
     files->is_of_text = *is_text || (given->dtype == DTYPE_UINT8 && !is_masked);
-    /* Text may have any names, and be in any formats that are read byte by byte. */
+    /* A folder of text need not be of one kind, as one of token files must: all is read byte by
+     * byte. */
     for (size_t i = 0; i < files->files.count && files->is_of_text; i++)
         files->files.items[i].group = 0;
     return RIFFLE_OK;
@@ -132,7 +137,7 @@ riffle_status pack_inputs_open(pack_inputs *self, communicator *comm, const argu
     if (self->corpus.sources.items->tokens == 0)
         return FAIL(err, RIFFLE_ERR_DATA, "%s: it is empty, so there is nothing to pack",
                     self->corpus.files.items->path);
-    /* Splitting anew is the way to change a file's eos. */
+    /* --bounds eos may contradict the files, since that is how a file's eos is changed. */
     if (given->eos == NOT_GIVEN || given->mix_tokenizers || given->bounds == FROM_EOS)
         return RIFFLE_OK;
     return eos_check_recorded(&self->corpus, 0, given->eos, err);

@@ -1,4 +1,6 @@
-/* The inputs of `riffle pack`, as one array of tokens. */
+/* The inputs of `riffle pack`, as one array of tokens. Unlike other subcommands, it takes text too,
+ * keeps the order given, and leaves out its own output. All ranks call it on the main thread. The
+ * result owns a corpus. */
 #ifndef RUNTIME_CLI_PACK_INPUTS_H
 #define RUNTIME_CLI_PACK_INPUTS_H
 

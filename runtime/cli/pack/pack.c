@@ -1,4 +1,6 @@
-/* `riffle pack`: each rank copies a run of blocks into a hidden file, which gets its name last. */
+/* `riffle pack`: joins text or token files into one native file. Rank 0 lays out a hidden file,
+ * each rank copies a run of blocks into it, and it gets its name last. The public writer would not
+ * do: it is for one process, and writes the data twice. */
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "io/checks/eos.h"
@@ -29,7 +31,8 @@ static riffle_status read_plane(packer *self, token_plane plane, uint64_t block,
 
 static riffle_status write_part(packer *self, file_part part, uint64_t block, const void *values,
                                 riffle_error *err) {
-    /* What is on the disk by now gives its pages to the next blocks, and evicts nothing else. */
+    /* Drops an earlier block from the page cache, if it has reached the disk. A large output then
+     * reuses its own pages, and does not evict other programs' data. */
     const uint64_t bytes = (uint64_t)NATIVE_BLOCK_TOKENS * native_part_width(&self->spec, part);
     if (block >= BLOCKS_CACHED)
         posix_fadvise(self->fd,
@@ -151,7 +154,8 @@ static riffle_status describe_output(packer *self, const arguments *given, riffl
     return RIFFLE_OK;
 }
 
-/* It would be recorded, and be the default of every run. */
+/* Refuses an --eos that the stored documents contradict, since it would be recorded and then be the
+ * default of every run. */
 static riffle_status check_eos(packer *self, const arguments *given, riffle_error *err) {
     const corpus *inputs = &self->inputs.corpus;
     if (given->eos == NOT_GIVEN || given->mix_tokenizers || !inputs->sources.items->has_bounds)
@@ -186,11 +190,12 @@ static riffle_status pack(packer *self, const arguments *given, riffle_error *er
         comm, is_root ? native_check_output(self->output, force, HOW_TO_REPLACE, err) : RIFFLE_OK,
         err));
     TRY(pack_inputs_open(&self->inputs, comm, given, err));
-    /* Damage would get fresh checksums, and could never be found again. */
+    /* Check the inputs first: damage would get fresh checksums, and could never be found again. */
     TRY(file_check_run(&self->inputs.corpus, comm, CHECK_REDUNDANCY, &(check_outcome){0}, err));
     TRY(comm_agree(comm, prepare(self, given, err), err));
     TRY(pack_bounds_count(self, given, err));
-    /* Wide types mostly hold small ids. A large one, if there is any, shows in the first blocks. */
+    /* Try uint16 first, since wide types mostly hold small ids. If there is a large id, it usually
+     * comes in the first blocks, so little work is lost. */
     riffle_status status = write_partial(self, err);
     if (status == RIFFLE_END) {
         self->spec.width = 4;

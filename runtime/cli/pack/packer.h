@@ -1,4 +1,5 @@
-/* The state of `riffle pack`, which pack.c and pack_bounds.c share. */
+/* One rank's state in `riffle pack`, which pack.c and bounds.c share on the main thread. It owns
+ * the inputs, their readers and the buffers for one block. */
 #ifndef RUNTIME_CLI_PACK_PACKER_H
 #define RUNTIME_CLI_PACK_PACKER_H
 

@@ -1,4 +1,6 @@
-/* What `riffle run` makes of the rows delivered: a file of them, and a hash. */
+/* What `riffle run` makes of the rows that it gets, so that two runs can be compared: a file of
+ * them for --dump, and a hash for --digest. The main thread calls it. A dump owns its rank's
+ * file. */
 #ifndef RUNTIME_CLI_RUN_DUMP_H
 #define RUNTIME_CLI_RUN_DUMP_H
 
@@ -18,8 +20,8 @@ riffle_status dump_batch(dump *self, const trainer *trainer, riffle_error *err);
 riffle_status dump_flush(dump *self, riffle_error *err);
 void dump_close(dump *self);
 
-/* A sum over tokens, each hashed with its place in the stream. So the digests of any parts of a
- * stream add up, modulo 2^64, to that of the whole. */
+/* A sum over tokens, each hashed with its sample's number and its column. So the digests of any
+ * parts of a stream add up, modulo 2^64, to that of the whole. */
 uint64_t digest_batch(const trainer *trainer);
 
 #endif

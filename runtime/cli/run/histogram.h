@@ -1,4 +1,5 @@
-/* Quantiles of any number of durations, to an eighth of their size, in fixed memory. */
+/* Quantiles of any number of durations, to an eighth of their size, in fixed memory. `riffle run`
+ * counts its waits with it. A histogram is a plain value, for one thread. */
 #ifndef RUNTIME_CLI_RUN_HISTOGRAM_H
 #define RUNTIME_CLI_RUN_HISTOGRAM_H
 

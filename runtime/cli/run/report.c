@@ -28,7 +28,8 @@ typedef struct sums {
     uint64_t rows, timed_rows, digest, labels, delivered, padding, bytes, retries;
 } sums;
 
-/* The least of a count is found as the most of its complement. */
+/* A minimum is found as the maximum of the bitwise complement, so that one reduction does for
+ * all. */
 typedef struct maxima {
     uint64_t elapsed, waited, median_wait, long_wait, reading, opening, restoring, saving, memory;
     uint64_t bytes, fewest_bytes, ranges, fewest_ranges;

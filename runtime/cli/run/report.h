@@ -1,4 +1,5 @@
-/* What `riffle run` reports. */
+/* The report of `riffle run`: each rank's counts and times, reduced over the job. The main thread
+ * calls it once, at the end, and the caller owns the result. */
 #ifndef RUNTIME_CLI_RUN_REPORT_H
 #define RUNTIME_CLI_RUN_REPORT_H
 
@@ -7,7 +8,7 @@
 
 #include <jansson.h>
 
-/* This rank's. */
+/* What this rank has done. */
 typedef struct run_outcome {
     uint64_t resumed_step; /* or NOT_GIVEN */
     uint64_t step, start_position;

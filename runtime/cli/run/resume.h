@@ -1,4 +1,5 @@
-/* Where `riffle run` begins: afresh, from its own checkpoint folder, or from another's. */
+/* Decides where `riffle run` begins: afresh, from its own checkpoint folder, or from another's. The
+ * main thread calls it once, before the first step. It keeps nothing. */
 #ifndef RUNTIME_CLI_RUN_RESUME_H
 #define RUNTIME_CLI_RUN_RESUME_H
 

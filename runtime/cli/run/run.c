@@ -1,4 +1,5 @@
-/* `riffle run`: streams batches as a trainer would. */
+/* `riffle run`: streams batches as a trainer would, with checkpoints, and stops cleanly on a signal
+ * or a read fault. It runs on every rank's main thread, and owns the trainer and the dump. */
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "runtime/cli/command.h"
@@ -12,7 +13,7 @@
 
 #include <signal.h>
 
-/* Ranks meet about this often, to read the control file and to agree on stopping. Under `direct`
+/* Ranks sync about this often, to read the control file and to agree on stopping. Under `direct`,
  * nothing else keeps them near each other, or notices one that has stopped. */
 #define SYNC_INTERVAL (100 * MILLISECOND)
 /* How long a rank with a read fault waits for the others, to save with them. */
@@ -30,9 +31,9 @@ typedef struct runner {
     run_outcome done;
     uint64_t first_step, saved_step;
     bool must_write;          /* even if this rank is not among the `writers` */
-    bool all_know_of_failure; /* all ranks know of any failure from here on */
-    bool has_read_fault;      /* this rank, and there is a folder to save in */
-    bool knows_of_fault;      /* of that kind, on any rank */
+    bool all_know_of_failure; /* set once any failure is agreed on by all ranks */
+    bool has_read_fault;      /* on this rank, in a run that has a folder to save in */
+    bool knows_of_fault;      /* some rank has such a read fault */
     uint64_t timed_since, waited_in_all;
     uint64_t next_sync_step, last_sync_step, last_sync_time;
 } runner;
@@ -58,8 +59,9 @@ static riffle_status check_same_flags(const runner *self, riffle_error *err) {
     return same_everywhere(self->comm, facts, "give every rank the same flags", err);
 }
 
-/* Every meeting of the loop goes through here, so a rank with a read fault can join whichever
- * comes next. The others then end their loops as if the stream had ended. */
+/* Every agreement of the loop goes through here, so that a rank with a read fault can join
+ * whichever comes next. The others then get RIFFLE_END, and leave their loops. *time becomes its
+ * maximum. */
 static riffle_status agree(runner *self, riffle_status status, uint64_t *time, riffle_error *err) {
     uint64_t most[] = {self->has_read_fault, time ? *time : 0};
     TRY(comm_agree_with_maxima(self->comm, status, most, LENGTH_OF(most), err));
@@ -83,7 +85,7 @@ static riffle_status queue_save(runner *self, riffle_error *err) {
     return try_save(self, err);
 }
 
-/* Ranks meet first, as at an optimizer step, so that no checkpoint is ahead of any rank's rows. */
+/* Ranks agree first, as at an optimizer step, so that no checkpoint is ahead of any rank's rows. */
 static riffle_status save(runner *self, riffle_error *err) {
     TRY(agree(self, dump_flush(&self->dump, err), NULL, err));
     return queue_save(self, err);
@@ -145,7 +147,8 @@ static riffle_status take_step(runner *self, uint64_t pause, riffle_error *err) 
     return self->done.step % given->save_every == 0 ? save(self, err) : RIFFLE_OK;
 }
 
-/* A rank that has failed raises its alarm among the command's ranks, so they meet there first. */
+/* Syncs, and chooses the step of the next sync. The command's own agreement comes before
+ * riffle_sync, since a rank that has failed sends its fault on the command's communicator. */
 static riffle_status sync_ranks(runner *self, riffle_error *err) {
     const uint64_t now = clock_now(), steps = self->done.step - self->last_sync_step;
     uint64_t took = now - self->last_sync_time;
@@ -191,7 +194,8 @@ static riffle_status take_steps(runner *self, riffle_error *err) {
 /* Always fails, with the fault of the lowest rank that had one. `fault` is this rank's outcome. */
 static riffle_status end_at_fault(runner *self, const riffle_error *fault, riffle_error *err) {
     riffle_error saving;
-    /* After a timeout the others have waited as long, so any that will come are there. */
+    /* After a timeout the others have waited just as long, so any rank that can still come is
+     * there. */
     const uint64_t timeout = fault->status == RIFFLE_ERR_TIMEOUT ? SECOND : FAULT_TIMEOUT;
     const uint64_t usual = self->comm->timeout;
     self->comm->timeout = min_u64(usual, timeout);
@@ -212,7 +216,8 @@ static riffle_status stream_and_save(runner *self, riffle_error *err) {
     const arguments *given = self->given;
     riffle_error stop;
     stop.status = take_steps(self, &stop);
-    /* All ranks meet this at one position, and the run can go on from there with other settings. */
+    /* An exhausted source stops all ranks at one position. That is saved too, since the run can go
+     * on from there with other settings. */
     const bool has_stopped = stop.status == RIFFLE_OK || stop.status == RIFFLE_ERR_EXHAUSTED;
     if (!has_stopped && !self->has_read_fault) {
         *err = stop;
@@ -261,7 +266,7 @@ static riffle_status claim_folder(runner *self, run_start start, riffle_error *e
                    riffle_claim_folder(trainer->loader, given->ckpt, self->done.step, err), err));
     if (!start.rolls_back)
         return RIFFLE_OK;
-    /* At once, so that a kill cannot undo it. */
+    /* Save the rollback at once, so that a kill cannot undo it. */
     TRY(comm_agree(self->comm, queue_save(self, err), err));
     return comm_agree(self->comm, riffle_save_wait(trainer->loader, err), err);
 }
@@ -275,10 +280,11 @@ static riffle_status train(runner *self, json_t **report, riffle_error *err) {
     TRY(comm_agree(
         self->comm,
         given->dump ? dump_open(&self->dump, given->dump, self->comm->rank, err) : RIFFLE_OK, err));
-    /* Last, so that a command with a mistake in it ends no running job. */
+    /* This comes last, so that a command with a mistake in it does not end a job that is
+     * running. */
     TRY(claim_folder(self, start, err));
     if (stream_and_save(self, err) != RIFFLE_OK) {
-        /* Closing waits for the other ranks, which may be waiting in a meeting for this one. */
+        /* Closing waits for the other ranks, which may be waiting in an agreement for this one. */
         if (!self->all_know_of_failure && (err->rank < 0 || err->rank == self->comm->rank))
             comm_send_fault(self->comm, err);
         return err->status;
@@ -307,7 +313,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
         const uint64_t start = clock_now();
         status = trainer_open(&self.trainer, job, job->comm, config, given->dump != NULL, err);
         self.done.opening = clock_now() - start;
-        /* Twice, so that the loader's own timeout, which knows the cause, comes first. */
+        /* Twice the loader's timeout, so that its error, which knows the cause, comes first. */
         job->comm->timeout = 2 * self.trainer.timeout + SECOND;
         if (status == RIFFLE_OK)
             status = train(&self, report, err);

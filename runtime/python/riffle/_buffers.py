@@ -1,4 +1,8 @@
-"""New arrays for each batch, which the library writes into."""
+"""New arrays for each batch, which the library writes into.
+
+A trainer may keep a batch, so none is reused. A Buffers belongs to one loader, owns its
+riffle_batch struct, and is used under that loader's lock.
+"""
 
 import ctypes
 import functools

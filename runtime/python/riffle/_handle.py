@@ -1,4 +1,8 @@
-"""Owns a riffle_loader: who may call it, and when it is closed."""
+"""Owns a riffle_loader: who may call it, and when it is closed.
+
+Any thread may call a handle, one at a time under its lock. It keeps the callbacks alive while the
+library may use them, turns a status into an exception, and waits for queued saves at exit.
+"""
 
 import atexit
 import logging
@@ -130,7 +134,7 @@ class Handle:
             self._report_failure_of(self.close)
 
     def finish(self) -> None:
-        """At exit. The library would give queued saves only three seconds."""
+        """At exit, waits for queued saves, which the library would give only three seconds."""
         if self._loader is None or self._process != os.getpid():
             return
         self._report_failure_of(lambda: self.call(lib.riffle_save_wait))

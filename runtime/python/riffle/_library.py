@@ -1,4 +1,8 @@
-"""Loads libriffle, and declares its functions. ctypes releases the GIL in each."""
+"""Loads libriffle, and declares its functions. ctypes releases the GIL in each.
+
+It runs once, at import, and owns the loaded library. A test compares these declarations with the C
+headers.
+"""
 
 import ctypes
 import operator

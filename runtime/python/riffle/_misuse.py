@@ -1,4 +1,8 @@
-"""Refuses the uses of a loader that would repeat or drop samples in silence."""
+"""Refuses the uses of a loader that would repeat or drop samples in silence.
+
+The loader calls these checks on the trainer's thread, when it is opened and when a loop over it
+begins. They keep nothing.
+"""
 
 import inspect
 import sys

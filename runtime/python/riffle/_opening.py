@@ -1,4 +1,8 @@
-"""The steps from a Loader's arguments to an open riffle_loader."""
+"""The steps from a Loader's arguments to an open riffle_loader.
+
+They find the rank, the GPU and the way to reach other ranks, and make a failure on one rank fail
+all. They run on the thread that makes the Loader, and keep nothing.
+"""
 
 import contextlib
 import dataclasses
@@ -67,7 +71,8 @@ def failing_together(comm: Any, ranks: TorchRanks | None) -> Iterator[None]:
         if comm is not None:
             lib.riffle_open_mpi(None, comm.handle, byref(c_void_p()), None)
         elif ranks:
-            # Not for long: it has no `timeout` yet, and its launcher ends those that come later.
+            # It has no `timeout` setting yet, so it waits only briefly. The launcher ends the
+            # ranks that come later.
             with ranks.calling("open", timeout=20):
                 lib.riffle_open_with(None, ranks.address, byref(c_void_p()), None)
         raise

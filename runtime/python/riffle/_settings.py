@@ -1,4 +1,8 @@
-"""Hands settings to the library, which alone knows the keys and checks the values."""
+"""Hands settings to the library, which alone knows the keys and checks the values.
+
+So a dict, a keyword and a YAML file mean the same. It runs on the caller's thread, and owns a
+riffle_config only for the length of a `with` block.
+"""
 
 import contextlib
 import json

@@ -1,4 +1,8 @@
-"""C structs from dataclasses, so that each field is declared once."""
+"""C structs from dataclasses, so that each field is declared once.
+
+Each field's annotation carries its C type. The only state is a cache of the struct types, and any
+thread may use it.
+"""
 
 import ctypes
 import dataclasses

@@ -1,4 +1,8 @@
-"""Changes to a running stream, and agreeing on them."""
+"""Changes to a running stream, and agreeing on them.
+
+These are the bodies of the Loader's methods of the same names. They run on the caller's thread, and
+keep nothing.
+"""
 
 from collections.abc import Mapping
 from ctypes import byref, c_char_p

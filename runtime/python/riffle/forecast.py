@@ -1,4 +1,7 @@
-"""Works out a run before it starts. The classes mirror the structs of riffle_plan.h."""
+"""Works out a run before it starts. The classes mirror the structs of riffle_plan.h.
+
+It runs on the caller's thread, and needs neither a loader nor torch. The result is a copy.
+"""
 
 import ctypes
 from ctypes import POINTER, byref

@@ -1,4 +1,8 @@
-"""Token formats of your own, read by Python code."""
+"""Token formats of your own, read by Python code.
+
+The library calls that code back on any of its threads. This module keeps the callbacks, and the
+arrays of the files that are open, for as long as the library may use them.
+"""
 
 import ctypes
 import itertools

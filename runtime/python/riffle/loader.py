@@ -1,4 +1,8 @@
-"""The loader. The stream, the settings and their checks are the C library's."""
+"""The loader. The stream, the settings and their checks are the C library's.
+
+A Loader owns one handle on the library's loader, and makes new tensors for each batch. The
+trainer's thread calls it; reading ahead happens on a thread of the library.
+"""
 
 import codecs
 import contextlib
@@ -25,7 +29,10 @@ _Dataset = object if TYPE_CHECKING or not torch else torch.utils.data.IterableDa
 
 
 class _NotToBeSaved(str):
-    """A state that torch.distributed.checkpoint loads into, but takes from another rank."""
+    """The state of a rank that does not know the position.
+
+    torch.distributed.checkpoint can load into it, but saves another rank's state in its place.
+    """
 
     def __create_write_items__(self, name: str, value: object) -> list[object]:
         return []

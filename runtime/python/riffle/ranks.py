@@ -1,4 +1,8 @@
-"""Finds this process's place in the job."""
+"""Finds this process's rank, and its coordinates in a parallel job.
+
+It asks torch.distributed, a DeviceMesh or the launcher's variables, on the caller's thread. It
+keeps nothing, and starts no communication.
+"""
 
 import math
 import os
@@ -13,7 +17,7 @@ from .errors import UsageError
 
 @dataclass(frozen=True)
 class Coordinates(Sized):
-    """A rank's place on each axis of the job, and that axis's length."""
+    """A rank's index on each axis of the job, and that axis's length."""
 
     replica: Int32 = 0
     replicas: Int32 = 1
@@ -87,7 +91,7 @@ def _axis_of(name: str, given: Mapping[str, str]) -> str:
 
 
 def coordinates_in(mesh: Any, axes: Mapping[str, str]) -> Coordinates:
-    """This rank's place in a DeviceMesh. Dimensions of one kind count as one axis."""
+    """This rank's coordinates in a DeviceMesh. Dimensions of one kind count as one axis."""
     shape, (_, world_size) = tuple(mesh.shape), find_rank()
     if math.prod(shape) != world_size:
         raise UsageError(
@@ -109,7 +113,7 @@ def coordinates_in(mesh: Any, axes: Mapping[str, str]) -> Coordinates:
 
 @dataclass
 class RankArguments:
-    """What the trainer said of its place; see Loader."""
+    """The arguments of Loader that say which rank this is."""
 
     rank: int | None
     world_size: int | None
@@ -117,7 +121,7 @@ class RankArguments:
     mesh_axes: Mapping[str, str] | None
     comm: Any
     coordinates: Coordinates | None
-    found: tuple[int, int] | None = None  # rank and size, if they came from the surroundings
+    found: tuple[int, int] | None = None  # rank and size, if torch or a launcher gave them
 
     def resolve(self) -> tuple[int, int]:
         """Fills in what follows from the rest. Returns the rank and the rank count."""

@@ -9,7 +9,7 @@ from ._structs import Double, Flag, Int32, Int64, Sized, Text, UInt64
 
 @dataclass(frozen=True)
 class Info(Sized):
-    """The shape of a batch, and this rank's place in the job."""
+    """The shape of a batch, and this rank's coordinates in the job."""
 
     engine: Text
     seq_len: Int64

@@ -2,6 +2,8 @@
 
 This is the only module that calls `tokenizers`. Its API changed with version 1.0, and users have
 both: pip picks the new one, and `transformers` asks for the old.
+
+Several threads may encode at once. It keeps the last few tokenizers that `load_tokenizer` has read.
 """
 
 import functools

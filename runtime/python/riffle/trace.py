@@ -1,4 +1,8 @@
-"""From a sample to its tokens' places in the files, and back."""
+"""From a sample to where its tokens lie in the files, and back.
+
+These are the bodies of Loader.show and Loader.locate, and the classes of riffle_trace.h. They run
+on the caller's thread. Results are copies, which outlive the loader.
+"""
 
 import ctypes
 from collections.abc import Iterator

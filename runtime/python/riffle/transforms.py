@@ -1,4 +1,8 @@
-"""A Python function as the library's transform of each sample."""
+"""A Python function as the library's transform of each sample.
+
+The library calls it on the reading thread. A Transformer owns the C callback, and keeps an
+exception until the trainer's thread can raise it.
+"""
 
 import ctypes
 from collections.abc import Callable
@@ -12,7 +16,7 @@ from ._structs import Int32, Int32Array, UInt64, copy_out, struct_of
 
 @dataclass
 class Row:
-    """A sample on its way. Change the arrays' content and `length`; draw randomness from `seed`."""
+    """One sample to edit. Change the arrays' content and `length`; draw randomness from `seed`."""
 
     sample: UInt64
     seed: UInt64

@@ -1,4 +1,8 @@
-"""Writes native files."""
+"""Writes native token files from Python, through the library's writer.
+
+A Writer owns one riffle_writer, which any thread may use under its lock. One that is dropped
+unfinished leaves no file.
+"""
 
 import ctypes
 import os

@@ -3,6 +3,8 @@
 Few templates mark that with `{% generation %}`. So the template's own loop over the messages is
 made to print a mark before each. That takes one rendering, and holds where a template treats the
 last turn differently, as those of reasoning models do.
+
+A ChatTemplate owns the compiled template, and the threads that encode share it.
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""The cells of an Arrow column, as the values that a line of JSON would hold."""
+"""The cells of an Arrow column, as the values that a line of JSON would hold.
+
+So tables and JSONL take one path from here on. The main thread calls it while it reads, and it
+keeps nothing.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,8 @@
-"""What a record holds, on its way from an input to a shard."""
+"""What a record holds, on its way from an input to a shard.
+
+These plain values pass from the main thread, which reads, to the threads that encode, and back.
+Only one thread has each at a time.
+"""
 
 import sys
 from dataclasses import dataclass

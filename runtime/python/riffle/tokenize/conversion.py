@@ -1,4 +1,8 @@
-"""Records to shards. One thread reads, the tokenizer's threads encode, and the order is kept."""
+"""Turns records into shards, in their order.
+
+The main thread reads the inputs and writes the shards, while a pool of two threads encodes the
+batches between. A Conversion owns the encoder and the output folder.
+"""
 
 import argparse
 import collections
@@ -72,7 +76,7 @@ class Conversion:
         self._folder = Folder(options.output, self._inputs, options_that_must_match)
 
     def _documents_in(self, index: int, written: Progress, bar: Any) -> Iterator[Document]:
-        """Those that no shard holds yet."""
+        """The documents of one input that no shard holds yet."""
         source, last_written = self._inputs[index], written.number if index == written.input else 0
         reader, digest = Reader(source, self._fields, self._options.split), hashlib.sha256()
         start, size = bar.n, 0

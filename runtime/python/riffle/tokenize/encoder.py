@@ -1,4 +1,7 @@
-"""Text, completions and chats to tokens. Several threads call it at once."""
+"""Turns text, completions and chats into tokens, with a mask over what is trained on.
+
+An Encoder owns the tokenizers and the compiled chat templates. Several threads call it at once.
+"""
 
 import argparse
 import bisect

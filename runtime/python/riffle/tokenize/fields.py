@@ -1,4 +1,8 @@
-"""Which fields of a JSON object or a table's row are the document, and of what kind it is."""
+"""Which fields of a JSON object or a table's row are the document, and of what kind it is.
+
+It refuses a record where a guess could lose a loss mask. The main thread calls it for each record,
+and it keeps its choice for each set of field names.
+"""
 
 import argparse
 import functools
@@ -137,7 +141,8 @@ class Fields:
         try:
             content = self._content(alternative, record, choice)
         except BadRecord:
-            # Ids fail for their masks. A `conversation` that is no chat is only a note.
+            # Ids are refused only for a bad mask, so they have one. A `conversation` that is no
+            # chat is just a note.
             return plain_name(alternative[0]) == "input_ids"
         if isinstance(content, Tokens):
             return content.mask is not None and not content.mask.all()

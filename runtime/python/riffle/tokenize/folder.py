@@ -1,6 +1,8 @@
 """The output folder, and the record from which an interrupted run goes on.
 
 Shards wait in a hidden folder until all are done, so that no loader takes a part for the whole.
+
+A Folder owns the lock on the folder and the file tokenize.json. Only the main thread uses it.
 """
 
 import contextlib
@@ -97,7 +99,7 @@ class Folder:
             inputs = list(saved["inputs"])
         except (ValueError, KeyError, TypeError):
             raise FileError(f"{record} is damaged, or not Riffle's; name a new folder") from None
-        # Inputs that no shard holds may change. So may the one in hand, as when a bad record is
+        # Inputs that no shard holds may change. So may the current one, as when a bad record is
         # mended: the lines that shards already hold are checked by `Progress.digest` instead.
         written = None if progress.is_done else progress.input
         if inputs[:written] != self._inputs[:written] or progress.input >= len(self._inputs):

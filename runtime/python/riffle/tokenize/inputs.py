@@ -1,4 +1,8 @@
-"""Which files the command line means, and of which format."""
+"""Which files the command line means, and of which format.
+
+It leaves out notes and caches, and refuses what would double documents or mix splits. The main
+thread calls it once, before any record is read.
+"""
 
 import argparse
 import glob

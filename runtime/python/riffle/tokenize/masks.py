@@ -1,4 +1,8 @@
-"""A tokenized record: its ids without padding, its loss mask, and where its sequences begin."""
+"""A tokenized record: its ids without padding, its loss mask, and where its sequences begin.
+
+Data sets store these under many names and conventions, which are brought to one form here. These
+are pure functions, which the main thread calls while it reads.
+"""
 
 import functools
 import re

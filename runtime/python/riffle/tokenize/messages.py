@@ -1,4 +1,8 @@
-"""A record's chat, in the usual spellings, as the list of messages that templates expect."""
+"""A record's chat, in the usual spellings, as the list of messages that templates expect.
+
+It also finds which of the assistant's messages are only context. These are pure functions, which
+the main thread calls while it reads.
+"""
 
 import json
 import re

@@ -1,4 +1,8 @@
-"""What a model's other files say of its tokenizer: special tokens and chat templates."""
+"""What a model's other files say of its tokenizer: special tokens and chat templates.
+
+The encoder asks for them when it is made, on the main thread. A ModelFiles keeps the configuration
+that it has read.
+"""
 
 import functools
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""Reads the records of one input file. A bad one is handed on, so that the caller may skip it."""
+"""Reads the records of one input file. A bad one is handed on, so that the caller may skip it.
+
+A Reader owns the open file, and counts lines or rows for messages and for resuming. The main thread
+uses it.
+"""
 
 import io
 import itertools

@@ -1,4 +1,8 @@
-"""Folders of Hugging Face's `datasets`, which keeps caches beside the rows once they are used."""
+"""Folders of Hugging Face's `datasets`, which keeps caches beside the rows once they are used.
+
+Reading those caches would repeat documents, so this tells them from the real files. The main thread
+uses it while it lists the inputs.
+"""
 
 import functools
 import os

@@ -1,4 +1,8 @@
-"""Writes documents as shards that agree in layout, and counts what the user should know of."""
+"""Writes documents as shards that agree in layout, and counts what the user should know of.
+
+It runs on the main thread, owns the Writer of the shard in hand, and records the folder's progress
+after each shard.
+"""
 
 import argparse
 import collections
@@ -30,7 +34,7 @@ class Document:
 
 
 class LayoutGrew(Exception):
-    """A document needs what the shards before it lack. That happens at most once for each need."""
+    """A document needs a mask or the like that earlier shards lack, so they are written again."""
 
     def __init__(self, layout: Layout, location: str) -> None:
         self.layout, self.location = layout, location
@@ -53,7 +57,10 @@ class ShardWriter:
         self._waiting_size = 0
 
     def _check_same_masks(self) -> None:
-        """Labels that mask nothing are no mask, so this waits for the first token that is."""
+        """Refuses records that lack a mask which others have.
+
+        Labels that mask nothing are no mask, so this is called only once a token has been masked.
+        """
         sets = {
             location: set(filter(None, key.split(",")))
             for key, location in self._mask_fields.items()

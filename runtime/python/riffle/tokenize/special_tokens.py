@@ -3,6 +3,8 @@
 The library's own switch for that only hands such text to the model, and Unigram, WordPiece,
 WordLevel and some BPE models then find it in their vocabulary. So the special tokens are renamed,
 to names that no text holds. Whoever wants one, as a chat template does, writes its secret name.
+
+A SpecialTokens owns those names, and does not change once it is made, so threads may share it.
 """
 
 import re

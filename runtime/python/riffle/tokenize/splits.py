@@ -1,4 +1,7 @@
-"""Tells a data set's splits by the names of its files, so that test data is not trained on."""
+"""Tells a data set's splits by the names of its files, so that test data is not trained on.
+
+The main thread calls it while it lists the inputs, and it keeps nothing.
+"""
 
 import os
 import re
