@@ -1,4 +1,4 @@
-"""A read is tried again because of its errno, whatever its error or its file's name says."""
+"""A read is retried because of its errno, whatever the words of its error or its file's name."""
 
 import errno
 import os
