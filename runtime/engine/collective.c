@@ -131,7 +131,10 @@ static riffle_status agree_and_read(collective *self, riffle_status status, uint
     if (status == RIFFLE_OK)
         gather_count_calls(reads, calls);
     TRY(agree_unless_ended(self, status, plan_hash, calls, LENGTH_OF(calls), err));
-    if (!self->shared)
+    uint64_t all_calls = 0;
+    for (size_t file = 0; file < LENGTH_OF(calls); file++)
+        all_calls += calls[file];
+    if (all_calls == 0)
         return RIFFLE_OK;
     self->is_reading_together = self->readers.communicator->size > 1;
     status = gather_read_collective(reads, self->shared, calls, err);

@@ -103,7 +103,6 @@ read_request domains_part(const domains *self, const read_request *whole, uint64
     read_request part = *whole;
     part.owner =
         (uint32_t)((block * stripes->stripes_per_block + number + whole->source) % self->members);
-    part.with_group = whole->plane == PLANE_TOKENS;
     part.tokens = (span){from, min_u64(span_end(whole->tokens), end_token) - from};
     if (stripes->is_read_whole && is_in_window && whole->plane == PLANE_TOKENS)
         part.stripe = (span){first_token, end_token - first_token};

@@ -50,6 +50,7 @@ static riffle_status route_piece(round_reader *self, const read_round *round,
     for (token_plane plane = 0; plane < self->catalog->sources[sample->source].planes; plane++) {
         const read_request whole = {.source = sample->source,
                                     .plane = plane,
+                                    .with_group = plane == PLANE_TOKENS && !self->avoids_mpi_io,
                                     .tokens = part->tokens,
                                     .window = sample->window,
                                     .compact =
@@ -100,6 +101,10 @@ static riffle_status plan_and_read(round_reader *self, sample_cursor *sample_cur
 riffle_status round_reader_fill(round_reader *self, sample_cursor *sample_cursor,
                                 collective *collective, read_round *round, riffle_error *err) {
     communicator *readers = collective->readers.communicator;
+    /* The round after a restart is one call's rows, which plain reads fetch for much less than a
+     * collective call on each file costs. The settings may still insist on MPI-IO. */
+    self->avoids_mpi_io =
+        collective->opening.may_leave && round->calls == 1 && self->shape.calls > 1;
     uint64_t hash = 0;
     riffle_status status = plan_and_read(self, sample_cursor, round, &hash, err);
     if (readers)

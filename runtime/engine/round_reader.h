@@ -22,7 +22,8 @@ typedef struct round_reader {
     gather *reads;
     block_cache *blocks;
     exchange *exchange;
-    bool *with_group; /* by source: whether it is read through MPI-IO */
+    bool *with_group;   /* by source: whether it is read through MPI-IO */
+    bool avoids_mpi_io; /* in the round that is being filled */
 } round_reader;
 
 /* Sets it up as a group of one. Clear `self` even after a failure. */

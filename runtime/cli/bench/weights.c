@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-enum { STEPS = 1000, SOURCES = 32 };
+enum { STEPS_MAX = 1000, SOURCES = 32 };
 
 static const struct {
     const char *title;
@@ -20,8 +20,8 @@ static const struct {
 
 typedef struct mix {
     char folder[PATH_MAX];
-    char names[SOURCES][8];
-    int sources;
+    char names[SOURCES][16];
+    int sources, steps;
 } mix;
 
 static double cpu_seconds(void) {
@@ -54,7 +54,7 @@ static riffle_status configure(const bench *self, mix *mix, size_t number, riffl
     TRY(riffle_config_set(*config, "sources", "[]", err));
     for (int s = 0; s < mix->sources; s++) {
         char path[PATH_MAX];
-        snprintf(mix->names[s], sizeof mix->names[s], "s%d", s % SOURCES);
+        snprintf(mix->names[s], sizeof mix->names[s], "s%d", s);
         TRY(source_path(mix, s, path, err));
         TRY(riffle_config_add_source(*config, mix->names[s], path, err));
     }
@@ -65,7 +65,7 @@ static riffle_status configure(const bench *self, mix *mix, size_t number, riffl
 static riffle_status time_steps(trainer *trainer, const mix *mix, bool changes, double *seconds,
                                 riffle_error *err) {
     const double start = cpu_seconds();
-    for (int step = 0; step < STEPS; step++) {
+    for (int step = 0; step < mix->steps; step++) {
         riffle_weight weights[SOURCES];
         for (int s = 0; changes && s < mix->sources; s++)
             weights[s] = (riffle_weight){mix->names[s], 1 + (step + 1) * (s + 1) % 1009 / 1009.0};
@@ -90,10 +90,10 @@ static riffle_status compare(const bench *self, trainer *trainer, const mix *mix
         ratios[i] = changing[i] / plain[i];
     }
     json_array_append_new(rows,
-                          json_pack("{ss sf sf sf}", "case", title, "plain_cpu_seconds",
-                                    quantile(plain, self->repeats, 0.5), "changing_cpu_seconds",
-                                    quantile(changing, self->repeats, 0.5), "ratio",
-                                    quantile(ratios, self->repeats, 0.5)));
+                          json_pack("{ss si sf sf sf}", "case", title, "steps", mix->steps,
+                                    "plain_cpu_seconds", quantile(plain, self->repeats, 0.5),
+                                    "changing_cpu_seconds", quantile(changing, self->repeats, 0.5),
+                                    "ratio", quantile(ratios, self->repeats, 0.5)));
     return RIFFLE_OK;
 }
 
@@ -115,7 +115,8 @@ static riffle_status measure(const bench *self, mix *mix, size_t number, json_t 
 
 riffle_status bench_weights(bench *self, riffle_error *err) {
     communicator *comm = self->job->comm;
-    mix mix = {0};
+    /* One step for each millisecond of --seconds, so that a brief run stays brief. */
+    mix mix = {.steps = (int)clamp_u64(self->duration / MILLISECOND, 1, STEPS_MAX)};
     snprintf(mix.folder, sizeof mix.folder, "%s", self->folder);
     TRY(comm_agree(comm, comm->rank == 0 ? write_sources(self, &mix, err) : RIFFLE_OK, err));
     TRY(comm_broadcast(comm, mix.folder, sizeof mix.folder, 0, err));
@@ -127,12 +128,13 @@ riffle_status bench_weights(bench *self, riffle_error *err) {
 }
 
 void bench_print_weights(const json_t *report) {
-    printf("%-26s %9s %12s %6s\n", "CPU ms for 1,000 steps", "plain", "new weights", "ratio");
+    printf("%-26s %9s %12s %6s\n", "CPU us a step", "plain", "new weights", "ratio");
     size_t index;
     const json_t *row;
     json_array_foreach(json_object_get(report, "weights"), index, row) {
+        const double scale = 1e6 / (double)report_integer(row, "steps");
         printf("%-26s %9.1f %12.1f %6.1f\n", report_string(row, "case"),
-               1e3 * report_number(row, "plain_cpu_seconds"),
-               1e3 * report_number(row, "changing_cpu_seconds"), report_number(row, "ratio"));
+               scale * report_number(row, "plain_cpu_seconds"),
+               scale * report_number(row, "changing_cpu_seconds"), report_number(row, "ratio"));
     }
 }
