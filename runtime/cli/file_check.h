@@ -13,8 +13,7 @@ typedef enum check_depth {
 
 typedef struct check_outcome {
     uint64_t checksums; /* that this rank compared */
-    uint64_t
-        *digests; /* NULL; or by file, the sum of the hashes of the blocks that this rank read */
+    uint64_t *digests;  /* NULL; or by file, a sum of the hashes of the blocks read here */
 } check_outcome;
 
 /* Collective. */

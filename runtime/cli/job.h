@@ -11,11 +11,10 @@ enum { EXIT_BAD_USAGE = 2, EXIT_REQUEUE = 75 /* EX_TEMPFAIL */ };
 typedef struct job {
     bool has_mpi;
     int rank, size;
-    communicator *comm; /* for the command; it has no timeout unless the command sets one */
-    communicator
-        *exit_comm; /* for job_end alone, since a failed rank may have left `comm` in mid-call */
-    bool wants_requeue; /* it stopped on a signal, with all saved */
-    bool must_abort;    /* MPI_Finalize and exit handlers could hang or crash */
+    communicator *comm;      /* for the command; it has no timeout unless the command sets one */
+    communicator *exit_comm; /* for job_end, as a failed rank may leave `comm` in mid-call */
+    bool wants_requeue;      /* it stopped on a signal, with all saved */
+    bool must_abort;         /* MPI_Finalize and exit handlers could hang or crash */
 } job;
 
 /* Starts MPI, if a launcher started this process. */

@@ -53,8 +53,8 @@ static riffle_status perform(trainer *trainer, int task, const char *folder, boo
     return RIFFLE_OK;
 }
 
-/* Each time is from the opening on. Near and far take turns, and the first turn of each only saves.
- */
+/* Times each task from the opening on. Near and far take turns, and the first turn of each only
+ * makes its checkpoint. */
 static riffle_status compare(bench *self, riffle_config *config, int task, json_t *rows,
                              riffle_error *err) {
     double seconds[2][TRIES];
