@@ -152,6 +152,7 @@ def test_a_rollback_prunes_a_later_step_only_once_it_has_passed_it(job):
     assert steps_in() == [520, 650] and restart_step(job) == 650
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_write_of_a_rollback_leaves_one_of_the_two_runs(job):
     train(job, 500)
     shutil.copytree("c", "clean")
@@ -217,6 +218,7 @@ def opened_by(job, *flags):
     return re.findall(r"open by : \S*?(step-\d+)/rank-\d+.json$", done.stderr, re.MULTILINE)
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("rolls_back", [False, True])
 def test_the_files_read_do_not_grow_with_the_steps(job, rolls_back):

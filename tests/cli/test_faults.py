@@ -28,9 +28,9 @@ def check_restart(job, ranks=None):
 WAYS = [
     ("direct", "ompio", "false"),
     ("collective", "ompio", "false"),
-    ("collective", "ompio", "true"),
+    pytest.param("collective", "ompio", "true", marks=pytest.mark.slow),
     ("collective", "romio321", "false"),
-    ("collective", "romio321", "true"),
+    pytest.param("collective", "romio321", "true", marks=pytest.mark.slow),
 ]
 
 

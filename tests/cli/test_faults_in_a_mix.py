@@ -48,7 +48,10 @@ def check_restart(job, replays=True):
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
     "kind, name, message",
-    [("eio", "chat.h5", "rank 1: "), ("stop", "books.bin", "timeout")],
+    [
+        ("eio", "chat.h5", "rank 1: "),
+        pytest.param("stop", "books.bin", "timeout", marks=pytest.mark.slow),
+    ],
 )
 def test_a_read_fails_or_a_rank_stops(job, engine, kind, name, message):
     flags = ["--set", "timeout=3"] if kind == "stop" else []

@@ -194,6 +194,7 @@ def test_chunks_beyond_the_cache_in_bounded_memory():
     assert inflated["peak_memory_bytes"] - plain["peak_memory_bytes"] < 70e6
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_5000_shards_with_indexes_under_256_descriptors():
     os.mkdir("shards")

@@ -120,7 +120,7 @@ def test_a_recorded_vocabulary_is_enforced_file_by_file():
 
 
 def test_a_run_from_before_these_rules_replays_and_resumes_as_it_was():
-    """It has unlabelled documents, and an eos, a mask and position ids that were unread."""
+    """The fixture's run kept unlabelled documents, and read no eos, mask or position ids."""
     shutil.copytree(ROOT / "tests/fixtures/version-1-unread-masks", ".", dirs_exist_ok=True)
     home, rows = {"HOME": os.getcwd()}, dumped("rows")
     riffle("run", "job.yaml", "--replay", "ckpt", "--dump", "replayed", env=home)

@@ -104,6 +104,7 @@ def test_progress_shows_on_a_terminal_only(job, launcher):
     assert subprocess.run(words, capture_output=True).stderr == b""
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_memory_does_not_creep(job):
     def peak(samples):

@@ -86,6 +86,7 @@ def short_job(samples):
     return settings("short.h5", seq_len=SEQ_LEN, epochs=1)
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("way", cases(WAYS))
 def test_each_synchronous_way_learns_what_one_rank_does(way, uninterrupted):
@@ -109,6 +110,7 @@ def test_a_run_that_changes_its_layout_at_each_stop_follows_the_same_curve(unint
     assert_same_model("ckpt", model)
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_asynchronous_replicas_learn_and_resume_where_they_met(uninterrupted):
     job, synchronous_losses, _ = uninterrupted

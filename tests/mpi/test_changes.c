@@ -31,7 +31,8 @@ static void barrier(void) {
 }
 
 RANKS_TEST(changes, any_series_under_any_layouts_matches_the_reference, "ranks=4 threads",
-           "ranks=4 level=single unsanitized", "ranks=6 unsanitized", "ranks=4 device=cuda cuda",
+           "ranks=4 level=single unsanitized slow", "ranks=6 unsanitized",
+           "ranks=4 device=cuda cuda slow",
            "ranks=4 device=cuda fanout=nccl engine=collective nccl") {
     const rank_operations together = {ranks_write_sources, open_any, barrier};
     for (int trial = 0; trial < trials(6); trial++)

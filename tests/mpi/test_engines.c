@@ -31,10 +31,12 @@ static void follow(checker *check, riffle_config *config) {
     MUST(riffle_close(loader));
 }
 
-RANKS_TEST(engines, match_the_reference, "ranks=1,2 io=ompio,romio level=single unsanitized",
-           "ranks=1,2 unsanitized", "ranks=3 threads alone", "ranks=3 level=single alone",
-           "ranks=3 io=romio level=single,multiple alone unsanitized",
-           "ranks=4,7 io=ompio,romio level=single alone unsanitized", "ranks=4 alone unsanitized") {
+RANKS_TEST(engines, match_the_reference, "ranks=1,2 unsanitized", "ranks=3 threads alone",
+           "ranks=3 io=romio alone unsanitized", "ranks=3 level=single alone",
+           "ranks=4 alone unsanitized slow",
+           "ranks=1,2 io=ompio,romio level=single unsanitized slow",
+           "ranks=3 io=romio level=single alone unsanitized slow",
+           "ranks=4,7 io=ompio,romio level=single alone unsanitized slow") {
     static const char *const ways[] = {"engine=direct", "", "aggregate=true",
                                        "group_size=3 mpi_io=auto",
                                        "aggregate=true group_size=4 mpi_hints.cb_buffer_size=4096"};
@@ -78,7 +80,7 @@ static double stream_epoch(const reference_job *job, const char *extra) {
 }
 
 RANKS_TEST(engines, each_rank_reads_its_share_through_mpi_io, "ranks=3 unsanitized",
-           "ranks=3 io=romio unsanitized romio_hints") {
+           "ranks=3 io=romio unsanitized romio_hints slow") {
     static const char *const shuffles[] = {"global", "blocks", "none"};
     ranks_write_sources(&one_epoch, (storage){0});
     for (int mode = 0; mode < 3; mode++) {
