@@ -94,7 +94,8 @@ riffle_status read_ahead_create(const read_ahead_spec *spec, read_ahead **out, r
     cpu_set_t cores;
     self->has_cores = sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) > 1;
     self->next_calls = 1;
-    self->calls_expected = self->ending_job = UINT64_MAX;
+    self->calls_expected = UINT64_MAX;
+    self->ending_job = UINT64_MAX;
     if (!engine_allows_thread(engine))
         self->shape.depth = 1;
     riffle_status status = allocate_rounds(self, err);

@@ -67,7 +67,7 @@ Test(read_ahead, fills_up_again_once_the_changes_stop) {
     change_and_take(loader, 1);
     change_and_take(loader, 1);
     const double before = calls_read(loader);
-    change_and_take(loader, 3 * RING_CALLS);
+    change_and_take(loader, UINT64_C(3) * RING_CALLS);
     cr_assert_gt(calls_read(loader) - before - 3 * RING_CALLS, RING_CALLS * 0.6);
     MUST(riffle_close(loader));
 }

@@ -27,8 +27,8 @@ static void must(riffle_status status) {
 }
 
 static int stall(riffle_row *row, void *context) {
-    (void)row, (void)context;
-    mknod(getenv("STALL_TRANSFORM"), S_IFREG | 0666, 0);
+    (void)row;
+    mknod(context, S_IFREG | 0666, 0);
     return pause();
 }
 
@@ -51,7 +51,7 @@ int main(int argc, char **argv) {
     riffle_info info = RIFFLE_INFO_INIT;
     must(riffle_config_load(argv[1], &config, &err));
     if (getenv("STALL_TRANSFORM"))
-        riffle_config_set_transform(config, stall, NULL);
+        riffle_config_set_transform(config, stall, getenv("STALL_TRANSFORM"));
     must(has_mpi ? riffle_open_mpi(config, MPI_COMM_WORLD, &loader, &err)
                  : riffle_open(config, 0, 1, &loader, &err));
     must(riffle_get_info(loader, &info, &err));
