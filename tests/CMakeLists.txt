@@ -28,6 +28,8 @@ endif()
 
 add_library(fake_clock OBJECT support/fake_clock.c)
 target_link_libraries(fake_clock PRIVATE riffle_base)
+# Under a sanitizer, the linker wants to see the wrappers from the shared libraries too.
+set_target_properties(fake_clock PROPERTIES C_VISIBILITY_PRESET default)
 target_link_options(fake_clock INTERFACE LINKER:--wrap=clock_gettime,--wrap=pthread_cond_timedwait)
 
 include(register.cmake)
