@@ -42,7 +42,7 @@ static riffle_status take_part(const search *self, file_part part, const hdf5_da
     const bool is_native = !self->options->parts[part].dataset &&
                            strcasecmp(basename(dataset->name), native_names[part]) == 0;
     if (is_native && layout->checksummed_parts)
-        layout->checksummed_parts |= 1U << part;
+        layout->checksummed_parts |= (uint8_t)(1U << part);
     layout->has_loss_mask |= part == PART_MASK;
     layout->has_labels |= part == PART_LABELS && is_native && self->details->native_version > 0;
     layout->has_start_flags |= part == PART_POSITIONS && is_native;
