@@ -10,7 +10,7 @@ static void set_up(void) {
     write_sources(&job, (storage){0});
 }
 
-TestSuite(folder_calls, .init = set_up, .fini = workspace_leave);
+TestSuite(folder_calls, .init = set_up, .fini = workspace_leave, LABELS("threads"));
 
 static riffle_loader *open_rank(int rank, int size, const char *extra) {
     return open_replica(settings_for(&job, "%s", extra), rank, size);

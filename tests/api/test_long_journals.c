@@ -16,7 +16,7 @@ static void set_up(void) {
     write_sources(&pair, (storage){0});
 }
 
-TestSuite(long_journals, .init = set_up, .fini = workspace_leave);
+TestSuite(long_journals, .init = set_up, .fini = workspace_leave, LABELS("threads"));
 
 enum { ONE_SUMMARY = 1100, SHORT = 300 };
 

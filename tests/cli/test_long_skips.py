@@ -48,6 +48,7 @@ def test_a_lone_rank_may_count_for_longer_than_the_timeout(how, packing):
     check_outlasts_the_timeout(done, ranks=1, replicas=1)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "how, level, job, replicas",

@@ -66,6 +66,16 @@ def test_every_c_file_of_tests_is_compiled():
     assert left_out == []
 
 
+@pytest.mark.slow
+def test_every_c_file_of_tests_also_compiles_without_criterion():
+    """`./dev matrix` runs them all so under an emulator, and nothing else would notice."""
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        if re.search(r"/tests/(unit|api|mpi)/test_\w+\.c$", entry["file"]):
+            words = shlex.split(entry["command"])
+            stand_in = ["-fsyntax-only", "-Werror=implicit", f"-I{ROOT}/tests/support/in_process"]
+            run(*words[: words.index("-o")], *stand_in, entry["file"])
+
+
 def test_every_test_that_criterion_knows_is_in_one_tier():
     """CMake finds tests in the source by a pattern. The programs know what is really there."""
     known = set()

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct fixture {
     const char *name, *description;
@@ -43,10 +44,14 @@ void fixture_register(fixture entry);
 #define cr_assert_leq(a, b, ...) cr_assert((a) <= (b), __VA_ARGS__)
 #define cr_assert_gt(a, b, ...) cr_assert((a) > (b), __VA_ARGS__)
 #define cr_assert_geq(a, b, ...) cr_assert((a) >= (b), __VA_ARGS__)
-#define cr_assert_float_eq(a, b, error) cr_assert((a) - (b) <= (error) && (b) - (a) <= (error))
+#define cr_assert_float_eq(a, b, error, ...)                                                       \
+    cr_assert((a) - (b) <= (error) && (b) - (a) <= (error), __VA_ARGS__)
 #define cr_assert_null(a, ...) cr_assert(!(a), __VA_ARGS__)
 #define cr_assert_not_null(a, ...) cr_assert(a, __VA_ARGS__)
-#define cr_assert_str_eq(a, b) cr_assert(strcmp(a, b) == 0, "%s", a)
+#define cr_assert_str_eq(a, b, ...) cr_assert(strcmp(a, b) == 0, __VA_ARGS__)
+#define cr_expect_str_eq cr_assert_str_eq
+#define cr_assert_str_empty(a, ...) cr_assert(!*(a), __VA_ARGS__)
+#define cr_assert_arr_eq(a, b, bytes, ...) cr_assert(memcmp(a, b, bytes) == 0, __VA_ARGS__)
 
 /* CTest recognises a skipped test by this text, which Criterion prints. */
 #define cr_skip_test(...) (printf(__VA_ARGS__), puts("; Tested: 0 "), exit(0))
