@@ -169,11 +169,43 @@ static riffle_status add_each_match(expansion *self, const glob_t *matches, riff
     return RIFFLE_OK;
 }
 
+/* glob() lists the folder each time, which is quadratic when thousands of sources each have a glob
+ * in one folder. So the usual kind, with wildcards only in the file name, asks the cache first. */
+static riffle_status match_in_cache(folder_cache *folders, const char *path, size_t literal_length,
+                                    string_list *matches, riffle_error *err) {
+    const char *name = basename(path), *typed = path + literal_length;
+    char other[PATH_MAX];
+    path_parent(path, other);
+    if (!folders || *name == '.' || strpbrk(typed, "{\\") || typed + strcspn(typed, "*?[") < name ||
+        !is_folder(other))
+        return RIFFLE_OK;
+    TRY(folder_cache_match(folders, path, matches, err));
+    if (matches->count == 0 && snprintf(other, sizeof other, "%s.idx", path) < PATH_MAX)
+        TRY(folder_cache_match(folders, other, matches, err));
+    for (size_t i = 0; i < matches->count; i++)
+        if (is_folder(matches->items[i])) { /* only glob() marks folders */
+            string_list_clear(matches);
+            break;
+        }
+    return RIFFLE_OK;
+}
+
 static riffle_status add_matches(expansion *self, const char *path, size_t literal_length,
                                  riffle_error *err) {
     if (strstr(path + literal_length, "**"))
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "%s: ** is not supported; write each level as */, or list several globs", path);
+    string_list cached = {0};
+    riffle_status status =
+        match_in_cache(self->listing->folders, path, literal_length, &cached, err);
+    const bool is_done = status != RIFFLE_OK || cached.count > 0;
+    if (status == RIFFLE_OK)
+        status = add_each_match(self, &(glob_t){.gl_pathc = cached.count, .gl_pathv = cached.items},
+                                err);
+    string_list_clear(&cached);
+    if (is_done)
+        return status;
+
     char pattern[(size_t)2 * PATH_MAX + sizeof ".idx"], *end = pattern;
     for (size_t i = 0; i < literal_length; i++) {
         if (strchr("*?[]{}\\", path[i]))
@@ -189,7 +221,6 @@ static riffle_status add_matches(expansion *self, const char *path, size_t liter
         memcpy(end + strlen(end), ".idx", sizeof ".idx");
         result = glob(pattern, flags, stop_unless_absent, &matches);
     }
-    riffle_status status = RIFFLE_OK;
     if (result == GLOB_NOMATCH)
         status = FAIL(err, RIFFLE_ERR_IO, "%s: no file matches; check the path", path);
     else if (result != 0)

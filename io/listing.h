@@ -7,6 +7,7 @@
 
 #include "base/array.h"
 #include "io/file_layout.h"
+#include "io/siblings.h"
 
 typedef struct listed_file {
     char *path;
@@ -24,6 +25,7 @@ typedef struct left_out_file {
 typedef struct listing {
     ARRAY_OF(listed_file) files;
     ARRAY_OF(left_out_file) left_out;
+    folder_cache *folders; /* not owned; or NULL */
     uint32_t groups;
     bool ends_in_prefix;  /* the last pattern named the cache folder of a Megatron pair */
     bool may_be_expanded; /* a shell may have expanded one glob into its patterns */

@@ -6,6 +6,7 @@
 #include "base/watchdog.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ enum { UNPAIRED_MAX = 64 };
 
 typedef struct folder {
     char *path;
+    string_list names;          /* in byte order, without hidden ones */
     ARRAY_OF(sibling) siblings; /* by key */
     ARRAY_OF(uint64_t) token_keys;
     const sibling *unpaired[UNPAIRED_MAX];
@@ -26,6 +28,7 @@ static void free_folder(void *node) {
     folder *self = node;
     for (size_t i = 0; i < self->siblings.count; i++)
         free(self->siblings.items[i].path);
+    string_list_clear(&self->names);
     free(self->siblings.items);
     free(self->token_keys.items);
     free(self->path);
@@ -41,6 +44,10 @@ static int by_folder(const void *a, const void *b) {
     return strcmp(((const folder *)a)->path, ((const folder *)b)->path);
 }
 
+static int by_bytes(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
 static int by_key(const void *a, const void *b) {
     const sibling *x = a, *y = b;
     const int order = compare_u64(x->meaning.key, y->meaning.key);
@@ -51,8 +58,10 @@ static riffle_status add_sibling(folder *self, const struct dirent *entry, riffl
     char path[PATH_MAX];
     const char *name = entry->d_name;
     sibling found = {.meaning = name_of_file(name)};
-    if (name[0] == '.' || entry->d_type == DT_DIR || name_is_note(name) ||
-        name_find_owner(name, path))
+    if (name[0] == '.')
+        return RIFFLE_OK;
+    TRY(string_list_add(&self->names, err, "%s", name));
+    if (entry->d_type == DT_DIR || name_is_note(name) || name_find_owner(name, path))
         return RIFFLE_OK;
     if (found.meaning.part == PART_TOKENS)
         return ARRAY_PUSH(&self->token_keys, found.meaning.key, err);
@@ -93,6 +102,8 @@ static riffle_status read_folder(folder *self, riffle_error *err) {
     if (status == RIFFLE_OK && errno != 0)
         status = FAIL_ERRNO(err, "%s: cannot list the folder", self->path);
     closedir(stream);
+    if (self->names.count > 1)
+        qsort(self->names.items, self->names.count, sizeof(char *), by_bytes);
     sort_and_find_unpaired(self);
     return status;
 }
@@ -138,5 +149,26 @@ riffle_status siblings_visit(folder_cache *self, const char *file, sibling_visit
     for (size_t i = 0; i < parent->unpaired_count; i++)
         if (names_nearly_pair(&own, &parent->unpaired[i]->meaning))
             TRY(visit(context, parent->unpaired[i], false, err));
+    return RIFFLE_OK;
+}
+
+riffle_status folder_cache_match(folder_cache *self, const char *path, string_list *matches,
+                                 riffle_error *err) {
+    const folder *parent;
+    TRY(find_folder(self, path, &parent, err));
+    const char *pattern = basename(path);
+    const size_t literal = strcspn(pattern, "*?["), count = parent->names.count;
+    char *const *names = parent->names.items;
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        if (strncmp(names[middle], pattern, literal) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low < count && strncmp(names[low], pattern, literal) == 0; low++)
+        if (fnmatch(pattern, names[low], 0) == 0)
+            TRY(string_list_add(matches, err, "%s/%s", parent->path, names[low]));
     return RIFFLE_OK;
 }

@@ -6,7 +6,7 @@
 #ifndef IO_SIBLINGS_H
 #define IO_SIBLINGS_H
 
-#include "base/error.h"
+#include "base/array.h"
 #include "io/names.h"
 
 typedef struct sibling {
@@ -20,6 +20,11 @@ typedef struct folder_cache {
 } folder_cache;
 
 void folder_cache_clear(folder_cache *self);
+
+/* Adds the paths that match the last part of `path`, a pattern for fnmatch, in the folder that the
+ * rest names literally. Hidden files never match. */
+riffle_status folder_cache_match(folder_cache *self, const char *path, string_list *matches,
+                                 riffle_error *err);
 
 /* `sibling` lasts as long as the cache. `is_exact` is false for a mask or labels whose name matches
  * no token file, but differs from this one's by a single word. */

@@ -34,7 +34,7 @@ static riffle_status list_source(catalog *self, const source_settings *source,
     options.vocab_size = self->job.vocab_size == COUNT_WORD ? 0 : self->job.vocab_size;
     options.needs_bounds = source->packing != PACKING_CONCAT;
     options.needs_sample = true;
-    listing files = {0};
+    listing files = {.folders = folders};
     riffle_status status = source_list_paths(&source->path, &files, err);
     if (status == RIFFLE_OK)
         status = listing_sort(&files, err);

@@ -44,8 +44,10 @@ riffle_status source_add_files(corpus *corpus, const source_settings *source,
     listing named[PART_INDEX] = {0};
     riffle_status status = RIFFLE_OK;
     for (file_part part = PART_MASK; part < PART_INDEX && status == RIFFLE_OK; part++)
-        if (options->parts[part].is_in_files)
+        if (options->parts[part].is_in_files) {
+            named[part].folders = folders;
             status = list_part(source, part, &named[part], err);
+        }
     if (status == RIFFLE_OK)
         status = pairing_run(files, named, options, folders, err);
     if (status == RIFFLE_OK)

@@ -1,5 +1,6 @@
 """What counts as a source's files, in folders as tools leave them."""
 
+import ctypes
 import gzip
 import io
 import json
@@ -12,7 +13,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver import launch, read_h5, refusal, riffle, rows_of, run_refusal, tokens_in, write_h5
+from driver import (
+    launch,
+    read_h5,
+    refusal,
+    riffle,
+    rows_of,
+    run_refusal,
+    settings,
+    tokens_in,
+    write_h5,
+)
 from formats import datatrove, hdf5, megatron, npy, offsets_of
 
 TOKENS = np.arange(1000, 1240)
@@ -355,3 +366,19 @@ def test_labels_under_a_name_that_nearly_fits_must_be_named(tokens, labels):
         write_h5(path, values, path[:-3]) if "h5" in path else np.save(path, values)
     assert "`labels_path`" in run_refusal(tokens, 2)
     assert labels_in({"path": tokens, "labels_path": labels}) == TOKENS[COUNTS].tolist()
+
+
+def test_the_globs_of_many_sources_list_their_folder_once():
+    for n in range(40):
+        np.save(f"s{n}-0.npy", np.arange(100 + n, dtype="u2"))
+        np.save(f"s{n}-1.npy", np.arange(200, dtype="u2"))
+    job = settings([{"name": f"s{n:02}", "path": f"s{n}-*.npy"} for n in range(40)])
+    libc = ctypes.CDLL(None)
+    with open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as events:
+        in_open, in_close_nowrite, in_isdir = 0x20, 0x10, 0x40000000
+        # With the closes between them, the kernel does not merge the opens into one event.
+        libc.inotify_add_watch(events.fileno(), b".", in_open | in_close_nowrite)
+        sources = riffle("plan", job)["sources"]
+        listings = events.read(1 << 20).count(struct.pack("III", in_open | in_isdir, 0, 0))
+    assert [source["tokens"] for source in sources] == [300 + n for n in range(40)]
+    assert listings == 1
