@@ -10,6 +10,11 @@
 /* A journal of up to this size is read at opening, which takes a few milliseconds. */
 #define SHORT_JOURNAL_BYTES (32 * KIB)
 
+/* Sources can be added only at opening. So a journal that a fresh start would follow, and that
+ * names sources which the settings lack, is read at opening up to this size. Past that, such a
+ * start stops where it needs one, and says to use `replay`. */
+#define OTHER_SOURCES_BYTES_MAX (4 * MIB)
+
 /* Builds the timeline that the settings alone give. */
 static riffle_status start_from_settings(history *self, riffle_error *err) {
     event start = {.kind = EVENT_START, .links.id = self->start_id, .changes = true};
@@ -53,8 +58,7 @@ static riffle_status needs_other_sources(const history *self, const char *line, 
     return status == RIFFLE_ERR_MEMORY ? status : RIFFLE_OK;
 }
 
-/* Reads the named journal, unless it can be left in `unread_bytes`. Sources can be added only at
- * opening, so a journal of these settings that needs more of them cannot. */
+/* Reads the named journal, unless it can be left in `unread_bytes`. */
 static riffle_status read_or_defer(history *self, char **text, riffle_error *err) {
     const job_settings *job = &self->catalog->job;
     const char *path = self->journals[JOURNAL_RESTORED];
@@ -66,7 +70,8 @@ static riffle_status read_or_defer(history *self, char **text, riffle_error *err
                     : journal_read_ends(path, EVENT_STATE_MARKER, min_u64(window, 256 * MIB),
                                         settings_timeout(job), &ends, err);
     bool is_needed = ends.bytes <= SHORT_JOURNAL_BYTES;
-    if (status == RIFFLE_OK && ends.first_id == self->start_id && ends.last_marked)
+    if (status == RIFFLE_OK && ends.bytes <= OTHER_SOURCES_BYTES_MAX &&
+        ends.first_id == self->start_id && ends.last_marked)
         status = needs_other_sources(self, ends.last_marked, &is_needed, err);
     free(ends.last_marked);
     TRY(status);

@@ -1,4 +1,5 @@
 /* Runs with so many changes that summaries are made, and that opening leaves the journal unread. */
+#include "base/files.h"
 #include "tests/support/workspace.h"
 
 #include <jansson.h>
@@ -151,6 +152,24 @@ Test(long_journals, a_fresh_start_opens_the_sources_that_a_resume_added) {
         samples[step] = take(loader);
     MUST(riffle_close(loader));
     assert_gives(open_with("journal=log"), SHORT + 60, samples);
+
+    /* Past 4 MiB, opening leaves even this journal unread, in case a resume follows. */
+    char *text;
+    size_t bytes;
+    MUST(file_read_whole("log", 1 << 20, &text, &bytes, &problem));
+    const int first_line = (int)strcspn(text, "\n");
+    FILE *padded = fopen("log", "w");
+    fprintf(padded, "%.*s\n%*s", first_line, text, 5 << 20, "");
+    fputs(text + first_line, padded);
+    cr_assert_eq(fclose(padded), 0);
+    free(text);
+    loader = open_with("journal=log");
+    MUST(riffle_seek(loader, SHORT - 1, &problem));
+    MUST_FAIL(
+        riffle_seek(loader, SHORT + 1, &problem), RIFFLE_ERR_SETTINGS,
+        "needs source `wiki` as it was then; open a loader with `journal` and `replay: true`");
+    MUST(riffle_close(loader));
+    assert_gives(open_with("journal=log replay=true"), SHORT + 60, samples);
 }
 
 Test(long_journals, a_rank_that_sees_less_of_it_than_there_was_does_not_start) {
