@@ -62,8 +62,8 @@ riffle_status eos_check_ends(const corpus *corpus, uint32_t source, uint64_t eos
     gather_reset(reads);
     for (const span *each = documents; each < documents + DOCUMENTS_SAMPLED; each++)
         if (each->count > 0)
-            TRY(gather_add(reads, source, span_end(*each) - 1, 1, &ends[count++], false, err));
-    gather_sort(reads);
+            TRY(gather_add(reads, source, PLANE_TOKENS, span_end(*each) - 1, 1, &ends[count++],
+                           false, err));
     TRY(gather_read_independent(reads, err));
     for (size_t i = 0; i < count; i++)
         alike += ends[i] == *ends;

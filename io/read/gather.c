@@ -128,8 +128,9 @@ static riffle_status add_extents(gather *self, size_t file, value_use use, uint6
     return RIFFLE_OK;
 }
 
-static riffle_status add(gather *self, uint32_t source, token_plane plane, uint64_t first,
-                         uint64_t count, char *compact, bool with_group, riffle_error *err) {
+riffle_status gather_add(gather *self, uint32_t source, token_plane plane, uint64_t first,
+                         uint64_t count, void *compact, bool with_group, riffle_error *err) {
+    with_group &= plane == PLANE_TOKENS;
     for (const uint64_t end = first + count; first < end;) {
         const size_t index = corpus_file_at(self->corpus, source, first);
         const token_file *file = &self->corpus->files.items[index];
@@ -141,19 +142,9 @@ static riffle_status add(gather *self, uint32_t source, token_plane plane, uint6
             TRY(add_extents(self, index, uses[i], first - file->first, taken, compact, number,
                             err));
         first += taken;
-        compact += taken * self->corpus->width;
+        compact = (char *)compact + taken * self->corpus->width;
     }
     return RIFFLE_OK;
-}
-
-riffle_status gather_add(gather *self, uint32_t source, uint64_t first, uint64_t count,
-                         void *compact, bool with_group, riffle_error *err) {
-    return add(self, source, PLANE_TOKENS, first, count, compact, with_group, err);
-}
-
-riffle_status gather_add_plane(gather *self, uint32_t source, token_plane plane, uint64_t first,
-                               uint64_t count, void *compact, riffle_error *err) {
-    return add(self, source, plane, first, count, compact, false, err);
 }
 
 static bool comes_before(const extent *a, const extent *b) {
@@ -161,10 +152,6 @@ static bool comes_before(const extent *a, const extent *b) {
 }
 
 DEFINE_SORT(merge_sort, extent, comes_before)
-
-void gather_sort(gather *self) {
-    merge_sort(self->extents.items, self->spare.items, self->extents.count);
-}
 
 static const token_file *file_of(const gather *self, const merged_read *read) {
     return &self->corpus->files.items[read->extents->file];
@@ -277,6 +264,7 @@ static riffle_status read_batch(gather *self, size_t *at, riffle_error *err) {
 }
 
 riffle_status gather_read_independent(gather *self, riffle_error *err) {
+    merge_sort(self->extents.items, self->spare.items, self->extents.count);
     size_t at = 0;
     while (at < self->extents.count && self->extents.items[at].file_key < MPI_IO_FILES_MAX)
         at++;
@@ -285,10 +273,10 @@ riffle_status gather_read_independent(gather *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-riffle_status gather_read_one(gather *self, uint32_t source, uint64_t first, uint64_t count,
-                              void *compact, riffle_error *err) {
+riffle_status gather_read_one(gather *self, uint32_t source, token_plane plane, uint64_t first,
+                              uint64_t count, void *compact, riffle_error *err) {
     gather_reset(self);
-    TRY(gather_add(self, source, first, count, compact, false, err));
+    TRY(gather_add(self, source, plane, first, count, compact, false, err));
     return gather_read_independent(self, err);
 }
 

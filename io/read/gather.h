@@ -3,7 +3,7 @@
  * read to compact tokens.
  *
  * One thread at a time uses a gather, which owns a corpus_reader and a staging buffer. A round is:
- * gather_reset, gather_add for each range, gather_sort, and then the reads. */
+ * gather_reset, gather_add for each range, gather_read_independent, and any collective reads. */
 #ifndef IO_READ_GATHER_H
 #define IO_READ_GATHER_H
 
@@ -26,19 +26,15 @@ corpus_reader *gather_reader(const gather *self);
 
 void gather_reset(gather *self);
 
-/* Asks for `count` tokens of a source, from number `first`, to be put in `compact`. With
- * `with_group`, they are left to gather_read_collective if their file is read through MPI-IO. */
-riffle_status gather_add(gather *self, uint32_t source, uint64_t first, uint64_t count,
-                         void *compact, bool with_group, riffle_error *err);
+/* Asks for `count` values of a source's plane, from number `first`, to be put in `compact`. A mask
+ * comes as the flags of mask_flags.h, and PLANE_LABELS is only for a source that has labels.
+ *
+ * With `with_group`, tokens are left to gather_read_collective if their file is read through
+ * MPI-IO. The other planes are always read independently. */
+riffle_status gather_add(gather *self, uint32_t source, token_plane plane, uint64_t first,
+                         uint64_t count, void *compact, bool with_group, riffle_error *err);
 
-/* The same for any plane, always read independently. A mask comes as the flags of mask_flags.h.
- * PLANE_LABELS is only for a source that has labels. */
-riffle_status gather_add_plane(gather *self, uint32_t source, token_plane plane, uint64_t first,
-                               uint64_t count, void *compact, riffle_error *err);
-
-void gather_sort(gather *self);
-
-/* Reads the extents that need no other rank. */
+/* Sorts all the extents, and reads those that need no other rank. */
 riffle_status gather_read_independent(gather *self, riffle_error *err);
 
 /* Counts the collective calls that this rank needs on each of MPI_IO_FILES_MAX files. */
@@ -50,8 +46,8 @@ riffle_status gather_read_collective(gather *self, const mpi_io_files *shared,
                                      const uint64_t *calls, riffle_error *err);
 
 /* A whole round of one range. */
-riffle_status gather_read_one(gather *self, uint32_t source, uint64_t first, uint64_t count,
-                              void *compact, riffle_error *err);
+riffle_status gather_read_one(gather *self, uint32_t source, token_plane plane, uint64_t first,
+                              uint64_t count, void *compact, riffle_error *err);
 
 /* What was read since the last reset. */
 gather_totals gather_round_totals(const gather *self);

@@ -95,9 +95,8 @@ static riffle_status read_runs(fingerprinter *self, uint32_t s, const uint64_t *
     char *bytes = (char *)self->tokens;
     gather_reset(self->reads);
     for (size_t run = 0; run < runs; run++)
-        TRY(gather_add(self->reads, s, starts[run], length, bytes + run * length * width, false,
-                       err));
-    gather_sort(self->reads);
+        TRY(gather_add(self->reads, s, PLANE_TOKENS, starts[run], length,
+                       bytes + run * length * width, false, err));
     TRY(gather_read_independent(self->reads, err));
     for (size_t i = runs * length; width == 2 && i > 0; i--) {
         uint16_t narrow;
@@ -180,10 +179,9 @@ static riffle_status refuse_padded_ends(fingerprinter *self, uint32_t s, riffle_
     for (const span *each = self->spans; each < self->spans + SAMPLES; each++)
         for (int at_end = 0; at_end < 2 && each->count > 0; at_end++)
             if (at_end ? settings->add_eos : settings->add_bos)
-                TRY(gather_add_plane(self->reads, s, PLANE_MASK,
-                                     at_end ? span_end(*each) - 1 : each->first, 1,
-                                     (char *)self->tokens + count++ * width, err));
-    gather_sort(self->reads);
+                TRY(gather_add(self->reads, s, PLANE_MASK,
+                               at_end ? span_end(*each) - 1 : each->first, 1,
+                               (char *)self->tokens + count++ * width, false, err));
     TRY(gather_read_independent(self->reads, err));
     for (size_t i = 0; i < count; i++)
         if (flags_sequence_id(compact_get(self->tokens, width, i)) == SEQUENCE_ID_PADDING)

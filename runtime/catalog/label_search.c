@@ -62,11 +62,10 @@ static riffle_status search_tails(label_search *self, uint32_t source, size_t fi
         const uint64_t taken = min_u64(kept.count, step);
         if (used + taken > BUFFER_TOKENS)
             break;
-        TRY(gather_add_plane(self->reads, source, PLANE_MASK, span_end(kept) - taken, taken,
-                             (char *)self->flags + used * width, err));
+        TRY(gather_add(self->reads, source, PLANE_MASK, span_end(kept) - taken, taken,
+                       (char *)self->flags + used * width, false, err));
         used += taken;
     }
-    gather_sort(self->reads);
     TRY(gather_read_independent(self->reads, err));
     used = 0;
     for (size_t i = first; i < *next; i++) {

@@ -61,10 +61,8 @@ static void add_to_digest(file_check *self, size_t bytes, uint64_t seed) {
 static riffle_status check_plane(file_check *self, token_plane plane, uint64_t block,
                                  riffle_error *err) {
     const size_t count = block_length(self->file->layout.tokens, block);
-    gather_reset(self->reads);
-    TRY(gather_add_plane(self->reads, 0, plane, self->file->first + block * NATIVE_BLOCK_TOKENS,
-                         count, self->block, err));
-    TRY(gather_read_independent(self->reads, err));
+    TRY(gather_read_one(self->reads, 0, plane, self->file->first + block * NATIVE_BLOCK_TOKENS,
+                        count, self->block, err));
     add_to_digest(self, count * self->corpus->width, block * (PLANE_LABELS + 1) + plane);
     return RIFFLE_OK;
 }

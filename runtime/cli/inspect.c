@@ -34,7 +34,8 @@ static riffle_status read_first_tokens(inspection *self, size_t most, riffle_err
     self->count = min_u64(self->corpus.sources.items->tokens, most);
     self->corpus.width = sizeof *self->tokens;
     TRY(gather_create(&self->corpus, true, 1, &reads, err));
-    const riffle_status status = gather_read_one(reads, 0, 0, self->count, self->tokens, err);
+    const riffle_status status =
+        gather_read_one(reads, 0, PLANE_TOKENS, 0, self->count, self->tokens, err);
     gather_destroy(reads);
     return status;
 }

@@ -105,11 +105,8 @@ static void drop_passed_windows(block_cache *self) {
 }
 
 static riffle_status read_directly(const read_request *request, gather *reads, riffle_error *err) {
-    if (request->plane != PLANE_TOKENS)
-        return gather_add_plane(reads, request->source, request->plane, request->tokens.first,
-                                request->tokens.count, request->compact, err);
-    return gather_add(reads, request->source, request->tokens.first, request->tokens.count,
-                      request->compact, request->with_group, err);
+    return gather_add(reads, request->source, request->plane, request->tokens.first,
+                      request->tokens.count, request->compact, request->with_group, err);
 }
 
 /* A window that ends within this round is not worth a slot. */
@@ -126,8 +123,8 @@ static riffle_status request_missing(block_cache *self, waiting_request *entry, 
     *fresh =
         (slot){NULL, request->source, true, request->stripe.first, request->window, fresh->tokens};
     entry->slot = *link = fresh;
-    return gather_add(reads, request->source, request->stripe.first, request->stripe.count,
-                      fresh->tokens, request->with_group, err);
+    return gather_add(reads, request->source, PLANE_TOKENS, request->stripe.first,
+                      request->stripe.count, fresh->tokens, request->with_group, err);
 }
 
 riffle_status block_cache_request(block_cache *self, const read_request *requests, size_t count,

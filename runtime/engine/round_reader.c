@@ -94,7 +94,6 @@ static riffle_status plan_and_read(round_reader *self, sample_cursor *sample_cur
     size_t count;
     const read_request *owned_reads = exchange_owned_reads(self->exchange, &count);
     TRY(block_cache_request(self->blocks, owned_reads, count, self->reads, err));
-    gather_sort(self->reads);
     return gather_read_independent(self->reads, err);
 }
 

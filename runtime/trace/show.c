@@ -95,10 +95,9 @@ static riffle_status read_row(const tracer *trace, row_builder *rows, read_round
     gather_reset(trace->reads);
     for (const piece *part = sample->pieces; part < sample->pieces + sample->piece_count; part++)
         for (token_plane plane = 0; plane < rows->catalog->sources[source].planes; plane++)
-            TRY(gather_add_plane(
-                trace->reads, source, plane, part->tokens.first, part->tokens.count,
-                row_builder_destination(rows, round, 0, source, part, plane), err));
-    gather_sort(trace->reads);
+            TRY(gather_add(trace->reads, source, plane, part->tokens.first, part->tokens.count,
+                           row_builder_destination(rows, round, 0, source, part, plane), false,
+                           err));
     TRY(gather_read_independent(trace->reads, err));
     return row_builder_finish(rows, round, 1, err);
 }

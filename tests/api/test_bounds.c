@@ -137,11 +137,12 @@ Test(bounds, retries_are_counted_and_bounded) {
     uint16_t token;
     MUST(gather_create(&files, true, 1, &reads, &problem));
     faults_left = 2;
-    MUST(gather_read_one(reads, 0, 7, 1, &token, &problem));
+    MUST(gather_read_one(reads, 0, PLANE_TOKENS, 7, 1, &token, &problem));
     cr_assert_eq(token, 7);
     cr_assert_eq(gather_round_totals(reads).retries, 2);
     faults_left = 100;
-    MUST_FAIL(gather_read_one(reads, 0, 7, 1, &token, &problem), RIFFLE_ERR_IO, "a: the reader");
+    MUST_FAIL(gather_read_one(reads, 0, PLANE_TOKENS, 7, 1, &token, &problem), RIFFLE_ERR_IO,
+              "a: the reader");
     cr_assert_eq(gather_round_totals(reads).retries, 4);
     gather_destroy(reads);
     MUST_FAIL(riffle_register_reader(&formula, &problem), RIFFLE_ERR_USAGE, "already");

@@ -49,9 +49,8 @@ static gather_totals read_round(const uint64_t (*ranges)[2], size_t count) {
     char *compact = calloc(total + 1, files.width);
     gather_reset(reads);
     for (size_t i = 0; i < count; at += ranges[i++][1])
-        MUST(gather_add(reads, 0, ranges[i][0], ranges[i][1], compact + at * files.width, false,
-                        &problem));
-    gather_sort(reads);
+        MUST(gather_add(reads, 0, PLANE_TOKENS, ranges[i][0], ranges[i][1],
+                        compact + at * files.width, false, &problem));
     MUST(gather_read_independent(reads, &problem));
     at = 0;
     for (size_t i = 0; i < count; i++)
@@ -101,7 +100,7 @@ Test(gather, makes_up_the_mask_of_a_file_without_one_and_reads_nothing) {
     open_source(1000, 1000, 0);
     uint16_t flags[4] = {0};
     gather_reset(reads);
-    MUST(gather_add_plane(reads, 0, PLANE_MASK, 998, 3, flags, &problem));
+    MUST(gather_add(reads, 0, PLANE_MASK, 998, 3, flags, false, &problem));
     MUST(gather_read_independent(reads, &problem));
     cr_assert_arr_eq(flags, ((uint16_t[]){FLAG_COUNTS, FLAG_COUNTS, FLAG_COUNTS, 0}), sizeof flags);
     cr_assert_eq(gather_round_totals(reads).bytes, 0);
@@ -110,20 +109,20 @@ Test(gather, makes_up_the_mask_of_a_file_without_one_and_reads_nothing) {
 Test(gather, names_an_id_past_the_vocabulary_by_its_number_in_the_file) {
     open_source(1000, 1000, token_at(1005));
     uint16_t tokens[20];
-    MUST(gather_read_one(reads, 0, 995, 10, tokens, &problem));
-    MUST_FAIL(gather_read_one(reads, 0, 995, 20, tokens, &problem), RIFFLE_ERR_DATA,
+    MUST(gather_read_one(reads, 0, PLANE_TOKENS, 995, 10, tokens, &problem));
+    MUST_FAIL(gather_read_one(reads, 0, PLANE_TOKENS, 995, 20, tokens, &problem), RIFFLE_ERR_DATA,
               "b: token 5 is 7335");
 }
 
 Test(gather, gives_the_errno_of_a_failed_call_and_none_for_a_changed_file) {
     open_source(1000, 1000, 0);
     uint16_t token;
-    MUST(gather_read_one(reads, 0, 0, 1, &token, &problem));
+    MUST(gather_read_one(reads, 0, PLANE_TOKENS, 0, 1, &token, &problem));
     cr_assert(truncate("a", 1000) == 0 && unlink("b") == 0);
-    MUST_FAIL(gather_read_one(reads, 0, 1000, 1, &token, &problem), RIFFLE_ERR_IO,
+    MUST_FAIL(gather_read_one(reads, 0, PLANE_TOKENS, 1000, 1, &token, &problem), RIFFLE_ERR_IO,
               "b: cannot open");
     cr_assert_eq(error_errno(), ENOENT);
-    MUST_FAIL(gather_read_one(reads, 0, 0, 1, &token, &problem), RIFFLE_ERR_DATA,
+    MUST_FAIL(gather_read_one(reads, 0, PLANE_TOKENS, 0, 1, &token, &problem), RIFFLE_ERR_DATA,
               "a: the file was cut short");
     cr_assert_eq(error_errno(), 0);
 }

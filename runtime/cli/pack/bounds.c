@@ -50,7 +50,7 @@ static size_t find_ends(packer *self, uint64_t block) {
 
 static riffle_status count_ends(void *context, uint64_t block, riffle_error *err) {
     packer *self = context;
-    TRY(gather_read_one(self->reads, 0, block * NATIVE_BLOCK_TOKENS,
+    TRY(gather_read_one(self->reads, 0, PLANE_TOKENS, block * NATIVE_BLOCK_TOKENS,
                         native_block_length(self->spec.tokens, block), self->block, err));
     self->ends += find_ends(self, block);
     return RIFFLE_OK;

@@ -23,10 +23,8 @@ enum { BLOCKS_CACHED = 32 };
 
 static riffle_status read_plane(packer *self, token_plane plane, uint64_t block,
                                 riffle_error *err) {
-    gather_reset(self->reads);
-    TRY(gather_add_plane(self->reads, 0, plane, block * NATIVE_BLOCK_TOKENS,
-                         native_block_length(self->spec.tokens, block), self->block, err));
-    return gather_read_independent(self->reads, err);
+    return gather_read_one(self->reads, 0, plane, block * NATIVE_BLOCK_TOKENS,
+                           native_block_length(self->spec.tokens, block), self->block, err);
 }
 
 static riffle_status write_part(packer *self, file_part part, uint64_t block, const void *values,
