@@ -2,7 +2,6 @@
  * at a time. They run on the caller's thread. */
 #include "base/files.h"
 #include "runtime/settings/document.h"
-#include "runtime/settings/values.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,16 +63,11 @@ static riffle_status apply_text(riffle_config *config, const char *text, size_t 
     char absolute[PATH_MAX], folder[PATH_MAX];
     TRY(path_absolute(config->file, absolute, err));
     path_parent(absolute, folder);
-    document settings;
-    TRY(document_parse(&settings, text, bytes, config->file, folder, err));
-    const riffle_status status = document_apply_all(&settings, job_options, config, err);
-    document_close(&settings);
-    return status;
+    return document_apply_text(job_options, config, text, bytes, config->file, folder, err);
 }
 
 static riffle_status apply_file(riffle_config *config, const char *path, riffle_error *err) {
-    if (!(config->file = strdup(path)))
-        return FAIL_MEMORY(err);
+    TRY(string_copy(&config->file, path, err));
     char *text;
     size_t bytes;
     const riffle_status reading = file_read_with_timeout(
@@ -108,20 +102,6 @@ typedef struct setting {
     const char *hint; /* the name after "mpi_hints.", or NULL */
     char key[2048];   /* a copy to cut up; no good key is as long */
 } setting;
-
-static riffle_status set_option(const option *target, void *owner, const char *value,
-                                bool may_be_yaml, riffle_error *err) {
-    char here[PATH_MAX];
-    TRY(path_absolute(".", here, err));
-    document text;
-    TRY(may_be_yaml && !option_is_scalar(target) && target->kind != OPTION_FILE &&
-                (*value == '[' || *value == '{')
-            ? document_parse(&text, value, strlen(value), NULL, here, err)
-            : document_of_text(&text, value, here, err));
-    const riffle_status status = document_apply_one(&text, target, owner, err);
-    document_close(&text);
-    return status;
-}
 
 /* By name, or else by its number in the list. The search begins at the source that was set last, so
  * that setting a key of each of many sources in turn does not take quadratic time. */
@@ -193,7 +173,7 @@ riffle_status riffle_config_set(riffle_config *config, const char *key, const ch
     riffle_status status = find_setting(config, key, &found, err);
     if (status == RIFFLE_OK)
         status = found.hint ? hints_set(&config->mpi_hints, found.hint, value, err)
-                            : set_option(found.option, found.owner, value, true, err);
+                            : document_apply_value(found.option, found.owner, value, true, err);
     if (status == RIFFLE_OK)
         config->last_set_source = found.source;
     else
@@ -232,7 +212,7 @@ static riffle_status set_literally(source_settings *source, const char *key, con
                                    riffle_error *err) {
     const option *target;
     TRY(option_find(source_options, key, &target, err));
-    return set_option(target, source, value, false, err);
+    return document_apply_value(target, source, value, false, err);
 }
 
 riffle_status riffle_config_add_source(riffle_config *config, const char *name, const char *path,

@@ -157,21 +157,13 @@ json_t *config_export_sources(const riffle_config *config) {
     return NULL;
 }
 
-static riffle_status apply_json(riffle_config *config, const json_t *settings, riffle_error *err) {
-    char *text = json_dumps(settings, JSON_INDENT(1));
-    document parsed;
-    riffle_status status =
-        text ? document_parse(&parsed, text, strlen(text), NULL, "/", err) : FAIL_MEMORY(err);
-    free(text);
-    TRY(status);
-    status = document_apply_all(&parsed, job_options, config, err);
-    document_close(&parsed);
-    return status;
-}
-
 riffle_status config_from_json(const json_t *settings, riffle_config **config, riffle_error *err) {
     TRY(riffle_config_create(config, err));
-    riffle_status status = apply_json(*config, settings, err);
+    char *text = json_dumps(settings, JSON_INDENT(1));
+    riffle_status status =
+        text ? document_apply_text(job_options, *config, text, strlen(text), NULL, "/", err)
+             : FAIL_MEMORY(err);
+    free(text);
     if (status == RIFFLE_OK)
         status = config_check(*config, err);
     if (status != RIFFLE_OK) {

@@ -18,23 +18,27 @@ typedef struct document {
     bool located;     /* the error already says where it arose */
 } document;
 
-/* `file` and `base` must outlive the document. After success, call document_close. */
-riffle_status document_parse(document *self, const char *text, size_t bytes, const char *file,
-                             const char *base, riffle_error *err);
+/* Takes `text` as a mapping of the table's keys. `owner` is the struct that has their fields. For
+ * `file` and `base`, see above. */
+riffle_status document_apply_text(const option *table, void *owner, const char *text, size_t bytes,
+                                  const char *file, const char *base, riffle_error *err);
 
-/* A document that is one scalar, taken literally. */
-riffle_status document_of_text(document *self, const char *text, const char *base,
-                               riffle_error *err);
-void document_close(document *self);
-
-/* The first takes the document as a mapping of the table's keys. The second takes it as the value
- * of one option, and changes nothing if it fails. `owner` is the struct that has the fields. */
-riffle_status document_apply_all(document *self, const option *table, void *owner,
-                                 riffle_error *err);
-riffle_status document_apply_one(document *self, const option *target, void *owner,
-                                 riffle_error *err);
+/* Takes `text` as the value of one option, and changes nothing if it fails. Unless `may_be_yaml`, a
+ * text that looks like a list or a mapping is taken literally. Paths start in the working folder.
+ */
+riffle_status document_apply_value(const option *target, void *owner, const char *text,
+                                   bool may_be_yaml, riffle_error *err);
 
 /* Adds a hint, or replaces the one of that name. */
 riffle_status hints_set(string_list *hints, const char *name, const char *value, riffle_error *err);
+
+/* For document_apply.c. `file` and `base` must outlive the document. After success, pass its `yaml`
+ * to yaml_document_delete. */
+riffle_status document_parse(document *self, const char *text, size_t bytes, const char *file,
+                             const char *base, riffle_error *err);
+
+/* The same for a document that is one scalar, taken literally. */
+riffle_status document_of_text(document *self, const char *text, const char *base,
+                               riffle_error *err);
 
 #endif

@@ -1,7 +1,6 @@
 #include "runtime/settings/document.h"
 
 #include "base/files.h"
-#include "runtime/settings/values.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -122,16 +121,14 @@ static riffle_status apply_mapping(document *self, const option *table, void *ow
 static riffle_status read_range(document *self, const yaml_node_t *node, decimal range[2],
                                 riffle_error *err) {
     const bool is_pair = node->type == YAML_SEQUENCE_NODE && item_count(node) == 2;
-    decimal bounds[2] = {0};
     for (int i = 0; i < 2 && is_pair; i++) {
         const char *text;
         TRY(text_at(self, node->data.sequence.items.start[i], &text, err));
-        TRY(value_decimal(text, &bounds[i], err));
+        TRY(value_decimal(text, &range[i], err));
     }
-    if (decimal_compare(bounds[0], bounds[1]) >= 0 ||
-        decimal_compare(bounds[1], (decimal){.digits = 1}) > 0)
+    if (!is_pair || decimal_compare(range[0], range[1]) >= 0 ||
+        decimal_compare(range[1], (decimal){.digits = 1}) > 0)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "give two rising fractions of 1, as in [0, 0.99]");
-    memcpy(range, bounds, sizeof bounds);
     return RIFFLE_OK;
 }
 
@@ -145,8 +142,7 @@ static riffle_status add_pattern(path_setting *path, const yaml_node_t *node, ri
 
 static riffle_status read_paths(document *self, const yaml_node_t *node, path_setting *path,
                                 riffle_error *err) {
-    if (!(path->base = strdup(self->base)))
-        return FAIL_MEMORY(err);
+    TRY(string_copy(&path->base, self->base, err));
     if (node->type != YAML_SEQUENCE_NODE)
         return add_pattern(path, node, err);
     for (ptrdiff_t i = 0; i < item_count(node); i++) {
@@ -169,20 +165,17 @@ riffle_status hints_set(string_list *hints, const char *name, const char *value,
     if (at / 2 == HINTS_MAX)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "more than %d hints", HINTS_MAX);
     TRY(ARRAY_RESERVE(hints, at + 2, err));
-    char *name_copy = strdup(name), *value_copy = strdup(value);
-    if (!name_copy || !value_copy) {
-        free(name_copy);
-        free(value_copy);
+    char *copy;
+    TRY(string_copy(&copy, value, err));
+    if (at < hints->count) {
+        free(hints->items[at + 1]);
+    } else if ((hints->items[at] = strdup(name))) {
+        hints->count += 2;
+    } else {
+        free(copy);
         return FAIL_MEMORY(err);
     }
-    if (at < hints->count) {
-        free(hints->items[at]);
-        free(hints->items[at + 1]);
-    } else {
-        hints->count += 2;
-    }
-    hints->items[at] = name_copy;
-    hints->items[at + 1] = value_copy;
+    hints->items[at + 1] = copy;
     return RIFFLE_OK;
 }
 
@@ -229,23 +222,20 @@ static riffle_status read_file_name(document *self, const yaml_node_t *node, cha
     char path[PATH_MAX];
     TRY(*text == '/' ? path_format(path, err, "%s", text)
                      : path_format(path, err, "%s/%s", base, text));
-    return (*file = strdup(path)) ? RIFFLE_OK : FAIL_MEMORY(err);
+    return string_copy(file, path, err);
 }
 
 static riffle_status read_weight(document *self, const yaml_node_pair_t *pair, weight_list *weights,
                                  riffle_error *err) {
     const char *name, *value;
-    named_weight weight;
+    named_weight weight = {0};
     TRY(text_at(self, pair->key, &name, err));
     riffle_status status = text_at(self, pair->value, &value, err);
     if (status == RIFFLE_OK)
         status = value_decimal(value, &weight.value, err);
     TRY(add_location(self, status, yaml_document_get_node(&self->yaml, pair->key), name, err));
-    TRY(ARRAY_RESERVE(weights, weights->count + 1, err));
-    if (!(weight.name = strdup(name)))
-        return FAIL_MEMORY(err);
-    weights->items[weights->count++] = weight;
-    return RIFFLE_OK;
+    TRY(ARRAY_PUSH(weights, weight, err));
+    return string_copy(&weights->items[weights->count - 1].name, name, err);
 }
 
 static riffle_status read_weights(document *self, const yaml_node_t *node, weight_list *weights,
@@ -293,10 +283,33 @@ static riffle_status read_schedule(document *self, const yaml_node_t *node, sche
     return RIFFLE_OK;
 }
 
+static riffle_status read_compound(document *self, option_kind kind, yaml_node_t *node, void *field,
+                                   riffle_error *err) {
+    switch (kind) {
+    case OPTION_RANGE:
+        return read_range(self, node, field, err);
+    case OPTION_PATHS:
+        return read_paths(self, node, field, err);
+    case OPTION_HINTS:
+        return read_hints(self, node, field, err);
+    case OPTION_LAYOUT:
+        return apply_mapping(self, layout_options, field, node, 0, err);
+    case OPTION_FILE:
+        return read_file_name(self, node, field, err);
+    case OPTION_WEIGHTS:
+        return read_weights(self, node, field, err);
+    case OPTION_SCHEDULE:
+        return read_schedule(self, node, field, err);
+    default:
+        return read_sources(self, node, field, err);
+    }
+}
+
 /* A compound value is built beside the old one, and takes its place only when it is whole. */
 static riffle_status apply_compound(document *self, const option *target, void *owner,
                                     yaml_node_t *node, riffle_error *err) {
     union {
+        decimal range[2];
         path_setting path;
         string_list hints;
         layout_settings layout;
@@ -308,43 +321,13 @@ static riffle_status apply_compound(document *self, const option *target, void *
     memset(&fresh, 0, sizeof fresh);
     const option standalone = {.kind = target->kind};
     option_reset(&standalone, &fresh);
-    riffle_status status;
-    size_t bytes;
-    switch (target->kind) {
-    case OPTION_PATHS:
-        status = read_paths(self, node, &fresh.path, err);
-        bytes = sizeof fresh.path;
-        break;
-    case OPTION_HINTS:
-        status = read_hints(self, node, &fresh.hints, err);
-        bytes = sizeof fresh.hints;
-        break;
-    case OPTION_LAYOUT:
-        status = apply_mapping(self, layout_options, &fresh.layout, node, 0, err);
-        bytes = sizeof fresh.layout;
-        break;
-    case OPTION_FILE:
-        status = read_file_name(self, node, &fresh.file, err);
-        bytes = sizeof fresh.file;
-        break;
-    case OPTION_WEIGHTS:
-        status = read_weights(self, node, &fresh.weights, err);
-        bytes = sizeof fresh.weights;
-        break;
-    case OPTION_SCHEDULE:
-        status = read_schedule(self, node, &fresh.schedule, err);
-        bytes = sizeof fresh.schedule;
-        break;
-    default:
-        status = read_sources(self, node, &fresh.sources, err);
-        bytes = sizeof fresh.sources;
-    }
+    const riffle_status status = read_compound(self, target->kind, node, &fresh, err);
     if (status != RIFFLE_OK) {
         option_reset(&standalone, &fresh);
         return status;
     }
     option_reset(target, owner);
-    memcpy(option_field(target, owner), &fresh, bytes);
+    memcpy(option_field(target, owner), &fresh, target->size);
     return RIFFLE_OK;
 }
 
@@ -354,8 +337,6 @@ static riffle_status apply(document *self, const option *target, void *owner, ya
         option_reset(target, owner);
         return RIFFLE_OK;
     }
-    if (target->kind == OPTION_RANGE)
-        return read_range(self, node, option_field(target, owner), err);
     if (!option_is_scalar(target))
         return apply_compound(self, target, owner, node, err);
     const char *text;
@@ -363,15 +344,30 @@ static riffle_status apply(document *self, const option *target, void *owner, ya
     return option_parse(target, owner, text, err);
 }
 
-riffle_status document_apply_all(document *self, const option *table, void *owner,
-                                 riffle_error *err) {
-    yaml_node_t *root = yaml_document_get_root_node(&self->yaml);
-    if (!root || is_null(root))
-        return RIFFLE_OK;
-    return add_location(self, apply_mapping(self, table, owner, root, 0, err), root, NULL, err);
+riffle_status document_apply_text(const option *table, void *owner, const char *text, size_t bytes,
+                                  const char *file, const char *base, riffle_error *err) {
+    document self;
+    TRY(document_parse(&self, text, bytes, file, base, err));
+    yaml_node_t *root = yaml_document_get_root_node(&self.yaml);
+    riffle_status status = RIFFLE_OK;
+    if (root && !is_null(root))
+        status = apply_mapping(&self, table, owner, root, 0, err);
+    status = add_location(&self, status, root, NULL, err);
+    yaml_document_delete(&self.yaml);
+    return status;
 }
 
-riffle_status document_apply_one(document *self, const option *target, void *owner,
-                                 riffle_error *err) {
-    return apply(self, target, owner, yaml_document_get_root_node(&self->yaml), err);
+riffle_status document_apply_value(const option *target, void *owner, const char *text,
+                                   bool may_be_yaml, riffle_error *err) {
+    char here[PATH_MAX];
+    TRY(path_absolute(".", here, err));
+    const bool is_yaml = may_be_yaml && !option_is_scalar(target) && target->kind != OPTION_FILE &&
+                         (*text == '[' || *text == '{');
+    document self;
+    TRY(is_yaml ? document_parse(&self, text, strlen(text), NULL, here, err)
+                : document_of_text(&self, text, here, err));
+    const riffle_status status =
+        apply(&self, target, owner, yaml_document_get_root_node(&self.yaml), err);
+    yaml_document_delete(&self.yaml);
+    return status;
 }

@@ -120,10 +120,6 @@ riffle_status document_of_text(document *self, const char *text, const char *bas
         *text ? YAML_PLAIN_SCALAR_STYLE : YAML_SINGLE_QUOTED_SCALAR_STYLE;
     if (yaml_document_add_scalar(&self->yaml, NULL, (const yaml_char_t *)text, -1, style))
         return RIFFLE_OK;
-    document_close(self);
-    return FAIL(err, RIFFLE_ERR_SETTINGS, "the value is not UTF-8 text");
-}
-
-void document_close(document *self) {
     yaml_document_delete(&self->yaml);
+    return FAIL(err, RIFFLE_ERR_SETTINGS, "the value is not UTF-8 text");
 }

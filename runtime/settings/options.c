@@ -2,7 +2,6 @@
 
 #include "base/arithmetic.h"
 #include "io/corpus.h"
-#include "runtime/settings/values.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,7 +25,8 @@ static const char *const cp_splits[] = {"zigzag", "contiguous", NULL};
 static const char *const stage_choices[] = {"ends", "all", NULL};
 
 #define FIELD(type, path, key, option_kind)                                                        \
-    .name = (key), .kind = (option_kind), .offset = offsetof(type, path)
+    .name = (key), .kind = (option_kind), .offset = offsetof(type, path),                          \
+    .size = sizeof(((type *)NULL)->path)
 #define JOB(field, kind) FIELD(riffle_config, job.field, #field, kind)
 #define SOURCE(field, kind) FIELD(source_settings, field, #field, kind)
 #define PART(part, key, what)                                                                      \
@@ -201,9 +201,8 @@ static riffle_status parse_text(const char *text, char **field, riffle_error *er
     json_decref(as_json);
     if (!as_json || !*text || strlen(text) > 1000)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "give 1 to 1000 bytes of UTF-8 text");
-    char *copy = strdup(text);
-    if (!copy)
-        return FAIL_MEMORY(err);
+    char *copy;
+    TRY(string_copy(&copy, text, err));
     free(*field);
     *field = copy;
     return RIFFLE_OK;
@@ -239,6 +238,13 @@ riffle_status option_parse(const option *self, void *owner, const char *text, ri
     default:
         return parse_text(text, field, err);
     }
+}
+
+static void source_list_clear(source_list *sources) {
+    for (size_t i = 0; i < sources->count; i++)
+        source_settings_clear(&sources->items[i]);
+    free(sources->items);
+    *sources = (source_list){0};
 }
 
 void option_reset(const option *self, void *owner) {
@@ -285,9 +291,8 @@ void option_reset(const option *self, void *owner) {
         schedule_list_clear(field);
         break;
     }
-    riffle_error unused;
     if (self->initial)
-        option_parse(self, owner, self->initial, &unused);
+        option_parse(self, owner, self->initial, &(riffle_error){0});
 }
 
 void options_reset(const option *table, void *owner) {
@@ -337,11 +342,4 @@ riffle_status source_list_add(source_list *sources, riffle_error *err) {
     source_settings source = {0};
     options_reset(source_options, &source);
     return ARRAY_PUSH(sources, source, err);
-}
-
-void source_list_clear(source_list *sources) {
-    for (size_t i = 0; i < sources->count; i++)
-        source_settings_clear(&sources->items[i]);
-    free(sources->items);
-    *sources = (source_list){0};
 }

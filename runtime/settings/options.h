@@ -27,9 +27,9 @@ typedef enum option_kind {
 typedef struct option {
     const char *name;
     option_kind kind;
-    bool takes_flag;  /* a count for which `true` is 1 and `false` 0 */
-    bool is_optional; /* a count that is COUNT_UNSET at first */
-    size_t offset;
+    bool takes_flag;     /* a count for which `true` is 1 and `false` 0 */
+    bool is_optional;    /* a count that is COUNT_UNSET at first */
+    size_t offset, size; /* of its field */
     const char *initial; /* the default, as text; NULL leaves the field unset */
     const char *help;
     uint64_t min, max;          /* of a count */
@@ -64,7 +64,6 @@ void options_reset(const option *table, void *owner);
 
 /* Appends a source with default settings. */
 riffle_status source_list_add(source_list *sources, riffle_error *err);
-void source_list_clear(source_list *sources);
 void source_settings_clear(source_settings *source);
 
 /* The value of a scalar, file or range option as text, in one spelling, or NULL if it has none.

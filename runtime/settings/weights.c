@@ -2,7 +2,6 @@
 
 #include "base/arithmetic.h"
 #include "runtime/settings/document.h"
-#include "runtime/settings/values.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -93,11 +92,8 @@ json_t *schedule_to_json(const schedule_list *schedule) {
 riffle_status weights_of_control(const char *text, size_t bytes, const char *file,
                                  weight_list *weights, riffle_error *err) {
     schedule_entry found = {0};
-    document parsed;
-    *weights = found.weights;
-    TRY(document_parse(&parsed, text, bytes, file, "/", err));
-    const riffle_status status = document_apply_all(&parsed, control_options, &found, err);
-    document_close(&parsed);
+    const riffle_status status =
+        document_apply_text(control_options, &found, text, bytes, file, "/", err);
     *weights = found.weights;
     return status;
 }
