@@ -42,7 +42,7 @@ struct riffle_loader {
     const read_round *round; /* that batches are being taken from */
     size_t next_group_count; /* the first of its group counts that the cursor has not used */
     control_file control;
-    tracer *tracer; /* made by the first show or locate */
+    tracer tracer; /* prepared by the first show or locate */
 
     uint64_t batches, padding, unlabelled; /* for riffle_stats */
     bool *reported_exhausted;              /* by source */

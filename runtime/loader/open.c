@@ -23,7 +23,7 @@ static void destroy(riffle_loader *self) {
     output_close(&self->output, &(riffle_error){0});
     engine_destroy(self->engine);
     stream_cursor_destroy(self->cursor);
-    tracer_destroy(self->tracer);
+    tracer_clear(&self->tracer);
     history_clear(&self->history);
     catalog_clear(&self->catalog);
     if (self->stream_comm != self->job_comm)

@@ -9,23 +9,16 @@
 
 #include <inttypes.h>
 
-static riffle_status explain_block(const void *history, const change *last, riffle_error *err) {
-    return history_explain_block(history, last, err);
-}
-
 /* Makes the loader's tracer if need be, and extends the timeline back to `position`. */
 static riffle_status prepare_tracer(riffle_loader *self, uint64_t position, riffle_error *err) {
     history *history = &self->history;
     TRY(loader_follow_journal(self, err));
-    const tracer_spec spec = {&self->catalog, &history->run, explain_block, history};
-    if (!self->tracer)
-        TRY(tracer_create(&spec, &self->tracer, err));
+    TRY(tracer_prepare(&self->tracer, history, err));
     if (position < history->run.first->position) {
         /* The rounds that are issued stay as they are, so no other rank needs to know. */
         TRY(read_ahead_drain(self->read_ahead, err));
         TRY(history_extend_back(history, position, err));
     }
-    tracer_set_edition(self->tracer, history->edition);
     return RIFFLE_OK;
 }
 
@@ -37,7 +30,7 @@ riffle_status riffle_show(riffle_loader *loader, uint64_t sample, riffle_sample 
     *out = NULL;
     riffle_status status = prepare_tracer(loader, sample, err);
     if (status == RIFFLE_OK)
-        status = show_sample(loader->tracer, sample, out, err);
+        status = show_sample(&loader->tracer, sample, out, err);
     if (status != RIFFLE_OK)
         error_prepend(err, "cannot show sample %" PRIu64 ": ", sample);
     return loader_tag_rank(loader, status, err);
@@ -49,7 +42,7 @@ static riffle_status locate(riffle_loader *self, const riffle_query *query, riff
     TRY(public_struct_read(STRUCT_QUERY, query, &whole, err));
     TRY(locate_check_query(&self->catalog, &whole, err));
     TRY(prepare_tracer(self, 0, err));
-    return locate_samples(self->tracer, &whole, out, err);
+    return locate_samples(&self->tracer, &whole, out, err);
 }
 
 riffle_status riffle_locate(riffle_loader *loader, const riffle_query *query, riffle_hits **out,
@@ -85,7 +78,7 @@ riffle_status riffle_plan(const riffle_config *config, uint64_t tokens, uint64_t
     TRY(riffle_open(&alone, 0, 1, &loader, err));
     riffle_status status = prepare_tracer(loader, 0, err);
     if (status == RIFFLE_OK)
-        status = forecast_make(loader->tracer, tokens, replicas, out, err);
+        status = forecast_make(&loader->tracer, tokens, replicas, out, err);
     riffle_close(loader);
     return status;
 }

@@ -194,13 +194,13 @@ static riffle_status run_to_the_end(dry_run *self, uint64_t tokens, stream_stop 
     return RIFFLE_OK;
 }
 
-static riffle_status follow_stream(forecast *self, const tracer_spec *traced, uint64_t tokens,
+static riffle_status follow_stream(forecast *self, const history *history, uint64_t tokens,
                                    stream_stop *stop, riffle_error *err) {
-    const stream_spec *spec = &traced->catalog->spec;
+    const stream_spec *spec = &history->catalog->spec;
     stream_source *sources = calloc(spec->source_count, sizeof *sources);
     dry_run run = {.result = self,
-                   .run = traced->run,
-                   .seq_len = traced->catalog->job.seq_len,
+                   .run = &history->run,
+                   .seq_len = history->catalog->job.seq_len,
                    .spec = {spec->source_count, sources},
                    .sources = sources,
                    .progress = calloc(spec->source_count, sizeof *run.progress),
@@ -248,7 +248,7 @@ static riffle_status finish_source(forecast *self, const catalog *catalog, uint3
 
 static riffle_status fill(forecast *self, tracer *trace, uint64_t tokens, uint64_t replicas,
                           riffle_error *err) {
-    const catalog *catalog = trace->spec.catalog;
+    const catalog *catalog = trace->history->catalog;
     const bool is_collective = catalog->job.engine != ENGINE_DIRECT;
     riffle_forecast *view = &self->view;
     view->source_count = catalog->spec.source_count;
@@ -260,7 +260,7 @@ static riffle_status fill(forecast *self, tracer *trace, uint64_t tokens, uint64
     if (is_collective && catalog->job.mpi_io != MPI_IO_NEVER)
         TRY(mark_mpi_io_sources(self, &catalog->corpus, err));
     stream_stop stop;
-    TRY(follow_stream(self, &trace->spec, tokens, &stop, err));
+    TRY(follow_stream(self, trace->history, tokens, &stop, err));
     double padding = 0;
     for (uint32_t s = 0; s < view->source_count; s++) {
         TRY(finish_source(self, catalog, s, err));

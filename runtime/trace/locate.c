@@ -176,11 +176,11 @@ static const change *next_segment(const change *segment) {
 static riffle_status search_segments(search *self, riffle_error *err) {
     const catalog *catalog = self->catalog;
     const uint64_t end = self->query->end ? self->query->end : UINT64_MAX;
-    for (const change *segment = self->trace->spec.run->first, *next; segment; segment = next) {
+    for (const change *segment = self->trace->history->run.first, *next; segment; segment = next) {
         next = next_segment(segment);
         self->end = next ? min_u64(next->position, end) : end;
         if (segment->settings->lacks_sources && segment->position < self->end)
-            return self->trace->spec.explain_block(self->trace->spec.context, segment, err);
+            return history_explain_block(self->trace->history, segment, err);
         for (uint32_t s = 0;
              (s = catalog_find(catalog, self->query->source, s)) < catalog->spec.source_count;
              s++) {
@@ -220,7 +220,8 @@ riffle_status locate_samples(tracer *trace, const riffle_query *query, riffle_hi
     if (!hits)
         return FAIL_MEMORY(err);
     hits->view.complete = true;
-    search self = {.trace = trace, .catalog = trace->spec.catalog, .query = query, .hits = hits};
+    search self = {
+        .trace = trace, .catalog = trace->history->catalog, .query = query, .hits = hits};
     const riffle_status status = search_segments(&self, err);
     trace->can_continue = false;
     free(self.indexes.items);

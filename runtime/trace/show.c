@@ -26,7 +26,7 @@ void riffle_sample_free(riffle_sample *sample) {
  * document. */
 static riffle_status describe(const tracer *trace, uint32_t source, uint64_t token,
                               riffle_piece *out, riffle_error *err) {
-    const corpus *corpus = &trace->spec.catalog->corpus;
+    const corpus *corpus = &trace->history->catalog->corpus;
     const token_file *file = &corpus->files.items[corpus_file_at(corpus, source, token)];
     span around = {file->first, file->layout.tokens};
     *out = (riffle_piece){
@@ -122,7 +122,7 @@ static riffle_status expand_row(shown_sample *self, row_builder *rows, const rou
 
 static riffle_status fill_ids(shown_sample *self, const tracer *trace, const sample_ranges *sample,
                               riffle_error *err) {
-    const catalog *catalog = trace->spec.catalog;
+    const catalog *catalog = trace->history->catalog;
     const round_shape shape = {1, 1, 1,
                                catalog_row_format(catalog, (uint64_t)self->sample.seq_len)};
     row_builder rows;
@@ -150,7 +150,7 @@ static riffle_status show(shown_sample *self, tracer *trace, uint64_t number, ri
     sample_ranges sample;
     TRY(stream_peek(cursor->stream, &s, &at, err));
     TRY(sampler_ranges(cursor->sampler, s, &at, &sample, err));
-    const stream_source *source = &trace->spec.catalog->stream_sources[s];
+    const stream_source *source = &trace->history->catalog->stream_sources[s];
     self->sample = (riffle_sample){.sample = number,
                                    .epoch = at.epoch,
                                    .source = source->name,
