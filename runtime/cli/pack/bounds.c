@@ -5,17 +5,16 @@
 #include "runtime/cli/pack/packer.h"
 #include "runtime/cli/parallel_steps.h"
 
-#include <stdlib.h>
-
 enum { DOCUMENTS_AT_ONCE = 4096 };
 
-static riffle_status choose(packer *self, const arguments *given, riffle_error *err) {
-    const corpus_source *source = self->inputs.corpus.sources.items;
-    const char *lacking = self->inputs.corpus.files.items[source->file_without_bounds].path;
+static riffle_status choose(packer *self, riffle_error *err) {
+    const arguments *given = self->given;
+    const corpus_source *source = self->inputs.sources.items;
+    const char *lacking = self->inputs.files.items[source->file_without_bounds].path;
     self->bounds_from = given->bounds != FROM_UNSET ? given->bounds
                         : source->has_bounds        ? FROM_STORED
                         : given->eos != NOT_GIVEN   ? FROM_EOS
-                        : self->inputs.is_text      ? FROM_FILES
+                        : self->is_text             ? FROM_FILES
                                                     : FROM_NONE;
     if (self->bounds_from == FROM_STORED && !source->has_bounds)
         return FAIL(err, RIFFLE_ERR_USAGE,
@@ -37,7 +36,7 @@ static riffle_status choose(packer *self, const arguments *given, riffle_error *
 static size_t find_ends(packer *self, uint64_t block) {
     const uint64_t first = block * NATIVE_BLOCK_TOKENS;
     const size_t count = native_block_length(self->spec.tokens, block);
-    const unsigned width = self->inputs.corpus.width;
+    const unsigned width = self->inputs.width;
     const uint32_t eos = (uint32_t)self->spec.eos;
     size_t found = 0;
     for (size_t i = 0; i < count; i++)
@@ -78,9 +77,9 @@ static riffle_status count_by_eos(packer *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-riffle_status pack_bounds_count(packer *self, const arguments *given, riffle_error *err) {
-    const corpus *corpus = &self->inputs.corpus;
-    TRY(choose(self, given, err));
+riffle_status pack_bounds_count(packer *self, riffle_error *err) {
+    const corpus *corpus = &self->inputs;
+    TRY(choose(self, err));
     switch (self->bounds_from) {
     case FROM_EOS:
         return count_by_eos(self, err);
@@ -133,7 +132,7 @@ static riffle_status write_entries(void *context, uint64_t block, riffle_error *
         TRY(file_read_at(self->fd, self->output, self->entries, starts * sizeof *self->entries,
                          entry_offset(self, first), err));
     for (size_t i = 0; i < starts && self->bounds_from == FROM_FILES; i++)
-        self->entries[i] = self->inputs.corpus.files.items[first + i].first;
+        self->entries[i] = self->inputs.files.items[first + i].first;
     if (starts < NATIVE_BLOCK_TOKENS)
         self->entries[starts] = self->spec.tokens;
     return native_write_part(self->fd, self->output, &self->spec, &self->partial.extents,

@@ -1,9 +1,11 @@
-#include "runtime/cli/pack/inputs.h"
-
+/* Opens the inputs of `riffle pack`, as one array of tokens. Unlike other subcommands, it takes
+ * text too, keeps the order given, and leaves out its own output. All ranks take part, on the state
+ * in packer.h. */
 #include "io/checks/eos.h"
 #include "io/checks/tokenizers.h"
 #include "io/format_table.h"
 #include "io/names.h"
+#include "runtime/cli/pack/packer.h"
 
 #include <sys/stat.h>
 
@@ -112,33 +114,31 @@ static riffle_status find_inputs(communicator *comm, const arguments *given, lis
     return RIFFLE_OK;
 }
 
-static riffle_status add_inputs(pack_inputs *self, const arguments *given, listing *files,
-                                riffle_error *err) {
-    read_options options = inputs_options(given);
+static riffle_status add_inputs(packer *self, listing *files, riffle_error *err) {
+    read_options options = inputs_options(self->given);
     options.allows_repeats = true;
     if (self->is_text)
         options.dtype = DTYPE_UINT8;
-    return inputs_add(&self->corpus, given, &options, files, err);
+    return inputs_add(&self->inputs, self->given, &options, files, err);
 }
 
-riffle_status pack_inputs_open(pack_inputs *self, communicator *comm, const arguments *given,
-                               riffle_error *err) {
-    *self = (pack_inputs){0};
+riffle_status pack_inputs_open(packer *self, riffle_error *err) {
+    communicator *comm = self->comm;
+    const arguments *given = self->given;
     listing files = {0};
     riffle_status status = find_inputs(comm, given, &files, &self->is_text, err);
     if (status == RIFFLE_OK)
-        status = comm_agree(comm, add_inputs(self, given, &files, err), err);
+        status = comm_agree(comm, add_inputs(self, &files, err), err);
     listing_clear(&files);
     TRY(status);
-    TRY(inputs_probe(&self->corpus, comm, given, &self->details, err));
-    self->file_count = self->corpus.sources.items->file_count;
+    TRY(inputs_probe(&self->inputs, comm, given, &self->details, err));
     if (self->is_text)
         self->details = bytes_of_text;
-    if (self->corpus.sources.items->tokens == 0)
+    if (self->inputs.sources.items->tokens == 0)
         return FAIL(err, RIFFLE_ERR_DATA, "%s: it is empty, so there is nothing to pack",
-                    self->corpus.files.items->path);
+                    self->inputs.files.items->path);
     /* --bounds eos may contradict the files, since that is how a file's eos is changed. */
     if (given->eos == NOT_GIVEN || given->mix_tokenizers || given->bounds == FROM_EOS)
         return RIFFLE_OK;
-    return eos_check_recorded(&self->corpus, 0, given->eos, err);
+    return eos_check_recorded(&self->inputs, 0, given->eos, err);
 }

@@ -42,7 +42,7 @@ static riffle_status write_part(packer *self, file_part part, uint64_t block, co
 
 /* RIFFLE_END if an id does not fit the output's width. */
 static riffle_status copy_ids(packer *self, token_plane plane, uint64_t block, riffle_error *err) {
-    const unsigned width = self->inputs.corpus.width;
+    const unsigned width = self->inputs.width;
     const size_t count = native_block_length(self->spec.tokens, block);
     TRY(read_plane(self, plane, block, err));
     if (self->spec.width == 2 &&
@@ -60,7 +60,7 @@ static riffle_status copy_flags(packer *self, uint64_t block, riffle_error *err)
     static const file_part parts[] = {PART_MASK, PART_PADDING, PART_POSITIONS};
     const size_t count = native_block_length(self->spec.tokens, block);
     TRY(read_plane(self, PLANE_MASK, block, err));
-    compact_narrow(self->block, count, self->inputs.corpus.width, 1);
+    compact_narrow(self->block, count, self->inputs.width, 1);
     const uint8_t *flags = self->block;
     uint8_t *values = (uint8_t *)self->block + count;
     for (const file_part *part = parts; part < parts + LENGTH_OF(parts); part++) {
@@ -80,7 +80,7 @@ static riffle_status copy_block(void *context, uint64_t block, riffle_error *err
     TRY(copy_ids(self, PLANE_TOKENS, block, err));
     if (self->spec.has_labels)
         TRY(copy_ids(self, PLANE_LABELS, block, err));
-    return self->inputs.corpus.sources.items->has_flags ? copy_flags(self, block, err) : RIFFLE_OK;
+    return self->inputs.sources.items->has_flags ? copy_flags(self, block, err) : RIFFLE_OK;
 }
 
 static riffle_status copy_blocks(packer *self, riffle_error *err) {
@@ -126,10 +126,11 @@ static riffle_status write_partial(packer *self, riffle_error *err) {
     return self->spec.documents > 0 ? write_durably(self, pack_bounds_finish, err) : RIFFLE_OK;
 }
 
-static riffle_status describe_output(packer *self, const arguments *given, riffle_error *err) {
-    const file_details *known = &self->inputs.details;
+static riffle_status describe_output(packer *self, riffle_error *err) {
+    const arguments *given = self->given;
+    const file_details *known = &self->details;
     native_spec *spec = &self->spec;
-    corpus_source *source = self->inputs.corpus.sources.items;
+    corpus_source *source = self->inputs.sources.items;
     *spec = (native_spec){.tokens = source->tokens,
                           .has_mask = source->has_loss_mask,
                           .has_labels = source->has_labels,
@@ -154,44 +155,44 @@ static riffle_status describe_output(packer *self, const arguments *given, riffl
 
 /* Refuses an --eos that the stored documents contradict, since it would be recorded and then be the
  * default of every run. */
-static riffle_status check_eos(packer *self, const arguments *given, riffle_error *err) {
-    const corpus *inputs = &self->inputs.corpus;
-    if (given->eos == NOT_GIVEN || given->mix_tokenizers || !inputs->sources.items->has_bounds)
+static riffle_status check_eos(packer *self, riffle_error *err) {
+    const arguments *given = self->given;
+    if (given->eos == NOT_GIVEN || given->mix_tokenizers || !self->inputs.sources.items->has_bounds)
         return RIFFLE_OK;
     TRY(read_plane(self, PLANE_TOKENS, 0, err));
     for (size_t i = 0; i < native_block_length(self->spec.tokens, 0); i++)
-        if (compact_get(self->block, inputs->width, i) == given->eos)
+        if (compact_get(self->block, self->inputs.width, i) == given->eos)
             return RIFFLE_OK;
-    return eos_check_ends(inputs, 0, given->eos, self->reads, err);
+    return eos_check_ends(&self->inputs, 0, given->eos, self->reads, err);
 }
 
-static riffle_status prepare(packer *self, const arguments *given, riffle_error *err) {
-    TRY(describe_output(self, given, err));
+static riffle_status prepare(packer *self, riffle_error *err) {
+    TRY(describe_output(self, err));
     self->block = calloc(NATIVE_BLOCK_TOKENS, sizeof(uint32_t));
     self->entries = calloc(NATIVE_BLOCK_TOKENS, sizeof *self->entries);
     if (!self->block || !self->entries)
         return FAIL_MEMORY(err);
-    TRY(gather_create(&self->inputs.corpus, false, 1, &self->reads, err));
-    if (self->comm->rank == 0)
-        TRY(check_eos(self, given, err));
+    TRY(gather_create(&self->inputs, false, 1, &self->reads, err));
+    if (self->comm->rank != 0)
+        return RIFFLE_OK;
+    TRY(check_eos(self, err));
     char folder[PATH_MAX];
     path_parent(self->output, folder);
-    return self->comm->rank == 0 ? temp_file_create(folder, "partial", self->partial.path, err)
-                                 : RIFFLE_OK;
+    return temp_file_create(folder, "partial", self->partial.path, err);
 }
 
-static riffle_status pack(packer *self, const arguments *given, riffle_error *err) {
+static riffle_status pack(packer *self, riffle_error *err) {
     communicator *comm = self->comm;
     const bool is_root = comm->rank == 0;
-    const bool force = given->force;
+    const bool force = self->given->force;
     TRY(comm_agree(
         comm, is_root ? native_check_output(self->output, force, HOW_TO_REPLACE, err) : RIFFLE_OK,
         err));
-    TRY(pack_inputs_open(&self->inputs, comm, given, err));
+    TRY(pack_inputs_open(self, err));
     /* Check the inputs first: damage would get fresh checksums, and could never be found again. */
-    TRY(file_check_run(&self->inputs.corpus, comm, CHECK_REDUNDANCY, &(check_outcome){0}, err));
-    TRY(comm_agree(comm, prepare(self, given, err), err));
-    TRY(pack_bounds_count(self, given, err));
+    TRY(file_check_run(&self->inputs, comm, CHECK_REDUNDANCY, &(check_outcome){0}, err));
+    TRY(comm_agree(comm, prepare(self, err), err));
+    TRY(pack_bounds_count(self, err));
     /* Try uint16 first, since wide types mostly hold small ids. If there is a large id, it usually
      * comes in the first blocks, so little work is lost. */
     riffle_status status = write_partial(self, err);
@@ -207,22 +208,22 @@ static riffle_status pack(packer *self, const arguments *given, riffle_error *er
 
 static riffle_status run(job *job, const arguments *given, json_t **report, riffle_error *err) {
     const uint64_t start = clock_now();
-    packer self = {.job = job, .comm = job->comm, .output = given->operands[0]};
+    packer self = {.job = job, .comm = job->comm, .given = given, .output = given->operands[0]};
     const riffle_status status =
-        arguments_point_to_flags(&pack_command.syntax, pack(&self, given, err), err);
+        arguments_point_to_flags(&pack_command.syntax, pack(&self, err), err);
     if (status == RIFFLE_OK)
         *report = json_pack("{so sI so sb sb ss sI si sf}", "output", report_text(self.output),
                             "tokens", (json_int_t)self.spec.tokens, "documents",
                             report_count(self.spec.documents ? (int64_t)self.spec.documents : -1),
                             "loss_mask", self.spec.has_mask, "labels", self.spec.has_labels,
                             "dtype", self.spec.width == 2 ? "uint16" : "uint32", "files",
-                            (json_int_t)self.inputs.file_count, "ranks", job->size, "seconds",
-                            clock_seconds(clock_now() - start));
+                            (json_int_t)self.inputs.sources.items->file_count, "ranks", job->size,
+                            "seconds", clock_seconds(clock_now() - start));
     temp_files_remove_all();
     gather_destroy(self.reads);
     bounds_destroy(self.stored_bounds);
-    inputs_warn_of_reads(&self.inputs.corpus);
-    corpus_clear(&self.inputs.corpus);
+    inputs_warn_of_reads(&self.inputs);
+    corpus_clear(&self.inputs);
     free(self.block);
     free(self.entries);
     return status;

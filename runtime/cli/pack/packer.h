@@ -1,18 +1,21 @@
-/* One rank's state in `riffle pack`, which pack.c and bounds.c share on the main thread. It owns
- * the inputs, their readers and the buffers for one block. */
+/* One rank's state in `riffle pack`, which the files of this folder share on the main thread. It
+ * owns the inputs, their readers and the buffers for one block. */
 #ifndef RUNTIME_CLI_PACK_PACKER_H
 #define RUNTIME_CLI_PACK_PACKER_H
 
 #include "io/formats/native.h"
 #include "io/read/bounds.h"
 #include "io/read/gather.h"
-#include "runtime/cli/pack/inputs.h"
+#include "runtime/cli/inputs.h"
 
 typedef struct packer {
     job *job;
     communicator *comm;
+    const arguments *given;
     const char *output;
-    pack_inputs inputs;
+    corpus inputs;        /* of one source */
+    file_details details; /* the eos, vocabulary size and tokenizer that all inputs agree on */
+    bool is_text;
     native_spec spec;
     struct {
         char path[PATH_MAX];
@@ -27,8 +30,11 @@ typedef struct packer {
     uint64_t ends_before, ends; /* found by `eos`: by lower ranks, and by this one so far */
 } packer;
 
+/* Collective. Fills in `inputs`, `details` and `is_text`. Clear `inputs` even after a failure. */
+riffle_status pack_inputs_open(packer *self, riffle_error *err);
+
 /* Collective. Chooses where the bounds come from, and counts the documents. */
-riffle_status pack_bounds_count(packer *self, const arguments *given, riffle_error *err);
+riffle_status pack_bounds_count(packer *self, riffle_error *err);
 
 /* Records the ends among a block's tokens, which are in `block`. A rank gives its blocks in order.
  */
