@@ -253,14 +253,10 @@ static void print_files(const json_t *files, const char *title, const char *key)
 
 static void print(const json_t *report) {
     report_print_members(report);
-    fputs("first_tokens:           ", stdout);
-    json_dumpf(json_object_get(report, "first_tokens"), stdout, 0);
-    putchar('\n');
+    report_print_json("first_tokens:           ", json_object_get(report, "first_tokens"));
     print_files(json_object_get(report, "companions"), "read beside the tokens", "holds");
     print_files(json_object_get(report, "left_out"), "left out", "reason");
-    fputs("\nsources:\n  - ", stdout);
-    json_dumpf(json_object_get(report, "source"), stdout, 0);
-    putchar('\n');
+    report_print_json("\nsources:\n  - ", json_object_get(report, "source"));
 }
 
 static const char *const flags[] = {INPUT_FLAGS, "seq-len", NULL};

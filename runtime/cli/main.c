@@ -5,8 +5,8 @@
  * read their files through io/. */
 #include "base/arithmetic.h"
 #include "runtime/cli/command.h"
+#include "runtime/cli/report.h"
 #include "runtime/settings/options.h"
-#include "runtime/settings/values.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -74,14 +74,12 @@ static riffle_status perform(job *job, const command *chosen, const arguments *g
     json_t *report = NULL;
     riffle_status status = chosen->run(job, given, &report, err);
     if (status == RIFFLE_OK && job->rank == 0) {
-        if (!report) {
+        if (!report)
             status = FAIL_MEMORY(err);
-        } else if (given->json) {
-            json_dumpf(report, stdout, JSON_REAL_PRECISION(6));
-            putchar('\n');
-        } else {
+        else if (given->json)
+            report_print_json("", report);
+        else
             chosen->print(report);
-        }
     }
     json_decref(report);
     return status;

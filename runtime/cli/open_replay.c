@@ -1,6 +1,5 @@
 #include "runtime/cli/open_replay.h"
 
-#include "base/arithmetic.h"
 #include "base/files.h"
 
 #include <sys/stat.h>
@@ -13,16 +12,6 @@ riffle_status open_replay_set_journal(riffle_config *config, const char *path, r
     TRY(path_format(file, err, "%s%s", absolute, is_folder ? "/" RIFFLE_JOURNAL_FILE : ""));
     TRY(riffle_config_set(config, "journal", file, err));
     return riffle_config_set(config, "replay", "true", err);
-}
-
-/* One rank on the CPU is enough to look at a stream. */
-static riffle_status load_settings(const arguments *given, riffle_config **config,
-                                   riffle_error *err) {
-    static const char *const alone[][2] = {{"layout", "{}"}, {"device", "cpu"}, {"fanout", "host"}};
-    TRY(arguments_load_config(given, config, err));
-    for (size_t i = 0; i < LENGTH_OF(alone); i++)
-        TRY(riffle_config_set(*config, alone[i][0], alone[i][1], err));
-    return RIFFLE_OK;
 }
 
 static riffle_status choose_journal(riffle_config *config, const arguments *given,
@@ -38,11 +27,19 @@ static riffle_status choose_journal(riffle_config *config, const arguments *give
     return given->ckpt ? open_replay_set_journal(config, given->ckpt, err) : RIFFLE_OK;
 }
 
+/* One rank on the CPU is enough to look at a stream. */
+static riffle_status load_settings(const arguments *given, riffle_config **config,
+                                   riffle_error *err) {
+    TRY(arguments_load_config(given, config, err));
+    TRY(riffle_config_set(*config, "layout", "{}", err));
+    TRY(riffle_config_set(*config, "device", "cpu", err));
+    TRY(riffle_config_set(*config, "fanout", "host", err));
+    return choose_journal(*config, given, err);
+}
+
 riffle_status open_replay(const arguments *given, riffle_loader **loader, riffle_error *err) {
     riffle_config *config;
     riffle_status status = load_settings(given, &config, err);
-    if (status == RIFFLE_OK)
-        status = choose_journal(config, given, err);
     if (status == RIFFLE_OK)
         status = riffle_open(config, 0, 1, loader, err);
     riffle_config_destroy(config);

@@ -44,8 +44,7 @@ void progress_update(progress *self, uint64_t reached) {
                 (double)(self->last - min_u64(reached, self->last)) / rate);
 }
 
-void progress_end(progress *self) {
+void progress_end(const progress *self) {
     if (self->was_drawn)
         fputs(WIPE_LINE, stderr);
-    self->was_drawn = false;
 }

@@ -18,6 +18,6 @@ progress progress_begin(int rank, const char *unit, uint64_t first, uint64_t las
 void progress_update(progress *self, uint64_t reached);
 
 /* Wipes the line. */
-void progress_end(progress *self);
+void progress_end(const progress *self);
 
 #endif

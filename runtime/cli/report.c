@@ -37,6 +37,12 @@ const char *report_string(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }
 
+void report_print_json(const char *title, const json_t *value) {
+    fputs(title, stdout);
+    json_dumpf(value, stdout, JSON_REAL_PRECISION(6));
+    putchar('\n');
+}
+
 void report_print_members(const json_t *object) {
     const char *key;
     const json_t *value;

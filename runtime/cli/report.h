@@ -17,6 +17,9 @@ double report_number(const json_t *object, const char *key);
 long long report_integer(const json_t *object, const char *key);
 const char *report_string(const json_t *object, const char *key);
 
+/* A line of `title` and then `value` as JSON. */
+void report_print_json(const char *title, const json_t *value);
+
 /* A line "key: value" for each member that is a number or a text. */
 void report_print_members(const json_t *object);
 

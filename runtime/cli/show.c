@@ -75,11 +75,8 @@ static void print(const json_t *report) {
     size_t index;
     const json_t *piece;
     json_array_foreach(json_object_get(report, "pieces"), index, piece) print_piece(piece);
-    for (const char *const *key = (const char *const[]){"input_ids", "labels", NULL}; *key; key++) {
-        printf("%s: ", *key);
-        json_dumpf(json_object_get(report, *key), stdout, 0);
-        putchar('\n');
-    }
+    report_print_json("input_ids: ", json_object_get(report, "input_ids"));
+    report_print_json("labels: ", json_object_get(report, "labels"));
 }
 
 static const char *const flags[] = {"sample", "ckpt", "journal", "set", NULL};

@@ -53,7 +53,6 @@ riffle_status dump_flush(dump *self, riffle_error *err) {
 void dump_close(dump *self) {
     if (self->file)
         fclose(self->file);
-    self->file = NULL;
 }
 
 uint64_t digest_batch(const trainer *trainer) {

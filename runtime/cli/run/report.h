@@ -13,8 +13,8 @@ typedef struct run_outcome {
     uint64_t resumed_step; /* or NOT_GIVEN */
     uint64_t step, start_position;
     uint64_t rows, digest, labels;
-    uint64_t opening, restoring,
-        saving; /* nanoseconds; the last is the final save's, to the disk */
+    /* In nanoseconds. `saving` is the final save's, to the disk. */
+    uint64_t opening, restoring, saving;
     /* After the warm-up. */
     uint64_t timed_rows, elapsed, waited;
     histogram waits;

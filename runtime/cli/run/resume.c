@@ -1,7 +1,6 @@
 #include "runtime/cli/run/resume.h"
 
 #include "base/files.h"
-
 #include "runtime/mpi/same_everywhere.h"
 
 #include <inttypes.h>

@@ -8,7 +8,6 @@
 #include "runtime/cli/run/dump.h"
 #include "runtime/cli/run/report.h"
 #include "runtime/cli/run/resume.h"
-
 #include "runtime/mpi/same_everywhere.h"
 
 #include <signal.h>
@@ -29,7 +28,7 @@ typedef struct runner {
     trainer trainer;
     dump dump;
     run_outcome done;
-    uint64_t first_step, saved_step;
+    uint64_t saved_step;
     bool must_write;          /* even if this rank is not among the `writers` */
     bool all_know_of_failure; /* set once any failure is agreed on by all ranks */
     bool has_read_fault;      /* on this rank, in a run that has a folder to save in */
@@ -98,7 +97,8 @@ static riffle_status save_at_fault(runner *self, riffle_error *err) {
     uint64_t lowest = ~self->done.step;
     TRY(comm_agree_with_maxima(self->comm, dump_flush(&self->dump, err), &lowest, 1, err));
     /* A pipeline stage that does not load knows the position only once it has taken a step. */
-    const bool knows_position = self->trainer.info.loads || self->done.step > self->first_step;
+    const bool knows_position =
+        self->trainer.info.loads || self->done.step > given_or(self->done.resumed_step, 0);
     const bool saves = self->done.step == ~lowest && knows_position;
     uint64_t first = saves ? ~(uint64_t)self->comm->rank : 0;
     TRY(comm_agree_with_maxima(self->comm, RIFFLE_OK, &first, 1, err));
@@ -239,20 +239,16 @@ static riffle_status stream_and_save(runner *self, riffle_error *err) {
     return stop.status;
 }
 
-static riffle_status resume(runner *self, run_start *out, riffle_error *err) {
-    const arguments *given = self->given;
-    trainer *trainer = &self->trainer;
-    run_start start;
+static riffle_status resume(runner *self, run_start *start, riffle_error *err) {
     const uint64_t began = clock_now();
-    TRY(run_resume(trainer, self->comm, given, &start, err));
+    TRY(run_resume(&self->trainer, self->comm, self->given, start, err));
     self->done.restoring = clock_now() - began;
-    self->done.resumed_step = start.step;
-    self->done.step = self->first_step = given_or(start.step, 0);
-    if (start.step != NOT_GIVEN)
-        self->done.start_position = riffle_position(trainer->loader);
-    if (start.is_in_ckpt)
-        self->saved_step = start.step;
-    *out = start;
+    if (start->step == NOT_GIVEN)
+        return RIFFLE_OK;
+    self->done.step = self->done.resumed_step = start->step;
+    self->done.start_position = riffle_position(self->trainer.loader);
+    if (start->is_in_ckpt)
+        self->saved_step = start->step;
     return RIFFLE_OK;
 }
 
