@@ -3,7 +3,6 @@
 #include "base/arithmetic.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static riffle_status refuse_count(riffle_error *err) {
     return FAIL(err, RIFFLE_ERR_SETTINGS, "more than %d files; join small ones with `riffle pack`",
@@ -19,24 +18,6 @@ static riffle_status add_file(corpus *self, const char *path, file_part holds, r
     TRY(string_copy(&file->path, path, err));
     file->companions[PART_TOKENS] = (uint32_t)self->files.count++;
     return RIFFLE_OK;
-}
-
-/* It goes on after a failure, so that no text of `given` is left for corpus_clear to free. */
-static riffle_status copy_options(corpus_source *source, const read_options *given,
-                                  riffle_error *err) {
-    read_options *own = &source->options;
-    *own = *given;
-    bool is_whole = string_copy((char **)&own->dataset, given->dataset, err) == RIFFLE_OK;
-    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
-        is_whole &= string_copy((char **)&own->parts[part].dataset, given->parts[part].dataset,
-                                err) == RIFFLE_OK;
-        source->companion_options[part] = (read_options){.dataset = own->parts[part].dataset,
-                                                         .dtype = DTYPE_UNSET,
-                                                         .ignores_mask = true,
-                                                         .refuses_holes = given->refuses_holes,
-                                                         .holds = part};
-    }
-    return is_whole ? RIFFLE_OK : FAIL_MEMORY(err);
 }
 
 static riffle_status add_companions(corpus *self, const listed_file *listed, size_t owner,
@@ -60,9 +41,14 @@ riffle_status corpus_add_source(corpus *self, const listing *listed, const read_
     TRY(ARRAY_RESERVE(&self->files, first + count, err));
     TRY(ARRAY_RESERVE(&self->sources, self->sources.count + 1, err));
     corpus_source *source = &self->sources.items[self->sources.count++];
-    *source = (corpus_source){.first_file = first, .file_count = count};
+    *source = (corpus_source){.options = *options, .first_file = first, .file_count = count};
+    for (file_part part = PART_MASK; part < PART_INDEX; part++)
+        source->companion_options[part] = (read_options){.dataset = options->parts[part].dataset,
+                                                         .dtype = DTYPE_UNSET,
+                                                         .ignores_mask = true,
+                                                         .refuses_holes = options->refuses_holes,
+                                                         .holds = part};
     self->listed_at = file_stamp_time();
-    TRY(copy_options(source, options, err));
     for (size_t i = 0; i < count; i++) {
         TRY(add_file(self, listed->files.items[i].path, PART_TOKENS, err));
         self->files.items[first + i].group = listed->files.items[i].group;
@@ -149,12 +135,6 @@ size_t corpus_file_of_document(const corpus *self, uint32_t source, uint64_t doc
 void corpus_clear(corpus *self) {
     for (size_t i = 0; i < self->files.count; i++)
         free(self->files.items[i].path);
-    for (size_t i = 0; i < self->sources.count; i++) {
-        const read_options *options = &self->sources.items[i].options;
-        free((char *)options->dataset);
-        for (file_part part = PART_MASK; part < PART_INDEX; part++)
-            free((char *)options->parts[part].dataset);
-    }
     free(self->files.items);
     free(self->sources.items);
     *self = (corpus){0};

@@ -1,7 +1,7 @@
 /* The table of all files of a job, which presents each source's files as one array of tokens.
  *
  * Opening builds it, the same on every rank. After that any thread may read it, and only its atomic
- * fields change. It owns its paths and options, and holds no open file. */
+ * fields change. It owns its paths, and holds no open file. */
 #ifndef IO_CORPUS_H
 #define IO_CORPUS_H
 
@@ -72,7 +72,7 @@ static inline const read_options *corpus_options(const corpus *self, const token
     return file->holds == PART_TOKENS ? &source->options : &source->companion_options[file->holds];
 }
 
-/* Copies its arguments. */
+/* Copies its arguments, but for the dataset names in `options`, which must outlast the corpus. */
 riffle_status corpus_add_source(corpus *self, const listing *listed, const read_options *options,
                                 riffle_error *err);
 
