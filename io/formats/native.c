@@ -41,13 +41,6 @@ uint64_t native_block_length(uint64_t tokens, uint64_t block) {
     return min_u64(NATIVE_BLOCK_TOKENS, tokens - block * NATIVE_BLOCK_TOKENS);
 }
 
-static hid_t text_type(void) {
-    const hid_t type = H5Tcopy(H5T_C_S1);
-    H5Tset_size(type, H5T_VARIABLE);
-    H5Tset_cset(type, H5T_CSET_UTF8);
-    return type;
-}
-
 static bool put_attribute(hid_t owner, const char *name, hid_t type, const void *value) {
     const hid_t space = H5Screate(H5S_SCALAR);
     const hid_t attribute = H5Acreate2(owner, name, type, space, H5P_DEFAULT, H5P_DEFAULT);
@@ -62,7 +55,9 @@ static bool put_number(hid_t owner, const char *name, int64_t value) {
 }
 
 static bool put_text(hid_t owner, const char *name, const char *value) {
-    const hid_t type = text_type();
+    const hid_t type = H5Tcopy(H5T_C_S1);
+    H5Tset_size(type, H5T_VARIABLE);
+    H5Tset_cset(type, H5T_CSET_UTF8);
     const bool written = !value || put_attribute(owner, name, type, &value);
     H5Tclose(type);
     return written;

@@ -146,12 +146,13 @@ static riffle_status clear_ends(array_reader *self, const chunk_slice *part, rif
 static riffle_status check_written(array_reader *self, const chunk_slice *part, riffle_error *err) {
     const size_t width = self->shape.width;
     const char *first = part->values.stored;
-    bool is_written = self->last_chunk == part->key.number + 1 ||
-                      memcmp(first, first + (part->values.count - 1) * width, width) != 0;
-    if (!is_written)
-        TRY(hdf5_handle_has_chunk(self->file, self->part, part->corner, &is_written, err));
+    const bool is_checked = self->last_chunk == part->key.number + 1;
     self->last_chunk = part->key.number + 1;
-    return is_written ? RIFFLE_OK : refuse_hole(err);
+    if (is_checked || memcmp(first, first + (part->values.count - 1) * width, width) != 0)
+        return RIFFLE_OK;
+    chunk_location location;
+    TRY(hdf5_handle_read_chunk(self->file, self->part, part->corner, NULL, &location, err));
+    return location.bytes > 0 ? RIFFLE_OK : refuse_hole(err);
 }
 
 /* Asks the kernel to fetch a chunk, so that storage works on all of them while the first is

@@ -139,16 +139,6 @@ void hdf5_dataset_close(hdf5_dataset *self) {
     *self = (hdf5_dataset){0};
 }
 
-riffle_status hdf5_dataset_check(const hdf5_dataset *self, const file_layout *layout,
-                                 riffle_error *err) {
-    if (self->tokens != layout->tokens ||
-        memcmp(&self->encoding, &layout->encoding, sizeof self->encoding) != 0)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "%s changed after it was opened, or differs between nodes; put it back",
-                    self->name);
-    return RIFFLE_OK;
-}
-
 /* Adding a range to a selection takes time in proportion to the ranges that it has. So ranges are
  * joined in small sets first, and then the sets. */
 static herr_t select_ranges(hid_t space, const token_range *ranges, size_t count) {

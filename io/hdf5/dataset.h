@@ -62,10 +62,6 @@ void hdf5_dataset_close(hdf5_dataset *self);
  * that says whether the file is damaged or needs a newer library. */
 riffle_status hdf5_refuse_unopened(const char *name, riffle_error *err);
 
-/* Refuses a dataset that is no longer the one that was probed. */
-riffle_status hdf5_dataset_check(const hdf5_dataset *self, const file_layout *layout,
-                                 riffle_error *err);
-
 /* One H5Dread of sorted, disjoint ranges (or of none), packed into `stored`. For one dimension. */
 riffle_status hdf5_dataset_read(hdf5_dataset *self, const token_range *ranges, size_t count,
                                 hid_t transfer, void *stored, riffle_error *err);

@@ -119,13 +119,12 @@ riffle_status hdf5_filters_undo(const filtered_chunk *chunk, byte_buffer scratch
                                          [FILTER_SHUFFLE] = "it has the wrong size",
                                          [FILTER_FLETCHER32] = "its Fletcher32 checksum is wrong",
                                          [FILTER_LZF] = "lzf cannot inflate it"};
-    chunk_filter steps[ARRAY_FILTERS_MAX] = {
-        FILTER_NONE}; /* with no filter left, one step copies */
+    chunk_filter steps[ARRAY_FILTERS_MAX] = {FILTER_NONE};
     int count = 0;
     for (int i = ARRAY_FILTERS_MAX - 1; i >= 0; i--)
         if (chunk->filters[i] != FILTER_NONE && !(chunk->skipped >> i & 1))
             steps[count++] = (chunk_filter)chunk->filters[i];
-    count += count == 0;
+    count += count == 0; /* with no filter left, one step copies */
     size_t bytes = chunk->stored_bytes;
     chunk_filter last = FILTER_NONE;
     for (int i = 0; i < count && bytes > 0; i++) {

@@ -142,29 +142,16 @@ static riffle_status read_chunk(open_file *file, file_part part, const uint64_t 
     /* This also fails for a chunk that was never written. */
     if (H5Dget_chunk_storage_size(dataset->data, first, &bytes) < 0 || bytes == 0)
         return hdf5_check_reads(err);
+    location->bytes = (uint32_t)min_u64(bytes, UINT32_MAX);
+    if (!into)
+        return RIFFLE_OK;
     if (bytes > min_u64(file->layout->stamp.bytes, UINT32_MAX))
         return FAIL(err, RIFFLE_ERR_DATA, "the list of chunks is damaged; copy the file again");
-    location->bytes = (uint32_t)bytes;
     TRY(ARRAY_RESERVE(into, bytes, err));
     if (H5Dread_chunk(dataset->data, H5P_DEFAULT, first, &location->skipped_filters, into->items) <
         0)
         return FAIL_HDF5(err, RIFFLE_ERR_IO, "cannot read");
     return RIFFLE_OK;
-}
-
-riffle_status hdf5_handle_has_chunk(open_file *file, file_part part, const uint64_t *corner,
-                                    bool *is_written, riffle_error *err) {
-    hdf5_dataset *dataset;
-    const hsize_t first[] = {corner[0], corner[1], corner[2]};
-    hsize_t bytes = 0;
-    hdf5_lock();
-    riffle_status status = open_part(file, part, &dataset, err);
-    *is_written = status == RIFFLE_OK &&
-                  H5Dget_chunk_storage_size(dataset->data, first, &bytes) >= 0 && bytes > 0;
-    if (status == RIFFLE_OK)
-        status = hdf5_check_reads(err);
-    hdf5_unlock();
-    return status;
 }
 
 riffle_status hdf5_handle_read_chunk(open_file *file, file_part part, const uint64_t *corner,

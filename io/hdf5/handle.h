@@ -20,10 +20,8 @@ riffle_status hdf5_handle_read(open_file *file, file_part part, const token_rang
 riffle_status hdf5_handle_read_rows(open_file *file, file_part part, uint64_t first, uint64_t count,
                                     hvl_t *rows, riffle_error *err);
 
-riffle_status hdf5_handle_has_chunk(open_file *file, file_part part, const uint64_t *corner,
-                                    bool *is_written, riffle_error *err);
-
-/* Reads a chunk as it is stored. It sets all of `location` but the offset. */
+/* Reads a chunk as it is stored, and sets all of `location` but the offset. If `into` is NULL, it
+ * only finds the size. */
 riffle_status hdf5_handle_read_chunk(open_file *file, file_part part, const uint64_t *corner,
                                      byte_buffer *into, chunk_location *location,
                                      riffle_error *err);

@@ -78,8 +78,12 @@ static riffle_status open_one(mpi_io_files *self, size_t number, hid_t access, r
     hdf5_dataset *dataset = &self->datasets[number];
     watchdog_note(file->path);
     riffle_status status = hdf5_find_dataset(dataset, file->path, options, access, 0, err);
-    if (status == RIFFLE_OK)
-        status = hdf5_dataset_check(dataset, &file->layout, err);
+    if (status == RIFFLE_OK &&
+        (dataset->tokens != file->layout.tokens ||
+         memcmp(&dataset->encoding, &file->layout.encoding, sizeof dataset->encoding) != 0))
+        status = FAIL(err, RIFFLE_ERR_DATA,
+                      "%s changed after it was opened, or differs between nodes; put it back",
+                      dataset->name);
     if (status != RIFFLE_OK)
         error_prepend(err, "%s: ", file->path);
     return status;

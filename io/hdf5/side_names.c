@@ -32,7 +32,7 @@ file_part hdf5_part_by_name(const char *name) {
 /* The other members of the tokens' group, by their whole names. */
 typedef struct siblings {
     const hdf5_dataset *tokens;
-    string_list names;
+    string_list *names;
     riffle_error *err;
 } siblings;
 
@@ -45,7 +45,7 @@ static herr_t add_sibling(hid_t group, const char *name, const H5L_info_t *link,
     siblings *self = context;
     if (strcmp(name, basename(self->tokens->name)) == 0)
         return 0;
-    return string_list_add(&self->names, self->err, "%.*s%s", group_length(self->tokens),
+    return string_list_add(self->names, self->err, "%.*s%s", group_length(self->tokens),
                            self->tokens->name, name) != RIFFLE_OK;
 }
 
@@ -53,10 +53,9 @@ riffle_status hdf5_list_siblings(const hdf5_dataset *tokens, string_list *names,
                                  riffle_error *err) {
     char group[HDF5_NAME_BYTES];
     snprintf(group, sizeof group, "%.*s", group_length(tokens), tokens->name);
-    siblings found = {.tokens = tokens, .err = err};
+    siblings found = {tokens, names, err};
     const herr_t result = H5Literate_by_name(tokens->file, group, H5_INDEX_NAME, H5_ITER_INC, NULL,
                                              add_sibling, &found, H5P_DEFAULT);
-    *names = found.names;
     if (result < 0)
         return FAIL_HDF5(err, RIFFLE_ERR_DATA, "the file is damaged: cannot list its datasets");
     return result == 0 ? RIFFLE_OK : RIFFLE_ERR_MEMORY;

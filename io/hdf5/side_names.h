@@ -15,8 +15,7 @@ file_part hdf5_part_by_name(const char *name);
 /* Whether the options give this dataset as a part. */
 bool hdf5_is_named(const read_options *options, const char *name);
 
-/* Lists the full names of the other members of the tokens' group. Clear `names` even after a
- * failure. */
+/* Adds the full names of the other members of the tokens' group to `names`. */
 riffle_status hdf5_list_siblings(const hdf5_dataset *tokens, string_list *names, riffle_error *err);
 
 /* Finds a part's dataset: the one that the options name, or else the one of `names` that has a
