@@ -4,7 +4,6 @@
 #include "io/mask_flags.h"
 #include "io/read/bounds.h"
 #include "io/read/gather.h"
-#include "runtime/catalog/delimiters.h"
 #include "runtime/catalog/label_search.h"
 #include "shuffle/sampler.h"
 
@@ -39,10 +38,40 @@ static riffle_status check_storage(const catalog *self, uint32_t s, riffle_error
     return RIFFLE_OK;
 }
 
+/* Decides which ids end and begin a source's sequences, from its settings and from what its files
+ * record. */
+static riffle_status resolve_delimiters(catalog *self, uint32_t s, riffle_error *err) {
+    source_settings *settings = &self->sources[s].settings;
+    /* A row is one sequence, though a chat in it has an eos after each turn. */
+    const bool wants_eos = settings->packing == PACKING_CONCAT || settings->add_eos;
+    if (settings->eos == COUNT_UNSET && wants_eos)
+        TRY(eos_find_recorded(&self->corpus, s, &settings->eos, err));
+    else if (settings->eos == COUNT_UNSET)
+        settings->eos = COUNT_WORD;
+    else if (settings->eos != COUNT_WORD && !self->job.mix_tokenizers && s < self->listed)
+        TRY(eos_check_recorded(&self->corpus, s, settings->eos, err));
+    const bool has_groups = source_has_groups(&self->stream_sources[s]);
+    self->eos[s] = has_groups ? COUNT_WORD : settings->eos;
+    self->sources[s].bos = has_groups ? COUNT_WORD : settings->bos;
+    if (settings->add_eos && settings->eos == COUNT_WORD)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "`add_eos` needs the id; give `eos`");
+    if (settings->add_eos && settings->eos >= self->job.vocab_size)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "its files record the eos %" PRIu64 ", which is past `vocab_size`; check both",
+                    settings->eos);
+    const corpus_source *stored = &self->corpus.sources.items[s];
+    if (settings->packing == PACKING_CONCAT && settings->mask_across_documents &&
+        settings->eos == COUNT_WORD && settings->bos == COUNT_WORD && !stored->has_positions)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`mask_across_documents` under `concat` needs the id that ends a document; "
+                    "give `eos`, or `bos` for one that begins it");
+    return RIFFLE_OK;
+}
+
 static riffle_status measure(catalog *self, uint32_t s, riffle_error *err) {
     TRY(check_storage(self, s, err));
     self->sources[s].has_given_eos = self->sources[s].settings.eos < COUNT_UNSET;
-    TRY(delimiters_resolve(self, s, err));
+    TRY(resolve_delimiters(self, s, err));
     const corpus_source *stored = &self->corpus.sources.items[s];
     const decimal *range = self->sources[s].settings.range;
     stream_source *source = &self->stream_sources[s];

@@ -8,7 +8,7 @@
 
 #include "runtime/catalog/catalog.h"
 
-/* Works out a source's range and planes from the probed layouts. It reads nothing. */
+/* Works out a source's range, planes, `eos` and `bos` from the probed layouts. It reads nothing. */
 riffle_status fingerprint_measure(catalog *self, uint32_t source, riffle_error *err);
 
 /* Reads samples of every `step`th source from number `first`, and fills in their fingerprints. */
