@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "Riffle needs a little-endian CPU");
 
@@ -53,26 +52,14 @@ static uint64_t convert_any(token_encoding encoding, const void *stored, size_t 
     }
 }
 
-/* The OR of compact tokens, in the low bits. */
-static uint32_t bits_seen(const void *compact, size_t count, unsigned width) {
-    uint32_t seen = 0;
-    if (width == 2)
-        for (size_t i = 0; i < count; i++)
-            seen |= ((const uint16_t *)compact)[i];
-    else
-        for (size_t i = 0; i < count; i++)
-            seen |= ((const uint32_t *)compact)[i];
-    return seen;
-}
-
 size_t encoding_decode(token_encoding encoding, const void *stored, size_t count, void *compact,
                        unsigned width) {
     const uint64_t largest = encoding_largest_id(encoding);
-    uint64_t seen;
+    uint64_t seen; /* the largest value or the OR of all, since `largest` is all ones */
     if (encoding_is_compact(encoding, width)) {
         if (compact != stored)
             memcpy(compact, stored, count * width);
-        seen = largest == UINT16_MAX ? 0 : bits_seen(compact, count, width);
+        seen = largest == UINT16_MAX ? 0 : compact_largest(compact, count, width);
     } else {
         seen = convert_any(encoding, stored, count, compact, width);
     }

@@ -4,7 +4,6 @@
 #include "io/read/bounds.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { DOCUMENTS_SAMPLED = 32, DOCUMENTS_ENOUGH = 4 };
 
@@ -35,7 +34,6 @@ riffle_status eos_check_recorded(const corpus *corpus, uint32_t source, uint64_t
                 eos, other->path, eos_of(other));
 }
 
-/* Leaves the spans empty if the bounds are damaged, since `concat` can do without them. */
 static riffle_status sample_documents(const corpus *corpus, uint32_t source, span *out,
                                       riffle_error *err) {
     const corpus_source *stored = &corpus->sources.items[source];
@@ -47,10 +45,7 @@ static riffle_status sample_documents(const corpus *corpus, uint32_t source, spa
     TRY(bounds_create(corpus, &index, err));
     const riffle_status status = bounds_read(index, source, numbers, samples, out, err);
     bounds_destroy(index);
-    if (status != RIFFLE_ERR_DATA)
-        return status;
-    memset(out, 0, samples * sizeof *out);
-    return RIFFLE_OK;
+    return status;
 }
 
 riffle_status eos_check_ends(const corpus *corpus, uint32_t source, uint64_t eos, gather *reads,
@@ -58,7 +53,9 @@ riffle_status eos_check_ends(const corpus *corpus, uint32_t source, uint64_t eos
     span documents[DOCUMENTS_SAMPLED] = {0};
     uint32_t ends[DOCUMENTS_SAMPLED] = {0};
     size_t count = 0, alike = 0;
-    TRY(sample_documents(corpus, source, documents, err));
+    const riffle_status status = sample_documents(corpus, source, documents, err);
+    if (status != RIFFLE_OK) /* `concat` can do without bounds that are damaged */
+        return status == RIFFLE_ERR_DATA ? RIFFLE_OK : status;
     gather_reset(reads);
     for (const span *each = documents; each < documents + DOCUMENTS_SAMPLED; each++)
         if (each->count > 0)

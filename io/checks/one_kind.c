@@ -57,22 +57,21 @@ static int unlikeness_of(const listed_file *file) {
            (name_of_folder_of(file->path).part != PART_TOKENS);
 }
 
+/* The file of a folder or glob that is most surely of tokens. */
+typedef struct group_reference {
+    const listed_file *file;
+    int unlikeness;
+} group_reference;
+
 riffle_status one_kind_check(listing *files, riffle_error *err) {
-    struct {
-        listed_file *file;
-        int score;
-    } *references = calloc(files->groups + 1, sizeof *references);
+    group_reference *references = calloc(files->groups + 1, sizeof *references);
     if (!references)
         return FAIL_MEMORY(err);
     listed_file *all = files->files.items, *end = all + files->files.count;
     for (listed_file *file = all; file < end; file++) {
-        const bool has_reference = references[file->group].file != NULL;
-        const int score =
-            has_reference && references[file->group].score == 0 ? 0 : unlikeness_of(file);
-        if (!has_reference || score < references[file->group].score) {
-            references[file->group].file = file;
-            references[file->group].score = score;
-        }
+        group_reference *best = &references[file->group];
+        if (!best->file || (best->unlikeness > 0 && unlikeness_of(file) < best->unlikeness))
+            *best = (group_reference){file, unlikeness_of(file)};
     }
     riffle_status status = RIFFLE_OK;
     for (listed_file *file = all; file < end && status == RIFFLE_OK; file++)

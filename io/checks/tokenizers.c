@@ -17,11 +17,6 @@ static uint64_t hash_of(const char *text) {
     return *text ? XXH3_64bits(text, strlen(text)) | 1 : 0;
 }
 
-static void drop_ending(char *text, const char *ending) {
-    if (name_ends_with(text, ending))
-        text[strlen(text) - strlen(ending)] = '\0';
-}
-
 /* Reduces "GPT2", "openai-community/gpt2", "/models/gpt2/tokenizer.json" and Hugging Face's
  * "models--openai-community--gpt2/snapshots/HASH" all to "gpt2". It returns an empty name if only a
  * usual file name is left. */
@@ -45,10 +40,12 @@ static const char *short_name(char *name) {
     char *snapshot = strstr(name, "/snapshots/");
     if (snapshot)
         *snapshot = '\0';
-    for (size_t before = 0; before != strlen(name);) {
-        before = strlen(name);
-        for (size_t i = 0; i < LENGTH_OF(usual) && before == strlen(name); i++)
-            drop_ending(name, usual[i]);
+    /* After an ending is dropped, the search begins again. */
+    for (size_t i = 0; i < LENGTH_OF(usual);) {
+        const bool is_there = name_ends_with(name, usual[i]);
+        if (is_there)
+            name[strlen(name) - strlen(usual[i])] = '\0';
+        i = is_there ? 0 : i + 1;
     }
     const char *last = basename(name);
     for (const char *dashes; (dashes = strstr(last, "--"));)

@@ -114,9 +114,8 @@ static riffle_status probe_mask(const probed_file *mask, file_layout *layout, ri
     if (mask->bytes == layout->tokens)
         return RIFFLE_OK;
     return FAIL(err, RIFFLE_ERR_DATA,
-                "it has %" PRIu64 " bytes for %" PRIu64
-                " tokens; copy it again, or set `loss_mask` "
-                "to false",
+                "it has %" PRIu64 " bytes for %" PRIu64 " tokens; copy it again, or set "
+                "`loss_mask` to false",
                 mask->bytes, layout->tokens);
 }
 

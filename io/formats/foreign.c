@@ -71,12 +71,14 @@ static bool is_tfrecord(const probed_file *file) {
 
 /* A pickle begins with the protocol's number and an opcode that starts an object or a frame, and it
  * ends in a full stop. */
-static riffle_status look_for_pickle(const probed_file *file, bool *is, riffle_error *err) {
+static riffle_status look_for_pickle(const probed_file *file, const char **description,
+                                     riffle_error *err) {
     const unsigned char *head = file->head;
     char last = 0;
     if (head[0] == 0x80 && head[1] >= 2 && head[1] <= 5 && head[2] && strchr("\x95]}(c", head[2]))
         TRY(file_read_at(file->fd, NULL, &last, 1, file->bytes - 1, err));
-    *is = last == '.';
+    if (last == '.')
+        *description = "a pickle" BY_NUMPY;
     return RIFFLE_OK;
 }
 
@@ -112,11 +114,8 @@ static const char *describe_by_head(const probed_file *file) {
 
 riffle_status foreign_refuse(const probed_file *file, riffle_error *err) {
     const char *description = describe_by_head(file);
-    bool is_pickle = false;
     if (!description)
-        TRY(look_for_pickle(file, &is_pickle, err));
-    if (is_pickle)
-        description = "a pickle" BY_NUMPY;
+        TRY(look_for_pickle(file, &description, err));
     if (!description)
         TRY(look_for_samples(file, &description, err));
     return description ? FAIL(err, RIFFLE_ERR_DATA, "this is %s", description) : RIFFLE_OK;

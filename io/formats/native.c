@@ -7,7 +7,6 @@
 
 #include <fcntl.h>
 #include <hdf5.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <xxhash.h>

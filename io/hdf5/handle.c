@@ -6,7 +6,6 @@
 #include "io/hdf5/side_datasets.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #define HANDLE_BYTES MIB /* about what HDF5 keeps for an open file */

@@ -24,8 +24,8 @@ struct read_verifier {
     const corpus *corpus;
     file_pool *pool;
     uint64_t credit; /* ranges checked, less RANGES_PER_REREAD for each reread */
-    uint64_t *
-        *checked; /* by file, once needed: a bit for each part of each block that was checked */
+    /* By file, once needed: a bit for each part of each block that was checked. */
+    uint64_t **checked;
     void *buffer; /* holds one block of any part */
 };
 

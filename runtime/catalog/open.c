@@ -132,25 +132,38 @@ static riffle_status add_sources(catalog *self, const riffle_config *config,
     return RIFFLE_OK;
 }
 
-static json_t *describe_listing(const catalog *self) {
+/* A line of text on a source's files, which is equal on two ranks if they see the same paths. */
+static json_t *describe_listing(const catalog *self, uint32_t s) {
+    const corpus_source *source = &self->corpus.sources.items[s];
+    const token_file *files = self->corpus.files.items;
+    uint64_t hash = 0;
+    for (size_t i = source->first_file; i < self->corpus.files.count && files[i].source == s; i++)
+        hash = XXH3_64bits_withSeed(files[i].path, strlen(files[i].path), hash);
+    return json_sprintf("%zu file%s (list hash %016" PRIx64 ")", source->file_count,
+                        source->file_count == 1 ? "" : "s", hash);
+}
+
+/* The same for its tokens. */
+static json_t *describe_content(const catalog *self, uint32_t s) {
+    const file_order *order = &self->sources[s].file_order;
+    const source_identity identity = identity_of_source(self, s);
+    const uint64_t hash =
+        XXH3_64bits_withSeed(&identity, sizeof identity, XXH3_64bits(order, sizeof *order));
+    return json_sprintf("%" PRIu64 " tokens (content hash %016" PRIx64 ")",
+                        self->corpus.sources.items[s].tokens, hash);
+}
+
+/* An object with each source's line, under the key "sources.NAME" and then `suffix`. */
+static json_t *describe_sources(const catalog *self, const char *suffix,
+                                json_t *(*describe)(const catalog *, uint32_t)) {
     json_t *all = json_object();
-    for (uint32_t s = 0; all && s < self->spec.source_count; s++) {
-        const corpus_source *source = &self->corpus.sources.items[s];
-        uint64_t hash = 0;
-        const token_file *files = self->corpus.files.items;
-        for (size_t i = source->first_file; i < self->corpus.files.count && files[i].source == s;
-             i++)
-            hash = XXH3_64bits_withSeed(files[i].path, strlen(files[i].path), hash);
-        json_t *key = json_sprintf("sources.%s.path", self->stream_sources[s].name);
-        json_t *value = json_sprintf("%zu file%s (list hash %016" PRIx64 ")", source->file_count,
-                                     source->file_count == 1 ? "" : "s", hash);
-        if (json_object_set_new(all, json_string_value(key), value) != 0) {
-            json_decref(all);
-            all = NULL;
-        }
+    bool whole = true;
+    for (uint32_t s = 0; whole && s < self->spec.source_count; s++) {
+        json_t *key = json_sprintf("sources.%s%s", self->stream_sources[s].name, suffix);
+        whole = json_object_set_new(all, json_string_value(key), describe(self, s)) == 0;
         json_decref(key);
     }
-    return all;
+    return if_whole(all, whole);
 }
 
 static riffle_status probe_share(void *context, riffle_error *err) {
@@ -179,13 +192,6 @@ static riffle_status fingerprint_sources(void *context, riffle_error *err) {
     return fingerprint_read(self, work->rank, work->ranks, err);
 }
 
-static void identify_sources(catalog *self) {
-    for (uint32_t s = 0; s < self->spec.source_count; s++) {
-        identity_labelling(self, s, self->sources[s].labelling);
-        file_order_describe(self, s, &self->sources[s].file_order);
-    }
-}
-
 static riffle_status run_task(opening *self, watched_task task, communicator *comm,
                               riffle_error *err) {
     const riffle_status status =
@@ -195,7 +201,7 @@ static riffle_status run_task(opening *self, watched_task task, communicator *co
 }
 
 static riffle_status check_same_files(const catalog *self, communicator *comm, riffle_error *err) {
-    return same_everywhere(comm, describe_listing(self),
+    return same_everywhere(comm, describe_sources(self, ".path", describe_listing),
                            "every rank must see the same files under the same paths", err);
 }
 
@@ -212,7 +218,10 @@ static riffle_status build(opening *work, const riffle_config *config,
     TRY(run_task(work, fingerprint_sources, comm, err));
     TRY(comm_gather_shares(comm, self->fingerprints, sizeof *self->fingerprints,
                            sizeof *self->fingerprints, self->spec.source_count, err));
-    identify_sources(self);
+    for (uint32_t s = 0; s < self->spec.source_count; s++) {
+        identity_labelling(self, s, self->sources[s].labelling);
+        file_order_describe(self, s, &self->sources[s].file_order);
+    }
     return RIFFLE_OK;
 }
 
@@ -237,27 +246,8 @@ riffle_status catalog_open(catalog *self, const riffle_config *config,
     return status;
 }
 
-/* A line of text for each source, which is equal on two ranks if they see the same tokens. */
-static json_t *describe_content(const catalog *self) {
-    json_t *all = json_object();
-    bool whole = true;
-    for (uint32_t s = 0; whole && s < self->spec.source_count; s++) {
-        const catalog_source *source = &self->sources[s];
-        const source_identity identity = identity_of_source(self, s);
-        const uint64_t hash =
-            XXH3_64bits_withSeed(&identity, sizeof identity,
-                                 XXH3_64bits(&source->file_order, sizeof source->file_order));
-        json_t *key = json_sprintf("sources.%s", source->settings.name);
-        whole = json_object_set_new(all, json_string_value(key),
-                                    json_sprintf("%" PRIu64 " tokens (content hash %016" PRIx64 ")",
-                                                 self->corpus.sources.items[s].tokens, hash)) == 0;
-        json_decref(key);
-    }
-    return if_whole(all, whole);
-}
-
 riffle_status catalog_check_together(const catalog *self, communicator *comm, riffle_error *err) {
     TRY(check_same_files(self, comm, err));
-    return same_everywhere(comm, describe_content(self),
+    return same_everywhere(comm, describe_sources(self, "", describe_content),
                            "every rank must see the same tokens in its files", err);
 }

@@ -4,7 +4,6 @@
  *
  * Any thread may register a reader. The table here owns a copy of each, for the life of the
  * process. */
-#include "base/arithmetic.h"
 #include "io/format_table.h"
 #include "riffle_files.h"
 #include "runtime/abi/public_struct.h"
