@@ -4,11 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static void append(riffle_error *err, const char *format, va_list args) {
-    const size_t used = strlen(err->message);
-    vsnprintf(err->message + used, sizeof err->message - used, format, args);
-}
-
 static _Thread_local int last_errno;
 
 int error_errno(void) {
@@ -19,18 +14,17 @@ void error_attach_errno(int code) {
     last_errno = code;
 }
 
-static void restart(riffle_error *err, riffle_status status) {
+static void set(riffle_error *err, riffle_status status, const char *format, va_list args) {
     last_errno = 0;
     err->status = status;
     err->rank = -1;
-    err->message[0] = '\0';
+    vsnprintf(err->message, sizeof err->message, format, args);
 }
 
 void error_set(riffle_error *err, riffle_status status, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    restart(err, status);
-    append(err, format, args);
+    set(err, status, format, args);
     va_end(args);
 }
 
@@ -38,8 +32,7 @@ void error_set_errno(riffle_error *err, int code, const char *format, ...) {
     char words[128];
     va_list args;
     va_start(args, format);
-    restart(err, RIFFLE_ERR_IO);
-    append(err, format, args);
+    set(err, RIFFLE_ERR_IO, format, args);
     va_end(args);
     error_append(err, ": %s", strerror_r(code, words, sizeof words));
     last_errno = code;
@@ -55,9 +48,10 @@ void error_prepend(riffle_error *err, const char *format, ...) {
 }
 
 void error_append(riffle_error *err, const char *format, ...) {
+    const size_t used = strlen(err->message);
     va_list args;
     va_start(args, format);
-    append(err, format, args);
+    vsnprintf(err->message + used, sizeof err->message - used, format, args);
     va_end(args);
 }
 
