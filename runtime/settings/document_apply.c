@@ -159,6 +159,10 @@ riffle_status hints_set(string_list *hints, const char *name, const char *value,
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "hint `%.80s` needs a name of 1 to %d bytes and a value of 1 to %d", name,
                     HINT_NAME_MAX, HINT_VALUE_MAX);
+    json_t *as_json = json_pack("[ss]", name, value); /* the form in which ranks compare hints */
+    json_decref(as_json);
+    if (!as_json)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "the hint's name or value is not UTF-8 text");
     size_t at = 0;
     while (at < hints->count && strcmp(hints->items[at], name) != 0)
         at += 2;

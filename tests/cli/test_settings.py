@@ -150,6 +150,8 @@ def test_bad_settings_name_the_place(old, new, message):
         (["run", "clean.yaml", "--samples", "-4"], "not a count"),
         (["run", "clean.yaml", "--step", "4"], "--ckpt"),
         (["run", "clean.yaml", "--set", "batch"], "KEY=VALUE"),
+        (["run", "clean.yaml", "--set", os.fsdecode(b"mpi_hints.a=\xff")], "not UTF-8"),
+        (["run", "clean.yaml", "--set", os.fsdecode(b"mpi_hints.\xff=1")], "not UTF-8"),
         (["run", "clean.yaml", "--set", "sources.c.weight=1"], "no source `c`"),
         (["inspect", "data/a.h5", "--digest"], "unknown flag"),
     ],
