@@ -209,8 +209,7 @@ static riffle_status pack(packer *self, riffle_error *err) {
 static riffle_status run(job *job, const arguments *given, json_t **report, riffle_error *err) {
     const uint64_t start = clock_now();
     packer self = {.job = job, .comm = job->comm, .given = given, .output = given->operands[0]};
-    const riffle_status status =
-        arguments_point_to_flags(&pack_command.syntax, pack(&self, err), err);
+    const riffle_status status = pack(&self, err);
     if (status == RIFFLE_OK)
         *report = json_pack("{so sI so sb sb ss sI si sf}", "output", report_text(self.output),
                             "tokens", (json_int_t)self.spec.tokens, "documents",
@@ -226,7 +225,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
     corpus_clear(&self.inputs);
     free(self.block);
     free(self.entries);
-    return status;
+    return arguments_point_to_flags(&pack_command.syntax, status, err);
 }
 
 static void print(const json_t *report) {
