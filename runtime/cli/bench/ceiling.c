@@ -1,6 +1,5 @@
 /* The baseline: one core takes random rows from a mapped file and widens them, with no order to
  * keep, no system call and no way to report a failed read. */
-#include "base/clock.h"
 #include "runtime/cli/bench/bench.h"
 #include "runtime/loader/loader.h"
 

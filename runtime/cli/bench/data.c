@@ -1,5 +1,4 @@
 /* The data that `riffle bench` makes for itself. */
-#include "base/arithmetic.h"
 #include "io/formats/native.h"
 #include "runtime/cli/bench/bench.h"
 #include "runtime/cli/progress.h"
@@ -10,8 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-riffle_status bench_write_random(int fd, const char *path, const native_spec *spec,
-                                 const native_offsets *extents, riffle_error *err) {
+static riffle_status write_random(int fd, const char *path, const native_spec *spec,
+                                  const native_offsets *extents, riffle_error *err) {
     enum { WORDS = NATIVE_BLOCK_TOKENS / 4 };
     uint64_t *words = calloc(WORDS, sizeof *words);
     riffle_status status = words ? RIFFLE_OK : FAIL_MEMORY(err);
@@ -29,21 +28,47 @@ riffle_status bench_write_random(int fd, const char *path, const native_spec *sp
     return status;
 }
 
-riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, char path[PATH_MAX],
-                             riffle_error *err) {
-    const native_spec spec = {
-        .tokens = tokens, .width = 2, .eos = -1, .vocab_size = -1, .lacks_checksums = sparse};
+/* Most made-up documents are short and a few are long, as on the web; their mean is about 1,000. */
+static uint64_t length_of(const bench_documents *documents, uint64_t number) {
+    if (documents->models)
+        return documents->models[number % documents->model_count].count;
+    const uint64_t draw = avalanche(number + 1);
+    return 40 + (draw >> 8) % (draw % 16 == 0 ? 12000 : 1250);
+}
+
+static riffle_status write_offsets(int fd, const char *path, const native_spec *spec,
+                                   const native_offsets *extents, const bench_documents *documents,
+                                   riffle_error *err) {
+    uint64_t *offsets = calloc(NATIVE_BLOCK_TOKENS, sizeof *offsets), next = 0;
+    riffle_status status = offsets ? RIFFLE_OK : FAIL_MEMORY(err);
+    for (uint64_t d = 0; d <= documents->count && status == RIFFLE_OK; d++) {
+        offsets[d % NATIVE_BLOCK_TOKENS] = next;
+        next += length_of(documents, d);
+        if ((d + 1) % NATIVE_BLOCK_TOKENS == 0 || d == documents->count)
+            status = native_write_part(fd, path, spec, extents, PART_INDEX, d / NATIVE_BLOCK_TOKENS,
+                                       offsets, err);
+    }
+    free(offsets);
+    return status;
+}
+
+static riffle_status write_file(const char *path, uint64_t tokens, const bench_documents *documents,
+                                riffle_error *err) {
+    const native_spec spec = {.tokens = tokens,
+                              .width = 2,
+                              .eos = -1,
+                              .vocab_size = -1,
+                              .documents = documents->count,
+                              .lacks_checksums = documents->is_sparse};
     native_offsets extents;
-    char absolute[PATH_MAX];
-    TRY(path_absolute(folder, absolute, err));
-    TRY(temp_file_create(absolute, "bench", path, err));
     TRY(native_create(path, &spec, &extents, err));
-    if (sparse)
-        return RIFFLE_OK;
     const int fd = open(path, O_WRONLY | O_CLOEXEC);
     if (fd < 0)
         return FAIL_ERRNO(err, "%s: cannot open", path);
-    const riffle_status status = bench_write_random(fd, path, &spec, &extents, err);
+    riffle_status status =
+        documents->count > 0 ? write_offsets(fd, path, &spec, &extents, documents, err) : RIFFLE_OK;
+    if (status == RIFFLE_OK && !documents->is_sparse)
+        status = write_random(fd, path, &spec, &extents, err);
     /* Flushed, so that no write-back runs beside the measurements. */
     if (status == RIFFLE_OK)
         return file_sync_and_close(fd, path, err);
@@ -51,19 +76,18 @@ riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, c
     return status;
 }
 
-riffle_status bench_settings(const bench *self, const char *path, riffle_config **config,
+riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, char path[PATH_MAX],
                              riffle_error *err) {
-    TRY(riffle_config_create(config, err));
-    riffle_config_set_notice_handler(*config, NULL, NULL); /* sparse files would get notices */
-    TRY(riffle_config_set(*config, "seq_len", "4096", err));
-    TRY(riffle_config_set(*config, "batch", "8", err));
-    TRY(riffle_config_add_source(*config, "default", path, err));
-    return bench_adjust(self, *config, err);
+    char absolute[PATH_MAX];
+    TRY(path_absolute(folder, absolute, err));
+    TRY(temp_file_create(absolute, "bench", path, err));
+    return write_file(path, tokens, &(bench_documents){.is_sparse = sparse}, err);
 }
 
-riffle_status bench_adjust(const bench *self, riffle_config *config, riffle_error *err) {
-    TRY(arguments_apply_sets(self->given, config, err));
-    TRY(riffle_config_set(config, "journal", "null", err));
-    TRY(riffle_config_set(config, "replay", "false", err));
-    return riffle_config_set(config, "layout", "{}", err);
+riffle_status bench_generate_documents(const char *path, bench_documents documents,
+                                       riffle_error *err) {
+    uint64_t tokens = 0;
+    for (uint64_t d = 0; d < documents.count; d++)
+        tokens += length_of(&documents, d);
+    return write_file(path, tokens, &documents, err);
 }

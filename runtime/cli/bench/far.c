@@ -1,8 +1,6 @@
 /* Whether resuming and `show` depend on how far into the stream they are. */
-#include "base/clock.h"
 #include "ckpt/journal.h"
 #include "runtime/cli/bench/bench.h"
-#include "runtime/cli/report.h"
 #include "runtime/loader/loader.h"
 
 #include <stdio.h>
@@ -55,8 +53,7 @@ static riffle_status perform(trainer *trainer, int task, const char *folder, boo
 
 /* Times each task from the opening on. Near and far take turns, and the first turn of each only
  * makes its checkpoint. */
-static riffle_status compare(bench *self, riffle_config *config, int task, json_t *rows,
-                             riffle_error *err) {
+static riffle_status compare(bench *self, riffle_config *config, int task, riffle_error *err) {
     double seconds[2][TRIES];
     for (int turn = -2; turn < 2 * TRIES; turn++) {
         const bool is_far = turn % 2 != 0;
@@ -66,49 +63,43 @@ static riffle_status compare(bench *self, riffle_config *config, int task, json_
         if (task == RESUME_JOURNAL && turn >= 0)
             TRY(riffle_config_set(config, "journal", journal, err));
         const uint64_t start = clock_now();
-        trainer trainer;
-        riffle_status status =
-            trainer_open(&trainer, self->job, self->self_comm, config, false, err);
-        if (status == RIFFLE_OK)
-            status = turn < 0 ? save(trainer.loader, task, folder, is_far, err)
-                              : perform(&trainer, task, folder, is_far, err);
+        TRY(bench_open(self, self->self_comm, config, err));
+        TRY(turn < 0 ? save(self->trainer.loader, task, folder, is_far, err)
+                     : perform(&self->trainer, task, folder, is_far, err));
         if (turn >= 0)
             seconds[is_far][turn / 2] = clock_seconds(clock_now() - start);
-        TRY(trainer_close(&trainer, status, err));
+        TRY(bench_close(self, RIFFLE_OK, err));
     }
-    json_array_append_new(rows, json_pack("{ss sf sf}", "task", titles[task], "near_seconds",
-                                          quantile(seconds[0], TRIES, 0.5), "far_seconds",
-                                          quantile(seconds[1], TRIES, 0.5)));
+    json_array_append_new(self->rows, json_pack("{ss sf sf}", "task", titles[task], "near_seconds",
+                                                quantile(seconds[0], TRIES, 0.5), "far_seconds",
+                                                quantile(seconds[1], TRIES, 0.5)));
     return RIFFLE_OK;
 }
 
-riffle_status bench_far(bench *self, riffle_error *err) {
+static riffle_status bench_far(bench *self, riffle_error *err) {
     char path[PATH_MAX];
     TRY(path_format(path, err, "%s/far.h5", self->folder));
-    TRY(bench_generate_documents(path, &(bench_lengths){DOCUMENTS, bench_document_length, NULL},
-                                 true, err));
-    json_t *rows = json_array();
-    TRY(bench_add(self, "far", rows, err));
-    riffle_config *config = NULL;
-    riffle_status status = bench_settings(self, path, &config, err);
-    for (int task = 0; task < TASKS && status == RIFFLE_OK; task++) {
-        status = riffle_config_set(config, "packing",
-                                   task == RESUME_BEST_FIT ? "best_fit" : "concat", err);
-        if (status == RIFFLE_OK)
-            status = compare(self, config, task, rows, err);
+    TRY(bench_generate_documents(path, (bench_documents){.count = DOCUMENTS, .is_sparse = true},
+                                 err));
+    riffle_config *config;
+    TRY(bench_settings(self, path, &config, err));
+    for (int task = 0; task < TASKS; task++) {
+        const char *packing = task == RESUME_BEST_FIT ? "best_fit" : "concat";
+        TRY(riffle_config_set(config, "packing", packing, err));
+        TRY(compare(self, config, task, err));
     }
-    riffle_config_destroy(config);
-    return status;
+    return RIFFLE_OK;
 }
 
-void bench_print_far(const json_t *report) {
-    printf("%-32s %9s %9s %6s\n", "with opening, in ms, at sample", "0", "10^10", "ratio");
-    size_t index;
-    const json_t *row;
-    json_array_foreach(json_object_get(report, "far"), index, row) {
-        const double near = report_number(row, "near_seconds"),
-                     far = report_number(row, "far_seconds");
-        printf("%-32s %9.2f %9.2f %6.2f\n", report_string(row, "task"), 1e3 * near, 1e3 * far,
-               far / near);
-    }
+static void print_row(const json_t *row) {
+    const double near = report_number(row, "near_seconds"), far = report_number(row, "far_seconds");
+    printf("%-32s %9.2f %9.2f %6.2f\n", report_string(row, "task"), 1e3 * near, 1e3 * far,
+           far / near);
 }
+
+const bench_part far_part = {.name = "far",
+                             .key = "far",
+                             .measure = bench_far,
+                             .heading =
+                                 "with opening, in ms, at sample           0     10^10  ratio",
+                             .print_row = print_row};

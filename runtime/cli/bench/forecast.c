@@ -1,27 +1,18 @@
 /* How the time of riffle_plan grows with the number of sources, when all of them run out. Each that
  * does begins a period with a new tree of weights. The baseline is the same sources without an end,
  * which costs little more than opening them. */
-#include "base/clock.h"
 #include "base/hash.h"
 #include "riffle_plan.h"
 #include "runtime/cli/bench/bench.h"
 #include "runtime/cli/bench/files.h"
-#include "runtime/cli/report.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 static riffle_status add_sources(riffle_config *config, const char *path, uint64_t count,
                                  riffle_error *err) {
     TRY(riffle_config_set(config, "sources", "[]", err));
-    for (uint64_t s = 0; s < count; s++) {
-        char name[24], key[48], weight[24];
-        snprintf(name, sizeof name, "s%" PRIu64, s);
-        snprintf(key, sizeof key, "sources.%s.weight", name);
-        snprintf(weight, sizeof weight, "%" PRIu64, 1 + avalanche(s) % 1000000);
-        TRY(riffle_config_add_source(config, name, path, err));
-        TRY(riffle_config_set(config, key, weight, err));
-    }
+    for (uint64_t s = 0; s < count; s++)
+        TRY(bench_add_source(config, s, path, 1 + avalanche(s) % 1000000, err));
     return RIFFLE_OK;
 }
 
@@ -45,30 +36,26 @@ static riffle_status compare(bench *self, riffle_config *config, const char *pat
         TRY(time_plan(config, "1", &ending[turn % 2][turn / 2], err));
         TRY(time_plan(config, "endless", &endless[turn % 2][turn / 2], err));
     }
-    json_t *rows = json_array();
     for (size_t i = 0; i < LENGTH_OF(counts); i++)
-        json_array_append_new(rows,
+        json_array_append_new(self->rows,
                               json_pack("{sI sf sf}", "sources", (json_int_t)counts[i], "seconds",
                                         quantile(ending[i], self->repeats, 0.5), "endless_seconds",
                                         quantile(endless[i], self->repeats, 0.5)));
-    return bench_add(self, "forecast", rows, err);
+    return RIFFLE_OK;
 }
 
-riffle_status bench_forecast(bench *self, riffle_error *err) {
+static riffle_status bench_forecast(bench *self, riffle_error *err) {
     char path[PATH_MAX];
     static token_run run;
     TRY(token_run_make(&run, err));
     TRY(path_format(path, err, "%s/forecast.npy", self->folder));
     TRY(make_npy(path, &run, 64, err));
-    riffle_config *config = NULL;
-    riffle_status status = bench_settings(self, path, &config, err);
-    if (status == RIFFLE_OK)
-        status = compare(self, config, path, err);
-    riffle_config_destroy(config);
-    return status;
+    riffle_config *config;
+    TRY(bench_settings(self, path, &config, err));
+    return compare(self, config, path, err);
 }
 
-void bench_print_forecast(const json_t *report) {
+static void print(const json_t *report) {
     const json_t *rows = json_object_get(report, "forecast"), *row;
     const double least = report_number(json_array_get(rows, 0), "seconds");
     printf("%-26s %9s %6s %18s\n", "plan, sources that run out", "seconds", "ratio",
@@ -80,3 +67,6 @@ void bench_print_forecast(const json_t *report) {
                seconds / least, seconds / report_number(row, "endless_seconds"));
     }
 }
+
+const bench_part forecast_part = {
+    .name = "planning", .key = "forecast", .measure = bench_forecast, .print = print};

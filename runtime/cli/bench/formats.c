@@ -1,9 +1,7 @@
 /* Each format on one rank, in turn with its baseline: the native file, or for gzip one thread that
  * only inflates the same chunks. */
-#include "base/clock.h"
 #include "runtime/cli/bench/bench.h"
 #include "runtime/cli/bench/files.h"
-#include "runtime/cli/report.h"
 
 #include <stdio.h>
 #include <zlib.h>
@@ -29,8 +27,8 @@ typedef struct format_results {
 } format_results;
 
 /* Whole epochs after the first, so that as much is read as is handed out. */
-static riffle_status time_epochs(const bench *self, trainer *trainer, uint64_t tokens, double *rate,
-                                 riffle_error *err) {
+static riffle_status time_epochs(bench *self, uint64_t tokens, double *rate, riffle_error *err) {
+    trainer *trainer = &self->trainer;
     const uint64_t batches = ceil_div(tokens, trainer_batch_tokens(trainer));
     uint64_t start = 0, epochs = 0;
     for (; epochs < 2 || clock_now() - start < self->duration; epochs++) {
@@ -49,20 +47,13 @@ static riffle_status stream(bench *self, const struct format *format, uint64_t t
                             riffle_error *err) {
     char path[PATH_MAX];
     TRY(path_format(path, err, "%s/%s", self->folder, format->file));
-    riffle_config *config = NULL;
-    riffle_status status = bench_settings(self, path, &config, err);
-    if (status == RIFFLE_OK)
-        status = riffle_config_set(config, "engine", "direct", err);
-    if (status == RIFFLE_OK && format->make == make_gzip)
-        status = riffle_config_set(config, "shuffle", "blocks", err);
-    if (status == RIFFLE_OK) {
-        trainer trainer;
-        status = trainer_open(&trainer, self->job, self->self_comm, config, false, err);
-        if (status == RIFFLE_OK)
-            status = time_epochs(self, &trainer, tokens, rate, err);
-        status = trainer_close(&trainer, status, err);
-    }
-    riffle_config_destroy(config);
+    riffle_config *config;
+    TRY(bench_settings(self, path, &config, err));
+    TRY(riffle_config_set(config, "engine", "direct", err));
+    if (format->make == make_gzip)
+        TRY(riffle_config_set(config, "shuffle", "blocks", err));
+    TRY(bench_open(self, self->self_comm, config, err));
+    const riffle_status status = bench_close(self, time_epochs(self, tokens, rate, err), err);
     if (status == RIFFLE_END)
         return FAIL(err, RIFFLE_ERR_USAGE, "this part needs an endless stream; leave `epochs` out");
     return status;
@@ -80,7 +71,7 @@ static double inflating_rate(const token_run *run, uint64_t duration) {
     return (double)made / clock_seconds(clock_now() - start);
 }
 
-riffle_status bench_formats(bench *self, riffle_error *err) {
+static riffle_status bench_formats(bench *self, riffle_error *err) {
     static format_results all;
     all.runs = min_u64(given_or(self->given->tokens, 128 * MIB) / RUN_TOKENS, RUNS_MAX);
     TRY(token_run_make(&all.run, err));
@@ -97,23 +88,24 @@ riffle_status bench_formats(bench *self, riffle_error *err) {
                                             ? inflating_rate(&all.run, self->duration)
                                             : all.rates[0][repeat]);
         }
-    json_t *rows = json_array();
     for (size_t f = 0; f < LENGTH_OF(formats); f++)
         json_array_append_new(
-            rows, json_pack("{ss sf ss sf}", "format", formats[f].name, "tokens_per_second",
-                            quantile(all.rates[f], self->repeats, 0.5), "baseline",
-                            formats[f].make == make_gzip ? "inflating alone" : "the native file",
-                            "of_baseline", quantile(all.ratios[f], self->repeats, 0.5)));
-    return bench_add(self, "formats", rows, err);
+            self->rows,
+            json_pack("{ss sf ss sf}", "format", formats[f].name, "tokens_per_second",
+                      quantile(all.rates[f], self->repeats, 0.5), "baseline",
+                      formats[f].make == make_gzip ? "inflating alone" : "the native file",
+                      "of_baseline", quantile(all.ratios[f], self->repeats, 0.5)));
+    return RIFFLE_OK;
 }
 
-void bench_print_formats(const json_t *report) {
-    printf("%-26s %9s\n", "format, on one rank", "Mtok/s");
-    size_t index;
-    const json_t *row;
-    json_array_foreach(json_object_get(report, "formats"), index, row) {
-        printf("%-26s %9.0f %5.0f%% of %s\n", report_string(row, "format"),
-               report_number(row, "tokens_per_second") / 1e6,
-               100 * report_number(row, "of_baseline"), report_string(row, "baseline"));
-    }
+static void print_row(const json_t *row) {
+    printf("%-26s %9.0f %5.0f%% of %s\n", report_string(row, "format"),
+           report_number(row, "tokens_per_second") / 1e6, 100 * report_number(row, "of_baseline"),
+           report_string(row, "baseline"));
 }
+
+const bench_part formats_part = {.name = "formats",
+                                 .key = "formats",
+                                 .measure = bench_formats,
+                                 .heading = "format, on one rank           Mtok/s",
+                                 .print_row = print_row};

@@ -1,9 +1,7 @@
 /* One rank's planning in jobs of many ranks. The rank is alone: it plans and routes all that its
  * exchange group would get, and reads no token. It reads all document bounds itself, from its
  * cache, where a real group would share that and exchange them. */
-#include "base/clock.h"
 #include "runtime/cli/bench/bench.h"
-#include "runtime/cli/report.h"
 #include "runtime/engine/round_reader.h"
 #include "runtime/loader/loader.h"
 #include "runtime/settings/options.h"
@@ -59,7 +57,7 @@ static riffle_status time_rounds(planner *self, uint64_t duration, double *secon
     return RIFFLE_OK;
 }
 
-static riffle_status measure(const bench *self, riffle_loader *loader, uint32_t ranks, json_t *rows,
+static riffle_status measure(const bench *self, riffle_loader *loader, uint32_t ranks,
                              riffle_error *err) {
     const uint64_t before = allocated_bytes();
     planner one = {0};
@@ -67,10 +65,11 @@ static riffle_status measure(const bench *self, riffle_loader *loader, uint32_t 
     riffle_status status = init_planner(&one, loader, ranks, err);
     if (status == RIFFLE_OK)
         status = time_rounds(&one, self->duration, &seconds, err);
-    json_array_append_new(rows, json_pack("{ss si sf sI}", "packing",
-                                          packing_names[loader->catalog.job.packing], "ranks",
-                                          (int)ranks, "seconds_per_call", seconds, "memory_bytes",
-                                          (json_int_t)(allocated_bytes() - before)));
+    json_array_append_new(self->rows,
+                          json_pack("{ss si sf sI}", "packing",
+                                    packing_names[loader->catalog.job.packing], "ranks", (int)ranks,
+                                    "seconds_per_call", seconds, "memory_bytes",
+                                    (json_int_t)(allocated_bytes() - before)));
     round_free(&one.round);
     sample_cursor_clear(&one.sample_cursor);
     round_reader_clear(&one.round_reader, false);
@@ -78,7 +77,7 @@ static riffle_status measure(const bench *self, riffle_loader *loader, uint32_t 
 }
 
 static riffle_status measure_packing(const bench *self, riffle_config *config, packing way,
-                                     json_t *rows, riffle_error *err) {
+                                     riffle_error *err) {
     riffle_loader *loader;
     TRY(riffle_config_set(config, "packing", packing_names[way], err));
     if (way == PACKING_ROWS)
@@ -86,33 +85,32 @@ static riffle_status measure_packing(const bench *self, riffle_config *config, p
     TRY(riffle_open(config, 0, 1, &loader, err));
     riffle_status status = RIFFLE_OK;
     for (size_t i = 0; i < LENGTH_OF(job_sizes) && status == RIFFLE_OK; i++)
-        status = measure(self, loader, job_sizes[i], rows, err);
+        status = measure(self, loader, job_sizes[i], err);
     riffle_close(loader);
     return status;
 }
 
-riffle_status bench_planning(bench *self, riffle_error *err) {
+static riffle_status bench_planning(bench *self, riffle_error *err) {
     char path[PATH_MAX];
     TRY(path_format(path, err, "%s/planning.h5", self->folder));
-    TRY(bench_generate_documents(path, &(bench_lengths){DOCUMENTS, bench_document_length, NULL},
-                                 true, err));
-    json_t *rows = json_array();
-    TRY(bench_add(self, "planning", rows, err));
-    riffle_config *config = NULL;
-    riffle_status status = bench_settings(self, path, &config, err);
-    for (packing way = PACKING_CONCAT; way <= PACKING_ROWS && status == RIFFLE_OK; way++)
-        status = measure_packing(self, config, way, rows, err);
-    riffle_config_destroy(config);
-    return status;
+    TRY(bench_generate_documents(path, (bench_documents){.count = DOCUMENTS, .is_sparse = true},
+                                 err));
+    riffle_config *config;
+    TRY(bench_settings(self, path, &config, err));
+    for (packing way = PACKING_CONCAT; way <= PACKING_ROWS; way++)
+        TRY(measure_packing(self, config, way, err));
+    return RIFFLE_OK;
 }
 
-void bench_print_planning(const json_t *report) {
-    printf("%-26s %7s %12s %8s\n", "planning on one rank", "ranks", "ms a call", "MB");
-    size_t index;
-    const json_t *row;
-    json_array_foreach(json_object_get(report, "planning"), index, row) {
-        printf("%-26s %7lld %12.3f %8.1f\n", report_string(row, "packing"),
-               report_integer(row, "ranks"), 1e3 * report_number(row, "seconds_per_call"),
-               report_number(row, "memory_bytes") / 1e6);
-    }
+static void print_row(const json_t *row) {
+    printf("%-26s %7lld %12.3f %8.1f\n", report_string(row, "packing"),
+           report_integer(row, "ranks"), 1e3 * report_number(row, "seconds_per_call"),
+           report_number(row, "memory_bytes") / 1e6);
 }
+
+const bench_part planning_part = {.name = "planning",
+                                  .key = "planning",
+                                  .measure = bench_planning,
+                                  .heading =
+                                      "planning on one rank         ranks    ms a call       MB",
+                                  .print_row = print_row};

@@ -1,9 +1,7 @@
 /* Opening many HDF5 shards against a tenth as many, on all ranks, with 256 descriptors. */
-#include "base/clock.h"
 #include "io/format_table.h"
 #include "io/formats/native.h"
 #include "runtime/cli/bench/bench.h"
-#include "runtime/cli/report.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -32,10 +30,9 @@ static riffle_status write_copy(const shard_set *set, uint64_t number, const cha
     return status;
 }
 
-static riffle_status make_shards(const bench *self, shard_set *set, riffle_error *err) {
+static riffle_status make_shards(const shard_set *set, riffle_error *err) {
     char first[PATH_MAX], *content;
     size_t bytes;
-    TRY(path_format(set->folder, err, "%s/shards-%" PRIu64, self->folder, set->count));
     TRY(folder_make(set->folder, err));
     TRY(path_format(first, err, "%s/0.h5", set->folder));
     const native_spec spec = {
@@ -52,29 +49,23 @@ static riffle_status make_shards(const bench *self, shard_set *set, riffle_error
 static riffle_status time_open(bench *self, shard_set *set, uint64_t repeat, riffle_error *err) {
     communicator *comm = self->job->comm;
     riffle_config *config = NULL;
-    riffle_status status = comm_agree(comm, bench_settings(self, set->folder, &config, err), err);
+    TRY(comm_agree(comm, bench_settings(self, set->folder, &config, err), err));
     const uint64_t start = clock_now(), probes = format_probe_count();
-    if (status == RIFFLE_OK) {
-        trainer trainer;
-        status = trainer_open(&trainer, self->job, comm, config, false, err);
-        if (status == RIFFLE_OK)
-            status = trainer_next(&trainer, err);
-        set->seconds[repeat] = clock_seconds(clock_now() - start);
-        status = trainer_close(&trainer, status, err);
-    }
-    riffle_config_destroy(config);
-    TRY(status);
+    TRY(bench_open(self, comm, config, err));
+    TRY(trainer_next(&self->trainer, err));
+    set->seconds[repeat] = clock_seconds(clock_now() - start);
+    TRY(bench_close(self, RIFFLE_OK, err));
     set->probes = format_probe_count() - probes;
     return comm_reduce(comm, &set->probes, 1, MPI_SUM, err);
 }
 
-riffle_status bench_shards(bench *self, riffle_error *err) {
+static riffle_status bench_shards(bench *self, riffle_error *err) {
     communicator *comm = self->job->comm;
     const uint64_t most = given_or(self->given->shards, 50000);
     shard_set sets[] = {{.count = most / 10}, {.count = most}};
     for (shard_set *set = sets; set < sets + LENGTH_OF(sets); set++) {
-        TRY(comm_agree(comm, comm->rank == 0 ? make_shards(self, set, err) : RIFFLE_OK, err));
-        TRY(comm_broadcast(comm, set->folder, sizeof set->folder, 0, err));
+        TRY(path_format(set->folder, err, "%s/shards-%" PRIu64, self->folder, set->count));
+        TRY(comm_agree(comm, comm->rank == 0 ? make_shards(set, err) : RIFFLE_OK, err));
     }
     struct rlimit usual = {0};
     getrlimit(RLIMIT_NOFILE, &usual);
@@ -84,18 +75,16 @@ riffle_status bench_shards(bench *self, riffle_error *err) {
     for (uint64_t i = 0; i < 2 * self->repeats && status == RIFFLE_OK; i++)
         status = time_open(self, &sets[i % 2], i / 2, err);
     setrlimit(RLIMIT_NOFILE, &usual);
-    if (status != RIFFLE_OK || comm->rank != 0)
-        return status;
-    json_t *rows = json_array();
+    TRY(status);
     for (shard_set *set = sets; set < sets + LENGTH_OF(sets); set++)
         json_array_append_new(
-            rows, json_pack("{sI sf sf}", "shards", (json_int_t)set->count, "open_seconds",
-                            quantile(set->seconds, self->repeats, 0.5), "probes_per_file",
-                            (double)set->probes / (double)set->count));
-    return bench_add(self, "shards", rows, err);
+            self->rows, json_pack("{sI sf sf}", "shards", (json_int_t)set->count, "open_seconds",
+                                  quantile(set->seconds, self->repeats, 0.5), "probes_per_file",
+                                  (double)set->probes / (double)set->count));
+    return RIFFLE_OK;
 }
 
-void bench_print_shards(const json_t *report) {
+static void print(const json_t *report) {
     const json_t *rows = json_object_get(report, "shards"), *row;
     const double least = report_number(json_array_get(rows, 0), "open_seconds");
     printf("%8s %24s %6s %28s\n", "shards", "open to first batch, s", "ratio",
@@ -107,3 +96,9 @@ void bench_print_shards(const json_t *report) {
                seconds / least, report_number(row, "probes_per_file"));
     }
 }
+
+const bench_part shards_part = {.name = "shards",
+                                .key = "shards",
+                                .measure = bench_shards,
+                                .print = print,
+                                .is_collective = true};

@@ -1,11 +1,9 @@
 /* Whether opening, resuming and memory depend on the size of the corpus. */
-#include "base/arithmetic.h"
-#include "base/clock.h"
 #include "runtime/cli/bench/bench.h"
-#include "runtime/cli/report.h"
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -29,37 +27,28 @@ static riffle_status forget_peak_memory(riffle_error *err) {
     return status;
 }
 
-/* Leaves a checkpoint in the middle of the first epoch. */
-static riffle_status stream_and_save(trainer *trainer, const corpus_size *size, riffle_error *err) {
+/* It also leaves a checkpoint in the middle of the first epoch. */
+static riffle_status measure_memory(bench *self, corpus_size *size, riffle_error *err) {
+    trainer *trainer = &self->trainer;
+    TRY(forget_peak_memory(err));
+    TRY(bench_open(self, self->self_comm, size->config, err));
     for (int i = 0; i < BATCHES_FOR_MEMORY; i++)
         TRY(trainer_next(trainer, err));
     TRY(riffle_seek(trainer->loader, size->tokens / (uint64_t)trainer->info.seq_len / 2, err));
-    return riffle_save(trainer->loader, size->checkpoints, 1, err);
-}
-
-static riffle_status measure_memory(bench *self, corpus_size *size, riffle_error *err) {
-    TRY(forget_peak_memory(err));
-    trainer trainer;
-    riffle_status status =
-        trainer_open(&trainer, self->job, self->self_comm, size->config, false, err);
-    if (status == RIFFLE_OK)
-        status = stream_and_save(&trainer, size, err);
+    TRY(riffle_save(trainer->loader, size->checkpoints, 1, err));
     size->memory = report_peak_memory();
-    return trainer_close(&trainer, status, err);
+    return bench_close(self, RIFFLE_OK, err);
 }
 
 static riffle_status time_start(bench *self, const corpus_size *size, bool resumes, double *seconds,
                                 riffle_error *err) {
     const uint64_t start = clock_now();
-    trainer trainer;
-    riffle_status status =
-        trainer_open(&trainer, self->job, self->self_comm, size->config, false, err);
-    if (status == RIFFLE_OK && resumes)
-        status = riffle_restore(trainer.loader, size->checkpoints, RIFFLE_NEWEST, err);
-    if (status == RIFFLE_OK)
-        status = trainer_next(&trainer, err);
+    TRY(bench_open(self, self->self_comm, size->config, err));
+    if (resumes)
+        TRY(riffle_restore(self->trainer.loader, size->checkpoints, RIFFLE_NEWEST, err));
+    TRY(trainer_next(&self->trainer, err));
     *seconds = clock_seconds(clock_now() - start);
-    return trainer_close(&trainer, status, err);
+    return bench_close(self, RIFFLE_OK, err);
 }
 
 static riffle_status prepare(bench *self, corpus_size *size, riffle_error *err) {
@@ -83,7 +72,8 @@ static json_t *describe(corpus_size *size) {
                      (json_int_t)size->memory);
 }
 
-static riffle_status compare(bench *self, corpus_size sizes[2], riffle_error *err) {
+static riffle_status bench_startup(bench *self, riffle_error *err) {
+    corpus_size sizes[] = {{.tokens = UINT64_C(1000000000)}, {.tokens = UINT64_C(100000000000000)}};
     TRY(prepare(self, &sizes[0], err));
     TRY(prepare(self, &sizes[1], err));
     for (int i = 0; i < 2 * STARTS; i++) {
@@ -95,10 +85,25 @@ static riffle_status compare(bench *self, corpus_size sizes[2], riffle_error *er
                      err);
 }
 
-riffle_status bench_startup(bench *self, riffle_error *err) {
-    corpus_size sizes[] = {{.tokens = UINT64_C(1000000000)}, {.tokens = UINT64_C(100000000000000)}};
-    const riffle_status status = compare(self, sizes, err);
-    for (size_t i = 0; i < LENGTH_OF(sizes); i++)
-        riffle_config_destroy(sizes[i].config);
-    return status;
+static void print(const json_t *report) {
+    const json_t *sizes = json_object_get(report, "startup");
+    const json_t *small = json_array_get(sizes, 0), *large = json_array_get(sizes, 1);
+    static const struct {
+        const char *title, *key;
+        double scale;
+    } rows[] = {{"open to first batch, ms", "open_seconds", 1e3},
+                {"resume to first batch, ms", "resume_seconds", 1e3},
+                {"peak memory, MB", "peak_memory_bytes", 1e-6}};
+    printf("%-26s %12s %12s %6s\n", "", "10^9 tokens", "10^14 tokens", "ratio");
+    for (size_t i = 0; i < LENGTH_OF(rows); i++) {
+        const double a = report_number(small, rows[i].key), b = report_number(large, rows[i].key);
+        printf("%-26s %12.2f %12.2f %6.2f\n", rows[i].title, a * rows[i].scale, b * rows[i].scale,
+               b / a);
+    }
 }
+
+const bench_part startup_part = {.name = "startup",
+                                 .key = "startup",
+                                 .measure = bench_startup,
+                                 .print = print,
+                                 .is_usual = true};

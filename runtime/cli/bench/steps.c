@@ -1,7 +1,5 @@
 /* Whether resuming and saving depend on how many steps the checkpoint folder holds. */
-#include "base/clock.h"
 #include "runtime/cli/bench/bench.h"
-#include "runtime/cli/report.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -53,47 +51,35 @@ static riffle_status try_once(bench *self, riffle_config *config, step_folder *f
     snprintf(keep, sizeof keep, "%" PRIu64, folder->steps);
     TRY(riffle_config_set(config, "keep", keep, err));
     const uint64_t start = clock_now();
-    trainer trainer;
-    riffle_status status = trainer_open(&trainer, self->job, self->self_comm, config, false, err);
-    if (status == RIFFLE_OK)
-        status = perform(&trainer, folder, task, seconds, start, err);
-    return trainer_close(&trainer, status, err);
+    TRY(bench_open(self, self->self_comm, config, err));
+    return bench_close(self, perform(&self->trainer, folder, task, seconds, start, err), err);
 }
 
-static riffle_status compare(bench *self, riffle_config *config, riffle_error *err) {
+static riffle_status bench_steps(bench *self, riffle_error *err) {
+    char path[PATH_MAX];
+    riffle_config *config;
+    TRY(bench_generate(self->folder, 64 * MIB, true, path, err));
+    TRY(bench_settings(self, path, &config, err));
     step_folder folders[] = {{.steps = 10}, {.steps = given_or(self->given->steps, 10000)}};
     for (size_t f = 0; f < LENGTH_OF(folders); f++) {
         TRY(path_format(folders[f].path, err, "%s/steps-%zu", self->folder, f));
         TRY(try_once(self, config, &folders[f], 0, &(double){0}, err));
     }
-    json_t *rows = json_array();
-    TRY(bench_add(self, "steps", rows, err));
     for (int task = 0; task < TASKS; task++) {
         for (int turn = 0; turn < 2 * TRIES; turn++) {
             step_folder *folder = &folders[turn % 2];
             TRY(try_once(self, config, folder, task, &folder->seconds[task][turn / 2], err));
         }
-        json_array_append_new(rows, json_pack("{ss sI sf sf}", "task", titles[task], "steps",
-                                              (json_int_t)folders[1].steps, "few_seconds",
-                                              quantile(folders[0].seconds[task], TRIES, 0.5),
-                                              "many_seconds",
-                                              quantile(folders[1].seconds[task], TRIES, 0.5)));
+        json_array_append_new(
+            self->rows,
+            json_pack("{ss sI sf sf}", "task", titles[task], "steps", (json_int_t)folders[1].steps,
+                      "few_seconds", quantile(folders[0].seconds[task], TRIES, 0.5), "many_seconds",
+                      quantile(folders[1].seconds[task], TRIES, 0.5)));
     }
     return RIFFLE_OK;
 }
 
-riffle_status bench_steps(bench *self, riffle_error *err) {
-    char path[PATH_MAX];
-    TRY(bench_generate(self->folder, 64 * MIB, true, path, err));
-    riffle_config *config = NULL;
-    riffle_status status = bench_settings(self, path, &config, err);
-    if (status == RIFFLE_OK)
-        status = compare(self, config, err);
-    riffle_config_destroy(config);
-    return status;
-}
-
-void bench_print_steps(const json_t *report) {
+static void print(const json_t *report) {
     const json_t *rows = json_object_get(report, "steps"), *row;
     printf("%-34s %9d %9lld %6s\n", "in ms, with so many steps saved", 10,
            report_integer(json_array_get(rows, 0), "steps"), "ratio");
@@ -105,3 +91,6 @@ void bench_print_steps(const json_t *report) {
                many / few);
     }
 }
+
+const bench_part steps_part = {
+    .name = "steps", .key = "steps", .measure = bench_steps, .print = print};

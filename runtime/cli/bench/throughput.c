@@ -1,9 +1,9 @@
 /* Each engine on 1, 2, 4, ... ranks. The ceiling is measured between them in each repeat, so that a
  * slow spell of the machine hits both sides of a ratio. */
-#include "base/arithmetic.h"
-#include "base/clock.h"
 #include "runtime/cli/bench/bench.h"
 #include "runtime/cli/progress.h"
+
+#include <stdio.h>
 
 enum { TRIALS_MAX = 64, WARM_UP_BATCHES = 256 };
 
@@ -63,14 +63,12 @@ static riffle_status measure(const bench *self, trainer *trainer, communicator *
 static riffle_status take_part(bench *self, communicator *ranks, series *all, trial *current,
                                uint64_t repeat, riffle_error *err) {
     TRY(riffle_config_set(self->config, "engine", current->engine, err));
-    trainer trainer;
-    riffle_status status = trainer_open(&trainer, self->job, ranks, self->config, false, err);
-    if (status == RIFFLE_OK && current == all->trials)
-        status = bench_ceiling(&trainer, self->duration, &all->ceilings[repeat], err);
-    if (status == RIFFLE_OK)
-        status = measure(self, &trainer, ranks, current, repeat, err);
+    TRY(bench_open(self, ranks, self->config, err));
+    if (current == all->trials)
+        TRY(bench_ceiling(&self->trainer, self->duration, &all->ceilings[repeat], err));
+    TRY(measure(self, &self->trainer, ranks, current, repeat, err));
     current->ratios[repeat] = current->rates[repeat] / all->ceilings[repeat];
-    return trainer_close(&trainer, status, err);
+    return RIFFLE_OK;
 }
 
 /* Ranks that take no part in this trial sleep in the agreement at its end, so they use no core. */
@@ -81,7 +79,8 @@ static riffle_status run_trial(bench *self, series *all, trial *current, uint64_
     if (current->ranks > 1)
         TRY(comm_split(self->job->comm, takes_part ? 0 : COMM_NONE, self->job->rank, &ranks, err));
     const riffle_status status =
-        takes_part ? take_part(self, ranks, all, current, repeat, err) : RIFFLE_OK;
+        takes_part ? bench_close(self, take_part(self, ranks, all, current, repeat, err), err)
+                   : RIFFLE_OK;
     if (current->ranks > 1)
         comm_destroy(ranks);
     return comm_agree(self->job->comm, status, err);
@@ -105,7 +104,7 @@ static json_t *describe_trial(trial *done, size_t repeats, bool has_ceiling) {
                      "wait_share", quantile(done->wait_shares, repeats, 0.5));
 }
 
-riffle_status bench_throughput(bench *self, riffle_error *err) {
+static riffle_status bench_throughput(bench *self, riffle_error *err) {
     static series all;
     list_trials(&all, self->job->size);
     progress shown = progress_begin(self->job->rank, "measurements", 0, self->repeats * all.count);
@@ -120,8 +119,38 @@ riffle_status bench_throughput(bench *self, riffle_error *err) {
     const double ceiling = quantile(all.ceilings, self->repeats, 0.5);
     TRY(bench_add(self, "ceiling_tokens_per_second", ceiling > 0 ? json_real(ceiling) : json_null(),
                   err));
-    json_t *rows = json_array();
     for (size_t i = 0; i < all.count; i++)
-        json_array_append_new(rows, describe_trial(&all.trials[i], self->repeats, ceiling > 0));
-    return bench_add(self, "throughput", rows, err);
+        json_array_append_new(self->rows,
+                              describe_trial(&all.trials[i], self->repeats, ceiling > 0));
+    return RIFFLE_OK;
 }
+
+static void print(const json_t *report) {
+    const double ceiling = report_number(report, "ceiling_tokens_per_second");
+    printf("%-12s %5s %9s %19s %11s %8s\n", "", "ranks", "Mtok/s", "lowest to highest",
+           "of ceiling", "waiting");
+    if (ceiling > 0)
+        printf("%-12s %5d %9.0f\n", "ceiling", 1, ceiling / 1e6);
+    size_t index;
+    const json_t *row;
+    json_array_foreach(json_object_get(report, "throughput"), index, row) {
+        printf("%-12s %5lld %9.0f %10.0f to %5.0f ", report_string(row, "engine"),
+               report_integer(row, "ranks"), report_number(row, "tokens_per_second") / 1e6,
+               report_number(row, "lowest") / 1e6, report_number(row, "highest") / 1e6);
+        if (ceiling > 0)
+            printf("%10.0f%%", 100 * report_number(row, "of_ceiling"));
+        else
+            printf("%11s", "-");
+        printf(" %7.0f%%\n", 100 * report_number(row, "wait_share"));
+    }
+    if (index == 1)
+        puts("Run it under mpirun to measure the collective engine and scaling.");
+}
+
+const bench_part throughput_part = {.name = "throughput",
+                                    .key = "throughput",
+                                    .measure = bench_throughput,
+                                    .print = print,
+                                    .is_usual = true,
+                                    .is_collective = true,
+                                    .uses_config = true};

@@ -1,9 +1,7 @@
 /* What it costs to let the weights follow the loss: the CPU time of steps that each set new
  * weights, against as many steps that set none. It runs on all ranks, and reports rank 0's whole
  * process. */
-#include "base/clock.h"
 #include "runtime/cli/bench/bench.h"
-#include "runtime/cli/report.h"
 
 #include <stdio.h>
 
@@ -19,7 +17,6 @@ static const struct {
              {"batch 1", 2, "batch", "1"}};
 
 typedef struct mix {
-    char folder[PATH_MAX];
     char names[SOURCES][16];
     int sources, steps;
 } mix;
@@ -30,32 +27,31 @@ static double cpu_seconds(void) {
     return (double)used.tv_sec + (double)used.tv_nsec / (double)SECOND;
 }
 
-static riffle_status source_path(const mix *self, int source, char path[PATH_MAX],
+static riffle_status source_path(const bench *self, int source, char path[PATH_MAX],
                                  riffle_error *err) {
     return path_format(path, err, "%s/weights-%d.h5", self->folder, source);
 }
 
-static riffle_status write_sources(const bench *self, const mix *mix, riffle_error *err) {
+static riffle_status write_sources(const bench *self, riffle_error *err) {
     const uint64_t documents = ceil_div(given_or(self->given->tokens, 512 * MIB) / 1000, SOURCES);
     for (int s = 0; s < SOURCES; s++) {
         char path[PATH_MAX];
-        TRY(source_path(mix, s, path, err));
-        TRY(bench_generate_documents(path, &(bench_lengths){documents, bench_document_length, NULL},
-                                     false, err));
+        TRY(source_path(self, s, path, err));
+        TRY(bench_generate_documents(path, (bench_documents){.count = documents}, err));
     }
     return RIFFLE_OK;
 }
 
-static riffle_status configure(const bench *self, mix *mix, size_t number, riffle_config **config,
+static riffle_status configure(bench *self, mix *mix, size_t number, riffle_config **config,
                                riffle_error *err) {
     mix->sources = cases[number].sources;
-    TRY(bench_settings(self, mix->folder, config, err));
+    TRY(bench_settings(self, self->folder, config, err));
     TRY(riffle_config_set(*config, cases[number].key, cases[number].value, err));
     TRY(riffle_config_set(*config, "sources", "[]", err));
     for (int s = 0; s < mix->sources; s++) {
         char path[PATH_MAX];
         snprintf(mix->names[s], sizeof mix->names[s], "s%d", s);
-        TRY(source_path(mix, s, path, err));
+        TRY(source_path(self, s, path, err));
         TRY(riffle_config_add_source(*config, mix->names[s], path, err));
     }
     return RIFFLE_OK;
@@ -80,16 +76,17 @@ static riffle_status time_steps(trainer *trainer, const mix *mix, bool changes, 
 }
 
 /* Each plain pass comes after a warm-up, so that it begins, as it ends, with a full read-ahead. */
-static riffle_status compare(const bench *self, trainer *trainer, const mix *mix, const char *title,
-                             json_t *rows, riffle_error *err) {
+static riffle_status compare(bench *self, const riffle_config *config, const mix *mix,
+                             const char *title, riffle_error *err) {
+    TRY(bench_open(self, self->job->comm, config, err));
     double plain[REPEATS_MAX], changing[REPEATS_MAX], ratios[REPEATS_MAX];
     for (uint64_t i = 0; i < self->repeats; i++) {
         for (int pass = 0; pass < 2; pass++)
-            TRY(time_steps(trainer, mix, false, &plain[i], err));
-        TRY(time_steps(trainer, mix, true, &changing[i], err));
+            TRY(time_steps(&self->trainer, mix, false, &plain[i], err));
+        TRY(time_steps(&self->trainer, mix, true, &changing[i], err));
         ratios[i] = changing[i] / plain[i];
     }
-    json_array_append_new(rows,
+    json_array_append_new(self->rows,
                           json_pack("{ss si sf sf sf}", "case", title, "steps", mix->steps,
                                     "plain_cpu_seconds", quantile(plain, self->repeats, 0.5),
                                     "changing_cpu_seconds", quantile(changing, self->repeats, 0.5),
@@ -97,44 +94,31 @@ static riffle_status compare(const bench *self, trainer *trainer, const mix *mix
     return RIFFLE_OK;
 }
 
-static riffle_status measure(const bench *self, mix *mix, size_t number, json_t *rows,
-                             riffle_error *err) {
-    communicator *comm = self->job->comm;
-    riffle_config *config = NULL;
-    riffle_status status = comm_agree(comm, configure(self, mix, number, &config, err), err);
-    if (status == RIFFLE_OK) {
-        trainer trainer;
-        status = trainer_open(&trainer, self->job, comm, config, false, err);
-        if (status == RIFFLE_OK)
-            status = compare(self, &trainer, mix, cases[number].title, rows, err);
-        status = trainer_close(&trainer, status, err);
-    }
-    riffle_config_destroy(config);
-    return comm_agree(comm, status, err);
-}
-
-riffle_status bench_weights(bench *self, riffle_error *err) {
+static riffle_status bench_weights(bench *self, riffle_error *err) {
     communicator *comm = self->job->comm;
     /* One step for each millisecond of --seconds, so that a brief run stays brief. */
     mix mix = {.steps = (int)clamp_u64(self->duration / MILLISECOND, 1, STEPS_MAX)};
-    snprintf(mix.folder, sizeof mix.folder, "%s", self->folder);
-    TRY(comm_agree(comm, comm->rank == 0 ? write_sources(self, &mix, err) : RIFFLE_OK, err));
-    TRY(comm_broadcast(comm, mix.folder, sizeof mix.folder, 0, err));
-    json_t *rows = comm->rank == 0 ? json_array() : NULL;
-    TRY(comm_agree(comm, comm->rank == 0 ? bench_add(self, "weights", rows, err) : RIFFLE_OK, err));
-    for (size_t number = 0; number < LENGTH_OF(cases); number++)
-        TRY(measure(self, &mix, number, rows, err));
+    TRY(comm_agree(comm, comm->rank == 0 ? write_sources(self, err) : RIFFLE_OK, err));
+    for (size_t number = 0; number < LENGTH_OF(cases); number++) {
+        riffle_config *config = NULL;
+        TRY(comm_agree(comm, configure(self, &mix, number, &config, err), err));
+        const riffle_status status = compare(self, config, &mix, cases[number].title, err);
+        TRY(comm_agree(comm, bench_close(self, status, err), err));
+    }
     return RIFFLE_OK;
 }
 
-void bench_print_weights(const json_t *report) {
-    printf("%-26s %9s %12s %6s\n", "CPU us a step", "plain", "new weights", "ratio");
-    size_t index;
-    const json_t *row;
-    json_array_foreach(json_object_get(report, "weights"), index, row) {
-        const double scale = 1e6 / (double)report_integer(row, "steps");
-        printf("%-26s %9.1f %12.1f %6.1f\n", report_string(row, "case"),
-               scale * report_number(row, "plain_cpu_seconds"),
-               scale * report_number(row, "changing_cpu_seconds"), report_number(row, "ratio"));
-    }
+static void print_row(const json_t *row) {
+    const double scale = 1e6 / (double)report_integer(row, "steps");
+    printf("%-26s %9.1f %12.1f %6.1f\n", report_string(row, "case"),
+           scale * report_number(row, "plain_cpu_seconds"),
+           scale * report_number(row, "changing_cpu_seconds"), report_number(row, "ratio"));
 }
+
+const bench_part weights_part = {.name = "weights",
+                                 .key = "weights",
+                                 .measure = bench_weights,
+                                 .heading =
+                                     "CPU us a step                  plain  new weights  ratio",
+                                 .print_row = print_row,
+                                 .is_collective = true};

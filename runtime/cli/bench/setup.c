@@ -1,0 +1,59 @@
+/* The steps that most parts take: making settings, opening a trainer, and timing its stream. */
+#include "runtime/cli/bench/bench.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+riffle_status bench_adjust(const bench *self, riffle_config *config, riffle_error *err) {
+    TRY(arguments_apply_sets(self->given, config, err));
+    TRY(riffle_config_set(config, "journal", "null", err));
+    TRY(riffle_config_set(config, "replay", "false", err));
+    return riffle_config_set(config, "layout", "{}", err);
+}
+
+riffle_status bench_settings(bench *self, const char *path, riffle_config **config,
+                             riffle_error *err) {
+    TRY(ARRAY_RESERVE(&self->configs, self->configs.count + 1, err));
+    TRY(riffle_config_create(config, err));
+    self->configs.items[self->configs.count++] = *config;
+    riffle_config_set_notice_handler(*config, NULL, NULL); /* sparse files would get notices */
+    TRY(riffle_config_set(*config, "seq_len", "4096", err));
+    TRY(riffle_config_set(*config, "batch", "8", err));
+    TRY(riffle_config_add_source(*config, "default", path, err));
+    return bench_adjust(self, *config, err);
+}
+
+riffle_status bench_add_source(riffle_config *config, uint64_t number, const char *path,
+                               uint64_t weight, riffle_error *err) {
+    char name[24], key[48], value[24];
+    snprintf(name, sizeof name, "s%" PRIu64, number);
+    snprintf(key, sizeof key, "sources.%s.weight", name);
+    snprintf(value, sizeof value, "%" PRIu64, weight);
+    TRY(riffle_config_add_source(config, name, path, err));
+    return riffle_config_set(config, key, value, err);
+}
+
+riffle_status bench_open(bench *self, communicator *ranks, const riffle_config *config,
+                         riffle_error *err) {
+    return trainer_open(&self->trainer, self->job, ranks, config, false, err);
+}
+
+riffle_status bench_close(bench *self, riffle_status status, riffle_error *err) {
+    return self->trainer.job ? trainer_close(&self->trainer, status, err) : status;
+}
+
+riffle_status bench_rate(bench *self, uint64_t duration, double *rate, riffle_error *err) {
+    trainer *trainer = &self->trainer;
+    const uint64_t start = clock_now();
+    uint64_t batches = 0;
+    do
+        TRY(trainer_next(trainer, err));
+    while (++batches % 16 != 0 || clock_now() - start < duration);
+    TRY(trainer_await(trainer, err));
+    *rate = (double)(batches * trainer_batch_tokens(trainer)) / clock_seconds(clock_now() - start);
+    return RIFFLE_OK;
+}
+
+riffle_status bench_add(bench *self, const char *key, json_t *figures, riffle_error *err) {
+    return json_object_set_new(self->report, key, figures) == 0 ? RIFFLE_OK : FAIL_MEMORY(err);
+}
