@@ -26,6 +26,7 @@ def test_every_part_gives_its_figures_and_cleans_up():
     probes = [(row["shards"], row["probes_per_file"]) for row in report["shards"]]
     assert probes == [(10, 1), (100, 1)]
     assert report["save_stalled"]["p99_seconds"] > 0 and report["padding"]["best_fit"] > 0
+    assert "named journal" in [row["case"] for row in report["weights"]]
     for part, figure in [
         ("throughput", "of_ceiling"),
         ("mixing", "of_baseline"),

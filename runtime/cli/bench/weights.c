@@ -9,12 +9,14 @@ enum { STEPS_MAX = 1000, SOURCES = 32 };
 
 static const struct {
     const char *title;
-    int sources;
     const char *key, *value; /* the one setting that differs */
-} cases[] = {{"2 sources", 2, "packing", "concat"},
-             {"32 sources", SOURCES, "packing", "concat"},
-             {"best_fit", 2, "packing", "best_fit"},
-             {"batch 1", 2, "batch", "1"}};
+    bool is_path;            /* `value` names a file in the bench's folder */
+    int sources;
+} cases[] = {{"2 sources", "packing", "concat", false, 2},
+             {"32 sources", "packing", "concat", false, SOURCES},
+             {"best_fit", "packing", "best_fit", false, 2},
+             {"batch 1", "batch", "1", false, 2},
+             {"named journal", "journal", "weights.jsonl", true, 2}};
 
 typedef struct mix {
     char names[SOURCES][16];
@@ -46,10 +48,12 @@ static riffle_status configure(bench *self, mix *mix, size_t number, riffle_conf
                                riffle_error *err) {
     mix->sources = cases[number].sources;
     TRY(bench_settings(self, self->folder, config, err));
-    TRY(riffle_config_set(*config, cases[number].key, cases[number].value, err));
+    char path[PATH_MAX];
+    TRY(path_format(path, err, "%s/%s", self->folder, cases[number].value));
+    TRY(riffle_config_set(*config, cases[number].key,
+                          cases[number].is_path ? path : cases[number].value, err));
     TRY(riffle_config_set(*config, "sources", "[]", err));
     for (int s = 0; s < mix->sources; s++) {
-        char path[PATH_MAX];
         snprintf(mix->names[s], sizeof mix->names[s], "s%d", s);
         TRY(source_path(self, s, path, err));
         TRY(riffle_config_add_source(*config, mix->names[s], path, err));
