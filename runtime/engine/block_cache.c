@@ -30,13 +30,17 @@ struct block_cache {
     ARRAY_OF(waiting_request) waiting;
 };
 
-static riffle_status make_slots(block_cache *self, const domains *domains, riffle_error *err) {
+riffle_status block_cache_create(const domains *domains, size_t requests, block_cache **out,
+                                 riffle_error *err) {
     const catalog *catalog = domains->catalog;
+    block_cache *self = *out = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    TRY(ARRAY_RESERVE(&self->waiting, requests, err));
+    self->width = catalog->corpus.width;
     const uint64_t bytes = domains->whole_stripe_tokens * self->width;
-    self->slot_count =
-        bytes
-            ? min_u64(min_u64(catalog->job.block_cache / bytes, domains->window_stripes), SLOTS_MAX)
-            : 0;
+    const uint64_t fitting = bytes ? catalog->job.block_cache / bytes : 0;
+    self->slot_count = min_u64(min_u64(fitting, domains->window_stripes), SLOTS_MAX);
     if (self->slot_count == 0)
         return RIFFLE_OK;
     self->slots = calloc(self->slot_count, sizeof(slot));
@@ -50,22 +54,6 @@ static riffle_status make_slots(block_cache *self, const domains *domains, riffl
         self->free_slots = &self->slots[i];
     }
     return RIFFLE_OK;
-}
-
-riffle_status block_cache_create(const domains *domains, size_t requests, block_cache **out,
-                                 riffle_error *err) {
-    block_cache *self = calloc(1, sizeof *self);
-    if (!self)
-        return FAIL_MEMORY(err);
-    self->width = domains->catalog->corpus.width;
-    riffle_status status = make_slots(self, domains, err);
-    if (status == RIFFLE_OK)
-        status = ARRAY_RESERVE(&self->waiting, requests, err);
-    if (status == RIFFLE_OK)
-        *out = self;
-    else
-        block_cache_destroy(self);
-    return status;
 }
 
 void block_cache_destroy(block_cache *self) {

@@ -9,7 +9,8 @@
 
 typedef struct block_cache block_cache;
 
-/* Makes room for `requests` in a round. A round with more of them allocates. */
+/* Makes room for `requests` in a round. A round with more of them allocates. Destroy *out even
+ * after a failure. */
 riffle_status block_cache_create(const domains *domains, size_t requests, block_cache **out,
                                  riffle_error *err);
 void block_cache_destroy(block_cache *self);

@@ -110,27 +110,26 @@ riffle_status collective_open(collective *self, const catalog *catalog,
 
 /* If reading a group's bounds failed, the readers have agreed on that already, and make no more
  * calls. */
-static riffle_status agree_unless_ended(collective *self, riffle_status status, uint64_t hash,
-                                        uint64_t *values, size_t count, riffle_error *err) {
-    if (status != RIFFLE_OK && self->readers.ended)
-        return status;
-    return lockstep_agree(&self->readers, status, hash, values, count, err);
-}
-
-riffle_status collective_agree(collective *self, riffle_status status, uint64_t hash,
-                               riffle_error *err) {
-    status = agree_unless_ended(self, status, hash, NULL, 0, err);
+static riffle_status agree_or_close(collective *self, riffle_status status, uint64_t hash,
+                                    uint64_t *values, size_t count, riffle_error *err) {
+    if (status == RIFFLE_OK || !self->readers.ended)
+        status = lockstep_agree(&self->readers, status, hash, values, count, err);
     if (status != RIFFLE_OK)
         close_shared(self);
     return status;
 }
 
-static riffle_status agree_and_read(collective *self, riffle_status status, uint64_t plan_hash,
-                                    gather *reads, riffle_error *err) {
+riffle_status collective_agree(collective *self, riffle_status status, uint64_t hash,
+                               riffle_error *err) {
+    return agree_or_close(self, status, hash, NULL, 0, err);
+}
+
+riffle_status collective_read(collective *self, riffle_status status, uint64_t plan_hash,
+                              gather *reads, riffle_error *err) {
     uint64_t calls[MPI_IO_FILES_MAX] = {0};
     if (status == RIFFLE_OK)
         gather_count_calls(reads, calls);
-    TRY(agree_unless_ended(self, status, plan_hash, calls, LENGTH_OF(calls), err));
+    TRY(agree_or_close(self, status, plan_hash, calls, LENGTH_OF(calls), err));
     uint64_t all_calls = 0;
     for (size_t file = 0; file < LENGTH_OF(calls); file++)
         all_calls += calls[file];
@@ -140,16 +139,9 @@ static riffle_status agree_and_read(collective *self, riffle_status status, uint
     status = gather_read_collective(reads, self->shared, calls, err);
     self->is_reading_together = false;
     if (!mpi_io_has_failed(self->shared))
-        return lockstep_agree(&self->readers, status, plan_hash, NULL, 0, err);
+        return collective_agree(self, status, plan_hash, err);
     comm_send_fault(self->readers.communicator, err);
-    return status;
-}
-
-riffle_status collective_read(collective *self, riffle_status status, uint64_t plan_hash,
-                              gather *reads, riffle_error *err) {
-    status = agree_and_read(self, status, plan_hash, reads, err);
-    if (status != RIFFLE_OK)
-        close_shared(self);
+    close_shared(self);
     return status;
 }
 

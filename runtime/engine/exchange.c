@@ -43,8 +43,13 @@ uint64_t exchange_rounds(uint64_t members) {
     return min_u64(members - 1, SEND_FACTOR_MAX) + (members > 1);
 }
 
-static riffle_status allocate_all(exchange *self, const round_shape *shape, uint32_t planes,
-                                  riffle_error *err) {
+riffle_status exchange_create(const replica_group *group, const round_shape *shape, uint32_t planes,
+                              exchange **out, riffle_error *err) {
+    exchange *self = *out = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(err);
+    self->group = *group;
+    self->width = shape->format.width;
     const size_t rows = round_rows_max(shape);
     const uint64_t round_tokens = rows * planes * (shape->format.seq_len + 1);
     const uint64_t factor = min_u64(self->group.members - 1, SEND_FACTOR_MAX);
@@ -54,21 +59,6 @@ static riffle_status allocate_all(exchange *self, const round_shape *shape, uint
     TRY(ARRAY_RESERVE(&self->owned_reads, (factor + 1) * rows, err));
     TRY(allocate(&self->out, self, self->send_limit, factor * rows, err));
     return allocate(&self->in, self, factor ? round_tokens : 0, factor ? rows : 0, err);
-}
-
-riffle_status exchange_create(const replica_group *group, const round_shape *shape, uint32_t planes,
-                              exchange **out, riffle_error *err) {
-    exchange *self = calloc(1, sizeof *self);
-    if (!self)
-        return FAIL_MEMORY(err);
-    self->group = *group;
-    self->width = shape->format.width;
-    const riffle_status status = allocate_all(self, shape, planes, err);
-    if (status == RIFFLE_OK)
-        *out = self;
-    else
-        exchange_destroy(self);
-    return status;
 }
 
 static void release(direction *side) {

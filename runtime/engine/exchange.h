@@ -10,7 +10,8 @@
 
 typedef struct exchange exchange;
 
-/* `planes` is the most token_planes (tokens, mask, labels) that any source has. */
+/* `planes` is the most token_planes (tokens, mask, labels) that any source has. Destroy *out even
+ * after a failure. */
 riffle_status exchange_create(const replica_group *group, const round_shape *shape, uint32_t planes,
                               exchange **out, riffle_error *err);
 void exchange_destroy(exchange *self);

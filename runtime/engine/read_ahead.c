@@ -76,17 +76,9 @@ static void issue_job(read_ahead *self) {
         run_job(self, self->issued++);
 }
 
-static riffle_status allocate_rounds(read_ahead *self, riffle_error *err) {
-    if (!(self->rounds = calloc(self->shape.depth, sizeof *self->rounds)))
-        return FAIL_MEMORY(err);
-    for (uint32_t i = 0; i < self->shape.depth; i++)
-        TRY(round_allocate(&self->rounds[i], &self->shape, err));
-    return RIFFLE_OK;
-}
-
 riffle_status read_ahead_create(const read_ahead_spec *spec, read_ahead **out, riffle_error *err) {
     const engine *engine = spec->engine;
-    read_ahead *self = calloc(1, sizeof *self);
+    read_ahead *self = *out = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
     self->spec = *spec;
@@ -98,14 +90,13 @@ riffle_status read_ahead_create(const read_ahead_spec *spec, read_ahead **out, r
     self->ending_job = UINT64_MAX;
     if (!engine_allows_thread(engine))
         self->shape.depth = 1;
-    riffle_status status = allocate_rounds(self, err);
-    if (status == RIFFLE_OK && engine_allows_thread(engine))
-        status = worker_start("riffle-read", run_job, self, &self->worker, err);
-    if (status == RIFFLE_OK)
-        *out = self;
-    else
-        read_ahead_destroy(self);
-    return status;
+    if (!(self->rounds = calloc(self->shape.depth, sizeof *self->rounds)))
+        return FAIL_MEMORY(err);
+    for (uint32_t i = 0; i < self->shape.depth; i++)
+        TRY(round_allocate(&self->rounds[i], &self->shape, err));
+    if (!engine_allows_thread(engine))
+        return RIFFLE_OK;
+    return worker_start("riffle-read", run_job, self, &self->worker, err);
 }
 
 void read_ahead_destroy(read_ahead *self) {

@@ -27,7 +27,7 @@ typedef struct read_ahead_spec {
 } read_ahead_spec;
 
 /* Reads nothing until the first take, so a rank that does not load may make all other calls. Give
- * it a state with read_ahead_restart. */
+ * it a state with read_ahead_restart. Destroy *out even after a failure. */
 riffle_status read_ahead_create(const read_ahead_spec *spec, read_ahead **out, riffle_error *err);
 
 /* Waits for the next batch, and gives its round and its number in that round. They are valid until
