@@ -55,69 +55,47 @@ riffle_status journal_read(const char *path, bool needed, uint64_t timeout, char
 }
 
 /* All that the task touches. After a stall it is left to the stalled thread. */
-typedef struct ends_task {
+typedef struct start_task {
     char path[PATH_MAX];
-    const char *marker;
-    size_t window;
-    journal_ends found;
-    char text[];
-} ends_task;
+    size_t limit;
+    uint64_t file_bytes;
+    char *text;
+} start_task;
 
-static riffle_status read_window(ends_task *self, int fd, uint64_t offset, riffle_error *err) {
-    TRY(file_read_at(fd, self->path, self->text, self->window, offset, err));
-    self->text[self->window] = '\0';
-    blank_out_noise(self->text, self->window);
-    return RIFFLE_OK;
-}
-
-static riffle_status find_ends(ends_task *self, int fd, uint64_t bytes, riffle_error *err) {
-    self->window = min_u64(self->window, bytes);
-    TRY(read_window(self, fd, 0, err));
-    const char *first = self->text + strspn(self->text, " \t\r\n");
-    json_t *line;
-    if (checksummed_json_decode(first, strcspn(first, "\n"), &line, err) == RIFFLE_ERR_MEMORY)
-        return RIFFLE_ERR_MEMORY;
-    self->found.first_id = journal_links_of(line).id;
-    json_decref(line);
-
-    TRY(read_window(self, fd, bytes - self->window, err));
-    self->found.bytes = bytes;
-    for (char *end = strrchr(self->text, '\n'), *start; end; end = start) {
-        *end = '\0';
-        start = memrchr(self->text, '\n', (size_t)(end - self->text));
-        if (strstr(start ? start : self->text, self->marker))
-            return (self->found.last_marked = strdup(start ? start : self->text))
-                       ? RIFFLE_OK
-                       : FAIL_MEMORY(err);
-    }
-    return RIFFLE_OK;
-}
-
-static riffle_status read_ends(void *context, riffle_error *err) {
-    ends_task *self = context;
+static riffle_status read_start(void *context, riffle_error *err) {
+    start_task *self = context;
     watchdog_note(self->path);
     struct stat info;
-    if (stat(self->path, &info) != 0 || !S_ISREG(info.st_mode))
-        return RIFFLE_OK;
-    const int fd = open(self->path, O_RDONLY | O_CLOEXEC);
+    const bool is_file = stat(self->path, &info) == 0 && S_ISREG(info.st_mode);
+    const int fd = is_file ? open(self->path, O_RDONLY | O_CLOEXEC) : -1;
     if (fd < 0)
         return RIFFLE_OK;
-    const riffle_status status = find_ends(self, fd, (uint64_t)info.st_size, err);
+    const size_t bytes = min_u64(self->limit, (uint64_t)info.st_size);
+    char *text = calloc(1, bytes + 1);
+    const riffle_status status =
+        text ? file_read_at(fd, self->path, text, bytes, 0, err) : FAIL_MEMORY(err);
     close(fd);
-    return status == RIFFLE_ERR_MEMORY ? status : RIFFLE_OK;
+    if (status != RIFFLE_OK) {
+        free(text);
+        return status == RIFFLE_ERR_MEMORY ? status : RIFFLE_OK;
+    }
+    blank_out_noise(self->text = text, bytes);
+    self->file_bytes = (uint64_t)info.st_size;
+    return RIFFLE_OK;
 }
 
-riffle_status journal_read_ends(const char *path, const char *marker, size_t window,
-                                uint64_t timeout, journal_ends *out, riffle_error *err) {
-    ends_task *task = malloc(sizeof *task + window + 1);
+riffle_status journal_read_start(const char *path, size_t limit, uint64_t timeout, char **text,
+                                 uint64_t *file_bytes, riffle_error *err) {
+    start_task *task = calloc(1, sizeof *task);
     if (!task)
         return FAIL_MEMORY(err);
-    *task = (ends_task){.marker = marker, .window = window};
+    task->limit = limit;
     snprintf(task->path, sizeof task->path, "%s", path);
-    const riffle_status status = watchdog_run(read_ends, task, timeout, err);
+    const riffle_status status = watchdog_run(read_start, task, timeout, err);
     if (status == RIFFLE_ERR_TIMEOUT)
         return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
-    *out = task->found;
+    *text = task->text;
+    *file_bytes = task->file_bytes;
     free(task);
     return status;
 }

@@ -36,17 +36,10 @@ bool journal_put_header(json_t *event, const journal_links *links, uint64_t gene
 riffle_status journal_read(const char *path, bool needed, uint64_t timeout, char **text,
                            riffle_error *err);
 
-/* What can be learnt of a journal at a cost that does not grow with it. */
-typedef struct journal_ends {
-    uint64_t bytes;    /* 0 if it is no regular file, or cannot be read just now */
-    uint64_t first_id; /* of its first line; 0 if that is damaged */
-    char *last_marked; /* its last whole line that holds the marker, or NULL; the caller frees it */
-} journal_ends;
-
-/* Looks at no more than `window` bytes of each end. It fails only if the file system stalls, or
- * there is no thread or memory to be had. */
-riffle_status journal_read_ends(const char *path, const char *marker, size_t window,
-                                uint64_t timeout, journal_ends *out, riffle_error *err);
+/* Reads no more than the first `limit` bytes, so its cost does not grow with the journal.
+ * *file_bytes is 0, and *text NULL, if that is no regular file or cannot be read just now. */
+riffle_status journal_read_start(const char *path, size_t limit, uint64_t timeout, char **text,
+                                 uint64_t *file_bytes, riffle_error *err);
 
 /* Where lines lie in a journal's text. */
 typedef ARRAY_OF(span) line_list;

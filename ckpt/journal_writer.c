@@ -19,6 +19,9 @@
  * forgotten, that gets some lines twice, which does no harm. */
 enum { FILES_REMEMBERED = 8 };
 
+/* With no file named, about this many lines are kept, to begin the journal of a new folder with. */
+enum { LINES_KEPT = 1 << 16 };
+
 typedef struct journal_file {
     char path[PATH_MAX];
     uint64_t lines; /* it has, or can do without, this many of all lines ever added */
@@ -189,7 +192,7 @@ static void forget_written(journal_writer *self) {
 riffle_status journal_writer_add(journal_writer *self, char *line, bool stands_alone,
                                  riffle_error *err) {
     pthread_mutex_lock(&self->lock);
-    if (stands_alone)
+    if (stands_alone && (self->is_named || self->lines.count > LINES_KEPT))
         forget_written(self);
     const riffle_status status = ARRAY_PUSH(&self->lines, line, err);
     const bool has_file = self->files->path[0] != '\0';

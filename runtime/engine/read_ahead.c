@@ -185,8 +185,8 @@ static void issue_round(read_ahead *self, uint32_t calls, uint64_t end) {
 /* How many calls' batches may have been issued since the last restart. A restart throws away what
  * was read ahead, and a trainer that changes its weights every few steps will probably do so again.
  *
- * So the limit begins as the number of calls between the last two restarts. Past that, it is twice
- * the calls taken. Restarts that are further apart than the ring is long need no limit. */
+ * So the limit begins as the number of calls that came before the last change. Past that, it is
+ * twice the calls taken. Changes that are further apart than the ring is long need no limit. */
 static uint64_t call_limit(const read_ahead *self) {
     if (self->calls_expected >= (uint64_t)self->shape.depth * self->shape.calls)
         return UINT64_MAX;
@@ -303,6 +303,11 @@ riffle_status read_ahead_drain_checked(read_ahead *self, riffle_error *err) {
     return check_failure(self, err);
 }
 
+void read_ahead_note_change(read_ahead *self) {
+    if (self->calls_taken > 0)
+        self->calls_expected = self->calls_taken;
+}
+
 riffle_status read_ahead_restart(read_ahead *self, const stream_state *state, riffle_error *err) {
     TRY(read_ahead_drain_checked(self, err));
     engine_set_state(self->spec.engine, state);
@@ -310,8 +315,6 @@ riffle_status read_ahead_restart(read_ahead *self, const stream_state *state, ri
     self->taken = 0;
     self->next_position = state->now.position;
     self->next_calls = 1;
-    if (self->calls_taken > 0)
-        self->calls_expected = self->calls_taken;
     self->calls_issued = self->calls_taken = 0;
     return RIFFLE_OK;
 }

@@ -52,6 +52,11 @@ riffle_status read_ahead_drain(read_ahead *self, riffle_error *err);
  * changed. */
 riffle_status read_ahead_drain_checked(read_ahead *self, riffle_error *err);
 
+/* Before the restart for new weights or a skip, so that it reads no further ahead than the next
+ * change is likely to be. All ranks must be at one position, which at a seek or a restore they need
+ * not be. Otherwise they would issue different rounds. */
+void read_ahead_note_change(read_ahead *self);
+
 /* Drains, throws away what was read ahead, and makes the next round begin at `state`. */
 riffle_status read_ahead_restart(read_ahead *self, const stream_state *state, riffle_error *err);
 

@@ -10,10 +10,14 @@
 /* A journal of up to this size is read at opening, which takes a few milliseconds. */
 #define SHORT_JOURNAL_BYTES (32 * KIB)
 
-/* Sources can be added only at opening. So a journal that a fresh start would follow, and that
- * names sources which the settings lack, is read at opening up to this size. Past that, such a
- * start stops where it needs one, and says to use `replay`. */
+/* Sources can be added only at opening, and a resume that changed the stream may have brought in
+ * others. So a journal with one is read at opening up to this size, if a fresh start would follow
+ * it. Past that, such a start stops where it needs another source, and says to use `replay`. */
 #define OTHER_SOURCES_BYTES_MAX (4 * MIB)
+
+/* Of a journal that is left unread, opening looks at this many lines for changes at sample 0. Those
+ * show in the state and the shares before the loader's first use. */
+enum { FIRST_LINES = 16 };
 
 /* Builds the timeline that the settings alone give. */
 static riffle_status start_from_settings(history *self, riffle_error *err) {
@@ -45,40 +49,46 @@ static riffle_status take_settings(history *self, const riffle_config *config, u
     return journal_writer_create(config->journal, writer, &self->journal_writer, err);
 }
 
-/* A state keeps every source that its run has ever had, so the last one in a journal tells whether
- * following that journal takes sources which the catalog lacks. */
-static riffle_status needs_other_sources(const history *self, const char *line, bool *needs,
-                                         riffle_error *err) {
-    event last = {0};
-    const riffle_status status = event_decode(line, strlen(line), &last, err);
-    for (size_t i = 0; status == RIFFLE_OK && i < last.state.source_count; i++)
-        *needs |= state_match_source(self->catalog, &last.state.sources[i]) ==
-                  self->catalog->spec.source_count;
-    event_clear(&last);
-    return status == RIFFLE_ERR_MEMORY ? status : RIFFLE_OK;
+static bool begins_with_own_start(const history *self, const char *text) {
+    text += strspn(text, " \t\r\n");
+    event first = {0};
+    event_decode(text, strcspn(text, "\n"), &first, &(riffle_error){0});
+    const bool is_own = first.links.id == self->start_id;
+    event_clear(&first);
+    return is_own;
 }
 
-/* Reads the named journal, unless it can be left in `unread_bytes`. */
+/* Reads the named journal, or only its first lines if the rest can be left in `unread_bytes`. */
 static riffle_status read_or_defer(history *self, char **text, riffle_error *err) {
     const job_settings *job = &self->catalog->job;
     const char *path = self->journals[JOURNAL_RESTORED];
-    journal_ends ends = {0};
-    /* Enough for a state, and for the changes that may follow it before a summary. */
-    const size_t window = (self->settings.listed + 8) * (64 + self->settings.schedule_count) * KIB;
-    riffle_status status =
-        job->replay ? RIFFLE_OK
-                    : journal_read_ends(path, EVENT_STATE_MARKER, min_u64(window, 256 * MIB),
-                                        settings_timeout(job), &ends, err);
-    bool is_needed = ends.bytes <= SHORT_JOURNAL_BYTES;
-    if (status == RIFFLE_OK && ends.bytes <= OTHER_SOURCES_BYTES_MAX &&
-        ends.first_id == self->start_id && ends.last_marked)
-        status = needs_other_sources(self, ends.last_marked, &is_needed, err);
-    free(ends.last_marked);
-    TRY(status);
-    if (is_needed)
+    uint64_t bytes = 0;
+    if (!job->replay)
+        TRY(journal_read_start(path, OTHER_SOURCES_BYTES_MAX, settings_timeout(job), text, &bytes,
+                               err));
+    if (!*text)
         return journal_read(path, job->replay, settings_timeout(job), text, err);
-    self->unread_bytes = ends.bytes;
+    if (bytes <= SHORT_JOURNAL_BYTES ||
+        (bytes <= OTHER_SOURCES_BYTES_MAX && events_have_changing_resume(*text) &&
+         begins_with_own_start(self, *text)))
+        return RIFFLE_OK;
+    self->unread_bytes = bytes;
+    char *end = *text;
+    for (int line = 0; line < FIRST_LINES && *end; line++)
+        end = strchrnul(end + 1, '\n');
+    *end = '\0';
     return RIFFLE_OK;
+}
+
+/* Of a journal's first lines, keeps the start and the changes at sample 0. The rest of the journal
+ * may undo what comes after those. */
+static void keep_changes_at_start(replay *journal) {
+    size_t kept = min_u64(journal->lines.count, 1);
+    while (kept < journal->lines.count && journal->events[kept].position == 0 &&
+           !event_has_state(&journal->events[kept]))
+        kept++;
+    while (journal->lines.count > kept)
+        event_clear(&journal->events[--journal->lines.count]);
 }
 
 /* Leaves no lines unless they are to be followed. A resume needs no journal, so a fault in it is
@@ -128,11 +138,11 @@ static riffle_status begin(history *self, catalog *catalog, const riffle_config 
         TRY(comm_agree(comm, comm->rank == 0 ? read_or_defer(self, &journal->text, err) : RIFFLE_OK,
                        err));
         TRY(comm_broadcast(comm, &self->unread_bytes, sizeof self->unread_bytes, 0, err));
-    }
-    if (self->is_named && self->unread_bytes == 0) {
         TRY(comm_broadcast_text(comm, &journal->text, err));
         TRY(comm_agree(comm, decode_journal(self, journal, err), err));
     }
+    if (self->unread_bytes > 0)
+        keep_changes_at_start(journal);
     if (journal->lines.count == 0 && !config->job.replay)
         return comm_agree(comm, start_from_settings(self, err), err);
     TRY(retired_sources_add(catalog, config, journal, comm, err));
@@ -152,14 +162,16 @@ riffle_status history_open(history *self, catalog *catalog, const riffle_config 
 
 static riffle_status follow_unread(history *self, replay *journal, riffle_error *err) {
     const char *path = self->journals[JOURNAL_RESTORED];
-    TRY(journal_read(path, true, settings_timeout(&self->catalog->job), &journal->text, err));
+    TRY(journal_read(path, false, settings_timeout(&self->catalog->job), &journal->text, err));
     if (strlen(journal->text) < self->unread_bytes)
         return FAIL(err, RIFFLE_ERR_IO,
-                    "%s is shorter here than it was on rank 0 at opening; keep the journal on a "
+                    "%s is missing here, or shorter than it was on rank 0 at opening; keep the "
+                    "journal on a "
                     "file system that all ranks share",
                     path);
     /* Rank 0 may have appended since, and every rank must follow the same lines. */
     journal->text[self->unread_bytes] = '\0';
+    self->refusal.status = RIFFLE_OK; /* that was of the first lines alone */
     TRY(decode_journal(self, journal, err));
     return journal->lines.count > 0 ? follow(self, journal, err) : RIFFLE_OK;
 }

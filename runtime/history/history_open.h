@@ -14,8 +14,8 @@
 riffle_status history_open(history *self, catalog *catalog, const riffle_config *config,
                            communicator *comm, uint64_t writer, riffle_error *err);
 
-/* Local, for `unread_bytes`. Makes the timeline the journal's, or sets `refusal`. A failure changes
- * neither. */
+/* Local, for `unread_bytes`. Makes the timeline the journal's, or sets `refusal`. After a failure,
+ * it can be tried again. */
 riffle_status history_follow_unread(history *self, riffle_error *err);
 
 #endif

@@ -208,16 +208,17 @@ static bool decode_identity(const json_t *job, const json_t *content, source_ide
     out->fingerprint = json_id_at(content, "fingerprint");
     out->drops_unlabelled = json_is_true(json_object_get(content, "drops_unlabelled"));
     size_t known = 2 + (size_t)out->drops_unlabelled;
+    const size_t keys = json_object_size(content) + (job != content ? json_object_size(job) : 0);
     for (size_t i = 0; i < IDENTITY_SETTINGS; i++) {
         const json_t *owner = i < IDENTITY_JOB_SETTINGS ? job : content;
         const char *text = get_text(owner, identity_setting_name(i));
-        known += text && owner == content;
+        known += text != NULL;
         if (!identity_parse_setting(out, i, text))
             return false;
     }
     known += out->packing != PACKING_CONCAT && get_count(content, "documents", &out->documents);
     return fingerprint && get_count(content, "tokens", &out->tokens) &&
-           out->seq_len != COUNT_UNSET && known == json_object_size(content);
+           out->seq_len != COUNT_UNSET && known == keys;
 }
 
 static bool decode_source_point(const json_t *all, state_point which, struct source_point *out) {
@@ -386,4 +387,12 @@ riffle_status event_decode_settings(const char *line, size_t bytes, const source
         decode_settings(json_object_get(all, "settings"), source, out, err);
     json_decref(all);
     return status;
+}
+
+bool events_have_changing_resume(const char *text) {
+    static const char *const changes = "\"changes\": true";
+    for (const char *at = text; (at = strstr(at, "\"event\": \"resume\"")); at++)
+        if (memmem(at, strcspn(at, "\n"), changes, strlen(changes)))
+            return true;
+    return false;
 }

@@ -29,7 +29,8 @@ riffle_status event_decode(const char *line, size_t bytes, event *out, riffle_er
 riffle_status event_decode_settings(const char *line, size_t bytes, const source_state *source,
                                     riffle_config **out, riffle_error *err);
 
-/* Text that is in every line that has a state. Looking for it is much faster than decoding. */
-#define EVENT_STATE_MARKER "\"stream_version\""
+/* Whether a journal's text has a resume that changed the stream. It decodes nothing, so it is fast.
+ */
+bool events_have_changing_resume(const char *text);
 
 #endif

@@ -65,6 +65,7 @@ static riffle_status make_change(riffle_loader *self, communicator *ranks, riffl
     if (status == RIFFLE_OK)
         status = take_effect(self, next, err);
     history_await_writes(&self->history);
+    read_ahead_note_change(self->read_ahead);
     if (comm_agree(ranks, status, err) == RIFFLE_OK)
         return loader_restart_read_ahead(self, err);
     read_ahead_fail(self->read_ahead, err);

@@ -78,9 +78,6 @@ riffle_status loader_check_in_step(const riffle_loader *self, communicator *rank
 static riffle_status decide(riffle_loader *self, communicator *ranks, riffle_status status,
                             riffle_decision *decision, riffle_error *err) {
     enum { STOP, HAS_EDIT };
-    /* The ranks compare their changes, and some may have followed the journal already. */
-    if (status == RIFFLE_OK && self->history.unread_bytes > 0)
-        status = loader_follow_journal(self, err);
     if (status == RIFFLE_OK && ranks->rank == 0)
         status = read_control(self, err);
     uint64_t most[] = {

@@ -130,6 +130,7 @@ Test(long_journals, that_of_another_run_refuses_a_fresh_start_but_not_a_resume) 
     run_and_save("journal=log", SHORT, samples);
     const off_t before = size_of("log");
     riffle_loader *loader = open_with("journal=log sources.code.epochs=99");
+    MUST(riffle_sync(loader, NULL, &problem));
     for (int attempt = 0; attempt < 2; attempt++)
         MUST_FAIL(riffle_seek(loader, 1, &problem), RIFFLE_ERR_SETTINGS,
                   "began with other settings");
@@ -177,22 +178,62 @@ Test(long_journals, a_rank_that_sees_less_of_it_than_there_was_does_not_start) {
     run_and_save("journal=log", SHORT, samples);
     riffle_loader *loader = open_with("journal=log");
     cr_assert_eq(truncate("log", 5000), 0);
-    MUST_FAIL(riffle_seek(loader, 1, &problem), RIFFLE_ERR_IO, "log is shorter here");
+    MUST_FAIL(riffle_seek(loader, 1, &problem), RIFFLE_ERR_IO, "log is missing here, or shorter");
     MUST(riffle_close(loader));
 }
 
-Test(long_journals, one_that_begins_at_a_summary_replays_from_there) {
+Test(long_journals, a_new_folder_gets_the_whole_of_one_and_its_end_replays_from_a_summary) {
     static uint64_t samples[ONE_SUMMARY];
     riffle_loader *loader = open_with("batch=1");
     MUST(riffle_save(loader, "first", 0, &problem));
     MUST(riffle_save_wait(loader, &problem));
     change_at_each_step(loader, ONE_SUMMARY, samples);
     MUST(riffle_save(loader, "ckpt", 1, &problem));
+    MUST(riffle_seek(loader, 0, &problem));
     MUST(riffle_close(loader));
-    assert_gives(open_with("journal=first/journal.jsonl replay=true"), ONE_SUMMARY, samples);
     loader = open_with("journal=ckpt/journal.jsonl replay=true");
+    cr_assert_eq(riffle_position(loader), 0);
+    assert_gives(loader, ONE_SUMMARY, samples);
+
+    char *text;
+    size_t bytes;
+    MUST(file_read_whole("ckpt/journal.jsonl", 1 << 20, &text, &bytes, &problem));
+    write_text("end", strstr(text, "{\"event\": \"summary\""));
+    free(text);
+    loader = open_with("journal=end replay=true");
     cr_assert_eq(riffle_position(loader), 1023);
     MUST(riffle_restore(loader, "ckpt", 1, &problem));
     MUST(riffle_seek(loader, 1023, &problem));
     assert_gives(loader, ONE_SUMMARY, samples);
+}
+
+Test(long_journals, a_state_from_before_the_first_use_has_the_changes_at_sample_0) {
+    static uint64_t samples[SHORT];
+    run_and_save("journal=log", SHORT, samples);
+    riffle_loader *fresh = open_with("journal=log"), *other = open_with("batch=1");
+    void *state;
+    size_t bytes;
+    MUST(riffle_state_get(fresh, &state, &bytes, &problem));
+    MUST(riffle_state_set(other, state, bytes, &problem));
+    riffle_state_free(state);
+    riffle_source_info code = RIFFLE_SOURCE_INFO_INIT;
+    MUST(riffle_get_source(other, 0, &code, &problem));
+    cr_assert_eq(code.share, 2.0 / (2 + 3));
+    MUST(riffle_close(fresh));
+    MUST(riffle_close(other));
+}
+
+Test(long_journals, a_fresh_start_follows_a_source_that_was_edited_and_put_back) {
+    static uint64_t samples[SHORT + 40];
+    run_and_save("journal=log", SHORT, samples);
+    for (size_t step = SHORT; step < SHORT + 40;) {
+        riffle_loader *loader =
+            open_with(step == SHORT ? "journal=log sources.web.eos=7" : "journal=log");
+        MUST(riffle_restore(loader, "ckpt", 1, &problem));
+        for (int i = 0; i < 20; i++)
+            samples[step++] = take(loader);
+        MUST(riffle_save(loader, "ckpt", 1, &problem));
+        MUST(riffle_close(loader));
+    }
+    assert_gives(open_with("journal=log"), SHORT + 40, samples);
 }
