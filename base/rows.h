@@ -1,5 +1,6 @@
-/* The compact form of a batch, in which the reading thread hands it to the trainer's thread. Tokens
- * are still 2 or 4 bytes wide, and the CPU or the GPU then expands them into the trainer's buffers.
+/* The compact form of a batch, in which the read-ahead thread hands it to the trainer's thread.
+ * Tokens are still 2 or 4 bytes wide, and the CPU or the GPU then expands them into the trainer's
+ * buffers.
  *
  * These are plain data, in base/ so that cuda/ sees them too. The engine owns the memory. */
 #ifndef BASE_ROWS_H

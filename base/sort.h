@@ -1,5 +1,5 @@
-/* A sort for the reading thread's hot path, where qsort would allocate. The caller owns the spare
- * buffer, and there is no other state. */
+/* A sort for the read-ahead thread's hot path, where qsort would allocate. The caller owns the
+ * spare buffer, and there is no other state. */
 #ifndef BASE_SORT_H
 #define BASE_SORT_H
 

@@ -22,9 +22,15 @@ enum { FILES_REMEMBERED = 8 };
 /* With no file named, about this many lines are kept, to begin the journal of a new folder with. */
 enum { LINES_KEPT = 1 << 16 };
 
+/* Flushing to the disk costs many times what a change does. So a line that follows a flush within
+ * this time is only written, which outlasts a kill. The next flush, save or wait makes it durable.
+ */
+#define FLUSH_INTERVAL (100 * MILLISECOND)
+
 typedef struct journal_file {
     char path[PATH_MAX];
     uint64_t lines; /* it has, or can do without, this many of all lines ever added */
+    bool lacks_flush;
 } journal_file;
 
 struct journal_writer {
@@ -38,6 +44,7 @@ struct journal_writer {
     string_list lines;
     uint64_t dropped;                     /* lines before those */
     journal_file files[FILES_REMEMBERED]; /* the current one first */
+    uint64_t next_flush;                  /* the time from which a write is flushed again */
     riffle_error failure;                 /* of the last write */
 };
 
@@ -54,10 +61,11 @@ static riffle_status append_to(int fd, const char *path, const char *text, riffl
     return file_write_at(fd, path, text, strlen(text), size, err);
 }
 
-static riffle_status append_durably(const char *path, const char *text, riffle_error *err) {
+static riffle_status append(const char *path, const char *text, bool flushes, riffle_error *err) {
     char folder[PATH_MAX];
     path_parent(path, folder);
-    TRY(folder_make(folder, err));
+    if (flushes)
+        TRY(folder_make(folder, err));
     const int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (fd < 0)
         return FAIL_ERRNO(err, "%s: cannot create", path);
@@ -65,14 +73,17 @@ static riffle_status append_durably(const char *path, const char *text, riffle_e
         close(fd);
         return err->status;
     }
+    if (!flushes)
+        return close(fd) == 0 ? RIFFLE_OK : FAIL_ERRNO(err, "%s: cannot write", path);
     TRY(file_sync_and_close(fd, path, err));
     return folder_sync_entry(path, err);
 }
 
 /* A second attempt may write lines twice, which does no harm. */
-static riffle_status append_despite_removal(const char *path, const char *text, riffle_error *err) {
+static riffle_status append_despite_removal(const char *path, const char *text, bool flushes,
+                                            riffle_error *err) {
     for (int attempt = 1;; attempt++) {
-        const riffle_status status = append_durably(path, text, err);
+        const riffle_status status = append(path, text, flushes || attempt > 1, err);
         if (!file_has_vanished(status) || attempt == FILE_WRITE_ATTEMPTS)
             return status;
     }
@@ -105,10 +116,11 @@ static void make_current(journal_writer *self, const char *path) {
     size_t at = 0;
     while (at + 1 < FILES_REMEMBERED && strcmp(self->files[at].path, path) != 0)
         at++;
-    const uint64_t lines = strcmp(self->files[at].path, path) == 0 ? self->files[at].lines : 0;
+    const journal_file found =
+        strcmp(self->files[at].path, path) == 0 ? self->files[at] : (journal_file){0};
     memmove(self->files + 1, self->files, at * sizeof *self->files);
+    *self->files = found;
     snprintf(self->files->path, sizeof self->files->path, "%s", path);
-    self->files->lines = lines;
 }
 
 /* To the current file, or to `path` unless that is NULL. */
@@ -120,20 +132,26 @@ static riffle_status write_out(journal_writer *self, const char *path, riffle_er
         make_current(self, path);
     memcpy(current, self->files->path, sizeof current);
     const uint64_t all = self->dropped + self->lines.count;
-    const bool is_due = *current && self->files->lines < all;
+    const bool flushes = path || clock_now() >= self->next_flush;
+    const bool is_due =
+        *current && (self->files->lines < all || (flushes && self->files->lacks_flush));
+    if (is_due && flushes)
+        self->next_flush = clock_now() + FLUSH_INTERVAL;
     char *text = is_due ? join_unwritten(self) : NULL;
     pthread_mutex_unlock(&self->lock);
 
     riffle_status status = is_due ? check_owner(self, current, err) : RIFFLE_OK;
     if (is_due && status == RIFFLE_OK)
-        status = text ? append_despite_removal(current, text, err) : FAIL_MEMORY(err);
+        status = text ? append_despite_removal(current, text, flushes, err) : FAIL_MEMORY(err);
     if (status != RIFFLE_OK)
         error_prepend(err, "the journal was not written: ");
     free(text);
 
     pthread_mutex_lock(&self->lock);
-    if (status == RIFFLE_OK && is_due && strcmp(self->files->path, current) == 0)
+    if (status == RIFFLE_OK && is_due && strcmp(self->files->path, current) == 0) {
         self->files->lines = all;
+        self->files->lacks_flush = !flushes;
+    }
     self->failure = status != RIFFLE_OK && !path ? *err : (riffle_error){0};
     pthread_mutex_unlock(&self->lock);
     pthread_mutex_unlock(&self->writing);
@@ -231,7 +249,17 @@ void journal_writer_await(journal_writer *self, uint64_t timeout) {
 }
 
 riffle_status journal_writer_wait(journal_writer *self, uint64_t timeout, riffle_error *err) {
-    const bool is_done = worker_await(self->worker, self->issued, clock_now() + timeout);
+    const uint64_t deadline = clock_now() + timeout;
+    bool is_done = worker_await(self->worker, self->issued, deadline);
+    pthread_mutex_lock(&self->lock);
+    const bool must_flush =
+        is_done && self->files->lacks_flush && self->failure.status == RIFFLE_OK;
+    self->next_flush = 0;
+    pthread_mutex_unlock(&self->lock);
+    if (must_flush) {
+        worker_issue(self->worker, ++self->issued);
+        is_done = worker_await(self->worker, self->issued, deadline);
+    }
     pthread_mutex_lock(&self->lock);
     riffle_status status = self->failure.status;
     if (!is_done)

@@ -36,7 +36,7 @@ riffle_status journal_writer_use_folder(journal_writer *self, const char *dir, r
  */
 void journal_writer_await(journal_writer *self, uint64_t timeout);
 
-/* Waits for the thread. If the last write failed, this reports it, once. */
+/* Waits until all lines are durable. If the last write failed, this reports it, once. */
 riffle_status journal_writer_wait(journal_writer *self, uint64_t timeout, riffle_error *err);
 
 #endif

@@ -5,7 +5,8 @@
  * a source has groups of documents, whose samples must be counted on the way.
  *
  * A stream owns its cursors and its mixture, and only reads the timeline. It is for one thread at a
- * time: the trainer's and the reading thread each have their own. Only stream_create allocates. */
+ * time: the trainer's and the read-ahead thread each have their own. Only stream_create allocates.
+ */
 #ifndef SHUFFLE_STREAM_H
 #define SHUFFLE_STREAM_H
 

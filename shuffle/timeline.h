@@ -1,8 +1,8 @@
 /* What happens to a stream over a run, as a list of changes. A segment begins at a start or a
  * resume, and holds a whole state. The other changes are new weights and skips.
  *
- * runtime/history/ owns the list, and changes it on the trainer's thread while the reading thread
- * is idle. The streams of both threads only read it. */
+ * runtime/history/ owns the list, and changes it on the trainer's thread while the read-ahead
+ * thread is idle. The streams of both threads only read it. */
 #ifndef SHUFFLE_TIMELINE_H
 #define SHUFFLE_TIMELINE_H
 

@@ -1,7 +1,7 @@
 /* Notices about files that can be read, but perhaps not as the user means.
  *
- * A notice must be given on the thread that calls the loader. So reading threads only record what
- * they find, in atomic fields of the corpus, and that thread reports it later. */
+ * A notice must be given on the thread that calls the loader. So threads that read only record
+ * what they find, in atomic fields of the corpus, and that thread reports it later. */
 #ifndef IO_CHECKS_CORPUS_NOTICES_H
 #define IO_CHECKS_CORPUS_NOTICES_H
 

@@ -1,8 +1,8 @@
 /* The HDF5 files that an exchange group opens together, and reads with collective calls through
  * MPI-IO.
  *
- * A rank's reading thread makes the reads, and opening runs under a watchdog. An mpi_io_files owns
- * the open datasets, and its calls take the HDF5 lock. */
+ * A rank's read-ahead thread makes the reads, and opening runs under a watchdog. An mpi_io_files
+ * owns the open datasets, and its calls take the HDF5 lock. */
 #ifndef IO_HDF5_MPI_IO_H
 #define IO_HDF5_MPI_IO_H
 

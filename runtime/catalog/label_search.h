@@ -1,7 +1,7 @@
 /* Finds out from a source's stored mask whether documents have any label left, so that a job does
  * not train on samples with no loss.
  *
- * One thread at a time uses a search: the one that opens the catalog, or the reading thread. It
+ * One thread at a time uses a search: the one that opens the catalog, or the read-ahead thread. It
  * owns a gather and its buffers. */
 #ifndef RUNTIME_CATALOG_LABEL_SEARCH_H
 #define RUNTIME_CATALOG_LABEL_SEARCH_H

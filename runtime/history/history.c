@@ -232,8 +232,6 @@ static riffle_status prepend_from(history *self, const char *path, replay *journ
 }
 
 riffle_status history_extend_back(history *self, uint64_t position, riffle_error *err) {
-    if (position < self->run.first->position && self->journal_writer)
-        TRY(journal_writer_wait(self->journal_writer, settings_timeout(&self->catalog->job), err));
     for (int i = JOURNAL_FOLDERS - 1; i >= 0 && position < self->run.first->position; i--) {
         replay journal = {0};
         const riffle_status status = prepend_from(self, self->journals[i], &journal, err);

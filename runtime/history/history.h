@@ -1,8 +1,8 @@
 /* A loader's timeline: the starts, resumes, weights and skips that its streams follow. This module
  * owns the timeline's entries, and hands each new one to the journal's writer.
  *
- * The trainer's thread calls it. The reading thread follows the timeline without a lock, so drain
- * the read-ahead before a call that changes it. */
+ * The trainer's thread calls it. The read-ahead thread follows the timeline without a lock, so
+ * drain the read-ahead before a call that changes it. */
 #ifndef RUNTIME_HISTORY_HISTORY_H
 #define RUNTIME_HISTORY_HISTORY_H
 
@@ -90,7 +90,8 @@ void history_await_writes(history *self);
 /* Notes a checkpoint folder, as a place to look for the journal. */
 void history_note_folder(history *self, journal_folder which, const char *dir);
 
-/* Extends the timeline back to `position` from the journal, or says why it cannot. */
+/* Extends the timeline back to `position` from the journal, or says why it cannot. The journal's
+ * writer must be idle. */
 riffle_status history_extend_back(history *self, uint64_t position, riffle_error *err);
 
 /* Fails, saying why a stream cannot enter the segment of `last`. */

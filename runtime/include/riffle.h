@@ -75,7 +75,7 @@ typedef struct riffle_row {
     int32_t *labels;    /* [seq_len]: the next tokens, or RIFFLE_IGNORE_LABEL */
 } riffle_row;
 
-/* Returns 0, or anything else to fail the loader. It runs on the reading thread, ahead of the
+/* Returns 0, or anything else to fail the loader. It runs on the read-ahead thread, ahead of the
  * trainer, and perhaps twice for a sample. So it must depend on `row` alone, and call no MPI. */
 typedef int (*riffle_transform)(riffle_row *row, void *context);
 
@@ -365,7 +365,7 @@ typedef struct riffle_statistics {
     uint64_t bytes_read; /* asked of storage, before any compression, in the rounds begun */
     uint64_t ranges_read;
     uint64_t read_retries; /* after errors that passed */
-    uint64_t read_ns;      /* that the reading thread spent on those rounds */
+    uint64_t read_ns;      /* that the read-ahead thread spent on those rounds */
     uint64_t tokens;       /* inputs delivered, padding and filler rows included */
     uint64_t padding_tokens;
 

@@ -20,3 +20,12 @@ riffle_status loader_restart_read_ahead(riffle_loader *self, riffle_error *err) 
         self->reported_exhausted[s] = stream_cursor_is_exhausted(self->cursor, s);
     return read_ahead_restart(self->read_ahead, stream_cursor_snapshot(self->cursor), err);
 }
+
+riffle_status loader_extend_timeline(riffle_loader *self, uint64_t position, riffle_error *err) {
+    if (position >= self->history.run.first->position)
+        return RIFFLE_OK;
+    /* The rounds that are issued stay as they are, so no other rank needs to know. */
+    TRY(read_ahead_drain(self->read_ahead, err));
+    TRY(riffle_save_wait(self, err)); /* a save that waits may yet begin its folder's journal */
+    return history_extend_back(&self->history, position, err);
+}

@@ -1,8 +1,8 @@
 /* The inside of a riffle_loader. Each file of this folder holds some of the public calls, and only
  * they see this struct. All of them run on the trainer's thread.
  *
- * The loader owns every part below, and three threads of its own: the reading thread, the saver's,
- * and on rank 0 the journal writer's. */
+ * The loader owns every part below, and three threads of its own: the read-ahead thread, the
+ * saver's, and on rank 0 the journal writer's. */
 #ifndef RUNTIME_LOADER_LOADER_H
 #define RUNTIME_LOADER_LOADER_H
 
@@ -77,7 +77,7 @@ static inline size_t loader_snapshot_bytes(const riffle_loader *self) {
 /* Copies the cursor's state into `scratch`, and returns the copy. */
 stream_state *loader_copy_state(riffle_loader *self);
 
-/* The cursor's group_counter, with the loader as its context. The reading thread has counted the
+/* The cursor's group_counter, with the loader as its context. The read-ahead thread has counted the
  * samples of each group of documents already, so this only looks them up in the round. */
 riffle_status loader_count_group(void *context, uint32_t source, sample_index *group,
                                  riffle_error *err);
@@ -92,6 +92,9 @@ riffle_status loader_begin_use(riffle_loader *self, riffle_error *err);
 /* After the cursor has jumped or the timeline has changed: drops what was read ahead, and reads on
  * from the cursor. */
 riffle_status loader_restart_read_ahead(riffle_loader *self, riffle_error *err);
+
+/* Makes the timeline reach back to `position`, from the journal if need be. */
+riffle_status loader_extend_timeline(riffle_loader *self, uint64_t position, riffle_error *err);
 
 /* Takes the stream forward to `position`, or until it stops, and reads on from there. */
 riffle_status loader_fast_forward(riffle_loader *self, uint64_t position, riffle_error *err);

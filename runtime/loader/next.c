@@ -1,5 +1,6 @@
-/* riffle_next: takes a batch that the reading thread has prepared, has the output write it into the
- * trainer's buffers, and moves the cursor past it. This is the hot path, and it allocates nothing.
+/* riffle_next: takes a batch that the read-ahead thread has prepared, has the output write it into
+ * the trainer's buffers, and moves the cursor past it. This is the hot path, and it allocates
+ * nothing.
  */
 #include "runtime/abi/public_struct.h"
 #include "runtime/loader/loader.h"

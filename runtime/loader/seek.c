@@ -1,5 +1,5 @@
 /* riffle_seek: moves the cursor without delivering. Under `concat` and `rows` that is arithmetic.
- * Under the document packings, the reading thread must count the groups on the way. */
+ * Under the document packings, the read-ahead thread must count the groups on the way. */
 #include "runtime/loader/loader.h"
 
 #include <inttypes.h>
@@ -26,7 +26,7 @@ riffle_status loader_fast_forward(riffle_loader *self, uint64_t position, riffle
 }
 
 static riffle_status go_to(riffle_loader *self, uint64_t position, riffle_error *err) {
-    TRY(history_extend_back(&self->history, position, err));
+    TRY(loader_extend_timeline(self, position, err));
     stream_cursor_go_to_segment(self->cursor, &self->history.run, position, false);
     TRY(loader_fast_forward(self, position, err));
     if (stream_stopped(self->stream) == STOP_BLOCKED)

@@ -11,15 +11,9 @@
 
 /* Makes the loader's tracer if need be, and extends the timeline back to `position`. */
 static riffle_status prepare_tracer(riffle_loader *self, uint64_t position, riffle_error *err) {
-    history *history = &self->history;
     TRY(loader_follow_journal(self, err));
-    TRY(tracer_prepare(&self->tracer, history, err));
-    if (position < history->run.first->position) {
-        /* The rounds that are issued stay as they are, so no other rank needs to know. */
-        TRY(read_ahead_drain(self->read_ahead, err));
-        TRY(history_extend_back(history, position, err));
-    }
-    return RIFFLE_OK;
+    TRY(tracer_prepare(&self->tracer, &self->history, err));
+    return loader_extend_timeline(self, position, err);
 }
 
 riffle_status riffle_show(riffle_loader *loader, uint64_t sample, riffle_sample **out,

@@ -1,6 +1,6 @@
 /* A stream of its own over a loader's timeline, with its own readers, so that showing or locating a
- * sample neither moves the loader nor disturbs its reading thread. The trainer's thread uses it. It
- * owns that stream and those readers, and only borrows the history, with its catalog. */
+ * sample neither moves the loader nor disturbs its read-ahead thread. The trainer's thread uses it.
+ * It owns that stream and those readers, and only borrows the history, with its catalog. */
 #ifndef RUNTIME_TRACE_TRACER_H
 #define RUNTIME_TRACE_TRACER_H
 

@@ -84,7 +84,7 @@ def test_beside_a_graph_capture(job):
         doubled = 2 * static
         with pytest.raises(riffle.UsageError, match="outside the graph"):
             next(loader)
-        # The reading thread copies rounds to the GPU all the while.
+        # The read-ahead thread copies rounds to the GPU all the while.
         with torch.cuda.stream(side):
             batches += itertools.islice(loader, 40)
     for batch in loader:
@@ -167,7 +167,7 @@ assert doubled.equal(labels + labels) and not riffle._handle._open
 @on_one_job
 @pytest.mark.parametrize("module", ["sys", "ctypes.CDLL(None)"], ids=["python", "c"])
 def test_exit_with_a_loader_still_open(job, module):
-    """C's exit comes at once, while the reading thread has a hundred rounds left to copy."""
+    """C's exit comes at once, while the read-ahead thread has a hundred rounds left to copy."""
     code = f"""
 import ctypes
 loader = riffle.Loader(job, device="cuda", epochs="endless", read_ahead="128Mi")

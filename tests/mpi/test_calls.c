@@ -142,3 +142,17 @@ RANKS_TEST(calls, a_long_pause_of_the_trainer_is_no_timeout, "ranks=3 threads") 
     MUST(riffle_close(loader));
     checker_free(&check);
 }
+
+/* An interrupt can leave one rank a batch ahead. That must not shape the rounds that follow. */
+RANKS_TEST(calls, a_restore_joins_ranks_that_have_taken_different_counts, "ranks=2 threads") {
+    ranks_write_sources(&job, (storage){0});
+    checker check = checker_for(&job, 2000);
+    riffle_loader *loader =
+        ranks_open(settings_for(&job, "batch=2 read_ahead=4Ki"), MPI_COMM_WORLD);
+    MUST(riffle_save(loader, "ckpt", 0, &problem));
+    MUST_FOLLOW(&check, loader, 4 + (size_t)rank);
+    MUST(riffle_restore(loader, "ckpt", 0, &problem));
+    MUST_FOLLOW(&check, loader, 30);
+    MUST(riffle_close(loader));
+    checker_free(&check);
+}

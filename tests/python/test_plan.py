@@ -42,7 +42,7 @@ def test_a_plan_refuses_what_a_loader_would():
 
 def test_a_claimed_folder_gets_the_journal_before_any_save():
     with open_loader() as loader:
-        loader.claim_folder("ckpt")
+        loader.claim_folder("ckpt", 0)
         loader.skip(3, 2)
     assert '"skip"' in Path("ckpt/journal.jsonl").read_text()
 

@@ -17,7 +17,7 @@ typedef struct save_timer {
     double seconds[SAVES];
 } save_timer;
 
-/* As many saves as can wait, each after a batch, so that the reading thread is busy too. */
+/* As many saves as can wait, each after a batch, so that the read-ahead thread is busy too. */
 static riffle_status time_burst(save_timer *self, riffle_error *err) {
     for (int i = 0; i < SAVES_WAITING_MAX; i++, self->step++) {
         const riffle_status status = trainer_next(self->trainer, err);

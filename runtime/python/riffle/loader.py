@@ -58,7 +58,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
     `world_size`, only `sync` involves other ranks.
 
     `fields` are the keys of a batch. `id_type` is int64 or int32. `tensors` is torch or numpy.
-    `transform` changes each Row in place, on the reading thread.
+    `transform` changes each Row in place, on the read-ahead thread.
     """
 
     def __init__(
@@ -214,7 +214,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
             self._handle.call(lib.riffle_state_set, text, len(text))
         self._has_ended = False
 
-    def claim_folder(self, folder: str | os.PathLike[str], step: int = 0) -> None:
+    def claim_folder(self, folder: str | os.PathLike[str], step: int) -> None:
         """Takes a checkpoint folder over ahead of the first save. On every rank.
 
         A folder that a save would refuse is refused now, and changes reach the journal there as

@@ -1,6 +1,6 @@
 """A Python function as the library's transform of each sample.
 
-The library calls it on the reading thread. A Transformer owns the C callback, and keeps an
+The library calls it on the read-ahead thread. A Transformer owns the C callback, and keeps an
 exception until the trainer's thread can raise it.
 """
 
