@@ -1,4 +1,5 @@
-/* Small helpers for jansson that several of Riffle's documents need. They keep nothing. */
+/* Small helpers for jansson that several of Riffle's documents need. They keep nothing, so any
+ * thread may call them. */
 #ifndef CKPT_JSON_PARTS_H
 #define CKPT_JSON_PARTS_H
 

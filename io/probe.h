@@ -1,7 +1,7 @@
 /* Fills in the layouts of a corpus's files, from their headers and a few samples of their values.
  *
  * Each rank probes its share of the files while a job opens, and the ranks then exchange the
- * layouts. It keeps nothing open afterwards. */
+ * layouts. It runs on the watchdog's thread, and keeps nothing open afterwards. */
 #ifndef IO_PROBE_H
 #define IO_PROBE_H
 

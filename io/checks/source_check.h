@@ -1,5 +1,5 @@
 /* Checks that the probed files of each source belong together. Every rank runs it while a job
- * opens, once it has all the layouts. It keeps nothing. */
+ * opens, once it has all the layouts. It runs on the watchdog's thread, and keeps nothing. */
 #ifndef IO_CHECKS_SOURCE_CHECK_H
 #define IO_CHECKS_SOURCE_CHECK_H
 

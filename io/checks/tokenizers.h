@@ -1,7 +1,7 @@
 /* Checks that the files were made by one tokenizer, as far as they record it. Ids of two tokenizers
  * mean different text, and nothing else would show that they were mixed.
  *
- * Every rank runs it while a job opens. It keeps nothing. */
+ * Every rank runs it while a job opens, on the watchdog's thread. It keeps nothing. */
 #ifndef IO_CHECKS_TOKENIZERS_H
 #define IO_CHECKS_TOKENIZERS_H
 

@@ -1,6 +1,6 @@
 /* Helps a subcommand to make the JSON object that it reports, and to read it back for printing. So
- * the text and --json always show the same figures. It keeps nothing; the caller owns each value
- * that it makes. */
+ * the text and --json always show the same figures. The main thread calls it. It keeps nothing; the
+ * caller owns each value that it makes. */
 #ifndef RUNTIME_CLI_REPORT_H
 #define RUNTIME_CLI_REPORT_H
 

@@ -1,6 +1,6 @@
 /* One line of the journal, as a struct. A call such as riffle_set_weights makes one, and so does
  * reading the journal, so a live run and its replay take the same path from here on. An event is
- * plain data that owns what it points at. */
+ * plain data that owns what it points at, and any thread may read it. */
 #ifndef RUNTIME_HISTORY_EVENT_H
 #define RUNTIME_HISTORY_EVENT_H
 

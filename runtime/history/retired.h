@@ -1,5 +1,6 @@
 /* Opens the sources that a journal's run once used, but that today's settings no longer list. The
- * journal has their paths. Opening calls this on every rank, and it keeps nothing. */
+ * journal has their paths. The thread that opens the loader calls this on every rank, and it keeps
+ * nothing. */
 #ifndef RUNTIME_HISTORY_RETIRED_H
 #define RUNTIME_HISTORY_RETIRED_H
 
