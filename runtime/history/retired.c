@@ -60,6 +60,7 @@ static riffle_status open_wanted(const char *text, const wanted_list *wanted, co
         riffle_config *config = NULL;
         const riffle_status status = try_to_open(text, &wanted->items[i], comm, &config, err);
         if (status == RIFFLE_OK) {
+            assert(found->items); /* the caller made room, so that no rank can fail here alone */
             found->items[found->count++] = config;
             continue;
         }

@@ -9,10 +9,10 @@
 #include "runtime/history/event.h"
 
 /* The `state` of a checkpoint; NULL when out of memory. */
-json_t *state_encode(const run_state *state);
+json_t *state_encode(const run_state *self);
 
 /* Fills a zeroed state. Clear it even after a failure. */
-riffle_status state_decode(const json_t *document, run_state *out, riffle_error *err);
+riffle_status state_decode(const json_t *all, run_state *out, riffle_error *err);
 
 /* Sets `links.id`, which is a hash of the event's encoding and of its parent. */
 riffle_status event_assign_id(event *self, riffle_error *err);

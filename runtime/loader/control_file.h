@@ -22,8 +22,8 @@ void control_file_clear(control_file *self);
 riffle_status control_file_read(control_file *self, const history *history, const change *last,
                                 const notifier *notices, riffle_error *err);
 
-/* Clear `weights` even after a failure. */
-riffle_status control_file_parse_edit(const char *edit, weight_list *weights, uint64_t *hash,
+/* `text` is such an edit. Clear `weights` even after a failure. */
+riffle_status control_file_parse_edit(const char *text, weight_list *weights, uint64_t *hash,
                                       riffle_error *err);
 
 #endif
