@@ -142,6 +142,7 @@ static piece piece_of(const group *self, size_t document, span framed, uint64_t 
     const uint64_t from = max_u64(framed.first, bos) - bos, to = span_end(framed) - bos;
     return (piece){.tokens = {stored.first + from, min_u64(to, stored.count) - from},
                    .column = (uint32_t)column,
+                   .masked = framed.first > 0 && self->source->packing == PACKING_BEST_FIT,
                    .has_bos = (framed.first < bos),
                    .has_eos = (to > stored.count),
                    .begins_document = framed.first == 0,

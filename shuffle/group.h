@@ -14,7 +14,9 @@
 typedef struct piece {
     span tokens;     /* those read from the source; there may be none */
     uint32_t column; /* where it begins, with its bos if it has one */
+    uint32_t masked; /* how many of its first columns hold no label */
 
+    bool continues; /* the sequence of the piece before it */
     bool has_bos, has_eos;
     bool begins_document, is_of_empty_document;
 } piece;

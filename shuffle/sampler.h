@@ -19,6 +19,11 @@ typedef struct sample_ranges {
     uint32_t source;
     uint32_t length; /* in tokens: seq_len + 1, unless it is padded */
     uint64_t window; /* see order_pick */
+    /* A source that has grown has several parts, each with windows of its own. Under `concat` with
+     * `shuffle: blocks`, `block` has the tokens of the sample's block, and is empty if it has none.
+     */
+    uint32_t part;
+    span block;
     size_t piece_count;
     const piece *pieces; /* valid until the sampler's next call */
 } sample_ranges;

@@ -13,7 +13,7 @@ typedef enum packing { PACKING_CONCAT, PACKING_DOCUMENTS, PACKING_BEST_FIT, PACK
 typedef enum overlong { OVERLONG_CUT, OVERLONG_TRUNCATE, OVERLONG_DROP } overlong;
 
 /* The document packings take this many documents at a time. */
-enum { GROUP_DOCUMENTS = 4096 };
+enum { GROUP_DOCUMENTS = 4096, GROUP_DOCUMENTS_MAX = 1 << 22 };
 
 typedef struct stream_source {
     const char *name;

@@ -90,11 +90,11 @@ void row_builder_lay_out(const row_builder *self, read_round *round, size_t numb
     if (source->packing != PACKING_CONCAT && ranges->length < row.format->seq_len)
         bits_set(row.starts, ranges->length);
     for (const piece *part = ranges->pieces; part < ranges->pieces + ranges->piece_count; part++) {
-        bits_set(row.starts, part->column);
-        /* When `best_fit` splits a document, its next part begins with the last token of the part
-         * before. That token was a label there, so it is masked here. */
-        if (part->begins_document ? source->mask_across_documents
-                                  : source->packing == PACKING_BEST_FIT)
+        if (!part->continues)
+            bits_set(row.starts, part->column);
+        for (uint32_t i = 0; i < part->masked; i++)
+            bits_set(row.masked, part->column + i);
+        if (part->begins_document && source->mask_across_documents)
             bits_set(row.masked, part->column);
         if (part->has_bos)
             add_token(&row, part->column, source->bos);

@@ -21,6 +21,9 @@ source_settings source_resolve_defaults(const source_settings *source, const job
     resolved.epochs = source->epochs ? source->epochs : job->epochs;
     resolved.packing = first_set(source->packing, job->packing);
     resolved.tail = first_set(source->tail, job->tail);
+    resolved.carry_over = first_set(source->carry_over, job->carry_over);
+    if (source->group_documents == COUNT_UNSET)
+        resolved.group_documents = job->group_documents;
     const bool has_groups = packing_has_groups((packing)resolved.packing);
     resolved.add_bos = first_set(source->add_bos, has_groups && source->bos != COUNT_WORD);
     /* `tail: drop` is for trainers that accept no masked label, so it turns this default off. */

@@ -33,6 +33,7 @@ enum { ON_EXHAUSTED_DROP, ON_EXHAUSTED_ERROR };
 enum { TAIL_PAD, TAIL_DROP };
 enum { LAST_CALL_FILL, LAST_CALL_DROP };
 enum { LABELS_NEXT, LABELS_ALIGNED };
+enum { CARRY_OVER_JOIN, CARRY_OVER_MASK };
 
 typedef struct path_setting {
     char *base; /* where relative patterns start */
@@ -50,12 +51,13 @@ typedef struct source_settings {
     path_setting path;
     part_setting parts[PART_INDEX]; /* by file_part; that of the tokens is not used */
     optional_integer ignore_label;
-    optional_decimal weight;
+    optional_decimal weight, repeat;
     decimal range[2];
     uint64_t epochs; /* 0 takes the job's */
-    uint64_t eos, bos, min_length, restart;
+    uint64_t eos, bos, min_length, max_length, restart;
+    uint64_t group_documents; /* COUNT_UNSET takes the job's, which may be unset too */
     int dtype, packing, tail, overlong, add_bos, add_eos, loss_mask, mask_across_documents;
-    int invert_mask, partial_mask, keep_unlabelled;
+    int invert_mask, partial_mask, keep_unlabelled, carry_over, grows;
 } source_settings;
 
 typedef ARRAY_OF(source_settings) source_list;
@@ -80,8 +82,9 @@ typedef struct layout_settings {
 
 /* The keys that are plain values. */
 typedef struct job_settings {
-    uint64_t seq_len, batch, seed, epochs, block_samples, window_blocks;
+    uint64_t seq_len, batch, seed, epochs, block_samples, window_blocks, group_documents;
     uint64_t read_ahead, read_threads, block_cache, group_size, keep, writers, pad_id, vocab_size;
+    int carry_over;
     int shuffle, packing, engine, mpi_io, aggregate, device, gpu, fanout, cp_split, stages;
     int on_exhausted, tail, last_call, labels, mask_across_documents, replay, mix_tokenizers;
     optional_decimal timeout;

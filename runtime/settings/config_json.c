@@ -116,6 +116,8 @@ static json_t *export_source(const source_settings *source) {
                                        "add_bos",
                                        "add_eos",
                                        "min_length",
+                                       "max_length",
+                                       "grows",
                                        "overlong",
                                        "loss_mask",
                                        "mask_across_documents",

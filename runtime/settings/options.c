@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "io/corpus.h"
+#include "shuffle/source.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,6 +16,7 @@ const char *const packing_names[] = {"concat", "documents", "best_fit", "rows", 
 static const char *const overlongs[] = {"cut", "truncate", "drop", NULL};
 static const char *const on_exhausteds[] = {"drop", "error", NULL};
 static const char *const tails[] = {"pad", "drop", NULL};
+static const char *const carry_overs[] = {"join", "mask", NULL};
 static const char *const last_calls[] = {"fill", "drop", NULL};
 static const char *const label_choices[] = {"next", "aligned", NULL};
 static const char *const mpi_ios[] = {"auto", "always", "never", NULL};
@@ -54,6 +56,10 @@ const option job_options[] = {
      .help = "concat, documents, best_fit or rows"},
     {JOB(tail, OPTION_CHOICE), .initial = "pad", .choices = tails,
      .help = "pad or drop a last sample that is not full"},
+    {JOB(group_documents, OPTION_COUNT), .min = 1, .max = GROUP_DOCUMENTS_MAX, .is_optional = true,
+     .help = "documents that are packed together; by default 4096, or seq_len / 4 if more"},
+    {JOB(carry_over, OPTION_CHOICE), .choices = carry_overs,
+     .help = "join or mask the rest of an epoch, on a resume with a longer seq_len"},
     {JOB(epochs, OPTION_COUNT), .initial = "endless", .min = 1, .max = COUNT_MAX, .word = "endless",
      .help = "passes over each source"},
     {FIELD(riffle_config, sources, "sources", OPTION_SOURCES), .help = "the list of sources"},
@@ -123,6 +129,13 @@ const option source_options[] = {
     {SOURCE(range, OPTION_RANGE), .help = "[from, to]: the part to use, as fractions"},
     {SOURCE(epochs, OPTION_COUNT), .min = 1, .max = COUNT_MAX, .word = "endless",
      .help = "overrides the job's"},
+    {SOURCE(repeat, OPTION_DECIMAL), .initial = "1",
+     .help = "how many times it counts in an epoch of the job"},
+    {SOURCE(grows, OPTION_FLAG), .initial = "false",
+     .help = "take up files that are added after its last, at the next resume"},
+    {SOURCE(carry_over, OPTION_CHOICE), .choices = carry_overs, .help = "overrides the job's"},
+    {SOURCE(group_documents, OPTION_COUNT), .min = 1, .max = GROUP_DOCUMENTS_MAX,
+     .is_optional = true, .help = "overrides the job's"},
     {SOURCE(packing, OPTION_CHOICE), .choices = packing_names, .help = "overrides the job's"},
     {SOURCE(tail, OPTION_CHOICE), .choices = tails, .help = "overrides the job's"},
     {SOURCE(mask_across_documents, OPTION_FLAG), .help = "overrides the job's"},
@@ -133,6 +146,8 @@ const option source_options[] = {
     {SOURCE(add_eos, OPTION_FLAG), .initial = "false", .help = "put `eos` after each document"},
     {SOURCE(min_length, OPTION_COUNT), .initial = "1", .max = COUNT_MAX,
      .help = "drop documents of fewer stored tokens"},
+    {SOURCE(max_length, OPTION_COUNT), .initial = "none", .min = 1, .max = COUNT_MAX,
+     .word = "none", .help = "drop documents of more stored tokens"},
     {SOURCE(overlong, OPTION_CHOICE), .initial = "cut", .choices = overlongs,
      .help = "cut, truncate or drop a document longer than a sample"},
     {SOURCE(loss_mask, OPTION_FLAG), .help = "use the stored mask; on where there is one"},
