@@ -69,9 +69,6 @@ riffle_status timeline_gather_skips(timeline *self, riffle_error *err);
  * With a `count` of 0, that is the first from `position` on that is not skipped. */
 uint64_t timeline_sample_after(const timeline *self, uint64_t position, uint64_t count);
 
-/* Sorts and joins spans in place. Returns how many are left. */
-size_t spans_merge(span *spans, size_t count);
-
 static inline uint64_t segment_tokens_at(const segment_settings *self, uint64_t position) {
     return self->tokens + (position - self->position) * self->seq_len;
 }

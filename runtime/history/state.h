@@ -6,8 +6,8 @@
 #ifndef RUNTIME_HISTORY_STATE_H
 #define RUNTIME_HISTORY_STATE_H
 
+#include "base/arena.h"
 #include "runtime/catalog/source_identity.h"
-#include "runtime/history/arena.h"
 #include "shuffle/stream.h"
 
 #define STATE_MALFORMED(err)                                                                       \

@@ -1,7 +1,7 @@
 /* Memory that is freed all at once. A state is made of many small arrays and names, and this spares
  * each of them its own clean-up. Whoever holds the arena owns them; it takes no lock. */
-#ifndef RUNTIME_HISTORY_ARENA_H
-#define RUNTIME_HISTORY_ARENA_H
+#ifndef BASE_ARENA_H
+#define BASE_ARENA_H
 
 #include "base/array.h"
 
