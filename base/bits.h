@@ -15,6 +15,11 @@ static inline bool bits_get(const uint64_t *words, uint64_t bit) {
     return words[bit / 64] >> bit % 64 & 1;
 }
 
+static inline void bits_set_run(uint64_t *words, uint64_t from, uint64_t count) {
+    for (const uint64_t end = from + count; from < end; from += 64 - from % 64)
+        words[from / 64] |= UINT64_MAX >> (64 - min_u64(end - from, 64)) << from % 64;
+}
+
 /* Sets `from` and all later bits. */
 static inline void bits_set_rest(uint64_t *words, uint64_t word_count, uint64_t from) {
     for (uint64_t word = from / 64; word < word_count; word++)

@@ -26,14 +26,15 @@ enum { ROW_ALIGNMENT = 64 };
  *
  * If the tokens alone do not show which labels are masked and where sequences begin, each row also
  * has marks: two arrays with a bit for each column. The first is set where the token is no label,
- * as in padding, and the second where a sequence begins. */
+ * as in padding, and the second where a sequence begins. The rows of a round have marks if any one
+ * of them needs them. */
 typedef struct row_format {
     uint32_t seq_len;
     uint32_t width; /* of a compact token */
     uint32_t row_bytes;
     /* Where a row's labels begin, in bytes, if they can differ from its tokens; otherwise 0. */
     uint32_t labels_offset;
-    uint32_t mark_words;  /* in each of the two arrays; 0 without marks */
+    uint32_t mark_words;  /* in each of the two arrays; 0 in a GPU's packet without marks */
     uint32_t label_shift; /* 1 if a label is the next token, or 0 for aligned labels */
     int32_t pad_id;
 } row_format;
@@ -42,7 +43,7 @@ typedef struct compact_rows {
     uint32_t count;
     const row_info *info;
     const char *tokens;
-    const uint64_t *marks;
+    const uint64_t *marks; /* or NULL */
 } compact_rows;
 
 static inline size_t row_marks_offset(const row_format *format, size_t row) {
@@ -54,7 +55,8 @@ static inline compact_rows compact_rows_slice(const compact_rows *all, const row
     return (compact_rows){.count = count,
                           .info = all->info + first,
                           .tokens = all->tokens + first * format->row_bytes,
-                          .marks = all->marks + row_marks_offset(format, first)};
+                          .marks =
+                              all->marks ? all->marks + row_marks_offset(format, first) : NULL};
 }
 
 /* The columns of each row that a rank gets: one or two chunks, joined. */

@@ -49,12 +49,16 @@ uint32_t catalog_find(const catalog *self, const char *name, uint32_t from) {
     return s;
 }
 
-row_format catalog_row_format(const catalog *self, uint64_t seq_len) {
+bool catalog_always_has_marks(const catalog *self) {
     bool has_marks = self->transform || self->planes > PLANE_MASK;
     for (uint32_t s = 0; s < self->spec.source_count; s++)
         has_marks |= self->stream_sources[s].packing != PACKING_CONCAT ||
                      self->sources[s].settings.mask_across_documents ||
                      self->sources[s].bos != COUNT_WORD;
+    return has_marks;
+}
+
+row_format catalog_row_format(const catalog *self, uint64_t seq_len) {
     const bool has_labels = self->transform || self->planes > PLANE_LABELS;
     const uint32_t plane_bytes =
         (uint32_t)ceil_div((seq_len + 1) * self->corpus.width, ROW_ALIGNMENT) * ROW_ALIGNMENT;
@@ -62,7 +66,7 @@ row_format catalog_row_format(const catalog *self, uint64_t seq_len) {
                         .width = self->corpus.width,
                         .row_bytes = has_labels ? 2 * plane_bytes : plane_bytes,
                         .labels_offset = has_labels ? plane_bytes : 0,
-                        .mark_words = has_marks ? (uint32_t)seq_len / 64 + 1 : 0,
+                        .mark_words = (uint32_t)seq_len / 64 + 1,
                         .label_shift = self->job.labels == LABELS_NEXT,
                         .pad_id = (int32_t)self->job.pad_id};
 }

@@ -65,6 +65,9 @@ void catalog_warn(const catalog *self, const notifier *notices);
 /* The first source of that name from number `from` on, or the source count. */
 uint32_t catalog_find(const catalog *self, const char *name, uint32_t from);
 
+/* Whether the settings and files alone call for marks (see row_format) in every round. */
+bool catalog_always_has_marks(const catalog *self);
+
 row_format catalog_row_format(const catalog *self, uint64_t seq_len);
 
 #endif

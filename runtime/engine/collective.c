@@ -149,17 +149,21 @@ riffle_status collective_broadcast_round(collective *self, riffle_status status,
                                          const round_shape *shape, bool tokens, riffle_error *err) {
     communicator *siblings = self->siblings.communicator;
     const size_t rows = (size_t)round->calls * shape->batch;
-    uint64_t of_first[] = {siblings->rank == 0 ? round->reached : 0, round->group_counts.count};
+    const bool is_first = siblings->rank == 0;
+    uint64_t of_first[] = {is_first ? round->reached : 0, round->group_counts.count,
+                           is_first && round->has_marks};
     TRY(lockstep_agree(&self->siblings, status, key_derive(round->position, round->end), of_first,
                        LENGTH_OF(of_first), err));
     round->reached = of_first[0];
+    round->has_marks = of_first[2];
     TRY(ARRAY_RESERVE(&round->group_counts, of_first[1], err));
     round->group_counts.count = of_first[1];
     TRY(comm_broadcast(siblings, round->group_counts.items, of_first[1] * sizeof(group_count), 0,
                        err));
     TRY(comm_broadcast(siblings, round->rows, rows * sizeof *round->rows, 0, err));
-    TRY(comm_broadcast(siblings, round->marks,
-                       row_marks_offset(&shape->format, rows) * sizeof *round->marks, 0, err));
+    if (round->has_marks)
+        TRY(comm_broadcast(siblings, round->marks,
+                           row_marks_offset(&shape->format, rows) * sizeof *round->marks, 0, err));
     if (tokens)
         return comm_broadcast_in_place(siblings, round->tokens, rows * shape->format.row_bytes,
                                        err);

@@ -36,6 +36,7 @@ typedef struct read_round {
     row_info *rows;       /* calls * batch */
     char *tokens;         /* compact, a row every row_bytes */
     uint64_t *marks;      /* see row_format */
+    bool has_marks;       /* otherwise `marks` is stale */
     staged_batch *staged; /* by call */
     ARRAY_OF(group_count) group_counts;
     gather_totals totals;
@@ -52,7 +53,8 @@ static inline size_t round_rows_max(const round_shape *shape) {
 }
 
 static inline compact_rows round_all_rows(const read_round *round, const round_shape *shape) {
-    return (compact_rows){round->calls * shape->batch, round->rows, round->tokens, round->marks};
+    return (compact_rows){round->calls * shape->batch, round->rows, round->tokens,
+                          round->has_marks ? round->marks : NULL};
 }
 
 static inline compact_rows round_rows_of(const read_round *round, const round_shape *shape,

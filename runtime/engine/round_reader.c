@@ -68,8 +68,7 @@ static riffle_status route_piece(round_reader *self, const read_round *round,
 riffle_status round_reader_route(round_reader *self, sample_cursor *sample_cursor,
                                  read_round *round, uint64_t *hash, riffle_error *err) {
     *hash = key_derive(round->position, round->end);
-    for (size_t i = 0; i < (size_t)round->calls * self->shape.batch; i++)
-        round->rows[i] = FILLER_ROW;
+    row_builder_begin(&self->row_builder, round, (size_t)round->calls * self->shape.batch);
     exchange_reset(self->exchange);
     plan_begin(&self->plan, round);
     for (planned_row row; plan_next(&self->plan, &row);) {

@@ -18,6 +18,7 @@ riffle_status row_builder_init(row_builder *self, const catalog *catalog, const 
                                     .part = {.chunks = 1, .chunk_length = format->seq_len},
                                     .eos = catalog->eos}};
     self->whole.format.label_shift = 1;
+    self->always_has_marks = catalog_always_has_marks(catalog);
     if (catalog->planes > PLANE_MASK &&
         !(self->masks = calloc(round_rows_max(shape), format->row_bytes)))
         return FAIL_MEMORY(err);
@@ -77,10 +78,32 @@ static uint32_t label_lead(const row_builder *self, uint32_t source) {
     return self->catalog->stream_sources[source].has_labels;
 }
 
+void row_builder_begin(const row_builder *self, read_round *round, size_t rows) {
+    round->has_marks = self->always_has_marks;
+    for (size_t number = 0; number < rows; number++)
+        round->rows[number] = FILLER_ROW;
+}
+
+/* A sample of `concat` is one plain run of tokens, except in an epoch whose length has changed. */
+static bool needs_marks(const sample_ranges *ranges) {
+    return ranges->piece_count > 1 || ranges->pieces->masked > 0;
+}
+
+/* Gives marks to a round whose first `rows` rows needed none. */
+static void add_marks(const row_builder *self, read_round *round, size_t rows) {
+    round->has_marks = true;
+    for (size_t number = 0; number < rows; number++) {
+        const row_view row = view_of(self, round, number);
+        mask_from(&row, row.info->tokens);
+    }
+}
+
 void row_builder_lay_out(const row_builder *self, read_round *round, size_t number, uint64_t sample,
                          const sample_ranges *ranges) {
     round->rows[number] = (row_info){(int64_t)sample, (int32_t)ranges->source, ranges->length};
-    if (self->whole.format.mark_words == 0)
+    if (!round->has_marks && needs_marks(ranges))
+        add_marks(self, round, number);
+    if (!round->has_marks)
         return;
     const row_view row = view_of(self, round, number);
     const source_settings *source = &self->catalog->sources[ranges->source].settings;
@@ -92,8 +115,7 @@ void row_builder_lay_out(const row_builder *self, read_round *round, size_t numb
     for (const piece *part = ranges->pieces; part < ranges->pieces + ranges->piece_count; part++) {
         if (!part->continues)
             bits_set(row.starts, part->column);
-        for (uint32_t i = 0; i < part->masked; i++)
-            bits_set(row.masked, part->column + i);
+        bits_set_run(row.masked, part->column, part->masked);
         if (part->begins_document && source->mask_across_documents)
             bits_set(row.masked, part->column);
         if (part->has_bos)
@@ -227,7 +249,7 @@ static riffle_status finish_row(row_builder *self, const row_view *row, riffle_e
 
 riffle_status row_builder_finish(row_builder *self, read_round *round, size_t rows,
                                  riffle_error *err) {
-    for (size_t number = 0; number < rows && self->whole.format.mark_words > 0; number++) {
+    for (size_t number = 0; number < rows && round->has_marks; number++) {
         const row_view row = view_of(self, round, number);
         TRY(finish_row(self, &row, err));
     }

@@ -14,7 +14,8 @@
 
 typedef struct row_builder {
     const catalog *catalog;
-    expander whole;              /* expands whole rows, with the next tokens as labels */
+    expander whole; /* expands whole rows, with the next tokens as labels */
+    bool always_has_marks;
     char *masks;                 /* stored masks, each value at the column of its label */
     int32_t *ids[2];             /* a row's inputs and labels, for the transform */
     atomic_bool is_in_transform; /* any thread may look, to explain a timeout */
@@ -25,7 +26,11 @@ riffle_status row_builder_init(row_builder *self, const catalog *catalog, const 
                                riffle_error *err);
 void row_builder_clear(row_builder *self);
 
-/* Before the reads: writes all of row `number` that follows from its sample's ranges alone. */
+/* Makes the first `rows` rows of a round filler rows. */
+void row_builder_begin(const row_builder *self, read_round *round, size_t rows);
+
+/* Before the reads: writes all of row `number` that follows from its sample's ranges alone, and
+ * gives the round marks if the row needs them. Lay rows out in rising order. */
 void row_builder_lay_out(const row_builder *self, read_round *round, size_t number, uint64_t sample,
                          const sample_ranges *ranges);
 

@@ -17,7 +17,7 @@ typedef struct chunk {
 } chunk;
 
 static const uint64_t *marks_of(const expander *self, const compact_rows *rows, size_t row) {
-    return self->format.mark_words ? rows->marks + row_marks_offset(&self->format, row) : NULL;
+    return rows->marks ? rows->marks + row_marks_offset(&self->format, row) : NULL;
 }
 
 static const char *tokens_of(const expander *self, const compact_rows *rows, size_t row) {

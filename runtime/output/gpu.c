@@ -13,7 +13,7 @@
 
 typedef struct gpu_state {
     uint64_t timeout;
-    packet_shape packet;
+    packet_shape packet; /* with marks */
     ring_spec ring_spec;
     gpu_context *context; /* which each call after opening enters, whatever its thread */
     ring *ring;
@@ -27,12 +27,12 @@ static int wanted_gpu(const riffle_config *config) {
     return config->job.gpu == GPU_CURRENT ? DEVICE_CURRENT : DEVICE_OF_LOCAL_RANK;
 }
 
-/* With no marks and no `eos` anywhere, each row is one sequence. */
-static uint32_t most_sequences(const packet_shape *packet, const catalog *catalog) {
-    bool has_bounds = packet->format.mark_words > 0;
-    for (uint32_t s = 0; s < catalog->spec.source_count; s++)
-        has_bounds |= catalog->eos[s] != COUNT_WORD;
-    return packet->rows * (has_bounds ? packet->format.seq_len : 1);
+/* The packets of rows that have no marks leave no room for them. */
+static packet_shape packet_for(const gpu_state *gpu, const compact_rows *rows) {
+    packet_shape shape = gpu->packet;
+    if (!rows->marks)
+        shape.format.mark_words = 0;
+    return shape;
 }
 
 static riffle_status create_ring(output *self, const output_spec *spec, riffle_error *err) {
@@ -50,7 +50,9 @@ static riffle_status create_ring(output *self, const output_spec *spec, riffle_e
     self->gpu = device;
     gpu->timeout = settings_timeout(&spec->catalog->job);
     gpu->packet = (packet_shape){(uint32_t)spec->catalog->job.batch, self->expander.format};
-    const size_t largest = packet_bytes(&gpu->packet, most_sequences(&gpu->packet, spec->catalog));
+    /* Any round may turn out to have marks, and those may begin a sequence in every column. */
+    const size_t largest =
+        packet_bytes(&gpu->packet, gpu->packet.rows * gpu->packet.format.seq_len);
     const bool only_receives = spec->nccl_siblings && spec->nccl_siblings->rank != 0;
     gpu->ring_spec = (ring_spec){.device = device,
                                  .slots = only_receives ? 1 : spec->rounds,
@@ -110,7 +112,7 @@ static uint32_t slot_of(const gpu_state *gpu, uint64_t round) {
 static riffle_status pack_and_send(output *self, uint32_t slot, const compact_rows *all,
                                    staged_batch *staged, riffle_error *err) {
     const gpu_state *gpu = self->gpu_state;
-    const packet_shape *packet = &gpu->packet;
+    const packet_shape shape = packet_for(gpu, all), *packet = &shape;
     char *pinned;
     self->waits_for_gpu = true;
     const riffle_status status = ring_acquire(gpu->ring, slot, &pinned, err);
@@ -166,7 +168,7 @@ static riffle_status gpu_deliver(output *self, uint64_t round, const compact_row
     const gpu_state *gpu = self->gpu_state;
     const ring_delivery work = {.slot = slot_of(gpu, round),
                                 .offset = gpu->ring_spec.only_receives ? 0 : staged->offset,
-                                .job = {.shape = gpu->packet,
+                                .job = {.shape = packet_for(gpu, rows),
                                         .part = self->expander.part,
                                         .sequences = (uint32_t)staged->sequence_count,
                                         .out = outputs_of(batch)},

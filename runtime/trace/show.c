@@ -91,6 +91,7 @@ static riffle_status list_pieces(shown_sample *self, const tracer *trace,
 static riffle_status read_row(const tracer *trace, row_builder *rows, read_round *round,
                               uint64_t number, const sample_ranges *sample, riffle_error *err) {
     const uint32_t source = sample->source;
+    row_builder_begin(rows, round, 1);
     row_builder_lay_out(rows, round, 0, number, sample);
     gather_reset(trace->reads);
     for (const piece *part = sample->pieces; part < sample->pieces + sample->piece_count; part++)
