@@ -130,14 +130,27 @@ static riffle_status read_to_end(int fd, const char *path, size_t limit, byte_ar
                 path, (size_t)(limit / MIB));
 }
 
-static riffle_status read_whole_once(const char *path, size_t limit, char **text, size_t *bytes,
-                                     riffle_error *err) {
+static riffle_status read_start(int fd, const char *path, size_t limit, byte_array *content,
+                                riffle_error *err) {
+    struct stat info;
+    if (fstat(fd, &info) != 0)
+        return FAIL_ERRNO(err, "%s: cannot read", path);
+    const size_t bytes = min_u64(limit, (uint64_t)info.st_size);
+    if (!(content->items = calloc(1, bytes + 1)))
+        return FAIL_MEMORY(err);
+    content->count = (size_t)info.st_size;
+    return file_read_at(fd, path, content->items, bytes, 0, err);
+}
+
+static riffle_status read_once(const char *path, size_t limit, unsigned flags, char **text,
+                               size_t *bytes, riffle_error *err) {
     watchdog_note(path);
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return FAIL_ERRNO(err, "%s: cannot open", path);
     byte_array content = {0};
-    const riffle_status status = read_to_end(fd, path, limit, &content, err);
+    const riffle_status status = flags & READ_START ? read_start(fd, path, limit, &content, err)
+                                                    : read_to_end(fd, path, limit, &content, err);
     close(fd);
     if (status != RIFFLE_OK) {
         free(content.items);
@@ -148,13 +161,18 @@ static riffle_status read_whole_once(const char *path, size_t limit, char **text
     return RIFFLE_OK;
 }
 
-riffle_status file_read_whole(const char *path, size_t limit, char **text, size_t *bytes,
-                              riffle_error *err) {
+static riffle_status read_with_retries(const char *path, size_t limit, unsigned flags, char **text,
+                                       size_t *bytes, riffle_error *err) {
     for (int tries = 1;; tries++) {
-        const riffle_status status = read_whole_once(path, limit, text, bytes, err);
+        const riffle_status status = read_once(path, limit, flags, text, bytes, err);
         if (status == RIFFLE_OK || !file_should_retry(tries))
             return status;
     }
+}
+
+riffle_status file_read_whole(const char *path, size_t limit, char **text, size_t *bytes,
+                              riffle_error *err) {
+    return read_with_retries(path, limit, 0, text, bytes, err);
 }
 
 typedef struct whole_file {
@@ -173,7 +191,9 @@ static riffle_status read_whole(void *context, riffle_error *err) {
         return RIFFLE_OK;
     if (is_there && !S_ISREG(info.st_mode) && (file->flags & READ_NO_PIPE))
         return FAIL(err, RIFFLE_ERR_IO, "%s: not a regular file; put one there", file->path);
-    return file_read_whole(file->path, file->limit, &file->text, &file->bytes, err);
+    if (is_there && !S_ISREG(info.st_mode) && (file->flags & READ_START))
+        return RIFFLE_OK;
+    return read_with_retries(file->path, file->limit, file->flags, &file->text, &file->bytes, err);
 }
 
 riffle_status file_read_with_timeout(const char *path, size_t limit, unsigned flags,

@@ -56,7 +56,10 @@ riffle_status file_read_whole(const char *path, size_t limit, char **text, size_
 
 enum {
     READ_MAY_BE_ABSENT = 1, /* a missing file leaves *text NULL */
-    READ_NO_PIPE = 2        /* refuses all but a regular file */
+    READ_NO_PIPE = 2,       /* refuses all but a regular file */
+    /* Reads no more than the first `limit` bytes, and sets *bytes to the size of the whole file.
+     * All but a regular file leave *text NULL, since they could not be read again. */
+    READ_START = 4
 };
 
 /* Runs file_read_whole under a watchdog. It copies its arguments, so the caller has nothing to leak

@@ -2,15 +2,10 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
-#include "base/watchdog.h"
 #include "ckpt/checksummed_json.h"
 #include "ckpt/json_parts.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 journal_links journal_links_of(const json_t *line) {
@@ -54,50 +49,15 @@ riffle_status journal_read(const char *path, bool needed, uint64_t timeout, char
     return RIFFLE_OK;
 }
 
-/* All that the task touches. After a stall it is left to the stalled thread. */
-typedef struct start_task {
-    char path[PATH_MAX];
-    size_t limit;
-    uint64_t file_bytes;
-    char *text;
-} start_task;
-
-static riffle_status read_start(void *context, riffle_error *err) {
-    start_task *self = context;
-    watchdog_note(self->path);
-    struct stat info;
-    const bool is_file = stat(self->path, &info) == 0 && S_ISREG(info.st_mode);
-    const int fd = is_file ? open(self->path, O_RDONLY | O_CLOEXEC) : -1;
-    if (fd < 0)
-        return RIFFLE_OK;
-    const size_t bytes = min_u64(self->limit, (uint64_t)info.st_size);
-    char *text = calloc(1, bytes + 1);
-    const riffle_status status =
-        text ? file_read_at(fd, self->path, text, bytes, 0, err) : FAIL_MEMORY(err);
-    close(fd);
-    if (status != RIFFLE_OK) {
-        free(text);
-        return status == RIFFLE_ERR_MEMORY ? status : RIFFLE_OK;
-    }
-    blank_out_noise(self->text = text, bytes);
-    self->file_bytes = (uint64_t)info.st_size;
-    return RIFFLE_OK;
-}
-
 riffle_status journal_read_start(const char *path, size_t limit, uint64_t timeout, char **text,
-                                 uint64_t *file_bytes, riffle_error *err) {
-    start_task *task = calloc(1, sizeof *task);
-    if (!task)
-        return FAIL_MEMORY(err);
-    task->limit = limit;
-    snprintf(task->path, sizeof task->path, "%s", path);
-    const riffle_status status = watchdog_run(read_start, task, timeout, err);
-    if (status == RIFFLE_ERR_TIMEOUT)
-        return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
-    *text = task->text;
-    *file_bytes = task->file_bytes;
-    free(task);
-    return status;
+                                 size_t *file_bytes, riffle_error *err) {
+    free(*text);
+    *text = NULL;
+    TRY(file_read_with_timeout(path, limit, READ_START | READ_MAY_BE_ABSENT, timeout, text,
+                               file_bytes, err));
+    if (*text)
+        blank_out_noise(*text, min_u64(limit, *file_bytes));
+    return RIFFLE_OK;
 }
 
 typedef struct known_line {

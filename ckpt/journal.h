@@ -36,10 +36,10 @@ bool journal_put_header(json_t *event, const journal_links *links, uint64_t gene
 riffle_status journal_read(const char *path, bool needed, uint64_t timeout, char **text,
                            riffle_error *err);
 
-/* Reads no more than the first `limit` bytes, so its cost does not grow with the journal.
- * *file_bytes is 0, and *text NULL, if that is no regular file or cannot be read just now. */
+/* Replaces *text with no more than the first `limit` bytes, so its cost does not grow with the
+ * journal. *file_bytes is 0, and *text NULL, if that is no regular file. */
 riffle_status journal_read_start(const char *path, size_t limit, uint64_t timeout, char **text,
-                                 uint64_t *file_bytes, riffle_error *err);
+                                 size_t *file_bytes, riffle_error *err);
 
 /* Where lines lie in a journal's text. */
 typedef ARRAY_OF(span) line_list;

@@ -15,9 +15,10 @@
  * it. Past that, such a start stops where it needs another source, and says to use `replay`. */
 #define OTHER_SOURCES_BYTES_MAX (4 * MIB)
 
-/* Of a journal that is left unread, opening looks at this many lines for changes at sample 0. Those
- * show in the state and the shares before the loader's first use. */
-enum { FIRST_LINES = 16 };
+/* Of a journal that is left unread, opening still reads the changes at sample 0, which show in the
+ * state and the shares before the loader's first use. This limit is for a file that is no journal.
+ */
+#define FIRST_LINES_BYTES_MAX (32 * MIB)
 
 /* Builds the timeline that the settings alone give. */
 static riffle_status start_from_settings(history *self, riffle_error *err) {
@@ -49,35 +50,54 @@ static riffle_status take_settings(history *self, const riffle_config *config, u
     return journal_writer_create(config->journal, writer, &self->journal_writer, err);
 }
 
-static bool begins_with_own_start(const history *self, const char *text) {
-    text += strspn(text, " \t\r\n");
-    event first = {0};
-    event_decode(text, strcspn(text, "\n"), &first, &(riffle_error){0});
-    const bool is_own = first.links.id == self->start_id;
-    event_clear(&first);
-    return is_own;
+/* The start of a journal's text, up to and with the first resume or line past sample 0. */
+typedef struct first_lines {
+    size_t bytes;
+    uint64_t first_id;
+    bool is_complete;
+} first_lines;
+
+static first_lines find_first_lines(const char *text) {
+    first_lines found = {0};
+    for (const char *end; !found.is_complete && (end = strchr(text + found.bytes, '\n'));) {
+        const char *line = text + found.bytes;
+        event next = {0};
+        if (event_decode(line, (size_t)(end - line), &next, &(riffle_error){0}) == RIFFLE_OK) {
+            found.first_id = found.first_id ? found.first_id : next.links.id;
+            found.is_complete = next.position > 0 || next.kind == EVENT_RESUME;
+        }
+        event_clear(&next);
+        found.bytes = (size_t)(end + 1 - text);
+    }
+    return found;
 }
 
 /* Reads the named journal, or only its first lines if the rest can be left in `unread_bytes`. */
 static riffle_status read_or_defer(history *self, char **text, riffle_error *err) {
-    const job_settings *job = &self->catalog->job;
+    const uint64_t timeout = settings_timeout(&self->catalog->job);
     const char *path = self->journals[JOURNAL_RESTORED];
-    uint64_t bytes = 0;
-    if (!job->replay)
-        TRY(journal_read_start(path, OTHER_SOURCES_BYTES_MAX, settings_timeout(job), text, &bytes,
-                               err));
-    if (!*text)
-        return journal_read(path, job->replay, settings_timeout(job), text, err);
-    if (bytes <= SHORT_JOURNAL_BYTES ||
-        (bytes <= OTHER_SOURCES_BYTES_MAX && events_have_changing_resume(*text) &&
-         begins_with_own_start(self, *text)))
+    if (self->catalog->job.replay)
+        return journal_read(path, true, timeout, text, err);
+    for (size_t limit = SHORT_JOURNAL_BYTES, bytes;;) {
+        TRY(journal_read_start(path, limit, timeout, text, &bytes, err));
+        if (!*text)
+            return journal_read(path, false, timeout, text, err);
+        if (bytes <= SHORT_JOURNAL_BYTES)
+            return RIFFLE_OK;
+        const first_lines first = find_first_lines(*text);
+        const bool may_add_sources =
+            bytes <= OTHER_SOURCES_BYTES_MAX && first.first_id == self->start_id;
+        const bool needs_more = may_add_sources || !first.is_complete;
+        if (needs_more && limit < min_u64(bytes, FIRST_LINES_BYTES_MAX)) {
+            limit = may_add_sources ? OTHER_SOURCES_BYTES_MAX : 4 * limit;
+            continue;
+        }
+        if (may_add_sources && events_have_changing_resume(*text))
+            return RIFFLE_OK;
+        self->unread_bytes = bytes;
+        (*text)[first.bytes] = '\0';
         return RIFFLE_OK;
-    self->unread_bytes = bytes;
-    char *end = *text;
-    for (int line = 0; line < FIRST_LINES && *end; line++)
-        end = strchrnul(end + 1, '\n');
-    *end = '\0';
-    return RIFFLE_OK;
+    }
 }
 
 /* Of a journal's first lines, keeps the start and the changes at sample 0. The rest of the journal
@@ -85,7 +105,7 @@ static riffle_status read_or_defer(history *self, char **text, riffle_error *err
 static void keep_changes_at_start(replay *journal) {
     size_t kept = min_u64(journal->lines.count, 1);
     while (kept < journal->lines.count && journal->events[kept].position == 0 &&
-           !event_has_state(&journal->events[kept]))
+           journal->events[kept].kind != EVENT_RESUME)
         kept++;
     while (journal->lines.count > kept)
         event_clear(&journal->events[--journal->lines.count]);

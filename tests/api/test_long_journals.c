@@ -1,4 +1,5 @@
 /* Runs with so many changes that summaries are made, and that opening leaves the journal unread. */
+#include "base/arithmetic.h"
 #include "base/files.h"
 #include "tests/support/workspace.h"
 
@@ -207,22 +208,6 @@ Test(long_journals, a_new_folder_gets_the_whole_of_one_and_its_end_replays_from_
     assert_gives(loader, ONE_SUMMARY, samples);
 }
 
-Test(long_journals, a_state_from_before_the_first_use_has_the_changes_at_sample_0) {
-    static uint64_t samples[SHORT];
-    run_and_save("journal=log", SHORT, samples);
-    riffle_loader *fresh = open_with("journal=log"), *other = open_with("batch=1");
-    void *state;
-    size_t bytes;
-    MUST(riffle_state_get(fresh, &state, &bytes, &problem));
-    MUST(riffle_state_set(other, state, bytes, &problem));
-    riffle_state_free(state);
-    riffle_source_info code = RIFFLE_SOURCE_INFO_INIT;
-    MUST(riffle_get_source(other, 0, &code, &problem));
-    cr_assert_eq(code.share, 2.0 / (2 + 3));
-    MUST(riffle_close(fresh));
-    MUST(riffle_close(other));
-}
-
 Test(long_journals, a_fresh_start_follows_a_source_that_was_edited_and_put_back) {
     static uint64_t samples[SHORT + 40];
     run_and_save("journal=log", SHORT, samples);
@@ -236,4 +221,55 @@ Test(long_journals, a_fresh_start_follows_a_source_that_was_edited_and_put_back)
         MUST(riffle_close(loader));
     }
     assert_gives(open_with("journal=log"), SHORT + 40, samples);
+}
+
+/* The share of `code` in the state of a loader that has the journal, and has not been used. */
+static double share_before_the_first_use(void) {
+    riffle_loader *fresh = open_with("journal=log"), *other = open_with("batch=1");
+    void *state;
+    size_t bytes;
+    MUST(riffle_state_get(fresh, &state, &bytes, &problem));
+    MUST(riffle_state_set(other, state, bytes, &problem));
+    riffle_state_free(state);
+    riffle_source_info code = RIFFLE_SOURCE_INFO_INIT;
+    MUST(riffle_get_source(other, 0, &code, &problem));
+    MUST(riffle_close(fresh));
+    MUST(riffle_close(other));
+    return code.share;
+}
+
+/* Before the last change at sample 0 come no others, many, or enough for a summary. */
+Test(long_journals, a_state_from_before_the_first_use_has_the_changes_at_sample_0) {
+    static uint64_t samples[SHORT];
+    const int counts[] = {0, SHORT, ONE_SUMMARY};
+    for (size_t i = 0; i < LENGTH_OF(counts); i++) {
+        riffle_loader *loader = open_with("journal=log");
+        for (int change = 0; change < counts[i]; change++) {
+            const riffle_weight weights[] = {{"code", 1}, {"web", 10 + change}};
+            MUST(riffle_set_weights(loader, weights, 2, &problem));
+        }
+        change_at_each_step(loader, SHORT, samples);
+        MUST(riffle_close(loader));
+        cr_assert_eq(share_before_the_first_use(), 2.0 / (2 + 3), "after %d others", counts[i]);
+        cr_assert_eq(unlink("log"), 0);
+    }
+}
+
+static uint64_t bytes_read_by_this_process(void) {
+    char *text;
+    size_t bytes;
+    if (file_read_whole("/proc/self/io", KIB, &text, &bytes, &problem) != RIFFLE_OK)
+        cr_skip_test("this kernel does not count the bytes that a process reads");
+    const uint64_t count = strtoull(text + strlen("rchar:"), NULL, 10);
+    free(text);
+    return count;
+}
+
+Test(long_journals, opening_reads_only_the_first_lines_of_one, LABELS("unsanitized")) {
+    static uint64_t samples[SHORT];
+    run_and_save("journal=log", SHORT, samples);
+    cr_assert_eq(truncate("log", 5 * MIB), 0);
+    const uint64_t before = bytes_read_by_this_process();
+    MUST(riffle_close(open_with("journal=log")));
+    cr_assert_lt(bytes_read_by_this_process() - before, MIB / 2);
 }
