@@ -5,7 +5,9 @@ add_compile_options($<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
 
 add_library(test_support STATIC
   support/checker.c support/checker_trace.c support/checkpoint_folder.c support/random_calls.c
-  support/random_job.c support/reference.c support/reference_epoch.c support/workspace.c)
+  support/random_job.c support/reference.c support/reference_cells.c
+  support/reference_concat.c support/reference_cursor.c support/reference_files.c
+  support/reference_groups.c support/reference_order.c support/workspace.c)
 target_link_libraries(test_support PUBLIC riffle_internals m)
 add_library(in_process OBJECT support/in_process/main.c)
 target_include_directories(in_process PUBLIC .. support/in_process)

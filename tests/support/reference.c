@@ -1,17 +1,10 @@
 /* The reference's mixing of sources, and how weights, skips and resumes change it. */
-#include "tests/support/reference.h"
+#include "tests/support/reference_cursor.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { SOURCES = REFERENCE_SOURCES_MAX };
-
-typedef struct source_state {
-    uint64_t epoch;
-    reference_sample *samples; /* of that epoch, once it has begun */
-    size_t count, given;
-} source_state;
 
 typedef struct node {
     uint64_t weight, seen, sent_left;
@@ -49,7 +42,8 @@ static int next_source(tree *self) {
 
 typedef struct run {
     const reference_job *job;
-    source_state states[SOURCES];
+    reference_tables tables[SOURCES]; /* zeroed for a source that has never been listed */
+    uint64_t tokens;                  /* in the samples so far */
     uint64_t weights[SOURCES], in_force[SOURCES];
     tree mixture;
 } run;
@@ -90,110 +84,127 @@ static bool same_shares(const uint64_t *a, const uint64_t *b) {
 
 static void reweigh(run *self, uint64_t position) {
     uint64_t in_force[SOURCES];
-    for (int s = 0; s < SOURCES; s++) {
-        const uint64_t epochs = self->job->sources[s].epochs;
-        in_force[s] = epochs != 0 && self->states[s].epoch >= epochs ? 0 : self->weights[s];
-    }
+    for (int s = 0; s < SOURCES; s++)
+        in_force[s] =
+            self->weights[s] == 0 || reference_has_run_out(&self->tables[s]) ? 0 : self->weights[s];
     const bool is_real = !same_shares(in_force, self->in_force);
     memcpy(self->in_force, in_force, sizeof in_force);
     if (is_real)
         build_mixture(self, position);
 }
 
-static uint64_t tokens_in_range(const reference_source *source) {
-    const uint64_t to_percent = source->to_percent ? source->to_percent : 100;
-    if (!source->packing)
-        return source->tokens * to_percent / 100 - source->tokens * source->from_percent / 100;
-    uint64_t documents, *bounds = reference_bounds(source, &documents);
-    const uint64_t tokens =
-        bounds[documents * to_percent / 100] - bounds[documents * source->from_percent / 100];
-    free(bounds);
-    return tokens;
-}
-
-static void weights_by_settings(const reference_job *job, uint64_t position, uint64_t *weights) {
+static void weights_by_settings(const run *self, uint64_t *weights) {
     memset(weights, 0, SOURCES * sizeof *weights);
-    for (int s = 0; job->sources[s].name; s++)
-        if (!job->sources[s].is_absent)
-            weights[s] =
-                job->sources[s].weight ? job->sources[s].weight : tokens_in_range(&job->sources[s]);
-    for (const reference_entry *entry = job->schedule; entry->at_tokens; entry++)
-        if (entry->at_tokens <= position * job->seq_len)
+    for (int s = 0; self->job->sources[s].name; s++) {
+        const reference_source *source = &self->job->sources[s];
+        const uint64_t percent = source->repeat_percent ? source->repeat_percent : 100;
+        if (!source->is_absent)
+            weights[s] = source->weight
+                             ? source->weight
+                             : reference_tokens_in_parts(&self->tables[s]) * percent / 100;
+    }
+    for (const reference_entry *entry = self->job->schedule; entry->at_tokens; entry++)
+        if (entry->at_tokens <= self->tokens)
             memcpy(weights, entry->weights, sizeof entry->weights);
 }
 
-static void resume(run *self, const reference_job *job, uint64_t position, uint64_t *restarts) {
-    uint64_t then[SOURCES], today[SOURCES];
-    weights_by_settings(self->job, position, then);
-    weights_by_settings(job, position, today);
-    for (int s = 0; job->sources[s].name; s++) {
-        const reference_source *source = &job->sources[s];
-        if (source->is_absent) {
-            self->weights[s] = 0;
-            continue;
-        }
-        if (source->restart != 0 && source->restart != restarts[s]) {
-            reference_free(self->states[s].samples, self->states[s].count);
-            self->states[s] = (source_state){0};
-        }
-        restarts[s] = source->restart;
-    }
-    if (!same_shares(then, today) || sum_of(self->weights) == 0)
-        memcpy(self->weights, today, sizeof today);
+static void adopt_settings(run *self, const reference_job *job) {
     self->job = job;
-}
-
-static reference_sample take(run *self, int s) {
-    source_state *state = &self->states[s];
-    if (!state->samples)
-        state->samples = reference_epoch(self->job, s, state->epoch, &state->count);
-    assert(state->count > 0);
-    const reference_sample sample = state->samples[state->given];
-    state->samples[state->given].cells = NULL;
-    if (++state->given == state->count) {
-        free(state->samples);
-        *state = (source_state){.epoch = state->epoch + 1};
+    for (int s = 0; job->sources[s].name; s++) {
+        const reference_source *source = &job->sources[s], *before = self->tables[s].source;
+        if (source->is_absent)
+            self->weights[s] = 0;
+        else if (!before || (source->restart != 0 && source->restart != before->restart))
+            reference_start(&self->tables[s], job, s, 0);
+        else
+            reference_adopt(&self->tables[s], job);
     }
-    return sample;
 }
 
-static void pass_schedule(run *self, uint64_t position) {
-    const uint64_t length = self->job->seq_len;
+static void resume(run *self, const reference_job *job) {
+    uint64_t then[SOURCES], without_growth[SOURCES];
+    weights_by_settings(self, then);
+    const bool were_set = !same_shares(self->weights, then);
+    adopt_settings(self, job);
+    weights_by_settings(self, without_growth);
+    for (int s = 0; job->sources[s].name; s++)
+        if (!job->sources[s].is_absent)
+            reference_grow(&self->tables[s]);
+    if (!were_set || !same_shares(then, without_growth) || sum_of(self->weights) == 0)
+        weights_by_settings(self, self->weights);
+}
+
+static void count_tokens(run *self, uint64_t tokens) {
     for (const reference_entry *entry = self->job->schedule; entry->at_tokens; entry++)
-        if ((entry->at_tokens + length - 1) / length == position)
+        if (entry->at_tokens > self->tokens && entry->at_tokens <= self->tokens + tokens)
             memcpy(self->weights, entry->weights, sizeof entry->weights);
-    reweigh(self, position);
+    self->tokens += tokens;
+}
+
+static void apply(run *self, const reference_event *event) {
+    if (event->resumes)
+        resume(self, &event->job);
+    else if (event->skip_count == 0)
+        memcpy(self->weights, event->weights, sizeof event->weights);
+    reweigh(self, event->position);
+}
+
+/* Returns NULL if the stream stops here. */
+static reference_tables *whose_turn(run *self, uint64_t position, bool *is_error) {
+    for (;;) {
+        *is_error = self->job->stops_when_exhausted &&
+                    memcmp(self->weights, self->in_force, sizeof self->weights) != 0;
+        if (*is_error || self->mixture.count == 0)
+            return NULL;
+        reference_tables *source = &self->tables[next_source(&self->mixture)];
+        reference_prepare(source);
+        if (!reference_has_run_out(source))
+            return source;
+        reweigh(self, position);
+    }
 }
 
 reference_sample *reference_stream(const reference_job *job, const reference_events *events,
                                    size_t limit, size_t *count, bool *is_error) {
     reference_sample *samples = calloc(limit + 1, sizeof *samples);
-    run self = {.job = job};
-    uint64_t restarts[SOURCES];
-    for (int s = 0; s < SOURCES; s++)
-        restarts[s] = job->sources[s].restart;
-    weights_by_settings(job, 0, self.weights);
-    size_t next_event = 0;
+    run self = {0};
+    adopt_settings(&self, job);
+    weights_by_settings(&self, self.weights);
+    size_t next = 0;
     for (*count = 0;; ++*count) {
-        pass_schedule(&self, *count);
-        for (; events && next_event < events->count && events->items[next_event].position == *count;
-             next_event++) {
-            const reference_event *event = &events->items[next_event];
-            if (event->resumes)
-                resume(&self, &event->job, *count, restarts);
-            else if (event->skip_count == 0)
-                memcpy(self.weights, event->weights, sizeof event->weights);
-            reweigh(&self, *count);
-        }
-        *is_error = self.job->stops_when_exhausted &&
-                    memcmp(self.weights, self.in_force, sizeof self.weights) != 0;
-        if (*count == limit || *is_error || self.mixture.count == 0)
+        reweigh(&self, *count);
+        while (events && next < events->count && events->items[next].position == *count)
+            apply(&self, &events->items[next++]);
+        reference_tables *source = whose_turn(&self, *count, is_error);
+        if (!source || *count == limit)
             break;
-        samples[*count] = take(&self, next_source(&self.mixture));
+        samples[*count] = reference_take(source);
+        count_tokens(&self, self.job->seq_len);
     }
     for (int s = 0; s < SOURCES; s++)
-        reference_free(self.states[s].samples, self.states[s].count);
+        reference_finish(&self.tables[s]);
     return samples;
+}
+
+reference_sample *reference_epoch(const reference_job *job, int number, uint64_t epoch,
+                                  size_t *count) {
+    reference_tables tables = {0};
+    reference_sample *samples = NULL;
+    reference_start(&tables, job, number, epoch);
+    reference_prepare(&tables);
+    for (*count = 0; tables.epoch == epoch; ++*count) {
+        if ((*count & (*count - 1)) == 0)
+            samples = realloc(samples, (2 * *count + 1) * sizeof *samples);
+        samples[*count] = reference_take(&tables);
+    }
+    reference_finish(&tables);
+    return samples;
+}
+
+void reference_free(reference_sample *samples, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        free(samples[i].cells);
+    free(samples);
 }
 
 uint64_t reference_offset(uint64_t seed, uint64_t position, int replica, int replicas, int batch) {

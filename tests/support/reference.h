@@ -2,8 +2,8 @@
  *
  * It follows the wording of docs/stream.md, sample by sample and with whole tables in memory, so
  * it is slow and easy to check. It shares no code with the library. reference.c mixes the
- * sources, and reference_epoch.c makes one source's samples. The test's own thread calls it, and
- * frees what it returns. */
+ * sources, and reference_cursor.h says which files make one source's samples. The test's own
+ * thread calls it, and frees what it returns. */
 #ifndef TESTS_SUPPORT_REFERENCE_H
 #define TESTS_SUPPORT_REFERENCE_H
 
@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 enum { REFERENCE_SOURCES_MAX = 6, REFERENCE_SCHEDULE_MAX = 3, REFERENCE_EVENTS_MAX = 64 };
+enum { REFERENCE_SHARDS_MAX = 8 };
 
 /* Zeroed fields take the defaults. */
 typedef struct reference_source {
@@ -26,6 +27,10 @@ typedef struct reference_source {
     uint64_t bos, added_eos, min_length, restart;
     bool drops_tail;
     bool is_absent;
+    uint64_t max_length, group_documents, repeat_percent;
+    const char *carry_over;
+    bool grows;
+    uint64_t shards[REFERENCE_SHARDS_MAX + 1]; /* the tokens of files added after `tokens` */
 } reference_source;
 
 typedef struct reference_entry {
@@ -63,12 +68,14 @@ typedef struct reference_cell {
     bool is_input, is_label, begins_sequence, is_stored;
     int64_t input, label;
     uint64_t offset, document; /* of a stored token; the second only outside `concat` */
+    uint64_t place;            /* in its group's framed documents, or the offset under `concat` */
 } reference_cell;
 
 typedef struct reference_sample {
     int source;
     uint64_t epoch;
     reference_cell *cells;
+    uint64_t seq_len;
 } reference_sample;
 
 enum { REFERENCE_EOS = 7 };
@@ -78,6 +85,9 @@ enum { REFERENCE_EOS = 7 };
 uint32_t reference_token(int source, uint64_t offset);
 uint32_t reference_stored_label(int source, uint64_t offset);
 bool reference_mask(uint64_t offset);
+
+/* All tokens in a source's files, with those of its added shards. */
+uint64_t reference_stored_tokens(const reference_source *source);
 
 /* Where each document begins, and then the end. The caller frees it. */
 uint64_t *reference_bounds(const reference_source *source, uint64_t *documents);
