@@ -5,6 +5,7 @@
 #include "runtime/cli/report.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static json_t *describe(const riffle_query *query, const riffle_hits *hits) {
     json_t *all = json_array();
@@ -17,16 +18,27 @@ static json_t *describe(const riffle_query *query, const riffle_hits *hits) {
                      "samples", all, "complete", hits->complete);
 }
 
+/* A replay lists a source once for each form that it had in the run, so this goes by names. */
+static riffle_status name_only_source(riffle_loader *loader, const char **name, riffle_error *err) {
+    riffle_info info = RIFFLE_INFO_INIT;
+    TRY(riffle_get_info(loader, &info, err));
+    for (int32_t s = 0; s < info.source_count; s++) {
+        riffle_source_info source = RIFFLE_SOURCE_INFO_INIT;
+        TRY(riffle_get_source(loader, s, &source, err));
+        if (*name && strcmp(*name, source.name) != 0)
+            return FAIL(err, RIFFLE_ERR_USAGE, "there are several sources; name one with --source");
+        *name = source.name;
+    }
+    return RIFFLE_OK;
+}
+
 static riffle_status locate(riffle_loader *loader, const arguments *given, json_t **report,
                             riffle_error *err) {
-    riffle_info info = RIFFLE_INFO_INIT;
-    riffle_source_info first = RIFFLE_SOURCE_INFO_INIT;
-    TRY(riffle_get_info(loader, &info, err));
-    TRY(riffle_get_source(loader, 0, &first, err));
-    if (!given->source && info.source_count > 1)
-        return FAIL(err, RIFFLE_ERR_USAGE, "there are several sources; name one with --source");
+    const char *source = given->source;
+    if (!source)
+        TRY(name_only_source(loader, &source, err));
     const riffle_query query = {.size = sizeof query,
-                                .source = given->source ? given->source : first.name,
+                                .source = source,
                                 .token = (int64_t)given->token,
                                 .document = (int64_t)given->document,
                                 .end = given_or(given->samples, 0)};

@@ -102,3 +102,25 @@ riffle_status trainer_close(trainer *self, riffle_status status, riffle_error *e
     *err = closing;
     return closed;
 }
+
+riffle_status trainer_reopen(trainer *self, communicator *ranks, const riffle_config *config,
+                             riffle_error *err) {
+    job *job = self->job;
+    const bool wants_positions = self->batch.position_ids != NULL;
+    void *state = NULL;
+    size_t size = 0;
+    riffle_status status = trainer_await(self, err);
+    if (status == RIFFLE_OK)
+        status = riffle_state_get(self->loader, &state, &size, err);
+    status = comm_agree(ranks, status, err);
+    if (status == RIFFLE_OK) {
+        status = comm_agree(ranks, trainer_close(self, RIFFLE_OK, err), err);
+        self->job = job;
+    }
+    if (status == RIFFLE_OK)
+        status = trainer_open(self, job, ranks, config, wants_positions, err);
+    if (status == RIFFLE_OK)
+        status = comm_agree(ranks, riffle_state_set(self->loader, state, size, err), err);
+    riffle_state_free(state);
+    return status;
+}

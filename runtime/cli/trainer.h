@@ -19,6 +19,11 @@ typedef struct trainer {
 riffle_status trainer_open(trainer *self, job *job, communicator *ranks,
                            const riffle_config *config, bool wants_positions, riffle_error *err);
 
+/* Collective over `ranks`. Closes the loader, and opens one with `config` that goes on from the
+ * same state. Close `self` even after a failure. */
+riffle_status trainer_reopen(trainer *self, communicator *ranks, const riffle_config *config,
+                             riffle_error *err);
+
 /* riffle_next. With a GPU, it sets only the counts of `batch`. */
 riffle_status trainer_next(trainer *self, riffle_error *err);
 

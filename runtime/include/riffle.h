@@ -341,6 +341,11 @@ typedef struct riffle_info {
      * last, so a requeued job can tell its own work. It is 0 if that was no Slurm job, or if that
      * job ended before it had saved its rollback. */
     uint64_t newest_step, restored_slurm_job;
+
+    uint64_t tokens; /* that riffle_position stands for, each sample at the seq_len that it had */
+    /* The stream's at that position. Where a journal's run had another than `seq_len`, riffle_next
+     * fails: open a loader with this length, and seek to the position. */
+    int64_t stream_seq_len;
 } riffle_info;
 
 typedef struct riffle_source_info {
@@ -380,7 +385,7 @@ typedef struct riffle_statistics {
 } riffle_statistics;
 
 /* clang-format off */
-#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */

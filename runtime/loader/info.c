@@ -25,6 +25,7 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
     const riffle_coordinates *at = &loader->rank_place.at;
     const row_part *part = &loader->rank_place.part;
     const int64_t row_len = (int64_t)rank_place_row_length(&loader->rank_place);
+    const segment_settings *segment = stream_last_change(loader->stream)->settings;
     whole = (riffle_info){.engine = loader->is_collective ? "collective" : "direct",
                           .seq_len = (int64_t)loader->catalog.job.seq_len,
                           .batch = (int64_t)loader->catalog.job.batch,
@@ -46,7 +47,9 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
                           .restored_step = loader->restored_step,
                           .generation = loader->generation,
                           .newest_step = loader->newest_step,
-                          .restored_slurm_job = restored_slurm_job(loader)};
+                          .restored_slurm_job = restored_slurm_job(loader),
+                          .tokens = segment_tokens_at(segment, stream_position(loader->stream)),
+                          .stream_seq_len = (int64_t)segment->seq_len};
     public_struct_write(info, &whole);
     return RIFFLE_OK;
 }

@@ -164,6 +164,17 @@ static riffle_status pass_call(riffle_loader *self, uint64_t position, riffle_er
     return RIFFLE_OK;
 }
 
+/* Whether a journal's run goes on with another seq_len in the call that begins at `position`. */
+static bool length_changes_in_call(const riffle_loader *self, uint64_t position) {
+    const uint64_t end =
+        timeline_sample_after(&self->history.run, position, loader_call_samples(self));
+    const change *at = stream_last_change(self->stream);
+    while (at->next && at->next->position < end &&
+           at->settings->seq_len == self->catalog.job.seq_len)
+        at = at->next;
+    return at->settings->seq_len != self->catalog.job.seq_len;
+}
+
 static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error *err) {
     TRY(check_batch(self, batch, err));
     if (!self->is_in_use) {
@@ -187,9 +198,11 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
     if (call == 0)
         self->next_group_count = 0;
     /* There is a batch only if the stream still has sample `needed`: the first of the call, or
-     * under `last_call: drop` the last. */
+     * under `last_call: drop` the last. A replay drops nothing before a new length, since the run
+     * got those samples. */
     const uint64_t position = stream_position(self->stream);
-    const bool must_be_full = self->catalog.job.last_call == LAST_CALL_DROP;
+    const bool must_be_full =
+        self->catalog.job.last_call == LAST_CALL_DROP && !length_changes_in_call(self, position);
     const uint64_t needed = timeline_sample_after(&self->history.run, position,
                                                   must_be_full ? loader_call_samples(self) - 1 : 0);
     if (self->rank_place.loads && needed < self->round->reached)

@@ -25,7 +25,7 @@ static json_t *describe_sources(const trainer *trainer) {
 }
 
 typedef struct sums {
-    uint64_t rows, timed_rows, digest, labels, delivered, padding, bytes, retries;
+    uint64_t rows, tokens, timed_tokens, digest, labels, delivered, padding, bytes, retries;
 } sums;
 
 /* A minimum is found as the maximum of the bitwise complement, so that one reduction does for
@@ -35,12 +35,12 @@ typedef struct maxima {
     uint64_t bytes, fewest_bytes, ranges, fewest_ranges;
 } maxima;
 
-static json_t *describe_timing(const sums *sum, const maxima *most, uint64_t seq_len) {
+static json_t *describe_timing(const sums *sum, const maxima *most) {
     const double seconds = clock_seconds(max_u64(most->elapsed, 1));
     const uint64_t fewest_bytes = ~most->fewest_bytes, fewest_ranges = ~most->fewest_ranges;
     return json_pack(
         "{sf sf sf sf sf sf sf sf sf sI sf sI s{s{sI sI} s{sI sI}} sI}", "seconds", seconds,
-        "tokens_per_second", (double)(sum->timed_rows * seq_len) / seconds, "wait_seconds",
+        "tokens_per_second", (double)sum->timed_tokens / seconds, "wait_seconds",
         clock_seconds(most->waited), "wait_share", clock_seconds(most->waited) / seconds,
         "wait_median_seconds", clock_seconds(most->median_wait), "wait_p99_seconds",
         clock_seconds(most->long_wait), "open_seconds", clock_seconds(most->opening),
@@ -56,9 +56,15 @@ static riffle_status reduce(const trainer *trainer, communicator *comm, const ru
                             const riffle_statistics *own, sums *sum, maxima *most,
                             riffle_error *err) {
     const uint64_t counts = trainer_counts(trainer), whole = counts && trainer->info.cp_rank == 0;
-    *sum = (sums){
-        whole * outcome->rows, whole * outcome->timed_rows,  outcome->digest, outcome->labels,
-        counts * own->tokens,  counts * own->padding_tokens, own->bytes_read, own->read_retries};
+    *sum = (sums){whole * outcome->rows,
+                  whole * outcome->tokens,
+                  whole * outcome->timed_tokens,
+                  outcome->digest,
+                  outcome->labels,
+                  counts * own->tokens,
+                  counts * own->padding_tokens,
+                  own->bytes_read,
+                  own->read_retries};
     *most = (maxima){outcome->elapsed,
                      outcome->waited,
                      histogram_quantile(&outcome->waits, 0.5),
@@ -76,29 +82,46 @@ static riffle_status reduce(const trainer *trainer, communicator *comm, const ru
     return comm_reduce(comm, most, sizeof *most / sizeof(uint64_t), MPI_MAX, err);
 }
 
+riffle_statistics run_statistics(const trainer *trainer, const run_outcome *outcome) {
+    const riffle_statistics *closed = &outcome->closed;
+    riffle_statistics all = RIFFLE_STATISTICS_INIT;
+    riffle_stats(trainer->loader, &all, NULL);
+    all.batches += closed->batches;
+    all.wait_ns += closed->wait_ns;
+    all.bytes_read += closed->bytes_read;
+    all.ranges_read += closed->ranges_read;
+    all.read_retries += closed->read_retries;
+    all.read_ns += closed->read_ns;
+    all.tokens += closed->tokens;
+    all.padding_tokens += closed->padding_tokens;
+    all.unlabelled_documents += closed->unlabelled_documents;
+    return all;
+}
+
 riffle_status run_report_make(const trainer *trainer, communicator *comm,
                               const run_outcome *outcome, json_t **report, riffle_error *err) {
-    riffle_statistics own = RIFFLE_STATISTICS_INIT;
-    TRY(riffle_stats(trainer->loader, &own, err));
+    const riffle_statistics own = run_statistics(trainer, outcome);
+    riffle_info info = RIFFLE_INFO_INIT;
+    TRY(riffle_get_info(trainer->loader, &info, err));
     sums sum;
     maxima most;
     TRY(reduce(trainer, comm, outcome, &own, &sum, &most, err));
-    const uint64_t seq_len = (uint64_t)trainer->info.seq_len, tokens = sum.rows * seq_len;
+    const uint64_t tokens = sum.tokens;
     const uint64_t padding = sum.padding - (sum.delivered - tokens); /* without filler rows */
     *report = json_pack(
-        "{ss ss si si so sI sI sI sb sb sI sI sI sI sI sf sI}", "engine", trainer->info.engine,
+        "{ss ss si si so sI sI sI sI sb sb sI sI sI sI sI sf sI}", "engine", trainer->info.engine,
         "device", trainer->info.gpu >= 0 ? "cuda" : "cpu", "ranks", comm->size, "replicas",
         trainer->info.replicas, "resumed_step", report_count((int64_t)outcome->resumed_step),
         "step", (json_int_t)outcome->step, "start_position", (json_int_t)outcome->start_position,
-        "position", (json_int_t)riffle_position(trainer->loader), "ended", outcome->ended,
-        "signalled", outcome->was_signalled, "batches", (json_int_t)own.batches, "samples",
-        (json_int_t)sum.rows, "tokens", (json_int_t)tokens, "labels", (json_int_t)sum.labels,
-        "padding_tokens", (json_int_t)padding, "padding_share",
-        (double)padding / (double)max_u64(tokens, 1), "unlabelled_documents",
+        "position", (json_int_t)riffle_position(trainer->loader), "run_tokens",
+        (json_int_t)info.tokens, "ended", outcome->ended, "signalled", outcome->was_signalled,
+        "batches", (json_int_t)own.batches, "samples", (json_int_t)sum.rows, "tokens",
+        (json_int_t)tokens, "labels", (json_int_t)sum.labels, "padding_tokens", (json_int_t)padding,
+        "padding_share", (double)padding / (double)max_u64(tokens, 1), "unlabelled_documents",
         (json_int_t)own.unlabelled_documents);
     json_t *digest = outcome->has_digest ? json_sprintf("%016" PRIx64, sum.digest) : json_null();
     const bool whole =
-        json_object_update_new(*report, describe_timing(&sum, &most, seq_len)) == 0 &&
+        json_object_update_new(*report, describe_timing(&sum, &most)) == 0 &&
         json_object_update_new(*report, json_pack("{sO so}", "digest", digest, "sources",
                                                   describe_sources(trainer))) == 0;
     json_decref(digest);

@@ -12,14 +12,18 @@
 typedef struct run_outcome {
     uint64_t resumed_step; /* or NOT_GIVEN */
     uint64_t step, start_position;
-    uint64_t rows, digest, labels;
+    uint64_t rows, tokens, digest, labels; /* `tokens` counts whole rows, and no filler */
+    riffle_statistics closed;              /* of the loaders that a replay has left behind */
     /* In nanoseconds. `saving` is the final save's, to the disk. */
     uint64_t opening, restoring, saving;
     /* After the warm-up. */
-    uint64_t timed_rows, elapsed, waited;
+    uint64_t timed_tokens, elapsed, waited;
     histogram waits;
     bool ended, was_signalled, has_digest;
 } run_outcome;
+
+/* The loader's statistics, added to those of the loaders before it. */
+riffle_statistics run_statistics(const trainer *trainer, const run_outcome *outcome);
 
 /* Collective. */
 riffle_status run_report_make(const trainer *trainer, communicator *comm,

@@ -10,7 +10,9 @@
 #include "runtime/cli/run/resume.h"
 #include "runtime/mpi/same_everywhere.h"
 
+#include <inttypes.h>
 #include <signal.h>
+#include <string.h>
 
 /* Ranks sync about this often, to read the control file and to agree on stopping. Under `direct`,
  * nothing else keeps them near each other, or notices one that has stopped. */
@@ -25,6 +27,7 @@ typedef struct runner {
     job *job;
     communicator *comm;
     const arguments *given;
+    riffle_config *config;
     trainer trainer;
     dump dump;
     run_outcome done;
@@ -110,18 +113,48 @@ static riffle_status save_at_fault(runner *self, riffle_error *err) {
                       err);
 }
 
-static void note_time(runner *self) {
-    riffle_statistics so_far = RIFFLE_STATISTICS_INIT;
-    riffle_stats(self->trainer.loader, &so_far, NULL);
+static void note_time(runner *self, uint64_t tokens) {
+    const riffle_statistics so_far = run_statistics(&self->trainer, &self->done);
     const uint64_t waited = so_far.wait_ns - self->waited_in_all;
     self->waited_in_all = so_far.wait_ns;
     if (so_far.batches <= given_or(self->given->warm_up, 0)) {
         self->timed_since = clock_now();
         return;
     }
-    self->done.timed_rows += (uint64_t)self->trainer.batch.row_count;
+    self->done.timed_tokens += tokens;
     self->done.waited += waited;
     histogram_add(&self->done.waits, waited);
+}
+
+/* After a failed riffle_next: the seq_len with which a replay can go on, or 0. */
+static int64_t length_to_replay(const runner *self) {
+    char replay[8] = "";
+    riffle_info info = RIFFLE_INFO_INIT;
+    riffle_config_get(self->config, "replay", replay, sizeof replay, NULL);
+    riffle_get_info(self->trainer.loader, &info, NULL);
+    return strcmp(replay, "true") == 0 && info.stream_seq_len != info.seq_len ? info.stream_seq_len
+                                                                              : 0;
+}
+
+/* A loader has one length, so a replay opens another wherever the journal's run took a new one. The
+ * time for that counts as opening. */
+static riffle_status follow_length(runner *self, int64_t seq_len, riffle_error *err) {
+    const uint64_t start = clock_now();
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, seq_len);
+    TRY(agree(self, riffle_config_set(self->config, "seq_len", text, err), NULL, err));
+    self->done.closed = run_statistics(&self->trainer, &self->done);
+    const uint64_t position = riffle_position(self->trainer.loader);
+    if (trainer_reopen(&self->trainer, self->comm, self->config, err) != RIFFLE_OK) {
+        self->all_know_of_failure = true;
+        error_prepend(err, "cannot replay from sample %" PRIu64 " on, where `seq_len` was %s: ",
+                      position, text);
+        return err->status;
+    }
+    const uint64_t took = clock_now() - start;
+    self->done.opening += took;
+    self->timed_since += took;
+    return RIFFLE_OK;
 }
 
 static riffle_status take_step(runner *self, uint64_t pause, riffle_error *err) {
@@ -129,11 +162,16 @@ static riffle_status take_step(runner *self, uint64_t pause, riffle_error *err) 
     trainer *trainer = &self->trainer;
     const bool counts = trainer_counts(trainer);
     const riffle_status status = trainer_next(trainer, err);
+    const int64_t new_length = status == RIFFLE_ERR_SETTINGS ? length_to_replay(self) : 0;
+    if (new_length > 0)
+        return follow_length(self, new_length, err);
     self->has_read_fault = given->ckpt && (status == RIFFLE_ERR_IO || status == RIFFLE_ERR_DATA ||
                                            status == RIFFLE_ERR_TIMEOUT);
     TRY(status);
     self->done.step++;
+    const uint64_t tokens = (uint64_t)(trainer->batch.row_count * trainer->info.seq_len);
     self->done.rows += (uint64_t)trainer->batch.row_count;
+    self->done.tokens += tokens;
     if (given->dump || (given->digest && counts))
         TRY(trainer_fetch(trainer, err));
     if (counts)
@@ -143,7 +181,7 @@ static riffle_status take_step(runner *self, uint64_t pause, riffle_error *err) 
     TRY(dump_batch(&self->dump, &self->trainer, err));
     if (pause > 0)
         clock_sleep(pause);
-    note_time(self);
+    note_time(self, tokens);
     return self->done.step % given->save_every == 0 ? save(self, err) : RIFFLE_OK;
 }
 
@@ -167,21 +205,21 @@ static riffle_status sync_ranks(runner *self, riffle_error *err) {
 }
 
 static riffle_status take_steps(runner *self, riffle_error *err) {
-    const riffle_loader *loader = self->trainer.loader;
+    const trainer *trainer = &self->trainer;
     const uint64_t pause = decimal_times(self->given->step_ms.value, MILLISECOND, NULL);
     progress shown = progress_begin(self->comm->rank, "samples", self->done.start_position,
                                     self->given->samples);
     riffle_status status = RIFFLE_OK;
     self->last_sync_step = self->done.step;
     self->timed_since = clock_now();
-    while (status == RIFFLE_OK && riffle_position(loader) < self->given->samples) {
+    while (status == RIFFLE_OK && riffle_position(trainer->loader) < self->given->samples) {
         if (self->done.step >= self->next_sync_step)
             status = sync_ranks(self, err);
         if (self->done.was_signalled)
             break;
         if (status == RIFFLE_OK)
             status = take_step(self, pause, err);
-        progress_update(&shown, riffle_position(loader));
+        progress_update(&shown, riffle_position(trainer->loader));
     }
     progress_end(&shown);
     self->done.ended = status == RIFFLE_END;
@@ -303,11 +341,10 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
                    .given = given,
                    .done = {.resumed_step = NOT_GIVEN, .has_digest = given->digest},
                    .saved_step = NOT_GIVEN};
-    riffle_config *config = NULL;
-    riffle_status status = comm_agree(job->comm, load_settings(given, &config, err), err);
+    riffle_status status = comm_agree(job->comm, load_settings(given, &self.config, err), err);
     if (status == RIFFLE_OK) {
         const uint64_t start = clock_now();
-        status = trainer_open(&self.trainer, job, job->comm, config, given->dump != NULL, err);
+        status = trainer_open(&self.trainer, job, job->comm, self.config, given->dump != NULL, err);
         self.done.opening = clock_now() - start;
         /* Twice the loader's timeout, so that its error, which knows the cause, comes first. */
         job->comm->timeout = 2 * self.trainer.timeout + SECOND;
@@ -316,7 +353,7 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
         status = trainer_close(&self.trainer, status, err);
     }
     dump_close(&self.dump);
-    riffle_config_destroy(config);
+    riffle_config_destroy(self.config);
     return status;
 }
 

@@ -18,6 +18,7 @@ from .errors import (
 from .forecast import Forecast, SourceForecast, plan
 from .formats import register_reader
 from .ranks import Coordinates
+from .replays import replay
 from .reports import Info, SourceInfo, Statistics
 from .trace import Hit, Hits, Piece, Sample
 from .transforms import Row
@@ -58,6 +59,7 @@ __all__ = [
     "Written",
     "plan",
     "register_reader",
+    "replay",
 ]
 
 

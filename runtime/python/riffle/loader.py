@@ -153,6 +153,11 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         """How many samples the whole job has been handed, or has passed over."""
         return self._handle.position()
 
+    @property
+    def tokens(self) -> int:
+        """How many tokens those samples hold, each at the `seq_len` that it had."""
+        return self.info.tokens
+
     def seek(self, position: int) -> None:
         """Goes to a sample, forward or back. On every rank."""
         self._handle.call(lib.riffle_seek, c_count("position", position))

@@ -31,6 +31,8 @@ class Info(Sized):
     generation: UInt64
     newest_step: UInt64  # in the folder of the last restore
     restored_slurm_job: UInt64  # that wrote that folder last, or 0
+    tokens: UInt64  # that the position stands for, each sample at the seq_len that it had
+    stream_seq_len: Int64  # at the position; in a replay, it may differ from `seq_len`
 
 
 @dataclass(frozen=True)

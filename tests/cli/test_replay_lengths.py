@@ -1,0 +1,117 @@
+"""`run --replay`, `show` and `locate` follow a run through its changes of `seq_len`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from driver import BUILD, dumped, refusal, riffle, settings, write_h5
+
+ON_DOUBLE = BUILD / "bin/riffle_on_double"
+STAGES = [(16, 21), (40, 32), (8, 61)]  # each job's seq_len, and the sample at which it stops
+END = STAGES[-1][1]
+TOKENS = 21 * 16 + 11 * 40 + 29 * 8
+
+
+class Run(NamedTuple):
+    reports: list[dict]
+    rows: list[dict]
+
+    @property
+    def digest(self):
+        return f"{sum(int(report['digest'], 16) for report in self.reports) % 2**64:016x}"
+
+
+def add_shard(number):
+    """Tokens count their offsets."""
+    Path("web").mkdir(exist_ok=True)
+    write_h5(f"web/{number}.h5", np.arange(1000 * number, 1000 * number + 1000, dtype="u2"))
+    write_h5(f"web/{number}.h5", [*range(0, 1000, 23), 1000], "doc_offsets")
+
+
+def train(restarts=True, **job):
+    """Each job has a new length. It leaves its settings in stage-N.json."""
+    reports = []
+    add_shard(0)
+    for number, (seq_len, end) in enumerate(STAGES):
+        source = {"name": "web", "path": "web", "grows": True, "restart": restarts * number}
+        path = Path(settings(source, seq_len=seq_len, **job)).rename(f"stage-{number}.json")
+        flags = ["--ckpt", "c", "--samples", end, "--dump", f"job{number}", "--digest"]
+        reports.append(riffle("run", path, *flags))
+    return Run(reports, dumped("job?"))
+
+
+def replay(stage, *flags, **options):
+    words = ["--replay", "c", "--samples", END, "--digest", "--dump", "again", *flags]
+    return riffle("run", f"stage-{stage}.json", *words, **options)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"shuffle": "blocks", "block_samples": 4, "window_blocks": 3},
+        {"packing": "best_fit"},
+        {"restarts": True},
+    ],
+    ids=lambda job: "-".join(map(str, job.values())),
+)
+def test_either_settings_file_replays_shows_and_locates_every_stage(job):
+    run = train(**job)
+    assert [report["run_tokens"] for report in run.reports] == [336, 776, TOKENS]
+    for stage in 0, 1:
+        report = replay(stage)
+        assert dumped("again") == run.rows and report["digest"] == run.digest
+        assert (report["samples"], report["tokens"], report["run_tokens"]) == (END, TOKENS, TOKENS)
+        for key in "labels", "padding_tokens", "batches":
+            assert report[key] == sum(original[key] for original in run.reports), key
+        for row in run.rows[20], run.rows[21], run.rows[60]:
+            flags = [f"stage-{stage}.json", "--ckpt", "c"]
+            shown = riffle("show", *flags, "--sample", row["sample"])
+            assert {key: shown[key] for key in row} == row
+            token = row["input_ids"][2]
+            found = riffle("locate", *flags, "--token", token, "--samples", END)["samples"]
+            holders = [r["sample"] for r in run.rows if token in r["input_ids"] + r["labels"]]
+            assert [hit["sample"] for hit in found] == holders
+
+
+@pytest.mark.parametrize(
+    ("ranks", "changed"),
+    [
+        (3, ["batch=2", "last_call=drop"]),
+        (2, ["engine=direct", "batch=3"]),
+        (4, ["layout={cp: 2}"]),
+        (3, ["layout={pp: 3}"]),
+    ],
+)
+def test_a_replay_on_other_ranks_loses_nothing_where_the_length_changes(ranks, changed):
+    run = train(packing="documents")
+    report = replay(2, *(word for pair in changed for word in ("--set", pair)), ranks=ranks)
+    # The last call may go past the run's end, so the rest is replayed by itself.
+    end = report["position"]
+    rest = riffle("run", "stage-2.json", "--from", "c", "--samples", end, "--digest")
+    assert report["digest"] == Run([*run.reports, rest], []).digest
+    assert (report["samples"], report["tokens"]) == (end, TOKENS + 8 * (end - END))
+
+
+@pytest.mark.skipif(not ON_DOUBLE.exists(), reason="built without CUDA")
+def test_a_replay_to_the_gpu_takes_new_buffers():
+    run = train(carry_over="mask")
+    assert replay(0, "--set", "device=cuda", program=ON_DOUBLE)["digest"] == run.digest
+
+
+def test_a_replay_with_checkpoints_of_its_own_resumes_across_a_length():
+    run = train(carry_over="join")
+    for end in 25, END:
+        flags = ["--ckpt", "own", "--save-every", 7, "--samples", end, "--dump", f"part{end}"]
+        riffle("run", "stage-0.json", "--replay", "c", *flags)
+    assert dumped("part*") == run.rows
+    lengths = Counter(len(row["input_ids"]) for row in dumped(f"part{END}"))
+    assert lengths == {40: 7, 8: 29}
+
+
+def test_a_length_that_does_not_fit_the_replays_layout_is_named():
+    train(carry_over="join")
+    flags = ["--replay", "c", "--set", "seq_len=12", "--set", "layout={cp: 3}"]
+    error = refusal("run", "stage-0.json", *flags, status=2, ranks=3)
+    assert "from sample 0 on, where `seq_len` was 16" in error and "cp" in error
