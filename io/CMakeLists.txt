@@ -5,9 +5,10 @@ find_library(LZF_LIBRARY lzf REQUIRED)
 
 add_library(riffle_io OBJECT
   corpus.c encoding.c file_stamp.c format.c format_table.c listing.c mask_flags.c names.c
-  pairing.c probe.c siblings.c
+  pairing.c probe.c siblings.c unfinished.c
   checks/amplification.c checks/corpus_notices.c checks/label_check.c checks/one_kind.c
-  checks/source_check.c checks/eos.c checks/tokenizers.c checks/width_check.c
+  checks/source_check.c checks/eos.c checks/tokenizers.c checks/unfinished_files.c
+  checks/unfinished_names.c checks/width_check.c
   formats/csv_bounds.c formats/datatrove.c formats/foreign.c formats/headerless.c formats/llmc.c
   formats/megatron.c formats/native.c formats/numpy.c
   hdf5/array.c hdf5/attributes.c hdf5/btree.c hdf5/dataset.c hdf5/filters.c hdf5/find_dataset.c

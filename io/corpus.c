@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static riffle_status refuse_count(riffle_error *err) {
     return FAIL(err, RIFFLE_ERR_SETTINGS, "more than %d files; join small ones with `riffle pack`",
@@ -42,6 +43,8 @@ riffle_status corpus_add_source(corpus *self, const listing *listed, const read_
     TRY(ARRAY_RESERVE(&self->sources, self->sources.count + 1, err));
     corpus_source *source = &self->sources.items[self->sources.count++];
     *source = (corpus_source){.options = *options, .first_file = first, .file_count = count};
+    TRY(unfinished_set(&source->unfinished, listed->unfinished.path, listed->unfinished.reason,
+                       err));
     for (file_part part = PART_MASK; part < PART_INDEX; part++)
         source->companion_options[part] = (read_options){.dataset = options->parts[part].dataset,
                                                          .dtype = DTYPE_UNSET,
@@ -56,6 +59,28 @@ riffle_status corpus_add_source(corpus *self, const listing *listed, const read_
     for (size_t i = 0; i < count; i++)
         TRY(add_companions(self, &listed->files.items[i], first + i, err));
     return RIFFLE_OK;
+}
+
+void corpus_compact(corpus *self) {
+    token_file *files = self->files.items;
+    size_t kept = 0, old_first = 0;
+    for (size_t i = 0; i < self->files.count; i++) {
+        corpus_source *source = &self->sources.items[files[i].source];
+        if (i == source->first_file) {
+            old_first = i;
+            source->first_file = kept;
+        }
+        const size_t owner = files[i].companions[PART_TOKENS] - old_first;
+        if (owner >= source->file_count) {
+            free(files[i].path);
+            continue;
+        }
+        memmove(&files[kept], &files[i], sizeof *files);
+        files[kept].companions[PART_TOKENS] = (uint32_t)(source->first_file + owner);
+        files[source->first_file + owner].companions[files[kept].holds] = (uint32_t)kept;
+        kept++;
+    }
+    self->files.count = kept;
 }
 
 /* Empty files do not count, so that they need no bounds or mask. */
@@ -135,6 +160,8 @@ size_t corpus_file_of_document(const corpus *self, uint32_t source, uint64_t doc
 void corpus_clear(corpus *self) {
     for (size_t i = 0; i < self->files.count; i++)
         free(self->files.items[i].path);
+    for (size_t s = 0; s < self->sources.count; s++)
+        free(self->sources.items[s].unfinished.path);
     free(self->files.items);
     free(self->sources.items);
     *self = (corpus){0};

@@ -40,6 +40,7 @@ typedef struct corpus_source {
     bool has_flags;             /* its mask plane must be read */
     bool has_labels;            /* all files have them, already shifted */
     size_t file_without_bounds; /* the first such file, unless has_bounds */
+    unfinished_file unfinished; /* under `grows`, the first of the files that are left out */
 } corpus_source;
 
 /* Zeroed is empty. Add the sources, fill in each file's layout, then call corpus_measure. */
@@ -75,6 +76,10 @@ static inline const read_options *corpus_options(const corpus *self, const token
 /* Copies its arguments, but for the dataset names in `options`, which must outlast the corpus. */
 riffle_status corpus_add_source(corpus *self, const listing *listed, const read_options *options,
                                 riffle_error *err);
+
+/* Removes the files that lie past a source's `file_count`, after that was lowered, and their
+ * companions. The others get new numbers. */
+void corpus_compact(corpus *self);
 
 /* Adds up the sources, once all files are probed. Follow it with source_check. */
 riffle_status corpus_measure(corpus *self, riffle_error *err);

@@ -74,6 +74,7 @@ typedef struct file_layout {
     uint8_t dimensions, planes; /* of an HDF5 dataset */
     uint8_t largest_sampled;    /* of the tokens in `token_sample`, up to 255 */
     uint8_t retries;            /* that the probe needed */
+    uint8_t unfinished;         /* an unfinished_reason; only under `grows` */
     bool has_holes;             /* some chunks were never written */
     bool has_ragged_rows;
     bool has_loss_mask;   /* the mask's array, or -100 among the labels, or both */

@@ -65,12 +65,13 @@ riffle_status format_check_size(const probed_file *file, const file_layout *layo
         saturate(array->offset + (uint128)layout->tokens * array->encoding.width);
     if (bytes == file->bytes)
         return RIFFLE_OK;
-    return FAIL(err, RIFFLE_ERR_DATA,
-                "its header gives %" PRIu64 " tokens, or %" PRIu64
-                " bytes in all, but the file has %" PRIu64 "; %s",
-                layout->tokens, bytes, file->bytes,
-                bytes > file->bytes ? "it was cut short, so copy it again whole"
-                                    : "something was added to it, so write it again");
+    return cut_short_if(bytes > file->bytes,
+                        FAIL(err, RIFFLE_ERR_DATA,
+                             "its header gives %" PRIu64 " tokens, or %" PRIu64
+                             " bytes in all, but the file has %" PRIu64 "; %s",
+                             layout->tokens, bytes, file->bytes,
+                             bytes > file->bytes ? "it was cut short, so copy it again whole"
+                                                 : "something was added to it, so write it again"));
 }
 
 riffle_status format_read_index(open_file *file, index_loader load, const token_range *ranges,

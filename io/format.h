@@ -50,6 +50,7 @@ typedef struct read_options {
     bool inverts_mask, knows_mask_sense;
     bool needs_bounds;             /* even if a probe must read a whole list to count them */
     bool needs_sample;             /* take the token_sample even if that reads whole rows */
+    bool grows;                    /* its last files may be unfinished */
     optional_integer ignore_label; /* a stored label that masks, besides -100 */
     part_choice parts[PART_INDEX]; /* entry PART_TOKENS is unused */
     file_part holds;               /* PART_TOKENS, unless the file is another one's companion */
@@ -142,6 +143,16 @@ riffle_status format_probe_side(const probed_file *file, file_part part, file_la
 
 /* Reads the head of a side file that needs no stamp, since it is never read again. */
 riffle_status format_read_head(const char *path, probed_file *side, riffle_error *err);
+
+/* The error_errno of a failure that more bytes at the end of a file would mend. */
+#define ERRNO_CUT_SHORT ENODATA
+
+/* Passes on a failure that was just set, and gives it that code if `is_short`. */
+static inline riffle_status cut_short_if(bool is_short, riffle_status failure) {
+    if (is_short)
+        error_attach_errno(ERRNO_CUT_SHORT);
+    return failure;
+}
 
 /* Fails unless the tokens that a header announces end where the file does. */
 riffle_status format_check_size(const probed_file *file, const file_layout *layout,

@@ -42,7 +42,7 @@ static riffle_status identify(const probed_file *file, file_layout *layout, riff
     if (headerless_format.recognises(file))
         return RIFFLE_OK;
     if (file->bytes == 0)
-        return FAIL(err, RIFFLE_ERR_DATA, "the file is empty; write it again");
+        return cut_short_if(true, FAIL(err, RIFFLE_ERR_DATA, "the file is empty; write it again"));
     return FAIL(err, RIFFLE_ERR_SETTINGS,
                 "not an HDF5 file, and with no other known header and no index beside it; if it "
                 "holds bare tokens, give their type with `dtype` (such as uint16, or uint8 for "

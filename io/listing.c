@@ -17,8 +17,9 @@
 typedef struct expansion {
     listing *listing;
     string_list paths;
-    bool is_group;  /* a folder or a glob, and not one file */
-    bool is_prefix; /* a folder that has the name of a Megatron pair's prefix */
+    bool is_group;     /* a folder or a glob, and not one file */
+    bool is_prefix;    /* a folder that has the name of a Megatron pair's prefix */
+    bool may_be_later; /* a glob matched several paths, so others may come before this folder */
 } expansion;
 
 static int by_name(const void *a, const void *b) {
@@ -56,6 +57,25 @@ static riffle_status leave_out(listing *self, const char *path, const char *reas
     TRY(string_copy(&copy, path, err));
     tidy(copy);
     self->left_out.items[self->left_out.count++] = (left_out_file){copy, reason};
+    return RIFFLE_OK;
+}
+
+riffle_status listing_note_unfinished(listing *self, const char *path, unfinished_reason reason,
+                                      riffle_error *err) {
+    char tidied[PATH_MAX];
+    TRY(path_format(tidied, err, "%s", path));
+    tidy(tidied);
+    if (self->unfinished.path && names_compare(self->unfinished.path, tidied) <= 0)
+        return RIFFLE_OK;
+    return unfinished_set(&self->unfinished, tidied, reason, err);
+}
+
+static riffle_status note_pattern(listing *self, const char *path, const char *ending,
+                                  riffle_error *err) {
+    if (!self->grows)
+        return RIFFLE_OK;
+    TRY(string_list_add(&self->patterns, err, "%s%s", path, ending));
+    tidy(self->patterns.items[self->patterns.count - 1]);
     return RIFFLE_OK;
 }
 
@@ -118,6 +138,7 @@ static riffle_status add_folder(expansion *self, const char *folder, bool may_be
     const size_t before = self->paths.count, left_before = self->listing->left_out.count;
     char index[PATH_MAX];
     TRY(add_entries(self, folder, err));
+    TRY(note_pattern(self->listing, folder, "/*", err));
     if (self->paths.count > before)
         return RIFFLE_OK;
     if (may_be_empty)
@@ -126,6 +147,8 @@ static riffle_status add_folder(expansion *self, const char *folder, bool may_be
         self->is_prefix = true;
         return add_tidy(&self->paths, index, err);
     }
+    if (self->listing->grows && (self->may_be_later || self->listing->files.count > 0))
+        return listing_note_unfinished(self->listing, folder, UNFINISHED_EMPTY_FOLDER, err);
     error_set(err, RIFFLE_ERR_IO, "%s: the folder has no token files", folder);
     for (size_t i = left_before; i < self->listing->left_out.count; i++) {
         const char *path = self->listing->left_out.items[i].path;
@@ -156,6 +179,7 @@ static bool names_folder(const char *match) {
  * is a shard that failed, and an error. */
 static riffle_status add_each_match(expansion *self, const glob_t *matches, riffle_error *err) {
     size_t notes = 0, folders = 0;
+    self->may_be_later = matches->gl_pathc > 1;
     for (size_t i = 0; i < matches->gl_pathc; i++) {
         folders += names_folder(matches->gl_pathv[i]);
         notes += is_note(self->listing, matches->gl_pathv[i]);
@@ -195,6 +219,7 @@ static riffle_status add_matches(expansion *self, const char *path, size_t liter
     if (strstr(path + literal_length, "**"))
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "%s: ** is not supported; write each level as */, or list several globs", path);
+    TRY(note_pattern(self->listing, path, "", err));
     string_list cached = {0};
     riffle_status status =
         match_in_cache(self->listing->folders, path, literal_length, &cached, err);
@@ -284,7 +309,10 @@ static riffle_status add_resolved(expansion *self, const char *path, uint32_t gr
         return add_file(self->listing, owner, group, err);
     if (is_total(path, owner))
         return leave_out(self->listing, path, "the total of datatrove's shards", err);
-    if (name_ends_with(owner, ".ds"))
+    const bool is_of_datatrove = name_ends_with(owner, ".ds");
+    if (self->listing->grows && group != 0 && (is_of_datatrove || megatron_is_index(path)))
+        return listing_note_unfinished(self->listing, owner, UNFINISHED_TOKENS, err);
+    if (is_of_datatrove)
         return add_file(self->listing, owner, group, err);
     if (self->paths.count == 1 || megatron_is_index(path))
         return add_file(self->listing, path, group, err);
@@ -377,7 +405,7 @@ riffle_status listing_add(listing *self, const char *base, const char *pattern, 
         return RIFFLE_OK;
     }
     self->ends_in_prefix = work.is_prefix;
-    if (status == RIFFLE_OK && self->files.count == before)
+    if (status == RIFFLE_OK && self->files.count == before && !self->unfinished.path)
         return FAIL(err, RIFFLE_ERR_IO, "%s: it has indexes, but no token files", path);
     return status;
 }
@@ -417,9 +445,15 @@ void listing_compact(listing *self) {
     self->files.count = kept;
 }
 
+void listing_truncate(listing *self, size_t count) {
+    while (self->files.count > count)
+        free_file(&self->files.items[--self->files.count]);
+}
+
 void listing_clear(listing *self) {
-    for (size_t i = 0; i < self->files.count; i++)
-        free_file(&self->files.items[i]);
+    listing_truncate(self, 0);
+    string_list_clear(&self->patterns);
+    free(self->unfinished.path);
     for (size_t i = 0; i < self->left_out.count; i++)
         free(self->left_out.items[i].path);
     free(self->files.items);

@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "io/file_layout.h"
 #include "io/siblings.h"
+#include "io/unfinished.h"
 
 typedef struct listed_file {
     char *path;
@@ -30,6 +31,11 @@ typedef struct listing {
     bool ends_in_prefix;  /* the last pattern named the cache folder of a Megatron pair */
     bool may_be_expanded; /* a shell may have expanded one glob into its patterns */
     bool is_of_text;      /* it lists text, so files such as *.txt are not left out */
+    bool grows;           /* its last files may be unfinished; it needs `folders` then */
+    /* Under `grows`: a pattern for fnmatch for each folder and glob, and the first file that is
+     * known to be unfinished. */
+    string_list patterns;
+    unfinished_file unfinished;
 } listing;
 
 /* Adds the files that `pattern` means, in natural order: a file, the files directly in a folder, or
@@ -47,6 +53,13 @@ riffle_status listing_sort(listing *self, riffle_error *err);
  * used in another way. */
 riffle_status listing_drop(listing *self, listed_file *file, const char *reason, riffle_error *err);
 void listing_compact(listing *self);
+
+/* Keeps at most the first `count` files. */
+void listing_truncate(listing *self, size_t count);
+
+/* Makes this the listing's unfinished file, unless it has one that sorts earlier. */
+riffle_status listing_note_unfinished(listing *self, const char *path, unfinished_reason reason,
+                                      riffle_error *err);
 
 /* Leaves it empty. */
 void listing_clear(listing *self);

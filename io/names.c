@@ -229,6 +229,34 @@ bool name_is_note(const char *path) {
     return false;
 }
 
+#define ALNUM "[[:alnum:]]"
+#define ALNUM_6 ALNUM ALNUM ALNUM ALNUM ALNUM ALNUM
+#define HEX_4 "[[:xdigit:]][[:xdigit:]][[:xdigit:]][[:xdigit:]]"
+
+bool name_find_finished(const char *path, char out[PATH_MAX]) {
+    static const struct {
+        const char *pattern;
+        int before, after;               /* the characters that the tool has added */
+    } forms[] = {{".?*." ALNUM_6, 1, 7}, /* rsync */
+                 {"?*." ALNUM_6 ALNUM ALNUM ".partial", 0, 17}, /* rclone */
+                 {"?*." HEX_4 HEX_4, 0, 9},                     /* aws s3 */
+                 {"?*_.g[sz]tmp", 0, 7},                        /* gsutil and gcloud */
+                 {"?*._COPYING_", 0, 10},                       /* Hadoop */
+                 {"?*.incomplete", 0, 11},
+                 {"?*.filepart", 0, 9},
+                 {"?*.partial", 0, 8},
+                 {"?*.part", 0, 5},
+                 {"?*.temp", 0, 5},
+                 {"?*.tmp", 0, 4}};
+    const char *name = basename(path);
+    for (size_t i = 0; i < LENGTH_OF(forms); i++)
+        if (fnmatch(forms[i].pattern, name, 0) == 0)
+            return snprintf(out, PATH_MAX, "%.*s%.*s", (int)(name - path), path,
+                            (int)strlen(name) - forms[i].before - forms[i].after,
+                            name + forms[i].before) < PATH_MAX;
+    return false;
+}
+
 bool name_find_owner(const char *path, char out[PATH_MAX]) {
     static const char *const endings[][2] = {{".idx", ".bin"},
                                              {".IDX", ".BIN"},

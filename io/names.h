@@ -50,6 +50,10 @@ bool name_is_hdf5(const char *path);
 /* A note is a file that tools leave beside data: text, checksums, locks and the like. */
 bool name_is_note(const char *path);
 
+/* Finds the name that a file will get once a copying tool is done with it. False if its name is not
+ * a temporary one. */
+bool name_find_finished(const char *path, char out[PATH_MAX]);
+
 /* Finds the token file that a side file, such as Megatron's .idx, belongs to. False if `path` is no
  * side file. */
 bool name_find_owner(const char *path, char out[PATH_MAX]);

@@ -2,16 +2,20 @@
 
 #include "base/arithmetic.h"
 #include "io/checks/one_kind.h"
+#include "io/checks/unfinished_names.h"
 #include "io/format_table.h"
 
 #include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 typedef struct pairing {
     listing *files;
     const read_options *options;
-    void *claims;      /* a tsearch tree, by path */
-    listed_file *file; /* whose siblings are being visited */
+    void *claims;                     /* a tsearch tree, by path */
+    listed_file *file;                /* whose siblings are being visited */
+    bool has_claimed[PART_INDEX + 1]; /* by file_part: some token file has such a sibling */
+    char orphan[PATH_MAX];            /* see drop_orphans */
 } pairing;
 
 /* A file that belongs to a token file, and so is none itself. */
@@ -77,6 +81,7 @@ static riffle_status pair_with(void *context, const sibling *other, bool is_exac
     const claim *earlier = claim_of(self, other->path);
     if ((earlier && earlier->is_named) || has_own_tokens(other->path, self->options))
         return RIFFLE_OK;
+    self->has_claimed[part] = true;
     if (part == PART_INDEX)
         return add_claim(self, (claim){other->path, "an index, or lengths", false}, err);
     if (!options_want(self->options, part) || self->options->parts[part].is_in_files)
@@ -100,6 +105,21 @@ static riffle_status drop_claimed(pairing *self, riffle_error *err) {
     }
     listing_compact(files);
     return status;
+}
+
+/* In a growing source, a companion may arrive before its token file. */
+static riffle_status drop_orphans(pairing *self, riffle_error *err) {
+    listing *files = self->files;
+    for (size_t i = files->files.count; i-- > 0;) {
+        listed_file *file = &files->files.items[i];
+        if (file->group == 0 || name_is_hdf5(file->path) ||
+            !self->has_claimed[name_of_file(file->path).part])
+            continue;
+        snprintf(self->orphan, sizeof self->orphan, "%s", file->path);
+        TRY(listing_drop(files, file, NULL, err));
+    }
+    listing_compact(files);
+    return RIFFLE_OK;
 }
 
 /* A file, and what it is paired by. */
@@ -161,7 +181,7 @@ static riffle_status attach_named(listing *files, const listing *named, file_par
     return status;
 }
 
-static riffle_status run(pairing *self, const listing named[PART_INDEX], folder_cache *folders,
+static riffle_status run(pairing *self, listing named[PART_INDEX], folder_cache *folders,
                          riffle_error *err) {
     listing *files = self->files;
     for (file_part part = PART_MASK; part < PART_INDEX; part++)
@@ -176,15 +196,22 @@ static riffle_status run(pairing *self, const listing named[PART_INDEX], folder_
         TRY(siblings_visit(folders, self->file->path, pair_with, self, err));
     }
     TRY(drop_claimed(self, err));
+    if (files->grows)
+        TRY(drop_orphans(self, err));
     TRY(one_kind_check(files, err));
+    if (files->grows)
+        TRY(unfinished_end_listings(files, named, err));
+    /* An orphan's name does not tell where its token file will sort, so it ends nothing. */
+    if (*self->orphan && !files->unfinished.path)
+        TRY(listing_note_unfinished(files, self->orphan, UNFINISHED_ORPHAN, err));
     for (file_part part = PART_MASK; part < PART_INDEX; part++)
         if (named[part].files.count > 0 && options_want(self->options, part))
             TRY(attach_named(files, &named[part], part, err));
     return RIFFLE_OK;
 }
 
-riffle_status pairing_run(listing *files, const listing named[PART_INDEX],
-                          const read_options *options, folder_cache *folders, riffle_error *err) {
+riffle_status pairing_run(listing *files, listing named[PART_INDEX], const read_options *options,
+                          folder_cache *folders, riffle_error *err) {
     pairing self = {.files = files, .options = options};
     const riffle_status status = run(&self, named, folders, err);
     tdestroy(self.claims, free);

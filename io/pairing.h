@@ -13,8 +13,9 @@
 
 /* Leaves only token files in `files`, each with its companions, and refuses a folder or glob that
  * has files of several kinds. `named` has, by file_part, the files that the user gave for a part,
- * one for each token file. */
-riffle_status pairing_run(listing *files, const listing named[PART_INDEX],
-                          const read_options *options, folder_cache *folders, riffle_error *err);
+ * one for each token file. A listing that grows ends before the first file that its name
+ * shows to be unfinished. */
+riffle_status pairing_run(listing *files, listing named[PART_INDEX], const read_options *options,
+                          folder_cache *folders, riffle_error *err);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "io/checks/label_check.h"
 #include "io/checks/tokenizers.h"
+#include "io/checks/unfinished_files.h"
 #include "io/format_table.h"
 
 #include <inttypes.h>
@@ -39,16 +40,20 @@ static riffle_status join(token_file *owner, token_file *companion, const read_o
         fit_width(own, tokens, part);
     const bool documents_differ =
         has_bounds(own) && has_bounds(tokens) && own->documents != tokens->documents;
+    /* Only a file without a header can be cut short and still pass its own probe. */
+    const bool is_short =
+        is_bare || (format_of(tokens) == &headerless_format && tokens->tokens < own->tokens);
     if (own->tokens != tokens->tokens || documents_differ)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "%s does not fit %s as its %s: it has %" PRIu64 " %s for %" PRIu64
-                    "; copy both again, %sor set `%s_path` to none",
-                    companion->path, owner->path, part_keys[part],
-                    documents_differ ? own->documents : own->tokens,
-                    documents_differ ? "documents" : "values",
-                    documents_differ ? tokens->documents : tokens->tokens,
-                    format_of(tokens) == &headerless_format ? "check `dtype`, " : "",
-                    part_keys[part]);
+        return cut_short_if(is_short,
+                            FAIL(err, RIFFLE_ERR_DATA,
+                                 "%s does not fit %s as its %s: it has %" PRIu64 " %s for %" PRIu64
+                                 "; copy both again, %sor set `%s_path` to none",
+                                 companion->path, owner->path, part_keys[part],
+                                 documents_differ ? own->documents : own->tokens,
+                                 documents_differ ? "documents" : "values",
+                                 documents_differ ? tokens->documents : tokens->tokens,
+                                 format_of(tokens) == &headerless_format ? "check `dtype`, " : "",
+                                 part_keys[part]));
     if (layout_has(tokens, part) && !is_named)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "%s has its own %s, and %s looks like another; move that away, or name it in "
@@ -119,13 +124,15 @@ static riffle_status probe_with_companions(corpus *corpus, corpus_reader *reader
 
 /* Does nothing if the file was probed already, together with its companion or token file. */
 static riffle_status probe_file(corpus *corpus, corpus_reader *reader, size_t file,
-                                file_details *details, riffle_error *err) {
+                                file_details *details, second_look *later, riffle_error *err) {
     const size_t owner = corpus->files.items[file].companions[PART_TOKENS];
     file_layout *layout = &corpus->files.items[owner].layout;
     if (layout->stamp.stat_hash != 0)
         return RIFFLE_OK;
     const uint64_t retries = corpus_reader_retries(reader);
-    const riffle_status status = probe_with_companions(corpus, reader, owner, details, err);
+    riffle_status status = probe_with_companions(corpus, reader, owner, details, err);
+    if (corpus_options(corpus, &corpus->files.items[owner])->grows)
+        status = unfinished_judge(corpus, reader, owner, details, status, later, err);
     corpus_reader_close_files(reader);
     layout->retries =
         (uint8_t)min_u64(layout->retries + corpus_reader_retries(reader) - retries, UINT8_MAX);
@@ -136,9 +143,11 @@ riffle_status probe_files(corpus *corpus, size_t first, size_t step, file_detail
                           riffle_error *err) {
     corpus_reader *reader = NULL;
     file_details unused;
+    second_look later = {0};
     riffle_status status = corpus_reader_create(corpus, true, &reader, err);
     for (size_t i = first; i < corpus->files.count && status == RIFFLE_OK; i += step)
-        status = probe_file(corpus, reader, i, i == 0 && details ? details : &unused, err);
+        status = probe_file(corpus, reader, i, i == 0 && details ? details : &unused, &later, err);
+    unfinished_look_again(corpus, &later);
     corpus_reader_destroy(reader);
     return status;
 }

@@ -17,7 +17,10 @@ enum { UNPAIRED_MAX = 64 };
 
 typedef struct folder {
     char *path;
-    string_list names;          /* in byte order, without hidden ones */
+    string_list names; /* in byte order, without hidden ones */
+    string_list hidden;
+    string_list temporary; /* paths; filled in when first asked for */
+    bool knows_temporary;
     ARRAY_OF(sibling) siblings; /* by key */
     ARRAY_OF(uint64_t) token_keys;
     const sibling *unpaired[UNPAIRED_MAX];
@@ -29,6 +32,8 @@ static void free_folder(void *node) {
     for (size_t i = 0; i < self->siblings.count; i++)
         free(self->siblings.items[i].path);
     string_list_clear(&self->names);
+    string_list_clear(&self->hidden);
+    string_list_clear(&self->temporary);
     free(self->siblings.items);
     free(self->token_keys.items);
     free(self->path);
@@ -59,7 +64,7 @@ static riffle_status add_sibling(folder *self, const struct dirent *entry, riffl
     const char *name = entry->d_name;
     sibling found = {.meaning = name_of_file(name)};
     if (name[0] == '.')
-        return RIFFLE_OK;
+        return string_list_add(&self->hidden, err, "%s", name);
     TRY(string_list_add(&self->names, err, "%s", name));
     if (entry->d_type == DT_DIR || name_is_note(name) || name_find_owner(name, path))
         return RIFFLE_OK;
@@ -108,7 +113,7 @@ static riffle_status read_folder(folder *self, riffle_error *err) {
     return status;
 }
 
-static riffle_status find_folder(folder_cache *cache, const char *file, const folder **out,
+static riffle_status find_folder(folder_cache *cache, const char *file, folder **out,
                                  riffle_error *err) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%.*s", (int)(basename(file) - file - 1), file);
@@ -133,7 +138,7 @@ riffle_status siblings_visit(folder_cache *self, const char *file, sibling_visit
     const name_meaning own = name_of_file(file);
     if (own.part != PART_TOKENS)
         return RIFFLE_OK;
-    const folder *parent;
+    folder *parent;
     TRY(find_folder(self, file, &parent, err));
     const sibling *all = parent->siblings.items;
     size_t low = 0;
@@ -154,7 +159,7 @@ riffle_status siblings_visit(folder_cache *self, const char *file, sibling_visit
 
 riffle_status folder_cache_match(folder_cache *self, const char *path, string_list *matches,
                                  riffle_error *err) {
-    const folder *parent;
+    folder *parent;
     TRY(find_folder(self, path, &parent, err));
     const char *pattern = basename(path);
     const size_t literal = strcspn(pattern, "*?["), count = parent->names.count;
@@ -171,4 +176,24 @@ riffle_status folder_cache_match(folder_cache *self, const char *path, string_li
         if (fnmatch(pattern, names[low], 0) == 0)
             TRY(string_list_add(matches, err, "%s/%s", parent->path, names[low]));
     return RIFFLE_OK;
+}
+
+static riffle_status add_temporary(folder *self, const string_list *names, riffle_error *err) {
+    char finished[PATH_MAX];
+    for (size_t i = 0; i < names->count; i++)
+        if (name_find_finished(names->items[i], finished))
+            TRY(string_list_add(&self->temporary, err, "%s/%s", self->path, names->items[i]));
+    return RIFFLE_OK;
+}
+
+riffle_status folder_cache_temporary(folder_cache *self, const char *file, const string_list **out,
+                                     riffle_error *err) {
+    folder *parent;
+    TRY(find_folder(self, file, &parent, err));
+    *out = &parent->temporary;
+    if (parent->knows_temporary)
+        return RIFFLE_OK;
+    parent->knows_temporary = true;
+    TRY(add_temporary(parent, &parent->names, err));
+    return add_temporary(parent, &parent->hidden, err);
 }

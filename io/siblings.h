@@ -26,6 +26,11 @@ void folder_cache_clear(folder_cache *self);
 riffle_status folder_cache_match(folder_cache *self, const char *path, string_list *matches,
                                  riffle_error *err);
 
+/* The paths beside `file`, hidden ones too, that have a copying tool's temporary name. They last as
+ * long as the cache. */
+riffle_status folder_cache_temporary(folder_cache *self, const char *file, const string_list **out,
+                                     riffle_error *err);
+
 /* `sibling` lasts as long as the cache. `is_exact` is false for a mask or labels whose name matches
  * no token file, but differs from this one's by a single word. */
 typedef riffle_status (*sibling_visitor)(void *context, const sibling *sibling, bool is_exact,

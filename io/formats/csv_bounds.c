@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
+#include "io/format.h"
 
 #include <inttypes.h>
 #include <zlib.h>
@@ -89,7 +90,9 @@ static riffle_status inflate_all(inflater *self, int fd, uint64_t bytes, parser 
         if (result == Z_MEM_ERROR)
             return FAIL_MEMORY(err);
         if (result != Z_OK && result != Z_STREAM_END)
-            return FAIL(err, RIFFLE_ERR_DATA, "it is damaged or cut short; copy it again whole");
+            return cut_short_if(
+                result == Z_BUF_ERROR,
+                FAIL(err, RIFFLE_ERR_DATA, "it is damaged or cut short; copy it again whole"));
         TRY(parse(lines, out, BUFFER_BYTES - stream->avail_out, err));
     }
     return end_record(lines, err);

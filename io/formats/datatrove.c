@@ -76,10 +76,11 @@ static riffle_status probe_index(const probed_file *index, file_layout *layout, 
     layout->arrays[PART_TOKENS].encoding = encoding;
     if (index->bytes % 8 != 0 || bytes % encoding.width != 0 ||
         bytes / encoding.width != layout->tokens)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "it disagrees with the .ds file: it ends at token %" PRIu64 ", and that has "
-                    "%" PRIu64 " bytes; %scopy both again whole",
-                    layout->tokens, bytes, dtype != DTYPE_UNSET ? "check `dtype`, or " : "");
+        return cut_short_if(
+            true, FAIL(err, RIFFLE_ERR_DATA,
+                       "it disagrees with the .ds file: it ends at token %" PRIu64 ", and that has "
+                       "%" PRIu64 " bytes; %scopy both again whole",
+                       layout->tokens, bytes, dtype != DTYPE_UNSET ? "check `dtype`, or " : ""));
     return RIFFLE_OK;
 }
 
@@ -91,9 +92,10 @@ static riffle_status probe_without_index(const probed_file *file, metadata known
                                           : 0;
     const bool has_width = width == 2 || width == 4;
     if (dtype == DTYPE_UNSET && !has_width)
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "it has no index, and its metadata gives no width; put its .ds.index beside "
-                    "it, or give `dtype`");
+        return cut_short_if(
+            true, FAIL(err, RIFFLE_ERR_SETTINGS,
+                       "it has no index, and its metadata gives no width; put its .ds.index beside "
+                       "it, or give `dtype`"));
     const token_encoding encoding = encoding_of_dtype(dtype != DTYPE_UNSET ? dtype
                                                       : width == 4         ? DTYPE_UINT32
                                                                            : DTYPE_UINT16);
@@ -113,10 +115,11 @@ static riffle_status probe_mask(const probed_file *mask, file_layout *layout, ri
     layout->arrays[PART_MASK].encoding.width = 1;
     if (mask->bytes == layout->tokens)
         return RIFFLE_OK;
-    return FAIL(err, RIFFLE_ERR_DATA,
-                "it has %" PRIu64 " bytes for %" PRIu64 " tokens; copy it again, or set "
-                "`loss_mask` to false",
-                mask->bytes, layout->tokens);
+    return cut_short_if(mask->bytes < layout->tokens, FAIL(err, RIFFLE_ERR_DATA,
+                                                           "it has %" PRIu64 " bytes for %" PRIu64
+                                                           " tokens; copy it again, or set "
+                                                           "`loss_mask` to false",
+                                                           mask->bytes, layout->tokens));
 }
 
 static riffle_status probe(const probed_file *file, file_layout *layout, file_details *details,
@@ -127,10 +130,12 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
                                 : probe_without_index(file, known, layout, err));
     const unsigned width = layout->arrays[PART_TOKENS].encoding.width;
     if (known.tokens && (known.tokens != layout->tokens || (known.width && known.width != width)))
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "it has %" PRIu64 " tokens of %u bytes, but its metadata says %" PRIu64
-                    " of %" PRIu64 "; copy its files again, whole and from the same run",
-                    layout->tokens, width, known.tokens, known.width ? known.width : width);
+        return cut_short_if(
+            known.tokens != layout->tokens,
+            FAIL(err, RIFFLE_ERR_DATA,
+                 "it has %" PRIu64 " tokens of %u bytes, but its metadata says %" PRIu64
+                 " of %" PRIu64 "; copy its files again, whole and from the same run",
+                 layout->tokens, width, known.tokens, known.width ? known.width : width));
     const read_options *options = file->options;
     if (!options_want(options, PART_MASK) || options->parts[PART_MASK].is_in_files ||
         !has_side(file, "loss"))

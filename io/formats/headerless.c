@@ -36,11 +36,13 @@ static riffle_status probe_bounds(const probed_file *list, file_layout *layout, 
         return status == RIFFLE_ERR_DATA && (!is_needed || found.is_of_other_kind) ? RIFFLE_OK
                                                                                    : status;
     if (found.tokens != layout->tokens)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "it ends at token %" PRIu64 ", but the token file has %" PRIu64 " of type %s; "
-                    "check `dtype`, and that both files are whole",
-                    found.tokens, layout->tokens,
-                    encoding_name(layout->arrays[PART_TOKENS].encoding));
+        return cut_short_if(found.tokens > layout->tokens,
+                            FAIL(err, RIFFLE_ERR_DATA,
+                                 "it ends at token %" PRIu64 ", but the token file has %" PRIu64
+                                 " of type %s; "
+                                 "check `dtype`, and that both files are whole",
+                                 found.tokens, layout->tokens,
+                                 encoding_name(layout->arrays[PART_TOKENS].encoding)));
     layout->bounds = BOUNDS_ENDS;
     layout->documents = found.documents;
     layout->arrays[PART_INDEX] = (stored_array){.encoding.width = 8, .storage = STORAGE_OTHER};
@@ -56,10 +58,11 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     const token_encoding encoding =
         encoding_of_dtype(is_companion ? DTYPE_UINT8 : file->options->dtype);
     if (file->bytes % encoding.width != 0)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "%" PRIu64 " bytes are not a whole number of %s tokens; check `dtype`, and "
-                    "that the file is complete",
-                    file->bytes, encoding_name(encoding));
+        return cut_short_if(
+            true, FAIL(err, RIFFLE_ERR_DATA,
+                       "%" PRIu64 " bytes are not a whole number of %s tokens; check `dtype`, and "
+                       "that the file is complete",
+                       file->bytes, encoding_name(encoding)));
     layout->tokens = file->bytes / encoding.width;
     layout->arrays[PART_TOKENS].encoding = encoding;
     if (is_companion)

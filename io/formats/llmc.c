@@ -20,10 +20,11 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
         return FAIL(err, RIFFLE_ERR_DATA,
                     "this is an llm.c file of evaluation questions, not of tokens; leave it out");
     if (version != (magic == GPT2_MAGIC ? 1 : 7))
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "an llm.c file of version %" PRIu64 ", but Riffle knows 1 (uint16) and 7 "
-                    "(uint32); write it again",
-                    version);
+        return cut_short_if(file->bytes < HEADER_BYTES, FAIL(err, RIFFLE_ERR_DATA,
+                                                             "an llm.c file of version %" PRIu64
+                                                             ", but Riffle knows 1 (uint16) and 7 "
+                                                             "(uint32); write it again",
+                                                             version));
     layout->tokens = load_little_endian(file->head + 8, 4);
     layout->arrays[PART_TOKENS] =
         (stored_array){.offset = HEADER_BYTES, .encoding.width = magic == GPT2_MAGIC ? 2 : 4};

@@ -51,19 +51,22 @@ static riffle_status parse_header(const probed_file *index, file_layout *layout,
     if (index->bytes < MEGATRON_HEADER_BYTES ||
         memcmp(index->head, MEGATRON_MAGIC, MEGATRON_MAGIC_BYTES) != 0 ||
         load_little_endian(index->head + 9, 8) != 1)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "it is no Megatron index of version 1; write it again, or give `dtype` to read "
-                    "the tokens without it");
+        return cut_short_if(
+            index->bytes < MEGATRON_HEADER_BYTES,
+            FAIL(err, RIFFLE_ERR_DATA,
+                 "it is no Megatron index of version 1; write it again, or give `dtype` to read "
+                 "the tokens without it"));
     TRY(parse_type(index->head[17], &layout->arrays[PART_TOKENS].encoding, err));
     const uint64_t sequences = load_little_endian(index->head + 18, 8),
                    entries = load_little_endian(index->head + 26, 8);
     const uint128 bytes = MEGATRON_HEADER_BYTES + (uint128)12 * sequences + (uint128)8 * entries;
     /* A multimodal index has a byte more for each sequence. */
     if (index->bytes != bytes && index->bytes != bytes + sequences)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "it has %" PRIu64 " bytes, but its header means %" PRIu64
-                    "; copy it again whole",
-                    index->bytes, saturate(bytes));
+        return cut_short_if(index->bytes < bytes + sequences,
+                            FAIL(err, RIFFLE_ERR_DATA,
+                                 "it has %" PRIu64 " bytes, but its header means %" PRIu64
+                                 "; copy it again whole",
+                                 index->bytes, saturate(bytes)));
     const token_encoding int64 = {.width = 8, .is_signed = true};
     layout->sequences = sequences;
     layout->documents = entries - (entries > 0);
@@ -91,13 +94,16 @@ riffle_status megatron_check_sequences(int fd, const file_layout *layout, uint64
         for (size_t i = 0; i < taken; i++)
             if (lengths[i] < 0 || starts[i] + (uint64_t)lengths[i] * width != starts[i + 1] ||
                 (at + i == 0 && starts[i] != 0))
-                return FAIL(err, RIFFLE_ERR_DATA,
-                            "it disagrees with the .bin file: sequence %" PRIu64 " has %" PRId32
-                            " tokens from byte %" PRIu64 ", but %s at byte %" PRIu64
-                            "; copy both again, whole and from the same run",
-                            at + i, lengths[i], starts[i],
-                            at + i + 1 < layout->sequences ? "the next begins" : "that file ends",
-                            starts[i + 1]);
+                return cut_short_if(
+                    at + i + 1 == layout->sequences &&
+                        starts[i] + (uint64_t)lengths[i] * width > starts[i + 1],
+                    FAIL(err, RIFFLE_ERR_DATA,
+                         "it disagrees with the .bin file: sequence %" PRIu64 " has %" PRId32
+                         " tokens from byte %" PRIu64 ", but %s at byte %" PRIu64
+                         "; copy both again, whole and from the same run",
+                         at + i, lengths[i], starts[i],
+                         at + i + 1 < layout->sequences ? "the next begins" : "that file ends",
+                         starts[i + 1]));
     }
     return RIFFLE_OK;
 }

@@ -65,7 +65,9 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     uint64_t lengths[2] = {0, 1};
     const int dimensions = parse_shape(value_of(header, "shape"), lengths);
     if (version < 1 || version > 3 || dimensions < 0)
-        return FAIL(err, RIFFLE_ERR_DATA, "its NumPy header is damaged; save it again");
+        return cut_short_if(
+            file->bytes < start + length,
+            FAIL(err, RIFFLE_ERR_DATA, "its NumPy header is damaged; save it again"));
     stored_array *array = &layout->arrays[PART_TOKENS];
     TRY(parse_type(value_of(header, "descr"), part_is_mask(file->options->holds), &array->encoding,
                    err));

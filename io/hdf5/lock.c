@@ -1,5 +1,7 @@
 #include "io/hdf5/lock.h"
 
+#include "io/format.h"
+
 #include <hdf5.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -43,6 +45,8 @@ static root_cause find_root_cause(hid_t stack) {
         cause.code = code == 0 || code == ENOENT ? EIO : code;
     else if (cause.minor == H5E_CANTOPENFILE || cause.minor == H5E_BADFILE)
         cause.code = code;
+    else if (cause.minor == H5E_TRUNCATED)
+        cause.code = ERRNO_CUT_SHORT;
     return cause;
 }
 

@@ -21,6 +21,11 @@ void catalog_clear(catalog *self) {
 
 void catalog_warn(const catalog *self, const notifier *notices) {
     corpus_warn(&self->corpus, notices);
+    for (uint32_t s = 0; s < self->listed; s++) {
+        riffle_error text = {0};
+        if (unfinished_describe(&self->corpus.sources.items[s].unfinished, "", &text))
+            notify(notices, "source `%s`: %s", self->stream_sources[s].name, text.message);
+    }
     if (!self->job.mix_tokenizers)
         tokenizers_warn(&self->corpus, self->listed, notices);
     for (uint32_t s = 0; s < self->listed; s++)

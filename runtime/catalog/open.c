@@ -4,7 +4,9 @@
 #include "ckpt/json_parts.h"
 #include "io/checks/source_check.h"
 #include "io/checks/tokenizers.h"
+#include "io/checks/unfinished_files.h"
 #include "io/probe.h"
+#include "runtime/catalog/common_files.h"
 #include "runtime/catalog/file_order.h"
 #include "runtime/catalog/fingerprint.h"
 #include "runtime/catalog/source_identity.h"
@@ -34,7 +36,8 @@ static riffle_status list_source(catalog *self, const source_settings *source,
     options.vocab_size = self->job.vocab_size == COUNT_WORD ? 0 : self->job.vocab_size;
     options.needs_bounds = source->packing != PACKING_CONCAT;
     options.needs_sample = true;
-    listing files = {.folders = folders};
+    options.grows = source->grows;
+    listing files = {.folders = folders, .grows = options.grows};
     riffle_status status = source_list_paths(&source->path, &files, err);
     if (status == RIFFLE_OK)
         status = listing_sort(&files, err);
@@ -179,6 +182,7 @@ static bool adds_wide_id(const source_settings *source) {
 static riffle_status fingerprint_sources(void *context, riffle_error *err) {
     opening *work = context;
     catalog *self = &work->catalog;
+    TRY(unfinished_end_sources(&self->corpus, err));
     TRY(corpus_measure(&self->corpus, err));
     TRY(source_check(&self->corpus, err));
     if (!self->job.mix_tokenizers)
@@ -211,6 +215,7 @@ static riffle_status build(opening *work, const riffle_config *config,
     catalog *self = &work->catalog;
     TRY(comm_agree(comm, add_sources(self, config, retired, err), err));
     TRY(run_task(work, list_sources, comm, err));
+    TRY(common_files_keep(&self->corpus, comm, err));
     TRY(check_same_files(self, comm, err));
     TRY(run_task(work, probe_share, comm, err));
     TRY(comm_gather_shares(comm, &self->corpus.files.items->layout, sizeof(file_layout),

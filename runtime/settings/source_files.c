@@ -1,5 +1,7 @@
 #include "runtime/settings/source_files.h"
 
+#include "io/checks/unfinished_names.h"
+
 #include <string.h>
 
 read_options source_read_options(const source_settings *source) {
@@ -33,6 +35,8 @@ static riffle_status list_part(const source_settings *source, file_part part, li
     riffle_status status = source_list_paths(&source->parts[part].path, files, err);
     if (status == RIFFLE_OK)
         status = listing_sort(files, err);
+    if (status == RIFFLE_OK && files->grows)
+        status = unfinished_drop_temporary(files, err);
     if (status != RIFFLE_OK)
         error_prepend(err, "`%s_path`: ", part_keys[part]);
     return status;
@@ -42,10 +46,10 @@ riffle_status source_add_files(corpus *corpus, const source_settings *source,
                                const read_options *options, listing *files, folder_cache *folders,
                                riffle_error *err) {
     listing named[PART_INDEX] = {0};
-    riffle_status status = RIFFLE_OK;
+    riffle_status status = files->grows ? unfinished_drop_temporary(files, err) : RIFFLE_OK;
     for (file_part part = PART_MASK; part < PART_INDEX && status == RIFFLE_OK; part++)
         if (options->parts[part].is_in_files) {
-            named[part].folders = folders;
+            named[part] = (listing){.folders = folders, .grows = files->grows};
             status = list_part(source, part, &named[part], err);
         }
     if (status == RIFFLE_OK)
