@@ -15,9 +15,19 @@ static inline bool bits_get(const uint64_t *words, uint64_t bit) {
     return words[bit / 64] >> bit % 64 & 1;
 }
 
+/* Those bits of [from, end) that lie in the word of `from`. */
+static inline uint64_t bits_in_word(uint64_t from, uint64_t end) {
+    return UINT64_MAX >> (64 - min_u64(end - from, 64)) << from % 64;
+}
+
 static inline void bits_set_run(uint64_t *words, uint64_t from, uint64_t count) {
     for (const uint64_t end = from + count; from < end; from += 64 - from % 64)
-        words[from / 64] |= UINT64_MAX >> (64 - min_u64(end - from, 64)) << from % 64;
+        words[from / 64] |= bits_in_word(from, end);
+}
+
+static inline void bits_clear_run(uint64_t *words, uint64_t from, uint64_t count) {
+    for (const uint64_t end = from + count; from < end; from += 64 - from % 64)
+        words[from / 64] &= ~bits_in_word(from, end);
 }
 
 /* Sets `from` and all later bits. */

@@ -38,6 +38,7 @@ struct journal_writer {
     uint64_t issued;
     bool is_named;
     uint64_t job;
+    journal_attachments attachments;
     pthread_mutex_t writing; /* held through a write, and so never by the trainer's thread */
 
     pthread_mutex_t lock; /* of the rest */
@@ -135,12 +136,15 @@ static riffle_status write_out(journal_writer *self, const char *path, riffle_er
     const bool flushes = path || clock_now() >= self->next_flush;
     const bool is_due =
         *current && (self->files->lines < all || (flushes && self->files->lacks_flush));
+    const bool is_first = is_due && self->files->lines == 0;
     if (is_due && flushes)
         self->next_flush = clock_now() + FLUSH_INTERVAL;
     char *text = is_due ? join_unwritten(self) : NULL;
     pthread_mutex_unlock(&self->lock);
 
     riffle_status status = is_due ? check_owner(self, current, err) : RIFFLE_OK;
+    if (is_first && status == RIFFLE_OK)
+        status = self->attachments.write(self->attachments.context, current, err);
     if (is_due && status == RIFFLE_OK)
         status = text ? append_despite_removal(current, text, flushes, err) : FAIL_MEMORY(err);
     if (status != RIFFLE_OK)
@@ -163,8 +167,8 @@ static void run_job(void *context, uint64_t number) {
     write_out(context, NULL, &(riffle_error){0});
 }
 
-riffle_status journal_writer_create(const char *file, uint64_t job, journal_writer **out,
-                                    riffle_error *err) {
+riffle_status journal_writer_create(const char *file, uint64_t job, journal_attachments attachments,
+                                    journal_writer **out, riffle_error *err) {
     journal_writer *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
@@ -172,6 +176,7 @@ riffle_status journal_writer_create(const char *file, uint64_t job, journal_writ
     pthread_mutex_init(&self->lock, NULL);
     self->is_named = file != NULL;
     self->job = job;
+    self->attachments = attachments;
     if (file)
         make_current(self, file);
     const riffle_status status = worker_start("riffle-journal", run_job, self, &self->worker, err);

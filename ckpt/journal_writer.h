@@ -13,9 +13,16 @@
 
 typedef struct journal_writer journal_writer;
 
+/* Writes the files that the lines refer to, beside the journal at `path`. It is called before the
+ * first line goes to each journal, on the writer's thread or the saver's. */
+typedef struct journal_attachments {
+    riffle_status (*write)(const void *context, const char *path, riffle_error *err);
+    const void *context;
+} journal_attachments;
+
 /* `file` may be NULL. `job` is that of the owner file. */
-riffle_status journal_writer_create(const char *file, uint64_t job, journal_writer **out,
-                                    riffle_error *err);
+riffle_status journal_writer_create(const char *file, uint64_t job, journal_attachments attachments,
+                                    journal_writer **out, riffle_error *err);
 
 /* Accepts NULL. False if a write is stuck: then the writer is leaked. */
 bool journal_writer_destroy(journal_writer *self);

@@ -9,8 +9,10 @@
 #include <string.h>
 
 void catalog_clear(catalog *self) {
-    for (uint32_t s = 0; s < self->spec.source_count; s++)
+    for (uint32_t s = 0; s < self->spec.source_count; s++) {
         source_settings_clear(&self->sources[s].settings);
+        exclusions_clear(&self->sources[s].exclusions);
+    }
     free(self->sources);
     free(self->stream_sources);
     free(self->eos);

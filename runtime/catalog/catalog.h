@@ -7,6 +7,7 @@
 
 #include "base/rows.h"
 #include "io/corpus.h"
+#include "runtime/catalog/exclusions.h"
 #include "runtime/mpi/comm.h"
 #include "runtime/settings/config.h"
 #include "shuffle/source.h"
@@ -35,6 +36,7 @@ typedef struct catalog_source {
     bool drops_unlabelled;          /* it drops documents that truncation leaves no label */
     char labelling[LABELLING_SIZE]; /* see identity_labelling */
     file_order file_order;
+    exclusions exclusions;
 } catalog_source;
 
 /* Sources that the settings no longer list, but that a replay needs: a config for each. */

@@ -7,6 +7,7 @@
 #include "io/checks/unfinished_files.h"
 #include "io/probe.h"
 #include "runtime/catalog/common_files.h"
+#include "runtime/catalog/exclusion_file.h"
 #include "runtime/catalog/file_order.h"
 #include "runtime/catalog/fingerprint.h"
 #include "runtime/catalog/source_identity.h"
@@ -14,6 +15,7 @@
 #include "runtime/settings/source_files.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -69,11 +71,12 @@ static riffle_status copy_paths(path_setting *to, const path_setting *given, rif
 /* The caller may destroy its config while a stalled listing still looks at these. */
 static riffle_status copy_texts(source_settings *to, const source_settings *given,
                                 riffle_error *err) {
-    to->name = to->dataset = NULL;
+    to->name = to->dataset = to->exclude = NULL;
     to->path = (path_setting){0};
     memset(to->parts, 0, sizeof to->parts);
     TRY(string_copy(&to->name, source_name(given), err));
     TRY(string_copy(&to->dataset, given->dataset, err));
+    TRY(string_copy(&to->exclude, given->exclude, err));
     for (file_part part = PART_MASK; part < PART_INDEX; part++) {
         TRY(string_copy(&to->parts[part].dataset, given->parts[part].dataset, err));
         TRY(copy_paths(&to->parts[part].path, &given->parts[part].path, err));
@@ -152,8 +155,12 @@ static json_t *describe_content(const catalog *self, uint32_t s) {
     const source_identity identity = identity_of_source(self, s);
     const uint64_t hash =
         XXH3_64bits_withSeed(&identity, sizeof identity, XXH3_64bits(order, sizeof *order));
-    return json_sprintf("%" PRIu64 " tokens (content hash %016" PRIx64 ")",
-                        self->corpus.sources.items[s].tokens, hash);
+    char list[48] = "";
+    if (self->sources[s].exclusions.hash != 0)
+        snprintf(list, sizeof list, ", `exclude` list %016" PRIx64,
+                 self->sources[s].exclusions.hash);
+    return json_sprintf("%" PRIu64 " tokens (content hash %016" PRIx64 "%s)",
+                        self->corpus.sources.items[s].tokens, hash, list);
 }
 
 /* An object with each source's line, under the key "sources.NAME" and then `suffix`. */
@@ -174,8 +181,9 @@ static riffle_status probe_share(void *context, riffle_error *err) {
     return probe_files(&self->catalog.corpus, self->rank, self->ranks, NULL, err);
 }
 
-static bool adds_wide_id(const source_settings *source) {
-    return (source->add_bos && source->bos > UINT16_MAX) ||
+static bool adds_wide_id(const source_settings *source, const job_settings *job) {
+    return (source->exclude && job->pad_id > UINT16_MAX) ||
+           (source->add_bos && source->bos > UINT16_MAX) ||
            (source->add_eos && source->eos > UINT16_MAX);
 }
 
@@ -190,7 +198,7 @@ static riffle_status fingerprint_sources(void *context, riffle_error *err) {
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
         TRY(fingerprint_measure(self, s, err));
         self->planes = (uint32_t)max_u64(self->planes, self->sources[s].planes);
-        if (self->transform || adds_wide_id(&self->sources[s].settings))
+        if (self->transform || adds_wide_id(&self->sources[s].settings, &self->job))
             self->corpus.width = 4;
     }
     return fingerprint_read(self, work->rank, work->ranks, err);
@@ -202,6 +210,41 @@ static riffle_status run_task(opening *self, watched_task task, communicator *co
         watchdog_run(task, self, settings_timeout(&self->catalog.job), err);
     self->has_stalled = status == RIFFLE_ERR_TIMEOUT;
     return comm_agree(comm, status, err);
+}
+
+/* A replay can do without a list of today's settings, since the journal has a copy of each that
+ * its run used. */
+static riffle_status read_exclusions(void *context, riffle_error *err) {
+    opening *work = context;
+    catalog *self = &work->catalog;
+    for (uint32_t s = work->rank; s < self->spec.source_count; s += work->ranks) {
+        catalog_source *source = &self->sources[s];
+        const riffle_status status =
+            source->settings.exclude ? exclusion_file_read(source->settings.exclude, &self->corpus,
+                                                           s, &source->exclusions, err)
+                                     : RIFFLE_OK;
+        if (status == RIFFLE_OK ||
+            (self->job.replay && s < self->listed && status != RIFFLE_ERR_MEMORY))
+            continue;
+        error_prepend(err, "source `%s`: `exclude`: ", source->settings.name);
+        return status;
+    }
+    return RIFFLE_OK;
+}
+
+/* One rank reads each list, and sends it to the others. */
+static riffle_status open_exclusions(opening *work, communicator *comm, riffle_error *err) {
+    catalog *self = &work->catalog;
+    bool are_read = false;
+    for (uint32_t s = 0; s < self->spec.source_count; s++) {
+        if (!self->sources[s].settings.exclude)
+            continue;
+        if (!are_read)
+            TRY(run_task(work, read_exclusions, comm, err));
+        are_read = true;
+        TRY(exclusion_file_share(&self->sources[s].exclusions, (int)(s % work->ranks), comm, err));
+    }
+    return RIFFLE_OK;
 }
 
 static riffle_status check_same_files(const catalog *self, communicator *comm, riffle_error *err) {
@@ -223,6 +266,7 @@ static riffle_status build(opening *work, const riffle_config *config,
     TRY(run_task(work, fingerprint_sources, comm, err));
     TRY(comm_gather_shares(comm, self->fingerprints, sizeof *self->fingerprints,
                            sizeof *self->fingerprints, self->spec.source_count, err));
+    TRY(open_exclusions(work, comm, err));
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
         identity_labelling(self, s, self->sources[s].labelling);
         file_order_describe(self, s, &self->sources[s].file_order);

@@ -2,10 +2,13 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
 _Static_assert(sizeof(source_identity) == 104 + OPTION_TEXT_SIZE, "no padding: it is hashed whole");
+
+#define LABELLING_EXCLUDE ", exclude "
 
 typedef struct field {
     const char *name;
@@ -138,15 +141,23 @@ static uint64_t hash_mask_choices(const read_options *options) {
 void identity_labelling(const catalog *catalog, uint32_t s, char text[LABELLING_SIZE]) {
     const corpus_source *stored = &catalog->corpus.sources.items[s];
     const uint64_t hash = hash_mask_choices(&stored->options);
-    char eos[32] = "no eos", bos[32] = "", choices[32] = "";
+    char eos[32] = "no eos", bos[32] = "", choices[32] = "", list[32] = "";
     if (catalog->eos[s] != COUNT_WORD)
         snprintf(eos, sizeof eos, "eos %" PRIu32, (uint32_t)catalog->eos[s]);
     if (catalog->sources[s].bos != COUNT_WORD)
         snprintf(bos, sizeof bos, ", bos %" PRIu32, (uint32_t)catalog->sources[s].bos);
     if (hash != 0)
         snprintf(choices, sizeof choices, ", choices %08" PRIx32, (uint32_t)hash);
-    snprintf(text, LABELLING_SIZE, "%.16s%.16s%s%s%s%.20s", eos, bos,
+    if (catalog->sources[s].exclusions.hash != 0)
+        snprintf(list, sizeof list, LABELLING_EXCLUDE "%016" PRIx64,
+                 catalog->sources[s].exclusions.hash);
+    snprintf(text, LABELLING_SIZE, "%.16s%.16s%s%s%s%.20s%.26s", eos, bos,
              catalog->sources[s].settings.mask_across_documents ? ", masked bounds" : "",
              stored->has_loss_mask ? LABELLING_STORED_MASK : "",
-             stored->has_positions ? ", stored positions" : "", choices);
+             stored->has_positions ? ", stored positions" : "", choices, list);
+}
+
+uint64_t identity_exclusions_hash(const char *labelling) {
+    const char *found = strstr(labelling, LABELLING_EXCLUDE);
+    return found ? strtoull(found + strlen(LABELLING_EXCLUDE), NULL, 16) : 0;
 }

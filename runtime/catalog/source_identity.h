@@ -42,6 +42,9 @@ bool identity_parse_setting(source_identity *self, size_t setting, const char *t
  * may change them, and a replay must follow that. */
 void identity_labelling(const catalog *catalog, uint32_t source, char text[LABELLING_SIZE]);
 
+/* The hash of the `exclude` list in such a description, or 0 if it has none. */
+uint64_t identity_exclusions_hash(const char *labelling);
+
 /* The part of such a description which says that the files' loss mask is read. */
 #define LABELLING_STORED_MASK ", stored mask"
 

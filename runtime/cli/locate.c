@@ -10,9 +10,10 @@
 static json_t *describe(const riffle_query *query, const riffle_hits *hits) {
     json_t *all = json_array();
     for (const riffle_hit *hit = hits->items; hit < hits->items + hits->count; hit++)
-        json_array_append_new(all, json_pack("{sI sI si sb}", "sample", (json_int_t)hit->sample,
+        json_array_append_new(all, json_pack("{sI sI si sb sI}", "sample", (json_int_t)hit->sample,
                                              "epoch", (json_int_t)hit->epoch, "column",
-                                             (int)hit->column, "skipped", hit->skipped));
+                                             (int)hit->column, "skipped", hit->skipped, "excluded",
+                                             (json_int_t)hits->excluded[hit - hits->items]));
     return json_pack("{ss so so so sb}", "source", query->source, "token",
                      report_count(query->token), "document", report_count(query->document),
                      "samples", all, "complete", hits->complete);
@@ -67,9 +68,12 @@ static void print(const json_t *report) {
     size_t index;
     const json_t *hit;
     json_array_foreach(json_object_get(report, "samples"), index, hit) {
-        printf("sample %lld, column %lld, epoch %lld%s\n", report_integer(hit, "sample"),
+        printf("sample %lld, column %lld, epoch %lld%s", report_integer(hit, "sample"),
                report_integer(hit, "column"), report_integer(hit, "epoch"),
                json_is_true(json_object_get(hit, "skipped")) ? "; the run skipped it" : "");
+        if (report_integer(hit, "excluded") > 0)
+            printf("; excluded tokens: %lld", report_integer(hit, "excluded"));
+        putchar('\n');
     }
     if (index == 0)
         puts("No sample holds it.");

@@ -6,16 +6,16 @@
 #include <stdio.h>
 
 static json_t *describe_source(const riffle_source_forecast *source) {
-    return json_pack("{ss ss sI sI sI sI sI sf sf so so sf sb ss sf}", "name", source->name,
-                     "packing", source->packing, "files", (json_int_t)source->files, "tokens",
-                     (json_int_t)source->tokens, "samples", (json_int_t)source->samples,
-                     "samples_given", (json_int_t)source->samples_given, "tokens_given",
-                     (json_int_t)source->tokens_given, "share", source->share, "epochs_given",
-                     source->epochs_given, "first_epoch_ends_at_tokens",
-                     report_count((int64_t)source->first_epoch_ends_at_tokens),
-                     "runs_out_at_tokens", report_count((int64_t)source->runs_out_at_tokens),
-                     "padding_share", source->padding_share, "is_estimate", source->is_estimate,
-                     "read_by", source->read_by, "read_amplification", source->read_amplification);
+    return json_pack(
+        "{ss ss sI sI sI sI sI sf sf so so sf sb ss sf sI}", "name", source->name, "packing",
+        source->packing, "files", (json_int_t)source->files, "tokens", (json_int_t)source->tokens,
+        "samples", (json_int_t)source->samples, "samples_given", (json_int_t)source->samples_given,
+        "tokens_given", (json_int_t)source->tokens_given, "share", source->share, "epochs_given",
+        source->epochs_given, "first_epoch_ends_at_tokens",
+        report_count((int64_t)source->first_epoch_ends_at_tokens), "runs_out_at_tokens",
+        report_count((int64_t)source->runs_out_at_tokens), "padding_share", source->padding_share,
+        "is_estimate", source->is_estimate, "read_by", source->read_by, "read_amplification",
+        source->read_amplification, "excluded_tokens", (json_int_t)source->excluded_tokens);
 }
 
 static json_t *describe(const riffle_forecast *forecast) {
@@ -76,6 +76,8 @@ static void print(const json_t *report) {
         printf(" %6.2f%%  %s%s\n", 100 * report_number(item, "padding_share"),
                report_string(item, "read_by"),
                json_is_true(json_object_get(item, "is_estimate")) ? " (figures estimated)" : "");
+        if (report_integer(item, "excluded_tokens") > 0)
+            printf("  %lld of its tokens are excluded\n", report_integer(item, "excluded_tokens"));
     }
     json_array_foreach(json_object_get(report, "warnings"), index, item)
         printf("%swarning: %s\n", index ? "" : "\n", json_string_value(item));

@@ -18,10 +18,11 @@ static json_t *list_ids(const int64_t *ids, int32_t count) {
 
 static json_t *describe_piece(const riffle_piece *piece) {
     const bool has_document = piece->document >= 0;
-    return json_pack("{si si sb so so sI sI so}", "column", (int)piece->column, "count",
-                     (int)piece->count, "added", !piece->file, "file", report_text(piece->file),
-                     "document", report_count(piece->document), "token", (json_int_t)piece->token,
-                     "file_token", (json_int_t)piece->file_token, "document_token",
+    return json_pack("{si si sb sb so so sI sI so}", "column", (int)piece->column, "count",
+                     (int)piece->count, "added", !piece->file, "excluded", piece->excluded, "file",
+                     report_text(piece->file), "document", report_count(piece->document), "token",
+                     (json_int_t)piece->token, "file_token", (json_int_t)piece->file_token,
+                     "document_token",
                      report_count(has_document ? (int64_t)piece->document_token : -1));
 }
 
@@ -55,8 +56,9 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
 static void print_piece(const json_t *piece) {
     const long long column = report_integer(piece, "column"),
                     count = report_integer(piece, "count");
+    const char *fate = json_is_true(json_object_get(piece, "excluded")) ? "; excluded" : "";
     if (json_is_true(json_object_get(piece, "added"))) {
-        printf("  column %lld: added\n", column);
+        printf("  column %lld: added%s\n", column, fate);
         return;
     }
     printf("  columns %lld to %lld: from token %lld of the source, %lld of %s", column,
@@ -65,7 +67,7 @@ static void print_piece(const json_t *piece) {
     if (json_is_integer(json_object_get(piece, "document")))
         printf(", %lld of document %lld", report_integer(piece, "document_token"),
                report_integer(piece, "document"));
-    putchar('\n');
+    puts(fate);
 }
 
 static void print(const json_t *report) {

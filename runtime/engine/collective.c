@@ -151,7 +151,7 @@ riffle_status collective_broadcast_round(collective *self, riffle_status status,
     const size_t rows = (size_t)round->calls * shape->batch;
     const bool is_first = siblings->rank == 0;
     uint64_t of_first[] = {is_first ? round->reached : 0, round->group_counts.count,
-                           is_first && round->has_marks};
+                           is_first && round->has_marks, is_first ? round->gaps.count : 0};
     TRY(lockstep_agree(&self->siblings, status, key_derive(round->position, round->end), of_first,
                        LENGTH_OF(of_first), err));
     round->reached = of_first[0];
@@ -160,6 +160,9 @@ riffle_status collective_broadcast_round(collective *self, riffle_status status,
     round->group_counts.count = of_first[1];
     TRY(comm_broadcast(siblings, round->group_counts.items, of_first[1] * sizeof(group_count), 0,
                        err));
+    TRY(ARRAY_RESERVE(&round->gaps, of_first[3], err));
+    round->gaps.count = of_first[3];
+    TRY(comm_broadcast(siblings, round->gaps.items, of_first[3] * sizeof(row_gap), 0, err));
     TRY(comm_broadcast(siblings, round->rows, rows * sizeof *round->rows, 0, err));
     if (round->has_marks)
         TRY(comm_broadcast(siblings, round->marks,

@@ -22,4 +22,25 @@ void round_free(read_round *round) {
     free(round->marks);
     free(round->staged);
     free(round->group_counts.items);
+    free(round->gaps.items);
+}
+
+uint64_t round_excluded_inputs(const read_round *round, const round_shape *shape, uint32_t call,
+                               const row_part *part) {
+    const row_gap *gaps = round->gaps.items;
+    size_t at = 0;
+    for (size_t high = round->gaps.count; at < high;) {
+        const size_t middle = at + (high - at) / 2;
+        if (gaps[middle].row < call * shape->batch)
+            at = middle + 1;
+        else
+            high = middle;
+    }
+    uint64_t count = 0;
+    for (; at < round->gaps.count && gaps[at].row < (call + 1) * shape->batch; at++)
+        for (uint32_t chunk = 0; chunk < part->chunks; chunk++)
+            count += span_overlap((span){gaps[at].column, gaps[at].end - gaps[at].column},
+                                  (span){part->starts[chunk], part->chunk_length})
+                         .count;
+    return count;
 }

@@ -26,6 +26,11 @@ typedef struct group_count {
     uint64_t unlabelled; /* of its documents, which were dropped for that */
 } group_count;
 
+/* Neighbouring columns of a row whose tokens are excluded. */
+typedef struct row_gap {
+    uint32_t row, column, end;
+} row_gap;
+
 /* A round of no calls holds no rows. It only moves the stream to `end`, and counts the groups on
  * the way. */
 typedef struct read_round {
@@ -39,6 +44,7 @@ typedef struct read_round {
     bool has_marks;       /* otherwise `marks` is stale */
     staged_batch *staged; /* by call */
     ARRAY_OF(group_count) group_counts;
+    ARRAY_OF(row_gap) gaps; /* in rising order; none touch */
     gather_totals totals;
     uint64_t filling_time;
     riffle_error outcome;
@@ -47,6 +53,10 @@ typedef struct read_round {
 /* Free `round` even after a failure. */
 riffle_status round_allocate(read_round *round, const round_shape *shape, riffle_error *err);
 void round_free(read_round *round);
+
+/* How many inputs of one call's batch are excluded, in the columns of `part`. */
+uint64_t round_excluded_inputs(const read_round *round, const round_shape *shape, uint32_t call,
+                               const row_part *part);
 
 static inline size_t round_rows_max(const round_shape *shape) {
     return (size_t)shape->calls * shape->batch;

@@ -79,7 +79,7 @@ riffle_status round_reader_route(round_reader *self, sample_cursor *sample_curso
         TRY(sample_cursor_ranges(sample_cursor, &sample, err));
         *hash = avalanche(*hash + sample.pieces->tokens.first) + sample.source;
         if (row.member == self->plan.group.me)
-            row_builder_lay_out(&self->row_builder, round, row.row, row.sample, &sample);
+            TRY(row_builder_lay_out(&self->row_builder, round, row.row, row.sample, &sample, err));
         for (size_t i = 0; i < sample.piece_count; i++)
             TRY(route_piece(self, round, &row, &sample, &sample.pieces[i], err));
     }

@@ -46,6 +46,7 @@ uint64_t engine_memory(const catalog *catalog, uint64_t members) {
             source_bytes + (source_has_groups(source)
                                 ? min_u64(source->range.count, GROUP_DOCUMENTS) * document_bytes
                                 : 0);
+        bytes += exclusions_memory(&catalog->sources[s].exclusions);
         index_bytes +=
             source->packing != PACKING_CONCAT ? min_u64(source->range.count, cache) * 8 : 0;
         if (source->order.mode == SHUFFLE_BLOCKS)

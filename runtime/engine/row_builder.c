@@ -80,6 +80,7 @@ static uint32_t label_lead(const row_builder *self, uint32_t source) {
 
 void row_builder_begin(const row_builder *self, read_round *round, size_t rows) {
     round->has_marks = self->always_has_marks;
+    round->gaps.count = 0;
     for (size_t number = 0; number < rows; number++)
         round->rows[number] = FILLER_ROW;
 }
@@ -98,18 +99,48 @@ static void add_marks(const row_builder *self, read_round *round, size_t rows) {
     }
 }
 
-void row_builder_lay_out(const row_builder *self, read_round *round, size_t number, uint64_t sample,
-                         const sample_ranges *ranges) {
-    round->rows[number] = (row_info){(int64_t)sample, (int32_t)ranges->source, ranges->length};
-    if (!round->has_marks && needs_marks(ranges))
-        add_marks(self, round, number);
-    if (!round->has_marks)
-        return;
+static riffle_status add_gap(read_round *round, row_gap gap, riffle_error *err) {
+    row_gap *last = round->gaps.count ? &round->gaps.items[round->gaps.count - 1] : NULL;
+    if (!last || last->row != gap.row || last->end != gap.column)
+        return ARRAY_PUSH(&round->gaps, gap, err);
+    last->end = gap.end;
+    return RIFFLE_OK;
+}
+
+/* An added bos or eos goes with the stored token beside it, which may lie in another sample. */
+static riffle_status find_gaps(const exclusions *list, const piece *part, read_round *round,
+                               size_t number, riffle_error *err) {
+    if (part->is_of_empty_document || piece_end(part) == part->column)
+        return RIFFLE_OK;
+    const span all =
+        part->tokens.count ? part->tokens : (span){part->tokens.first - !part->has_bos, 1};
+    const uint32_t first_stored = part->column + part->has_bos;
+    for (span rest = all, found; (found = exclusions_next(list, &rest)).count > 0;) {
+        const uint32_t column = first_stored + (uint32_t)(found.first - all.first);
+        const row_gap gap = {(uint32_t)number, found.first == all.first ? part->column : column,
+                             rest.count == 0 ? piece_end(part) : column + (uint32_t)found.count};
+        TRY(add_gap(round, gap, err));
+    }
+    return RIFFLE_OK;
+}
+
+/* Column 0 holds no stored label. The last one may be the source's next token, so it goes with that
+ * token. */
+static void mask_stored_labels(const row_builder *self, const row_view *row,
+                               const sample_ranges *ranges) {
+    const span next = {span_end(ranges->pieces->tokens), 1};
+    bits_set(row->masked, 0);
+    if (exclusions_count(&self->catalog->sources[ranges->source].exclusions, next) > 0)
+        bits_set(row->masked, ranges->length);
+}
+
+static void mark_pieces(const row_builder *self, const read_round *round, size_t number,
+                        const sample_ranges *ranges) {
     const row_view row = view_of(self, round, number);
     const source_settings *source = &self->catalog->sources[ranges->source].settings;
     mask_from(&row, ranges->length + label_lead(self, ranges->source));
     if (label_lead(self, ranges->source))
-        bits_set(row.masked, 0);
+        mask_stored_labels(self, &row, ranges);
     if (source->packing != PACKING_CONCAT && ranges->length < row.format->seq_len)
         bits_set(row.starts, ranges->length);
     for (const piece *part = ranges->pieces; part < ranges->pieces + ranges->piece_count; part++) {
@@ -123,6 +154,19 @@ void row_builder_lay_out(const row_builder *self, read_round *round, size_t numb
         if (part->has_eos)
             add_token(&row, piece_end(part) - 1, source->eos);
     }
+}
+
+riffle_status row_builder_lay_out(const row_builder *self, read_round *round, size_t number,
+                                  uint64_t sample, const sample_ranges *ranges, riffle_error *err) {
+    round->rows[number] = (row_info){(int64_t)sample, (int32_t)ranges->source, ranges->length};
+    const exclusions *list = &self->catalog->sources[ranges->source].exclusions;
+    for (size_t i = 0; i < ranges->piece_count && list->ranges.count > 0; i++)
+        TRY(find_gaps(list, &ranges->pieces[i], round, number, err));
+    if (!round->has_marks && (needs_marks(ranges) || round->gaps.count > 0))
+        add_marks(self, round, number);
+    if (round->has_marks)
+        mark_pieces(self, round, number, ranges);
+    return RIFFLE_OK;
 }
 
 char *row_builder_destination(const row_builder *self, const read_round *round, size_t number,
@@ -178,6 +222,18 @@ static void mark_after_each_eos(const row_builder *self, const row_view *row, bo
         begin_sequence(row, next, masks);
 }
 
+/* A gap is padding and one sequence. The token after it is no label, since only padding would
+ * predict it. */
+static void pad_gap(const row_view *row, const row_gap *gap) {
+    for (size_t column = gap->column; column < gap->end; column++)
+        put(row, row->tokens, column, (uint32_t)row->format->pad_id);
+    bits_set_run(row->masked, gap->column, gap->end - gap->column);
+    bits_clear_run(row->starts, gap->column, gap->end - gap->column);
+    bits_set(row->starts, gap->column);
+    if (gap->end <= row->format->seq_len)
+        begin_sequence(row, gap->end, true);
+}
+
 static riffle_status take_edits(const row_view *row, const riffle_row *edited, riffle_error *err) {
     const uint32_t seq_len = row->format->seq_len, length = (uint32_t)edited->length;
     if (length > seq_len)
@@ -226,11 +282,7 @@ static riffle_status transform(row_builder *self, const row_view *row, riffle_er
     return status;
 }
 
-static riffle_status finish_row(row_builder *self, const row_view *row, riffle_error *err) {
-    if (row->info->source < 0) {
-        mask_from(row, 0);
-        return RIFFLE_OK;
-    }
+static void mark_from_content(const row_builder *self, const row_view *row) {
     const catalog_source *source = &self->catalog->sources[row->info->source];
     const uint32_t lead = label_lead(self, (uint32_t)row->info->source);
     if (source->planes > PLANE_MASK)
@@ -244,14 +296,21 @@ static riffle_status finish_row(row_builder *self, const row_view *row, riffle_e
     if (source->bos != COUNT_WORD)
         mark_each_bos(row, source->bos, masks);
     mark_after_each_eos(self, row, masks);
-    return self->catalog->transform ? transform(self, row, err) : RIFFLE_OK;
 }
 
 riffle_status row_builder_finish(row_builder *self, read_round *round, size_t rows,
                                  riffle_error *err) {
-    for (size_t number = 0; number < rows && round->has_marks; number++) {
+    for (size_t number = 0, gap = 0; number < rows && round->has_marks; number++) {
         const row_view row = view_of(self, round, number);
-        TRY(finish_row(self, &row, err));
+        if (row.info->source < 0) {
+            mask_from(&row, 0);
+            continue;
+        }
+        mark_from_content(self, &row);
+        for (; gap < round->gaps.count && round->gaps.items[gap].row == number; gap++)
+            pad_gap(&row, &round->gaps.items[gap]);
+        if (self->catalog->transform)
+            TRY(transform(self, &row, err));
     }
     return RIFFLE_OK;
 }

@@ -1,6 +1,6 @@
 /* A row is more than the tokens that are read into it. This adds the rest: `bos` and `eos`, the
- * bits that mask labels and begin sequences (see row_format), stored masks and labels, and the
- * user's transform.
+ * bits that mask labels and begin sequences (see row_format), stored masks and labels, exclusions,
+ * and the user's transform.
  *
  * The engine's builder runs on the read-ahead thread, and riffle_show has one of its own. It owns
  * only scratch space. */
@@ -31,8 +31,8 @@ void row_builder_begin(const row_builder *self, read_round *round, size_t rows);
 
 /* Before the reads: writes all of row `number` that follows from its sample's ranges alone, and
  * gives the round marks if the row needs them. Lay rows out in rising order. */
-void row_builder_lay_out(const row_builder *self, read_round *round, size_t number, uint64_t sample,
-                         const sample_ranges *ranges);
+riffle_status row_builder_lay_out(const row_builder *self, read_round *round, size_t number,
+                                  uint64_t sample, const sample_ranges *ranges, riffle_error *err);
 
 /* Where one plane of a piece's stored tokens must be read to. */
 char *row_builder_destination(const row_builder *self, const read_round *round, size_t number,

@@ -1,5 +1,6 @@
 #include "runtime/history/history_open.h"
 
+#include "runtime/catalog/exclusion_file.h"
 #include "runtime/catalog/open.h"
 #include "runtime/history/retired.h"
 #include "runtime/history/state_json.h"
@@ -34,6 +35,13 @@ static riffle_status start_from_settings(history *self, riffle_error *err) {
     return status;
 }
 
+static riffle_status copy_exclusions(const void *context, const char *journal, riffle_error *err) {
+    const catalog *catalog = context;
+    for (uint32_t s = 0; s < catalog->spec.source_count; s++)
+        TRY(exclusion_file_copy(&catalog->sources[s].exclusions, journal, err));
+    return RIFFLE_OK;
+}
+
 static riffle_status take_settings(history *self, const riffle_config *config, uint64_t writer,
                                    riffle_error *err) {
     TRY(state_of_settings(self->catalog, &config->schedule, &self->settings, err));
@@ -47,7 +55,9 @@ static riffle_status take_settings(history *self, const riffle_config *config, u
         return RIFFLE_OK;
     if (!(self->exported_settings = config_export_sources(config)))
         return FAIL_MEMORY(err);
-    return journal_writer_create(config->journal, writer, &self->journal_writer, err);
+    return journal_writer_create(config->journal, writer,
+                                 (journal_attachments){copy_exclusions, self->catalog},
+                                 &self->journal_writer, err);
 }
 
 /* The start of a journal's text, up to and with the first resume or line past sample 0. */

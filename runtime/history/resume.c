@@ -89,14 +89,19 @@ static riffle_status continue_source(merge *self, uint32_t s, const source_state
     TRY(check_same_source(self, s, saved, err));
     memcpy(own->at, saved->at, sizeof own->at);
     self->shares_differ |= own->weight != saved->weight;
+    const uint64_t list = identity_exclusions_hash(own->labelling);
+    const uint64_t saved_list = identity_exclusions_hash(saved->labelling);
     if (saved->is_absent)
         note_change(self, own->name, "is back");
     else if (own->epochs != saved->epochs)
         note_change(self, own->name, "has other epochs");
     else if (own->weight != saved->weight)
         note_change(self, own->name, "has another share");
-    else if (strcmp(own->labelling, saved->labelling) != 0)
+    else if (strcmp(own->labelling, saved->labelling) != 0 && list == saved_list)
         note_change(self, own->name, "has another `eos` or mask");
+    if (list != saved_list)
+        note_change(self, own->name,
+                    list ? "has a new `exclude` list" : "has lost its `exclude` list");
     return RIFFLE_OK;
 }
 

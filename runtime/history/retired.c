@@ -1,5 +1,6 @@
 #include "runtime/history/retired.h"
 
+#include "runtime/catalog/exclusion_file.h"
 #include "runtime/catalog/open.h"
 #include "runtime/history/state_json.h"
 
@@ -36,29 +37,44 @@ static riffle_status list_wanted(const catalog *catalog, const replay *journal, 
     return RIFFLE_OK;
 }
 
-static riffle_status try_to_open(const char *text, const wanted_source *wanted, communicator *comm,
-                                 riffle_config **config, riffle_error *err) {
-    TRY(comm_agree(comm,
-                   event_decode_settings(text + wanted->line.first, wanted->line.count,
-                                         wanted->source, config, err),
-                   err));
+/* The user's `exclude` list may have changed, so this names the copy beside the journal. */
+static riffle_status decode_wanted(const char *path, const char *text, const wanted_source *wanted,
+                                   riffle_config **config, riffle_error *err) {
+    TRY(event_decode_settings(text + wanted->line.first, wanted->line.count, wanted->source, config,
+                              err));
+    const uint64_t hash = identity_exclusions_hash(wanted->source->labelling);
+    char copy[PATH_MAX];
+    if (hash == 0)
+        return RIFFLE_OK;
+    TRY(exclusion_file_copy_path(path, hash, copy, err));
+    return string_copy(&(*config)->sources.items->exclude, copy, err);
+}
+
+static riffle_status try_to_open(const char *path, const char *text, const wanted_source *wanted,
+                                 communicator *comm, riffle_config **config, riffle_error *err) {
+    TRY(comm_agree(comm, decode_wanted(path, text, wanted, config, err), err));
     catalog trial;
     riffle_status status = catalog_open(&trial, *config, NULL, comm, err);
     if (status == RIFFLE_OK) {
         const source_identity identity = identity_of_source(&trial, 0);
         if (identity_compare(&identity, &wanted->source->identity) != 0)
             status = FAIL(err, RIFFLE_ERR_DATA, "its files hold other tokens now");
+        else if (trial.sources->exclusions.hash !=
+                 identity_exclusions_hash(wanted->source->labelling))
+            status = FAIL(err, RIFFLE_ERR_DATA,
+                          "%s is not the `exclude` list that the run wrote; put that back",
+                          trial.sources->settings.exclude);
     }
     catalog_clear(&trial);
     return status;
 }
 
-static riffle_status open_wanted(const char *text, const wanted_list *wanted, communicator *comm,
-                                 const notifier *notices, retired_sources *found,
-                                 riffle_error *err) {
+static riffle_status open_wanted(const char *path, const char *text, const wanted_list *wanted,
+                                 communicator *comm, const notifier *notices,
+                                 retired_sources *found, riffle_error *err) {
     for (size_t i = 0; i < wanted->count; i++) {
         riffle_config *config = NULL;
-        const riffle_status status = try_to_open(text, &wanted->items[i], comm, &config, err);
+        const riffle_status status = try_to_open(path, text, &wanted->items[i], comm, &config, err);
         if (status == RIFFLE_OK) {
             assert(found->items); /* the caller made room, so that no rank can fail here alone */
             found->items[found->count++] = config;
@@ -84,7 +100,7 @@ riffle_status retired_sources_add(catalog *catalog, const riffle_config *config,
         status = ARRAY_RESERVE(&found, wanted.count, err);
     status = comm_agree(comm, status, err);
     if (status == RIFFLE_OK)
-        status = open_wanted(journal->text, &wanted, comm, &notices, &found, err);
+        status = open_wanted(config->journal, journal->text, &wanted, comm, &notices, &found, err);
     if (status == RIFFLE_OK && found.count > 0) {
         catalog_clear(catalog);
         status = catalog_open(catalog, config, &found, comm, err);

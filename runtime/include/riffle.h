@@ -382,12 +382,15 @@ typedef struct riffle_statistics {
     /* The whole job's, in the groups of documents begun since opening: those that were dropped
      * since truncation left them no label. */
     uint64_t unlabelled_documents;
+
+    /* Inputs delivered that `exclude` replaced. They are not among `padding_tokens`. */
+    uint64_t excluded_tokens;
 } riffle_statistics;
 
 /* clang-format off */
 #define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
-#define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 RIFFLE_API riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info,

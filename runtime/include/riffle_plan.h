@@ -29,6 +29,7 @@ typedef struct riffle_source_forecast {
     double padding_share;      /* of its inputs */
     double read_amplification; /* how many times more is read or inflated than is used */
     int32_t is_estimate;       /* under the document packings, `samples` is taken from 16 groups */
+    uint64_t excluded_tokens;  /* of `tokens`, by the source's `exclude` list */
 } riffle_source_forecast;
 
 typedef struct riffle_forecast {

@@ -25,6 +25,7 @@ typedef struct riffle_piece {
     uint64_t token;   /* the first one's number in the source, whatever the `range` */
     uint64_t file_token, document_token;
     uint32_t column, count;
+    int32_t excluded; /* all of it, by the source's `exclude` list; otherwise none of it */
 } riffle_piece;
 
 /* Riffle makes these, and adds fields at their ends. The texts live as long as the loader. */
@@ -62,8 +63,9 @@ typedef struct riffle_hit {
 
 typedef struct riffle_hits {
     size_t count;
-    const riffle_hit *items; /* in the stream's order; at most 2^20 */
-    int32_t complete;        /* 0 if a limit other than `end` stopped the search */
+    const riffle_hit *items;  /* in the stream's order; at most 2^20 */
+    int32_t complete;         /* 0 if a limit other than `end` stopped the search */
+    const uint64_t *excluded; /* [count]: how many of the wanted tokens in each are excluded */
 } riffle_hits;
 
 /* Finds the samples that hold a token, or any token of a document. */

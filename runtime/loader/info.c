@@ -116,7 +116,8 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
                             .padding_tokens = loader->padding,
                             .source_tokens = tokens,
                             .source_epochs = epochs,
-                            .unlabelled_documents = loader->unlabelled};
+                            .unlabelled_documents = loader->unlabelled,
+                            .excluded_tokens = loader->excluded};
     public_struct_write(statistics, &whole);
     for (uint32_t s = 0; (tokens || epochs) && s < loader->catalog.spec.source_count; s++) {
         const stream_source *source = &loader->catalog.stream_sources[s];

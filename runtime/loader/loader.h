@@ -44,8 +44,8 @@ struct riffle_loader {
     control_file control;
     tracer tracer; /* prepared by the first show or locate */
 
-    uint64_t batches, padding, unlabelled; /* for riffle_stats */
-    bool *reported_exhausted;              /* by source */
+    uint64_t batches, padding, excluded, unlabelled; /* for riffle_stats */
+    bool *reported_exhausted;                        /* by source */
     read_notices_given told;
     bool is_in_use, has_noted_progress; /* since it was opened or restored */
 

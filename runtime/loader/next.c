@@ -134,6 +134,8 @@ static riffle_status deliver(riffle_loader *self, uint32_t call, riffle_batch *b
         return err->status;
     }
     self->padding += expand_padding(&out->expander, &rows);
+    self->excluded +=
+        round_excluded_inputs(round, engine_shape(self->engine), call, &out->expander.part);
     return RIFFLE_OK;
 }
 

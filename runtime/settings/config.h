@@ -48,6 +48,7 @@ typedef struct part_setting {
 
 typedef struct source_settings {
     char *name, *dataset;
+    char *exclude; /* an absolute path, or NULL */
     path_setting path;
     part_setting parts[PART_INDEX]; /* by file_part; that of the tokens is not used */
     optional_integer ignore_label;

@@ -41,6 +41,15 @@ static bool describe_presence(json_t *all, const char *key, bool is_given) {
     return describe_one(all, "", "", key, is_given ? "given" : NULL);
 }
 
+/* JSON holds only UTF-8, so of any other path the ranks compare only that it is given. */
+static bool describe_exclude(json_t *all, const source_settings *source) {
+    json_t *path = json_string(source->exclude);
+    const bool added = describe_one(all, "sources.", source_name(source), "exclude",
+                                    source->exclude && !path ? "given" : source->exclude);
+    json_decref(path);
+    return added;
+}
+
 json_t *config_describe(const riffle_config *config) {
     json_t *all = json_object();
     bool whole = describe_table(all, "", "", job_options, config) &&
@@ -50,7 +59,8 @@ json_t *config_describe(const riffle_config *config) {
                  describe_presence(all, "transform", config->transform);
     for (size_t i = 0; whole && i < config->sources.count; i++) {
         const source_settings *source = &config->sources.items[i];
-        whole = describe_table(all, "sources.", source_name(source), source_options, source);
+        whole = describe_table(all, "sources.", source_name(source), source_options, source) &&
+                describe_exclude(all, source);
     }
     char *const *hints = config->mpi_hints.items;
     for (size_t i = 0; whole && i < config->mpi_hints.count; i += 2)

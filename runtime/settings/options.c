@@ -150,6 +150,7 @@ const option source_options[] = {
      .word = "none", .help = "drop documents of more stored tokens"},
     {SOURCE(overlong, OPTION_CHOICE), .initial = "cut", .choices = overlongs,
      .help = "cut, truncate or drop a document longer than a sample"},
+    {SOURCE(exclude, OPTION_FILE), .help = "a file that lists documents or tokens to leave out"},
     {SOURCE(loss_mask, OPTION_FLAG), .help = "use the stored mask; on where there is one"},
     PART(PART_MASK, "mask", "the loss mask"),
     PART(PART_LABELS, "labels", "the labels"),

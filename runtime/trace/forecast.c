@@ -93,14 +93,16 @@ static riffle_status list_sources(forecast *self, sample_cursor *cursor, riffle_
     for (uint32_t s = 0; s < self->view.source_count; s++) {
         TRY(string_list_add(&self->names, err, "%s", catalog->stream_sources[s].name));
         self->pointers[s] = &self->sources[s];
-        self->sources[s] =
-            (riffle_source_forecast){.name = self->names.items[s],
-                                     .packing = packing_names[catalog->stream_sources[s].packing],
-                                     .read_by = "independent",
-                                     .files = catalog->corpus.sources.items[s].file_count,
-                                     .tokens = catalog->fingerprints[s].tokens.count,
-                                     .first_epoch_ends_at_tokens = RIFFLE_NEVER,
-                                     .runs_out_at_tokens = RIFFLE_NEVER};
+        self->sources[s] = (riffle_source_forecast){
+            .name = self->names.items[s],
+            .packing = packing_names[catalog->stream_sources[s].packing],
+            .read_by = "independent",
+            .files = catalog->corpus.sources.items[s].file_count,
+            .tokens = catalog->fingerprints[s].tokens.count,
+            .excluded_tokens =
+                exclusions_count(&catalog->sources[s].exclusions, catalog->fingerprints[s].tokens),
+            .first_epoch_ends_at_tokens = RIFFLE_NEVER,
+            .runs_out_at_tokens = RIFFLE_NEVER};
         TRY(measure_epoch(cursor, s, &self->sources[s], err));
     }
     return RIFFLE_OK;

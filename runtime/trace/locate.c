@@ -10,6 +10,7 @@ enum { HITS_MAX = 1 << 20, EPOCHS_USUAL = 16, DOCUMENTS_COUNTED_USUAL = 1 << 24 
 typedef struct found_hits {
     riffle_hits view;
     ARRAY_OF(riffle_hit) all;
+    ARRAY_OF(uint64_t) excluded;
 } found_hits;
 
 typedef struct search {
@@ -28,8 +29,10 @@ typedef struct search {
 } search;
 
 void riffle_hits_free(riffle_hits *hits) {
-    if (hits)
+    if (hits) {
         free(((found_hits *)hits)->all.items);
+        free(((found_hits *)hits)->excluded.items);
+    }
     free(hits);
 }
 
@@ -61,6 +64,14 @@ static riffle_status go_to_index(search *self, const sample_index *goal, riffle_
     return RIFFLE_OK;
 }
 
+static uint64_t count_excluded(const search *self, const sample_ranges *sample) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < sample->piece_count; i++)
+        count += exclusions_count(&self->catalog->sources[self->source].exclusions,
+                                  span_overlap(sample->pieces[i].tokens, self->tokens));
+    return count;
+}
+
 static riffle_status add_hit(search *self, riffle_error *err) {
     sample_ranges sample;
     TRY(sampler_ranges(self->trace->cursor.sampler, self->source, &self->next, &sample, err));
@@ -74,6 +85,7 @@ static riffle_status add_hit(search *self, riffle_error *err) {
     const riffle_hit hit = {position, self->next.epoch,
                             part->column + part->has_bos + (uint32_t)before,
                             tracer_is_skipped(self->trace, position)};
+    TRY(ARRAY_PUSH(&self->hits->excluded, count_excluded(self, &sample), err));
     return ARRAY_PUSH(&self->hits->all, hit, err);
 }
 
@@ -227,6 +239,7 @@ riffle_status locate_samples(tracer *trace, const riffle_query *query, riffle_hi
     free(self.indexes.items);
     hits->view.count = hits->all.count;
     hits->view.items = hits->all.items;
+    hits->view.excluded = hits->excluded.items;
     if (status == RIFFLE_OK)
         *out = &hits->view;
     else

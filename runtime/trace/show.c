@@ -22,8 +22,8 @@ void riffle_sample_free(riffle_sample *sample) {
     free(self);
 }
 
-/* Describes the piece that begins at a stored token, and runs to the end of its file or
- * document. */
+/* Describes the piece that begins at a stored token, and runs to the end of its file or document,
+ * or to where an exclusion begins or ends. */
 static riffle_status describe(const tracer *trace, uint32_t source, uint64_t token,
                               riffle_piece *out, riffle_error *err) {
     const corpus *corpus = &trace->history->catalog->corpus;
@@ -42,7 +42,11 @@ static riffle_status describe(const tracer *trace, uint32_t source, uint64_t tok
         out->document = (int64_t)document;
         out->document_token = token - around.first;
     }
-    out->count = (uint32_t)min_u64(span_end(around) - token, UINT32_MAX);
+    const span all = {token, min_u64(span_end(around) - token, UINT32_MAX)};
+    span rest = all;
+    const span gap = exclusions_next(&trace->history->catalog->sources[source].exclusions, &rest);
+    out->excluded = gap.count > 0 && gap.first == token;
+    out->count = (uint32_t)(out->excluded ? gap.count : gap.count ? gap.first - token : all.count);
     return RIFFLE_OK;
 }
 
@@ -92,7 +96,7 @@ static riffle_status read_row(const tracer *trace, row_builder *rows, read_round
                               uint64_t number, const sample_ranges *sample, riffle_error *err) {
     const uint32_t source = sample->source;
     row_builder_begin(rows, round, 1);
-    row_builder_lay_out(rows, round, 0, number, sample);
+    TRY(row_builder_lay_out(rows, round, 0, number, sample, err));
     gather_reset(trace->reads);
     for (const piece *part = sample->pieces; part < sample->pieces + sample->piece_count; part++)
         for (token_plane plane = 0; plane < rows->catalog->sources[source].planes; plane++)

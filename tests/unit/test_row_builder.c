@@ -30,7 +30,7 @@ static expanded build(const sample_ranges samples[2]) {
     memset(round.marks, 0xa5, row_marks_offset(&shape.format, ROWS) * sizeof(uint64_t));
     row_builder_begin(&builder, &round, ROWS);
     for (size_t row = 0; row < 2; row++) {
-        row_builder_lay_out(&builder, &round, row, row, &samples[row]);
+        MUST(row_builder_lay_out(&builder, &round, row, row, &samples[row], &problem));
         for (size_t i = 0; i < samples[row].piece_count; i++) {
             const piece *part = &samples[row].pieces[i];
             void *to = row_builder_destination(&builder, &round, row, 0, part, PLANE_TOKENS);

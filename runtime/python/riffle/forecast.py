@@ -34,6 +34,7 @@ class SourceForecast:
     padding_share: Double
     read_amplification: Double
     is_estimate: Flag  # true under the document packings
+    excluded_tokens: UInt64  # of `tokens`
 
 
 @dataclass(frozen=True)

@@ -65,3 +65,4 @@ class Statistics(Sized):
     source_tokens: Annotated[dict[str, int], ctypes.c_void_p]  # the whole job's, as is the next
     source_epochs: Annotated[dict[str, float], ctypes.c_void_p]
     unlabelled_documents: UInt64  # the whole job's: dropped, since truncation left no label
+    excluded_tokens: UInt64  # inputs that `exclude` replaced; not among `padding_tokens`

@@ -46,6 +46,7 @@ class Piece:
     document_token: UInt64  # and in the document
     column: UInt32
     count: UInt32
+    excluded: Flag  # all of it, by the source's `exclude` list
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Sample:
     pieces: Annotated[list[Piece], POINTER(POINTER(struct_of(Piece)))]
 
     def text(self, tokenizer: Any = None) -> str:
-        """Its inputs as text, without padding.
+        """Its inputs as text, without padding or excluded tokens.
 
         `tokenizer` is a Hugging Face tokenizer, or the name, folder or file of one. By default it
         is the one that riffle.tokenize left beside the shards.
@@ -77,7 +78,10 @@ class Sample:
         if hasattr(tokenizer, "compile"):  # since tokenizers 1.0, only a compiled one decodes
             tokenizer = tokenizer.compile()
         end = max((piece.column + piece.count for piece in self.pieces), default=0)
-        return str(tokenizer.decode(self.input_ids[:end].tolist(), skip_special_tokens=False))
+        is_text = np.arange(self.seq_len) < end
+        for piece in self.pieces:
+            is_text[piece.column : piece.column + piece.count] &= not piece.excluded
+        return str(tokenizer.decode(self.input_ids[is_text].tolist(), skip_special_tokens=False))
 
 
 @dataclass
@@ -101,6 +105,8 @@ class Hits:
     count: Size
     items: Annotated[list[Hit], POINTER(struct_of(Hit))]
     complete: Flag  # false if a limit other than `end` stopped the search
+    # For each item, how many of the wanted tokens in it are excluded.
+    excluded: Annotated[list[int], POINTER(ctypes.c_uint64)]
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self.items)
@@ -139,6 +145,6 @@ def locate(
     try:
         struct = made.contents
         items = [copy_out(Hit, hit) for hit in struct.items[: struct.count]]
-        return copy_out(Hits, struct, items=items)
+        return copy_out(Hits, struct, items=items, excluded=struct.excluded[: struct.count])
     finally:
         lib.riffle_hits_free(made)
