@@ -15,7 +15,8 @@
 /* What one rank learns by reading samples of a source, and sends to the others. */
 typedef struct source_fingerprint {
     uint64_t hash;
-    span tokens;                            /* the tokens that the source's `range` covers */
+    span range;                             /* see stream_source */
+    span tokens;                            /* the tokens that it covers */
     uint32_t sampled_rows, unlabelled_rows; /* see label_search_rows */
 } source_fingerprint;
 

@@ -73,26 +73,12 @@ static riffle_status measure(catalog *self, uint32_t s, riffle_error *err) {
     self->sources[s].has_given_eos = self->sources[s].settings.eos < COUNT_UNSET;
     TRY(resolve_delimiters(self, s, err));
     const corpus_source *stored = &self->corpus.sources.items[s];
-    const decimal *range = self->sources[s].settings.range;
     stream_source *source = &self->stream_sources[s];
-    const bool in_tokens = source->packing == PACKING_CONCAT;
-    const uint64_t all = in_tokens ? stored->tokens : stored->documents;
-    const uint64_t from = decimal_times(range[0], all, NULL);
-    source->range = (span){from, decimal_times(range[1], all, NULL) - from};
     source->has_labels = stored->has_labels;
     self->sources[s].planes = stored->has_labels ? 3 : stored->has_flags ? 2 : 1;
     self->sources[s].drops_unlabelled = stored->has_loss_mask && source_has_groups(source) &&
                                         source->overlong == OVERLONG_TRUNCATE &&
                                         !self->sources[s].settings.keep_unlabelled;
-    if (source->range.count < (in_tokens ? 2 : 1))
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "its `range` holds %s of its %" PRIu64 " %s; widen it",
-                    in_tokens ? "fewer than 2" : "none", all, in_tokens ? "tokens" : "documents");
-    if (source_units(source) == 0)
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "%s: its %" PRIu64 " tokens fill no sample, and `tail: drop` drops them; "
-                    "remove the source, or set `tail: pad`",
-                    self->corpus.files.items[stored->first_file].path, source->range.count);
     return RIFFLE_OK;
 }
 
@@ -108,7 +94,7 @@ riffle_status fingerprint_measure(catalog *self, uint32_t source, riffle_error *
 }
 
 typedef struct fingerprinter {
-    catalog *catalog;
+    const catalog *catalog;
     gather *reads;
     bounds *bounds;
     label_search *labels; /* made for the first source with a mask */
@@ -158,18 +144,24 @@ static riffle_status refuse_doubling(fingerprinter *self, uint32_t s, bool at_en
 
 static riffle_status sample_documents(fingerprinter *self, uint32_t s, source_fingerprint *found,
                                       riffle_error *err) {
-    const stream_source *source = &self->catalog->stream_sources[s];
     for (uint64_t i = 0; i < SAMPLES; i++)
         self->documents[i] =
-            source->range.first + share_start(source->range.count - 1, i, SAMPLES - 1);
+            found->range.first + share_start(found->range.count - 1, i, SAMPLES - 1);
     TRY(bounds_read(self->bounds, s, self->documents, SAMPLES, self->spans, err));
     const uint64_t first = self->spans->first, end = span_end(self->spans[SAMPLES - 1]);
     if (end <= first)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "source `%s`: the documents in its `range` hold no tokens; widen it",
-                    source->name);
-    *found = (source_fingerprint){.hash = XXH3_64bits(self->spans, sizeof self->spans),
-                                  .tokens = {first, end - first}};
+                    "source `%s`: the documents in its `range`%s hold no tokens; widen it",
+                    self->catalog->stream_sources[s].name,
+                    self->catalog->sources[s].settings.holdout ? " after its `holdout`" : "");
+    found->hash = XXH3_64bits(self->spans, sizeof self->spans);
+    found->tokens = (span){first, end - first};
+    return RIFFLE_OK;
+}
+
+/* Checks the settings against the sampled documents. It uses `tokens` for its own reads. */
+static riffle_status check_documents(fingerprinter *self, uint32_t s, riffle_error *err) {
+    const stream_source *source = &self->catalog->stream_sources[s];
     for (size_t i = 0; i < SAMPLES && source->packing == PACKING_ROWS; i++)
         TRY(source_check_row(source, self->documents[i], self->spans[i].count, err));
     if (source->adds_bos)
@@ -251,38 +243,84 @@ static riffle_status check_content(fingerprinter *self, uint32_t s, size_t sampl
     return label_search_rows(self->labels, self->bounds, s, &catalog->fingerprints[s], err);
 }
 
+static riffle_status find_range(fingerprinter *self, uint32_t s, source_size size,
+                                source_fingerprint *found, riffle_error *err) {
+    const catalog *catalog = self->catalog;
+    *found = (source_fingerprint){0};
+    TRY(name_source(catalog, s,
+                    source_range_find(catalog, s, size, self->bounds, &found->range, err), err));
+    found->tokens = found->range;
+    return catalog->stream_sources[s].packing == PACKING_CONCAT
+               ? RIFFLE_OK
+               : sample_documents(self, s, found, err);
+}
+
+static uint64_t run_length(const source_fingerprint *found) {
+    return min_u64(RUN_TOKENS, found->tokens.count);
+}
+
 /* Hashes ids as 32-bit values, and only inside the source's range, so that the fingerprint does not
  * depend on the format or the stored width. */
-static riffle_status take_fingerprint(fingerprinter *self, uint32_t s, riffle_error *err) {
-    const stream_source *source = &self->catalog->stream_sources[s];
-    source_fingerprint *found = &self->catalog->fingerprints[s];
-    if (source->packing == PACKING_CONCAT)
-        found->tokens = source->range;
-    else
-        TRY(sample_documents(self, s, found, err));
-    const uint64_t length = min_u64(RUN_TOKENS, found->tokens.count);
+static riffle_status hash_tokens(fingerprinter *self, uint32_t s, source_fingerprint *found,
+                                 riffle_error *err) {
+    const uint64_t length = run_length(found);
     uint64_t starts[SAMPLES];
     for (uint64_t run = 0; run < SAMPLES; run++)
         starts[run] =
             found->tokens.first + share_start(found->tokens.count - length, run, SAMPLES - 1);
     TRY(read_runs(self, s, starts, SAMPLES, length, err));
     found->hash ^= XXH3_64bits(self->tokens, SAMPLES * length * sizeof *self->tokens);
-    return check_content(self, s, SAMPLES * length, err);
+    return RIFFLE_OK;
 }
 
-riffle_status fingerprint_read(catalog *catalog, uint32_t first, uint32_t step, riffle_error *err) {
-    fingerprinter *self = calloc(1, sizeof *self);
+static riffle_status take_fingerprint(fingerprinter *self, catalog *catalog, uint32_t s,
+                                      riffle_error *err) {
+    const corpus_source *stored = &catalog->corpus.sources.items[s];
+    source_fingerprint *found = &catalog->fingerprints[s];
+    TRY(find_range(self, s, (source_size){stored->tokens, stored->documents}, found, err));
+    catalog->stream_sources[s].range = found->range;
+    TRY(check_documents(self, s, err));
+    TRY(hash_tokens(self, s, found, err));
+    return check_content(self, s, SAMPLES * run_length(found), err);
+}
+
+/* Destroy *out even after a failure. */
+static riffle_status fingerprinter_create(const catalog *catalog, fingerprinter **out,
+                                          riffle_error *err) {
+    fingerprinter *self = *out = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
     self->catalog = catalog;
-    riffle_status status = gather_create(&catalog->corpus, true, SAMPLES, &self->reads, err);
-    if (status == RIFFLE_OK)
-        status = bounds_create(&catalog->corpus, &self->bounds, err);
-    for (uint32_t s = first; s < catalog->spec.source_count && status == RIFFLE_OK; s += step)
-        status = take_fingerprint(self, s, err);
+    TRY(gather_create(&catalog->corpus, true, SAMPLES, &self->reads, err));
+    return bounds_create(&catalog->corpus, &self->bounds, err);
+}
+
+static void fingerprinter_destroy(fingerprinter *self) {
+    if (!self)
+        return;
     label_search_destroy(self->labels);
     bounds_destroy(self->bounds);
     gather_destroy(self->reads);
     free(self);
+}
+
+riffle_status fingerprint_read(catalog *catalog, uint32_t first, uint32_t step, riffle_error *err) {
+    fingerprinter *self;
+    riffle_status status = fingerprinter_create(catalog, &self, err);
+    for (uint32_t s = first; s < catalog->spec.source_count && status == RIFFLE_OK; s += step)
+        status = take_fingerprint(self, catalog, s, err);
+    fingerprinter_destroy(self);
+    return status;
+}
+
+riffle_status fingerprint_at_size(const catalog *catalog, uint32_t s, source_size size,
+                                  source_fingerprint *found, riffle_error *err) {
+    fingerprinter *self;
+    riffle_status status = fingerprinter_create(catalog, &self, err);
+    if (status == RIFFLE_OK)
+        status = find_range(self, s, size, found, err);
+    if (status == RIFFLE_OK)
+        status = hash_tokens(self, s, found, err);
+    fingerprinter_destroy(self);
     return status;
 }

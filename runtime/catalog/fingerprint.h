@@ -6,12 +6,18 @@
 #ifndef RUNTIME_CATALOG_FINGERPRINT_H
 #define RUNTIME_CATALOG_FINGERPRINT_H
 
-#include "runtime/catalog/catalog.h"
+#include "runtime/catalog/source_range.h"
 
-/* Works out a source's range, planes, `eos` and `bos` from the probed layouts. It reads nothing. */
+/* Works out a source's planes, `eos` and `bos` from the probed layouts. It reads nothing. */
 riffle_status fingerprint_measure(catalog *self, uint32_t source, riffle_error *err);
 
-/* Reads samples of every `step`th source from number `first`, and fills in their fingerprints. */
+/* Reads samples of every `step`th source from number `first`, and fills in their ranges and
+ * fingerprints. */
 riffle_status fingerprint_read(catalog *catalog, uint32_t first, uint32_t step, riffle_error *err);
+
+/* The range and the fingerprint that a source had when its files held only `size`. It reads on the
+ * caller's thread, and checks nothing but the `range` and the `holdout`. */
+riffle_status fingerprint_at_size(const catalog *catalog, uint32_t source, source_size size,
+                                  source_fingerprint *found, riffle_error *err);
 
 #endif

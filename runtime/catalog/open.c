@@ -268,6 +268,7 @@ static riffle_status build(opening *work, const riffle_config *config,
                            sizeof *self->fingerprints, self->spec.source_count, err));
     TRY(open_exclusions(work, comm, err));
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
+        self->stream_sources[s].range = self->fingerprints[s].range;
         identity_labelling(self, s, self->sources[s].labelling);
         file_order_describe(self, s, &self->sources[s].file_order);
     }

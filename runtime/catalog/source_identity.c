@@ -6,7 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-_Static_assert(sizeof(source_identity) == 104 + OPTION_TEXT_SIZE, "no padding: it is hashed whole");
+_Static_assert(sizeof(source_identity) == 120 + OPTION_TEXT_SIZE, "no padding: it is hashed whole");
 
 #define LABELLING_EXCLUDE ", exclude "
 
@@ -19,14 +19,25 @@ typedef struct field {
     { #name, offsetof(source_identity, name), sizeof((source_identity){0}.name) }
 
 /* Settings come before content, since another packing or range changes the fingerprint too. */
-static const field fields[] = {FIELD(seq_len),       FIELD(seed),
-                               FIELD(shuffle),       FIELD(block_samples),
-                               FIELD(window_blocks), FIELD(packing),
-                               FIELD(range),         FIELD(tail),
-                               FIELD(bos),           FIELD(add_eos),
-                               FIELD(eos),           FIELD(min_length),
-                               FIELD(overlong),      FIELD(drops_unlabelled),
-                               FIELD(tokens),        FIELD(documents),
+static const field fields[] = {FIELD(seq_len),
+                               FIELD(seed),
+                               FIELD(shuffle),
+                               FIELD(block_samples),
+                               FIELD(window_blocks),
+                               FIELD(split),
+                               FIELD(evaluation),
+                               FIELD(packing),
+                               FIELD(range),
+                               FIELD(holdout),
+                               FIELD(tail),
+                               FIELD(bos),
+                               FIELD(add_eos),
+                               FIELD(eos),
+                               FIELD(min_length),
+                               FIELD(overlong),
+                               FIELD(drops_unlabelled),
+                               FIELD(tokens),
+                               FIELD(documents),
                                FIELD(fingerprint)};
 
 #define IS_FIELD(given, name) ((given)->offset == offsetof(source_identity, name))
@@ -49,12 +60,18 @@ source_identity identity_of_source(const catalog *catalog, uint32_t s) {
     const order_spec *order = &catalog->stream_sources[s].order;
     const bool has_blocks = order->mode == SHUFFLE_BLOCKS;
     const bool cuts = given->overlong == OVERLONG_CUT || given->packing == PACKING_ROWS;
+    const bool validates = catalog->job.split == SPLIT_VALIDATION;
+    const uint64_t documents =
+        validates ? catalog->stream_sources[s].range.count : stored->documents;
     source_identity self = {.seq_len = catalog->stream_sources[s].seq_len,
                             .seed = order->seed,
                             .shuffle = (int)order->mode,
                             .block_samples = has_blocks ? order->block_samples : COUNT_UNSET,
                             .window_blocks = has_blocks ? order->window_blocks : COUNT_UNSET,
+                            .split = validates ? SPLIT_VALIDATION : CHOICE_UNSET,
+                            .evaluation = catalog->job.evaluation ? true : CHOICE_UNSET,
                             .packing = given->packing,
+                            .holdout = given->holdout ? given->holdout : COUNT_UNSET,
                             .tail = given->tail != TAIL_PAD ? given->tail : CHOICE_UNSET,
                             .bos = given->add_bos ? given->bos : COUNT_UNSET,
                             .add_eos = given->add_eos ? true : CHOICE_UNSET,
@@ -62,8 +79,9 @@ source_identity identity_of_source(const catalog *catalog, uint32_t s) {
                             .min_length = given->min_length != 1 ? given->min_length : COUNT_UNSET,
                             .overlong = cuts ? CHOICE_UNSET : given->overlong,
                             .drops_unlabelled = catalog->sources[s].drops_unlabelled,
-                            .tokens = stored->tokens,
-                            .documents = given->packing != PACKING_CONCAT ? stored->documents : 0,
+                            .tokens =
+                                validates ? catalog->fingerprints[s].tokens.count : stored->tokens,
+                            .documents = given->packing != PACKING_CONCAT ? documents : 0,
                             .fingerprint = catalog->fingerprints[s].hash};
     option_format(&(option){.kind = OPTION_RANGE}, given->range, self.range);
     return self;

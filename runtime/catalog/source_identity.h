@@ -10,15 +10,17 @@
 /* A setting that has its default or no effect is unset, and is left out of a file. So a later
  * release can add a setting without changing the identities that users have stored. */
 typedef struct source_identity {
-    uint64_t seq_len, seed, block_samples, window_blocks, bos, eos, min_length;
+    uint64_t seq_len, seed, block_samples, window_blocks, bos, eos, min_length, holdout;
     int shuffle, packing, tail, add_eos, overlong;
-    int drops_unlabelled;
+    int drops_unlabelled, split, evaluation;
     char range[OPTION_TEXT_SIZE];
-    uint64_t tokens, documents, fingerprint; /* `documents` is 0 under `concat` */
+    /* The counts are of the whole source, but under `split: validation` of the holdout alone, which
+     * stays the same as the source grows. `documents` is 0 under `concat`. */
+    uint64_t tokens, documents, fingerprint;
 } source_identity;
 
 /* The settings in an identity are numbered from 0. Those of the whole job come first. */
-enum { IDENTITY_JOB_SETTINGS = 5, IDENTITY_SETTINGS = 13 };
+enum { IDENTITY_JOB_SETTINGS = 7, IDENTITY_SETTINGS = 16 };
 
 source_identity identity_of_source(const catalog *catalog, uint32_t source);
 

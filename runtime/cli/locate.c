@@ -14,9 +14,9 @@ static json_t *describe(const riffle_query *query, const riffle_hits *hits) {
                                              "epoch", (json_int_t)hit->epoch, "column",
                                              (int)hit->column, "skipped", hit->skipped, "excluded",
                                              (json_int_t)hits->excluded[hit - hits->items]));
-    return json_pack("{ss so so so sb}", "source", query->source, "token",
+    return json_pack("{ss so so so sb sb}", "source", query->source, "token",
                      report_count(query->token), "document", report_count(query->document),
-                     "samples", all, "complete", hits->complete);
+                     "samples", all, "complete", hits->complete, "held_out", hits->held_out);
 }
 
 /* A replay lists a source once for each form that it had in the run, so this goes by names. */
@@ -77,6 +77,8 @@ static void print(const json_t *report) {
     }
     if (index == 0)
         puts("No sample holds it.");
+    if (json_is_true(json_object_get(report, "held_out")))
+        puts("It is held out: the source's `holdout` keeps it, or some of it, from training.");
     if (json_is_false(json_object_get(report, "complete")))
         puts("Later epochs were not searched; say how far to look with --samples N.");
 }

@@ -346,6 +346,8 @@ typedef struct riffle_info {
     /* The stream's at that position. Where a journal's run had another than `seq_len`, riffle_next
      * fails: open a loader with this length, and seek to the position. */
     int64_t stream_seq_len;
+
+    int32_t evaluation; /* by that setting, or by `split: validation` */
 } riffle_info;
 
 typedef struct riffle_source_info {
@@ -388,7 +390,7 @@ typedef struct riffle_statistics {
 } riffle_statistics;
 
 /* clang-format off */
-#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */

@@ -66,6 +66,7 @@ typedef struct riffle_hits {
     const riffle_hit *items;  /* in the stream's order; at most 2^20 */
     int32_t complete;         /* 0 if a limit other than `end` stopped the search */
     const uint64_t *excluded; /* [count]: how many of the wanted tokens in each are excluded */
+    int32_t held_out;         /* the source's `holdout` keeps it, or some of it, from training */
 } riffle_hits;
 
 /* Finds the samples that hold a token, or any token of a document. */

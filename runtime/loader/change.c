@@ -49,6 +49,10 @@ static riffle_status take_effect(riffle_loader *self, entry **next, riffle_error
 /* Collective. *next is NULL if the request changes nothing on this rank. */
 static riffle_status make_change(riffle_loader *self, communicator *ranks, riffle_status status,
                                  uint64_t request, entry **next, riffle_error *err) {
+    if (self->catalog.job.evaluation)
+        status = FAIL(err, RIFFLE_ERR_USAGE,
+                      "an evaluation gives every label once, so it takes no weights and skips "
+                      "nothing; change the training's loader instead");
     if (status == RIFFLE_OK && *next && self->catalog.job.replay)
         status =
             FAIL(err, RIFFLE_ERR_USAGE,

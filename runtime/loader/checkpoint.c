@@ -45,15 +45,21 @@ static riffle_status submit(riffle_loader *self, const char *dir, uint64_t step,
     return saver_submit(self->saver, &request, self->scratch, err);
 }
 
-riffle_status loader_check_folder_name(const char *dir, riffle_error *err) {
+riffle_status loader_check_folder(const riffle_loader *self, const char *dir, riffle_error *err) {
     if (!dir || !*dir)
         return FAIL(err, RIFFLE_ERR_USAGE, "the name of the checkpoint folder is empty");
+    /* It has the training's settings, so it could take that run's folder over. */
+    if (self->catalog.job.evaluation)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "%s: an evaluation begins at the start each time, and uses no checkpoint "
+                    "folder; save and restore only the training",
+                    dir);
     return RIFFLE_OK;
 }
 
-static riffle_status check_request(const char *call, const char *dir, uint64_t step,
-                                   riffle_error *err) {
-    TRY(loader_check_folder_name(dir, err));
+static riffle_status check_request(const riffle_loader *self, const char *call, const char *dir,
+                                   uint64_t step, riffle_error *err) {
+    TRY(loader_check_folder(self, dir, err));
     if (step > INT64_MAX)
         return FAIL(err, RIFFLE_ERR_USAGE, "%s: `step` must be from 0 to 2^63 - 1", call);
     return RIFFLE_OK;
@@ -77,7 +83,7 @@ riffle_status riffle_claim_folder(riffle_loader *loader, const char *dir, uint64
                                   riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    TRY(check_request(__func__, dir, step, err));
+    TRY(check_request(loader, __func__, dir, step, err));
     return loader_tag_rank(loader, claim_folder(loader, dir, step, err), err);
 }
 
@@ -85,7 +91,7 @@ riffle_status riffle_save(riffle_loader *loader, const char *dir, uint64_t step,
                           riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    TRY(check_request(__func__, dir, step, err));
+    TRY(check_request(loader, __func__, dir, step, err));
     TRY(loader_tag_rank(loader, loader_begin_use(loader, err), err));
     history_note_folder(&loader->history, JOURNAL_SAVED, dir);
     if (!loader->saver || !loader_knows_position(loader))
@@ -97,7 +103,7 @@ riffle_status riffle_save_on_this_rank(riffle_loader *loader, const char *dir, u
                                        riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    TRY(check_request(__func__, dir, step, err));
+    TRY(check_request(loader, __func__, dir, step, err));
     TRY(loader_tag_rank(loader, loader_start_saver(loader, true, err), err));
     return riffle_save(loader, dir, step, err);
 }

@@ -49,7 +49,8 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
                           .newest_step = loader->newest_step,
                           .restored_slurm_job = restored_slurm_job(loader),
                           .tokens = segment_tokens_at(segment, stream_position(loader->stream)),
-                          .stream_seq_len = (int64_t)segment->seq_len};
+                          .stream_seq_len = (int64_t)segment->seq_len,
+                          .evaluation = loader->catalog.job.evaluation};
     public_struct_write(info, &whole);
     return RIFFLE_OK;
 }

@@ -117,7 +117,8 @@ riffle_status loader_check_in_step(const riffle_loader *self, communicator *rank
 /* Starts the saver, on a rank that is among the `writers`, or on any rank if `is_forced`. */
 riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_error *err);
 
-riffle_status loader_check_folder_name(const char *dir, riffle_error *err);
+/* Refuses an empty name, and any folder for an evaluation. */
+riffle_status loader_check_folder(const riffle_loader *self, const char *dir, riffle_error *err);
 
 /* The last step of a public call. It puts this rank's number into an error, unless the error came
  * from another rank. */

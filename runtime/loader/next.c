@@ -46,8 +46,11 @@ static uint64_t epochs_of(const riffle_loader *self, uint32_t source) {
 }
 
 /* Logs a notice for each source that has just run out. If that ended the whole stream, it logs
- * nothing, since riffle_next reports the end itself. */
+ * nothing, since riffle_next reports the end itself. Nor does it in an evaluation, where every
+ * source runs out. */
 static void report_exhausted(riffle_loader *self) {
+    if (self->catalog.job.evaluation)
+        return;
     for (uint32_t s = 0; s < self->catalog.spec.source_count; s++) {
         const uint64_t epochs = epochs_of(self, s);
         if (!self->reported_exhausted[s] && epochs > 0 &&
@@ -188,7 +191,8 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
             TRY(status);
         history_await_writes(&self->history);
     }
-    if (!self->has_noted_progress && self->rank_place.number == 0) {
+    if (!self->has_noted_progress && self->rank_place.number == 0 &&
+        !self->catalog.job.evaluation) {
         progress_file_note(stream_position(self->stream), history_short_timeout(&self->history));
         self->has_noted_progress = true;
     }

@@ -2,13 +2,16 @@
  * and after each step that can fail the ranks agree, so that an error on one is an error on all. */
 #include "base/clock.h"
 #include "riffle_mpi.h"
+#include "runtime/catalog/overlap.h"
 #include "runtime/history/history_open.h"
 #include "runtime/loader/loader.h"
+#include "runtime/loader/open_loaders.h"
 #include "runtime/mpi/at_exit.h"
 #include "runtime/mpi/launch.h"
 #include "runtime/mpi/same_everywhere.h"
 #include "runtime/settings/config_check.h"
 #include "runtime/settings/config_json.h"
+#include "runtime/settings/evaluation.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -36,13 +39,18 @@ static void destroy(riffle_loader *self) {
     free(self);
 }
 
-static riffle_status check_request(const riffle_config *config, riffle_loader **loader,
-                                   riffle_error *err) {
-    if (!config)
+/* If the settings ask for an evaluation, *config comes back as `evaluation`, which this fills. */
+static riffle_status check_request(const riffle_config **config, riffle_config *evaluation,
+                                   riffle_loader **loader, riffle_error *err) {
+    if (!*config)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "it has no settings: `config` is NULL");
     if (!loader)
         return FAIL(err, RIFFLE_ERR_USAGE, "there is no place for the loader: `loader` is NULL");
-    return config_check(config, err);
+    if (settings_evaluate(&(*config)->job)) {
+        TRY(evaluation_settings(*config, evaluation, err));
+        *config = evaluation;
+    }
+    return config_check(*config, err);
 }
 
 /* Makes the parts that involve no other rank. */
@@ -105,6 +113,12 @@ static riffle_status name_job(riffle_loader *self, riffle_error *err) {
     return comm_broadcast(job_comm, &self->job_id, sizeof self->job_id, 0, err);
 }
 
+static riffle_status check_overlaps(riffle_loader *self, const riffle_config *config,
+                                    riffle_error *err) {
+    TRY(overlap_check_holdouts(&self->catalog, err));
+    return config->only_plans ? RIFFLE_OK : open_loaders_add(&self->catalog, err);
+}
+
 static riffle_status start_engine(riffle_loader *self, const riffle_config *config,
                                   riffle_error *err) {
     const engine_spec spec = {
@@ -124,6 +138,7 @@ static riffle_status build(riffle_loader *self, const riffle_config *config, rif
     TRY(name_job(self, err));
     TRY(history_open(&self->history, &self->catalog, config, job_comm,
                      self->rank_place.number == 0 ? self->job_id : 0, err));
+    TRY(comm_agree(job_comm, check_overlaps(self, config, err), err));
     catalog_warn(&self->catalog, &self->job_notices);
     corpus_warn_of_reads(&self->catalog.corpus, &self->told, &self->own_notices);
     TRY(start_engine(self, config, err));
@@ -145,8 +160,9 @@ static riffle_status build(riffle_loader *self, const riffle_config *config, rif
 static riffle_status open_on(communicator *job_comm, const riffle_config *config,
                              riffle_loader **loader, riffle_error *err) {
     riffle_loader *self = calloc(1, sizeof *self);
-    riffle_status status =
-        comm_agree(job_comm, self ? check_request(config, loader, err) : FAIL_MEMORY(err), err);
+    riffle_config evaluation = {0};
+    riffle_status status = comm_agree(
+        job_comm, self ? check_request(&config, &evaluation, loader, err) : FAIL_MEMORY(err), err);
     if (!self) {
         comm_destroy(job_comm);
         return status;
@@ -155,11 +171,13 @@ static riffle_status open_on(communicator *job_comm, const riffle_config *config
     assert(status != RIFFLE_OK || (config && loader));
     if (status == RIFFLE_OK)
         status = build(self, config, err);
+    free(evaluation.sources.items);
     if (status == RIFFLE_OK) {
         *loader = self;
         return RIFFLE_OK;
     }
     loader_tag_rank(self, status, err);
+    open_loaders_remove(&self->catalog);
     if (engine_has_stalled(self->engine))
         return status; /* NOLINT(clang-analyzer-unix.Malloc): the stalled thread keeps it */
     saver_destroy(self->saver);
@@ -236,6 +254,7 @@ riffle_status riffle_close_checked(riffle_loader *self, int32_t *is_stuck, riffl
     *is_stuck = false;
     if (!self)
         return RIFFLE_OK;
+    open_loaders_remove(&self->catalog);
     riffle_status status = riffle_save_wait(self, err);
     if (status != RIFFLE_OK && status != RIFFLE_ERR_TIMEOUT)
         riffle_save_wait(self, &(riffle_error){0}); /* the first stopped short of the journal */

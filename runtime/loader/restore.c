@@ -61,6 +61,18 @@ static riffle_status agree_on_resume(riffle_loader *self, riffle_status status, 
     return read_ahead_drain_checked(self->read_ahead, err);
 }
 
+/* The two often share their settings, and a `restart` would let either take the other's state. */
+static riffle_status check_same_purpose(const riffle_loader *self, const run_state *saved,
+                                        riffle_error *err) {
+    const bool was_evaluation = saved->sources->identity.evaluation == true;
+    if (was_evaluation == self->catalog.job.evaluation)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "it is the state of %s, but this loader is for %s; give each loader its own",
+                was_evaluation ? "an evaluation" : "a training run",
+                was_evaluation ? "training" : "evaluation");
+}
+
 /* Collective. `status` says whether this rank has `saved`. `origin` names that, for a message. */
 static riffle_status resume(riffle_loader *self, riffle_status status, const record *saved,
                             const char *origin, riffle_error *err) {
@@ -68,6 +80,8 @@ static riffle_status resume(riffle_loader *self, riffle_status status, const rec
     entry *next = NULL;
     if (status == RIFFLE_OK)
         status = state_decode(saved->state, &state, err);
+    if (status == RIFFLE_OK)
+        status = check_same_purpose(self, &state, err);
     if (status == RIFFLE_OK)
         status = history_propose_resume(&self->history, &state, &self->job_notices, &next, err);
     if (status != RIFFLE_OK)
@@ -143,7 +157,7 @@ static riffle_status find_checkpoint(riffle_loader *self, const char *dir, uint6
 
 static riffle_status check_request(riffle_loader *self, const char *dir, char absolute[PATH_MAX],
                                    riffle_error *err) {
-    TRY(loader_check_folder_name(dir, err));
+    TRY(loader_check_folder(self, dir, err));
     TRY(path_absolute(dir, absolute, err));
     return riffle_save_wait(self, err);
 }

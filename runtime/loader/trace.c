@@ -2,6 +2,7 @@
  * riffle_plan. They run on the caller's thread, and hand runtime/trace/ the parts of the loader
  * that it needs. */
 #include "runtime/abi/public_struct.h"
+#include "runtime/catalog/source_range.h"
 #include "runtime/loader/loader.h"
 #include "runtime/trace/forecast.h"
 #include "runtime/trace/locate.h"
@@ -34,9 +35,18 @@ static riffle_status locate(riffle_loader *self, const riffle_query *query, riff
                             riffle_error *err) {
     riffle_query whole;
     TRY(public_struct_read(STRUCT_QUERY, query, &whole, err));
-    TRY(locate_check_query(&self->catalog, &whole, err));
+    if (locate_check_query(&self->catalog, &whole, err) != RIFFLE_OK) {
+        if (self->catalog.job.split == SPLIT_VALIDATION)
+            error_append(err, " (`split: validation` leaves out sources with no `holdout`)");
+        return err->status;
+    }
     TRY(prepare_tracer(self, 0, err));
-    return locate_samples(&self->tracer, &whole, out, err);
+    bool is_held_out;
+    TRY(source_range_holds_out(&self->catalog, catalog_find(&self->catalog, whole.source, 0),
+                               self->tracer.cursor.bounds, &whole, &is_held_out, err));
+    TRY(locate_samples(&self->tracer, &whole, out, err));
+    (*out)->held_out = is_held_out;
+    return RIFFLE_OK;
 }
 
 riffle_status riffle_locate(riffle_loader *loader, const riffle_query *query, riffle_hits **out,
@@ -54,6 +64,7 @@ static riffle_config settings_for_planning(const riffle_config *config) {
     riffle_config alone = *config;
     alone.journal = NULL;
     alone.job.replay = false;
+    alone.only_plans = true;
     alone.job.layout = (layout_settings){1, 1, 1};
     alone.coordinates = (riffle_coordinates){0};
     alone.job.device = DEVICE_CPU;

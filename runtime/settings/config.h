@@ -33,6 +33,7 @@ enum { ON_EXHAUSTED_DROP, ON_EXHAUSTED_ERROR };
 enum { TAIL_PAD, TAIL_DROP };
 enum { LAST_CALL_FILL, LAST_CALL_DROP };
 enum { LABELS_NEXT, LABELS_ALIGNED };
+enum { SPLIT_TRAIN, SPLIT_VALIDATION };
 enum { CARRY_OVER_JOIN, CARRY_OVER_MASK };
 
 typedef struct path_setting {
@@ -54,7 +55,8 @@ typedef struct source_settings {
     optional_integer ignore_label;
     optional_decimal weight, repeat;
     decimal range[2];
-    uint64_t epochs; /* 0 takes the job's */
+    uint64_t holdout; /* in tokens; 0 is none */
+    uint64_t epochs;  /* 0 takes the job's */
     uint64_t eos, bos, min_length, max_length, restart;
     uint64_t group_documents; /* COUNT_UNSET takes the job's, which may be unset too */
     int dtype, packing, tail, overlong, add_bos, add_eos, loss_mask, mask_across_documents;
@@ -85,7 +87,7 @@ typedef struct layout_settings {
 typedef struct job_settings {
     uint64_t seq_len, batch, seed, epochs, block_samples, window_blocks, group_documents;
     uint64_t read_ahead, read_threads, block_cache, group_size, keep, writers, pad_id, vocab_size;
-    int carry_over;
+    int carry_over, split, evaluation;
     int shuffle, packing, engine, mpi_io, aggregate, device, gpu, fanout, cp_split, stages;
     int on_exhausted, tail, last_call, labels, mask_across_documents, replay, mix_tokenizers;
     optional_decimal timeout;
@@ -108,6 +110,7 @@ struct riffle_config {
     void *transform_context;
     int (*is_interrupted)(void *context);
     void *interrupt_context;
+    bool only_plans; /* its loader gives no batch, so it may overlap other loaders */
 };
 
 /* The source's name, from which its order's key is derived; "default" for a lone one without. */

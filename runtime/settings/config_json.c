@@ -145,6 +145,8 @@ static json_t *export_source(const source_settings *source) {
     json_t *entry = json_pack("{ss so s[ss]}", "name", source_name(source), "path",
                               export_paths(&source->path), "range", from, to);
     if (export_keys(entry, source_options, source, keys, LENGTH_OF(keys)) &&
+        (source->holdout == 0 ||
+         export_keys(entry, source_options, source, (const char *[]){"holdout"}, 1)) &&
         export_part_paths(entry, source))
         return entry;
     json_decref(entry);

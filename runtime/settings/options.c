@@ -17,6 +17,7 @@ static const char *const overlongs[] = {"cut", "truncate", "drop", NULL};
 static const char *const on_exhausteds[] = {"drop", "error", NULL};
 static const char *const tails[] = {"pad", "drop", NULL};
 static const char *const carry_overs[] = {"join", "mask", NULL};
+static const char *const splits[] = {"train", "validation", NULL};
 static const char *const last_calls[] = {"fill", "drop", NULL};
 static const char *const label_choices[] = {"next", "aligned", NULL};
 static const char *const mpi_ios[] = {"auto", "always", "never", NULL};
@@ -62,6 +63,10 @@ const option job_options[] = {
      .help = "join or mask the rest of an epoch, on a resume with a longer seq_len"},
     {JOB(epochs, OPTION_COUNT), .initial = "endless", .min = 1, .max = COUNT_MAX, .word = "endless",
      .help = "passes over each source"},
+    {JOB(split, OPTION_CHOICE), .initial = "train", .choices = splits,
+     .help = "train, or validation: evaluate on each source's `holdout`"},
+    {JOB(evaluation, OPTION_FLAG), .initial = "false",
+     .help = "give every label of every source once"},
     {FIELD(riffle_config, sources, "sources", OPTION_SOURCES), .help = "the list of sources"},
     {FIELD(riffle_config, schedule, "schedule", OPTION_SCHEDULE),
      .help = "a list of {at_tokens, weights}"},
@@ -127,6 +132,8 @@ const option source_options[] = {
     {SOURCE(eos, OPTION_COUNT), .is_optional = true, .max = TOKEN_ID_MAX, .word = "none",
      .help = "the id that ends a document; the one that its files record, but under `rows`"},
     {SOURCE(range, OPTION_RANGE), .help = "[from, to]: the part to use, as fractions"},
+    {SOURCE(holdout, OPTION_COUNT), .initial = "0", .max = COUNT_MAX,
+     .help = "how many of its first tokens are set aside for `split: validation`"},
     {SOURCE(epochs, OPTION_COUNT), .min = 1, .max = COUNT_MAX, .word = "endless",
      .help = "overrides the job's"},
     {SOURCE(repeat, OPTION_DECIMAL), .initial = "1",

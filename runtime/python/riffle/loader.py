@@ -106,10 +106,16 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
 
     # Batches
 
-    def __iter__(self) -> "Loader":
-        """Goes on from the current position: a second loop does not start again."""
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Goes on from the current position. Only in an evaluation does each loop start again."""
         self._begin()
-        _misuse.refuse_second_sharding(self.info.replicas)
+        info = self.info
+        _misuse.refuse_second_sharding(info.replicas)
+        if info.evaluation:
+            if self.position > 0:
+                self.seek(0)
+            # Not the loader itself: islice and the like call iter on an iterator, to go on with it.
+            return iter(self.__next__, None)
         if self._has_ended:
             log.warning(
                 "riffle: notice: the stream has already ended, so this loop gets no batch; call "

@@ -33,6 +33,7 @@ class Info(Sized):
     restored_slurm_job: UInt64  # that wrote that folder last, or 0
     tokens: UInt64  # that the position stands for, each sample at the seq_len that it had
     stream_seq_len: Int64  # at the position; in a replay, it may differ from `seq_len`
+    evaluation: Flag  # by that setting, or by `split: validation`
 
 
 @dataclass(frozen=True)

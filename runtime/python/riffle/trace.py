@@ -107,6 +107,7 @@ class Hits:
     complete: Flag  # false if a limit other than `end` stopped the search
     # For each item, how many of the wanted tokens in it are excluded.
     excluded: Annotated[list[int], POINTER(ctypes.c_uint64)]
+    held_out: Flag  # the source's `holdout` keeps it, or some of it, from training
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self.items)
