@@ -147,6 +147,9 @@ riffle_status format_read_head(const char *path, probed_file *side, riffle_error
 /* The error_errno of a failure that more bytes at the end of a file would mend. */
 #define ERRNO_CUT_SHORT ENODATA
 
+/* That of a file whose inner structure the HDF5 library cannot parse. */
+#define ERRNO_BAD_STRUCTURE EBADMSG
+
 /* Passes on a failure that was just set, and gives it that code if `is_short`. */
 static inline riffle_status cut_short_if(bool is_short, riffle_status failure) {
     if (is_short)

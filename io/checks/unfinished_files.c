@@ -18,7 +18,7 @@
 #define RECENT (2 * SECOND)
 #define PAUSE (SECOND / 2)
 
-enum { PAGE_BYTES = 4 * KIB, ZEROS_MIN = 16, ROW_BYTES_MAX = MIB };
+enum { PAGE_BYTES = 4 * KIB, STRUCTURE_BYTES = 512, ZEROS_MIN = 16, ROW_BYTES_MAX = MIB };
 
 /* A file with fewer bytes shows no format, or does not show HDF5 how long it should be. */
 enum { MAGIC_BYTES = 8, SUPERBLOCK_BYTES = 100 };
@@ -138,9 +138,14 @@ static unfinished_reason explain_failure(const corpus *corpus, const token_file 
     for (size_t i = skipped; i < files->count; i++) {
         const uint64_t bytes = files->members[i].stamp->bytes;
         const outline found = outline_of(&files->members[i]);
+        /* A whole HDF5 file may end in a page of metadata that is nearly empty. */
+        const uint64_t enough = code == ERRNO_BAD_STRUCTURE ? STRUCTURE_BYTES
+                                : format == &hdf5_format
+                                    ? PAGE_BYTES
+                                    : clamp_u64(bytes / 4, ZEROS_MIN, PAGE_BYTES);
         if (found.is_open_hdf5)
             return UNFINISHED_SHORT;
-        if (found.hole < bytes || found.last_zeros >= clamp_u64(bytes / 4, ZEROS_MIN, PAGE_BYTES))
+        if (found.hole < bytes || found.last_zeros >= enough)
             return UNFINISHED_PREALLOCATED;
     }
     if (is_recent(files))

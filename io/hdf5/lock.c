@@ -47,6 +47,8 @@ static root_cause find_root_cause(hid_t stack) {
         cause.code = code;
     else if (cause.minor == H5E_TRUNCATED)
         cause.code = ERRNO_CUT_SHORT;
+    else if (*cause.reason)
+        cause.code = ERRNO_BAD_STRUCTURE;
     return cause;
 }
 

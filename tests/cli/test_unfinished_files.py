@@ -316,7 +316,15 @@ def longer(path):
         file.write(b"more")
 
 
+def floats_with_a_note(path):
+    """The attribute's text ends the file, in a page that is otherwise zeros."""
+    with h5py.File(path, "w") as file:
+        file["tokens"] = np.ones(SIZE)
+        file.attrs["note"] = "text"
+
+
 DAMAGE = [
+    ("hdf5", floats_with_a_note, ".h5", "floating-point"),
     ("npy", longer, ".npy", "something was added"),
     ("npy", lambda path: np.save(path, np.zeros(SIZE)), ".npy", "floating-point"),
     ("hdf5", lambda path: Path(path).write_text("<html>Not found</html>"), ".h5", "not an HDF5"),
