@@ -37,7 +37,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("output", metavar="OUT", type=Path, help="a new or empty folder")
+    add("output", metavar="OUT", type=Path, help="a new or empty folder, but see --append")
     add("inputs", metavar="INPUT", nargs="+")
     add("--tokenizer", metavar="NAME", help="a Hugging Face model, a folder or a tokenizer.json")
     add("--eos", help="the token or id that ends each document, or `none` (the tokenizer's)")
@@ -54,6 +54,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     ]:
         add(flag, metavar="FIELD", action="append", default=[], help=f"{meaning}; may be repeated")
     for flag, meaning in [
+        ("--append", "add shards to a folder that this tool wrote, for the inputs that it lacks"),
         ("--shifted", "labels and masks stand one place before their token"),
         ("--allow-unmasked", "train on all of a record that lacks the mask that others have"),
         ("--allow-special", "text that spells a special token becomes that token"),

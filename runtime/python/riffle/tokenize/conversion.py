@@ -55,7 +55,7 @@ def _eos_id(options: argparse.Namespace, encoder: Encoder | None) -> int | None:
 class Conversion:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options, self._fields = options, Fields(options)
-        self._inputs = Listing(options).inputs(options.inputs)
+        inputs = Listing(options).inputs(options.inputs)
         self._encoder = encoder = Encoder(options) if options.tokenizer else None
         self._eos = _eos_id(options, encoder)
         self._id_limit = encoder.vocab_size if encoder else 2**31
@@ -73,11 +73,14 @@ class Conversion:
             "--shifted": options.shifted,
             "--allow-special": options.allow_special,
         }
-        self._folder = Folder(options.output, self._inputs, options_that_must_match)
+        self._folder = Folder(options.output, inputs, options_that_must_match, options.append)
 
     def _documents_in(self, index: int, written: Progress, bar: Any) -> Iterator[Document]:
         """The documents of one input that no shard holds yet."""
-        source, last_written = self._inputs[index], written.number if index == written.input else 0
+        source, last_written = (
+            self._folder.inputs[index],
+            written.number if index == written.input else 0,
+        )
         reader, digest = Reader(source, self._fields, self._options.split), hashlib.sha256()
         start, size = bar.n, 0
         for content in reader.records():
@@ -94,14 +97,15 @@ class Conversion:
                 last_written = 0
         if last_written:
             raise DataError(
-                f"{source.path}: the part that is already tokenized has changed; name a new folder"
+                f"{source.path}: the part that is already tokenized has changed; "
+                + self._folder.way_out
             )
         bar.update(start + source.path.stat().st_size - bar.n)
 
     def _batches(self, bar: Any) -> Iterator[list[Document]]:
         batch, size = [], 0
         written = copy.copy(self._folder.progress)
-        for index in range(written.input, len(self._inputs)):
+        for index in range(written.input, len(self._folder.inputs)):
             for document in self._documents_in(index, written, bar):
                 batch.append(document)
                 size += size_of(document.content)
@@ -140,13 +144,13 @@ class Conversion:
                 yield from future.result()
 
     def _write_rest(self, bar: Any) -> None:
-        written = self._inputs[: self._folder.progress.input]
+        written = self._folder.inputs[: self._folder.progress.input]
         bar.n = bar.last_print_n = bar.initial = sum(item.path.stat().st_size for item in written)
         with contextlib.closing(self._encoded(bar)) as documents:
             ShardWriter(self._options, self._folder, self._encoder, self._eos).write(documents)
 
     def _write_shards(self) -> None:
-        total = sum(item.path.stat().st_size for item in self._inputs)
+        total = sum(item.path.stat().st_size for item in self._folder.inputs)
         # A log file gets a line now and then, where a terminal gets a moving bar.
         pause = 0.1 if sys.stderr.isatty() else 30
         shown = {"mininterval": pause, "maxinterval": pause}
@@ -155,6 +159,11 @@ class Conversion:
                 try:
                     return self._write_rest(bar)
                 except LayoutGrew as grown:
+                    if self._folder.published.shards:
+                        raise DataError(
+                            f"{grown.location}: it has a mask, position ids or turns, which the "
+                            f"shards of {self._options.output} lack; name a new folder for it"
+                        ) from None
                     if self._folder.progress.shards:
                         notice(
                             f"{grown.location} is the first with a mask, position ids or turns, "
@@ -162,34 +171,46 @@ class Conversion:
                         )
                     self._folder.begin_again(grown.layout)
 
+    def _convert(self) -> None:
+        folder = self._folder
+        if self._options.allow_unmasked and not folder.progress.shards + folder.published.shards:
+            folder.layout = Layout(has_mask=True)  # spares writing shards twice
+        if not folder.progress.is_done:
+            self._write_shards()
+        progress = folder.progress
+        if not progress.shards:
+            raise DataError("the inputs hold no document")
+        unused = ("empty", "skipped", "without_labels")
+        if sum(progress.counts.get(key, 0) for key in unused) == progress.documents:
+            folder.begin_again(folder.layout if folder.published.shards else Layout())
+            raise DataError(
+                "the masks leave no token to train on; in chats, only messages with the role "
+                "`assistant` are labels"
+            )
+
     def run(self) -> dict[str, Any]:
         """Gives the totals. Counts of unusual documents are there only if there were some."""
         with self._folder.locked():
-            if self._options.allow_unmasked and not self._folder.progress.shards:
-                self._folder.layout = Layout(has_mask=True)  # spares writing shards twice
-            if not self._folder.progress.is_done:
-                self._write_shards()
-            progress = self._folder.progress
-            if not progress.shards:
-                raise DataError("the inputs hold no document")
-            unused = ("empty", "skipped", "without_labels")
-            if sum(progress.counts.get(key, 0) for key in unused) == progress.documents:
-                self._folder.begin_again(Layout())
-                raise DataError(
-                    "the masks leave no token to train on; in chats, only messages with the role "
-                    "`assistant` are labels"
-                )
+            if self._folder.inputs:  # an append may find none that is new
+                self._convert()
             definition = self._encoder and self._encoder.definition
             self._folder.publish(json.dumps(definition, ensure_ascii=False) if definition else None)
+        progress, published = self._folder.progress, self._folder.published
         for key, text in NOTICES.items():
             if key in progress.counts:
                 notice(text.format(progress.counts[key]))
-        totals = {key: getattr(progress, key) for key in ("tokens", "documents", "shards")}
+        added = {key: getattr(progress, key) for key in ("tokens", "documents", "shards")}
+        totals = {key: count + getattr(published, key) for key, count in added.items()}
+        if self._options.append:
+            totals |= {f"new_{key}": count for key, count in added.items()}
         return totals | {"eos": self._eos} | dict(sorted(progress.counts.items()))
 
     def source(self) -> dict[str, Any]:
         """The entry for a job's `sources`."""
-        source, layout = {"path": str(self._options.output)}, self._folder.layout
+        source: dict[str, Any] = {"path": str(self._options.output)}
+        if self._options.append:
+            source["grows"] = True
+        layout = self._folder.layout
         if layout.has_positions:  # the records are packed already
             return source | {"packing": "rows"}
         if layout.has_mask or layout.has_turns:  # an answer should stay with its prompt
