@@ -70,6 +70,8 @@ static const flag flags[] = {
     {FLAG("eos", "ID", COUNT, eos), .max = TOKEN_ID_MAX, .help = "the id that ends a document"},
     {FLAG("bounds", "FROM", CHOICE, bounds), .choices = bounds_names,
      .help = "the documents to record: stored, eos, files or none"},
+    {FLAG("exclude", "FILE", TEXT, exclude),
+     .help = "leave out the documents and tokens in this list"},
     {FLAG("no-loss-mask", "", SWITCH, no_loss_mask),
      .help = "leave out a mask or labels that lie beside the tokens"},
     PART_FLAGS(PART_MASK, "mask", "the loss mask"),

@@ -26,7 +26,7 @@ typedef struct arguments {
     const char *dataset, *tokenizer, *ckpt, *from, *dump, *dir, *sparse_dir, *parts;
     int dtype, bounds;
     uint64_t eos, vocab_size, samples, step, save_every, tokens, repeats, seq_len, shards, steps;
-    const char *control, *replay, *journal, *source, *documents;
+    const char *control, *replay, *journal, *source, *documents, *exclude;
     uint64_t sources, sync_every, warm_up, sample, token, document, replicas;
     optional_decimal step_ms, seconds;
     string_list sets;

@@ -56,10 +56,7 @@ static row_view view_of(const row_builder *self, const read_round *round, size_t
 }
 
 static void put(const row_view *row, char *plane, size_t column, uint64_t value) {
-    if (row->format->width == 2)
-        ((uint16_t *)plane)[column] = (uint16_t)value;
-    else
-        ((uint32_t *)plane)[column] = (uint32_t)value;
+    compact_set(plane, row->format->width, column, (uint32_t)value);
 }
 
 static void add_token(const row_view *row, size_t column, uint64_t id) {

@@ -36,6 +36,7 @@ def test_every_part_gives_its_figures_and_cleans_up():
         ("forecast", "seconds"),
         ("checks", "of_baseline"),
         ("formats", "of_baseline"),
+        ("exclusions", "of_baseline"),
         ("weights", "ratio"),
     ]:
         assert min(row[figure] for row in report[part]) > 0, part

@@ -1,6 +1,7 @@
 """The document bounds, masks and labels that `riffle pack` records."""
 
 import bz2
+import json
 import lzma
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 import xxhash
-from driver import launch, read_h5, refusal, riffle, settings, write_h5
+from driver import launch, read_h5, refusal, riffle, rows_of, settings, write_h5
 
 BLOCK = 1 << 20
 ROWS = np.arange(1, 40 * 30 + 1).reshape(40, 30)
@@ -171,3 +172,58 @@ def test_an_empty_shard_is_named():
 def test_archives_and_tables_do_not_pass_for_bare_tokens(head, kind):
     Path("a.bin").write_bytes(head.ljust(200, b"\0"))
     assert kind in refusal("pack", "out.h5", "a.bin", "--dtype", "uint16", status=1)
+
+
+def write_ranges(*ranges, documents=()):
+    entries = [{"tokens": pair} for pair in ranges] + [{"document": d} for d in documents]
+    Path("list.jsonl").write_text("\n".join(map(json.dumps, entries)))
+    return "--exclude", "list.jsonl"
+
+
+@pytest.mark.parametrize("bounds", ["stored", "eos"])
+def test_excluded_text_is_left_out_and_splits_its_document(bounds):
+    draw = np.random.default_rng(2)
+    lengths = draw.integers(0 if bounds == "stored" else 1, 400, 12000)
+    offsets = np.cumsum([0, *lengths])
+    tokens = 1 + np.arange(offsets[-1])
+    tokens[offsets[1:] - 1] = 0
+    formats.hdf5("in.h5", np.split(tokens, offsets[1:-1]))
+    # With the first two, a seam falls on the edge of a block.
+    ranges = [[0, 5], [BLOCK + 5, BLOCK + 900], [len(tokens) - 3, len(tokens)]]
+    ranges += [[int(t), int(t) + t.item() % 500] for t in draw.integers(BLOCK + 5, 2 * BLOCK, 300)]
+    documents = [9000, 9001, 11000]
+    is_kept = np.ones(len(tokens), bool)
+    for first, end in [*ranges, *(offsets[d : d + 2] for d in documents)]:
+        is_kept[first:end] = False
+    kept_before = np.cumsum([0, *is_kept.astype(int)])
+    cuts = {*kept_before[offsets], *kept_before[:-1][~is_kept]}
+    empty = kept_before[offsets[:-1][lengths == 0]]
+
+    words = ["in.h5", "--eos", 0, "--bounds", bounds, *write_ranges(*ranges, documents=documents)]
+    arrays = packed(*words)
+    assert arrays["tokens"] == tokens[is_kept].tolist()
+    assert arrays["doc_offsets"] == sorted([*cuts, *empty])
+    assert riffle("pack", "three.h5", *words, ranks=3)["excluded_tokens"] == (~is_kept).sum()
+    assert Path("three.h5").read_bytes() == Path("out.h5").read_bytes()
+
+
+def test_excluded_text_leaves_no_stored_label_behind():
+    write_h5("in.h5", ROWS)
+    write_h5("in.h5", ROWS + 1, "labels")
+    write_h5("in.h5", (ROWS - 1) % 30, "position_ids")
+    riffle("pack", "out.h5", "in.h5", *write_ranges([3, 28], documents=range(2, 40)))
+    assert not {4, 61} & set(read_h5("out.h5", "labels"))
+    rows = rows_of({"path": "out.h5", "packing": "rows"}, seq_len=30)
+    labels = [[label for label in row[1] if label != -100] for row in rows]
+    assert labels == [[2, 3], [30, 31], list(range(32, 61))]
+    riffle("pack", "joined.h5", "in.h5", "--bounds", "none", *write_ranges([3, 28]))
+    assert np.flatnonzero(read_h5("joined.h5", "sequence_starts"))[:3].tolist() == [0, 3, 5]
+
+
+def test_a_list_for_text_files():
+    for name, text in {"a.txt": "abc", "b.txt": "de", "c.txt": "fg"}.items():
+        Path(name).write_text(text)
+    arrays = packed("*.txt", *write_ranges([1, 2], [3, 5]))
+    assert (bytes(arrays["tokens"]), arrays["doc_offsets"]) == (b"acfg", [0, 1, 2, 4])
+    assert "every token" in refusal("pack", "x.h5", "*.txt", *write_ranges([0, 7]), status=2)
+    assert "list.jsonl: line 1" in refusal("pack", "x.h5", "*.txt", *write_ranges([0, 8]), status=2)

@@ -13,9 +13,9 @@
 /* In the order of running. Start-up is first, since it measures this process's peak memory.
  * Neighbours may share a name, and then run together. */
 static const bench_part *const parts[] = {
-    &startup_part, &saves_part,   &throughput_part, &mixing_part,   &padding_part,
-    &far_part,     &steps_part,   &planning_part,   &forecast_part, &checks_part,
-    &formats_part, &weights_part, &shards_part};
+    &startup_part, &saves_part,   &throughput_part, &mixing_part,    &padding_part,
+    &far_part,     &steps_part,   &planning_part,   &forecast_part,  &checks_part,
+    &formats_part, &weights_part, &shards_part,     &exclusions_part};
 
 static riffle_status choose_parts(const arguments *given, bool *chosen, riffle_error *err) {
     if (given->tokens < MIB)
@@ -173,8 +173,8 @@ const command bench_command = {
         "Those are the parts startup, saves and throughput. On request there are also: mixing\n"
         "(many sources, and the packings), padding, far (resuming late in a run), steps (a\n"
         "folder of many checkpoints), planning (for large jobs, and for many sources), formats\n"
-        "(against the native file), checks (of each read), weights (new ones at each step) and\n"
-        "shards (opening many files).\n\n"
+        "(against the native file), checks (of each read), weights (new ones at each step),\n"
+        "exclusions (a list of a million) and shards (opening many files).\n\n"
         "Examples:\n"
         "  mpirun -n 2 --bind-to none riffle bench\n"
         "  riffle bench --set seq_len=512 --set shuffle=blocks\n"

@@ -21,12 +21,6 @@
 
 enum { BLOCKS_CACHED = 32 };
 
-static riffle_status read_plane(packer *self, token_plane plane, uint64_t block,
-                                riffle_error *err) {
-    return gather_read_one(self->reads, 0, plane, block * NATIVE_BLOCK_TOKENS,
-                           native_block_length(self->spec.tokens, block), self->block, err);
-}
-
 static riffle_status write_part(packer *self, file_part part, uint64_t block, const void *values,
                                 riffle_error *err) {
     /* Drops an earlier block from the page cache, if it has reached the disk. A large output then
@@ -44,7 +38,7 @@ static riffle_status write_part(packer *self, file_part part, uint64_t block, co
 static riffle_status copy_ids(packer *self, token_plane plane, uint64_t block, riffle_error *err) {
     const unsigned width = self->inputs.width;
     const size_t count = native_block_length(self->spec.tokens, block);
-    TRY(read_plane(self, plane, block, err));
+    TRY(pack_read_block(self, plane, block, err));
     if (self->spec.width == 2 &&
         compact_find_at_least(self->block, count, width, UINT16_MAX + 1) < count)
         return RIFFLE_END;
@@ -59,7 +53,7 @@ static riffle_status copy_ids(packer *self, token_plane plane, uint64_t block, r
 static riffle_status copy_flags(packer *self, uint64_t block, riffle_error *err) {
     static const file_part parts[] = {PART_MASK, PART_PADDING, PART_POSITIONS};
     const size_t count = native_block_length(self->spec.tokens, block);
-    TRY(read_plane(self, PLANE_MASK, block, err));
+    TRY(pack_read_block(self, PLANE_MASK, block, err));
     compact_narrow(self->block, count, self->inputs.width, 1);
     const uint8_t *flags = self->block;
     uint8_t *values = (uint8_t *)self->block + count;
@@ -80,11 +74,13 @@ static riffle_status copy_block(void *context, uint64_t block, riffle_error *err
     TRY(copy_ids(self, PLANE_TOKENS, block, err));
     if (self->spec.has_labels)
         TRY(copy_ids(self, PLANE_LABELS, block, err));
-    return self->inputs.sources.items->has_flags ? copy_flags(self, block, err) : RIFFLE_OK;
+    const bool has_flags = self->inputs.sources.items->has_flags || self->spec.has_mask;
+    return has_flags ? copy_flags(self, block, err) : RIFFLE_OK;
 }
 
 static riffle_status copy_blocks(packer *self, riffle_error *err) {
     self->ends = 0;
+    TRY(pack_bounds_note_moved(self, err));
     return parallel_steps_run(
         &(parallel_steps){self->spec.tokens, NATIVE_BLOCK_TOKENS, "tokens", copy_block, self},
         self->comm, err);
@@ -131,17 +127,17 @@ static riffle_status describe_output(packer *self, riffle_error *err) {
     const file_details *known = &self->details;
     native_spec *spec = &self->spec;
     corpus_source *source = self->inputs.sources.items;
-    *spec = (native_spec){.tokens = source->tokens,
-                          .has_mask = source->has_loss_mask,
-                          .has_labels = source->has_labels,
-                          .has_padding = source->has_padding,
-                          .has_starts = source->has_positions,
-                          .tokenizer_hash = known->tokenizer_hash[0] ? known->tokenizer_hash : NULL,
-                          .width = 2,
-                          .eos = (int64_t)given_or(given->eos, (uint64_t)known->eos),
-                          .vocab_size =
-                              (int64_t)given_or(given->vocab_size, (uint64_t)known->vocab_size),
-                          .tokenizer = known->tokenizer[0] ? known->tokenizer : NULL};
+    *spec = (native_spec){
+        .tokens = source->tokens - self->excluded_tokens,
+        .has_mask = source->has_loss_mask || (source->has_labels && self->excluded_tokens > 0),
+        .has_labels = source->has_labels,
+        .has_padding = source->has_padding,
+        .has_starts = source->has_positions,
+        .tokenizer_hash = known->tokenizer_hash[0] ? known->tokenizer_hash : NULL,
+        .width = 2,
+        .eos = (int64_t)given_or(given->eos, (uint64_t)known->eos),
+        .vocab_size = (int64_t)given_or(given->vocab_size, (uint64_t)known->vocab_size),
+        .tokenizer = known->tokenizer[0] ? known->tokenizer : NULL};
     source->options.vocab_size = spec->vocab_size > 0 ? (uint64_t)spec->vocab_size : 0;
     if (given->tokenizer)
         spec->tokenizer = given->tokenizer;
@@ -159,7 +155,7 @@ static riffle_status check_eos(packer *self, riffle_error *err) {
     const arguments *given = self->given;
     if (given->eos == NOT_GIVEN || given->mix_tokenizers || !self->inputs.sources.items->has_bounds)
         return RIFFLE_OK;
-    TRY(read_plane(self, PLANE_TOKENS, 0, err));
+    TRY(pack_read_block(self, PLANE_TOKENS, 0, err));
     for (size_t i = 0; i < native_block_length(self->spec.tokens, 0); i++)
         if (compact_get(self->block, self->inputs.width, i) == given->eos)
             return RIFFLE_OK;
@@ -189,6 +185,7 @@ static riffle_status pack(packer *self, riffle_error *err) {
         comm, is_root ? native_check_output(self->output, force, HOW_TO_REPLACE, err) : RIFFLE_OK,
         err));
     TRY(pack_inputs_open(self, err));
+    TRY(pack_exclude_open(self, err));
     /* Check the inputs first: damage would get fresh checksums, and could never be found again. */
     TRY(file_check_run(&self->inputs, comm, CHECK_REDUNDANCY, &(check_outcome){0}, err));
     TRY(comm_agree(comm, prepare(self, err), err));
@@ -211,18 +208,21 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
     packer self = {.job = job, .comm = job->comm, .given = given, .output = given->operands[0]};
     const riffle_status status = pack(&self, err);
     if (status == RIFFLE_OK)
-        *report = json_pack("{so sI so sb sb ss sI si sf}", "output", report_text(self.output),
+        *report = json_pack("{so sI so sb sb ss sI si sf sI}", "output", report_text(self.output),
                             "tokens", (json_int_t)self.spec.tokens, "documents",
                             report_count(self.spec.documents ? (int64_t)self.spec.documents : -1),
                             "loss_mask", self.spec.has_mask, "labels", self.spec.has_labels,
                             "dtype", self.spec.width == 2 ? "uint16" : "uint32", "files",
                             (json_int_t)self.inputs.sources.items->file_count, "ranks", job->size,
-                            "seconds", clock_seconds(clock_now() - start));
+                            "seconds", clock_seconds(clock_now() - start), "excluded_tokens",
+                            (json_int_t)self.excluded_tokens);
     temp_files_remove_all();
     gather_destroy(self.reads);
     bounds_destroy(self.stored_bounds);
     inputs_warn_of_reads(&self.inputs);
     corpus_clear(&self.inputs);
+    exclusions_clear(&self.excluded);
+    free(self.seams);
     free(self.block);
     free(self.entries);
     return arguments_point_to_flags(&pack_command.syntax, status, err);
@@ -236,11 +236,13 @@ static void print(const json_t *report) {
            files == 1 ? "" : "s");
     if (documents > 0)
         printf(", in %lld document%s", documents, documents == 1 ? "" : "s");
+    if (report_integer(report, "excluded_tokens") > 0)
+        printf("; %lld excluded", report_integer(report, "excluded_tokens"));
     putchar('\n');
 }
 
-static const char *const flags[] = {INPUT_FLAGS, "eos",   "bounds", "vocab-size",
-                                    "tokenizer", "force", NULL};
+static const char *const flags[] = {INPUT_FLAGS, "eos",     "bounds", "vocab-size",
+                                    "tokenizer", "exclude", "force",  NULL};
 
 const command pack_command = {
     .syntax = {"pack", "OUT.h5 INPUT...", 2, INT_MAX, flags},
@@ -250,7 +252,8 @@ const command pack_command = {
         "input is a file, a folder or a glob: token files of any format (give --dtype if they\n"
         "have no header), or text, of which each byte becomes a token. Ids are stored as uint16\n"
         "if all fit. Masks, labels and document bounds are kept. Inputs without bounds are split\n"
-        "after each --eos; without it, each text file is a document.\n\n"
+        "after each --eos; without it, each text file is a document. --exclude leaves listed\n"
+        "documents and tokens out.\n\n"
         "Examples:\n"
         "  riffle pack notes.h5 chapter-1.txt chapter-2.txt\n"
         "  riffle pack train.h5 train.bin --dtype uint16 --eos 50256\n"

@@ -6,6 +6,7 @@
 #include "io/formats/native.h"
 #include "io/read/bounds.h"
 #include "io/read/gather.h"
+#include "runtime/catalog/exclusions.h"
 #include "runtime/cli/inputs.h"
 
 typedef struct packer {
@@ -16,6 +17,10 @@ typedef struct packer {
     corpus inputs;        /* of one source */
     file_details details; /* the eos, vocabulary size and tokenizer that all inputs agree on */
     bool is_text;
+    exclusions excluded;
+    uint64_t excluded_tokens;
+    /* For each excluded range, the number in the output of the token after it; then UINT64_MAX. */
+    uint64_t *seams;
     native_spec spec;
     struct {
         char path[PATH_MAX];
@@ -27,11 +32,20 @@ typedef struct packer {
     uint64_t *entries; /* and for one of the index */
     int bounds_from;   /* a value of --bounds */
     bounds *stored_bounds;
-    uint64_t ends_before, ends; /* found by `eos`: by lower ranks, and by this one so far */
+    uint64_t ends_before, ends; /* of documents: found by lower ranks, and by this one so far */
 } packer;
 
 /* Collective. Fills in `inputs`, `details` and `is_text`. Clear `inputs` even after a failure. */
 riffle_status pack_inputs_open(packer *self, riffle_error *err);
+
+/* Collective. Fills in `excluded`, `excluded_tokens` and `seams`. */
+riffle_status pack_exclude_open(packer *self, riffle_error *err);
+
+/* The first seam at or after that token of the output. */
+const uint64_t *pack_seam_from(const packer *self, uint64_t token);
+
+/* Reads one plane of a block of the output, into `block`. */
+riffle_status pack_read_block(packer *self, token_plane plane, uint64_t block, riffle_error *err);
 
 /* Collective. Chooses where the bounds come from, and counts the documents. */
 riffle_status pack_bounds_count(packer *self, riffle_error *err);
@@ -39,6 +53,9 @@ riffle_status pack_bounds_count(packer *self, riffle_error *err);
 /* Records the ends among a block's tokens, which are in `block`. A rank gives its blocks in order.
  */
 riffle_status pack_bounds_note(packer *self, uint64_t block, riffle_error *err);
+
+/* Collective. Records the ends of stored documents or of files, if exclusions have moved them. */
+riffle_status pack_bounds_note_moved(packer *self, riffle_error *err);
 
 /* Collective, once what was noted is on the disk. Completes the index and its checksums. */
 riffle_status pack_bounds_finish(packer *self, riffle_error *err);
