@@ -232,6 +232,27 @@ riffle_status riffle_restore(riffle_loader *loader, const char *dir, uint64_t st
     return loader_tag_rank(loader, status, err);
 }
 
+/* Collective. An evaluation only takes the position, and only if its samples are the same as they
+ * were. Any other resume would be a change, after which it could not go back to its start. */
+static riffle_status resume_evaluation(riffle_loader *self, riffle_status status,
+                                       const record *saved, riffle_error *err) {
+    run_state state = {0};
+    if (status == RIFFLE_OK)
+        status = state_decode(saved->state, &state, err);
+    if (status == RIFFLE_OK)
+        status = check_same_purpose(self, &state, err);
+    uint64_t most[] = {state.at[AT_NOW].position, saved->run != self->run};
+    state_clear(&state);
+    if (status != RIFFLE_OK)
+        error_prepend(err, "cannot resume from the given state: ");
+    TRY(comm_agree_with_maxima(restorers(self), status, most, LENGTH_OF(most), err));
+    const bool is_other = most[1];
+    if (is_other)
+        notify(&self->job_notices, "the evaluation has other settings or data than when its state "
+                                   "was saved, so it begins at the start");
+    return riffle_seek(self, is_other ? 0 : most[0], err);
+}
+
 riffle_status riffle_state_set(riffle_loader *loader, const void *bytes, size_t size,
                                riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
@@ -240,7 +261,9 @@ riffle_status riffle_state_set(riffle_loader *loader, const void *bytes, size_t 
     riffle_status status = REQUIRE(bytes, err);
     if (status == RIFFLE_OK)
         status = record_decode(bytes, size, &saved, err);
-    status = resume(loader, status, &saved, "the given state", err);
+    status = loader->catalog.job.evaluation
+                 ? resume_evaluation(loader, status, &saved, err)
+                 : resume(loader, status, &saved, "the given state", err);
     json_decref(saved.state);
     return loader_tag_rank(loader, status, err);
 }

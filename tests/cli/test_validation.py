@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver import dumped, launch, refusal, riffle, settings, write_h5
+from driver import BUILD, dumped, launch, refusal, riffle, settings, write_h5
 
 # Documents of 3 to 14 tokens. The holdout of 200 tokens ends inside the one from 194 to 204.
 BOUNDS = np.cumsum([0] + [3 + 5 * i % 12 for i in range(100)]).tolist()
@@ -15,6 +15,7 @@ HOLDOUT, ACROSS, TOKENS = 200, range(194, 204), BOUNDS[-1]
 PACKINGS = ["concat", "documents", "best_fit", "rows"]
 VALIDATION = ("--set", "split=validation")
 PAD = 99999
+ON_DOUBLE = BUILD / "bin/riffle_on_double"
 
 
 def write(path, first=0):
@@ -107,6 +108,22 @@ def test_an_evaluation_gives_every_label_once_whatever_the_training_does(ranks, 
     rest = expected("documents", ACROSS.stop, TOKENS)[1]
     rest += [*range(1051, 1000 + TOKENS), *range(2001, 2000 + TOKENS)]
     assert given(job, *flags, "--set", "evaluation=true", ranks=ranks)[1] == rest
+
+
+def test_an_evaluation_keeps_what_the_source_leaves_out():
+    Path("list.jsonl").write_text('{"tokens": [5, 8]}\n')
+    job = job_of(web(min_length=4, exclude="list.jsonl"), packing="best_fit")
+    kept = [range(a + 1, b) for a, b in itertools.pairwise(BOUNDS) if b - a >= 4 and b <= HOLDOUT]
+    # The token after an excluded one has nothing before it to be the label of.
+    assert given(job, *VALIDATION)[1] == [t for run in kept for t in run if t not in range(5, 9)]
+    message = refusal("run", job_of(web(min_length=99), packing="best_fit"), *VALIDATION, status=2)
+    assert "source `web`" in message and "`min_length`" in message
+
+
+@pytest.mark.skipif(not ON_DOUBLE.exists(), reason="built without CUDA")
+def test_validation_on_the_gpu():
+    flags = (*VALIDATION, "--set", "device=cuda")
+    assert given(job_of(web()), *flags, program=ON_DOUBLE) == expected("concat", 0, HOLDOUT)
 
 
 def test_an_evaluation_needs_no_weight_above_0():
