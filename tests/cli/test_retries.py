@@ -44,3 +44,12 @@ def test_a_transient_fault_at_any_call_changes_no_token(storage, calls, count):
         once = fault("estale", calls, PERMANENT, after) | {"FAULT_TIMES": 1}
         riffle("run", job, "--dump", after, env=once)
         assert [t for row in dumped(after) for t in row["labels"] if t > 0] == list(TOKENS[1:])
+
+
+def test_a_transient_fault_at_a_named_journal_does_not_make_opening_read_all_of_it():
+    write_h5("a.h5", TOKENS)
+    job = settings("a.h5", journal="log.jsonl")
+    riffle("run", job, "--samples", 5, "--ckpt", "ckpt")
+    os.truncate("log.jsonl", 40 << 30)  # a hole, and too large to be read whole
+    once = fault("estale", "open", "log.jsonl") | {"FAULT_TIMES": 1}
+    assert riffle("run", job, "--samples", 5, "--ckpt", "ckpt", env=once)["position"] == 5
