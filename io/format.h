@@ -147,7 +147,7 @@ riffle_status format_read_head(const char *path, probed_file *side, riffle_error
 /* The error_errno of a failure that more bytes at the end of a file would mend. */
 #define ERRNO_CUT_SHORT ENODATA
 
-/* That of a file whose inner structure the HDF5 library cannot parse. */
+/* That of a file whose structure or chunks the HDF5 library cannot decode. */
 #define ERRNO_BAD_STRUCTURE EBADMSG
 
 /* Passes on a failure that was just set, and gives it that code if `is_short`. */

@@ -123,7 +123,12 @@ static bool awaits_index(const corpus *corpus, const token_file *file) {
            has_side_index(&layout);
 }
 
-/* `code` is the failure's error_errno. */
+/* Here and below, `code` is the failure's error_errno. */
+static bool blames_content(riffle_status status, int code) {
+    return status == RIFFLE_ERR_DATA || status == RIFFLE_ERR_SETTINGS ||
+           (status == RIFFLE_ERR_IO && code == ERRNO_BAD_STRUCTURE);
+}
+
 static unfinished_reason explain_failure(const corpus *corpus, const token_file *file,
                                          const family *files, riffle_status status, int code) {
     const file_format *format = format_of(&file->layout);
@@ -157,13 +162,13 @@ static unfinished_reason explain_failure(const corpus *corpus, const token_file 
  * is left for the stream to meet. */
 static bool reads_zeros(corpus_reader *reader, size_t file, file_part part, unsigned width, span at,
                         bool if_damaged) {
-    unsigned char *values = malloc(at.count * width);
+    unsigned char *values = malloc(max_u64(at.count * width, 1));
     const riffle_status status =
         values ? read_one_range(reader, file, part, (token_range){at.first, at.count, values},
                                 &(riffle_error){0})
                : RIFFLE_ERR_MEMORY;
     const bool is_zero = status == RIFFLE_OK ? are_zeros(values, at.count * width)
-                                             : status == RIFFLE_ERR_DATA && if_damaged;
+                                             : if_damaged && blames_content(status, error_errno());
     free(values);
     return is_zero;
 }
@@ -258,6 +263,18 @@ static bool is_open_ended(const corpus *corpus, const token_file *file) {
             file->layout.bounds == BOUNDS_NONE);
 }
 
+/* Zeros that are too few to tell may be the last bytes that a copy has yet to fill in. HDF5's own
+ * structures often end in zeros, so there they count only if the tokens come last. */
+static bool may_be_filled_in(const file_layout *layout, const family *files) {
+    const bool ends_in_tokens =
+        layout->arrays[PART_TOKENS].offset + layout->tokens * layout->encoding.width ==
+        layout->stamp.bytes;
+    for (size_t i = format_of(layout) == &hdf5_format && !ends_in_tokens; i < files->count; i++)
+        if (outline_of(&files->members[i]).last_zeros >= ZEROS_MIN)
+            return true;
+    return false;
+}
+
 riffle_status unfinished_judge(corpus *corpus, corpus_reader *reader, size_t file,
                                const file_details *details, riffle_status probed,
                                second_look *later, riffle_error *err) {
@@ -267,19 +284,20 @@ riffle_status unfinished_judge(corpus *corpus, corpus_reader *reader, size_t fil
     family files;
     find_family(corpus, file, &files);
     if (probed != RIFFLE_OK) {
-        if (is_first || files.count == 0 ||
-            (probed != RIFFLE_ERR_DATA && probed != RIFFLE_ERR_SETTINGS))
+        if (is_first || files.count == 0 || !blames_content(probed, code))
             return probed;
         mark(corpus, file, explain_failure(corpus, entry, &files, probed, code));
         return entry->layout.unfinished ? RIFFLE_OK : probed;
     }
     /* A native file without checksums is a benchmark's, whose tokens are never written. */
-    if (details->native_version < 0 || entry->layout.checksummed_parts)
+    const bool is_judged = details->native_version < 0 || entry->layout.checksummed_parts;
+    if (is_judged)
         mark(corpus, file, examine(reader, file, &entry->layout, &files));
     if (!is_recent(&files))
         return RIFFLE_OK;
-    later->must_wait |=
-        is_open_ended(corpus, entry) || (is_first && entry->layout.unfinished >= UNFINISHED_ZEROS);
+    if (is_judged)
+        later->must_wait |=
+            is_open_ended(corpus, entry) || may_be_filled_in(&entry->layout, &files);
     return ARRAY_PUSH(&later->files, file, err);
 }
 

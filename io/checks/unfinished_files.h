@@ -11,7 +11,7 @@
 /* Token files that seemed whole, but were changed a moment ago. Zeroed is empty. */
 typedef struct second_look {
     ARRAY_OF(size_t) files;
-    bool must_wait; /* some have nothing in them that says where they end */
+    bool must_wait; /* the content of some cannot show that they are whole */
 } second_look;
 
 /* Judges a token file and its companions, whose probe has just ended in `probed`. It returns that

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/files.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -76,6 +77,7 @@ static riffle_status note_folders(listing *files, const char *finished, riffle_e
 
 /* Files whose names all end in hexadecimal digits are more likely named by a hash. */
 static riffle_status refuse_all_temporary(const listed_file *first, riffle_error *err) {
+    assert(first->path);
     const char *ending = strrchr(first->path, '.') + 1;
     if (first->group == 0 || strspn(ending, DIGITS "abcdef") == strlen(ending))
         return RIFFLE_OK;
