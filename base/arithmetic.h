@@ -4,6 +4,7 @@
 #define BASE_ARITHMETIC_H
 
 #include <assert.h>
+#include <stddef.h>
 #include <stdint.h>
 
 __extension__ typedef unsigned __int128 uint128;
@@ -37,6 +38,14 @@ static inline int compare_u64(uint64_t a, uint64_t b) {
 /* For qsort. */
 static inline int by_rising_u64(const void *a, const void *b) {
     return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* How many of the rising `values` are below `value`. */
+static inline size_t count_below(const uint64_t *values, size_t count, uint64_t value) {
+    size_t low = 0;
+    for (; count > 1; count -= count / 2)
+        low += values[low + count / 2 - 1] < value ? count / 2 : 0;
+    return low + (count == 1 && values[low] < value);
 }
 
 static inline uint64_t ceil_div(uint64_t a, uint64_t b) {

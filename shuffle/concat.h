@@ -28,4 +28,11 @@ static inline span concat_samples_holding(span tokens, uint64_t seq_len, uint64_
     return (span){first, max_u64(end, first) - first};
 }
 
+/* The same for the samples of `range`, where `tokens` are numbered as that is. */
+static inline span concat_find(span range, span tokens, uint64_t seq_len, uint64_t samples) {
+    span held = span_overlap(range, tokens);
+    held.first -= range.first;
+    return held.count > 0 ? concat_samples_holding(held, seq_len, samples) : (span){0};
+}
+
 #endif

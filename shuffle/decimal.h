@@ -3,6 +3,8 @@
 #ifndef SHUFFLE_DECIMAL_H
 #define SHUFFLE_DECIMAL_H
 
+#include "base/span.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -30,6 +32,12 @@ int decimal_compare(decimal a, decimal b);
 /* floor(value * factor), or UINT64_MAX if that is larger. Unless `exact` is NULL, it is set to
  * whether the result is the product itself. */
 uint64_t decimal_times(decimal value, uint64_t factor, bool *exact);
+
+/* The part of `count` things that lies between two fractions. */
+static inline span decimal_range(const decimal range[2], uint64_t count) {
+    const uint64_t first = decimal_times(range[0], count, NULL);
+    return (span){first, decimal_times(range[1], count, NULL) - first};
+}
 
 /* Whole numbers in the same proportion, with a sum of at most COUNT_MAX. Where that takes more
  * digits than there are, the last ones are dropped, but a positive weight never becomes 0. */

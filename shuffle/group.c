@@ -3,53 +3,75 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Sort keys have a length in their high bits, and the number of a document or bin in the low ones.
- * So equal lengths are ordered by that number. */
-enum { NUMBER_BITS = 12, NUMBER_MASK = (1 << NUMBER_BITS) - 1, NO_DOCUMENT = UINT16_MAX };
-_Static_assert(GROUP_DOCUMENTS == 1 << NUMBER_BITS, "every number fits");
+/* Sort keys have a length in their high bits, and the number of an item or bin in the low ones. So
+ * equal lengths are ordered by that number. */
+enum { NUMBER_BITS = 32 };
+#define NO_ITEM UINT32_MAX
 
-riffle_status group_init(group *self, const stream_source *source, riffle_error *err) {
-    const size_t most = min_u64(source->range.count, GROUP_DOCUMENTS);
-    *self = (group){.source = source,
-                    .stored = calloc(most, sizeof(span)),
-                    .before = calloc(most + 1, sizeof(uint64_t)),
-                    .first_in_bin = calloc(most, sizeof(uint16_t)),
-                    .next_in_bin = calloc(most, sizeof(uint16_t))};
-    return self->stored && self->before && self->first_in_bin && self->next_in_bin
-               ? RIFFLE_OK
-               : FAIL_MEMORY(err);
+void packing_scratch_free(packing_scratch *self) {
+    free(self->keys.items);
+    free(self->spare.items);
+    free(self->last_in_bin.items);
+    free(self->fragments.items);
+}
+
+riffle_status group_reserve(group *self, size_t items, packing_scratch *scratch,
+                            riffle_error *err) {
+    TRY(ARRAY_RESERVE(&self->before, items + 1, err));
+    if (self->source.packing != PACKING_BEST_FIT)
+        return RIFFLE_OK;
+    TRY(ARRAY_RESERVE(&self->first_in_bin, items, err));
+    TRY(ARRAY_RESERVE(&self->next_in_bin, items, err));
+    TRY(ARRAY_RESERVE(&scratch->keys, items, err));
+    TRY(ARRAY_RESERVE(&scratch->spare, items, err));
+    return ARRAY_RESERVE(&scratch->last_in_bin, items, err);
 }
 
 void group_free(group *self) {
-    free(self->stored);
-    free(self->before);
-    free(self->first_in_bin);
-    free(self->next_in_bin);
+    free(self->stored.items);
+    free(self->fragments.items);
+    free(self->before.items);
+    free(self->first_in_bin.items);
+    free(self->next_in_bin.items);
 }
 
 /* A document's length with its bos and eos, after truncation. It is 0 for one that is left out, as
  * is a single token, which would give no label. */
 static uint64_t framed_length(const group *self, size_t document) {
-    const stream_source *source = self->source;
-    const uint64_t stored = self->stored[document].count, most = source->seq_len + 1;
+    const stream_source *source = &self->source;
+    const uint64_t stored = self->stored.items[document].count, most = source->seq_len + 1;
     const uint64_t length = source->adds_bos + stored + source->adds_eos;
-    if (stored & DOCUMENT_DROPPED || stored < source->min_length || length < 2)
+    if (stored & DOCUMENT_DROPPED || stored < source->min_length || stored > source->max_length ||
+        length < 2)
         return 0;
     if (length <= most || source->overlong == OVERLONG_CUT)
         return length;
     return source->overlong == OVERLONG_TRUNCATE ? most : 0;
 }
 
-static uint64_t whole_samples(const group *self, size_t document) {
-    return self->before[document + 1] - self->before[document];
+static size_t item_count(const group *self) {
+    return self->is_repacked ? self->fragments.count : self->stored.count;
 }
 
-/* How much of a document is left for a bin after its whole samples. That rest begins with their
- * last token again, this time as an input. */
-static uint64_t rest_length(const group *self, size_t document) {
-    const uint64_t rest =
-        framed_length(self, document) - whole_samples(self, document) * self->source->seq_len;
-    return rest < 2 ? 0 : rest;
+static fragment item_at(const group *self, size_t item) {
+    return self->is_repacked ? self->fragments.items[item]
+                             : (fragment){{0, framed_length(self, item)}, (uint32_t)item, false};
+}
+
+static uint64_t total_before(const group *self) {
+    return self->before.items[item_count(self)];
+}
+
+static uint64_t whole_samples(const group *self, size_t item) {
+    return self->before.items[item + 1] - self->before.items[item];
+}
+
+/* What is left of an item for a bin after its whole samples. That rest begins with their last token
+ * again, this time as an input. */
+static span rest_of(const group *self, size_t item) {
+    const uint64_t first = whole_samples(self, item) * self->source.seq_len;
+    const uint64_t count = item_at(self, item).framed.count - first;
+    return (span){first, count < 2 ? 0 : count};
 }
 
 /* A radix sort, since qsort allocates. Returns the array that holds the result. */
@@ -69,145 +91,214 @@ static uint64_t *sort_by_length(uint64_t *items, uint64_t *spare, size_t count, 
     return items;
 }
 
-/* How many of the rising `values` are below `value`. */
-static size_t count_below(const uint64_t *values, size_t count, uint64_t value) {
-    size_t low = 0;
-    for (; count > 1; count -= count / 2)
-        low += values[low + count / 2 - 1] < value ? count / 2 : 0;
-    return low + (count == 1 && values[low] < value);
-}
-
 /* Best-fit decreasing: takes the longest rest first, and puts each into the bin with the least room
  * that holds it. Returns how many bins there are. */
 static size_t fill_bins(group *self, packing_scratch *scratch) {
-    const uint64_t capacity = self->source->seq_len;
+    const uint64_t capacity = self->source.seq_len;
+    uint64_t *unsorted = scratch->keys.items, *spare = scratch->spare.items;
+    uint32_t *next_in_bin = self->next_in_bin.items, *last_in_bin = scratch->last_in_bin.items;
     size_t count = 0, bins = 0;
-    for (size_t d = 0; d < self->count; d++)
-        if (rest_length(self, d) > 0)
-            scratch->items[count++] = (capacity - rest_length(self, d)) << NUMBER_BITS | d;
-    const uint64_t *items = sort_by_length(scratch->items, scratch->spare, count, capacity);
-    uint64_t *rooms =
-        items == scratch->items ? scratch->spare : scratch->items; /* of the bins, least first */
+    for (size_t item = 0; item < item_count(self); item++) {
+        const uint64_t length = rest_of(self, item).count;
+        if (length > 0)
+            unsorted[count++] = (capacity - length) << NUMBER_BITS | item;
+    }
+    const uint64_t *keys = sort_by_length(unsorted, spare, count, capacity);
+    uint64_t *rooms = keys == spare ? unsorted : spare; /* of the bins, least first */
     for (size_t i = 0; i < count; i++) {
-        const uint16_t document = items[i] & NUMBER_MASK;
-        const uint64_t need = (capacity - (items[i] >> NUMBER_BITS)) << NUMBER_BITS;
+        const uint32_t item = (uint32_t)keys[i];
+        const uint64_t need = (capacity - (keys[i] >> NUMBER_BITS)) << NUMBER_BITS;
         const size_t at = count_below(rooms, bins, need);
         const bool is_new = at == bins;
         const uint64_t room = (is_new ? capacity << NUMBER_BITS | bins++ : rooms[at]) - need;
-        const size_t bin = room & NUMBER_MASK, to = count_below(rooms, at, room);
+        const size_t bin = (uint32_t)room, to = count_below(rooms, at, room);
         memmove(rooms + to + 1, rooms + to, (at - to) * sizeof *rooms);
         rooms[to] = room;
-        *(is_new ? &self->first_in_bin[bin] : &self->next_in_bin[scratch->last_in_bin[bin]]) =
-            document;
-        scratch->last_in_bin[bin] = document;
-        self->next_in_bin[document] = NO_DOCUMENT;
+        *(is_new ? &self->first_in_bin.items[bin] : &next_in_bin[last_in_bin[bin]]) = item;
+        last_in_bin[bin] = item;
+        next_in_bin[item] = NO_ITEM;
     }
     return bins;
 }
 
-void group_pack(group *self, packing_scratch *scratch) {
-    const stream_source *source = self->source;
+static void pack_items(group *self, packing_scratch *scratch) {
+    const stream_source *source = &self->source;
     const bool joins = source->packing == PACKING_DOCUMENTS;
-    for (size_t d = 0; d < self->count; d++) {
-        const uint64_t length = framed_length(self, d);
-        self->before[d + 1] =
-            self->before[d] + (joins ? length : concat_samples(length, source->seq_len, true));
+    uint64_t total = self->before.items[0] = 0;
+    for (size_t item = 0; item < item_count(self); item++) {
+        const uint64_t length = item_at(self, item).framed.count;
+        total += joins ? length : concat_samples(length, source->seq_len, true);
+        self->before.items[item + 1] = total;
     }
-    const uint64_t total = self->before[self->count];
-    self->samples = joins ? concat_samples(total, source->seq_len, source->drops_tail)
-                          : total + fill_bins(self, scratch);
+    self->samples =
+        joins ? concat_samples(total, source->seq_len, source->drops_tail && !self->is_repacked)
+              : total + fill_bins(self, scratch);
+}
+
+void group_pack(group *self, packing_scratch *scratch) {
+    self->is_repacked = false;
+    pack_items(self, scratch);
 }
 
 uint64_t group_dropped(const group *self) {
     uint64_t dropped = 0;
-    for (size_t d = 0; d < self->count; d++)
-        dropped += (self->stored[d].count & DOCUMENT_DROPPED) != 0;
+    for (size_t d = 0; d < self->stored.count && !self->is_repacked; d++)
+        dropped += (self->stored.items[d].count & DOCUMENT_DROPPED) != 0;
     return dropped;
 }
 
 uint64_t group_padding(const group *self) {
-    const uint64_t seq_len = self->source->seq_len, inputs = self->samples * seq_len;
-    if (self->source->packing == PACKING_DOCUMENTS)
-        return inputs - min_u64(inputs, self->before[self->count]);
-    uint64_t used = self->before[self->count] * seq_len;
-    for (size_t d = 0; d < self->count; d++)
-        used += rest_length(self, d);
+    const uint64_t seq_len = self->source.seq_len, inputs = self->samples * seq_len;
+    if (self->source.packing == PACKING_DOCUMENTS)
+        return inputs - min_u64(inputs, total_before(self));
+    uint64_t used = total_before(self) * seq_len;
+    for (size_t item = 0; item < item_count(self); item++)
+        used += rest_of(self, item).count;
     return inputs - used;
 }
 
-/* `framed` counts from the document's bos, if it gets one. */
-static piece piece_of(const group *self, size_t document, span framed, uint64_t column) {
-    const span stored = self->stored[document];
-    const uint64_t bos = self->source->adds_bos;
+/* `within` counts from the item's start. */
+static riffle_status add_fragment(const group *self, size_t item, span within, fragment_list *out,
+                                  riffle_error *err) {
+    fragment part = item_at(self, item);
+    part.has_lead = within.first > 0 ? self->source.packing == PACKING_BEST_FIT : part.has_lead;
+    part.framed = (span){part.framed.first + within.first, within.count};
+    return ARRAY_PUSH(out, part, err);
+}
+
+static size_t item_holding(const group *self, uint64_t offset) {
+    return count_below(self->before.items, item_count(self), offset + 1) - 1;
+}
+
+static riffle_status add_joined(const group *self, uint64_t sample, fragment_list *out,
+                                riffle_error *err) {
+    const uint64_t *before = self->before.items;
+    const span window = concat_span((span){0, total_before(self)}, self->source.seq_len, sample);
+    for (size_t item = item_holding(self, window.first); before[item] < span_end(window); item++) {
+        const span own =
+            span_overlap(window, (span){before[item], before[item + 1] - before[item]});
+        if (own.count > 0)
+            TRY(add_fragment(self, item, (span){own.first - before[item], own.count}, out, err));
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status add_sample(const group *self, uint64_t sample, fragment_list *out,
+                                riffle_error *err) {
+    const uint64_t seq_len = self->source.seq_len, wholes = total_before(self);
+    if (self->source.packing == PACKING_DOCUMENTS)
+        return add_joined(self, sample, out, err);
+    if (sample < wholes) {
+        const size_t item = item_holding(self, sample);
+        const span whole = {(sample - self->before.items[item]) * seq_len, seq_len + 1};
+        return add_fragment(self, item, whole, out, err);
+    }
+    for (size_t item = self->first_in_bin.items[sample - wholes]; item != NO_ITEM;
+         item = self->next_in_bin.items[item])
+        TRY(add_fragment(self, item, rest_of(self, item), out, err));
+    return RIFFLE_OK;
+}
+
+static piece piece_of(const group *self, const fragment *part) {
+    const span stored = self->stored.items[part->document], framed = part->framed;
+    const uint64_t bos = self->source.adds_bos;
     const uint64_t from = max_u64(framed.first, bos) - bos, to = span_end(framed) - bos;
     return (piece){.tokens = {stored.first + from, min_u64(to, stored.count) - from},
-                   .column = (uint32_t)column,
-                   .masked = framed.first > 0 && self->source->packing == PACKING_BEST_FIT,
+                   .masked = part->has_lead,
                    .has_bos = (framed.first < bos),
                    .has_eos = (to > stored.count),
                    .begins_document = framed.first == 0,
                    .is_of_empty_document = stored.count == 0};
 }
 
-static size_t document_at(const group *self, uint64_t offset) {
-    return count_below(self->before, self->count, offset + 1) - 1;
+riffle_status group_pieces(const group *self, uint64_t sample, packing_scratch *scratch,
+                           piece_list *out, riffle_error *err) {
+    scratch->fragments.count = 0;
+    TRY(add_sample(self, sample, &scratch->fragments, err));
+    for (size_t i = 0; i < scratch->fragments.count; i++)
+        TRY(piece_append(out, piece_of(self, &scratch->fragments.items[i]), err));
+    return RIFFLE_OK;
 }
 
-static size_t joined_pieces(const group *self, uint64_t sample, piece *pieces) {
-    const span all = {0, self->before[self->count]};
-    const span window = concat_span(all, self->source->seq_len, sample);
-    size_t count = 0;
-    for (size_t d = document_at(self, window.first); self->before[d] < span_end(window); d++) {
-        const uint64_t from = max_u64(self->before[d], window.first);
-        const uint64_t to = min_u64(self->before[d + 1], span_end(window));
-        if (to > from)
-            pieces[count++] =
-                piece_of(self, d, (span){from - self->before[d], to - from}, from - window.first);
-    }
-    return count;
+/* Where two begin at one token, that in which it is a label comes first. */
+static int in_stored_order(const void *a, const void *b) {
+    const fragment *x = a, *y = b;
+    if (x->document != y->document)
+        return compare_u64(x->document, y->document);
+    if (x->framed.first != y->framed.first)
+        return compare_u64(x->framed.first, y->framed.first);
+    return x->has_lead != y->has_lead ? x->has_lead - y->has_lead
+                                      : compare_u64(x->framed.count, y->framed.count);
 }
 
-size_t group_pieces(const group *self, uint64_t sample, piece *pieces) {
-    const uint64_t seq_len = self->source->seq_len, wholes = self->before[self->count];
-    if (self->source->packing == PACKING_DOCUMENTS)
-        return joined_pieces(self, sample, pieces);
-    if (sample < wholes) {
-        const size_t d = document_at(self, sample);
-        *pieces = piece_of(self, d, (span){(sample - self->before[d]) * seq_len, seq_len + 1}, 0);
-        return 1;
+/* Joins each fragment to the one that ends with its lead. */
+static void join_fragments(fragment_list *list) {
+    if (list->count == 0)
+        return;
+    qsort(list->items, list->count, sizeof *list->items, in_stored_order);
+    fragment *last = list->items;
+    for (const fragment *next = last + 1; next < list->items + list->count; next++) {
+        if (next->document == last->document && next->framed.first < span_end(last->framed))
+            last->framed.count = span_end(next->framed) - last->framed.first;
+        else
+            *++last = *next;
     }
-    size_t count = 0;
-    uint64_t column = 0;
-    for (size_t d = self->first_in_bin[sample - wholes]; d != NO_DOCUMENT;
-         d = self->next_in_bin[d]) {
-        const span rest = {whole_samples(self, d) * seq_len, rest_length(self, d)};
-        pieces[count++] = piece_of(self, d, rest, column);
-        column += rest.count;
-    }
-    return count;
+    list->count = (size_t)(last - list->items) + 1;
 }
 
-static uint64_t bin_of(const group *self, size_t document) {
+riffle_status group_repack(group *self, const feistel *order, uint64_t given, uint64_t seq_len,
+                           packing_scratch *scratch, riffle_error *err) {
+    fragment_list *unread = &scratch->fragments;
+    unread->count = 0;
+    for (uint64_t index = given; index < self->samples; index++) {
+        const size_t first = unread->count;
+        TRY(add_sample(self, order ? feistel_forward(order, index) : index, unread, err));
+        unread->items[first].has_lead = true; /* column 0 holds no label */
+    }
+    join_fragments(unread);
+    TRY(group_reserve(self, unread->count, scratch, err));
+    const fragment_list old = self->fragments;
+    self->fragments = *unread;
+    *unread = old;
+    self->is_repacked = true;
+    self->source.seq_len = seq_len;
+    pack_items(self, scratch);
+    return RIFFLE_OK;
+}
+
+static uint64_t bin_of(const group *self, size_t wanted) {
     for (uint64_t bin = 0;; bin++)
-        for (size_t d = self->first_in_bin[bin]; d != NO_DOCUMENT; d = self->next_in_bin[d])
-            if (d == document)
+        for (size_t item = self->first_in_bin.items[bin]; item != NO_ITEM;
+             item = self->next_in_bin.items[item])
+            if (item == wanted)
                 return bin;
 }
 
-void group_find(const group *self, size_t document, span tokens, span found[2]) {
-    const uint64_t seq_len = self->source->seq_len, before = self->before[document];
-    const uint64_t from = tokens.first - self->stored[document].first + self->source->adds_bos;
-    const uint64_t to = min_u64(from + tokens.count, framed_length(self, document));
-    found[0] = found[1] = (span){0};
-    if (from >= to)
-        return;
-    if (self->source->packing == PACKING_DOCUMENTS) {
-        found[0] = concat_samples_holding((span){before + from, to - from}, seq_len, self->samples);
-        return;
+/* `within` counts from the item's start. */
+static riffle_status find_in_item(const group *self, size_t item, span within, span_list *out,
+                                  riffle_error *err) {
+    const uint64_t seq_len = self->source.seq_len, before = self->before.items[item];
+    if (self->source.packing == PACKING_DOCUMENTS) {
+        const span joined = {before + within.first, within.count};
+        return ARRAY_PUSH(out, concat_samples_holding(joined, seq_len, self->samples), err);
     }
-    const uint64_t wholes = whole_samples(self, document);
-    found[0] = concat_samples_holding((span){from, to - from}, seq_len, wholes);
-    found[0].first += before;
-    if (to > wholes * seq_len && rest_length(self, document) > 0)
-        found[1] = (span){self->before[self->count] + bin_of(self, document), 1};
+    span wholes = concat_samples_holding(within, seq_len, whole_samples(self, item));
+    wholes.first += before;
+    TRY(ARRAY_PUSH(out, wholes, err));
+    if (span_overlap(within, rest_of(self, item)).count == 0)
+        return RIFFLE_OK;
+    return ARRAY_PUSH(out, ((span){total_before(self) + bin_of(self, item), 1}), err);
+}
+
+riffle_status group_find(const group *self, size_t document, span tokens, span_list *out,
+                         riffle_error *err) {
+    tokens.first = tokens.first - self->stored.items[document].first + self->source.adds_bos;
+    for (size_t item = 0; item < item_count(self); item++) {
+        const fragment own = item_at(self, item);
+        const span held = span_overlap(own.framed, tokens);
+        if (own.document == document && held.count > 0)
+            TRY(find_in_item(self, item, (span){held.first - own.framed.first, held.count}, out,
+                             err));
+    }
+    return RIFFLE_OK;
 }

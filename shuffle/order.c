@@ -9,19 +9,25 @@
 #define NOT_YET UINT64_MAX
 
 /* An epoch's key derives the keys of its Feistel rounds from 0 on, and those of its windows after
- * them. The groups' keys come from a number that neither reaches. */
+ * them. The keys of groups and cuts come from numbers that neither reaches. Likewise, those of
+ * parts come from one that no epoch has. */
 #define KEY_GROUPS (UINT64_C(1) << 63)
+#define KEY_CUTS (KEY_GROUPS + 1)
+#define KEY_PARTS (UINT64_C(1) << 63)
 
-void order_init(order *self, const order_spec *spec, const char *name, uint64_t units) {
-    const uint64_t name_hash = XXH3_64bits(name, strlen(name));
-    *self = (order){.spec = *spec,
-                    .units = units,
-                    .key = key_derive(key_derive(spec->seed, KEY_ORDER), name_hash),
-                    .epoch = NOT_YET};
+uint64_t order_key(uint64_t seed, const char *name, uint64_t part) {
+    const uint64_t key = key_derive(key_derive(seed, KEY_ORDER), XXH3_64bits(name, strlen(name)));
+    return part == 0 ? key : key_derive(key_derive(key, KEY_PARTS), part);
+}
+
+void order_init(order *self, const order_spec *spec, uint64_t key, uint64_t units) {
+    *self = (order){.spec = *spec, .units = units, .key = key, .epoch = NOT_YET};
 }
 
 static void enter_epoch(order *self, uint64_t epoch) {
-    const uint64_t key = key_derive(self->key, epoch);
+    if (epoch == self->epoch)
+        return;
+    const uint64_t key = order_epoch_key(self->key, epoch);
     self->epoch = epoch;
     self->window = NOT_YET;
     if (self->spec.mode == SHUFFLE_GLOBAL) {
@@ -51,7 +57,7 @@ static uint64_t enter_window(order *self, uint64_t slot) {
     const uint64_t start = slot_start(self, window * width);
     if (window != self->window) {
         const uint64_t end = slot_start(self, min_u64((window + 1) * width, self->outer.size));
-        const uint64_t epoch_key = key_derive(self->key, self->epoch);
+        const uint64_t epoch_key = order_epoch_key(self->key, self->epoch);
         feistel_init(&self->inner, end - start, key_derive(epoch_key, FEISTEL_ROUNDS + window));
         self->window = window;
     }
@@ -70,8 +76,7 @@ static order_pick pick_in_blocks(order *self, uint64_t index) {
 order_pick order_at(order *self, uint64_t epoch, uint64_t index) {
     if (self->spec.mode == SHUFFLE_NONE)
         return (order_pick){.unit = index};
-    if (epoch != self->epoch)
-        enter_epoch(self, epoch);
+    enter_epoch(self, epoch);
     if (self->spec.mode == SHUFFLE_BLOCKS)
         return pick_in_blocks(self, index);
     return (order_pick){.unit = feistel_forward(&self->outer, index)};
@@ -80,8 +85,7 @@ order_pick order_at(order *self, uint64_t epoch, uint64_t index) {
 uint64_t order_index_of(order *self, uint64_t epoch, uint64_t unit) {
     if (self->spec.mode == SHUFFLE_NONE)
         return unit;
-    if (epoch != self->epoch)
-        enter_epoch(self, epoch);
+    enter_epoch(self, epoch);
     if (self->spec.mode == SHUFFLE_GLOBAL)
         return feistel_inverse(&self->outer, unit);
     const uint64_t slot = feistel_inverse(&self->outer, unit / self->spec.block_samples);
@@ -90,6 +94,24 @@ uint64_t order_index_of(order *self, uint64_t epoch, uint64_t unit) {
     return start + feistel_inverse(&self->inner, offset - start);
 }
 
-uint64_t order_group_key(const order *self, uint64_t epoch, uint64_t group) {
-    return key_derive(key_derive(key_derive(self->key, epoch), KEY_GROUPS), group);
+uint64_t order_window_of(order *self, uint64_t epoch, uint64_t index) {
+    enter_epoch(self, epoch);
+    return slot_of(self, index) / self->spec.window_blocks;
+}
+
+uint64_t order_window_start(order *self, uint64_t epoch, uint64_t window) {
+    enter_epoch(self, epoch);
+    return slot_start(self, min_u64(window * self->spec.window_blocks, self->outer.size));
+}
+
+uint64_t order_epoch_key(uint64_t key, uint64_t epoch) {
+    return key_derive(key, epoch);
+}
+
+uint64_t order_group_key(uint64_t key, uint64_t epoch, uint64_t group) {
+    return key_derive(key_derive(order_epoch_key(key, epoch), KEY_GROUPS), group);
+}
+
+uint64_t order_cut_key(uint64_t key, uint64_t epoch, uint64_t earlier) {
+    return key_derive(key_derive(order_epoch_key(key, epoch), KEY_CUTS), earlier);
 }

@@ -30,13 +30,24 @@ typedef struct order_pick {
     uint64_t window; /* under SHUFFLE_BLOCKS, a number that only this unit's window has */
 } order_pick;
 
-void order_init(order *self, const order_spec *spec, const char *name, uint64_t units);
+/* The key of one part of a source. A source that has never grown is part 0. */
+uint64_t order_key(uint64_t seed, const char *name, uint64_t part);
+
+void order_init(order *self, const order_spec *spec, uint64_t key, uint64_t units);
 
 /* Which unit comes as number `index` of an epoch, and the reverse. */
 order_pick order_at(order *self, uint64_t epoch, uint64_t index);
 uint64_t order_index_of(order *self, uint64_t epoch, uint64_t unit);
 
-/* The key that permutes a group's samples. */
-uint64_t order_group_key(const order *self, uint64_t epoch, uint64_t group);
+/* Under SHUFFLE_BLOCKS: the number of the window that has `index`, and the index at which a window
+ * begins. Past the last window, that is the number of units. */
+uint64_t order_window_of(order *self, uint64_t epoch, uint64_t index);
+uint64_t order_window_start(order *self, uint64_t epoch, uint64_t window);
+
+/* The keys that an order with `key` gives an epoch, a group's samples, and the samples that are
+ * made when it is cut at a new length, after `earlier` such cuts. */
+uint64_t order_epoch_key(uint64_t key, uint64_t epoch);
+uint64_t order_group_key(uint64_t key, uint64_t epoch, uint64_t group);
+uint64_t order_cut_key(uint64_t key, uint64_t epoch, uint64_t earlier);
 
 #endif

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 
 typedef struct source_sampler {
-    order order;
+    uint64_t orders_id;     /* of the epoch_plan that `orders` are for */
+    ARRAY_OF(order) orders; /* by part */
     bool has_group;
     sample_index loaded;
     group group;
@@ -13,24 +14,38 @@ typedef struct source_sampler {
 } source_sampler;
 
 struct sampler {
-    const stream_spec *spec;
     bounds_fetcher bounds;
+    uint32_t source_count;
     source_sampler *sources;
-    uint64_t documents[GROUP_DOCUMENTS];
-    piece pieces[GROUP_DOCUMENTS];
+    uint64_t documents[FETCH_DOCUMENTS_MAX];
+    piece_list pieces;
+    span_list runs;
     packing_scratch scratch;
 };
 
-static riffle_status init_sources(sampler *self, riffle_error *err) {
-    if (!(self->sources = calloc(self->spec->source_count, sizeof *self->sources)))
+static riffle_status reserve_group(sampler *self, group *own, size_t documents, riffle_error *err) {
+    TRY(ARRAY_RESERVE(&own->stored, documents, err));
+    return group_reserve(own, documents, &self->scratch, err);
+}
+
+/* So that a stream without changes allocates nothing later. */
+static riffle_status reserve_tables(sampler *self, const stream_spec *spec, riffle_error *err) {
+    if (!(self->sources = calloc(spec->source_count, sizeof *self->sources)))
         return FAIL_MEMORY(err);
-    for (uint32_t s = 0; s < self->spec->source_count; s++) {
-        const stream_source *source = &self->spec->sources[s];
-        order_init(&self->sources[s].order, &source->order, source->name, source_units(source));
+    self->source_count = spec->source_count;
+    for (uint32_t s = 0; s < spec->source_count; s++) {
+        const stream_source *source = &spec->sources[s];
+        source_sampler *own = &self->sources[s];
+        if (!(own->orders.items = malloc(sizeof(order))))
+            return FAIL_MEMORY(err);
+        own->orders.capacity = 1;
+        own->group.source = *source;
         if (source_has_groups(source))
-            TRY(group_init(&self->sources[s].group, source, err));
+            TRY(reserve_group(self, &own->group,
+                              min_u64(source->range.count, source->group_documents), err));
     }
-    return RIFFLE_OK;
+    TRY(ARRAY_RESERVE(&self->scratch.fragments, GROUP_DOCUMENTS_USUAL, err));
+    return ARRAY_RESERVE(&self->pieces, GROUP_DOCUMENTS_USUAL, err);
 }
 
 riffle_status sampler_create(const stream_spec *spec, bounds_fetcher bounds, sampler **out,
@@ -38,9 +53,8 @@ riffle_status sampler_create(const stream_spec *spec, bounds_fetcher bounds, sam
     sampler *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
-    self->spec = spec;
     self->bounds = bounds;
-    const riffle_status status = init_sources(self, err);
+    const riffle_status status = reserve_tables(self, spec, err);
     if (status == RIFFLE_OK)
         *out = self;
     else
@@ -51,72 +65,119 @@ riffle_status sampler_create(const stream_spec *spec, bounds_fetcher bounds, sam
 void sampler_destroy(sampler *self) {
     if (!self)
         return;
-    for (uint32_t s = 0; self->sources && s < self->spec->source_count; s++)
+    for (uint32_t s = 0; s < self->source_count; s++) {
         group_free(&self->sources[s].group);
+        free(self->sources[s].orders.items);
+    }
+    packing_scratch_free(&self->scratch);
+    free(self->pieces.items);
+    free(self->runs.items);
     free(self->sources);
     free(self);
 }
 
-static riffle_status load_group(sampler *self, uint32_t s, const sample_index *at,
-                                riffle_error *err) {
-    const stream_source *source = &self->spec->sources[s];
+/* Makes the source's orders those of this epoch. Plans are told apart by their ids, since a new one
+ * may lie where a freed one did. */
+static riffle_status enter_epoch(source_sampler *own, const source_plan *plan, uint64_t epoch,
+                                 riffle_error *err) {
+    const epoch_plan *parts = source_plan_epoch(plan, epoch);
+    const uint64_t id = parts == &plan->changed ? plan->id : ~plan->id;
+    if (id == own->orders_id)
+        return RIFFLE_OK;
+    TRY(ARRAY_RESERVE(&own->orders, parts->part_count, err));
+    for (size_t part = 0; part < parts->part_count; part++)
+        own->orders.items[part] = epoch_plan_order(parts, part);
+    own->orders_id = id;
+    own->has_group = false;
+    return RIFFLE_OK;
+}
+
+static riffle_status refuse_other_bounds(const epoch_plan *plan, riffle_error *err) {
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "source `%s`: its document bounds are not those at the save; put the old files "
+                "back, or set its `restart`",
+                plan->source.name);
+}
+
+static riffle_status fetch_group(sampler *self, uint32_t s, const epoch_plan *plan, uint64_t epoch,
+                                 span places, riffle_error *err) {
     source_sampler *own = &self->sources[s];
+    TRY(reserve_group(self, &own->group, places.count, err));
+    own->group.stored.count = places.count;
+    for (uint64_t done = 0, count; done < places.count; done += count) {
+        count = min_u64(places.count - done, FETCH_DOCUMENTS_MAX);
+        for (size_t i = 0; i < count; i++) {
+            const part_place at = epoch_plan_at(plan, places.first + done + i);
+            const order_pick pick = order_at(&own->orders.items[at.part], epoch, at.index);
+            self->documents[i] = plan->parts[at.part].range.first + pick.unit;
+            own->window = pick.window;
+        }
+        TRY(self->bounds.fetch(self->bounds.context, s, &own->group.source, self->documents, count,
+                               own->group.stored.items + done, err));
+    }
+    return RIFFLE_OK;
+}
+
+/* NULL if the group's samples stay in their order. */
+static const feistel *order_within(const source_sampler *own) {
+    return own->group.source.order.mode != SHUFFLE_NONE ? &own->within : NULL;
+}
+
+static riffle_status load_group(sampler *self, uint32_t s, const source_plan *source,
+                                const sample_index *at, riffle_error *err) {
+    source_sampler *own = &self->sources[s];
+    TRY(enter_epoch(own, source, at->epoch, err));
     if (own->has_group && own->loaded.epoch == at->epoch && own->loaded.group == at->group)
         return RIFFLE_OK;
     own->has_group = false;
-    const uint64_t first = at->group * GROUP_DOCUMENTS;
-    own->group.count = min_u64(source->range.count - first, GROUP_DOCUMENTS);
-    for (size_t i = 0; i < own->group.count; i++) {
-        const order_pick pick = order_at(&own->order, at->epoch, first + i);
-        self->documents[i] = source->range.first + pick.unit;
-        own->window = pick.window;
-    }
-    TRY(self->bounds.fetch(self->bounds.context, s, self->documents, own->group.count,
-                           own->group.stored, err));
+    const epoch_plan *plan = source_plan_epoch(source, at->epoch);
+    const size_t repacks = epoch_plan_repacks(plan, at->group) ? plan->repack_count : 0;
+    own->group.source = plan->source;
+    if (repacks > 0)
+        own->group.source.seq_len = plan->repacks->seq_len;
+    TRY(fetch_group(self, s, plan, at->epoch, epoch_plan_group_places(plan, at->group), err));
     group_pack(&own->group, &self->scratch);
-    feistel_init(&own->within, max_u64(own->group.samples, 1),
-                 order_group_key(&own->order, at->epoch, at->group));
+    const uint64_t key = order_group_key(plan->parts->key, at->epoch, at->group);
+    feistel_init(&own->within, max_u64(own->group.samples, 1), key);
+    for (size_t i = 0; i < repacks; i++) {
+        if (own->group.samples != plan->repacks[i].samples)
+            return refuse_other_bounds(plan, err);
+        TRY(group_repack(&own->group, order_within(own), plan->repacks[i].given,
+                         i + 1 < repacks ? plan->repacks[i + 1].seq_len : plan->source.seq_len,
+                         &self->scratch, err));
+        feistel_init(&own->within, max_u64(own->group.samples, 1), key);
+    }
     own->loaded = *at;
     own->has_group = true;
     return RIFFLE_OK;
 }
 
-riffle_status sampler_count(void *context, uint32_t source, sample_index *at, riffle_error *err) {
-    sampler *self = context;
-    TRY(load_group(self, source, at, err));
+riffle_status sampler_count(sampler *self, uint32_t source, const source_plan *plan,
+                            sample_index *at, riffle_error *err) {
+    TRY(load_group(self, source, plan, at, err));
     at->group_samples = self->sources[source].group.samples;
     return RIFFLE_OK;
 }
 
-uint64_t sampler_padding(const sampler *self, uint32_t source) {
-    return group_padding(&self->sources[source].group);
+const group *sampler_group(const sampler *self, uint32_t source) {
+    return &self->sources[source].group;
 }
 
-uint64_t sampler_dropped(const sampler *self, uint32_t source) {
-    return group_dropped(&self->sources[source].group);
-}
-
-static riffle_status ranges_in_group(sampler *self, uint32_t s, const sample_index *at,
+static riffle_status ranges_in_group(sampler *self, const source_plan *plan, const sample_index *at,
                                      sample_ranges *out, riffle_error *err) {
-    const source_sampler *own = &self->sources[s];
-    TRY(load_group(self, s, at, err));
+    const source_sampler *own = &self->sources[out->source];
+    TRY(load_group(self, out->source, plan, at, err));
     if (own->group.samples != at->group_samples)
-        return FAIL(err, RIFFLE_ERR_DATA,
-                    "source `%s`: its document bounds are not those at the save; put the old files "
-                    "back, or set its `restart`",
-                    self->spec->sources[s].name);
-    const bool is_permuted = own->order.spec.mode != SHUFFLE_NONE;
+        return refuse_other_bounds(&plan->usual, err);
+    const feistel *within = order_within(own);
     out->window = own->window;
-    out->piece_count = group_pieces(
-        &own->group, is_permuted ? feistel_forward(&own->within, at->index) : at->index,
-        self->pieces);
-    return RIFFLE_OK;
+    return group_pieces(&own->group, within ? feistel_forward(within, at->index) : at->index,
+                        &self->scratch, &self->pieces, err);
 }
 
-static riffle_status row_tokens(sampler *self, uint32_t s, uint64_t row, span *tokens,
-                                riffle_error *err) {
-    const stream_source *source = &self->spec->sources[s];
-    TRY(self->bounds.fetch(self->bounds.context, s, &row, 1, tokens, err));
+static riffle_status row_tokens(sampler *self, uint32_t s, const stream_source *source,
+                                uint64_t row, span *tokens, riffle_error *err) {
+    TRY(self->bounds.fetch(self->bounds.context, s, source, &row, 1, tokens, err));
     TRY(source_check_row(source, row, tokens->count, err));
     tokens->count = min_u64(tokens->count, source_row_capacity(source));
     return RIFFLE_OK;
@@ -132,65 +193,119 @@ riffle_status source_check_row(const stream_source *source, uint64_t row, uint64
                 source->name, row, length, source_row_capacity(source));
 }
 
-riffle_status sampler_ranges(sampler *self, uint32_t s, const sample_index *at, sample_ranges *out,
-                             riffle_error *err) {
-    const stream_source *source = &self->spec->sources[s];
-    *out = (sample_ranges){.source = s, .piece_count = 1, .pieces = self->pieces};
-    if (source_has_groups(source)) {
-        TRY(ranges_in_group(self, s, at, out, err));
+static riffle_status ranges_of_unit(sampler *self, const source_plan *plan, const sample_index *at,
+                                    sample_ranges *out, riffle_error *err) {
+    const stream_source *source = &plan->source;
+    TRY(enter_epoch(&self->sources[out->source], plan, at->epoch, err));
+    const epoch_plan *epoch = source_plan_epoch(plan, at->epoch);
+    const part_place place = epoch_plan_at(epoch, at->index);
+    const epoch_part *part = &epoch->parts[place.part];
+    order *order = &self->sources[out->source].orders.items[place.part];
+    out->part = (uint32_t)place.part;
+    if (part->global)
+        return global_recut_pieces(part->global, place.index, &self->pieces, err);
+    if (part->blocks)
+        return block_recut_pieces(part->blocks, order, place.index, &self->pieces, &out->block,
+                                  &out->window, err);
+    const order_pick pick = order_at(order, at->epoch, place.index);
+    piece only = {0};
+    out->window = pick.window;
+    if (source->packing == PACKING_ROWS) {
+        TRY(row_tokens(self, out->source, source, part->range.first + pick.unit, &only.tokens,
+                       err));
     } else {
-        const order_pick pick = order_at(&self->sources[s].order, at->epoch, at->index);
-        out->window = pick.window;
-        *self->pieces = (piece){0};
-        if (source->packing == PACKING_CONCAT)
-            self->pieces->tokens = concat_span(source->range, source->seq_len, pick.unit);
-        else
-            TRY(row_tokens(self, s, source->range.first + pick.unit, &self->pieces->tokens, err));
+        const uint64_t per_block = source->order.block_samples;
+        only.tokens = concat_span(part->range, source->seq_len, pick.unit);
+        if (source->order.mode == SHUFFLE_BLOCKS)
+            out->block =
+                concat_span(part->range, per_block * source->seq_len, pick.unit / per_block);
     }
-    out->length = piece_end(&self->pieces[out->piece_count - 1]);
+    return piece_append(&self->pieces, only, err);
+}
+
+riffle_status sampler_ranges(sampler *self, uint32_t source, const source_plan *plan,
+                             const sample_index *at, sample_ranges *out, riffle_error *err) {
+    *out = (sample_ranges){.source = source};
+    self->pieces.count = 0;
+    TRY((source_has_groups(&plan->source) ? ranges_in_group : ranges_of_unit)(self, plan, at, out,
+                                                                              err));
+    out->pieces = self->pieces.items;
+    out->piece_count = self->pieces.count;
+    out->length = piece_end(&out->pieces[out->piece_count - 1]);
     return RIFFLE_OK;
 }
 
-static riffle_status find_row(sampler *self, uint32_t s, uint64_t row, span tokens, span *found,
-                              riffle_error *err) {
-    span kept;
-    TRY(row_tokens(self, s, row, &kept, err));
-    *found = (span){row - self->spec->sources[s].range.first, tokens.first < span_end(kept)};
-    return RIFFLE_OK;
-}
-
-riffle_status sampler_find(sampler *self, uint32_t s, uint64_t epoch, uint64_t document,
-                           span tokens, matching_samples *out, riffle_error *err) {
-    const stream_source *source = &self->spec->sources[s];
-    const span range = source->range;
-    *out = (matching_samples){.group.epoch = epoch};
-    if (source->packing == PACKING_CONCAT) {
-        const uint64_t from = max_u64(tokens.first, range.first);
-        const uint64_t to = min_u64(span_end(tokens), span_end(range));
-        if (from < to)
-            out->runs[0] = concat_samples_holding((span){from - range.first, to - from},
-                                                  source->seq_len, source_units(source));
-        return RIFFLE_OK;
+/* Lists in `runs` the indexes in a part's order whose units hold what is sought. */
+static riffle_status find_in_part(sampler *self, uint32_t s, const epoch_plan *plan, size_t number,
+                                  const sample_search *search, riffle_error *err) {
+    const epoch_part *part = &plan->parts[number];
+    order *order = &self->sources[s].orders.items[number];
+    self->runs.count = 0;
+    if (part->global)
+        return global_recut_find(part->global, search->tokens, &self->runs, err);
+    if (part->blocks)
+        return block_recut_find(part->blocks, order, search->tokens, &self->runs, err);
+    span units = {search->document - part->range.first, 0};
+    units.count = units.first < part->units;
+    if (plan->source.packing == PACKING_CONCAT)
+        units = concat_find(part->range, search->tokens, plan->source.seq_len, part->units);
+    for (uint64_t i = 0; i < units.count; i++) {
+        const span index = {order_index_of(order, search->group.epoch, units.first + i), 1};
+        TRY(ARRAY_PUSH(&self->runs, index, err));
     }
-    if (document - range.first >= range.count)
-        return RIFFLE_OK;
-    if (source->packing == PACKING_ROWS)
-        return find_row(self, s, document, tokens, out->runs, err);
-    const uint64_t index = order_index_of(&self->sources[s].order, epoch, document - range.first);
-    out->group.group = index / GROUP_DOCUMENTS;
-    TRY(sampler_count(self, s, &out->group, err));
-    group_find(&self->sources[s].group, index % GROUP_DOCUMENTS, tokens, out->runs);
     return RIFFLE_OK;
 }
 
-uint64_t sampler_index_of(sampler *self, uint32_t s, const sample_index *group, uint64_t match) {
-    source_sampler *own = &self->sources[s];
-    if (!source_has_groups(&self->spec->sources[s]))
-        return order_index_of(&own->order, group->epoch, match);
-    if (own->order.spec.mode == SHUFFLE_NONE)
-        return match;
-    feistel within;
-    feistel_init(&within, group->group_samples,
-                 order_group_key(&own->order, group->epoch, group->group));
-    return feistel_inverse(&within, match);
+/* Lists the places whose units hold what is sought, in `indexes`. */
+static riffle_status find_places(sampler *self, uint32_t s, const epoch_plan *plan,
+                                 sample_search *search, riffle_error *err) {
+    for (size_t part = 0; part < plan->part_count; part++) {
+        TRY(find_in_part(self, s, plan, part, search, err));
+        for (size_t r = 0; r < self->runs.count; r++)
+            for (uint64_t i = self->runs.items[r].first; i < span_end(self->runs.items[r]); i++)
+                TRY(ARRAY_PUSH(&search->indexes,
+                               ((span){epoch_plan_place_of(plan, (part_place){part, i}), 1}), err));
+    }
+    return RIFFLE_OK;
+}
+
+/* Replaces a document's place in `indexes` with the samples of its group that hold the tokens. */
+static riffle_status find_in_group(sampler *self, uint32_t s, const source_plan *source,
+                                   sample_search *search, riffle_error *err) {
+    const epoch_plan *plan = source_plan_epoch(source, search->group.epoch);
+    const uint64_t place = search->indexes.items->first, later = span_end(plan->open);
+    search->indexes.count = self->runs.count = 0;
+    if (place < plan->open.first)
+        return RIFFLE_OK;
+    search->group.group = place < later
+                              ? plan->later_group - 1
+                              : plan->later_group + (place - later) / plan->source.group_documents;
+    TRY(sampler_count(self, s, source, &search->group, err));
+    const source_sampler *own = &self->sources[s];
+    TRY(group_find(&own->group, place - epoch_plan_group_places(plan, search->group.group).first,
+                   search->tokens, &self->runs, err));
+    const feistel *within = order_within(own);
+    for (size_t r = 0; r < self->runs.count; r++)
+        for (uint64_t i = self->runs.items[r].first; i < span_end(self->runs.items[r]); i++)
+            TRY(ARRAY_PUSH(&search->indexes, ((span){within ? feistel_inverse(within, i) : i, 1}),
+                           err));
+    return RIFFLE_OK;
+}
+
+riffle_status sampler_find(sampler *self, uint32_t s, const source_plan *plan,
+                           sample_search *search, riffle_error *err) {
+    span_list *found = &search->indexes;
+    found->count = 0;
+    search->group = (sample_index){.epoch = search->group.epoch};
+    TRY(enter_epoch(&self->sources[s], plan, search->group.epoch, err));
+    TRY(find_places(self, s, source_plan_epoch(plan, search->group.epoch), search, err));
+    if (found->count > 0 && source_has_groups(&plan->source))
+        TRY(find_in_group(self, s, plan, search, err));
+    if (found->count > 0 && plan->source.packing == PACKING_ROWS) {
+        span kept;
+        TRY(row_tokens(self, s, &plan->source, search->document, &kept, err));
+        found->count = search->tokens.first < span_end(kept);
+    }
+    found->count = spans_merge(found->items, found->count);
+    return RIFFLE_OK;
 }

@@ -1,16 +1,17 @@
 /* From a sample's index in its source's order to the ranges of tokens that make it up, and back. A
- * sampler owns each source's order and the group that it packed last, and is for one thread at a
- * time. It does no I/O, but asks a bounds_fetcher. Only sampler_create allocates. */
+ * sampler owns each source's orders and the group that it packed last, and is for one thread at a
+ * time. It does no I/O, but asks a bounds_fetcher. It allocates only where its tables must grow. */
 #ifndef SHUFFLE_SAMPLER_H
 #define SHUFFLE_SAMPLER_H
 
 #include "shuffle/group.h"
+#include "shuffle/source_plan.h"
 
-/* Finds the tokens of documents or rows, which are numbered in the whole source. It may set
- * DOCUMENT_DROPPED for a source with groups. */
+/* Finds the tokens of up to FETCH_DOCUMENTS_MAX documents or rows, which are numbered in the whole
+ * source. It may set DOCUMENT_DROPPED for a source with groups, by the settings in `framing`. */
 typedef struct bounds_fetcher {
-    riffle_status (*fetch)(void *context, uint32_t source, const uint64_t *documents, size_t count,
-                           span *out, riffle_error *err);
+    riffle_status (*fetch)(void *context, uint32_t source, const stream_source *framing,
+                           const uint64_t *documents, size_t count, span *out, riffle_error *err);
     void *context;
 } bounds_fetcher;
 
@@ -30,39 +31,36 @@ typedef struct sample_ranges {
 
 typedef struct sampler sampler;
 
-/* `spec` must outlive it. */
+/* `spec` says how many sources there are, and how large their tables will likely be. */
 riffle_status sampler_create(const stream_spec *spec, bounds_fetcher bounds, sampler **out,
                              riffle_error *err);
 void sampler_destroy(sampler *self);
 
-/* A group_counter's function, for a sampler as its context. */
-riffle_status sampler_count(void *context, uint32_t source, sample_index *at, riffle_error *err);
+/* The calls below take a source's number, and its plan in the segment that `at` belongs to. */
 
-/* How many inputs are padding in the source's group that was last counted. */
-uint64_t sampler_padding(const sampler *self, uint32_t source);
+/* Sets the `group_samples` of `at`. */
+riffle_status sampler_count(sampler *self, uint32_t source, const source_plan *plan,
+                            sample_index *at, riffle_error *err);
 
-/* How many documents of that group its fetcher has dropped. */
-uint64_t sampler_dropped(const sampler *self, uint32_t source);
+/* The source's group that was last counted. */
+const group *sampler_group(const sampler *self, uint32_t source);
 
-riffle_status sampler_ranges(sampler *self, uint32_t source, const sample_index *at,
-                             sample_ranges *out, riffle_error *err);
+riffle_status sampler_ranges(sampler *self, uint32_t source, const source_plan *plan,
+                             const sample_index *at, sample_ranges *out, riffle_error *err);
 
 /* Under `rows`: refuses a row that is too long. */
 riffle_status source_check_row(const stream_source *source, uint64_t row, uint64_t length,
                                riffle_error *err);
 
-/* The samples of one epoch that hold any of some tokens. */
-typedef struct matching_samples {
-    sample_index group; /* their epoch and group; its `index` is not set */
-    span runs[2];       /* before permuting; see sampler_index_of */
-} matching_samples;
+/* A search for the samples of one epoch that hold any of some tokens. */
+typedef struct sample_search {
+    span tokens;        /* numbered in the whole source */
+    uint64_t document;  /* in which they lie, except under `concat` */
+    sample_index group; /* the caller sets its epoch, and the search the group */
+    span_list indexes;  /* what was found, sorted and apart; the caller frees it */
+} sample_search;
 
-/* `tokens` are numbered in the whole source. Except under `concat`, they lie in `document`. */
-riffle_status sampler_find(sampler *self, uint32_t source, uint64_t epoch, uint64_t document,
-                           span tokens, matching_samples *out, riffle_error *err);
-
-/* The index that a sample of such a run gets in its epoch or group. */
-uint64_t sampler_index_of(sampler *self, uint32_t source, const sample_index *group,
-                          uint64_t match);
+riffle_status sampler_find(sampler *self, uint32_t source, const source_plan *plan,
+                           sample_search *search, riffle_error *err);
 
 #endif

@@ -1,6 +1,6 @@
 /* All that decides one source's samples and their order, apart from the lengths of its documents.
- * The catalog fills these structs in when a loader opens. After that they never change, so any
- * thread may read them. */
+ * The catalog has one of these structs for each source, by today's settings. A stream follows those
+ * of its segment instead: see source_plan.h. They never change, so any thread may read them. */
 #ifndef SHUFFLE_SOURCE_H
 #define SHUFFLE_SOURCE_H
 
@@ -12,19 +12,27 @@
 typedef enum packing { PACKING_CONCAT, PACKING_DOCUMENTS, PACKING_BEST_FIT, PACKING_ROWS } packing;
 typedef enum overlong { OVERLONG_CUT, OVERLONG_TRUNCATE, OVERLONG_DROP } overlong;
 
-/* The document packings take this many documents at a time. */
-enum { GROUP_DOCUMENTS = 4096, GROUP_DOCUMENTS_MAX = 1 << 22 };
+/* The document packings take a group of documents at a time. */
+enum { GROUP_DOCUMENTS_USUAL = 4096, GROUP_DOCUMENTS_MAX = 1 << 22 };
+
+/* The most documents whose bounds are asked for in one call. */
+enum { FETCH_DOCUMENTS_MAX = 4096 };
+
+/* A group pads half a sample, so long samples need large groups. */
+static inline uint64_t default_group_documents(uint64_t seq_len) {
+    return max_u64(GROUP_DOCUMENTS_USUAL, seq_len / 4);
+}
 
 typedef struct stream_source {
     const char *name;
     span range; /* of tokens, documents or rows, by packing; enough for a sample */
-    uint64_t seq_len;
+    uint64_t seq_len, group_documents;
     order_spec order;
     packing packing;
     bool drops_tail;
     bool has_labels; /* they are stored, so a row needs no token past its inputs */
     bool adds_bos, adds_eos;
-    uint64_t min_length;
+    uint64_t min_length, max_length;
     overlong overlong;
 } stream_source;
 
@@ -43,20 +51,11 @@ static inline bool source_has_groups(const stream_source *self) {
     return packing_has_groups(self->packing);
 }
 
-static inline uint64_t source_groups(const stream_source *self) {
-    return ceil_div(self->range.count, GROUP_DOCUMENTS);
-}
-
-/* What an epoch permutes: samples, or the documents of a source with groups. */
-static inline uint64_t source_units(const stream_source *self) {
+/* What an epoch permutes of a range: samples, or the documents of a source with groups. */
+static inline uint64_t source_units(const stream_source *self, span range) {
     return self->packing == PACKING_CONCAT
-               ? concat_samples(self->range.count, self->seq_len, self->drops_tail)
-               : self->range.count;
-}
-
-/* For a source without groups: all that it gives in so many epochs, or UINT64_MAX if more. */
-static inline uint64_t source_samples_in(const stream_source *self, uint64_t epochs) {
-    return saturate((uint128)epochs * source_units(self));
+               ? concat_samples(range.count, self->seq_len, self->drops_tail)
+               : range.count;
 }
 
 /* Under `rows`: the most tokens of a row that a sample uses. */
@@ -70,5 +69,11 @@ typedef struct sample_index {
     uint64_t group, group_samples; /* 0 without groups; `group_samples` also until counted */
     uint64_t index;                /* in the group, or else in the epoch */
 } sample_index;
+
+/* How far one source has got. */
+typedef struct cursor {
+    uint64_t given;    /* samples, since the source began or restarted */
+    sample_index next; /* for a source with groups */
+} cursor;
 
 #endif

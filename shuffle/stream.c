@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* So many empty groups in a row are taken to mean that a filter lets no document pass. Without a
- * limit, the search for a sample might never end. */
-enum { EMPTY_GROUPS_MAX = 1024 };
+/* So many documents in a row without a sample are taken to mean that a filter lets none pass.
+ * Without a limit, the search for a sample might never end. */
+enum { EMPTY_DOCUMENTS_MAX = 1 << 22 };
 
 struct stream {
     const stream_spec *spec;
@@ -32,7 +32,7 @@ struct stream {
 
     /* Both are by share of `in_force`. With thousands of sources that run out, a stream passes as
      * many horizons, so the work at each keeps to such compact arrays. */
-    uint64_t *remaining; /* see remaining_samples */
+    uint64_t *remaining; /* see source_plan_remaining */
     uint64_t *quotas;    /* scratch */
 };
 
@@ -65,17 +65,11 @@ uint64_t stream_entry_phase(uint64_t seed, uint64_t position) {
     return position == 0 ? 0 : key_derive(key_derive(seed, KEY_MIXTURE), position) % COUNT_MAX;
 }
 
-bool source_is_exhausted(const stream_source *source, uint64_t epochs, const cursor *at) {
-    return source_has_groups(source) ? at->next.epoch >= epochs
-                                     : at->given >= source_samples_in(source, epochs);
-}
-
-void weights_in_force(const stream_spec *spec, const segment_settings *settings,
-                      const stream_point *at, weighting *out) {
+void weights_in_force(const segment_settings *settings, const stream_point *at, weighting *out) {
     out->count = 0;
     for (size_t i = 0; i < at->weights->count; i++) {
         const uint32_t s = at->weights->shares[i].source;
-        if (!source_is_exhausted(&spec->sources[s], settings->epochs[s], &at->cursors[s]))
+        if (!source_plan_is_exhausted(&settings->plans[s], &at->cursors[s]))
             out->shares[out->count++] = at->weights->shares[i];
     }
     weighting_reduce(out);
@@ -131,6 +125,10 @@ const change *stream_last_change(const stream *self) {
     return self->last;
 }
 
+const source_plan *stream_plan(const stream *self, uint32_t source) {
+    return &self->last->settings->plans[source];
+}
+
 void stream_observe(stream *self, turn_observer observer) {
     self->observer = observer;
 }
@@ -171,14 +169,12 @@ static void move_base(stream *self) {
         self->observer.note(self->observer.context, positions, &self->in_force, counts);
 }
 
-/* How many samples a source can give from the base on, before it runs out or its group ends. It is
- * 0 too while its group has not been counted. */
 static uint64_t remaining_samples(const stream *self, uint32_t s) {
-    const stream_source *source = &self->spec->sources[s];
-    const cursor *at = &self->base.cursors[s];
-    return source_has_groups(source)
-               ? at->next.group_samples - at->next.index
-               : source_samples_in(source, self->last->settings->epochs[s]) - at->given;
+    return source_plan_remaining(stream_plan(self, s), &self->base.cursors[s]);
+}
+
+static bool is_exhausted(const stream *self, uint32_t s) {
+    return source_plan_is_exhausted(stream_plan(self, s), &self->base.cursors[s]);
 }
 
 static void find_remaining(stream *self) {
@@ -194,7 +190,7 @@ static void begin_period(stream *self, uint64_t phase) {
 
 /* After the base has got other weights: begins a new period, unless those in force are the same. */
 static void apply_weights(stream *self) {
-    weights_in_force(self->spec, self->last->settings, &self->base, &self->candidate);
+    weights_in_force(self->last->settings, &self->base, &self->candidate);
     if (weighting_equals(&self->candidate, &self->in_force))
         return;
     const weighting old = self->in_force;
@@ -213,8 +209,7 @@ static void drop_exhausted(stream *self) {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         const uint32_t s = shares[i].source;
-        if (remaining[i] == 0 && source_is_exhausted(&self->spec->sources[s], settings->epochs[s],
-                                                     &self->base.cursors[s]))
+        if (remaining[i] == 0 && is_exhausted(self, s))
             continue;
         remaining[kept] = remaining[i];
         shares[kept++] = shares[i];
@@ -245,7 +240,7 @@ static void load(stream *self, const change *last, const stream_point *now,
     copy_point(self, &self->at_last_change, at_last_change);
     self->next_scheduled = 0;
     take_due_weights(self);
-    weights_in_force(self->spec, last->settings, &self->base, &self->in_force);
+    weights_in_force(last->settings, &self->base, &self->in_force);
     find_remaining(self);
     begin_period(self, now->phase);
 }
@@ -303,27 +298,27 @@ static void find_horizon(stream *self) {
     self->horizon += min_u64(turns, end - self->position);
 }
 
-static void next_group(const stream_source *source, sample_index *at) {
-    const bool is_last = at->group + 1 == source_groups(source);
-    *at = (sample_index){.epoch = at->epoch + is_last, .group = is_last ? 0 : at->group + 1};
-}
-
 /* Takes the source of a share of `in_force` on to a group that has samples, unless it runs out
  * first. */
 static riffle_status enter_group(stream *self, size_t share, riffle_error *err) {
     const uint32_t s = self->in_force.shares[share].source;
-    const stream_source *source = &self->spec->sources[s];
+    const source_plan *plan = stream_plan(self, s);
     sample_index *at = &self->base.cursors[s].next;
-    for (uint64_t empty = 0; at->epoch < self->last->settings->epochs[s]; next_group(source, at)) {
+    uint64_t empty = 0, in_epoch = 0; /* documents in a row that give no sample */
+    for (; !is_exhausted(self, s); *at = source_plan_next_group(plan, at)) {
         TRY(self->counter.count(self->counter.context, s, at, err));
         if (at->group_samples > 0)
             break;
-        if (++empty == EMPTY_GROUPS_MAX ||
-            (at->group + 1 == source_groups(source) && empty > at->group))
+        const epoch_plan *epoch = source_plan_epoch(plan, at->epoch);
+        const span places = epoch_plan_group_places(epoch, at->group);
+        empty += places.count;
+        in_epoch = (places.first > 0 ? in_epoch : 0) +
+                   (epoch_plan_repacks(epoch, at->group) ? 0 : places.count);
+        if (empty >= EMPTY_DOCUMENTS_MAX || in_epoch == epoch->places)
             return FAIL(err, RIFFLE_ERR_SETTINGS,
                         "source `%s`: %" PRIu64 " documents in a row give no sample; check "
-                        "`min_length`, `overlong` and `tail` against their lengths",
-                        source->name, min_u64(empty * GROUP_DOCUMENTS, source->range.count));
+                        "`min_length`, `max_length`, `overlong` and `tail` against their lengths",
+                        plan->source.name, min_u64(empty, epoch->places));
     }
     self->remaining[share] = remaining_samples(self, s);
     return RIFFLE_OK;
@@ -337,8 +332,8 @@ static riffle_status arrive_at_horizon(stream *self, riffle_error *err) {
             continue;
         const uint32_t s = self->in_force.shares[i].source;
         sample_index *at = &self->base.cursors[s].next;
-        if (at->group_samples > 0) {
-            next_group(&self->spec->sources[s], at);
+        if (at->group_samples > 0 && at->index == at->group_samples) {
+            *at = source_plan_next_group(stream_plan(self, s), at);
             TRY(enter_group(self, i, err));
         }
     }
@@ -354,13 +349,12 @@ static riffle_status arrive_at_horizon(stream *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-/* Counts the group that the next turn needs, if it has not been counted yet. */
-static riffle_status prepare_turn(stream *self, riffle_error *err) {
-    if (self->horizon > self->position)
-        return RIFFLE_OK;
-    TRY(enter_group(self, mixture_at(&self->mixture, 0).leaf, err));
-    drop_exhausted(self);
-    find_horizon(self);
+riffle_status stream_prepare(stream *self, riffle_error *err) {
+    while (self->horizon == self->position && self->stop == STOP_NONE) {
+        TRY(enter_group(self, mixture_at(&self->mixture, 0).leaf, err));
+        drop_exhausted(self);
+        find_horizon(self);
+    }
     return RIFFLE_OK;
 }
 
@@ -371,7 +365,7 @@ riffle_status stream_advance(stream *self, uint64_t position, riffle_error *err)
         else if (self->horizon > self->position)
             TRY(arrive_at_horizon(self, err));
         else
-            TRY(prepare_turn(self, err));
+            TRY(stream_prepare(self, err));
     }
     return RIFFLE_OK;
 }
@@ -401,8 +395,7 @@ static bool has_share(const weighting *weights, uint32_t source) {
  * its turn would count the other sources' groups up to `end`, or for ever. */
 static bool may_get_turns(const stream *self, uint32_t source, uint64_t end) {
     const segment_settings *settings = self->last->settings;
-    if (source_is_exhausted(&self->spec->sources[source], settings->epochs[source],
-                            &self->base.cursors[source]))
+    if (is_exhausted(self, source))
         return false;
     bool found = has_share(self->base.weights, source);
     for (size_t i = self->next_scheduled; !found && i < settings->schedule_count; i++)
@@ -418,7 +411,7 @@ riffle_status stream_advance_to_turn(stream *self, uint32_t source, uint64_t pas
     const uint64_t given = self->base.cursors[source].given + passed;
     *is_there = false;
     while (self->position < end && self->stop == STOP_NONE && may_get_turns(self, source, end)) {
-        TRY(prepare_turn(self, err));
+        TRY(stream_prepare(self, err));
         const uint64_t turns = turns_before(self, source, given);
         if (turns == 0) {
             *is_there = self->stop == STOP_NONE;
@@ -431,23 +424,14 @@ riffle_status stream_advance_to_turn(stream *self, uint32_t source, uint64_t pas
     return RIFFLE_OK;
 }
 
-riffle_status stream_peek(stream *self, uint32_t *source, sample_index *sample, riffle_error *err) {
-    TRY(prepare_turn(self, err));
-    if (self->horizon == self->position)
-        return FAIL(err, RIFFLE_ERR_DATA, "a source's document bounds changed; put its files back");
+void stream_peek(stream *self, uint32_t *source, sample_index *sample) {
+    assert(self->horizon > self->position);
     const mixture_pick turn = mixture_at(&self->mixture, self->position - self->base.position);
-    const uint32_t s = *source = self->in_force.shares[turn.leaf].source;
-    const cursor *at = &self->base.cursors[s];
-    if (source_has_groups(&self->spec->sources[s])) {
-        *sample = at->next;
-        sample->index += turn.earlier;
-    } else {
-        const uint64_t given = at->given + turn.earlier,
-                       units = source_units(&self->spec->sources[s]);
-        assert(units > 0);
-        *sample = (sample_index){.epoch = given / units, .index = given % units};
-    }
-    return RIFFLE_OK;
+    *source = self->in_force.shares[turn.leaf].source;
+    cursor at = self->base.cursors[*source];
+    at.given += turn.earlier;
+    at.next.index += turn.earlier;
+    *sample = source_plan_next(stream_plan(self, *source), &at);
 }
 
 void stream_get_state(stream *self, stream_state *state) {

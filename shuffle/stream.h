@@ -78,12 +78,19 @@ riffle_status stream_advance(stream *self, uint64_t position, riffle_error *err)
 riffle_status stream_advance_to_turn(stream *self, uint32_t source, uint64_t passed, uint64_t end,
                                      bool *is_there, riffle_error *err);
 
-/* The sample at the stream's position, where it must not have stopped. */
-riffle_status stream_peek(stream *self, uint32_t *source, sample_index *sample, riffle_error *err);
+/* Counts the group that the sample at the stream's position needs, if that has not been done. The
+ * stream may turn out to stop there. */
+riffle_status stream_prepare(stream *self, riffle_error *err);
+
+/* The sample at the stream's position, where it must be prepared and not have stopped. */
+void stream_peek(stream *self, uint32_t *source, sample_index *sample);
 
 uint64_t stream_position(const stream *self);
 stream_stop stream_stopped(const stream *self);
 const change *stream_last_change(const stream *self);
+
+/* In the segment where the stream stands. */
+const source_plan *stream_plan(const stream *self, uint32_t source);
 
 /* Goes up whenever the weights in force change. */
 uint64_t stream_period_count(const stream *self);
@@ -91,10 +98,7 @@ uint64_t stream_period_count(const stream *self);
 /* The number of the mixture's turn with which new weights begin at `position`. */
 uint64_t stream_entry_phase(uint64_t seed, uint64_t position);
 
-bool source_is_exhausted(const stream_source *source, uint64_t epochs, const cursor *at);
-
 /* Writes the weights of `at` without the sources that have run out. `out` has room for all. */
-void weights_in_force(const stream_spec *spec, const segment_settings *settings,
-                      const stream_point *at, weighting *out);
+void weights_in_force(const segment_settings *settings, const stream_point *at, weighting *out);
 
 #endif

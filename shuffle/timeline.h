@@ -8,9 +8,7 @@
 
 #include "base/array.h"
 #include "shuffle/mixture.h"
-#include "shuffle/source.h"
-
-#define EPOCHS_ENDLESS UINT64_MAX
+#include "shuffle/source_plan.h"
 
 typedef struct scheduled_weights {
     uint64_t at_tokens;
@@ -23,16 +21,10 @@ typedef struct segment_settings {
     uint64_t position, tokens; /* a position, and the tokens given by then at any seq_len */
     bool stops_when_exhausted;
     bool lacks_sources; /* that the job does not have, so no stream can enter */
-    uint64_t *epochs;   /* by source; 0 for one that takes no part */
+    source_plan *plans; /* by source */
     size_t schedule_count;
     scheduled_weights *schedule; /* by rising tokens */
 } segment_settings;
-
-/* How far one source has got. */
-typedef struct cursor {
-    uint64_t given;    /* samples, since the source began or restarted */
-    sample_index next; /* for a source with groups */
-} cursor;
 
 /* Where a stream stands. With its segment's settings, this decides all that follows. */
 typedef struct stream_point {

@@ -9,6 +9,9 @@
 #include <string.h>
 
 void catalog_clear(catalog *self) {
+    if (self->has_stalled)
+        *self = (catalog){0};
+    free(self->prefixes.items);
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
         source_settings_clear(&self->sources[s].settings);
         exclusions_clear(&self->sources[s].exclusions);

@@ -40,6 +40,17 @@ typedef struct catalog_source {
     exclusions exclusions;
 } catalog_source;
 
+/* What a source's first tokens and documents are. A saved state that knew only so many has the same
+ * source if the hash is its fingerprint. See prefix.h. */
+typedef struct source_prefix {
+    uint64_t source, tokens, documents;
+    source_fingerprint found;
+    span added; /* the `range` of the rest, as in stream_source */
+    uint64_t added_tokens;
+} source_prefix;
+
+typedef ARRAY_OF(source_prefix) prefix_list;
+
 /* Sources that the settings no longer list, but that a replay needs: a config for each. */
 typedef ARRAY_OF(riffle_config *) retired_sources;
 
@@ -58,6 +69,9 @@ typedef struct catalog {
     uint32_t planes; /* the most of any source */
     riffle_transform transform;
     void *transform_context;
+    /* These two are for the trainer's thread alone, which changes them after opening. */
+    prefix_list prefixes;
+    bool has_stalled; /* a thread may still read the rest, which must then be leaked */
 } catalog;
 
 void catalog_clear(catalog *self);
@@ -67,6 +81,12 @@ void catalog_warn(const catalog *self, const notifier *notices);
 
 /* The first source of that name from number `from` on, or the source count. */
 uint32_t catalog_find(const catalog *self, const char *name, uint32_t from);
+
+/* The tokens that a stream may read of a source. If it grows, its `range` may lie anywhere. */
+static inline span catalog_readable_tokens(const catalog *self, uint32_t s) {
+    return self->sources[s].settings.grows ? (span){0, self->corpus.sources.items[s].tokens}
+                                           : self->fingerprints[s].tokens;
+}
 
 /* Whether the settings and files alone call for marks (see row_format) in every round. */
 bool catalog_always_has_marks(const catalog *self);

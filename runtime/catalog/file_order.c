@@ -1,5 +1,6 @@
 #include "runtime/catalog/file_order.h"
 
+#include <string.h>
 #include <xxhash.h>
 
 /* A file that lies partly outside the source's `range` may change there, so it is left to the
@@ -15,10 +16,9 @@ typedef struct file_walk {
     uint64_t count, taken; /* of the files that count */
 } file_walk;
 
-static file_walk walk_over(const catalog *catalog, uint32_t source) {
+static file_walk walk_over(const catalog *catalog, uint32_t source, span tokens) {
     const corpus_source *stored = &catalog->corpus.sources.items[source];
-    file_walk walk = {.next = catalog->corpus.files.items + stored->first_file,
-                      .range = catalog->fingerprints[source].tokens};
+    file_walk walk = {.next = catalog->corpus.files.items + stored->first_file, .range = tokens};
     for (const token_file *file = walk.next; file < walk.next + stored->file_count; file++)
         walk.count += counts(file, walk.range);
     return walk;
@@ -34,11 +34,11 @@ static const token_file *next_file(file_walk *walk, uint64_t *group) {
     return walk->next++;
 }
 
-void file_order_describe(const catalog *catalog, uint32_t source, file_order *out) {
+void file_order_describe(const catalog *catalog, uint32_t source, span tokens, file_order *out) {
     *out = (file_order){0};
     if (catalog->corpus.sources.items[source].file_count == 1)
         return;
-    file_walk walk = walk_over(catalog, source);
+    file_walk walk = walk_over(catalog, source, tokens);
     uint64_t group;
     for (const token_file *file; (file = next_file(&walk, &group));) {
         const uint64_t extent[] = {file->first, file->layout.tokens};
@@ -49,9 +49,9 @@ void file_order_describe(const catalog *catalog, uint32_t source, file_order *ou
     }
 }
 
-static riffle_status refuse_group(const catalog *catalog, uint32_t source, uint64_t wrong,
-                                  riffle_error *err) {
-    file_walk walk = walk_over(catalog, source);
+static riffle_status refuse_group(const catalog *catalog, uint32_t source, span tokens,
+                                  uint64_t wrong, riffle_error *err) {
+    file_walk walk = walk_over(catalog, source, tokens);
     const token_file *first = NULL, *last = NULL;
     uint64_t group;
     for (const token_file *file; (file = next_file(&walk, &group)) && group <= wrong; last = file)
@@ -66,11 +66,16 @@ static riffle_status refuse_group(const catalog *catalog, uint32_t source, uint6
     return RIFFLE_ERR_DATA;
 }
 
-riffle_status file_order_check(const catalog *catalog, uint32_t source, const file_order *saved,
-                               riffle_error *err) {
+riffle_status file_order_check(const catalog *catalog, uint32_t source, span tokens,
+                               const file_order *saved, riffle_error *err) {
+    file_order today;
     const file_order *order = &catalog->sources[source].file_order;
+    if (memcmp(&tokens, &catalog->fingerprints[source].tokens, sizeof tokens) != 0) {
+        file_order_describe(catalog, source, tokens, &today);
+        order = &today;
+    }
     for (uint64_t group = 0; saved->sizes == order->sizes && group < order->groups; group++)
         if (saved->tokens[group] != order->tokens[group])
-            return refuse_group(catalog, source, group, err);
+            return refuse_group(catalog, source, tokens, group, err);
     return RIFFLE_OK;
 }

@@ -10,11 +10,12 @@
 
 #include "runtime/catalog/catalog.h"
 
-/* Needs every file's layout, and the source's fingerprint. */
-void file_order_describe(const catalog *catalog, uint32_t source, file_order *out);
+/* Of the files that lie within `tokens`. Needs every file's layout. */
+void file_order_describe(const catalog *catalog, uint32_t source, span tokens, file_order *out);
 
-/* Refuses a source whose files have the token counts in `saved`, but other tokens. */
-riffle_status file_order_check(const catalog *catalog, uint32_t source, const file_order *saved,
-                               riffle_error *err);
+/* Refuses a source whose files within `tokens` have the token counts in `saved`, but other tokens.
+ */
+riffle_status file_order_check(const catalog *catalog, uint32_t source, span tokens,
+                               const file_order *saved, riffle_error *err);
 
 #endif

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* In a chat the answer comes last, so a short read at the end decides most documents. */
-enum { TAIL_TOKENS = 64, BUFFER_TOKENS = TAIL_TOKENS * GROUP_DOCUMENTS };
+enum { TAIL_TOKENS = 64, BUFFER_TOKENS = TAIL_TOKENS * FETCH_DOCUMENTS_MAX };
 
 /* A source with no label in SAMPLES_MAX evenly spread samples counts as having none. */
 enum { SAMPLES_MAX = 65536, FIRST_SAMPLES = 16, CONCAT_SAMPLE_TOKENS = 4096 };
@@ -18,9 +18,9 @@ enum { ROWS_SAMPLED = 256 };
 struct label_search {
     const catalog *catalog;
     gather *reads;
-    span kept[GROUP_DOCUMENTS]; /* the tokens of each document that can be labels */
-    bool has_label[GROUP_DOCUMENTS];
-    uint64_t numbers[GROUP_DOCUMENTS];
+    span kept[FETCH_DOCUMENTS_MAX]; /* the tokens of each document that can be labels */
+    bool has_label[FETCH_DOCUMENTS_MAX];
+    uint64_t numbers[FETCH_DOCUMENTS_MAX];
     uint32_t flags[BUFFER_TOKENS];
 };
 
@@ -29,7 +29,7 @@ riffle_status label_search_create(const catalog *catalog, label_search **out, ri
     if (!self)
         return FAIL_MEMORY(err);
     self->catalog = catalog;
-    return gather_create(&catalog->corpus, true, (size_t)PLANE_USES_MAX * GROUP_DOCUMENTS,
+    return gather_create(&catalog->corpus, true, (size_t)PLANE_USES_MAX * FETCH_DOCUMENTS_MAX,
                          &self->reads, err);
 }
 
@@ -102,8 +102,8 @@ static bool is_truncated(const stream_source *source, span document) {
 
 /* The tokens of a document that can be labels. Its first token is one only if something stands
  * before it. */
-static span kept_of(const label_search *self, uint32_t s, span document) {
-    const stream_source *source = &self->catalog->stream_sources[s];
+static span kept_of(const label_search *self, uint32_t s, const stream_source *source,
+                    span document) {
     const bool follows =
         source->adds_bos || source->has_labels ||
         (source_has_groups(source) && !self->catalog->sources[s].settings.mask_across_documents);
@@ -114,16 +114,15 @@ static span kept_of(const label_search *self, uint32_t s, span document) {
     return (span){document.first + skipped, kept - skipped};
 }
 
-riffle_status label_search_drop(label_search *self, uint32_t s, span *documents, size_t count,
-                                riffle_error *err) {
-    const stream_source *source = &self->catalog->stream_sources[s];
+riffle_status label_search_drop(label_search *self, uint32_t s, const stream_source *source,
+                                span *documents, size_t count, riffle_error *err) {
     for (size_t i = 0; i < count; i++)
         self->kept[i] =
-            is_truncated(source, documents[i]) ? kept_of(self, s, documents[i]) : (span){0};
+            is_truncated(source, documents[i]) ? kept_of(self, s, source, documents[i]) : (span){0};
     TRY(search(self, s, count, err));
     for (size_t i = 0; i < count; i++)
         if (is_truncated(source, documents[i]) && !self->has_label[i] &&
-            documents[i].count >= source->min_length)
+            documents[i].count >= source->min_length && documents[i].count <= source->max_length)
             documents[i].count |= DOCUMENT_DROPPED;
     return RIFFLE_OK;
 }
@@ -145,7 +144,7 @@ static riffle_status choose_samples(label_search *self, bounds *bounds, uint32_t
     TRY(bounds_read(bounds, s, self->numbers, samples.count, self->kept, err));
     for (size_t i = 0; i < samples.count; i++) {
         *any_truncated |= is_truncated(source, self->kept[i]);
-        self->kept[i] = kept_of(self, s, self->kept[i]);
+        self->kept[i] = kept_of(self, s, source, self->kept[i]);
     }
     return RIFFLE_OK;
 }
@@ -159,7 +158,8 @@ riffle_status label_search_any(label_search *self, bounds *bounds, uint32_t s, r
     bool any_truncated = false;
     for (span taken = {0}; span_end(taken) < samples;) {
         taken.first = span_end(taken);
-        taken.count = min_u64(taken.first ? GROUP_DOCUMENTS : FIRST_SAMPLES, samples - taken.first);
+        taken.count =
+            min_u64(taken.first ? FETCH_DOCUMENTS_MAX : FIRST_SAMPLES, samples - taken.first);
         TRY(choose_samples(self, bounds, s, units, taken, &any_truncated, err));
         TRY(search(self, s, taken.count, err));
         if (memchr(self->has_label, true, taken.count))
@@ -182,7 +182,7 @@ riffle_status label_search_rows(label_search *self, bounds *bounds, uint32_t s,
     for (size_t i = 0; i < count; i++)
         self->numbers[i] = range.first + share_start(range.count, i, count);
     TRY(bounds_read(bounds, s, self->numbers, count, rows, err));
-    TRY(label_search_drop(self, s, rows, count, err));
+    TRY(label_search_drop(self, s, &self->catalog->stream_sources[s], rows, count, err));
     found->sampled_rows = (uint32_t)count;
     for (size_t i = 0; i < count; i++)
         found->unlabelled_rows += (rows[i].count & DOCUMENT_DROPPED) != 0;

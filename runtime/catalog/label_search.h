@@ -14,10 +14,10 @@ typedef struct label_search label_search;
 riffle_status label_search_create(const catalog *catalog, label_search **out, riffle_error *err);
 void label_search_destroy(label_search *self);
 
-/* Sets DOCUMENT_DROPPED in those of up to GROUP_DOCUMENTS documents that are truncated, and so keep
- * no label. It reads the mask of the truncated ones alone. */
-riffle_status label_search_drop(label_search *self, uint32_t source, span *documents, size_t count,
-                                riffle_error *err);
+/* Sets DOCUMENT_DROPPED in those of up to FETCH_DOCUMENTS_MAX documents that are truncated, and so
+ * keep no label. It reads the mask of the truncated ones alone. */
+riffle_status label_search_drop(label_search *self, uint32_t source, const stream_source *framing,
+                                span *documents, size_t count, riffle_error *err);
 
 /* Refuses a source in which it finds no label at all. It stops at the first that it finds. */
 riffle_status label_search_any(label_search *self, bounds *bounds, uint32_t source,

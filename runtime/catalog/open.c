@@ -87,6 +87,9 @@ static riffle_status copy_texts(source_settings *to, const source_settings *give
 static stream_source to_stream_source(const source_settings *resolved, const job_settings *job) {
     return (stream_source){.name = resolved->name,
                            .seq_len = job->seq_len,
+                           .group_documents = resolved->group_documents != COUNT_UNSET
+                                                  ? resolved->group_documents
+                                                  : default_group_documents(job->seq_len),
                            .order = {.mode = (shuffle_mode)job->shuffle,
                                      .seed = job->seed,
                                      .block_samples = job->block_samples,
@@ -96,6 +99,7 @@ static stream_source to_stream_source(const source_settings *resolved, const job
                            .adds_bos = resolved->add_bos,
                            .adds_eos = resolved->add_eos,
                            .min_length = resolved->min_length,
+                           .max_length = resolved->max_length,
                            .overlong = (overlong)resolved->overlong};
 }
 
@@ -270,7 +274,7 @@ static riffle_status build(opening *work, const riffle_config *config,
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
         self->stream_sources[s].range = self->fingerprints[s].range;
         identity_labelling(self, s, self->sources[s].labelling);
-        file_order_describe(self, s, &self->sources[s].file_order);
+        file_order_describe(self, s, self->fingerprints[s].tokens, &self->sources[s].file_order);
     }
     return RIFFLE_OK;
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-_Static_assert(sizeof(source_identity) == 120 + OPTION_TEXT_SIZE, "no padding: it is hashed whole");
+_Static_assert(sizeof(source_identity) == 128 + OPTION_TEXT_SIZE, "no padding: it is hashed whole");
 
 #define LABELLING_EXCLUDE ", exclude "
 
@@ -19,26 +19,13 @@ typedef struct field {
     { #name, offsetof(source_identity, name), sizeof((source_identity){0}.name) }
 
 /* Settings come before content, since another packing or range changes the fingerprint too. */
-static const field fields[] = {FIELD(seq_len),
-                               FIELD(seed),
-                               FIELD(shuffle),
-                               FIELD(block_samples),
-                               FIELD(window_blocks),
-                               FIELD(split),
-                               FIELD(evaluation),
-                               FIELD(packing),
-                               FIELD(range),
-                               FIELD(holdout),
-                               FIELD(tail),
-                               FIELD(bos),
-                               FIELD(add_eos),
-                               FIELD(eos),
-                               FIELD(min_length),
-                               FIELD(overlong),
-                               FIELD(drops_unlabelled),
-                               FIELD(tokens),
-                               FIELD(documents),
-                               FIELD(fingerprint)};
+static const field fields[] = {FIELD(seq_len),       FIELD(seed),          FIELD(shuffle),
+                               FIELD(block_samples), FIELD(window_blocks), FIELD(split),
+                               FIELD(evaluation),    FIELD(packing),       FIELD(range),
+                               FIELD(holdout),       FIELD(tail),          FIELD(bos),
+                               FIELD(add_eos),       FIELD(eos),           FIELD(min_length),
+                               FIELD(max_length),    FIELD(overlong),      FIELD(drops_unlabelled),
+                               FIELD(tokens),        FIELD(documents),     FIELD(fingerprint)};
 
 #define IS_FIELD(given, name) ((given)->offset == offsetof(source_identity, name))
 
@@ -63,26 +50,27 @@ source_identity identity_of_source(const catalog *catalog, uint32_t s) {
     const bool validates = catalog->job.split == SPLIT_VALIDATION;
     const uint64_t documents =
         validates ? catalog->stream_sources[s].range.count : stored->documents;
-    source_identity self = {.seq_len = catalog->stream_sources[s].seq_len,
-                            .seed = order->seed,
-                            .shuffle = (int)order->mode,
-                            .block_samples = has_blocks ? order->block_samples : COUNT_UNSET,
-                            .window_blocks = has_blocks ? order->window_blocks : COUNT_UNSET,
-                            .split = validates ? SPLIT_VALIDATION : CHOICE_UNSET,
-                            .evaluation = catalog->job.evaluation ? true : CHOICE_UNSET,
-                            .packing = given->packing,
-                            .holdout = given->holdout ? given->holdout : COUNT_UNSET,
-                            .tail = given->tail != TAIL_PAD ? given->tail : CHOICE_UNSET,
-                            .bos = given->add_bos ? given->bos : COUNT_UNSET,
-                            .add_eos = given->add_eos ? true : CHOICE_UNSET,
-                            .eos = given->add_eos ? given->eos : COUNT_UNSET,
-                            .min_length = given->min_length != 1 ? given->min_length : COUNT_UNSET,
-                            .overlong = cuts ? CHOICE_UNSET : given->overlong,
-                            .drops_unlabelled = catalog->sources[s].drops_unlabelled,
-                            .tokens =
-                                validates ? catalog->fingerprints[s].tokens.count : stored->tokens,
-                            .documents = given->packing != PACKING_CONCAT ? documents : 0,
-                            .fingerprint = catalog->fingerprints[s].hash};
+    source_identity self = {
+        .seq_len = catalog->stream_sources[s].seq_len,
+        .seed = order->seed,
+        .shuffle = (int)order->mode,
+        .block_samples = has_blocks ? order->block_samples : COUNT_UNSET,
+        .window_blocks = has_blocks ? order->window_blocks : COUNT_UNSET,
+        .split = validates ? SPLIT_VALIDATION : CHOICE_UNSET,
+        .evaluation = catalog->job.evaluation ? true : CHOICE_UNSET,
+        .packing = given->packing,
+        .holdout = given->holdout ? given->holdout : COUNT_UNSET,
+        .tail = given->tail != TAIL_PAD ? given->tail : CHOICE_UNSET,
+        .bos = given->add_bos ? given->bos : COUNT_UNSET,
+        .add_eos = given->add_eos ? true : CHOICE_UNSET,
+        .eos = given->add_eos ? given->eos : COUNT_UNSET,
+        .min_length = given->min_length != 1 ? given->min_length : COUNT_UNSET,
+        .max_length = given->max_length != COUNT_WORD ? given->max_length : COUNT_UNSET,
+        .overlong = cuts ? CHOICE_UNSET : given->overlong,
+        .drops_unlabelled = catalog->sources[s].drops_unlabelled,
+        .tokens = validates ? catalog->fingerprints[s].tokens.count : stored->tokens,
+        .documents = given->packing != PACKING_CONCAT ? documents : 0,
+        .fingerprint = catalog->fingerprints[s].hash};
     option_format(&(option){.kind = OPTION_RANGE}, given->range, self.range);
     return self;
 }
@@ -105,13 +93,32 @@ bool identity_parse_setting(source_identity *self, size_t setting, const char *t
     return !text || option_parse(&own, self, text, &(riffle_error){0}) == RIFFLE_OK;
 }
 
+static int compare_up_to(const source_identity *a, const source_identity *b, size_t end) {
+    const size_t first = offsetof(source_identity, seed);
+    return memcmp((const char *)a + first, (const char *)b + first, end - first);
+}
+
 int identity_compare(const source_identity *a, const source_identity *b) {
-    return memcmp(a, b, sizeof *a);
+    return compare_up_to(a, b, sizeof *a);
+}
+
+bool identity_has_grown(const source_identity *today, const source_identity *saved) {
+    return compare_up_to(today, saved, offsetof(source_identity, tokens)) == 0 &&
+           today->tokens >= saved->tokens && today->documents >= saved->documents &&
+           today->tokens + today->documents > saved->tokens + saved->documents;
+}
+
+span identity_range(const source_identity *self) {
+    decimal range[2];
+    const char *rest = *self->range == '[' ? decimal_parse(self->range + 1, range) : NULL;
+    if (!rest || strncmp(rest, ", ", 2) != 0 || !decimal_parse(rest + 2, range + 1))
+        return (span){0};
+    return decimal_range(range, self->packing == PACKING_CONCAT ? self->tokens : self->documents);
 }
 
 riffle_status identity_refuse(const source_identity *today, const source_identity *saved,
                               riffle_error *err) {
-    const field *at = fields;
+    const field *at = fields + 1; /* past `seq_len` */
     while (!IS_FIELD(at, fingerprint) && memcmp((const char *)today + at->offset,
                                                 (const char *)saved + at->offset, at->size) == 0)
         at++;
@@ -134,11 +141,12 @@ riffle_status identity_refuse(const source_identity *today, const source_identit
         return FAIL(err, RIFFLE_ERR_DATA,
                     "its content changed: it has other tokens or bounds than at the save; put the "
                     "old files back");
+    const uint64_t is = IS_FIELD(at, tokens) ? today->tokens : today->documents;
+    const uint64_t was = IS_FIELD(at, tokens) ? saved->tokens : saved->documents;
     return FAIL(err, RIFFLE_ERR_DATA,
-                "its content changed: it has %" PRIu64 " %s, but had %" PRIu64
+                "its content changed: it %s %" PRIu64 " %s, but had %" PRIu64
                 " at the save; put the old files back",
-                IS_FIELD(at, tokens) ? today->tokens : today->documents, at->name,
-                IS_FIELD(at, tokens) ? saved->tokens : saved->documents);
+                is < was ? "shrank, and has" : "has", is, at->name, was);
 }
 
 /* Of the settings that say how to read a mask and labels; 0 if there are none. Paths may move. */

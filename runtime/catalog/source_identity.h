@@ -10,7 +10,7 @@
 /* A setting that has its default or no effect is unset, and is left out of a file. So a later
  * release can add a setting without changing the identities that users have stored. */
 typedef struct source_identity {
-    uint64_t seq_len, seed, block_samples, window_blocks, bos, eos, min_length, holdout;
+    uint64_t seq_len, seed, block_samples, window_blocks, bos, eos, min_length, max_length, holdout;
     int shuffle, packing, tail, add_eos, overlong;
     int drops_unlabelled, split, evaluation;
     char range[OPTION_TEXT_SIZE];
@@ -20,12 +20,19 @@ typedef struct source_identity {
 } source_identity;
 
 /* The settings in an identity are numbered from 0. Those of the whole job come first. */
-enum { IDENTITY_JOB_SETTINGS = 7, IDENTITY_SETTINGS = 16 };
+enum { IDENTITY_JOB_SETTINGS = 7, IDENTITY_SETTINGS = 17 };
 
 source_identity identity_of_source(const catalog *catalog, uint32_t source);
 
-/* A total order, in which equal identities give 0. */
+/* A total order, in which equal identities give 0. It does not look at `seq_len`, since a resume
+ * can carry a cursor over to another. */
 int identity_compare(const source_identity *a, const source_identity *b);
+
+/* Whether the two have the same settings, and `today` has more tokens or documents but no fewer. */
+bool identity_has_grown(const source_identity *today, const source_identity *saved);
+
+/* What its `range` setting alone selects. Empty if that cannot be read. */
+span identity_range(const source_identity *self);
 
 /* Fails, naming the first field in which the two differ. */
 riffle_status identity_refuse(const source_identity *today, const source_identity *saved,

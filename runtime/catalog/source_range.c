@@ -53,8 +53,7 @@ riffle_status source_range_find(const catalog *catalog, uint32_t s, source_size 
     }
     const bool in_tokens = settings->packing == PACKING_CONCAT;
     const uint64_t all = in_tokens ? size.tokens : size.documents;
-    const uint64_t from = decimal_times(settings->range[0], all, NULL);
-    const span asked = {from, decimal_times(settings->range[1], all, NULL) - from};
+    const span asked = decimal_range(settings->range, all);
     *range = span_overlap(asked, (span){split.training_first, all - split.training_first});
     const uint64_t fewest = in_tokens ? 2 : 1;
     const char *too_few = in_tokens ? "fewer than 2" : "none";

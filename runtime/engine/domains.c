@@ -19,7 +19,7 @@ struct domain {
 };
 
 static uint64_t samples_long(const domains *self, uint32_t s) {
-    const uint64_t tokens = self->catalog->fingerprints[s].tokens.count;
+    const uint64_t tokens = catalog_readable_tokens(self->catalog, s).count;
     return max_u64(concat_samples(tokens, self->catalog->stream_sources[s].seq_len, false), 1);
 }
 
@@ -53,7 +53,8 @@ static domain stripe_by_blocks(domains *self, uint32_t s) {
     const uint64_t block = share_start(samples, min_u64(order->block_samples, source->range.count),
                                        source->range.count);
     const uint64_t stripe = clamp_u64(block / STRIPES_PER_DOCUMENT_BLOCK, 1, order->block_samples);
-    const uint64_t blocks = order->window_blocks + ceil_div(GROUP_DOCUMENTS, order->block_samples);
+    const uint64_t blocks =
+        order->window_blocks + ceil_div(source->group_documents, order->block_samples);
     self->window_stripes += min_u64(saturate((uint128)blocks * (block / stripe + 2)), GIB);
     return (domain){.block_samples = stripe, .stripe_samples = stripe, .stripes_per_block = 1};
 }
@@ -87,7 +88,7 @@ void domains_clear(domains *self) {
 read_request domains_part(const domains *self, const read_request *whole, uint64_t from) {
     const domain *stripes = &self->by_source[whole->source];
     const stream_source *source = &self->catalog->stream_sources[whole->source];
-    const span range = self->catalog->fingerprints[whole->source].tokens;
+    const span range = catalog_readable_tokens(self->catalog, whole->source);
     const uint64_t index = (from - range.first) / source->seq_len;
     const uint64_t block = index / stripes->block_samples;
     const uint64_t number = index % stripes->block_samples / stripes->stripe_samples;

@@ -219,7 +219,7 @@ static const char *current_path(const engine *self) {
 }
 
 uint64_t engine_progress(const engine *self) {
-    return self->sample_cursor.groups_counted + lockstep_calls_finished(&self->collective.readers) +
+    return self->sample_cursor.bounds_fetched + lockstep_calls_finished(&self->collective.readers) +
            lockstep_calls_finished(&self->collective.siblings);
 }
 

@@ -73,6 +73,7 @@ riffle_status round_reader_route(round_reader *self, sample_cursor *sample_curso
     plan_begin(&self->plan, round);
     for (planned_row row; plan_next(&self->plan, &row);) {
         TRY(stream_advance(sample_cursor->stream, row.sample, err));
+        TRY(stream_prepare(sample_cursor->stream, err));
         if (stream_stopped(sample_cursor->stream) != STOP_NONE)
             break;
         sample_ranges sample;

@@ -30,7 +30,7 @@ round_shape engine_shape_for(const catalog *catalog, uint64_t members) {
 
 uint64_t engine_memory(const catalog *catalog, uint64_t members) {
     /* Reading's staging buffer, the caches of chunks and of bounds, and a source's tables. */
-    const uint64_t staging = 8 * MIB, cache = 48 * MIB, source_bytes = 4 * KIB, document_bytes = 28;
+    const uint64_t staging = 8 * MIB, cache = 48 * MIB, source_bytes = 4 * KIB, document_bytes = 32;
     const round_shape shape = engine_shape_for(catalog, members);
     const uint64_t mark_bytes =
         catalog_always_has_marks(catalog) ? 16 * shape.format.mark_words : 0;
@@ -42,10 +42,10 @@ uint64_t engine_memory(const catalog *catalog, uint64_t members) {
     for (uint32_t s = 0; s < catalog->spec.source_count; s++) {
         const stream_source *source = &catalog->stream_sources[s];
         const uint64_t window = catalog->job.window_blocks * catalog->job.block_samples;
-        bytes +=
-            source_bytes + (source_has_groups(source)
-                                ? min_u64(source->range.count, GROUP_DOCUMENTS) * document_bytes
-                                : 0);
+        bytes += source_bytes +
+                 (source_has_groups(source)
+                      ? min_u64(source->range.count, source->group_documents) * document_bytes
+                      : 0);
         bytes += exclusions_memory(&catalog->sources[s].exclusions);
         index_bytes +=
             source->packing != PACKING_CONCAT ? min_u64(source->range.count, cache) * 8 : 0;

@@ -26,8 +26,8 @@ typedef struct sample_cursor {
      * of every group of documents. */
     lockstep *readers;
     read_round *round; /* gets a group_count for each group that is counted; or NULL */
-    _Atomic uint64_t
-        groups_counted; /* so far; any thread may look, to tell progress from a stall */
+    /* For groups, so far. Any thread may look, to tell progress from a stall. */
+    _Atomic uint64_t bounds_fetched;
     uint64_t *own_documents;
     span *own_spans;
 } sample_cursor;
@@ -37,7 +37,7 @@ riffle_status sample_cursor_init(sample_cursor *self, const catalog *catalog, ui
                                  riffle_error *err);
 void sample_cursor_clear(sample_cursor *self);
 
-/* The sample at the stream's position. */
+/* The sample at the stream's position; see stream_peek. */
 riffle_status sample_cursor_ranges(sample_cursor *self, sample_ranges *out, riffle_error *err);
 
 #endif

@@ -17,7 +17,7 @@ static int lightest_first(const void *a, const void *b, void *sources) {
 static uint32_t find_active(const catalog *catalog, const segment_settings *settings,
                             const char *name) {
     uint32_t s = catalog_find(catalog, name, 0);
-    while (s < catalog->spec.source_count && settings->epochs[s] == 0)
+    while (s < catalog->spec.source_count && settings->plans[s].epochs == 0)
         s = catalog_find(catalog, name, s + 1);
     return s;
 }
@@ -41,25 +41,22 @@ static riffle_status number_weights(const catalog *catalog, entry *self, const w
 }
 
 /* If one source is missing, none takes part, and the stream stops at the segment. */
-static void match_sources(const catalog *catalog, entry *self, segment_settings *out) {
+static riffle_status match_sources(const catalog *catalog, entry *self, segment_settings *out,
+                                   riffle_error *err) {
     const run_state *state = &self->event.state;
     for (const source_state *source = state->sources; source < state->sources + state->listed;
          source++) {
         const uint32_t s = state_match_source(catalog, source);
         if (s < catalog->spec.source_count)
-            out->epochs[s] = source->epochs ? source->epochs : EPOCHS_ENDLESS;
+            TRY(source_state_plan(source, &catalog->stream_sources[s], &self->event.memory,
+                                  &out->plans[s], err));
         else
             self->missing_source = source->name;
     }
     out->lacks_sources = self->missing_source != NULL;
     if (out->lacks_sources)
-        memset(out->epochs, 0, catalog->spec.source_count * sizeof *out->epochs);
-}
-
-static bool fits_source(const struct source_point *at, const stream_source *source) {
-    if (!source_has_groups(source))
-        return !at->has_group;
-    return at->has_group ? at->cursor.next.group < source_groups(source) : at->cursor.given == 0;
+        memset(out->plans, 0, catalog->spec.source_count * sizeof *out->plans);
+    return RIFFLE_OK;
 }
 
 static riffle_status number_point(const catalog *catalog, entry *self, state_point which,
@@ -75,7 +72,7 @@ static riffle_status number_point(const catalog *catalog, entry *self, state_poi
     for (size_t i = 0; i < state->listed && !self->missing_source; i++) {
         const source_state *source = &state->sources[i];
         const uint32_t s = find_active(catalog, self->change.settings, source->name);
-        if (!fits_source(&source->at[which], &catalog->stream_sources[s]))
+        if (!source_plan_fits(&self->change.settings->plans[s], &source->at[which].cursor))
             return STATE_MALFORMED(err);
         out->cursors[s] = source->at[which].cursor;
         if (source->at[which].weight > 0)
@@ -104,8 +101,8 @@ static riffle_status make_segment(const catalog *catalog, entry *self, riffle_er
     self->change.settings = settings;
     self->change.skips = state->skips;
     self->change.skip_count = state->skip_count = spans_merge(state->skips, state->skip_count);
-    TRY_ALLOCATE(memory, settings->epochs, catalog->spec.source_count, err);
-    match_sources(catalog, self, settings);
+    TRY_ALLOCATE(memory, settings->plans, catalog->spec.source_count, err);
+    TRY(match_sources(catalog, self, settings, err));
     TRY_ALLOCATE(memory, settings->schedule, state->schedule_count, err);
     for (size_t i = 0; i < state->schedule_count; i++) {
         settings->schedule[i].at_tokens = state->schedule[i].at_tokens;

@@ -7,6 +7,7 @@
 #include "runtime/settings/weights.h"
 
 #include <inttypes.h>
+#include <xxhash.h>
 
 /* After so many changes, a summary takes their place in memory. */
 enum { CHANGES_HELD_MAX = 1024 };
@@ -63,6 +64,21 @@ static riffle_status check_in_replay(const history *self, const entry *restored,
                     self->journals[JOURNAL_RESTORED]);
     return restored->missing_source ? history_explain_block(self, &restored->change, err)
                                     : RIFFLE_OK;
+}
+
+riffle_status history_read_prefixes(history *self, riffle_status status, const run_state *saved,
+                                    communicator *ranks, riffle_error *err) {
+    prefix_list wanted = {0};
+    if (status == RIFFLE_OK)
+        status = state_want_prefixes(self->catalog, saved, &wanted, err);
+    /* Ranks that were given different states, or know more from a seek, read for themselves. */
+    const uint64_t hash = XXH3_64bits(wanted.items, wanted.count * sizeof *wanted.items);
+    uint64_t most[] = {hash, ~hash};
+    status = comm_agree_with_maxima(ranks, status, most, LENGTH_OF(most), err);
+    if (status == RIFFLE_OK)
+        status = prefixes_read(self->catalog, &wanted, most[0] == ~most[1] ? ranks : NULL, err);
+    free(wanted.items);
+    return status;
 }
 
 riffle_status history_propose_resume(const history *self, const run_state *saved,
@@ -216,6 +232,7 @@ static riffle_status prepend_from(history *self, const char *path, replay *journ
     TRY(journal_read(path, false, settings_timeout(&self->catalog->job), &journal->text, err));
     entry *first, *last;
     if (replay_decode(journal, head, err) != RIFFLE_OK ||
+        replay_read_prefixes(journal, self->catalog, NULL, err) != RIFFLE_OK ||
         replay_link(journal, self->catalog, &self->owned, &first, &last, err) != RIFFLE_OK) {
         error_prepend(err, "%s: ", path);
         return err->status;

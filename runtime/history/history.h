@@ -16,7 +16,7 @@ typedef enum journal_folder { JOURNAL_RESTORED, JOURNAL_SAVED, JOURNAL_FOLDERS }
 
 /* Zeroed is empty. */
 typedef struct history {
-    const catalog *catalog;
+    catalog *catalog;
     timeline run;
     uint64_t edition; /* goes up with each change of `run` */
     entry_list owned;
@@ -50,6 +50,11 @@ riffle_status history_check_weights(const history *self, const change *last,
 /* For weights or a skip after `last`. Takes over what `request` owns. */
 riffle_status history_propose_change(const history *self, const change *last, event *request,
                                      entry **out, riffle_error *err);
+
+/* Before a resume from `saved`: reads what tells whether its sources have only grown. Collective
+ * over `ranks`. A rank that has no state passes that failure as `status`, and then all fail. */
+riffle_status history_read_prefixes(history *self, riffle_status status, const run_state *saved,
+                                    communicator *ranks, riffle_error *err);
 
 /* `saved` is a checkpoint's state. */
 riffle_status history_propose_resume(const history *self, const run_state *saved,

@@ -175,6 +175,7 @@ static riffle_status begin(history *self, catalog *catalog, const riffle_config 
         keep_changes_at_start(journal);
     if (journal->lines.count == 0 && !config->job.replay)
         return comm_agree(comm, start_from_settings(self, err), err);
+    TRY(replay_read_prefixes(journal, catalog, comm, err));
     TRY(retired_sources_add(catalog, config, journal, comm, err));
     return comm_agree(comm, follow(self, journal, err), err);
 }
@@ -203,6 +204,7 @@ static riffle_status follow_unread(history *self, replay *journal, riffle_error 
     journal->text[self->unread_bytes] = '\0';
     self->refusal.status = RIFFLE_OK; /* that was of the first lines alone */
     TRY(decode_journal(self, journal, err));
+    TRY(replay_read_prefixes(journal, self->catalog, NULL, err));
     return journal->lines.count > 0 ? follow(self, journal, err) : RIFFLE_OK;
 }
 

@@ -23,6 +23,20 @@ riffle_status replay_decode(replay *self, uint64_t head, riffle_error *err) {
     return RIFFLE_OK;
 }
 
+riffle_status replay_read_prefixes(const replay *self, catalog *catalog, communicator *comm,
+                                   riffle_error *err) {
+    prefix_list wanted = {0};
+    riffle_status status = RIFFLE_OK;
+    for (size_t i = 0; status == RIFFLE_OK && i < self->lines.count; i++)
+        status = state_want_prefixes(catalog, &self->events[i].state, &wanted, err);
+    if (comm)
+        status = comm_agree(comm, status, err);
+    if (status == RIFFLE_OK)
+        status = prefixes_read(catalog, &wanted, comm, err);
+    free(wanted.items);
+    return status;
+}
+
 /* A replay must not read shards that have changed places, any more than a resume. */
 static riffle_status check_files(const catalog *catalog, const run_state *state,
                                  riffle_error *err) {
@@ -30,7 +44,8 @@ static riffle_status check_files(const catalog *catalog, const run_state *state,
         const source_state *source = &state->sources[i];
         const uint32_t s = state_match_source(catalog, source);
         if (s < catalog->spec.source_count &&
-            file_order_check(catalog, s, &source->files, err) != RIFFLE_OK) {
+            file_order_check(catalog, s, state_find_content(catalog, s, source)->tokens,
+                             &source->files, err) != RIFFLE_OK) {
             error_prepend(err, "source `%s`: ", source->name);
             return err->status;
         }

@@ -20,6 +20,12 @@ void replay_clear(replay *self);
 /* Decodes the lines of `text` that lead to `head`, as journal_history finds them. */
 riffle_status replay_decode(replay *self, uint64_t head, riffle_error *err);
 
+/* Reads what tells whether the sources of its states have only grown. With `comm`, it is
+ * collective.
+ */
+riffle_status replay_read_prefixes(const replay *self, catalog *catalog, communicator *comm,
+                                   riffle_error *err);
+
 /* Makes a linked list of the events from the first segment on, and adds its entries to `owned`.
  * Both ends are NULL if there is no segment. */
 riffle_status replay_link(replay *self, const catalog *catalog, entry_list *owned, entry **first,

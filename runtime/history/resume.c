@@ -1,6 +1,6 @@
 #include "runtime/history/resume.h"
 
-#include "runtime/catalog/file_order.h"
+#include "runtime/history/resume_source.h"
 
 #include <inttypes.h>
 
@@ -11,6 +11,9 @@ typedef struct merge {
     const run_state *saved;
     run_state *state;
     resume_result *result;
+    uint64_t *tokens; /* by source: those that its default weight follows */
+    bool has_grown;
+    arena scratch;
     bool shares_differ;       /* the sources' own `weight` settings were edited */
     riffle_error differences; /* only its message is used, to collect the notice's text */
 } merge;
@@ -37,8 +40,7 @@ static riffle_status keep_absent_sources(merge *self, const run_state *settings,
         *kept = *saved;
         kept->is_absent = true;
         kept->at[AT_NOW].weight = kept->weight_in_force = 0;
-        if (!(kept->name = arena_text(&state->memory, saved->name)))
-            return FAIL_MEMORY(err);
+        TRY(source_state_copy_into(kept, &state->memory, err));
         if (!saved->is_absent)
             note_change(self, saved->name, "is gone");
     }
@@ -63,37 +65,42 @@ static riffle_status add_new_source(merge *self, const source_state *own, riffle
     return RIFFLE_OK;
 }
 
-static riffle_status check_same_source(const merge *self, uint32_t s, const source_state *saved,
-                                       riffle_error *err) {
-    const source_identity *identity = &self->state->sources[s].identity;
-    const riffle_status status = identity_compare(identity, &saved->identity) != 0
-                                     ? identity_refuse(identity, &saved->identity, err)
-                                     : file_order_check(self->catalog, s, &saved->files, err);
-    if (status != RIFFLE_OK) {
-        error_prepend(err, "source `%s`: ", saved->name);
-        error_append(err, ", or give the source `restart: %" PRIu64 "` to read it from its start",
-                     saved->restart + 1);
-    }
-    return status;
-}
-
 /* A `restart` acts only when its number is new, so it can stay in the settings through later
  * resumes. */
+static bool restarts(const source_state *own, const source_state *saved) {
+    return own->restart != 0 && own->restart != saved->restart;
+}
+
 static riffle_status continue_source(merge *self, uint32_t s, const source_state *saved,
                                      riffle_error *err) {
     source_state *own = &self->state->sources[s];
-    if (own->restart != 0 && own->restart != saved->restart) {
+    source_resume rules = {.catalog = self->catalog,
+                           .number = s,
+                           .saved = saved,
+                           .own = own,
+                           .memory = &self->state->memory,
+                           .notices = &self->result->notices};
+    if (restarts(own, saved)) {
         note_change(self, own->name, "restarts");
-        return RIFFLE_OK;
+        return resume_source_restart(&rules, err);
     }
-    TRY(check_same_source(self, s, saved, err));
-    memcpy(own->at, saved->at, sizeof own->at);
+    TRY(resume_source_continue(&rules, err));
+    self->tokens[s] = rules.saved_tokens;
+    self->has_grown |= rules.has_grown;
+    if (rules.has_grown)
+        note_change(self, own->name, "has grown");
+    if (rules.is_resized && own->identity.seq_len == saved->identity.seq_len)
+        note_change(self, own->name, "has another `group_documents`");
+    return RIFFLE_OK;
+}
+
+static void compare_settings(merge *self, const source_state *own, const source_state *saved) {
     self->shares_differ |= own->weight != saved->weight;
     const uint64_t list = identity_exclusions_hash(own->labelling);
     const uint64_t saved_list = identity_exclusions_hash(saved->labelling);
     if (saved->is_absent)
         note_change(self, own->name, "is back");
-    else if (own->epochs != saved->epochs)
+    else if (own->epochs != saved->epochs || decimal_compare(own->repeat, saved->repeat) != 0)
         note_change(self, own->name, "has other epochs");
     else if (own->weight != saved->weight)
         note_change(self, own->name, "has another share");
@@ -102,7 +109,6 @@ static riffle_status continue_source(merge *self, uint32_t s, const source_state
     if (list != saved_list)
         note_change(self, own->name,
                     list ? "has a new `exclude` list" : "has lost its `exclude` list");
-    return RIFFLE_OK;
 }
 
 static bool steps_differ(const schedule_step *a, const schedule_step *b) {
@@ -145,7 +151,13 @@ static riffle_status merge_weights(merge *self, riffle_error *err) {
         would_change |= running != today;
         any_is_left |= running != 0 && !own->is_absent;
     }
-    const bool settings_win = was_edited || !any_is_left;
+    const bool settings_win = was_edited || !any_is_left || (self->has_grown && !was_set);
+    /* Default weights follow growth, but that is no edit. So it counts only from here on. */
+    for (size_t s = 0; s < state->listed; s++)
+        if (state->sources[s].grown_tokens > 0)
+            self->tokens[s] = state->sources[s].grown_tokens;
+    if (self->has_grown)
+        TRY(state_weigh_sources(self->catalog, state, self->tokens, err));
     for (source_state *own = state->sources; own < state->sources + state->listed; own++) {
         const source_state *saved = at_save(self, own);
         for (state_point which = 0; which < STATE_POINTS; which++)
@@ -166,14 +178,14 @@ static riffle_status merge_weights(merge *self, riffle_error *err) {
 }
 
 /* The mixture goes on from its saved phase only if the weights in force are the same. */
-static void merge_phase(merge *self) {
+static riffle_status merge_phase(merge *self, riffle_error *err) {
     run_state *state = self->state;
     uint64_t divisor = 0;
     for (size_t s = 0; s < state->listed; s++) {
         source_state *own = &state->sources[s];
-        const bool is_exhausted = source_is_exhausted(&self->catalog->stream_sources[s],
-                                                      own->epochs ? own->epochs : EPOCHS_ENDLESS,
-                                                      &own->at[AT_NOW].cursor);
+        source_plan plan;
+        TRY(source_state_plan(own, &self->catalog->stream_sources[s], &self->scratch, &plan, err));
+        const bool is_exhausted = source_plan_is_exhausted(&plan, &own->at[AT_NOW].cursor);
         own->weight_in_force = is_exhausted ? 0 : own->at[AT_NOW].weight;
         divisor = common_divisor(own->weight_in_force, divisor);
     }
@@ -186,18 +198,40 @@ static void merge_phase(merge *self) {
     struct run_point *now = &state->at[AT_NOW];
     if (differ)
         now->phase = stream_entry_phase(state->sources->identity.seed, now->position);
+    return RIFFLE_OK;
 }
 
 static riffle_status merge_sources(merge *self, const run_state *settings, riffle_error *err) {
     run_state *state = self->state;
     TRY(keep_absent_sources(self, settings, err));
+    TRY_ALLOCATE(&self->scratch, self->tokens, state->listed, err);
     for (uint32_t s = 0; s < state->listed; s++) {
         const source_state *saved = state_find(self->saved, state->sources[s].name);
+        self->tokens[s] = self->catalog->fingerprints[s].tokens.count;
         TRY(saved ? continue_source(self, s, saved, err)
                   : add_new_source(self, &state->sources[s], err));
     }
     state_sort_sources(state);
+    TRY(state_weigh_sources(self->catalog, state, self->tokens, err));
+    for (const source_state *own = state->sources; own < state->sources + state->listed; own++) {
+        const source_state *saved = state_find(self->saved, own->name);
+        if (saved && !restarts(own, saved))
+            compare_settings(self, own, saved);
+    }
     return RIFFLE_OK;
+}
+
+static riffle_status merge_all(merge *self, const run_state *settings, riffle_error *err) {
+    const run_state *state = self->state, *saved = self->saved;
+    if (state->sources->identity.seq_len != saved->sources->identity.seq_len)
+        note_change(self, "seq_len", "is another");
+    TRY(merge_sources(self, settings, err));
+    if (schedules_differ(state, saved, SIZE_MAX))
+        note_change(self, "schedule", "is another");
+    if (state->stops_when_exhausted != saved->stops_when_exhausted)
+        note_change(self, "on_exhausted", "is another");
+    TRY(merge_weights(self, err));
+    return merge_phase(self, err);
 }
 
 riffle_status resume_merge(const catalog *catalog, const run_state *settings,
@@ -211,13 +245,9 @@ riffle_status resume_merge(const catalog *catalog, const run_state *settings,
         return FAIL_MEMORY(err);
 
     merge self = {.catalog = catalog, .saved = saved, .state = state, .result = out};
-    TRY(merge_sources(&self, settings, err));
-    if (schedules_differ(state, saved, SIZE_MAX))
-        note_change(&self, "schedule", "is another");
-    if (state->stops_when_exhausted != saved->stops_when_exhausted)
-        note_change(&self, "on_exhausted", "is another");
-    TRY(merge_weights(&self, err));
-    merge_phase(&self);
+    const riffle_status status = merge_all(&self, settings, err);
+    arena_clear(&self.scratch);
+    TRY(status);
     if (!out->changes)
         return RIFFLE_OK;
 

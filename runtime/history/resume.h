@@ -14,8 +14,8 @@ typedef struct resume_result {
     string_list notices; /* for the user */
 } resume_result;
 
-/* `settings` is the state_of_settings of `catalog`. A failure says by name what does not fit. Clear
- * both parts of `out` even then. */
+/* `settings` is the state_of_settings of `catalog`, which must have read the prefixes that `saved`
+ * wants. A failure says by name what does not fit. Clear both parts of `out` even then. */
 riffle_status resume_merge(const catalog *catalog, const run_state *settings,
                            const run_state *saved, resume_result *out, riffle_error *err);
 

@@ -7,6 +7,7 @@
 typedef struct wanted_source {
     const source_state *source;
     span line; /* of the journal, which has its settings */
+    bool is_open;
 } wanted_source;
 
 typedef ARRAY_OF(wanted_source) wanted_list;
@@ -28,7 +29,7 @@ static riffle_status list_wanted(const catalog *catalog, const replay *journal, 
     for (size_t i = journal->lines.count; i-- > 0;) {
         const run_state *state = &journal->events[i].state;
         for (size_t s = 0; s < state->listed; s++) {
-            const wanted_source next = {&state->sources[s], journal->lines.items[i]};
+            const wanted_source next = {&state->sources[s], journal->lines.items[i], false};
             if (state_match_source(catalog, next.source) == catalog->spec.source_count &&
                 !is_listed(wanted, next.source))
                 TRY(ARRAY_PUSH(wanted, next, err));
@@ -42,6 +43,7 @@ static riffle_status decode_wanted(const char *path, const char *text, const wan
                                    riffle_config **config, riffle_error *err) {
     TRY(event_decode_settings(text + wanted->line.first, wanted->line.count, wanted->source, config,
                               err));
+    (*config)->sources.items->grows = true; /* its folder may have got more files since */
     const uint64_t hash = identity_exclusions_hash(wanted->source->labelling);
     char copy[PATH_MAX];
     if (hash == 0)
@@ -50,31 +52,43 @@ static riffle_status decode_wanted(const char *path, const char *text, const wan
     return string_copy(&(*config)->sources.items->exclude, copy, err);
 }
 
-static riffle_status try_to_open(const char *path, const char *text, const wanted_source *wanted,
-                                 communicator *comm, riffle_config **config, riffle_error *err) {
-    TRY(comm_agree(comm, decode_wanted(path, text, wanted, config, err), err));
+static riffle_status check_trial(const catalog *trial, const source_state *source,
+                                 riffle_error *err) {
+    if (!state_find_content(trial, 0, source))
+        return FAIL(err, RIFFLE_ERR_DATA, "its files hold other tokens now");
+    if (trial->sources->exclusions.hash != identity_exclusions_hash(source->labelling))
+        return FAIL(err, RIFFLE_ERR_DATA,
+                    "%s is not the `exclude` list that the run wrote; put that back",
+                    trial->sources->settings.exclude);
+    return RIFFLE_OK;
+}
+
+static riffle_status try_to_open(const char *path, const replay *journal, wanted_list *wanted,
+                                 const wanted_source *next, communicator *comm,
+                                 riffle_config **config, riffle_error *err) {
+    TRY(comm_agree(comm, decode_wanted(path, journal->text, next, config, err), err));
     catalog trial;
     riffle_status status = catalog_open(&trial, *config, NULL, comm, err);
-    if (status == RIFFLE_OK) {
-        const source_identity identity = identity_of_source(&trial, 0);
-        if (identity_compare(&identity, &wanted->source->identity) != 0)
-            status = FAIL(err, RIFFLE_ERR_DATA, "its files hold other tokens now");
-        else if (trial.sources->exclusions.hash !=
-                 identity_exclusions_hash(wanted->source->labelling))
-            status = FAIL(err, RIFFLE_ERR_DATA,
-                          "%s is not the `exclude` list that the run wrote; put that back",
-                          trial.sources->settings.exclude);
-    }
+    if (status == RIFFLE_OK)
+        status = replay_read_prefixes(journal, &trial, comm, err);
+    if (status == RIFFLE_OK)
+        status = check_trial(&trial, next->source, err);
+    /* It also serves for the versions of itself that had fewer files. */
+    for (size_t i = 0; status == RIFFLE_OK && i < wanted->count; i++)
+        wanted->items[i].is_open |= state_match_source(&trial, wanted->items[i].source) == 0;
     catalog_clear(&trial);
     return status;
 }
 
-static riffle_status open_wanted(const char *path, const char *text, const wanted_list *wanted,
+static riffle_status open_wanted(const char *path, const replay *journal, wanted_list *wanted,
                                  communicator *comm, const notifier *notices,
                                  retired_sources *found, riffle_error *err) {
     for (size_t i = 0; i < wanted->count; i++) {
+        if (wanted->items[i].is_open)
+            continue;
         riffle_config *config = NULL;
-        const riffle_status status = try_to_open(path, text, &wanted->items[i], comm, &config, err);
+        const riffle_status status =
+            try_to_open(path, journal, wanted, &wanted->items[i], comm, &config, err);
         if (status == RIFFLE_OK) {
             assert(found->items); /* the caller made room, so that no rank can fail here alone */
             found->items[found->count++] = config;
@@ -100,10 +114,12 @@ riffle_status retired_sources_add(catalog *catalog, const riffle_config *config,
         status = ARRAY_RESERVE(&found, wanted.count, err);
     status = comm_agree(comm, status, err);
     if (status == RIFFLE_OK)
-        status = open_wanted(config->journal, journal->text, &wanted, comm, &notices, &found, err);
+        status = open_wanted(config->journal, journal, &wanted, comm, &notices, &found, err);
     if (status == RIFFLE_OK && found.count > 0) {
         catalog_clear(catalog);
         status = catalog_open(catalog, config, &found, comm, err);
+        if (status == RIFFLE_OK)
+            status = replay_read_prefixes(journal, catalog, comm, err);
     }
     for (size_t i = 0; i < found.count; i++)
         riffle_config_destroy(found.items[i]);

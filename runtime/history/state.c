@@ -27,14 +27,65 @@ void state_sort_sources(run_state *self) {
         self->listed++;
 }
 
+riffle_status source_state_copy_into(source_state *self, arena *memory, riffle_error *err) {
+    source_past *past = &self->past;
+    self->name = arena_text(memory, self->name);
+    past->ranges = arena_copy(memory, past->ranges, past->range_count, sizeof *past->ranges);
+    past->changes = past->change_count == 0 ? NULL
+                                            : arena_copy(memory, past->changes, past->change_count,
+                                                         sizeof *past->changes);
+    return self->name && past->ranges && (past->changes || past->change_count == 0)
+               ? RIFFLE_OK
+               : FAIL_MEMORY(err);
+}
+
+riffle_status source_state_plan(const source_state *self, const stream_source *today, arena *memory,
+                                source_plan *out, riffle_error *err) {
+    stream_source source = *today;
+    source.seq_len = self->identity.seq_len;
+    source.group_documents = self->group_documents;
+    TRY(source_plan_init(out, &source, &self->past, self->epochs ? self->epochs : EPOCHS_ENDLESS,
+                         self->repeat, memory, err));
+    const struct source_point *at = &self->at[AT_NOW];
+    const bool has_form =
+        source_has_groups(today) ? at->has_group || at->cursor.given == 0 : !at->has_group;
+    return has_form && source_plan_fits(out, &at->cursor) ? RIFFLE_OK : STATE_MALFORMED(err);
+}
+
+riffle_status state_want_prefixes(const catalog *catalog, const run_state *self,
+                                  prefix_list *wanted, riffle_error *err) {
+    for (size_t i = 0; i < self->source_count; i++) {
+        const source_state *source = &self->sources[i];
+        for (uint32_t s = 0;
+             (s = catalog_find(catalog, source->name, s)) < catalog->spec.source_count; s++)
+            TRY(prefix_want(catalog, s, &source->identity, wanted, err));
+    }
+    return RIFFLE_OK;
+}
+
+const source_fingerprint *state_find_content(const catalog *catalog, uint32_t s,
+                                             const source_state *source) {
+    const source_identity today = identity_of_source(catalog, s);
+    if (identity_compare(&today, &source->identity) == 0)
+        return &catalog->fingerprints[s];
+    const source_prefix *prefix = prefix_find(catalog, s, &source->identity);
+    return prefix ? &prefix->found : NULL;
+}
+
+/* Without `grows`, a loader is prepared to read only its `range` of today's files. */
+static bool can_read(const catalog *catalog, uint32_t s, const source_past *past) {
+    const span range = catalog->stream_sources[s].range;
+    return catalog->sources[s].settings.grows ||
+           (past->ranges->first >= range.first &&
+            span_end(past->ranges[past->range_count - 1]) <= span_end(range));
+}
+
 uint32_t state_match_source(const catalog *catalog, const source_state *source) {
     uint32_t s = catalog_find(catalog, source->name, 0);
-    for (; s < catalog->spec.source_count; s = catalog_find(catalog, source->name, s + 1)) {
-        const source_identity identity = identity_of_source(catalog, s);
-        if (identity_compare(&identity, &source->identity) == 0 &&
+    for (; s < catalog->spec.source_count; s = catalog_find(catalog, source->name, s + 1))
+        if (state_find_content(catalog, s, source) && can_read(catalog, s, &source->past) &&
             strcmp(catalog->sources[s].labelling, source->labelling) == 0)
             break;
-    }
     return s;
 }
 
@@ -77,18 +128,25 @@ riffle_status weight_table_of_list(const weight_list *weights, arena *memory, we
     return RIFFLE_OK;
 }
 
-/* With no weights given, shares follow token counts. */
-static riffle_status list_weights(const catalog *catalog, arena *memory, weight_table *out,
+riffle_status state_weigh_sources(const catalog *catalog, run_state *self, const uint64_t *tokens,
                                   riffle_error *err) {
     weight_list list = {.count = catalog->listed};
-    TRY_ALLOCATE(memory, list.items, list.count, err);
+    TRY_ALLOCATE(&self->memory, list.items, list.count, err);
     for (uint32_t s = 0; s < catalog->listed; s++) {
         const source_settings *source = &catalog->sources[s].settings;
-        const decimal tokens = {.digits = catalog->fingerprints[s].tokens.count};
+        const uint64_t own = tokens ? tokens[s] : catalog->fingerprints[s].tokens.count;
+        const decimal repeated = {.digits =
+                                      max_u64(decimal_times(source->repeat.value, own, NULL), 1)};
         list.items[s] =
-            (named_weight){source->name, source->weight.given ? source->weight.value : tokens};
+            (named_weight){source->name, source->weight.given ? source->weight.value : repeated};
     }
-    return weight_table_of_list(&list, memory, out, err);
+    uint64_t *whole = weights_to_whole(&list);
+    if (!whole)
+        return FAIL_MEMORY(err);
+    for (uint32_t s = 0; s < catalog->listed; s++)
+        self->sources[s].weight = whole[s];
+    free(whole);
+    return RIFFLE_OK;
 }
 
 riffle_status state_of_settings(const catalog *catalog, const schedule_list *schedule,
@@ -101,25 +159,28 @@ riffle_status state_of_settings(const catalog *catalog, const schedule_list *sch
         TRY(weight_table_of_list(&schedule->items[i].weights, memory, &out->schedule[i].weights,
                                  err));
     }
-    weight_table weights = {0};
-    TRY(list_weights(catalog, memory, &weights, err));
     TRY_ALLOCATE(memory, out->sources, out->listed = out->source_count = catalog->listed, err);
-    const size_t passed = state_schedule_passed(out); /* a schedule may begin at 0 tokens */
     for (uint32_t s = 0; s < catalog->listed; s++) {
         const source_settings *given = &catalog->sources[s].settings;
+        stream_source *stream = &catalog->stream_sources[s];
         source_state *source = &out->sources[s];
-        *source = (source_state){.name = arena_text(memory, given->name),
+        *source = (source_state){.name = given->name,
                                  .identity = identity_of_source(catalog, s),
                                  .files = catalog->sources[s].file_order,
+                                 .group_documents =
+                                     source_has_groups(stream) ? stream->group_documents : 0,
+                                 .past = {.range_count = 1, .ranges = &stream->range},
+                                 .repeat = given->repeat.value,
                                  .epochs = given->epochs == COUNT_WORD ? 0 : given->epochs,
-                                 .restart = given->restart,
-                                 .weight = weight_in(&weights, given->name)};
-        if (!source->name)
-            return FAIL_MEMORY(err);
+                                 .restart = given->restart};
+        TRY(source_state_copy_into(source, memory, err));
         memcpy(source->labelling, catalog->sources[s].labelling, LABELLING_SIZE);
+    }
+    TRY(state_weigh_sources(catalog, out, NULL, err));
+    const size_t passed = state_schedule_passed(out); /* a schedule may begin at 0 tokens */
+    for (source_state *source = out->sources; source < out->sources + out->listed; source++)
         source->weight_in_force = source->at[AT_NOW].weight = source->at[AT_LAST_CHANGE].weight =
             state_weight_by_settings(out, passed, source);
-    }
     return RIFFLE_OK;
 }
 
@@ -146,8 +207,7 @@ riffle_status state_copy(const run_state *self, size_t more_sources, run_state *
     TRY_ALLOCATE(&out->memory, out->sources, self->source_count + more_sources, err);
     for (size_t i = 0; i < self->source_count; i++) {
         out->sources[i] = self->sources[i];
-        if (!(out->sources[i].name = arena_text(&out->memory, self->sources[i].name)))
-            return FAIL_MEMORY(err);
+        TRY(source_state_copy_into(&out->sources[i], &out->memory, err));
     }
     if (!(out->skips = arena_copy(&out->memory, self->skips, self->skip_count, sizeof(span))))
         return FAIL_MEMORY(err);
@@ -162,12 +222,14 @@ static void put_point(run_state *self, state_point which, const catalog *catalog
                       const segment_settings *settings, const stream_point *point) {
     self->at[which] = (struct run_point){point->position, point->phase};
     for (uint32_t s = 0; s < catalog->spec.source_count; s++) {
-        if (settings->epochs[s] == 0)
+        if (settings->plans[s].epochs == 0)
             continue;
         source_state *source = source_of(self, catalog, s);
         source->at[which] = (struct source_point){
             point->cursors[s], source_has_groups(&catalog->stream_sources[s]), 0};
-        source->files = catalog->sources[s].file_order;
+        /* A replay may have more of the source than the run had here. */
+        if (source->identity.tokens == catalog->corpus.sources.items[s].tokens)
+            source->files = catalog->sources[s].file_order;
         source->weight_in_force = 0;
     }
     for (size_t i = 0; i < point->weights->count; i++) {
@@ -188,7 +250,7 @@ riffle_status state_of_stream(const catalog *catalog, const run_state *segment,
 
     weighting in_force;
     TRY_ALLOCATE(&out->memory, in_force.shares, now.weights->count, err);
-    weights_in_force(&catalog->spec, settings, &now, &in_force);
+    weights_in_force(settings, &now, &in_force);
     for (const share *part = in_force.shares; part < in_force.shares + in_force.count; part++)
         source_of(out, catalog, part->source)->weight_in_force = part->weight;
 

@@ -7,7 +7,7 @@
 #define RUNTIME_HISTORY_STATE_H
 
 #include "base/arena.h"
-#include "runtime/catalog/source_identity.h"
+#include "runtime/catalog/prefix.h"
 #include "shuffle/stream.h"
 
 #define STATE_MALFORMED(err)                                                                       \
@@ -36,6 +36,10 @@ typedef struct source_state {
     source_identity identity;
     char labelling[LABELLING_SIZE];
     file_order files;
+    uint64_t group_documents; /* 0 without groups */
+    source_past past;
+    uint64_t grown_tokens; /* those in its ranges, once it has grown; 0 until then */
+    decimal repeat;
     bool is_absent; /* the settings no longer list it, and it keeps its cursor for its return */
     uint64_t epochs, restart, weight; /* by the settings; 0 epochs is endless */
     uint64_t weight_in_force;         /* that of AT_NOW, without the sources that have run out */
@@ -87,9 +91,30 @@ source_state *state_find(const run_state *self, const char *name);
 /* Puts `sources` in their order, and counts the listed ones. */
 void state_sort_sources(run_state *self);
 
-/* The catalog's source that has the name, identity and labelling of `source`; or the source count.
+/* Makes a source point at copies of its name and its arrays. */
+riffle_status source_state_copy_into(source_state *self, arena *memory, riffle_error *err);
+
+/* `today` gives the settings that a state does not hold. */
+riffle_status source_state_plan(const source_state *self, const stream_source *today, arena *memory,
+                                source_plan *out, riffle_error *err);
+
+/* Adds to `wanted` what must be read before the next two can tell that a source has only grown. */
+riffle_status state_want_prefixes(const catalog *catalog, const run_state *self,
+                                  prefix_list *wanted, riffle_error *err);
+
+/* What the catalog's source `s` has of the tokens that `source` had: their fingerprint and their
+ * span. NULL if it has other tokens, or settings that give another order. */
+const source_fingerprint *state_find_content(const catalog *catalog, uint32_t s,
+                                             const source_state *source);
+
+/* The catalog's source that has the name, content and labelling of `source`; or the source count.
  */
 uint32_t state_match_source(const catalog *catalog, const source_state *source);
+
+/* Gives the listed sources the `weight` of their settings. Without one, that follows the tokens in
+ * their ranges, which are `tokens`, or the catalog's if that is NULL. */
+riffle_status state_weigh_sources(const catalog *catalog, run_state *self, const uint64_t *tokens,
+                                  riffle_error *err);
 
 /* How many entries of the schedule have passed at the state's position. */
 size_t state_schedule_passed(const run_state *self);

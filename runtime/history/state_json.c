@@ -1,7 +1,8 @@
 #include "runtime/history/state_json.h"
 
 #include "ckpt/checksummed_json.h"
-#include "ckpt/json_parts.h"
+#include "runtime/history/json_fields.h"
+#include "runtime/history/past_json.h"
 #include "runtime/settings/config_json.h"
 #include "runtime/settings/weights.h"
 
@@ -19,15 +20,6 @@ static const struct {
     {"cursor_at_last_change", "place_at_last_change", "weight_at_last_change"}};
 
 /* Encoding. Each function gives NULL, or false, when out of memory. ---------------------------- */
-
-/* Takes over `value`. Both it and `object` may be NULL. */
-static bool put(json_t *object, const char *key, json_t *value) {
-    return json_object_set_new(object, key, value) == 0;
-}
-
-static json_t *number(uint64_t value) {
-    return json_integer((json_int_t)value);
-}
 
 static json_t *encode_weights(const weight_table *weights) {
     json_t *all = json_object();
@@ -60,7 +52,8 @@ static json_t *encode_content(const source_state *source) {
                  put(all, "fingerprint", json_sprintf("%016" PRIx64, identity->fingerprint)) &&
                  (!identity->drops_unlabelled || put(all, "drops_unlabelled", json_true())) &&
                  (identity->packing == PACKING_CONCAT ||
-                  put(all, "documents", number(identity->documents))));
+                  put(all, "documents", number(identity->documents))) &&
+                 past_encode(source, all));
 }
 
 static bool encode_source_point(const source_state *source, state_point which, json_t *all) {
@@ -171,16 +164,6 @@ riffle_status event_encode(const event *self, uint64_t generation, json_t *setti
 
 /* Decoding. A function that gives false has found a field missing or out of range. ------------- */
 
-static bool get_count(const json_t *object, const char *key, uint64_t *count) {
-    const json_t *value = json_object_get(object, key);
-    *count = (uint64_t)json_integer_value(value);
-    return json_is_integer(value) && *count <= COUNT_MAX;
-}
-
-static const char *get_text(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key));
-}
-
 static bool decode_span(const json_t *object, span *out) {
     return get_count(object, "first", &out->first) && get_count(object, "count", &out->count) &&
            out->count > 0 && span_end(*out) <= COUNT_MAX;
@@ -207,7 +190,7 @@ static bool decode_identity(const json_t *job, const json_t *content, source_ide
     const char *fingerprint = get_text(content, "fingerprint");
     out->fingerprint = json_id_at(content, "fingerprint");
     out->drops_unlabelled = json_is_true(json_object_get(content, "drops_unlabelled"));
-    size_t known = 2 + (size_t)out->drops_unlabelled;
+    size_t known = 2 + (size_t)out->drops_unlabelled + past_count_keys(content);
     const size_t keys = json_object_size(content) + (job != content ? json_object_size(job) : 0);
     for (size_t i = 0; i < IDENTITY_SETTINGS; i++) {
         const json_t *owner = i < IDENTITY_JOB_SETTINGS ? job : content;
@@ -217,7 +200,10 @@ static bool decode_identity(const json_t *job, const json_t *content, source_ide
             return false;
     }
     known += out->packing != PACKING_CONCAT && get_count(content, "documents", &out->documents);
-    return fingerprint && get_count(content, "tokens", &out->tokens) &&
+    const bool has_order = out->packing != CHOICE_UNSET && out->shuffle != CHOICE_UNSET &&
+                           (out->shuffle != SHUFFLE_BLOCKS || (out->block_samples != COUNT_UNSET &&
+                                                               out->window_blocks != COUNT_UNSET));
+    return fingerprint && has_order && get_count(content, "tokens", &out->tokens) &&
            out->seq_len != COUNT_UNSET && known == keys;
 }
 
@@ -271,6 +257,7 @@ static riffle_status decode_sources(const json_t *state, const json_t *files, ru
             return FAIL_MEMORY(err);
         if (!decode_source(saved, json_object_get(state, "settings"), source))
             return STATE_MALFORMED(err);
+        TRY(past_decode(json_object_get(saved, "content"), &out->memory, source, err));
         decode_files(json_object_get(files, name), &source->files);
     }
     state_sort_sources(out);

@@ -1,4 +1,4 @@
-/* Turns states and the journal's events into JSON and back. No other file of this folder names a
+/* Turns states and the journal's events into JSON and back. Only this and past_json.c name a
  * key, and docs/checkpoints.md lists them all. It keeps nothing, so any thread may call it.
  *
  * Decoding checks that each field is there and in range. Whether the sources fit today's is for

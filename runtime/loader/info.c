@@ -55,15 +55,6 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
     return RIFFLE_OK;
 }
 
-static double epochs_given(const stream_source *source, const cursor *at) {
-    if (!source_has_groups(source))
-        return (double)at->given / (double)source_units(source);
-    const uint64_t before = at->next.group * GROUP_DOCUMENTS;
-    const double in_group = (double)min_u64(source->range.count - before, GROUP_DOCUMENTS) *
-                            (double)at->next.index / (double)max_u64(at->next.group_samples, 1);
-    return (double)at->next.epoch + ((double)before + in_group) / (double)source->range.count;
-}
-
 riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_source_info *info,
                                 riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
@@ -78,18 +69,20 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
                     spec->source_count);
     const stream_source *own = &spec->sources[s];
     const cursor *at = &stream_cursor_snapshot(loader->cursor)->cursors[s];
-    whole =
-        (riffle_source_info){.name = own->name,
-                             .read_by = engine_reads_source_by(loader->engine, s),
-                             .files = loader->catalog.corpus.sources.items[s].file_count,
-                             .tokens = loader->catalog.fingerprints[s].tokens.count,
-                             .samples = source_has_groups(own) ? 0 : source_units(own),
-                             .samples_given = at->given,
-                             .tokens_given = at->given * own->seq_len,
-                             .epochs_given = epochs_given(own, at),
-                             .share = stream_cursor_share(loader->cursor, s),
-                             .packing = packing_names[own->packing],
-                             .documents = own->packing == PACKING_CONCAT ? 0 : own->range.count};
+    const source_plan *plan = stream_plan(loader->stream, s);
+    const source_totals given = source_plan_totals(plan, at);
+    const uint64_t units = plan->epochs ? plan->usual.places : source_units(own, own->range);
+    whole = (riffle_source_info){.name = own->name,
+                                 .read_by = engine_reads_source_by(loader->engine, s),
+                                 .files = loader->catalog.corpus.sources.items[s].file_count,
+                                 .tokens = loader->catalog.fingerprints[s].tokens.count,
+                                 .samples = source_has_groups(own) ? 0 : units,
+                                 .samples_given = given.samples,
+                                 .tokens_given = given.tokens,
+                                 .epochs_given = source_plan_epochs_given(plan, at),
+                                 .share = stream_cursor_share(loader->cursor, s),
+                                 .packing = packing_names[own->packing],
+                                 .documents = own->packing == PACKING_CONCAT ? 0 : units};
     public_struct_write(info, &whole);
     return RIFFLE_OK;
 }
@@ -121,12 +114,12 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
                             .excluded_tokens = loader->excluded};
     public_struct_write(statistics, &whole);
     for (uint32_t s = 0; (tokens || epochs) && s < loader->catalog.spec.source_count; s++) {
-        const stream_source *source = &loader->catalog.stream_sources[s];
+        const source_plan *plan = stream_plan(loader->stream, s);
         const cursor *at = &stream_cursor_snapshot(loader->cursor)->cursors[s];
         if (tokens)
-            tokens[s] = at->given * source->seq_len;
+            tokens[s] = source_plan_totals(plan, at).tokens;
         if (epochs)
-            epochs[s] = epochs_given(source, at);
+            epochs[s] = source_plan_epochs_given(plan, at);
     }
     return RIFFLE_OK;
 }

@@ -11,7 +11,7 @@
 
 static void count_unlabelled(riffle_loader *self, const group_count *counted) {
     /* The stream also looks at the first group past a source's last epoch. */
-    const uint64_t epochs = stream_last_change(self->stream)->settings->epochs[counted->source];
+    const uint64_t epochs = stream_plan(self->stream, (uint32_t)counted->source)->epochs;
     if (counted->unlabelled == 0 || (epochs > 0 && counted->group.epoch >= epochs))
         return;
     if (self->unlabelled == 0)
@@ -41,8 +41,12 @@ riffle_status loader_count_group(void *context, uint32_t source, sample_index *g
                 "changes");
 }
 
-static uint64_t epochs_of(const riffle_loader *self, uint32_t source) {
-    return stream_last_change(self->stream)->settings->epochs[source];
+/* How many it gives before it runs out; 0 if it takes no part. */
+static double epochs_of(const riffle_loader *self, uint32_t source) {
+    const source_plan *plan = stream_plan(self->stream, source);
+    return plan->epochs
+               ? (double)(plan->epochs - 1) + (double)plan->last_share / (double)SHARE_WHOLE
+               : 0;
 }
 
 /* Logs a notice for each source that has just run out. If that ended the whole stream, it logs
@@ -52,12 +56,12 @@ static void report_exhausted(riffle_loader *self) {
     if (self->catalog.job.evaluation)
         return;
     for (uint32_t s = 0; s < self->catalog.spec.source_count; s++) {
-        const uint64_t epochs = epochs_of(self, s);
+        const double epochs = epochs_of(self, s);
         if (!self->reported_exhausted[s] && epochs > 0 &&
             stream_cursor_is_exhausted(self->cursor, s) &&
             stream_stopped(self->stream) == STOP_NONE)
             notify(&self->job_notices,
-                   "source `%s` has given its %" PRIu64 " epoch%s by sample %" PRIu64
+                   "source `%s` has given its %.15g epoch%s by sample %" PRIu64
                    "; the others share its weight",
                    self->catalog.stream_sources[s].name, epochs, epochs == 1 ? "" : "s",
                    stream_position(self->stream));
@@ -73,9 +77,9 @@ static riffle_status report_stop(riffle_loader *self, riffle_error *err) {
     const share *spent = stream_cursor_snapshot(self->cursor)->now.weights->shares;
     while (!stream_cursor_is_exhausted(self->cursor, spent->source))
         spent++;
-    const uint64_t epochs = epochs_of(self, spent->source);
+    const double epochs = epochs_of(self, spent->source);
     return FAIL(err, RIFFLE_ERR_EXHAUSTED,
-                "source `%s` has given its %" PRIu64 " epoch%s at sample %" PRIu64
+                "source `%s` has given its %.15g epoch%s at sample %" PRIu64
                 ", and `on_exhausted` is error; raise its `epochs`, or give it no weight",
                 self->catalog.stream_sources[spent->source].name, epochs, epochs == 1 ? "" : "s",
                 stream_position(self->stream));

@@ -82,11 +82,15 @@ static riffle_status resume(riffle_loader *self, riffle_status status, const rec
         status = state_decode(saved->state, &state, err);
     if (status == RIFFLE_OK)
         status = check_same_purpose(self, &state, err);
-    if (status == RIFFLE_OK)
-        status = history_propose_resume(&self->history, &state, &self->job_notices, &next, err);
     if (status != RIFFLE_OK)
         error_prepend(err, "cannot resume from %s: ", origin);
-    else
+    status = history_read_prefixes(&self->history, status, &state, restorers(self), err);
+    const bool has_state = status == RIFFLE_OK;
+    if (has_state)
+        status = history_propose_resume(&self->history, &state, &self->job_notices, &next, err);
+    if (status != RIFFLE_OK && has_state)
+        error_prepend(err, "cannot resume from %s: ", origin);
+    else if (has_state)
         status = riffle_save_wait(self, err);
     uint64_t generation = max_u64(saved->generation, self->generation);
     status = agree_on_resume(self, status, next, &generation, err);

@@ -13,6 +13,7 @@ static const char *key_for_documents(const source_settings *source) {
     return source->add_bos                                       ? "add_bos"
            : source->add_eos                                     ? "add_eos"
            : source->min_length != 1                             ? "min_length"
+           : source->max_length != COUNT_WORD                    ? "max_length"
            : source->overlong != OVERLONG_CUT && !truncates_rows ? "overlong"
                                                                  : NULL;
 }
@@ -33,6 +34,12 @@ static riffle_status check_packing(const source_settings *source, const job_sett
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "`%s` needs `packing: documents` or `best_fit`; set one, or remove it",
                     key_for_documents(source));
+    if (source->max_length < source->min_length)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`max_length` is below `min_length`, so no document passes; check both");
+    if (source->repeat.value.digits == 0)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`repeat` must be more than 0; to leave the source out, remove it");
     if (source->add_bos && source->bos == COUNT_WORD)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "`add_bos` needs the id; give `bos`");
     if (source->tail == TAIL_DROP &&

@@ -33,15 +33,17 @@ void riffle_forecast_free(riffle_forecast *view) {
 
 static riffle_status sample_groups(sample_cursor *cursor, uint32_t s, riffle_source_forecast *out,
                                    riffle_error *err) {
-    const stream_source *source = &cursor->catalog->stream_sources[s];
-    const uint64_t groups = source_groups(source), count = min_u64(groups, GROUPS_SAMPLED);
+    const source_plan *plan = stream_plan(cursor->stream, s);
+    const stream_source *source = &plan->source;
+    const uint64_t groups = epoch_plan_groups(&plan->usual).count,
+                   count = min_u64(groups, GROUPS_SAMPLED);
     uint64_t documents = 0, samples = 0, padding = 0;
     for (uint64_t i = 0; i < count; i++) {
         sample_index group = {.group = share_start(groups, i, count)};
-        TRY(sampler_count(cursor->sampler, s, &group, err));
-        documents += min_u64(source->range.count - group.group * GROUP_DOCUMENTS, GROUP_DOCUMENTS);
+        TRY(sampler_count(cursor->sampler, s, plan, &group, err));
+        documents += epoch_plan_group_places(&plan->usual, group.group).count;
         samples += group.group_samples;
-        padding += sampler_padding(cursor->sampler, s);
+        padding += group_padding(sampler_group(cursor->sampler, s));
     }
     if (samples == 0)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
@@ -62,7 +64,7 @@ static riffle_status sample_rows(sample_cursor *cursor, uint32_t s, riffle_sourc
     for (uint64_t i = 0; i < count; i++) {
         const sample_index at = {.index = share_start(source->range.count, i, count)};
         sample_ranges row;
-        TRY(sampler_ranges(cursor->sampler, s, &at, &row, err));
+        TRY(sampler_ranges(cursor->sampler, s, stream_plan(cursor->stream, s), &at, &row, err));
         inputs += min_u64(row.length, source->seq_len);
     }
     out->padding_share = 1 - (double)inputs / (double)(count * source->seq_len);
@@ -73,7 +75,7 @@ static riffle_status sample_rows(sample_cursor *cursor, uint32_t s, riffle_sourc
 static riffle_status measure_epoch(sample_cursor *cursor, uint32_t s, riffle_source_forecast *out,
                                    riffle_error *err) {
     const stream_source *source = &cursor->catalog->stream_sources[s];
-    out->samples = source_units(source);
+    out->samples = source_units(source, source->range);
     if (source_has_groups(source))
         return sample_groups(cursor, s, out, err);
     if (source->packing == PACKING_ROWS)
@@ -126,10 +128,11 @@ typedef struct source_progress {
 
 typedef struct dry_run {
     forecast *result;
-    const timeline *run;
+    const change *segment;
     uint64_t seq_len;
     stream_spec spec;
-    stream_source *sources;
+    source_plan *plans;
+    arena memory;
     source_progress *progress;
     stream *stream;
     stream_state *state;
@@ -144,8 +147,7 @@ static void note_mark(dry_run *self, uint32_t s, span period, uint64_t count) {
         source->first_epoch_ends_at_tokens =
             (period.first + share_start(period.count, source->samples - had, count)) *
             self->seq_len;
-    progress->next_mark =
-        source_samples_in(&self->sources[s], self->run->first->settings->epochs[s]);
+    progress->next_mark = self->plans[s].ends_at;
     if (progress->given >= progress->next_mark)
         source->runs_out_at_tokens = span_end(period) * self->seq_len;
 }
@@ -177,13 +179,22 @@ static riffle_status run_to_the_end(dry_run *self, uint64_t tokens, stream_stop 
     uint64_t all_samples = 0;
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
         const uint64_t samples = self->result->sources[s].samples;
-        self->sources[s] = (stream_source){.packing = PACKING_ROWS, .range.count = samples};
+        const source_state *source = &entry_of(self->segment)->event.state.sources[s];
+        const stream_source rows = {.name = source->name, .packing = PACKING_ROWS};
+        const source_past past = {.range_count = 1, .ranges = &(span){0, samples}};
+        TRY(source_plan_init(&self->plans[s], &rows, &past,
+                             source->epochs ? source->epochs : EPOCHS_ENDLESS, source->repeat,
+                             &self->memory, err));
         self->progress[s].next_mark = samples;
         all_samples += samples;
     }
     TRY(stream_create(&self->spec, 0, (group_counter){0}, &self->stream, err));
     stream_observe(self->stream, (turn_observer){note_period, self});
-    stream_go_to_segment(self->stream, self->run, 0, true);
+    segment_settings settings = *self->segment->settings;
+    change segment = *self->segment;
+    settings.plans = self->plans;
+    segment.settings = &settings;
+    stream_go_to_segment(self->stream, &(timeline){.first = &segment}, 0, true);
     TRY(stream_advance(self->stream, tokens ? ceil_div(tokens, self->seq_len) : all_samples, err));
     note_totals(self);
     TRY(stream_advance(self->stream, UINT64_MAX, err));
@@ -199,19 +210,19 @@ static riffle_status run_to_the_end(dry_run *self, uint64_t tokens, stream_stop 
 static riffle_status follow_stream(forecast *self, const history *history, uint64_t tokens,
                                    stream_stop *stop, riffle_error *err) {
     const stream_spec *spec = &history->catalog->spec;
-    stream_source *sources = calloc(spec->source_count, sizeof *sources);
     dry_run run = {.result = self,
-                   .run = &history->run,
+                   .segment = history->run.first,
                    .seq_len = history->catalog->job.seq_len,
-                   .spec = {spec->source_count, sources},
-                   .sources = sources,
+                   .spec = *spec,
+                   .plans = calloc(spec->source_count, sizeof *run.plans),
                    .progress = calloc(spec->source_count, sizeof *run.progress),
                    .state = malloc(stream_state_bytes(spec))};
-    const riffle_status status = sources && run.progress && run.state
+    const riffle_status status = run.plans && run.progress && run.state
                                      ? run_to_the_end(&run, tokens, stop, err)
                                      : FAIL_MEMORY(err);
     stream_destroy(run.stream);
-    free(sources);
+    free(run.plans);
+    arena_clear(&run.memory);
     free(run.progress);
     free(run.state);
     return status;
@@ -258,6 +269,7 @@ static riffle_status fill(forecast *self, tracer *trace, uint64_t tokens, uint64
     view->replicas = replicas ? replicas : catalog->job.group_size;
     view->memory_bytes = engine_memory(
         catalog, is_collective ? min_u64(view->replicas, catalog->job.group_size) : 1);
+    TRY(tracer_go_to(trace, 0, err));
     TRY(list_sources(self, &trace->cursor, err));
     if (is_collective && catalog->job.mpi_io != MPI_IO_NEVER)
         TRY(mark_mpi_io_sources(self, &catalog->corpus, err));

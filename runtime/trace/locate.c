@@ -18,12 +18,12 @@ typedef struct search {
     const catalog *catalog;
     const riffle_query *query;
     found_hits *hits;
-    ARRAY_OF(uint64_t) indexes;
     bool exists; /* whether some version of the source has the token or document */
     /* In the segment that is being searched. */
     uint32_t source;
-    uint64_t document, end;
-    span tokens;
+    const source_plan *plan;
+    sample_search sought;
+    uint64_t end;
     bool is_over;
     sample_index next; /* the source's sample where the stream stands */
 } search;
@@ -42,7 +42,9 @@ static riffle_status go_to_turn(search *self, uint64_t passed, riffle_error *err
     TRY(stream_advance_to_turn(stream, self->source, passed, self->end, &is_there, err));
     self->is_over = !is_there;
     uint32_t source;
-    return self->is_over ? RIFFLE_OK : stream_peek(stream, &source, &self->next, err);
+    if (is_there)
+        stream_peek(stream, &source, &self->next);
+    return RIFFLE_OK;
 }
 
 static int compare_indexes(const sample_index *a, const sample_index *b) {
@@ -53,11 +55,11 @@ static int compare_indexes(const sample_index *a, const sample_index *b) {
 
 /* Takes the stream to the source's sample `goal`, or to its first one after that. */
 static riffle_status go_to_index(search *self, const sample_index *goal, riffle_error *err) {
-    const stream_source *source = &self->catalog->stream_sources[self->source];
     while (!self->is_over && compare_indexes(&self->next, goal) < 0) {
         const sample_index *next = &self->next;
-        const uint64_t size =
-            source_has_groups(source) ? next->group_samples : source_units(source);
+        const uint64_t size = source_has_groups(&self->plan->source)
+                                  ? next->group_samples
+                                  : source_plan_epoch(self->plan, next->epoch)->places;
         const bool is_near = next->epoch == goal->epoch && next->group == goal->group;
         TRY(go_to_turn(self, (is_near ? goal->index : size) - next->index, err));
     }
@@ -68,20 +70,22 @@ static uint64_t count_excluded(const search *self, const sample_ranges *sample) 
     uint64_t count = 0;
     for (size_t i = 0; i < sample->piece_count; i++)
         count += exclusions_count(&self->catalog->sources[self->source].exclusions,
-                                  span_overlap(sample->pieces[i].tokens, self->tokens));
+                                  span_overlap(sample->pieces[i].tokens, self->sought.tokens));
     return count;
 }
 
 static riffle_status add_hit(search *self, riffle_error *err) {
     sample_ranges sample;
-    TRY(sampler_ranges(self->trace->cursor.sampler, self->source, &self->next, &sample, err));
+    TRY(sampler_ranges(self->trace->cursor.sampler, self->source, self->plan, &self->next, &sample,
+                       err));
     const piece *part = sample.pieces;
     while (part + 1 < sample.pieces + sample.piece_count &&
-           (part->tokens.count == 0 || part->tokens.first >= span_end(self->tokens) ||
-            span_end(part->tokens) <= self->tokens.first))
+           (part->tokens.count == 0 || part->tokens.first >= span_end(self->sought.tokens) ||
+            span_end(part->tokens) <= self->sought.tokens.first))
         part++;
     const uint64_t position = stream_position(self->trace->cursor.stream);
-    const uint64_t before = max_u64(self->tokens.first, part->tokens.first) - part->tokens.first;
+    const uint64_t before =
+        max_u64(self->sought.tokens.first, part->tokens.first) - part->tokens.first;
     const riffle_hit hit = {position, self->next.epoch,
                             part->column + part->has_bos + (uint32_t)before,
                             tracer_is_skipped(self->trace, position)};
@@ -89,40 +93,29 @@ static riffle_status add_hit(search *self, riffle_error *err) {
     return ARRAY_PUSH(&self->hits->all, hit, err);
 }
 
-static riffle_status list_indexes(search *self, const matching_samples *found, riffle_error *err) {
-    self->indexes.count = 0;
-    if (found->runs[0].count >= HITS_MAX)
-        return FAIL(err, RIFFLE_ERR_USAGE,
-                    "that document spans over %d samples; ask for one of its tokens", HITS_MAX);
-    for (const span *run = found->runs; run < found->runs + LENGTH_OF(found->runs); run++)
-        for (uint64_t match = run->first; match < span_end(*run); match++)
-            TRY(ARRAY_PUSH(
-                &self->indexes,
-                sampler_index_of(self->trace->cursor.sampler, self->source, &found->group, match),
-                err));
-    if (self->indexes.count > 1)
-        qsort(self->indexes.items, self->indexes.count, sizeof(uint64_t), by_rising_u64);
-    return RIFFLE_OK;
-}
-
-static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *err) {
-    matching_samples found;
-    TRY(sampler_find(self->trace->cursor.sampler, self->source, epoch, self->document, self->tokens,
-                     &found, err));
-    TRY(list_indexes(self, &found, err));
-    for (size_t i = 0; i < self->indexes.count && self->hits->all.count < HITS_MAX; i++) {
-        sample_index goal = found.group;
-        goal.index = self->indexes.items[i];
+static riffle_status add_hits(search *self, span indexes, riffle_error *err) {
+    sample_index goal = self->sought.group;
+    for (goal.index = indexes.first;
+         goal.index < span_end(indexes) && self->hits->all.count < HITS_MAX; goal.index++) {
         TRY(go_to_index(self, &goal, err));
         if (!self->is_over && compare_indexes(&self->next, &goal) == 0)
             TRY(add_hit(self, err));
     }
-    /* If no sample of this epoch holds the tokens, then none of any epoch does. The exception is
-     * `tail: drop`, which drops other tokens in each epoch. */
-    const stream_source *source = &self->catalog->stream_sources[self->source];
-    if (self->indexes.count > 0)
+    return RIFFLE_OK;
+}
+
+static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *err) {
+    const source_plan *plan = self->plan;
+    const span_list *found = &self->sought.indexes;
+    self->sought.group.epoch = epoch;
+    TRY(sampler_find(self->trace->cursor.sampler, self->source, plan, &self->sought, err));
+    for (size_t i = 0; i < found->count; i++)
+        TRY(add_hits(self, found->items[i], err));
+    /* If no sample of this epoch holds the tokens, then none of a later one does. The exceptions
+     * are an epoch that has changed, and `tail: drop`, which drops other tokens in each. */
+    if (found->count > 0 || epoch == plan->changed.epoch)
         return RIFFLE_OK;
-    if (source_has_groups(source) && source->drops_tail)
+    if (source_has_groups(&plan->source) && plan->source.drops_tail)
         return go_to_index(self, &(sample_index){.epoch = epoch + 1}, err);
     self->is_over = true;
     return RIFFLE_OK;
@@ -142,7 +135,7 @@ static uint64_t epochs_to_search(const search *self) {
 static riffle_status find_tokens(search *self, riffle_error *err) {
     const corpus_source *stored = &self->catalog->corpus.sources.items[self->source];
     const riffle_query *query = self->query;
-    self->tokens = (span){0};
+    self->sought.tokens = (span){0};
     if (query->token < 0 && !stored->has_bounds)
         return FAIL(err, RIFFLE_ERR_USAGE, "source `%s` stores no document bounds; ask for a token",
                     query->source);
@@ -150,24 +143,28 @@ static riffle_status find_tokens(search *self, riffle_error *err) {
                           : (uint64_t)query->document >= stored->documents)
         return RIFFLE_OK;
     self->exists = true;
-    self->document = (uint64_t)query->document;
+    self->sought.document = (uint64_t)query->document;
     if (query->token < 0)
-        return bounds_read(self->trace->cursor.bounds, self->source, &self->document, 1,
-                           &self->tokens, err);
-    self->tokens = (span){(uint64_t)query->token, 1};
+        return bounds_read(self->trace->cursor.bounds, self->source, &self->sought.document, 1,
+                           &self->sought.tokens, err);
+    self->sought.tokens = (span){(uint64_t)query->token, 1};
     if (self->catalog->stream_sources[self->source].packing == PACKING_CONCAT)
         return RIFFLE_OK;
-    return bounds_find(self->trace->cursor.bounds, self->source, self->tokens.first,
-                       &self->document, err);
+    return bounds_find(self->trace->cursor.bounds, self->source, self->sought.tokens.first,
+                       &self->sought.document, err);
 }
 
 static riffle_status search_segment(search *self, const change *segment, riffle_error *err) {
     TRY(find_tokens(self, err));
-    if (self->tokens.count == 0 || segment->position >= self->end)
+    if (self->sought.tokens.count == 0 || segment->position >= self->end)
         return RIFFLE_OK;
+    if (self->plan->source.overlong == OVERLONG_CUT &&
+        self->sought.tokens.count / self->plan->source.seq_len >= HITS_MAX)
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "that document spans over %d samples; ask for one of its tokens", HITS_MAX);
     TRY(tracer_go_to(self->trace, segment->position, err));
     TRY(go_to_turn(self, 0, err));
-    const uint64_t last = segment->settings->epochs[self->source];
+    const uint64_t last = self->plan->epochs;
     for (uint64_t epoch = self->next.epoch; !self->is_over && epoch < last; epoch++) {
         if (epoch >= epochs_to_search(self) || self->hits->all.count == HITS_MAX) {
             self->hits->view.complete = false;
@@ -197,7 +194,8 @@ static riffle_status search_segments(search *self, riffle_error *err) {
              (s = catalog_find(catalog, self->query->source, s)) < catalog->spec.source_count;
              s++) {
             self->source = s;
-            if (segment->settings->epochs[s] != 0)
+            self->plan = &segment->settings->plans[s];
+            if (self->plan->epochs != 0)
                 TRY(search_segment(self, segment, err));
         }
     }
@@ -236,7 +234,7 @@ riffle_status locate_samples(tracer *trace, const riffle_query *query, riffle_hi
         .trace = trace, .catalog = trace->history->catalog, .query = query, .hits = hits};
     const riffle_status status = search_segments(&self, err);
     trace->can_continue = false;
-    free(self.indexes.items);
+    free(self.sought.indexes.items);
     hits->view.count = hits->all.count;
     hits->view.items = hits->all.items;
     hits->view.excluded = hits->excluded.items;

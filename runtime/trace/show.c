@@ -147,15 +147,17 @@ static riffle_status fill_ids(shown_sample *self, const tracer *trace, const sam
 static riffle_status show(shown_sample *self, tracer *trace, uint64_t number, riffle_error *err) {
     TRY(tracer_go_to(trace, number, err));
     sample_cursor *cursor = &trace->cursor;
+    TRY(stream_prepare(cursor->stream, err));
     if (stream_stopped(cursor->stream) != STOP_NONE)
         return FAIL(err, RIFFLE_ERR_USAGE, "the stream ends at %" PRIu64,
                     stream_position(cursor->stream));
     uint32_t s;
     sample_index at;
     sample_ranges sample;
-    TRY(stream_peek(cursor->stream, &s, &at, err));
-    TRY(sampler_ranges(cursor->sampler, s, &at, &sample, err));
-    const stream_source *source = &trace->history->catalog->stream_sources[s];
+    stream_peek(cursor->stream, &s, &at);
+    const source_plan *plan = stream_plan(cursor->stream, s);
+    TRY(sampler_ranges(cursor->sampler, s, plan, &at, &sample, err));
+    const stream_source *source = &plan->source;
     self->sample = (riffle_sample){.sample = number,
                                    .epoch = at.epoch,
                                    .source = source->name,

@@ -76,7 +76,7 @@ static void must_refuse(riffle_config *config, riffle_status status, const char 
 Test(resume, another_stream_is_refused_by_name) {
     save_at_sample_20();
     must_refuse(settings_for(&small, "seed=12"), RIFFLE_ERR_SETTINGS, "`seed` is 12, but was 11");
-    must_refuse(settings_for(&small, "seq_len=4"), RIFFLE_ERR_SETTINGS, "`seq_len`");
+    must_refuse(settings_for(&small, "seq_len=64"), RIFFLE_ERR_SETTINGS, "`carry_over: join`");
     must_refuse(settings_for(&small, "shuffle=none"), RIFFLE_ERR_SETTINGS, "`shuffle`");
     must_refuse(settings_for(&small, "sources.web.range=[0,0.5]"), RIFFLE_ERR_SETTINGS, "`range`");
     must_refuse(settings_for(&small, "sources.web.name=www"), RIFFLE_ERR_SETTINGS, "were `web`");

@@ -25,6 +25,8 @@ typedef struct job {
     bool stops;
 } job;
 
+static span all_tokens = {0, SAMPLES *SEQ_LEN + 1};
+
 static run_state state_of(const job *given) {
     run_state state = {.at = {{POSITION, PHASE}, {10, 1}},
                        .tokens = (uint64_t)POSITION * SEQ_LEN,
@@ -47,6 +49,8 @@ static run_state state_of(const job *given) {
                          .tokens = from->tokens,
                          .fingerprint = from->content ? from->content : (uint64_t)*from->name},
             .is_absent = from->is_absent,
+            .past = {1, &all_tokens},
+            .repeat.digits = 1,
             .epochs = from->epochs,
             .restart = from->restart,
             .weight = from->weight,
@@ -63,11 +67,18 @@ static run_state state_of(const job *given) {
 /* Returns the status, and writes the error or else "name:cursor:weight ..." and the notices. */
 static riffle_status merge(const job *saved_job, const job *today, resume_result *out,
                            char text[2048]) {
-    static const stream_source stream = {.range = {0, SAMPLES * SEQ_LEN + 1}, .seq_len = SEQ_LEN};
+    static const stream_source stream = {.name = "", .seq_len = SEQ_LEN};
     stream_source streams[SOURCES] = {stream, stream, stream};
     catalog_source sources[SOURCES] = {0};
-    const catalog catalog = {.sources = sources, .stream_sources = streams};
+    source_fingerprint fingerprints[SOURCES] = {0};
     run_state saved = state_of(saved_job), settings = state_of(today);
+    for (size_t s = 0; s < SOURCES; s++)
+        sources[s].settings.weight =
+            (optional_decimal){.given = true, .value.digits = today->sources[s].weight};
+    const catalog catalog = {.listed = (uint32_t)settings.listed,
+                             .sources = sources,
+                             .stream_sources = streams,
+                             .fingerprints = fingerprints};
     const riffle_status status = resume_merge(&catalog, &settings, &saved, out, &problem);
     state_clear(&saved);
     state_clear(&settings);

@@ -23,7 +23,8 @@ typedef struct bare {
     stream_spec spec;
     stream_source sources[SOURCES_MOST];
     share shares[SOURCES_MOST];
-    uint64_t epochs[SOURCES_MOST];
+    source_plan plans[SOURCES_MOST];
+    arena memory;
     cursor cursors[SOURCES_MOST];
     segment_settings settings;
     change segment;
@@ -41,13 +42,15 @@ static bare *stream_from(const made_source *sources, uint32_t count, order_spec 
                          uint64_t phase) {
     bare *self = calloc(1, sizeof *self);
     for (uint32_t s = 0; s < count; s++) {
-        self->sources[s] = (stream_source){sources[s].name, sources[s].range, 4, order};
+        self->sources[s] = (stream_source){.name = sources[s].name, .seq_len = 4, .order = order};
         self->shares[s] = (share){s, sources[s].weight};
-        self->epochs[s] = sources[s].epochs;
+        span range = sources[s].range;
+        MUST(source_plan_init(&self->plans[s], &self->sources[s], &(source_past){1, &range},
+                              sources[s].epochs, (decimal){.digits = 1}, &self->memory, &problem));
     }
     qsort(self->shares, count, sizeof(share), lightest_first);
     self->spec = (stream_spec){count, self->sources};
-    self->settings = (segment_settings){.seed = order.seed, .seq_len = 4, .epochs = self->epochs};
+    self->settings = (segment_settings){.seed = order.seed, .seq_len = 4, .plans = self->plans};
     const stream_point start = {0, phase, &self->segment.weights, self->cursors};
     self->segment = (change){.settings = &self->settings,
                              .start = start,
@@ -66,6 +69,7 @@ static bare *stream_of(const made_source *sources, uint32_t count, order_spec or
 static void bare_destroy(bare *self) {
     stream_destroy(self->stream);
     sampler_destroy(self->sampler);
+    arena_clear(&self->memory);
     free(self);
 }
 
@@ -80,8 +84,8 @@ static stream_sample sample_at(bare *from, uint64_t position) {
     sample_ranges sample;
     MUST(stream_advance(from->stream, position, &problem));
     cr_assert_eq(stream_position(from->stream), position);
-    MUST(stream_peek(from->stream, &source, &at, &problem));
-    MUST(sampler_ranges(from->sampler, source, &at, &sample, &problem));
+    stream_peek(from->stream, &source, &at);
+    MUST(sampler_ranges(from->sampler, source, &from->plans[source], &at, &sample, &problem));
     return (stream_sample){source, sample.pieces->tokens};
 }
 

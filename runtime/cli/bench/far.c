@@ -20,9 +20,10 @@ static riffle_status fake_far_position(riffle_loader *loader, riffle_error *err)
     const uint64_t per_epoch =
         loader->catalog.fingerprints->tokens.count / loader->catalog.job.seq_len;
     state->now.position = FAR;
-    *state->cursors = (cursor){
-        FAR,
-        {.epoch = FAR / per_epoch, .group = source_groups(loader->catalog.stream_sources) / 2}};
+    *state->cursors =
+        (cursor){FAR,
+                 {.epoch = FAR / per_epoch,
+                  .group = epoch_plan_groups(&stream_plan(loader->stream, 0)->usual).count / 2}};
     stream_cursor_set_state(loader->cursor, state);
     return loader_restart_read_ahead(loader, err);
 }
