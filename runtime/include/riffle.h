@@ -356,8 +356,8 @@ typedef struct riffle_source_info {
     const char *read_by; /* "collective" (MPI-IO), "independent" or "other ranks" */
     uint64_t files;
     uint64_t tokens, samples; /* in one epoch; under the document packings, `samples` is 0 */
-    uint64_t samples_given;   /* to the whole job, skipped ones too, since it began or restarted */
-    uint64_t tokens_given;    /* that times seq_len */
+    uint64_t samples_given;   /* to the whole job, skipped ones too, and those before a `restart` */
+    uint64_t tokens_given;    /* those samples, each at the seq_len that it had */
     double epochs_given;
     double share; /* of the samples, by the weights in force */
     const char *packing;

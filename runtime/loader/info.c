@@ -71,18 +71,22 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
     const cursor *at = &stream_cursor_snapshot(loader->cursor)->cursors[s];
     const source_plan *plan = stream_plan(loader->stream, s);
     const source_totals given = source_plan_totals(plan, at);
+    const source_state *state =
+        state_find(&entry_of(stream_last_change(loader->stream))->segment->event.state, own->name);
+    const uint64_t grown_tokens = plan->epochs ? state->grown_tokens : 0;
     const uint64_t units = plan->epochs ? plan->usual.places : source_units(own, own->range);
-    whole = (riffle_source_info){.name = own->name,
-                                 .read_by = engine_reads_source_by(loader->engine, s),
-                                 .files = loader->catalog.corpus.sources.items[s].file_count,
-                                 .tokens = loader->catalog.fingerprints[s].tokens.count,
-                                 .samples = source_has_groups(own) ? 0 : units,
-                                 .samples_given = given.samples,
-                                 .tokens_given = given.tokens,
-                                 .epochs_given = source_plan_epochs_given(plan, at),
-                                 .share = stream_cursor_share(loader->cursor, s),
-                                 .packing = packing_names[own->packing],
-                                 .documents = own->packing == PACKING_CONCAT ? 0 : units};
+    whole = (riffle_source_info){
+        .name = own->name,
+        .read_by = engine_reads_source_by(loader->engine, s),
+        .files = loader->catalog.corpus.sources.items[s].file_count,
+        .tokens = grown_tokens ? grown_tokens : loader->catalog.fingerprints[s].tokens.count,
+        .samples = source_has_groups(own) ? 0 : units,
+        .samples_given = given.samples,
+        .tokens_given = given.tokens,
+        .epochs_given = source_plan_epochs_given(plan, at),
+        .share = stream_cursor_share(loader->cursor, s),
+        .packing = packing_names[own->packing],
+        .documents = own->packing == PACKING_CONCAT ? 0 : units};
     public_struct_write(info, &whole);
     return RIFFLE_OK;
 }
