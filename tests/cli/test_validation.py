@@ -80,6 +80,19 @@ def test_the_holdout_stays_as_the_source_grows():
     assert given(job)[0] == set(range(ACROSS.stop, 2 * TOKENS))
 
 
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_no_held_out_token_reaches_a_run_that_grows_and_changes_its_length(packing):
+    write("web/0.h5")
+    keys = {"packing": packing, "epochs": 2, "carry_over": "mask"}
+    source = web(path="web", grows=True)
+    riffle("run", job_of(source, **keys), "--ckpt", "ckpt", "--samples", 9)
+    write("web/1.h5", first=TOKENS)
+    other = job_of(source | {"holdout": 100}, **keys)
+    assert "`holdout` is 100" in refusal("run", other, "--ckpt", "ckpt", status=2)
+    tokens, _ = given(job_of(source, seq_len=32, **keys), "--ckpt", "ckpt")
+    assert tokens == set(range(HOLDOUT if packing == "concat" else ACROSS.stop, 2 * TOKENS))
+
+
 def training_run():
     """Settings in which everything that can would make a loader skip or repeat labels."""
     Path("mix.yaml").write_text("weights: {web: 1}\n")
@@ -174,7 +187,9 @@ def test_plan_show_and_locate_know_the_split():
     assert "It is held out" in launch("locate", job, "--source", "web", "--token", 5).stdout
     words = ("locate", job, *VALIDATION, "--source", "wiki", "--token", 5)
     assert "leaves out sources with no `holdout`" in refusal(*words, status=2)
-    assert f"has {TOKENS} tokens" in refusal("locate", job, "--source", "web", "--token", 9999, status=2)
+    assert f"has {TOKENS} tokens" in refusal(
+        "locate", job, "--source", "web", "--token", 9999, status=2
+    )
 
 
 @pytest.mark.parametrize(
