@@ -38,12 +38,13 @@ static inline void bits_set_rest(uint64_t *words, uint64_t word_count, uint64_t 
 
 /* The first bit in [from, end) that has `value`, or `end`. */
 static inline uint64_t bits_find(const uint64_t *words, uint64_t from, uint64_t end, bool value) {
-    for (; from < end; from += 64 - from % 64) {
-        const uint64_t rest = (value ? words[from / 64] : ~words[from / 64]) >> from % 64;
-        if (rest != 0)
-            return min_u64(from + (uint64_t)__builtin_ctzll(rest), end);
-    }
-    return end;
+    if (from >= end)
+        return end;
+    const uint64_t flip = value ? 0 : UINT64_MAX, last = (end - 1) / 64;
+    uint64_t word = from / 64, bits = (words[word] ^ flip) & UINT64_MAX << from % 64;
+    while (bits == 0 && word < last)
+        bits = words[++word] ^ flip;
+    return bits ? min_u64(64 * word + (uint64_t)__builtin_ctzll(bits), end) : end;
 }
 
 #endif

@@ -139,7 +139,7 @@ static riffle_status add_entry(list_reader *self, const char *text, riffle_error
 static riffle_status read_entries(list_reader *self, riffle_error *err) {
     size_t count = 0;
     TRY(count_entries(self, &count, err));
-    TRY(ARRAY_RESERVE(&self->out->ranges, count, err));
+    TRY(exclusions_reserve(self->out, count, err));
     rewind(self->file);
     self->line_number = 0;
     for (const char *entry;; count--) {
@@ -216,7 +216,7 @@ riffle_status exclusion_file_share(exclusions *list, int reader, communicator *c
                                    riffle_error *err) {
     size_t count = list->ranges.count;
     TRY(comm_broadcast(comm, &count, sizeof count, reader, err));
-    TRY(comm_agree(comm, ARRAY_RESERVE(&list->ranges, count, err), err));
+    TRY(comm_agree(comm, exclusions_reserve(list, count, err), err));
     TRY(comm_broadcast(comm, list->ranges.items, count * sizeof(span), reader, err));
     list->ranges.count = count;
     return comm_agree(comm, exclusions_index(list, err), err);

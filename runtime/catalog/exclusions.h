@@ -15,12 +15,24 @@ typedef struct exclusions {
     /* Item b is the number of the first range that ends after token b << shift. */
     uint32_t *buckets;
     unsigned shift;
+    uint64_t end; /* of the last range */
 } exclusions;
 
 void exclusions_clear(exclusions *self);
 
+/* Makes room in `ranges`. */
+riffle_status exclusions_reserve(exclusions *self, size_t ranges, riffle_error *err);
+
 /* Sets the other fields from `ranges`. */
 riffle_status exclusions_index(exclusions *self, riffle_error *err);
+
+/* The number of the first range that ends after `token`, or the count of ranges. */
+size_t exclusions_search(const exclusions *self, uint64_t token);
+
+/* These two make a later search quick, if they are called in turn with some work in between. The
+ * list must not be empty. */
+void exclusions_prefetch_bucket(const exclusions *self, uint64_t token);
+void exclusions_prefetch_ranges(const exclusions *self, uint64_t token);
 
 /* The first run of excluded tokens in *rest, which it then moves past that run. The run is empty
  * if there is none. */

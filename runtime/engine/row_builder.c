@@ -19,6 +19,8 @@ riffle_status row_builder_init(row_builder *self, const catalog *catalog, const 
                                     .eos = catalog->eos}};
     self->whole.format.label_shift = 1;
     self->always_has_marks = catalog_always_has_marks(catalog);
+    if (!(self->is_marked = calloc(round_rows_max(shape), sizeof(bool))))
+        return FAIL_MEMORY(err);
     if (catalog->planes > PLANE_MASK &&
         !(self->masks = calloc(round_rows_max(shape), format->row_bytes)))
         return FAIL_MEMORY(err);
@@ -29,6 +31,8 @@ riffle_status row_builder_init(row_builder *self, const catalog *catalog, const 
 }
 
 void row_builder_clear(row_builder *self) {
+    free(self->is_marked);
+    free(self->queries.items);
     free(self->masks);
     free(self->ids[0]);
     free(self->ids[1]);
@@ -75,9 +79,10 @@ static uint32_t label_lead(const row_builder *self, uint32_t source) {
     return self->catalog->stream_sources[source].has_labels;
 }
 
-void row_builder_begin(const row_builder *self, read_round *round, size_t rows) {
+void row_builder_begin(row_builder *self, read_round *round, size_t rows) {
     round->has_marks = self->always_has_marks;
-    round->gaps.count = 0;
+    self->queries.count = 0;
+    memset(self->is_marked, 0, rows * sizeof(bool));
     for (size_t number = 0; number < rows; number++)
         round->rows[number] = FILLER_ROW;
 }
@@ -85,40 +90,6 @@ void row_builder_begin(const row_builder *self, read_round *round, size_t rows) 
 /* A sample of `concat` is one plain run of tokens, except in an epoch whose length has changed. */
 static bool needs_marks(const sample_ranges *ranges) {
     return ranges->piece_count > 1 || ranges->pieces->masked > 0;
-}
-
-/* Gives marks to a round whose first `rows` rows needed none. */
-static void add_marks(const row_builder *self, read_round *round, size_t rows) {
-    round->has_marks = true;
-    for (size_t number = 0; number < rows; number++) {
-        const row_view row = view_of(self, round, number);
-        mask_from(&row, row.info->tokens);
-    }
-}
-
-static riffle_status add_gap(read_round *round, row_gap gap, riffle_error *err) {
-    row_gap *last = round->gaps.count ? &round->gaps.items[round->gaps.count - 1] : NULL;
-    if (!last || last->row != gap.row || last->end != gap.column)
-        return ARRAY_PUSH(&round->gaps, gap, err);
-    last->end = gap.end;
-    return RIFFLE_OK;
-}
-
-/* An added bos or eos goes with the stored token beside it, which may lie in another sample. */
-static riffle_status find_gaps(const exclusions *list, const piece *part, read_round *round,
-                               size_t number, riffle_error *err) {
-    if (part->is_of_empty_document || piece_end(part) == part->column)
-        return RIFFLE_OK;
-    const span all =
-        part->tokens.count ? part->tokens : (span){part->tokens.first - !part->has_bos, 1};
-    const uint32_t first_stored = part->column + part->has_bos;
-    for (span rest = all, found; (found = exclusions_next(list, &rest)).count > 0;) {
-        const uint32_t column = first_stored + (uint32_t)(found.first - all.first);
-        const row_gap gap = {(uint32_t)number, found.first == all.first ? part->column : column,
-                             rest.count == 0 ? piece_end(part) : column + (uint32_t)found.count};
-        TRY(add_gap(round, gap, err));
-    }
-    return RIFFLE_OK;
 }
 
 /* Column 0 holds no stored label. The last one may be the source's next token, so it goes with that
@@ -153,16 +124,16 @@ static void mark_pieces(const row_builder *self, const read_round *round, size_t
     }
 }
 
-riffle_status row_builder_lay_out(const row_builder *self, read_round *round, size_t number,
+riffle_status row_builder_lay_out(row_builder *self, read_round *round, size_t number,
                                   uint64_t sample, const sample_ranges *ranges, riffle_error *err) {
     round->rows[number] = (row_info){(int64_t)sample, (int32_t)ranges->source, ranges->length};
     const exclusions *list = &self->catalog->sources[ranges->source].exclusions;
     for (size_t i = 0; i < ranges->piece_count && list->ranges.count > 0; i++)
-        TRY(find_gaps(list, &ranges->pieces[i], round, number, err));
-    if (!round->has_marks && (needs_marks(ranges) || round->gaps.count > 0))
-        add_marks(self, round, number);
-    if (round->has_marks)
+        TRY(gaps_add_piece(&self->queries, list, number, &ranges->pieces[i], err));
+    if (self->always_has_marks || needs_marks(ranges)) {
+        round->has_marks = self->is_marked[number] = true;
         mark_pieces(self, round, number, ranges);
+    }
     return RIFFLE_OK;
 }
 
@@ -222,8 +193,10 @@ static void mark_after_each_eos(const row_builder *self, const row_view *row, bo
 /* A gap is padding and one sequence. The token after it is no label, since only padding would
  * predict it. */
 static void pad_gap(const row_view *row, const row_gap *gap) {
-    for (size_t column = gap->column; column < gap->end; column++)
-        put(row, row->tokens, column, (uint32_t)row->format->pad_id);
+    const unsigned width = row->format->width;
+    const uint32_t pad_id = (uint32_t)row->format->pad_id;
+    for (size_t column = gap->column, end = gap->end; column < end; column++)
+        compact_set(row->tokens, width, column, pad_id);
     bits_set_run(row->masked, gap->column, gap->end - gap->column);
     bits_clear_run(row->starts, gap->column, gap->end - gap->column);
     bits_set(row->starts, gap->column);
@@ -297,12 +270,14 @@ static void mark_from_content(const row_builder *self, const row_view *row) {
 
 riffle_status row_builder_finish(row_builder *self, read_round *round, size_t rows,
                                  riffle_error *err) {
+    TRY(gaps_find(&self->queries, round, err));
+    round->has_marks |= round->gaps.count > 0;
     for (size_t number = 0, gap = 0; number < rows && round->has_marks; number++) {
         const row_view row = view_of(self, round, number);
-        if (row.info->source < 0) {
-            mask_from(&row, 0);
+        if (!self->is_marked[number])
+            mask_from(&row, row.info->tokens);
+        if (row.info->source < 0)
             continue;
-        }
         mark_from_content(self, &row);
         for (; gap < round->gaps.count && round->gaps.items[gap].row == number; gap++)
             pad_gap(&row, &round->gaps.items[gap]);

@@ -43,7 +43,7 @@ typedef struct label_runs {
     size_t masked, end;
 } label_runs;
 
-static label_runs runs_from(const chunk *part, size_t from) {
+static inline label_runs runs_from(const chunk *part, size_t from) {
     if (!part->masked)
         return (label_runs){part->end_stored, part->end_label};
     const size_t masked = bits_find(part->masked, from, part->end_label, true);
@@ -54,37 +54,57 @@ static void *id_at(const riffle_batch *batch, void *ids, size_t index) {
     return (char *)ids + index * (batch->id_type == RIFFLE_INT64 ? 8 : 4);
 }
 
-/* Widens `count` tokens into `ids`, and fills up to `length` with the value `rest`. */
-static void write_ids(const expander *self, const riffle_batch *batch, void *ids,
-                      const char *tokens, size_t count, size_t length, int32_t rest) {
+static void widen(const expander *self, const riffle_batch *batch, void *ids, const char *tokens,
+                  size_t count) {
     self->kernels->widen[compact_index(self->format.width)][batch->id_type](ids, tokens, count);
-    if (batch->id_type == RIFFLE_INT64)
-        for (size_t i = count; i < length; i++)
-            ((int64_t *)ids)[i] = rest;
-    else
-        for (size_t i = count; i < length; i++)
-            ((int32_t *)ids)[i] = rest;
 }
 
-static void write_chunk(const expander *self, const char *tokens, chunk part,
-                        const riffle_batch *batch) {
-    const row_format *format = &self->format;
-    if (batch->input_ids)
-        write_ids(self, batch, id_at(batch, batch->input_ids, part.start),
-                  tokens + part.column * format->width, part.inputs, part.length, format->pad_id);
-    for (size_t from = part.first_label; from < part.end_label;) {
-        const label_runs runs = runs_from(&part, from);
-        const size_t at = part.start + from - part.first_label, counted = runs.masked - from;
-        if (batch->labels)
-            write_ids(self, batch, id_at(batch, batch->labels, at),
-                      tokens + format->labels_offset + from * format->width, counted,
-                      runs.end - from, MASKED_LABEL);
-        if (batch->loss_mask) {
-            memset(batch->loss_mask + at, 1, counted);
-            memset(batch->loss_mask + at + counted, 0, runs.end - runs.masked);
-        }
-        from = runs.end;
+static void fill(const riffle_batch *batch, void *ids, size_t from, size_t end, int32_t value) {
+    if (batch->id_type == RIFFLE_INT64)
+        for (size_t i = from; i < end; i++)
+            ((int64_t *)ids)[i] = value;
+    else
+        for (size_t i = from; i < end; i++)
+            ((int32_t *)ids)[i] = value;
+}
+
+/* Another core wrote them, and they arrive while the inputs are widened. */
+static void prefetch_marks(chunk part) {
+    enum { COLUMNS_PER_LINE = 512 };
+    for (size_t column = part.first_label; part.masked && column < part.end_label;
+         column += COLUMNS_PER_LINE)
+        __builtin_prefetch(part.masked + column / 64);
+}
+
+static void write_inputs(const expander *self, const char *tokens, chunk part,
+                         const riffle_batch *batch) {
+    void *ids = id_at(batch, batch->input_ids, part.start);
+    widen(self, batch, ids, tokens + part.column * self->format.width, part.inputs);
+    fill(batch, ids, part.inputs, part.length, self->format.pad_id);
+}
+
+/* Returns how many count. It widens the labels in one pass, and then overwrites the masked ones,
+ * since each start and end of the vector loop costs as much as a few hundred labels. */
+static size_t write_labels(const expander *self, const char *tokens, chunk part,
+                           const riffle_batch *batch) {
+    void *ids = batch->labels ? id_at(batch, batch->labels, part.start) : NULL;
+    uint8_t *mask = batch->loss_mask ? batch->loss_mask + part.start : NULL;
+    const size_t first = part.first_label;
+    if (ids)
+        widen(self, batch, ids, tokens + self->format.labels_offset + first * self->format.width,
+              (self->format.labels_offset ? part.end_label : part.end_stored) - first);
+    if (mask)
+        memset(mask, 1, part.length);
+    size_t count = part.length;
+    for (label_runs runs = {.end = first}; runs.end < part.end_label;) {
+        runs = runs_from(&part, runs.end);
+        count -= runs.end - runs.masked;
+        if (ids)
+            fill(batch, ids, runs.masked - first, runs.end - first, MASKED_LABEL);
+        if (mask)
+            memset(mask + runs.masked - first, 0, runs.end - runs.masked);
     }
+    return count;
 }
 
 /* Padding is never an `eos`, whatever its id. */
@@ -141,33 +161,27 @@ uint64_t expand_padding(const expander *self, const compact_rows *rows) {
     return padding;
 }
 
-static size_t count_labels(chunk part) {
-    size_t count = 0;
-    for (size_t from = part.first_label; from < part.end_label;) {
-        const label_runs runs = runs_from(&part, from);
-        count += runs.masked - from;
-        from = runs.end;
-    }
-    return count;
-}
-
 void expand_count(const expander *self, const compact_rows *rows, riffle_batch *batch) {
-    batch->label_count = batch->row_count = 0;
-    for (size_t row = 0; row < rows->count; row++) {
-        batch->row_count += rows->info[row].source >= 0;
-        for (size_t number = 0; number < self->part.chunks; number++)
-            batch->label_count += (int64_t)count_labels(chunk_of(self, rows, row, number));
-    }
+    riffle_batch counts = {0};
+    expand_batch(self, rows, &counts);
+    batch->label_count = counts.label_count;
+    batch->row_count = counts.row_count;
 }
 
 void expand_batch(const expander *self, const compact_rows *rows, riffle_batch *batch) {
-    expand_count(self, rows, batch);
-    batch->sequence_count = batch->max_seqlen = 0;
+    batch->label_count = batch->row_count = batch->sequence_count = batch->max_seqlen = 0;
     if (batch->cu_seqlens)
         batch->cu_seqlens[0] = 0;
     for (size_t row = 0; row < rows->count; row++) {
-        for (size_t number = 0; number < self->part.chunks; number++)
-            write_chunk(self, tokens_of(self, rows, row), chunk_of(self, rows, row, number), batch);
+        batch->row_count += rows->info[row].source >= 0;
+        for (size_t number = 0; number < self->part.chunks; number++) {
+            const chunk part = chunk_of(self, rows, row, number);
+            prefetch_marks(part);
+            if (batch->input_ids)
+                write_inputs(self, tokens_of(self, rows, row), part, batch);
+            batch->label_count +=
+                (int64_t)write_labels(self, tokens_of(self, rows, row), part, batch);
+        }
         if (batch->position_ids || batch->cu_seqlens)
             write_sequences(self, rows, row, batch);
         if (batch->samples)

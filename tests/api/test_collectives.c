@@ -166,6 +166,32 @@ Test(collectives, connecting_makes_the_checks_of_opening) {
     MUST(on_all(synchronise));
 }
 
+static void write_list(const char *text) {
+    FILE *file = fopen("list.jsonl", "w");
+    cr_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+Test(collectives, all_ranks_have_the_same_exclusions) {
+    write_list("{\"tokens\": [5, 9]}");
+    for (int rank = 0; rank < RANKS; rank++) {
+        MUST(riffle_config_set(fake_ranks[rank].config, "sources.web.exclude", "list.jsonl",
+                               &problem));
+        if (rank == 0)
+            MUST_FAIL(on_all(open_together), RIFFLE_ERR_SETTINGS, "`sources.web.exclude` is");
+    }
+    MUST(on_all(open_together));
+    riffle_hits *hits;
+    MUST(riffle_locate(fake_ranks[2].loader, &(riffle_query){sizeof(riffle_query), "web", 6, -1},
+                       &hits, &problem));
+    cr_assert(hits->count > 0 && hits->excluded[0] == 1);
+    riffle_hits_free(hits);
+    open_alone(0);
+    open_alone(1);
+    write_list("{\"tokens\": [5, 10]}");
+    open_alone(2);
+    MUST_FAIL(on_all(connect), RIFFLE_ERR_SETTINGS, "`exclude` list");
+}
+
 static void give_up(void *context, void *all, size_t count, double timeout, riffle_error *err) {
     (void)context, (void)all, (void)count;
     snprintf(err->message, sizeof err->message, "nobody came in %g s", timeout);

@@ -64,6 +64,9 @@ Test(gpu, the_kernels_threads_write_what_the_cpu_writes) {
         for (int row = 0; row < ROWS; row++)
             info[row] = random_below(6) ? (row_info){row + 9, 0, 2 + (uint32_t)random_below(LENGTH)}
                                         : FILLER_ROW;
+        /* Without labels of its own, a row has none past its tokens. */
+        for (size_t row = 0; row < ROWS && cpu.format.labels_offset == 0; row++)
+            marks[2 * row] |= UINT64_MAX << info[row].tokens;
         for (size_t at = 0; at < sizeof tokens; at += cpu.format.width)
             memcpy(tokens + at,
                    &(uint32_t){(uint32_t)random_below(random_below(2) ? 4 : INT32_MAX)},

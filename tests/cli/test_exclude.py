@@ -9,6 +9,7 @@ from pathlib import Path
 import formats
 import numpy as np
 import pytest
+import xxhash
 from driver import (
     BUILD,
     RIFFLE,
@@ -257,6 +258,44 @@ def test_a_list_may_change_on_a_resume_and_a_replay_follows_each():
         Path("moved", copy.name).write_text('{"tokens": [1, 2]}')
     done = launch("run", job, "--replay", "moved", "--samples", 40)
     assert done.returncode == 2 and "is not the `exclude` list that the run wrote" in done.stderr
+
+
+def test_the_copy_of_a_list_is_named_by_a_hash_of_its_ranges():
+    write_list([{"tokens": [50, 60]}, {"tokens": [5, 7]}, {"tokens": [7, 9]}])
+    riffle("run", settings(LISTED), "--samples", 1, "--ckpt", "ckpt")
+    name = xxhash.xxh3_64_intdigest(np.array([5, 4, 50, 10], "<u8").tobytes()) | 1
+    copy = Path(f"ckpt/exclude-{name:016x}.jsonl").read_text()
+    assert copy == '{"tokens": [5, 9]}\n{"tokens": [50, 60]}\n'
+
+
+@pytest.mark.parametrize(
+    "job",
+    [{"carry_over": "join"}, {"carry_over": "mask"}, {"packing": "documents"}],
+    ids=str,
+)
+def test_a_list_holds_through_a_new_length_and_growth(job):
+    Path("shards").mkdir()
+    for stage, seq_len in enumerate([8, 20]):
+        part = OFFSETS[30 * stage : 30 * stage + 31]
+        ids = FIRST + np.arange(part[0], part[-1])
+        formats.hdf5(f"shards/{stage}.h5", np.split(ids, np.array(part[1:-1]) - part[0]), "u2")
+        entries = [{"tokens": [t, t + 3]} for t in range(0, part[-1] - 3, 29)]
+        entries = [e for e in entries if not OFFSETS[30] - 4 < e["tokens"][0] <= OFFSETS[30]]
+        gone = write_list(entries + [{"document": d} for d in [4, 40][: stage + 1]])
+        source = LISTED | {"path": "shards", "grows": True}
+        config = settings(source, seq_len=seq_len, epochs=1, **job)
+        end = 1000 if stage else 15
+        riffle("run", config, "--samples", end, "--ckpt", "ckpt", "--dump", f"live{stage}")
+    rows = dumped("live?")
+    firsts = {FIRST + offset for offset in (OFFSETS if "packing" in job else [0])}
+    labels = sorted(label for row in rows for label in row["labels"] if label != NO)
+    assert labels == [
+        t for t in range(FIRST, FIRST + TOKENS) if not {t - 1, t} & gone and t not in firsts
+    ]
+    assert not gone & {token for row in rows for token in row["input_ids"]}
+    assert riffle("plan", config)["sources"][0]["excluded_tokens"] == len(gone)
+    riffle("run", config, "--replay", "ckpt", "--dump", "again")
+    assert dumped("again") == rows
 
 
 def test_a_bad_list_leaves_the_run_as_it_was():

@@ -94,6 +94,24 @@ def test_a_document_is_located():
     assert loader.show(hit.sample).input_ids[hit.column] == 35
 
 
+def test_excluded_tokens_are_hidden_from_a_transform_and_are_reported():
+    Path("list.jsonl").write_text('{"tokens": [3, 5]}')
+    seen = {}
+
+    def note(row):
+        seen[row.sample] = (row.input_ids.tolist(), row.labels.tolist())
+
+    sources = [{"path": "counting.h5", "exclude": Path("list.jsonl")}]
+    loader = open_loader(sources=sources, transform=note, shuffle="none", pad_id=99)
+    batch = next(loader)
+    expected = ([0, 1, 2, 99, 99, 5, 6, 7], [1, 2, -100, -100, -100, 6, 7, 8])
+    assert seen[0] == (batch["input_ids"][0].tolist(), batch["labels"][0].tolist()) == expected
+    assert loader.stats().excluded_tokens == 2
+    pieces = [(piece.count, piece.excluded) for piece in loader.show(0).pieces]
+    assert pieces == [(3, False), (2, True), (4, False)]
+    assert [loader.locate("default", token=t, end=9).excluded for t in (4, 5)] == [[1], [0]]
+
+
 def test_a_transform_changes_each_sample():
     def reverse(row):
         row.input_ids = row.input_ids[::-1]
