@@ -67,7 +67,8 @@ uint64_t group_dropped(const group *self);
 /* How many inputs of its samples are padding. */
 uint64_t group_padding(const group *self);
 
-/* Appends the pieces of a sample. Here and below, samples are numbered before they are permuted. */
+/* Appends the pieces of a sample, and leaves the fragment of each in `scratch`. Here and below,
+ * samples are numbered before they are permuted. */
 riffle_status group_pieces(const group *self, uint64_t sample, packing_scratch *scratch,
                            piece_list *out, riffle_error *err);
 

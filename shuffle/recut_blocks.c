@@ -38,16 +38,16 @@ static riffle_status add_tape_pieces(const block_recut *self, uint64_t index, pi
 }
 
 riffle_status block_recut_pieces(const block_recut *self, order *blocks, uint64_t index,
-                                 piece_list *out, span *block, uint64_t *window,
-                                 riffle_error *err) {
+                                 piece_list *out, uint64_t *window, riffle_error *err) {
+    *window = UINT64_MAX;
     if (index < self->tape_samples)
         return add_tape_pieces(self, index, out, err);
     const order_pick pick = order_at(blocks, self->epoch, self->later + index - self->tape_samples);
     const uint64_t per_block = blocks->spec.block_samples;
-    *block = concat_span(self->range, self->block_labels, pick.unit / per_block);
+    const span block = concat_span(self->range, self->block_labels, pick.unit / per_block);
     *window = pick.window;
     return piece_append(
-        out, (piece){.tokens = concat_span(*block, self->seq_len, pick.unit % per_block)}, err);
+        out, (piece){.tokens = concat_span(block, self->seq_len, pick.unit % per_block)}, err);
 }
 
 /* Lists the labels of the samples at `indexes`. The first token of a piece is none. */
@@ -56,7 +56,7 @@ static riffle_status list_labels(const block_recut *self, span indexes, piece_li
     order blocks = self->blocks;
     for (uint64_t index = indexes.first; index < span_end(indexes); index++) {
         pieces->count = 0;
-        TRY(block_recut_pieces(self, &blocks, index, pieces, &(span){0}, &(uint64_t){0}, err));
+        TRY(block_recut_pieces(self, &blocks, index, pieces, &(uint64_t){0}, err));
         for (size_t i = 0; i < pieces->count; i++) {
             const span tokens = pieces->items[i].tokens;
             if (tokens.count > 1)

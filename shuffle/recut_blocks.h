@@ -37,10 +37,9 @@ riffle_status block_recut_make(const block_recut *earlier, uint64_t given, uint6
 
 /* In these two, `blocks` is the thread's copy. */
 
-/* Appends the pieces of the sample at `index`. Sets its block and its window, unless it is the
- * tape's. */
+/* Appends the pieces of the sample at `index`. Sets its window; the tape counts as one. */
 riffle_status block_recut_pieces(const block_recut *self, order *blocks, uint64_t index,
-                                 piece_list *out, span *block, uint64_t *window, riffle_error *err);
+                                 piece_list *out, uint64_t *window, riffle_error *err);
 
 /* Appends the runs of indexes whose samples hold any of `tokens`. */
 riffle_status block_recut_find(const block_recut *self, order *blocks, span tokens, span_list *out,

@@ -3,13 +3,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+typedef ARRAY_OF(block_window) window_list;
+
 typedef struct source_sampler {
     uint64_t orders_id;     /* of the epoch_plan that `orders` are for */
     ARRAY_OF(order) orders; /* by part */
     bool has_group;
     sample_index loaded;
     group group;
-    uint64_t window;
+    uint64_t window; /* of the group's last document */
+    /* Only in a changed epoch: the windows of the group's documents, and by part their ends. */
+    window_list document_windows, part_windows;
     feistel within; /* of the group's samples */
 } source_sampler;
 
@@ -19,6 +23,7 @@ struct sampler {
     source_sampler *sources;
     uint64_t documents[FETCH_DOCUMENTS_MAX];
     piece_list pieces;
+    window_list piece_windows;
     span_list runs;
     packing_scratch scratch;
 };
@@ -68,9 +73,12 @@ void sampler_destroy(sampler *self) {
     for (uint32_t s = 0; s < self->source_count; s++) {
         group_free(&self->sources[s].group);
         free(self->sources[s].orders.items);
+        free(self->sources[s].document_windows.items);
+        free(self->sources[s].part_windows.items);
     }
     packing_scratch_free(&self->scratch);
     free(self->pieces.items);
+    free(self->piece_windows.items);
     free(self->runs.items);
     free(self->sources);
     free(self);
@@ -99,6 +107,37 @@ static riffle_status refuse_other_bounds(const epoch_plan *plan, riffle_error *e
                 plan->source.name);
 }
 
+static bool is_changed(const source_plan *source, uint64_t epoch) {
+    const epoch_plan *plan = source_plan_epoch(source, epoch);
+    return plan->part_count > 1 || plan->parts != source->usual.parts;
+}
+
+static block_window only_window(size_t part, uint64_t window) {
+    return (block_window){(uint32_t)part, window, window, window};
+}
+
+/* Makes room for the windows of a group of so many documents; none are kept if that is 0. */
+static riffle_status reset_windows(source_sampler *own, size_t parts, size_t documents,
+                                   riffle_error *err) {
+    own->document_windows.count = 0;
+    own->part_windows.count = documents > 0 ? parts : 0;
+    TRY(ARRAY_RESERVE(&own->document_windows, documents, err));
+    TRY(ARRAY_RESERVE(&own->part_windows, own->part_windows.count, err));
+    for (size_t part = 0; part < own->part_windows.count; part++)
+        own->part_windows.items[part] = (block_window){.oldest = UINT64_MAX};
+    return RIFFLE_OK;
+}
+
+static void note_window(source_sampler *own, size_t part, uint64_t window) {
+    own->window = window;
+    if (own->part_windows.count == 0)
+        return;
+    block_window *ends = &own->part_windows.items[part];
+    ends->oldest = min_u64(ends->oldest, window);
+    ends->newest = window;
+    own->document_windows.items[own->document_windows.count++] = only_window(part, window);
+}
+
 static riffle_status fetch_group(sampler *self, uint32_t s, const epoch_plan *plan, uint64_t epoch,
                                  span places, riffle_error *err) {
     source_sampler *own = &self->sources[s];
@@ -110,7 +149,7 @@ static riffle_status fetch_group(sampler *self, uint32_t s, const epoch_plan *pl
             const part_place at = epoch_plan_at(plan, places.first + done + i);
             const order_pick pick = order_at(&own->orders.items[at.part], epoch, at.index);
             self->documents[i] = plan->parts[at.part].range.first + pick.unit;
-            own->window = pick.window;
+            note_window(own, at.part, pick.window);
         }
         TRY(self->bounds.fetch(self->bounds.context, s, &own->group.source, self->documents, count,
                                own->group.stored.items + done, err));
@@ -135,7 +174,11 @@ static riffle_status load_group(sampler *self, uint32_t s, const source_plan *so
     own->group.source = plan->source;
     if (repacks > 0)
         own->group.source.seq_len = plan->repacks->seq_len;
-    TRY(fetch_group(self, s, plan, at->epoch, epoch_plan_group_places(plan, at->group), err));
+    const span places = epoch_plan_group_places(plan, at->group);
+    const bool keeps_windows =
+        plan->source.order.mode == SHUFFLE_BLOCKS && is_changed(source, at->epoch);
+    TRY(reset_windows(own, plan->part_count, keeps_windows ? places.count : 0, err));
+    TRY(fetch_group(self, s, plan, at->epoch, places, err));
     group_pack(&own->group, &self->scratch);
     const uint64_t key = order_group_key(plan->parts->key, at->epoch, at->group);
     feistel_init(&own->within, max_u64(own->group.samples, 1), key);
@@ -163,6 +206,19 @@ const group *sampler_group(const sampler *self, uint32_t source) {
     return &self->sources[source].group;
 }
 
+static riffle_status find_piece_windows(sampler *self, const source_sampler *own,
+                                        sample_ranges *out, riffle_error *err) {
+    TRY(ARRAY_RESERVE(&self->piece_windows, self->pieces.count, err));
+    for (size_t i = 0; i < self->pieces.count; i++) {
+        block_window *window = &self->piece_windows.items[i];
+        *window = own->document_windows.items[self->scratch.fragments.items[i].document];
+        window->oldest = own->part_windows.items[window->part].oldest;
+        window->newest = own->part_windows.items[window->part].newest;
+    }
+    out->piece_windows = self->piece_windows.items;
+    return RIFFLE_OK;
+}
+
 static riffle_status ranges_in_group(sampler *self, const source_plan *plan, const sample_index *at,
                                      sample_ranges *out, riffle_error *err) {
     const source_sampler *own = &self->sources[out->source];
@@ -170,9 +226,10 @@ static riffle_status ranges_in_group(sampler *self, const source_plan *plan, con
     if (own->group.samples != at->group_samples)
         return refuse_other_bounds(&plan->usual, err);
     const feistel *within = order_within(own);
-    out->window = own->window;
-    return group_pieces(&own->group, within ? feistel_forward(within, at->index) : at->index,
-                        &self->scratch, &self->pieces, err);
+    out->window = only_window(0, own->window);
+    TRY(group_pieces(&own->group, within ? feistel_forward(within, at->index) : at->index,
+                     &self->scratch, &self->pieces, err));
+    return own->part_windows.count > 0 ? find_piece_windows(self, own, out, err) : RIFFLE_OK;
 }
 
 static riffle_status row_tokens(sampler *self, uint32_t s, const stream_source *source,
@@ -201,31 +258,33 @@ static riffle_status ranges_of_unit(sampler *self, const source_plan *plan, cons
     const part_place place = epoch_plan_at(epoch, at->index);
     const epoch_part *part = &epoch->parts[place.part];
     order *order = &self->sources[out->source].orders.items[place.part];
-    out->part = (uint32_t)place.part;
     if (part->global)
         return global_recut_pieces(part->global, place.index, &self->pieces, err);
-    if (part->blocks)
-        return block_recut_pieces(part->blocks, order, place.index, &self->pieces, &out->block,
-                                  &out->window, err);
+    if (part->blocks) {
+        uint64_t window;
+        TRY(block_recut_pieces(part->blocks, order, place.index, &self->pieces, &window, err));
+        out->window = only_window(place.part, window);
+        out->grid = (block_grid){part->blocks->range, part->blocks->block_labels};
+        return RIFFLE_OK;
+    }
     const order_pick pick = order_at(order, at->epoch, place.index);
     piece only = {0};
-    out->window = pick.window;
+    out->window = only_window(place.part, pick.window);
     if (source->packing == PACKING_ROWS) {
         TRY(row_tokens(self, out->source, source, part->range.first + pick.unit, &only.tokens,
                        err));
     } else {
-        const uint64_t per_block = source->order.block_samples;
         only.tokens = concat_span(part->range, source->seq_len, pick.unit);
-        if (source->order.mode == SHUFFLE_BLOCKS)
-            out->block =
-                concat_span(part->range, per_block * source->seq_len, pick.unit / per_block);
+        out->grid = (block_grid){part->range, source->order.block_samples * source->seq_len};
     }
     return piece_append(&self->pieces, only, err);
 }
 
 riffle_status sampler_ranges(sampler *self, uint32_t source, const source_plan *plan,
                              const sample_index *at, sample_ranges *out, riffle_error *err) {
-    *out = (sample_ranges){.source = source};
+    *out = (sample_ranges){.source = source,
+                           .is_changed = is_changed(plan, at->epoch),
+                           .epoch_id = plan->id + at->epoch};
     self->pieces.count = 0;
     TRY((source_has_groups(&plan->source) ? ranges_in_group : ranges_of_unit)(self, plan, at, out,
                                                                               err));

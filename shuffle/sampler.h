@@ -15,16 +15,30 @@ typedef struct bounds_fetcher {
     void *context;
 } bounds_fetcher;
 
+/* The window that some tokens are in; see order_pick. Each part of a source has windows of its
+ * own, and a group may draw on several of them: those from `oldest` to `newest`. */
+typedef struct block_window {
+    uint32_t part;
+    uint64_t own, oldest, newest;
+} block_window;
+
+/* Under `concat`, a part's blocks are what concat_span cuts from its `range` at this many `labels`.
+ * Zeroed under the other packings. */
+typedef struct block_grid {
+    span range;
+    uint64_t labels;
+} block_grid;
+
 /* Where the tokens of one sample come from. */
 typedef struct sample_ranges {
     uint32_t source;
     uint32_t length; /* in tokens: seq_len + 1, unless it is padded */
-    uint64_t window; /* see order_pick */
-    /* A source that has grown has several parts, each with windows of its own. Under `concat` with
-     * `shuffle: blocks`, `block` has the tokens of the sample's block, and is empty if it has none.
-     */
-    uint32_t part;
-    span block;
+    /* These are for a cache of blocks, and mean something only under `shuffle: blocks`. */
+    bool is_changed;   /* the epoch has several parts, or has had a change */
+    uint64_t epoch_id; /* windows are numbered anew whenever this differs */
+    block_grid grid;
+    block_window window;
+    const block_window *piece_windows; /* NULL, or one for each piece in place of `window` */
     size_t piece_count;
     const piece *pieces; /* valid until the sampler's next call */
 } sample_ranges;

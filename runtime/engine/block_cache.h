@@ -1,5 +1,6 @@
-/* Under `shuffle: blocks`, holds the blocks of each source's current window, so that storage sees
- * one large read for each. What does not fit is read sample by sample.
+/* Under `shuffle: blocks`, holds the blocks of each source's current windows, so that storage sees
+ * one large read for each. A source has one window at a time, or one for each part after it has
+ * grown. What does not fit is read sample by sample.
  *
  * It runs on the read-ahead thread, and owns up to `block_cache` bytes. */
 #ifndef RUNTIME_ENGINE_BLOCK_CACHE_H

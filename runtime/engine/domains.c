@@ -16,6 +16,8 @@ struct domain {
      * reads must not overlap between ranks, so then that token comes from its own owner. */
     bool overlaps;
     bool is_read_whole;
+    /* Without `concat`: how many tokens to read at once where even one sample is too many; or 0. */
+    uint64_t short_stripe;
 };
 
 static uint64_t samples_long(const domains *self, uint32_t s) {
@@ -56,7 +58,15 @@ static domain stripe_by_blocks(domains *self, uint32_t s) {
     const uint64_t blocks =
         order->window_blocks + ceil_div(source->group_documents, order->block_samples);
     self->window_stripes += min_u64(saturate((uint128)blocks * (block / stripe + 2)), GIB);
-    return (domain){.block_samples = stripe, .stripe_samples = stripe, .stripes_per_block = 1};
+    const uint64_t block_tokens =
+        share_start(catalog_readable_tokens(self->catalog, s).count,
+                    min_u64(order->block_samples, source->range.count), source->range.count);
+    return (domain){.block_samples = stripe,
+                    .stripe_samples = stripe,
+                    .stripes_per_block = 1,
+                    .short_stripe = block < STRIPES_PER_DOCUMENT_BLOCK
+                                        ? ceil_div(block_tokens, STRIPES_PER_DOCUMENT_BLOCK)
+                                        : 0};
 }
 
 riffle_status domains_init(domains *self, const catalog *catalog, const replica_group *group,
@@ -85,7 +95,23 @@ void domains_clear(domains *self) {
     self->by_source = NULL;
 }
 
-read_request domains_part(const domains *self, const read_request *whole, uint64_t from) {
+/* The tokens around `from` that are likely to be used together. In an ordinary epoch, no stripe
+ * reaches beyond them. */
+static span block_around(const domain *stripes, const read_request *whole, const block_grid *grid,
+                         uint64_t from) {
+    if (grid->labels > 0) {
+        /* A piece's last token belongs to the block of the tokens before it. */
+        const uint64_t input =
+            from - (from + 1 == span_end(whole->tokens) && from > grid->range.first);
+        return concat_span(grid->range, grid->labels, (input - grid->range.first) / grid->labels);
+    }
+    if (whole->is_changed && stripes->short_stripe > 0)
+        return (span){from - from % stripes->short_stripe, stripes->short_stripe};
+    return (span){0, UINT64_MAX};
+}
+
+read_request domains_part(const domains *self, const read_request *whole, const block_grid *grid,
+                          uint64_t from) {
     const domain *stripes = &self->by_source[whole->source];
     const stream_source *source = &self->catalog->stream_sources[whole->source];
     const span range = catalog_readable_tokens(self->catalog, whole->source);
@@ -98,15 +124,21 @@ read_request domains_part(const domains *self, const read_request *whole, uint64
     const uint64_t first_token = range.first + start * source->seq_len;
     const uint64_t end_token =
         range.first + min_u64(end * source->seq_len + stripes->overlaps, range.count);
-    /* A sample's last token may lie in the next stripe. That stripe belongs to another window, so
-     * it is not worth reading whole. */
-    const bool is_in_window = source->packing != PACKING_CONCAT || from == whole->tokens.first;
+    span stripe = {first_token, end_token - first_token};
+    if (stripes->is_read_whole)
+        stripe = span_overlap(stripe, block_around(stripes, whole, grid, from));
+    /* A sample's last token may lie in the next stripe. That stripe may belong to another window,
+     * so it is not worth reading whole. */
+    const bool is_in_window = source->packing != PACKING_CONCAT || from == whole->tokens.first ||
+                              from + 1 < span_end(whole->tokens);
     read_request part = *whole;
+    /* The stripes of a source that grows begin at its first token, wherever its blocks do. */
+    part.is_changed |= grid->labels > 0 && grid->range.first != range.first;
     part.owner =
         (uint32_t)((block * stripes->stripes_per_block + number + whole->source) % self->members);
-    part.tokens = (span){from, min_u64(span_end(whole->tokens), end_token) - from};
+    part.tokens = (span){from, min_u64(span_end(whole->tokens), span_end(stripe)) - from};
     if (stripes->is_read_whole && is_in_window && whole->plane == PLANE_TOKENS)
-        part.stripe = (span){first_token, end_token - first_token};
+        part.stripe = stripe;
     part.compact += (from - whole->tokens.first) * self->catalog->corpus.width;
     return part;
 }

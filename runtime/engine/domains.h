@@ -1,6 +1,7 @@
 /* Decides which member of an exchange group reads which tokens, like the file domains of two-phase
  * I/O. Each source is cut into stripes of whole samples, and the members own the stripes in turn.
- * So each byte has one reader, and the nodes' page caches add up.
+ * So each byte has one reader, and the nodes' page caches add up. The stripes follow from today's
+ * settings alone, also where a change has left a source's blocks elsewhere.
  *
  * It runs on the read-ahead thread, and owns one small table by source. */
 #ifndef RUNTIME_ENGINE_DOMAINS_H
@@ -8,6 +9,7 @@
 
 #include "runtime/catalog/catalog.h"
 #include "runtime/engine/plan.h"
+#include "shuffle/sampler.h"
 
 typedef struct domain domain;
 
@@ -25,10 +27,12 @@ typedef struct read_request {
     uint32_t source, owner;
     token_plane plane;
     bool with_group; /* whether they may be read through MPI-IO */
+    bool is_changed; /* this, `epoch_id` and `window` are as in sample_ranges */
     span tokens;
-    span stripe;     /* around them, if it is to be read whole; else empty */
-    uint64_t window; /* see order_pick */
-    char *compact;   /* where they go */
+    span stripe; /* around them, if it is to be read whole; else empty */
+    uint64_t epoch_id;
+    block_window window;
+    char *compact; /* where they go */
 } read_request;
 
 /* `with_group` says, by source, whether it is read through MPI-IO. */
@@ -36,8 +40,9 @@ riffle_status domains_init(domains *self, const catalog *catalog, const replica_
                            const round_shape *shape, const bool *with_group, riffle_error *err);
 void domains_clear(domains *self);
 
-/* The part of `whole` that begins at token `from` and stays within one stripe, with its owner
- * set. */
-read_request domains_part(const domains *self, const read_request *whole, uint64_t from);
+/* The part of `whole` that begins at token `from` and stays within one stripe and one block, with
+ * its owner set. */
+read_request domains_part(const domains *self, const read_request *whole, const block_grid *grid,
+                          uint64_t from);
 
 #endif

@@ -45,19 +45,22 @@ void round_reader_clear(round_reader *self, bool is_broken) {
 }
 
 static riffle_status route_piece(round_reader *self, const read_round *round,
-                                 const planned_row *row, const sample_ranges *sample,
-                                 const piece *part, riffle_error *err) {
+                                 const planned_row *row, const sample_ranges *sample, size_t number,
+                                 riffle_error *err) {
+    const piece *part = &sample->pieces[number];
     for (token_plane plane = 0; plane < self->catalog->sources[sample->source].planes; plane++) {
-        const read_request whole = {.source = sample->source,
-                                    .plane = plane,
-                                    .with_group = plane == PLANE_TOKENS && !self->avoids_mpi_io,
-                                    .tokens = part->tokens,
-                                    .window = sample->window,
-                                    .compact =
-                                        row_builder_destination(&self->row_builder, round, row->row,
-                                                                sample->source, part, plane)};
+        const read_request whole = {
+            .source = sample->source,
+            .plane = plane,
+            .with_group = plane == PLANE_TOKENS && !self->avoids_mpi_io,
+            .tokens = part->tokens,
+            .is_changed = sample->is_changed,
+            .epoch_id = sample->epoch_id,
+            .window = sample->piece_windows ? sample->piece_windows[number] : sample->window,
+            .compact = row_builder_destination(&self->row_builder, round, row->row, sample->source,
+                                               part, plane)};
         for (uint64_t from = whole.tokens.first; from < span_end(whole.tokens);) {
-            const read_request request = domains_part(&self->domains, &whole, from);
+            const read_request request = domains_part(&self->domains, &whole, &sample->grid, from);
             TRY(exchange_route(self->exchange, request, row->member, err));
             from += request.tokens.count;
         }
@@ -82,7 +85,7 @@ riffle_status round_reader_route(round_reader *self, sample_cursor *sample_curso
         if (row.member == self->plan.group.me)
             TRY(row_builder_lay_out(&self->row_builder, round, row.row, row.sample, &sample, err));
         for (size_t i = 0; i < sample.piece_count; i++)
-            TRY(route_piece(self, round, &row, &sample, &sample.pieces[i], err));
+            TRY(route_piece(self, round, &row, &sample, i, err));
     }
     return stream_advance(sample_cursor->stream, round->end, err);
 }

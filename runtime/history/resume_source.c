@@ -212,6 +212,15 @@ static riffle_status check_content(source_resume *self, const source_prefix *pre
                     "its content changed: its first %" PRIu64 " tokens are not those at the save; "
                     "put the old files back, and name new ones so that they come after those",
                     saved->tokens);
+    const unfinished_file *left_out = &self->catalog->corpus.sources.items[self->number].unfinished;
+    if (left_out->path && today->tokens < saved->tokens) {
+        error_set(err, RIFFLE_ERR_DATA,
+                  "it has %" PRIu64 " tokens, but had %" PRIu64 " at the save", today->tokens,
+                  saved->tokens);
+        unfinished_describe(left_out, ": ", err);
+        error_append(err, "; put it back whole");
+        return RIFFLE_ERR_DATA;
+    }
     if (!is_same && !prefix)
         return identity_refuse(today, saved, err);
     const span tokens =

@@ -165,7 +165,11 @@ STAGES = {
 }
 
 
-@pytest.mark.parametrize("kind", STAGES)
+def slow_but(quick, values):
+    return [v if v in quick else pytest.param(v, marks=pytest.mark.slow) for v in values]
+
+
+@pytest.mark.parametrize("kind", slow_but(["hdf5", "megatron", "masked", "bare"], STAGES))
 def test_an_incomplete_file_is_left_out_with_those_after_it(kind):
     source = write(kind, range(4))
     for spoil, ending, sizes in STAGES[kind]:
@@ -372,7 +376,7 @@ def test_each_of_several_sources_ends_on_its_own():
     assert sorted(labels) == sorted([*ids[1:SIZE], *ids[1 : 2 * SIZE], *ids[2 * SIZE + 100 :]])
 
 
-@pytest.mark.parametrize("rank", [0, 1])
+@pytest.mark.parametrize("rank", slow_but([1], [0, 1]))
 def test_ranks_that_list_different_files_take_those_that_all_see(rank):
     """Each rank has a folder of its own under one path, as with a disk on each node."""
     for own in range(2):
@@ -405,7 +409,7 @@ def test_a_file_that_is_finished_between_the_probes_of_two_ranks():
     assert shards_in(done) == 2 and "part-2.npy is cut short" in done.stderr
 
 
-@pytest.mark.parametrize("ranks", [None, 2])
+@pytest.mark.parametrize("ranks", slow_but([None], [None, 2]))
 def test_files_that_are_added_do_not_disturb_a_running_job(ranks):
     source = write("hdf5", range(4))
     os.mkdir("later")
@@ -417,3 +421,18 @@ def test_files_that_are_added_do_not_disturb_a_running_job(ranks):
     done = run(source, *flags, ranks=ranks, env=arrive)
     assert shards_in(done) == 2 and len(done.stderr.splitlines()) == 1
     assert shards_in(run(source)) == 4
+
+
+def test_a_resume_takes_up_what_is_finished_and_names_what_the_checkpoint_lacks():
+    source = write("npy", range(4))
+    whole = Path("d/part-2.npy").read_bytes()
+    cut("d/part-2.npy", 500)
+    job = settings(source, epochs=1, seq_len=500)
+    riffle("run", job, "--ckpt", "ckpt", "--samples", 5, "--dump", "first")
+    Path("d/part-2.npy").write_bytes(whole)
+    riffle("run", job, "--ckpt", "ckpt", "--dump", "second")
+    labels = [t for row in dumped("first", "second") for t in row["labels"] if t != -100]
+    assert sorted(labels) == list(range(1001, 1000 + 4 * SIZE))
+    cut("d/part-2.npy", 500)
+    (error,) = errors_in(launch("run", job, "--ckpt", "ckpt"))
+    assert "had 12000 at the save" in error and "part-2.npy is cut short" in error
