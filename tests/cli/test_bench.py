@@ -38,6 +38,9 @@ def test_every_part_gives_its_figures_and_cleans_up():
         ("formats", "of_baseline"),
         ("exclusions", "of_baseline"),
         ("weights", "ratio"),
+        ("changed_resume", "large_seconds"),
+        ("stages", "of_baseline"),
+        ("long_padding", "padding_share"),
     ]:
         assert min(row[figure] for row in report[part]) > 0, part
 

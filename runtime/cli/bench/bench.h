@@ -44,7 +44,7 @@ typedef struct bench_part {
 
 extern const bench_part startup_part, saves_part, throughput_part, mixing_part, padding_part,
     far_part, steps_part, planning_part, forecast_part, checks_part, formats_part, weights_part,
-    shards_part, exclusions_part;
+    shards_part, exclusions_part, changed_resume_part, stages_part, long_padding_part;
 
 /* The generated ids are below this. */
 enum { BENCH_VOCAB_SIZE = 1 << 15 };
@@ -52,6 +52,10 @@ enum { BENCH_VOCAB_SIZE = 1 << 15 };
 /* Writes a scratch file of uint16 tokens: random ones, or zeros that take no space. */
 riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, char path[PATH_MAX],
                              riffle_error *err);
+
+/* Such a file of zeros in the folder of --sparse-dir, which can hold one of any size. */
+riffle_status bench_generate_sparse(bench *self, uint64_t tokens, char path[PATH_MAX],
+                                    riffle_error *err);
 
 typedef struct bench_documents {
     uint64_t count;
@@ -77,6 +81,10 @@ riffle_status bench_settings(bench *self, const char *path, riffle_config **conf
 riffle_status bench_add_source(riffle_config *config, uint64_t number, const char *path,
                                uint64_t weight, riffle_error *err);
 
+/* Replaces the files of the source that bench_settings made. */
+riffle_status bench_set_files(riffle_config *config, const char *const *paths, size_t count,
+                              riffle_error *err);
+
 /* Opens the bench's trainer. Collective over `ranks`. If a part leaves it open, even after a
  * failure, it is closed when the part ends. */
 riffle_status bench_open(bench *self, communicator *ranks, const riffle_config *config,
@@ -84,6 +92,11 @@ riffle_status bench_open(bench *self, communicator *ranks, const riffle_config *
 
 /* Closes the trainer, if it is open. Returns `status`, unless that is OK and closing fails. */
 riffle_status bench_close(bench *self, riffle_status status, riffle_error *err);
+
+/* The time from opening on this rank alone to the first batch. It resumes from `checkpoints`,
+ * unless that is NULL. */
+riffle_status bench_time_start(bench *self, const riffle_config *config, const char *checkpoints,
+                               double *seconds, riffle_error *err);
 
 /* Tokens per second that the trainer gets in about `duration`. */
 riffle_status bench_rate(bench *self, uint64_t duration, double *rate, riffle_error *err);

@@ -84,6 +84,17 @@ riffle_status bench_generate(const char *folder, uint64_t tokens, bool sparse, c
     return write_file(path, tokens, &(bench_documents){.is_sparse = sparse}, err);
 }
 
+riffle_status bench_generate_sparse(bench *self, uint64_t tokens, char path[PATH_MAX],
+                                    riffle_error *err) {
+    const char *folder = self->given->sparse_dir ? self->given->sparse_dir : "/dev/shm";
+    if (bench_generate(folder, tokens, true, path, err) != RIFFLE_OK) {
+        self->job->must_abort = true; /* HDF5 crashes at exit over a file that it could not close */
+        error_append(err, "; name a tmpfs or XFS folder with --sparse-dir");
+        return err->status;
+    }
+    return RIFFLE_OK;
+}
+
 riffle_status bench_generate_documents(const char *path, bench_documents documents,
                                        riffle_error *err) {
     uint64_t tokens = 0;

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 riffle_status bench_adjust(const bench *self, riffle_config *config, riffle_error *err) {
     TRY(arguments_apply_sets(self->given, config, err));
@@ -33,6 +34,20 @@ riffle_status bench_add_source(riffle_config *config, uint64_t number, const cha
     return riffle_config_set(config, key, value, err);
 }
 
+riffle_status bench_set_files(riffle_config *config, const char *const *paths, size_t count,
+                              riffle_error *err) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_string(paths[i]));
+    char *text = json_array_size(list) == count ? json_dumps(list, 0) : NULL;
+    const riffle_status status =
+        text ? riffle_config_set(config, "sources.default.path", text, err)
+             : FAIL(err, RIFFLE_ERR_USAGE, "%s: cannot list it; name a folder in UTF-8", *paths);
+    free(text);
+    json_decref(list);
+    return status;
+}
+
 riffle_status bench_open(bench *self, communicator *ranks, const riffle_config *config,
                          riffle_error *err) {
     return trainer_open(&self->trainer, self->job, ranks, config, false, err);
@@ -40,6 +55,17 @@ riffle_status bench_open(bench *self, communicator *ranks, const riffle_config *
 
 riffle_status bench_close(bench *self, riffle_status status, riffle_error *err) {
     return self->trainer.job ? trainer_close(&self->trainer, status, err) : status;
+}
+
+riffle_status bench_time_start(bench *self, const riffle_config *config, const char *checkpoints,
+                               double *seconds, riffle_error *err) {
+    const uint64_t start = clock_now();
+    TRY(bench_open(self, self->self_comm, config, err));
+    if (checkpoints)
+        TRY(riffle_restore(self->trainer.loader, checkpoints, RIFFLE_NEWEST, err));
+    TRY(trainer_next(&self->trainer, err));
+    *seconds = clock_seconds(clock_now() - start);
+    return bench_close(self, RIFFLE_OK, err);
 }
 
 riffle_status bench_rate(bench *self, uint64_t duration, double *rate, riffle_error *err) {

@@ -40,25 +40,9 @@ static riffle_status measure_memory(bench *self, corpus_size *size, riffle_error
     return bench_close(self, RIFFLE_OK, err);
 }
 
-static riffle_status time_start(bench *self, const corpus_size *size, bool resumes, double *seconds,
-                                riffle_error *err) {
-    const uint64_t start = clock_now();
-    TRY(bench_open(self, self->self_comm, size->config, err));
-    if (resumes)
-        TRY(riffle_restore(self->trainer.loader, size->checkpoints, RIFFLE_NEWEST, err));
-    TRY(trainer_next(&self->trainer, err));
-    *seconds = clock_seconds(clock_now() - start);
-    return bench_close(self, RIFFLE_OK, err);
-}
-
 static riffle_status prepare(bench *self, corpus_size *size, riffle_error *err) {
     char path[PATH_MAX];
-    const char *folder = self->given->sparse_dir ? self->given->sparse_dir : "/dev/shm";
-    if (bench_generate(folder, size->tokens, true, path, err) != RIFFLE_OK) {
-        self->job->must_abort = true; /* HDF5 crashes at exit over a file that it could not close */
-        error_append(err, "; name a tmpfs or XFS folder with --sparse-dir");
-        return err->status;
-    }
+    TRY(bench_generate_sparse(self, size->tokens, path, err));
     TRY(path_format(size->checkpoints, err, "%s/%s", self->folder, basename(path)));
     TRY(bench_settings(self, path, &size->config, err));
     TRY(riffle_config_set(size->config, "epochs", "endless", err));
@@ -78,8 +62,8 @@ static riffle_status bench_startup(bench *self, riffle_error *err) {
     TRY(prepare(self, &sizes[1], err));
     for (int i = 0; i < 2 * STARTS; i++) {
         corpus_size *size = &sizes[i % 2];
-        TRY(time_start(self, size, false, &size->opens[i / 2], err));
-        TRY(time_start(self, size, true, &size->resumes[i / 2], err));
+        TRY(bench_time_start(self, size->config, NULL, &size->opens[i / 2], err));
+        TRY(bench_time_start(self, size->config, size->checkpoints, &size->resumes[i / 2], err));
     }
     return bench_add(self, "startup", json_pack("[oo]", describe(&sizes[0]), describe(&sizes[1])),
                      err);
