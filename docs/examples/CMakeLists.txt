@@ -7,4 +7,7 @@ target_link_libraries(example_own_format PRIVATE riffle)
 add_executable(example_transform transform.c)
 target_link_libraries(example_transform PRIVATE riffle)
 
+add_executable(example_replay replay.c)
+target_link_libraries(example_replay PRIVATE riffle)
+
 add_subdirectory(parallel)

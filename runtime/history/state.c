@@ -52,6 +52,23 @@ riffle_status source_state_plan(const source_state *self, const stream_source *t
     return has_form && source_plan_fits(out, &at->cursor) ? RIFFLE_OK : STATE_MALFORMED(err);
 }
 
+riffle_status source_state_totals(const source_state *self, source_totals *out, riffle_error *err) {
+    /* Today's settings may be others, so those that decide the counts come from the state. */
+    const source_identity *saved = &self->identity;
+    const stream_source then = {.name = self->name,
+                                .order = {(shuffle_mode)saved->shuffle, saved->seed,
+                                          saved->block_samples, saved->window_blocks},
+                                .packing = (packing)saved->packing,
+                                .drops_tail = saved->tail == TAIL_DROP};
+    arena scratch = {0};
+    source_plan plan;
+    const riffle_status status = source_state_plan(self, &then, &scratch, &plan, err);
+    if (status == RIFFLE_OK)
+        *out = source_plan_totals(&plan, &self->at[AT_NOW].cursor);
+    arena_clear(&scratch);
+    return status;
+}
+
 riffle_status state_want_prefixes(const catalog *catalog, const run_state *self,
                                   prefix_list *wanted, riffle_error *err) {
     for (size_t i = 0; i < self->source_count; i++) {

@@ -98,6 +98,9 @@ riffle_status source_state_copy_into(source_state *self, arena *memory, riffle_e
 riffle_status source_state_plan(const source_state *self, const stream_source *today, arena *memory,
                                 source_plan *out, riffle_error *err);
 
+/* What the source has given by AT_NOW. It need not be in the catalog. */
+riffle_status source_state_totals(const source_state *self, source_totals *out, riffle_error *err);
+
 /* Adds to `wanted` what must be read before the next two can tell that a source has only grown. */
 riffle_status state_want_prefixes(const catalog *catalog, const run_state *self,
                                   prefix_list *wanted, riffle_error *err);

@@ -55,6 +55,27 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
     return RIFFLE_OK;
 }
 
+static const source_state *state_of_source(const riffle_loader *loader, uint32_t s) {
+    return state_find(&entry_of(stream_last_change(loader->stream))->segment->event.state,
+                      loader->catalog.stream_sources[s].name);
+}
+
+/* A replay also lists sources that the run has removed, and may list one name several times. What
+ * a removed source gave is counted for the first of its name. */
+static riffle_status count_given(const riffle_loader *loader, uint32_t s, source_totals *given,
+                                 double *epochs, riffle_error *err) {
+    const cursor *at = &stream_cursor_snapshot(loader->cursor)->cursors[s];
+    const source_plan *plan = stream_plan(loader->stream, s);
+    *given = source_plan_totals(plan, at);
+    *epochs = source_plan_epochs_given(plan, at);
+    const source_state *state = plan->epochs ? NULL : state_of_source(loader, s);
+    if (!state || !state->is_absent || catalog_find(&loader->catalog, state->name, 0) != s)
+        return RIFFLE_OK;
+    TRY(source_state_totals(state, given, err));
+    *epochs = (double)given->epochs / EPOCH_PARTS;
+    return RIFFLE_OK;
+}
+
 riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_source_info *info,
                                 riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
@@ -68,12 +89,11 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_get_source: there is no source %d of %u", source,
                     spec->source_count);
     const stream_source *own = &spec->sources[s];
-    const cursor *at = &stream_cursor_snapshot(loader->cursor)->cursors[s];
     const source_plan *plan = stream_plan(loader->stream, s);
-    const source_totals given = source_plan_totals(plan, at);
-    const source_state *state =
-        state_find(&entry_of(stream_last_change(loader->stream))->segment->event.state, own->name);
-    const uint64_t grown_tokens = plan->epochs ? state->grown_tokens : 0;
+    source_totals given;
+    double epochs;
+    TRY(count_given(loader, s, &given, &epochs, err));
+    const uint64_t grown_tokens = plan->epochs ? state_of_source(loader, s)->grown_tokens : 0;
     const uint64_t units = plan->epochs ? plan->usual.places : source_units(own, own->range);
     whole = (riffle_source_info){
         .name = own->name,
@@ -83,7 +103,7 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
         .samples = source_has_groups(own) ? 0 : units,
         .samples_given = given.samples,
         .tokens_given = given.tokens,
-        .epochs_given = source_plan_epochs_given(plan, at),
+        .epochs_given = epochs,
         .share = stream_cursor_share(loader->cursor, s),
         .packing = packing_names[own->packing],
         .documents = own->packing == PACKING_CONCAT ? 0 : units};
@@ -118,12 +138,13 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
                             .excluded_tokens = loader->excluded};
     public_struct_write(statistics, &whole);
     for (uint32_t s = 0; (tokens || epochs) && s < loader->catalog.spec.source_count; s++) {
-        const source_plan *plan = stream_plan(loader->stream, s);
-        const cursor *at = &stream_cursor_snapshot(loader->cursor)->cursors[s];
+        source_totals given;
+        double epochs_given;
+        TRY(count_given(loader, s, &given, &epochs_given, err));
         if (tokens)
-            tokens[s] = source_plan_totals(plan, at).tokens;
+            tokens[s] = given.tokens;
         if (epochs)
-            epochs[s] = source_plan_epochs_given(plan, at);
+            epochs[s] = epochs_given;
     }
     return RIFFLE_OK;
 }

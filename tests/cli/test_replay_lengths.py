@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from driver import BUILD, dumped, refusal, riffle, settings, write_h5
+from driver import BUILD, dumped, launch, refusal, riffle, settings, write_h5
 
 ON_DOUBLE = BUILD / "bin/riffle_on_double"
 STAGES = [(16, 21), (40, 32), (8, 61)]  # each job's seq_len, and the sample at which it stops
@@ -30,11 +30,11 @@ def add_shard(number):
     write_h5(f"web/{number}.h5", [*range(0, 1000, 23), 1000], "doc_offsets")
 
 
-def train(restarts=True, **job):
-    """Each job has a new length. It leaves its settings in stage-N.json."""
+def train(restarts=False, **job):
+    """Each job has a new length and a new shard. It leaves its settings in stage-N.json."""
     reports = []
-    add_shard(0)
     for number, (seq_len, end) in enumerate(STAGES):
+        add_shard(number)
         source = {"name": "web", "path": "web", "grows": True, "restart": restarts * number}
         path = Path(settings(source, seq_len=seq_len, **job)).rename(f"stage-{number}.json")
         flags = ["--ckpt", "c", "--samples", end, "--dump", f"job{number}", "--digest"]
@@ -50,6 +50,8 @@ def replay(stage, *flags, **options):
 @pytest.mark.parametrize(
     "job",
     [
+        {"carry_over": "join"},
+        {"carry_over": "mask"},
         {"shuffle": "blocks", "block_samples": 4, "window_blocks": 3},
         {"packing": "best_fit"},
         {"restarts": True},
@@ -59,6 +61,7 @@ def replay(stage, *flags, **options):
 def test_either_settings_file_replays_shows_and_locates_every_stage(job):
     run = train(**job)
     assert [report["run_tokens"] for report in run.reports] == [336, 776, TOKENS]
+    assert run.reports[-1]["sources"][0]["tokens_given"] == TOKENS
     for stage in 0, 1:
         report = replay(stage)
         assert dumped("again") == run.rows and report["digest"] == run.digest
@@ -98,6 +101,25 @@ def test_a_replay_on_other_ranks_loses_nothing_where_the_length_changes(ranks, c
 def test_a_replay_to_the_gpu_takes_new_buffers():
     run = train(carry_over="mask")
     assert replay(0, "--set", "device=cuda", program=ON_DOUBLE)["digest"] == run.digest
+
+
+def test_a_replay_counts_each_source_once_also_one_that_was_removed():
+    add_shard(0)
+    web, old = {"name": "web", "path": "web"}, {"name": "old", "path": "web", "range": [0, 0.5]}
+    for sources, seq_len, end in ([web, old], 16, 30), ([web | {"eos": 7}], 8, 50):
+        job = settings(sources, seq_len=seq_len)
+        riffle("run", job, "--ckpt", "c", "--samples", end, "--dump", f"job{end}")
+    tokens = Counter(row["source"] for row in dumped("job*") for _ in row["input_ids"])
+    sources = riffle("run", job, "--replay", "c", "--samples", 50)["sources"]
+    assert sorted((s["name"], s["tokens_given"]) for s in sources) == sorted(tokens.items())
+
+
+def test_the_c_example_replays_every_length():
+    run = train(carry_over="mask", epochs=1)
+    done = launch("stage-1.json", "c/journal.jsonl", program=BUILD / "bin/example_replay")
+    rows = [[int(word) for word in line.split()] for line in done.stdout.splitlines()]
+    assert done.returncode == 0, done.stderr
+    assert rows[:END] == [[row["sample"], *row["input_ids"]] for row in run.rows]
 
 
 def test_a_replay_with_checkpoints_of_its_own_resumes_across_a_length():

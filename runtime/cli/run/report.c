@@ -7,20 +7,28 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+static json_t *describe_source(const riffle_source_info *source) {
+    return json_pack("{ss ss ss sI sI so sI sI sf sf}", "name", source->name, "packing",
+                     source->packing, "read_by", source->read_by, "files",
+                     (json_int_t)source->files, "tokens", (json_int_t)source->tokens, "samples",
+                     report_count(source->samples ? (int64_t)source->samples : -1), "samples_given",
+                     (json_int_t)source->samples_given, "tokens_given",
+                     (json_int_t)source->tokens_given, "epochs_given", source->epochs_given,
+                     "share", source->share);
+}
+
+/* A replay lists a source once for each form that it had in the run, and one has the counts. */
 static json_t *describe_sources(const trainer *trainer) {
-    json_t *all = json_array();
+    json_t *by_name = json_object(), *all = json_array(), *one;
     for (int32_t s = 0; s < trainer->info.source_count; s++) {
         riffle_source_info source = RIFFLE_SOURCE_INFO_INIT;
-        riffle_get_source(trainer->loader, s, &source, NULL);
-        json_array_append_new(
-            all, json_pack("{ss ss ss sI sI so sI sI sf sf}", "name", source.name, "packing",
-                           source.packing, "read_by", source.read_by, "files",
-                           (json_int_t)source.files, "tokens", (json_int_t)source.tokens, "samples",
-                           report_count(source.samples ? (int64_t)source.samples : -1),
-                           "samples_given", (json_int_t)source.samples_given, "tokens_given",
-                           (json_int_t)source.tokens_given, "epochs_given", source.epochs_given,
-                           "share", source.share));
+        if (riffle_get_source(trainer->loader, s, &source, NULL) == RIFFLE_OK &&
+            (source.samples_given > 0 || !json_object_get(by_name, source.name)))
+            json_object_set_new(by_name, source.name, describe_source(&source));
     }
+    const char *name;
+    json_object_foreach(by_name, name, one) json_array_append(all, one);
+    json_decref(by_name);
     return all;
 }
 
@@ -97,6 +105,7 @@ riffle_statistics run_statistics(const trainer *trainer, const run_outcome *outc
     all.tokens += closed->tokens;
     all.padding_tokens += closed->padding_tokens;
     all.unlabelled_documents += closed->unlabelled_documents;
+    all.excluded_tokens += closed->excluded_tokens;
     return all;
 }
 
