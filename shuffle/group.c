@@ -147,6 +147,22 @@ uint64_t group_dropped(const group *self) {
     return dropped;
 }
 
+group_tokens group_count_tokens(const group *self) {
+    const stream_source *source = &self->source;
+    uint64_t stored = 0, kept = 0;
+    for (size_t d = 0; d < self->stored.count; d++) {
+        const uint64_t length = self->stored.items[d].count & ~DOCUMENT_DROPPED;
+        stored += length;
+        const uint64_t framed = framed_length(self, d);
+        kept += framed > 0 ? min_u64(length, framed - source->adds_bos) : 0;
+    }
+    /* The tail that is dropped is taken to have its share of the added bos and eos. */
+    const uint64_t framed = total_before(self), cut = self->samples * source->seq_len + 1;
+    if (source->packing == PACKING_DOCUMENTS && framed > cut)
+        kept = share_start(kept, cut, framed);
+    return (group_tokens){stored, stored - kept};
+}
+
 uint64_t group_padding(const group *self) {
     const uint64_t seq_len = self->source.seq_len, inputs = self->samples * seq_len;
     if (self->source.packing == PACKING_DOCUMENTS)

@@ -64,6 +64,14 @@ riffle_status group_repack(group *self, const feistel *order, uint64_t given, ui
 /* How many of its documents have DOCUMENT_DROPPED; 0 once it is repacked, as they were counted. */
 uint64_t group_dropped(const group *self);
 
+/* How many tokens its documents store, and about how many of those are in no sample. For a group
+ * that is not repacked. */
+typedef struct group_tokens {
+    uint64_t stored, dropped;
+} group_tokens;
+
+group_tokens group_count_tokens(const group *self);
+
 /* How many inputs of its samples are padding. */
 uint64_t group_padding(const group *self);
 

@@ -16,6 +16,8 @@ typedef struct command {
     /* On every rank. Rank 0's *report is what --json prints. */
     riffle_status (*run)(job *job, const arguments *given, json_t **report, riffle_error *err);
     void (*print)(const json_t *report);
+    /* Optional, on rank 0. Fails if the report that has been printed calls for that. */
+    riffle_status (*judge)(const json_t *report, riffle_error *err);
 } command;
 
 extern const command pack_command, run_command, plan_command, show_command, locate_command,

@@ -80,6 +80,8 @@ static riffle_status perform(job *job, const command *chosen, const arguments *g
             report_print_json("", report);
         else
             chosen->print(report);
+        if (report && chosen->judge && fflush(stdout) == 0)
+            status = chosen->judge(report, err);
     }
     json_decref(report);
     return status;

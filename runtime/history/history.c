@@ -92,12 +92,13 @@ riffle_status history_propose_resume(const history *self, const run_state *saved
                   : resume_merge(self->catalog, &self->settings, saved, &merged, err);
     for (size_t i = 0; status == RIFFLE_OK && i < merged.notices.count; i++)
         notify(notices, "%s", merged.notices.items[i]);
-    string_list_clear(&merged.notices);
     event resume = {.kind = EVENT_RESUME,
                     .position = saved->at[AT_NOW].position,
                     .links = {.parent = saved->line_id, .last_change = saved->change_id},
                     .changes = merged.changes,
                     .state = merged.state};
+    merged.state = (run_state){0};
+    resume_result_clear(&merged);
     if (status != RIFFLE_OK) {
         event_clear(&resume);
         return status;

@@ -1,7 +1,5 @@
 #include "runtime/history/resume.h"
 
-#include "runtime/history/resume_source.h"
-
 #include <inttypes.h>
 
 /* The merged state begins as a copy of the settings' state, so its listed sources have the
@@ -16,7 +14,16 @@ typedef struct merge {
     arena scratch;
     bool shares_differ;       /* the sources' own `weight` settings were edited */
     riffle_error differences; /* only its message is used, to collect the notice's text */
+    riffle_error first_refusal;
 } merge;
+
+void resume_result_clear(resume_result *self) {
+    state_clear(&self->state);
+    string_list_clear(&self->notices);
+    string_list_clear(&self->refusals);
+    free(self->choices.items);
+    *self = (resume_result){0};
+}
 
 static void note_change(merge *self, const char *name, const char *what) {
     error_append(&self->differences, "%s`%s` %s", self->result->changes ? ", " : "", name, what);
@@ -79,7 +86,8 @@ static riffle_status continue_source(merge *self, uint32_t s, const source_state
                            .saved = saved,
                            .own = own,
                            .memory = &self->state->memory,
-                           .notices = &self->result->notices};
+                           .notices = &self->result->notices,
+                           .choices = &self->result->choices};
     if (restarts(own, saved)) {
         note_change(self, own->name, "restarts");
         return resume_source_restart(&rules, err);
@@ -201,6 +209,24 @@ static riffle_status merge_phase(merge *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
+/* The other sources are still looked at, so that a user need not find the refusals one by one. */
+static riffle_status note_refusal(merge *self, riffle_error *err) {
+    if (err->status == RIFFLE_ERR_MEMORY)
+        return err->status;
+    const riffle_error refusal = *err;
+    if (self->result->refusals.count == 0)
+        self->first_refusal = refusal;
+    return string_list_add(&self->result->refusals, err, "%s", refusal.message);
+}
+
+static riffle_status refuse(const merge *self, riffle_error *err) {
+    *err = self->first_refusal;
+    if (self->result->refusals.count > 1)
+        error_append(err, " (%zu sources are refused; `riffle plan --ckpt` lists them)",
+                     self->result->refusals.count);
+    return err->status;
+}
+
 static riffle_status merge_sources(merge *self, const run_state *settings, riffle_error *err) {
     run_state *state = self->state;
     TRY(keep_absent_sources(self, settings, err));
@@ -208,9 +234,13 @@ static riffle_status merge_sources(merge *self, const run_state *settings, riffl
     for (uint32_t s = 0; s < state->listed; s++) {
         const source_state *saved = state_find(self->saved, state->sources[s].name);
         self->tokens[s] = self->catalog->fingerprints[s].tokens.count;
-        TRY(saved ? continue_source(self, s, saved, err)
-                  : add_new_source(self, &state->sources[s], err));
+        const riffle_status status = saved ? continue_source(self, s, saved, err)
+                                           : add_new_source(self, &state->sources[s], err);
+        if (status != RIFFLE_OK)
+            TRY(note_refusal(self, err));
     }
+    if (self->result->refusals.count > 0)
+        return refuse(self, err);
     state_sort_sources(state);
     TRY(state_weigh_sources(self->catalog, state, self->tokens, err));
     for (const source_state *own = state->sources; own < state->sources + state->listed; own++) {

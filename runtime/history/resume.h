@@ -5,17 +5,21 @@
 #ifndef RUNTIME_HISTORY_RESUME_H
 #define RUNTIME_HISTORY_RESUME_H
 
-#include "runtime/history/state.h"
+#include "runtime/history/resume_source.h"
 
 /* Zeroed is empty. */
 typedef struct resume_result {
     run_state state;
-    bool changes;        /* whether the stream differs from the one that was saved */
-    string_list notices; /* for the user */
+    bool changes;         /* whether the stream differs from the one that was saved */
+    string_list notices;  /* for the user */
+    string_list refusals; /* one for each source that does not fit */
+    choice_list choices;
 } resume_result;
 
+void resume_result_clear(resume_result *self);
+
 /* `settings` is the state_of_settings of `catalog`, which must have read the prefixes that `saved`
- * wants. A failure says by name what does not fit. Clear both parts of `out` even then. */
+ * wants. A failure says by name what does not fit. Clear `out` even then. */
 riffle_status resume_merge(const catalog *catalog, const run_state *settings,
                            const run_state *saved, resume_result *out, riffle_error *err);
 

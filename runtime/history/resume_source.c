@@ -60,8 +60,8 @@ static riffle_status add_change(progress *self, epoch_change change, riffle_erro
     return RIFFLE_OK;
 }
 
-static riffle_status refuse_longer(const progress *self, uint64_t seq_len, riffle_error *err) {
-    const carry_over_costs costs = source_plan_carry_over(&self->plan, self->at, seq_len);
+static riffle_status refuse_longer(const progress *self, uint64_t seq_len, carry_over_costs costs,
+                                   riffle_error *err) {
     return FAIL(
         err, RIFFLE_ERR_SETTINGS,
         "`seq_len` is %" PRIu64 ", but was %" PRIu64 " at the save, and the rest of its "
@@ -80,8 +80,11 @@ static riffle_status choose_carry_over(const progress *self, epoch_change *chang
     const int choice = settings_of(self->resume)->carry_over;
     if (source->order.mode != SHUFFLE_GLOBAL || change->seq_len < source->seq_len)
         return RIFFLE_OK;
+    const carry_over_choice both = {self->resume->number,
+                                    source_plan_carry_over(&self->plan, self->at, change->seq_len)};
+    TRY(ARRAY_PUSH(self->resume->choices, both, err));
     if (choice == CHOICE_UNSET)
-        return refuse_longer(self, change->seq_len, err);
+        return refuse_longer(self, change->seq_len, both.costs, err);
     if (choice == CARRY_OVER_MASK)
         change->kind = EPOCH_MASKS;
     return RIFFLE_OK;
@@ -254,18 +257,5 @@ riffle_status resume_source_continue(source_resume *self, riffle_error *err) {
 }
 
 riffle_status resume_source_restart(source_resume *self, riffle_error *err) {
-    /* Today's settings may be others, so those that decide the counts come from the save. */
-    const source_identity *saved = &self->saved->identity;
-    const stream_source then = {.name = self->saved->name,
-                                .order = {(shuffle_mode)saved->shuffle, saved->seed,
-                                          saved->block_samples, saved->window_blocks},
-                                .packing = (packing)saved->packing,
-                                .drops_tail = saved->tail == TAIL_DROP};
-    arena scratch = {0};
-    source_plan plan;
-    const riffle_status status = source_state_plan(self->saved, &then, &scratch, &plan, err);
-    if (status == RIFFLE_OK)
-        self->own->past.earlier = source_plan_totals(&plan, &self->saved->at[AT_NOW].cursor);
-    arena_clear(&scratch);
-    return status;
+    return source_state_totals(self->saved, &self->own->past.earlier, err);
 }

@@ -5,6 +5,14 @@
 
 #include "runtime/history/state.h"
 
+/* What both values of `carry_over` would cost a source that has that choice. */
+typedef struct carry_over_choice {
+    uint32_t source;
+    carry_over_costs costs;
+} carry_over_choice;
+
+typedef ARRAY_OF(carry_over_choice) choice_list;
+
 typedef struct source_resume {
     const catalog *catalog;
     uint32_t number; /* in the catalog */
@@ -12,6 +20,7 @@ typedef struct source_resume {
     source_state *own; /* begins as the state of today's settings */
     arena *memory;     /* for `own` */
     string_list *notices;
+    choice_list *choices;
 
     /* What resume_source_continue found. */
     uint64_t saved_tokens; /* in its ranges, at the save */

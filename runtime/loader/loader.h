@@ -114,6 +114,12 @@ riffle_status loader_check_in_step(const riffle_loader *self, communicator *rank
                                    riffle_status status, uint64_t *values, size_t count,
                                    riffle_error *err);
 
+/* For a loader of one rank. Finds the checkpoint as riffle_restore would with that `journal`, which
+ * may be NULL, and reads what a resume from it needs. The loader's stream stays as it is. *step
+ * becomes the one found. Clear `out` even after a failure. */
+riffle_status loader_read_checkpoint(riffle_loader *self, const char *dir, const char *journal,
+                                     uint64_t *step, run_state *out, riffle_error *err);
+
 /* Starts the saver, on a rank that is among the `writers`, or on any rank if `is_forced`. */
 riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_error *err);
 

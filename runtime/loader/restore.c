@@ -15,6 +15,8 @@
 
 _Static_assert(RIFFLE_NEWEST == STEP_NEWEST, "passed on as it is");
 
+enum { TRIES_BESIDE_A_JOB = 8 };
+
 /* The ranks that restore together. Under MPI, the direct engine promises not to wait for others. */
 static communicator *restorers(const riffle_loader *self) {
     const communicator *job_comm = self->job_comm;
@@ -129,14 +131,14 @@ static riffle_status run_search(void *context, riffle_error *err) {
 
 /* On rank 0. `out` gets the highest generation in the folder in place of its own, since the resumed
  * run must outrank them all. */
-static riffle_status find_checkpoint(riffle_loader *self, const char *dir, uint64_t step,
-                                     folder_facts *facts, record *out, riffle_error *err) {
+static riffle_status find_checkpoint(riffle_loader *self, const char *dir, const char *journal,
+                                     uint64_t step, folder_facts *facts, record *out,
+                                     riffle_error *err) {
     search *task = calloc(1, sizeof *task);
     if (!task)
         return FAIL_MEMORY(err);
     snprintf(task->dir, sizeof task->dir, "%s", dir);
-    if (self->history.is_named)
-        memcpy(task->journal, self->history.journals[JOURNAL_RESTORED], sizeof task->journal);
+    snprintf(task->journal, sizeof task->journal, "%s", journal ? journal : "");
     task->step = step;
     riffle_status status =
         watchdog_run(run_search, task, settings_timeout(&self->catalog.job), err);
@@ -206,9 +208,12 @@ static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step
     restored_folder folder;
     TRY(agree_on_folder(ranks, check_request(self, dir, folder.dir, err), dir, err));
     folder_facts facts = {0};
-    const riffle_status status = comm_agree(
-        ranks, ranks->rank == 0 ? find_checkpoint(self, dir, step, &facts, saved, err) : RIFFLE_OK,
-        err);
+    const char *journal = self->history.is_named ? self->history.journals[JOURNAL_RESTORED] : NULL;
+    const riffle_status status =
+        comm_agree(ranks,
+                   ranks->rank == 0 ? find_checkpoint(self, dir, journal, step, &facts, saved, err)
+                                    : RIFFLE_OK,
+                   err);
     if (status != RIFFLE_OK && status != RIFFLE_ERR_NO_CHECKPOINT)
         return status;
     TRY(comm_broadcast(ranks, &facts, sizeof facts, 0, err));
@@ -224,6 +229,22 @@ static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step
     if (self->saver)
         saver_note_restore(self->saver, &folder);
     return status;
+}
+
+riffle_status loader_read_checkpoint(riffle_loader *self, const char *dir, const char *journal,
+                                     uint64_t *step, run_state *out, riffle_error *err) {
+    TRY(loader_check_folder(self, dir, err));
+    record saved = {0};
+    riffle_status status = RIFFLE_ERR_CHECKPOINT;
+    /* A job that runs there may remove the newest step, after saving the next, while it is read. */
+    for (int tries = *step == RIFFLE_NEWEST ? TRIES_BESIDE_A_JOB : 1;
+         tries > 0 && (status == RIFFLE_ERR_CHECKPOINT || status == RIFFLE_ERR_IO); tries--)
+        status = find_checkpoint(self, dir, journal, *step, &(folder_facts){0}, &saved, err);
+    if (status == RIFFLE_OK && (status = state_decode(saved.state, out, err)) != RIFFLE_OK)
+        error_prepend(err, "cannot resume from %s: ", dir);
+    json_decref(saved.state);
+    *step = saved.step;
+    return history_read_prefixes(&self->history, status, out, self->stream_comm, err);
 }
 
 riffle_status riffle_restore(riffle_loader *loader, const char *dir, uint64_t step,

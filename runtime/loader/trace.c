@@ -1,6 +1,6 @@
-/* The public calls that look along a stream without delivering it: riffle_show, riffle_locate and
- * riffle_plan. They run on the caller's thread, and hand runtime/trace/ the parts of the loader
- * that it needs. */
+/* The public calls that look along a stream without delivering it: riffle_show, riffle_locate,
+ * riffle_plan and riffle_plan_resume. They run on the caller's thread, and hand runtime/trace/ the
+ * parts of the loader that it needs. */
 #include "runtime/abi/public_struct.h"
 #include "runtime/catalog/source_range.h"
 #include "runtime/loader/loader.h"
@@ -72,18 +72,42 @@ static riffle_config settings_for_planning(const riffle_config *config) {
     return alone;
 }
 
+/* With no `dir`, the run starts afresh. */
+static riffle_status plan(const riffle_config *config, const char *dir, forecast_request request,
+                          riffle_forecast **out, riffle_error *err) {
+    *out = NULL;
+    const riffle_config alone = settings_for_planning(config);
+    riffle_loader *loader;
+    TRY(riffle_open(&alone, 0, 1, &loader, err));
+    run_state saved = {0};
+    request.saved = dir ? &saved : NULL;
+    riffle_status status =
+        dir ? loader_read_checkpoint(loader, dir, config->journal, &request.step, &saved, err)
+            : RIFFLE_OK;
+    if (status == RIFFLE_OK)
+        status = prepare_tracer(loader, 0, err);
+    if (status == RIFFLE_OK)
+        status = forecast_make(&loader->tracer, &request, out, err);
+    state_clear(&saved);
+    riffle_close(loader);
+    return status;
+}
+
 riffle_status riffle_plan(const riffle_config *config, uint64_t tokens, uint64_t replicas,
                           riffle_forecast **out, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(config, err));
     TRY(REQUIRE(out, err));
-    *out = NULL;
-    const riffle_config alone = settings_for_planning(config);
-    riffle_loader *loader;
-    TRY(riffle_open(&alone, 0, 1, &loader, err));
-    riffle_status status = prepare_tracer(loader, 0, err);
-    if (status == RIFFLE_OK)
-        status = forecast_make(&loader->tracer, tokens, replicas, out, err);
-    riffle_close(loader);
-    return status;
+    return plan(config, NULL, (forecast_request){.tokens = tokens, .replicas = replicas}, out, err);
+}
+
+riffle_status riffle_plan_resume(const riffle_config *config, const char *dir, uint64_t step,
+                                 uint64_t tokens, uint64_t replicas, riffle_forecast **out,
+                                 riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(config, err));
+    TRY(REQUIRE(dir, err));
+    TRY(REQUIRE(out, err));
+    const forecast_request request = {.tokens = tokens, .replicas = replicas, .step = step};
+    return plan(config, dir, request, out, err);
 }

@@ -1,2 +1,2 @@
-add_library(riffle_trace OBJECT forecast.c locate.c show.c tracer.c)
+add_library(riffle_trace OBJECT dry_run.c epoch_measure.c forecast.c locate.c show.c tracer.c)
 target_link_libraries(riffle_trace PUBLIC riffle_engine)

@@ -74,6 +74,34 @@ Test(plan, it_needs_no_gpu_and_no_other_rank_and_leaves_the_journal_alone) {
     MUST_FAIL(riffle_plan(NULL, 0, 0, &forecast, &problem), RIFFLE_ERR_USAGE, "`config` is NULL");
 }
 
+Test(plan, a_resume_goes_on_from_the_checkpoint_or_lists_why_it_cannot) {
+    write_sources(&hundred_samples, (storage){0});
+    riffle_loader *loader = open_replica(settings_for(&hundred_samples, "batch=1"), 0, 1);
+    MUST(riffle_seek(loader, 25, &problem));
+    MUST(riffle_save(loader, "ckpt", 3, &problem));
+    MUST(riffle_close(loader));
+
+    riffle_config *config = settings_for(&hundred_samples, "seq_len=16 sources.web.epochs=2");
+    riffle_forecast *forecast;
+    MUST(riffle_plan_resume(config, "ckpt", RIFFLE_NEWEST, 0, 0, &forecast, &problem));
+    cr_assert(forecast->resume->refusal_count == 1 && forecast->samples == 0);
+    cr_assert(forecast->resume->step == 3 && forecast->resume->tokens == 200);
+    cr_assert_eq(forecast->sources[0]->mask->tokens, 800);
+    riffle_forecast_free(forecast);
+
+    MUST(riffle_config_set(config, "carry_over", "mask", &problem));
+    MUST(riffle_plan_resume(config, "ckpt", 3, 0, 0, &forecast, &problem));
+    cr_assert(forecast->resume->refusal_count == 0 && forecast->resume->notice_count == 1);
+    cr_assert(forecast->samples == 25 + 50 + 50 && forecast->tokens == 200 + 800 + 800);
+    cr_assert_eq(forecast->sources[0]->first_epoch_ends_at_tokens, 200 + 800);
+    riffle_forecast_free(forecast);
+    MUST_FAIL(riffle_plan_resume(config, "ckpt", 4, 0, 0, &forecast, &problem),
+              RIFFLE_ERR_CHECKPOINT, "no checkpoint of step 4");
+    MUST_FAIL(riffle_plan_resume(config, NULL, 3, 0, 0, &forecast, &problem), RIFFLE_ERR_USAGE,
+              "`dir` is NULL");
+    riffle_config_destroy(config);
+}
+
 static const char *value_of(const riffle_config *config, const char *key) {
     static char value[4200];
     MUST(riffle_config_get(config, key, value, sizeof value, &problem));

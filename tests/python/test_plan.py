@@ -33,6 +33,30 @@ def test_a_plan_has_what_a_loader_then_gives():
         assert loader.sources[1].samples_given == 500
 
 
+def test_a_plan_of_a_resume_has_the_costs_and_the_refusals():
+    with open_loader() as loader:
+        for step in 1, 2:
+            loader.seek(250 * step)
+            loader.save("ckpt", step)
+    job = {"seq_len": 32, "epochs": 1, "sources": [{"path": "counting.h5"}]}
+    refused = riffle.plan(job, ckpt="ckpt")
+    (refusal,), (source,) = refused.resume.refusals, refused.sources
+    assert "carry_over" in refusal and (refused.resume.step, refused.samples) == (2, 0)
+    assert (source.join.longest_context, source.mask.longest_context) == (8, 32)
+    assert source.mask.masked_share == pytest.approx(0.5, abs=0.001)
+
+    forecast = riffle.plan(job, ckpt=Path("ckpt"), step=1, carry_over="mask")
+    resume, (source,) = forecast.resume, forecast.sources
+    assert (resume.samples, resume.tokens, resume.seq_len, resume.refusals) == (250, 2000, 8, [])
+    assert "`seq_len` is another" in resume.notices[0]
+    assert (source.epochs_at_start, source.tokens_left, forecast.tokens) == (0.25, 8000, 10000)
+    assert riffle.plan(job).resume is None and riffle.plan(job).sources[0].join is None
+    with pytest.raises(riffle.NoCheckpointError):
+        riffle.plan(job, ckpt="nowhere")
+    with pytest.raises(riffle.UsageError, match="`step` needs `ckpt`"):
+        riffle.plan(job, step=1)
+
+
 def test_a_plan_refuses_what_a_loader_would():
     with pytest.raises(riffle.SettingsError, match="seq_len"):
         riffle.plan(JOB, seq_len=None)

@@ -91,7 +91,6 @@ static riffle_status merge(const job *saved_job, const job *today, resume_result
         fprintf(to, "| %s ", out->notices.items[i]);
     fputs(status == RIFFLE_OK ? "" : problem.message, to);
     fclose(to);
-    string_list_clear(&out->notices);
     return status;
 }
 
@@ -209,7 +208,7 @@ Test(resume_merge, each_edit_gives_its_cursors_weights_and_notices) {
         cr_expect_eq(state->at[AT_LAST_CHANGE].position, changes ? POSITION : 10, "case %zu", i);
         cr_expect_eq(state->sources->at[AT_LAST_CHANGE].cursor.given,
                      state->sources->at[AT_NOW].cursor.given / (changes ? 1 : 4), "case %zu", i);
-        state_clear(&result.state);
+        resume_result_clear(&result);
     }
 }
 
@@ -245,6 +244,6 @@ Test(resume_merge, what_would_give_another_order_is_refused_by_name) {
         char text[2048];
         MUST_FAIL(merge(&cases[i].saved, &cases[i].today, &result, text), cases[i].status,
                   cases[i].words);
-        state_clear(&result.state);
+        resume_result_clear(&result);
     }
 }

@@ -15,7 +15,7 @@ from .errors import (
     Timeout,
     UsageError,
 )
-from .forecast import Forecast, SourceForecast, plan
+from .forecast import CarryOverCost, Forecast, ResumeForecast, SourceForecast, plan
 from .formats import register_reader
 from .ranks import Coordinates
 from .replays import replay
@@ -33,6 +33,7 @@ IGNORE_LABEL = -100
 
 __all__ = [
     "IGNORE_LABEL",
+    "CarryOverCost",
     "CheckpointError",
     "Coordinates",
     "DataError",
@@ -47,6 +48,7 @@ __all__ = [
     "Loader",
     "NoCheckpointError",
     "Piece",
+    "ResumeForecast",
     "Row",
     "Sample",
     "SettingsError",

@@ -88,6 +88,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "riffle_show": [pointer, c_uint64, pointer],
     "riffle_locate": [pointer, pointer, pointer],
     "riffle_plan": [pointer, c_uint64, c_uint64, pointer],
+    "riffle_plan_resume": [pointer, c_char_p, c_uint64, c_uint64, c_uint64, pointer],
     "riffle_writer_open": [c_char_p, pointer, pointer],
     "riffle_writer_append": [pointer, pointer],
     "riffle_writer_finish": [pointer, pointer],
