@@ -83,8 +83,8 @@ def test_either_settings_file_replays_shows_and_locates_every_stage(job):
     [
         (3, ["batch=2", "last_call=drop"]),
         (2, ["engine=direct", "batch=3"]),
-        (4, ["layout={cp: 2}"]),
-        (3, ["layout={pp: 3}"]),
+        pytest.param(4, ["layout={cp: 2}"], marks=pytest.mark.slow),
+        pytest.param(3, ["layout={pp: 3}"], marks=pytest.mark.slow),
     ],
 )
 def test_a_replay_on_other_ranks_loses_nothing_where_the_length_changes(ranks, changed):
