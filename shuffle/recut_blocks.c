@@ -69,6 +69,7 @@ static riffle_status list_labels(const block_recut *self, span indexes, piece_li
 
 static riffle_status keep_fragments(block_recut *self, const span_list *labels, arena *memory,
                                     riffle_error *err) {
+    assert(labels->items || labels->count == 0);
     self->fragment_count = labels->count;
     TRY_ALLOCATE(memory, self->fragments, labels->count, err);
     TRY_ALLOCATE(memory, self->starts, labels->count + 1, err);

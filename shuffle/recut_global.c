@@ -15,6 +15,7 @@ global_recut global_recut_windows(span range, uint64_t seq_len, uint64_t key,
 
 /* The cell of a tape at which its fragment number `fragment` begins. */
 static uint64_t fragment_start(const global_recut *tape, uint64_t fragment) {
+    assert(tape->below);
     return fragment * (tape->below->seq_len + 1) -
            (fragment > tape->short_sample ? tape->missing : 0);
 }

@@ -16,7 +16,7 @@ void label_search_destroy(label_search *self);
 
 /* Sets DOCUMENT_DROPPED in those of up to FETCH_DOCUMENTS_MAX documents that are truncated, and so
  * keep no label. It reads the mask of the truncated ones alone. */
-riffle_status label_search_drop(label_search *self, uint32_t source, const stream_source *framing,
+riffle_status label_search_drop(label_search *self, uint32_t s, const stream_source *source,
                                 span *documents, size_t count, riffle_error *err);
 
 /* Refuses a source in which it finds no label at all. It stops at the first that it finds. */
