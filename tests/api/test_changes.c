@@ -21,10 +21,14 @@ static riffle_loader *open_any(const reference_job *job, const char *extra) {
 
 static void no_barrier(void) {}
 
+static uint64_t any_length(void) {
+    return 1 + random_below(random_below(4) ? 24 : 3);
+}
+
 Test(changes, any_series_matches_the_reference_and_replays) {
-    const rank_operations alone = {write_sources, open_any, no_barrier};
+    const rank_operations alone = {write_sources, open_any, no_barrier, any_length};
     for (int trial = 0; trial < trials(40); trial++)
-        random_calls(&alone, trial, 1 + random_below(24), 24);
+        random_calls(&alone, trial, 24);
 }
 
 static riffle_status set(riffle_loader *loader, double code, double web) {

@@ -45,3 +45,30 @@ Test(fixtures, a_stored_journal_replays) {
     MUST(riffle_close(loader));
     checker_free(&check);
 }
+
+Test(fixtures, a_stored_checkpoint_resumes_with_a_new_length_and_more_files) {
+    static const struct {
+        uint64_t seq_len, added;
+        const char *carry_over;
+    } cases[] = {{1, 0}, {5, 60}, {8, 60}, {21, 0, "join"}, {21, 60, "mask"}};
+    static reference_events later;
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        later = events;
+        reference_event *resume = &later.items[later.count++];
+        *resume = (reference_event){32, .resumes = true, job};
+        resume->job.seq_len = cases[i].seq_len;
+        for (reference_source *source = resume->job.sources; source->name; source++) {
+            source->carry_over = cases[i].carry_over;
+            source->grows = true, source->shards[0] = cases[i].added;
+        }
+        write_sources(&resume->job, (storage){0});
+        checker check = checker_with_events(&job, &later, 2500 / cases[i].seq_len + 200);
+        riffle_loader *loader = open_replica(settings_for(&resume->job, "batch=3"), 0, 1);
+        MUST(riffle_restore(loader, STORED, RIFFLE_NEWEST, &problem));
+        MUST_FOLLOW(&check, loader, SIZE_MAX);
+        const char *mismatch = checker_counts(&check, loader);
+        cr_assert_null(mismatch, "%s", mismatch);
+        MUST(riffle_close(loader));
+        checker_free(&check);
+    }
+}

@@ -7,7 +7,7 @@
 static const reference_job pair = {
     .seq_len = 8, .sources = {{"code", 900, .weight = 1}, {"web", 700, .weight = 3}}};
 
-/* Each fits 4 or 6 ranks, and a `seq_len` of 12 or 24. */
+/* Each fits 4 or 6 ranks, and a `seq_len` of 12, 24 or 36. */
 static const char *random_layout(void) {
     static const char *const of_4[] = {"", "layout.tp=2", "layout.cp=2", "layout.pp=2",
                                        "layout.pp=4"};
@@ -30,13 +30,17 @@ static void barrier(void) {
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
+static uint64_t any_length(void) {
+    return 12 * (1 + random_below(3));
+}
+
 RANKS_TEST(changes, any_series_under_any_layouts_matches_the_reference, "ranks=4 threads",
            "ranks=4 level=single unsanitized slow", "ranks=6 unsanitized",
            "ranks=4 device=cuda cuda slow",
            "ranks=4 device=cuda fanout=nccl engine=collective nccl") {
-    const rank_operations together = {ranks_write_sources, open_any, barrier};
+    const rank_operations together = {ranks_write_sources, open_any, barrier, any_length};
     for (int trial = 0; trial < trials(6); trial++)
-        random_calls(&together, trial, 12 * (1 + random_below(2)), 16);
+        random_calls(&together, trial, 16);
 }
 
 RANKS_TEST(changes, sync_applies_an_edit_everywhere_and_agrees_on_stopping, "ranks=3 threads") {

@@ -37,7 +37,9 @@ static uint64_t dealt_after(const checker *self, uint64_t position, uint64_t cou
 }
 
 int64_t checker_input(const checker *self, const reference_cell *cells, uint64_t column) {
-    return cells && cells[column].is_input ? cells[column].input : (int64_t)self->job->pad_id;
+    return cells && cells[column].is_input && !cells[column].is_excluded
+               ? cells[column].input
+               : (int64_t)self->job->pad_id;
 }
 
 int64_t checker_label(const checker *self, const reference_cell *cells, uint64_t column) {
@@ -64,8 +66,8 @@ typedef struct totals {
 static bool gets_column(const checker *self, const riffle_info *info, uint64_t column) {
     const uint64_t ranks = (uint64_t)info->cp_size, rank = (uint64_t)info->cp_rank;
     if (self->is_contiguous)
-        return column * ranks / self->job->seq_len == rank;
-    const uint64_t chunk = column * 2 * ranks / self->job->seq_len;
+        return column * ranks / (uint64_t)info->seq_len == rank;
+    const uint64_t chunk = column * 2 * ranks / (uint64_t)info->seq_len;
     return chunk == rank || chunk == 2 * ranks - 1 - rank;
 }
 
@@ -84,7 +86,7 @@ static int reference_number(const checker *self, riffle_loader *loader, int32_t 
 static void check_row(checker *self, const riffle_batch *batch, const riffle_info *info, size_t row,
                       uint64_t number, totals *sum) {
     const reference_cell *cells = number < self->count ? self->samples[number].cells : NULL;
-    const uint64_t length = self->job->seq_len;
+    const uint64_t length = (uint64_t)info->seq_len;
     checker_expect(self, "sample number", number, batch->samples[row],
                    cells ? (int64_t)number : -1);
     int64_t position = 0;
@@ -143,7 +145,7 @@ typedef struct buffers {
 static buffers allocate(const checker *self, const riffle_info *info) {
     const size_t rows = (size_t)info->batch, ids = rows * (size_t)info->row_len;
     const size_t id_bytes = ids * (self->id_type == RIFFLE_INT64 ? 8 : 4);
-    buffers made = {{id_bytes, id_bytes, id_bytes, ids, 4 * (rows * self->job->seq_len + 1),
+    buffers made = {{id_bytes, id_bytes, id_bytes, ids, 4 * (rows * (size_t)info->seq_len + 1),
                      8 * rows, 4 * rows}};
     for (size_t i = 0; i < BUFFERS; i++) {
         made.on_host[i] = memset(malloc(made.bytes[i]), 0x5a, made.bytes[i]);
@@ -157,6 +159,14 @@ static void point_at(riffle_batch *batch, void *const *at) {
     batch->input_ids = at[0], batch->labels = at[1], batch->position_ids = at[2],
     batch->loss_mask = at[3];
     batch->cu_seqlens = at[4], batch->samples = at[5], batch->sources = at[6];
+}
+
+static bool meets_another_length(const checker *self, const riffle_info *info, uint64_t position) {
+    const uint64_t next = dealt_after(self, position, (uint64_t)(info->batch * info->replicas));
+    for (; position < next && position <= self->count; position++)
+        if (self->samples[position].seq_len != (uint64_t)info->seq_len)
+            return true;
+    return false;
 }
 
 static bool check_call(checker *self, riffle_loader *loader, const riffle_info *info,
@@ -194,13 +204,45 @@ const char *checker_follow(checker *self, riffle_loader *loader, size_t calls) {
     self->mismatch[0] = '\0';
     size_t made = 0;
     buffers memory = allocate(self, &info);
-    while (made < calls && check_call(self, loader, &info, &memory))
-        made++;
+    for (; made < calls; made++) {
+        if (meets_another_length(self, &info, riffle_position(loader)))
+            calls = made;
+        if (made == calls || !check_call(self, loader, &info, &memory))
+            break;
+    }
     for (size_t i = 0; i < BUFFERS; i++) {
         free(memory.on_host[i]);
         device_free(memory.on_gpu[i]);
     }
     if (calls > 0 && made == 0 && !self->ends && !self->mismatch[0])
         return "the reference is too short to check even one call";
+    return self->mismatch[0] ? self->mismatch : NULL;
+}
+
+const char *checker_counts(checker *self, riffle_loader *loader) {
+    const uint64_t position = riffle_position(loader);
+    struct {
+        bool is_listed;
+        int64_t samples, tokens;
+    } told[REFERENCE_SOURCES_MAX] = {0}, given[REFERENCE_SOURCES_MAX] = {0};
+    for (const reference_sample *sample = self->samples; sample < self->samples + position;
+         sample++) {
+        given[sample->source].samples++;
+        given[sample->source].tokens += (int64_t)sample->seq_len;
+    }
+    /* A replay lists a source once for each way in which the run has read it. */
+    riffle_source_info about = RIFFLE_SOURCE_INFO_INIT;
+    for (int32_t s = 0; riffle_get_source(loader, s, &about, NULL) == RIFFLE_OK; s++) {
+        const int number = reference_number(self, loader, s);
+        told[number].is_listed = true;
+        told[number].samples += (int64_t)about.samples_given;
+        told[number].tokens += (int64_t)about.tokens_given;
+    }
+    self->mismatch[0] = '\0';
+    for (int s = 0; s < REFERENCE_SOURCES_MAX; s++)
+        if (told[s].is_listed) {
+            checker_expect(self, "samples_given", position, told[s].samples, given[s].samples);
+            checker_expect(self, "tokens_given", position, told[s].tokens, given[s].tokens);
+        }
     return self->mismatch[0] ? self->mismatch : NULL;
 }

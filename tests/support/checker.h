@@ -29,12 +29,17 @@ bool checker_is_skipped(const checker *self, uint64_t sample);
  * its document with all that the reference knows. Returns the first difference, or NULL. */
 const char *checker_trace(checker *self, riffle_loader *loader, uint64_t number);
 
+/* Compares each source's counts of samples and tokens with the reference's samples before the
+ * loader's position. Returns the first difference, or NULL. */
+const char *checker_counts(checker *self, riffle_loader *loader);
+
 /* Shared with checker_trace.c. checker_expect keeps the first mismatch that it is given. */
 void checker_expect(checker *self, const char *what, uint64_t sample, int64_t got, int64_t wanted);
 int64_t checker_input(const checker *self, const reference_cell *cells, uint64_t column);
 int64_t checker_label(const checker *self, const reference_cell *cells, uint64_t column);
 
-/* Makes `calls` calls, or fewer if the stream or the reference ends. Returns the first difference,
+/* Makes `calls` calls, or fewer if the stream or the reference ends, or its samples get
+ * another length than the loader's. Returns the first difference,
  * or NULL. It goes on after one, so that ranks stay in step. */
 const char *checker_follow(checker *self, riffle_loader *loader, size_t calls);
 

@@ -24,6 +24,9 @@ static void check_pieces(checker *self, const riffle_sample *shown,
         const reference_cell *first = &wanted->cells[column];
         checker_expect(self, "piece's column", number, piece->column, column);
         checker_expect(self, "piece is stored", number, piece->file != NULL, first->is_stored);
+        for (uint32_t at = 0; at < piece->count && !self->mismatch[0]; at++)
+            checker_expect(self, "piece is excluded", number, piece->excluded,
+                           first[at].is_excluded);
         column += piece->count;
         if (self->mismatch[0] || !piece->file)
             continue;
@@ -49,7 +52,8 @@ static void check_shown(checker *self, const riffle_sample *shown, uint64_t numb
     checker_expect(self, "shown epoch", number, (int64_t)shown->epoch, (int64_t)wanted->epoch);
     checker_expect(self, "shown as skipped", number, shown->skipped,
                    checker_is_skipped(self, number));
-    for (uint64_t i = 0, position = 0; i < self->job->seq_len; i++, position++) {
+    checker_expect(self, "shown seq_len", number, shown->seq_len, (int64_t)wanted->seq_len);
+    for (uint64_t i = 0, position = 0; i < wanted->seq_len && !self->mismatch[0]; i++, position++) {
         position = wanted->cells[i].begins_sequence ? 0 : position;
         checker_expect(self, "shown input", number, shown->input_ids[i],
                        checker_input(self, wanted->cells, i));
@@ -62,9 +66,8 @@ static void check_shown(checker *self, const riffle_sample *shown, uint64_t numb
 }
 
 /* The first column that holds a token of [bounds[0], bounds[1]), or -1. */
-static int64_t column_of(const checker *self, const reference_sample *sample,
-                         const uint64_t *bounds) {
-    for (uint64_t i = 0; i <= self->job->seq_len; i++)
+static int64_t column_of(const reference_sample *sample, const uint64_t *bounds) {
+    for (uint64_t i = 0; i <= sample->seq_len; i++)
         if (sample->cells[i].is_stored && sample->cells[i].offset >= bounds[0] &&
             sample->cells[i].offset < bounds[1])
             return (int64_t)i;
@@ -80,12 +83,12 @@ static void check_located(checker *self, riffle_loader *loader, int source, riff
     size_t found = 0;
     for (uint64_t number = 0; number < self->count; number++) {
         const reference_sample *sample = &self->samples[number];
-        if (sample->source != source || column_of(self, sample, bounds) < 0)
+        if (sample->source != source || column_of(sample, bounds) < 0)
             continue;
         const riffle_hit hit = found < hits->count ? hits->items[found] : (riffle_hit){UINT64_MAX};
         found++;
         checker_expect(self, "hit", number, (int64_t)hit.sample, (int64_t)number);
-        checker_expect(self, "hit's column", number, hit.column, column_of(self, sample, bounds));
+        checker_expect(self, "hit's column", number, hit.column, column_of(sample, bounds));
         checker_expect(self, "hit's epoch", number, (int64_t)hit.epoch, (int64_t)sample->epoch);
         checker_expect(self, "hit is skipped", number, hit.skipped,
                        checker_is_skipped(self, number));
@@ -103,9 +106,10 @@ const char *checker_trace(checker *self, riffle_loader *loader, uint64_t number)
 
     const reference_sample *sample = &self->samples[number];
     const reference_source *source = &self->job->sources[sample->source];
-    const reference_cell *cell = &sample->cells[number * 7 % (self->job->seq_len + 1)];
+    const reference_cell *cell = &sample->cells[number * 7 % (sample->seq_len + 1)];
     riffle_query query = RIFFLE_QUERY_INIT;
-    query.token = (int64_t)(cell->is_stored ? cell->offset : number % source->tokens);
+    query.token =
+        (int64_t)(cell->is_stored ? cell->offset : number % reference_stored_tokens(source));
     uint64_t bounds[2] = {(uint64_t)query.token, (uint64_t)query.token + 1};
     check_located(self, loader, sample->source, query, bounds);
     if (source->document_length) {

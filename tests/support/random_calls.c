@@ -14,10 +14,14 @@ typedef struct series {
     const rank_operations *ranks;
     char folder[32], extra[64];
     reference_job first, opened; /* the settings of the start, and of the loader that is open */
+    storage how;
     reference_events events;
     checker check;
     riffle_loader *loader;
-    uint64_t same_since; /* the loader's sources have been as they are from this position on */
+    uint64_t
+        same_since; /* the loader's sources and length have been the same from this position on */
+    bool lacks_a_source; /* that an earlier segment may have had, or has another packing or
+                            `exclude` list */
     int save_count;
     save saves[SAVES_MAX];
 } series;
@@ -29,6 +33,7 @@ static uint64_t position_of(const series *self) {
 static void recompute(series *self) {
     checker_free(&self->check);
     self->check = checker_with_events(&self->first, &self->events, REFERENCE_SAMPLES);
+    self->check.job = &self->opened; /* which knows all the shards */
 }
 
 static void forget_after(reference_events *events, uint64_t position) {
@@ -90,40 +95,71 @@ static bool is_only_one(const reference_job *job, int source) {
     return true;
 }
 
-/* Makes one random edit of the settings. Returns whether the sources of the segment before are
- * still all there, so that a seek may go back into it. */
-static bool edit(reference_job *job) {
+static void edit(series *self, reference_job *job) {
     static uint64_t restarts;
     int s = (int)random_below(4);
     s = job->sources[s].name ? s : 0;
     reference_source *source = &job->sources[s];
-    switch (random_below(8)) {
+    switch (random_below(18)) {
     case 0:
         source->weight = source->weight ? 1 + random_below(6) : 0;
-        return true;
+        break;
     case 1:
-        source->epochs = random_below(5);
-        return true;
     case 2:
-        random_schedule(job, REFERENCE_SAMPLES / 2);
-        return true;
+        random_passes(job, s);
+        break;
     case 3:
+        random_schedule(job, REFERENCE_SAMPLES / 2);
+        break;
+    case 4:
         source->is_absent = !source->is_absent && !is_only_one(job, s);
         random_schedule(job, REFERENCE_SAMPLES / 2);
-        return false;
-    case 4:
-        source->restart = ++restarts;
-        return true;
+        self->lacks_a_source = true;
+        break;
     case 5:
-        job->stops_when_exhausted = random_below(4) == 0;
-        return true;
-    case 6:
         source->restart = ++restarts;
+        if (random_below(2))
+            break;
         random_packing(job, s);
-        return false;
+        self->lacks_a_source = true;
+        break;
+    case 6:
+        job->stops_when_exhausted = random_below(4) == 0;
+        break;
+    case 7:
+        random_group_documents(job, s);
+        break;
+    case 8:
+    case 9:
+        random_exclusions(job, s);
+        self->lacks_a_source = true;
+        break;
+    case 10:
+    case 11:
+    case 12:
+        random_growth(job, s);
+        break;
     default:
-        return true;
+        random_length(job, self->ranks->draw_length());
     }
+}
+
+/* Edits the settings of a checkpoint for a resume, and adds to the files. */
+static void prepare_resume(series *self, reference_job *job) {
+    /* A rollback finds the files as they are, and not as they were. */
+    for (int s = 0; job->sources[s].name; s++) {
+        memcpy(job->sources[s].shards, self->opened.sources[s].shards, sizeof job->sources->shards);
+        job->sources[s].grows = self->opened.sources[s].grows;
+    }
+    for (uint64_t edits = random_below(4); edits > 0; edits--)
+        edit(self, job);
+    for (int s = 0; job->sources[s].name; s++)
+        if (reference_stored_tokens(&job->sources[s]) !=
+            reference_stored_tokens(&self->opened.sources[s])) {
+            self->how.files = 1 + (int)random_below(3);
+            self->ranks->write(job, self->how);
+            break;
+        }
 }
 
 static void resume(series *self) {
@@ -136,8 +172,9 @@ static void resume(series *self) {
     self->events = self->saves[step].events;
     reference_event event = {self->saves[step].position, .resumes = true};
     event.job = *job_at(self, event.position);
-    const bool keeps_sources = edit(&event.job);
-    if (!keeps_sources || step + 1 < self->save_count || self->same_since > event.position)
+    prepare_resume(self, &event.job);
+    if (self->lacks_a_source || event.job.seq_len != self->opened.seq_len ||
+        step + 1 < self->save_count || self->same_since > event.position)
         self->same_since = event.position;
     self->opened = event.job;
     self->loader = self->ranks->open(&self->opened, self->extra);
@@ -171,9 +208,14 @@ static void trace(series *self) {
     cr_assert_null(mismatch, "%s", mismatch);
 }
 
+static void check_counts(series *self) {
+    const char *mismatch = checker_counts(&self->check, self->loader);
+    cr_assert_null(mismatch, "%s", mismatch);
+}
+
 /* Returns false once the reference is too short to go on. */
 static bool act_at_random(series *self) {
-    switch (random_below(9)) {
+    switch (random_below(10)) {
     case 0:
     case 1:
         /* Weights that happen to equal those in force are no change, and keep later changes. The
@@ -189,13 +231,14 @@ static bool act_at_random(series *self) {
         break;
     case 4:
     case 5:
+    case 8:
         resume(self);
         break;
     case 6:
         seek(self);
         break;
     case 7:
-        if (self->same_since == 0)
+        if (!self->lacks_a_source)
             trace(self);
         break;
     default:
@@ -203,30 +246,41 @@ static bool act_at_random(series *self) {
     }
     if (position_of(self) > REFERENCE_SAMPLES - 350)
         return false;
-    const char *mismatch = checker_follow(&self->check, self->loader, random_below(5));
-    cr_assert_null(mismatch, "%s", mismatch);
+    MUST_FOLLOW(&self->check, self->loader, random_below(5));
+    check_counts(self);
     return true;
 }
 
-static void replay(series *self) {
-    char extra[96];
-    snprintf(extra, sizeof extra, "replay=true journal=%s/journal.jsonl", self->folder);
+/* A loader has one `seq_len`, so this replays the samples from `first` on that have the same.
+ * Returns where they end. */
+static uint64_t replay(series *self, uint64_t first) {
+    char extra[128];
+    const uint64_t seq_len = job_at(self, first)->seq_len;
+    uint64_t end = first;
+    while (end < self->check.count && self->check.samples[end].seq_len == seq_len)
+        end++;
+    snprintf(extra, sizeof extra, "replay=true journal=%s/journal.jsonl seq_len=%lu", self->folder,
+             seq_len);
     self->loader = self->ranks->open(random_below(2) ? &self->first : &self->opened, extra);
+    MUST(riffle_seek(self->loader, first, &problem));
     MUST_FOLLOW(&self->check, self->loader, SIZE_MAX);
+    check_counts(self);
     trace(self);
     MUST(riffle_close(self->loader));
+    self->ranks->barrier();
+    return end;
 }
 
-void random_calls(const rank_operations *ranks, int number, uint64_t seq_len, int actions) {
+void random_calls(const rank_operations *ranks, int number, int actions) {
     series *self = calloc(1, sizeof *self);
     self->ranks = ranks;
     snprintf(self->folder, sizeof self->folder, "ckpt-%d", number);
     if (random_below(2))
         snprintf(self->extra, sizeof self->extra, "journal=%s/journal.jsonl", self->folder);
-    self->opened = self->first = random_job_of_length(seq_len);
-    storage how = {.files = 1 + (int)random_below(3)};
-    how.width = 2 << random_below(2);
-    ranks->write(&self->first, how);
+    self->opened = self->first = random_job_of_length(ranks->draw_length());
+    self->how.files = 1 + (int)random_below(3);
+    self->how.width = 2 << random_below(2);
+    ranks->write(&self->first, self->how);
     recompute(self);
     self->loader = ranks->open(&self->first, self->extra);
     cr_assert_lt(2 * actions + 1, SAVES_MAX);
@@ -235,7 +289,8 @@ void random_calls(const rank_operations *ranks, int number, uint64_t seq_len, in
     make_save(self);
     MUST(riffle_close(self->loader));
     ranks->barrier();
-    replay(self);
+    for (uint64_t first = 0; (first = replay(self, first)) < self->check.count;)
+        continue;
     checker_free(&self->check);
     free(self);
 }

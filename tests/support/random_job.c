@@ -10,21 +10,32 @@ uint64_t random_below(uint64_t bound) {
     return reference_derive(seed ? strtoull(seed, NULL, 10) : 2024, draws++) % bound;
 }
 
-#define ANY_OF(type, ...)                                                                          \
-    ((type[]){__VA_ARGS__})[random_below(sizeof((type[]){__VA_ARGS__}) / sizeof(type))]
+static uint64_t draw_group_documents(const reference_source *source) {
+    if (source->tokens >= 25000 || source->drops_tail)
+        return ANY_OF(uint64_t, 0, 300, 5000);
+    return ANY_OF(uint64_t, 0, 1, 2, 3, 7, 20, 50);
+}
+
+/* A holdout must have a label: under any packing but `concat`, in a whole document. */
+static uint64_t least_holdout(const reference_source *source) {
+    if (!source->document_length)
+        return 2;
+    uint64_t documents, d = 0, *bounds = reference_bounds(source, &documents);
+    while (d + 1 < documents && bounds[d + 1] - bounds[d] < 2)
+        d++;
+    const uint64_t least = bounds[d + 1];
+    free(bounds);
+    return least;
+}
 
 static void draw_packing(const reference_job *job, reference_source *source) {
-    *source = (reference_source){source->name,
-                                 source->tokens,
-                                 source->weight,
-                                 source->epochs,
-                                 .document_length = source->document_length,
-                                 source->has_mask,
-                                 source->has_labels,
-                                 .restart = source->restart,
-                                 .is_absent = source->is_absent};
+    source->packing = source->overlong = source->mask_across = NULL;
+    source->bos = source->added_eos = source->min_length = source->max_length = 0;
+    source->group_documents = 0;
     source->from_percent = random_below(2) ? random_below(30) : 0;
     source->to_percent = random_below(2) ? 70 + random_below(30) : 0;
+    source->holdout =
+        random_below(4) ? 0 : least_holdout(source) + random_below(source->tokens / 3);
     source->has_eos = random_below(2);
     if (source->document_length)
         source->packing = source->has_labels ? "rows"
@@ -42,12 +53,16 @@ static void draw_packing(const reference_job *job, reference_source *source) {
         source->bos = ANY_OF(uint64_t, 0, 0, 2, 70000);
         source->added_eos = ANY_OF(uint64_t, 0, 3);
         source->min_length = ANY_OF(uint64_t, 0, 0, 3);
+        source->max_length = random_below(4) ? 0 : 2 * source->document_length;
+        source->group_documents = draw_group_documents(source);
     }
 }
 
 static bool gives_samples(const reference_job *job, int source) {
+    reference_job whole = *job;
+    whole.sources[source].exclusion_count = 0;
     size_t count;
-    reference_sample *samples = reference_epoch(job, source, 0, &count);
+    reference_sample *samples = reference_epoch(&whole, source, 0, &count);
     bool has_tokens = false;
     bool has_label = !job->sources[source].has_mask && !job->sources[source].has_labels;
     for (size_t i = 0; i < count; i++) {
@@ -57,13 +72,81 @@ static bool gives_samples(const reference_job *job, int source) {
                          (samples[i].cells[column].is_stored || job->sources[source].has_labels);
     }
     reference_free(samples, count);
-    return has_tokens && has_label;
+    /* With few samples, `tail: drop` might leave none in another epoch's order. */
+    return has_tokens && has_label && (count >= 8 || !job->sources[source].drops_tail);
 }
 
 void random_packing(reference_job *job, int source) {
     do
         draw_packing(job, &job->sources[source]);
     while (!gives_samples(job, source));
+}
+
+static void keep_if_possible(reference_job *job, const reference_job *edited) {
+    for (int s = 0; edited->sources[s].name; s++) {
+        /* A source's first part may be all that its `range` leaves. */
+        reference_job ungrown = *edited;
+        ungrown.sources[s].shards[0] = 0;
+        if (!gives_samples(edited, s) || !gives_samples(&ungrown, s))
+            return;
+    }
+    *job = *edited;
+}
+
+void random_length(reference_job *job, uint64_t seq_len) {
+    reference_job edited = *job;
+    edited.seq_len = seq_len;
+    for (int s = 0; job->sources[s].name; s++)
+        edited.sources[s].carry_over = ANY_OF(const char *, "join", "mask");
+    keep_if_possible(job, &edited);
+}
+
+void random_growth(reference_job *job, int source) {
+    reference_job edited = *job;
+    reference_source *grown = &edited.sources[source];
+    size_t count = 0;
+    while (grown->shards[count])
+        count++;
+    if (count == REFERENCE_SHARDS_MAX)
+        return;
+    const uint64_t tokens = 1 + random_below(ANY_OF(uint64_t, 3, 40, 400));
+    grown->shards[count] = grown->has_labels ? (1 + tokens / 30) * grown->document_length : tokens;
+    grown->grows = true;
+    keep_if_possible(job, &edited);
+}
+
+void random_group_documents(reference_job *job, int source) {
+    reference_job edited = *job;
+    reference_source *regrouped = &edited.sources[source];
+    if (regrouped->packing && strcmp(regrouped->packing, "rows") != 0)
+        regrouped->group_documents = draw_group_documents(regrouped);
+    keep_if_possible(job, &edited);
+}
+
+void random_exclusions(reference_job *job, int number) {
+    reference_source *source = &job->sources[number];
+    uint64_t documents = 0,
+             *bounds = source->document_length ? reference_bounds(source, &documents) : NULL;
+    const uint64_t tokens = reference_stored_tokens(source);
+    source->exclusion_count = random_below(REFERENCE_EXCLUSIONS_MAX + 1);
+    for (size_t i = 0; i < source->exclusion_count; i++) {
+        reference_exclusion *line = &source->exclusions[i];
+        if (bounds && random_below(2)) {
+            const uint64_t d = random_below(documents);
+            *line = (reference_exclusion){bounds[d], bounds[d + 1], true, d};
+        } else {
+            *line = (reference_exclusion){random_below(tokens)};
+            line->to = line->from + 1 + random_below(ANY_OF(uint64_t, 2, 20, tokens / 4));
+            line->to = line->to < tokens ? line->to : tokens;
+        }
+    }
+    free(bounds);
+}
+
+void random_passes(reference_job *job, int source) {
+    job->sources[source].epochs = random_below(4);
+    job->sources[source].repeat_percent =
+        ANY_OF(uint64_t, 0, 0, 0, 200, 50, 30 + random_below(200));
 }
 
 void random_weights(const reference_job *job, uint64_t weights[REFERENCE_SOURCES_MAX]) {
@@ -111,9 +194,11 @@ reference_job random_job_of_length(uint64_t seq_len) {
         reference_source *source = &job.sources[s];
         source->name = names[s];
         source->weight = has_weights ? 1 + random_below(6) : 0;
-        source->epochs = random_below(4);
+        random_passes(&job, s);
         draw_storage(source);
         random_packing(&job, s);
+        if (random_below(4) == 0)
+            random_exclusions(&job, s);
     }
     /* Tiny windows are slow to permute. */
     for (int s = 0; job.sources[s].name; s++)

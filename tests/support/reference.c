@@ -176,6 +176,7 @@ reference_sample *reference_stream(const reference_job *job, const reference_eve
         while (events && next < events->count && events->items[next].position == *count)
             apply(&self, &events->items[next++]);
         reference_tables *source = whose_turn(&self, *count, is_error);
+        samples[*count].seq_len = self.job->seq_len;
         if (!source || *count == limit)
             break;
         samples[*count] = reference_take(source);
@@ -190,7 +191,9 @@ reference_sample *reference_epoch(const reference_job *job, int number, uint64_t
                                   size_t *count) {
     reference_tables tables = {0};
     reference_sample *samples = NULL;
-    reference_start(&tables, job, number, epoch);
+    reference_job endless = *job;
+    endless.sources[number].epochs = 0;
+    reference_start(&tables, &endless, number, epoch);
     reference_prepare(&tables);
     for (*count = 0; tables.epoch == epoch; ++*count) {
         if ((*count & (*count - 1)) == 0)

@@ -12,7 +12,14 @@
 #include <stdint.h>
 
 enum { REFERENCE_SOURCES_MAX = 6, REFERENCE_SCHEDULE_MAX = 3, REFERENCE_EVENTS_MAX = 64 };
-enum { REFERENCE_SHARDS_MAX = 8 };
+enum { REFERENCE_SHARDS_MAX = 8, REFERENCE_EXCLUSIONS_MAX = 4 };
+
+/* A line of an `exclude` list. One that names a document has that document's tokens too. */
+typedef struct reference_exclusion {
+    uint64_t from, to;
+    bool is_document;
+    uint64_t document;
+} reference_exclusion;
 
 /* Zeroed fields take the defaults. */
 typedef struct reference_source {
@@ -31,6 +38,9 @@ typedef struct reference_source {
     const char *carry_over;
     bool grows;
     uint64_t shards[REFERENCE_SHARDS_MAX + 1]; /* the tokens of files added after `tokens` */
+    uint64_t holdout;
+    size_t exclusion_count;
+    reference_exclusion exclusions[REFERENCE_EXCLUSIONS_MAX];
 } reference_source;
 
 typedef struct reference_entry {
@@ -67,8 +77,10 @@ typedef struct reference_events {
 typedef struct reference_cell {
     bool is_input, is_label, begins_sequence, is_stored;
     int64_t input, label;
-    uint64_t offset, document; /* of a stored token; the second only outside `concat` */
-    uint64_t place;            /* in its group's framed documents, or the offset under `concat` */
+    uint64_t offset,
+        document;   /* of the stored token here or beside it; the second not under `concat` */
+    uint64_t place; /* in its group's framed documents, or the offset under `concat` */
+    bool is_excluded;
 } reference_cell;
 
 typedef struct reference_sample {
@@ -89,6 +101,8 @@ bool reference_mask(uint64_t offset);
 /* All tokens in a source's files, with those of its added shards. */
 uint64_t reference_stored_tokens(const reference_source *source);
 
+bool reference_is_excluded(const reference_source *source, uint64_t offset);
+
 /* Where each document begins, and then the end. The caller frees it. */
 uint64_t *reference_bounds(const reference_source *source, uint64_t *documents);
 
@@ -100,7 +114,8 @@ reference_sample *reference_epoch(const reference_job *job, int number, uint64_t
                                   size_t *count);
 
 /* The first `limit` samples, skipped ones too, or fewer if the stream stops. `events` may be NULL.
- * `is_error` says whether it stopped because of `on_exhausted: error`. */
+ * `is_error` says whether it stopped because of `on_exhausted: error`. One more item has only the
+ * `seq_len` that is in force there. */
 reference_sample *reference_stream(const reference_job *job, const reference_events *events,
                                    size_t limit, size_t *count, bool *is_error);
 void reference_free(reference_sample *samples, size_t count);

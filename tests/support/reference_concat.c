@@ -74,6 +74,8 @@ static void carry_blocks(reference_tables *self, concat_part *part, cells_list u
     while (is_open && rest < unread.count && unread.items[rest].window == window)
         rest++;
     const cells_list fragments = reference_fragments(self, unread.items, rest);
+    for (size_t i = 0; i < fragments.count; i++)
+        fragments.items[i].count = fragments.items[i].count > 1 ? fragments.items[i].count : 0;
     reference_cut(self, reference_joined(self, fragments.items, fragments.count), false,
                   &part->samples);
     for (size_t i = 0; i < part->samples.count; i++)

@@ -58,10 +58,13 @@ void reference_prepare(reference_tables *self) {
     for (const uint64_t epoch = self->epoch; self->epoch <= epoch + 1;) {
         if (self->cursor == self->places)
             begin_epoch(self, self->epoch + 1);
+        if (reference_has_run_out(self))
+            return;
         if (has_groups(self) && !self->group.is_counted)
             reference_group_count(self);
         if (unread(self) > 0)
             return;
+        self->has_given = true;
         self->cursor += self->group.documents;
         self->group = (document_group){.number = self->group.number + 1};
     }
@@ -84,6 +87,12 @@ static uint64_t group_documents_of(const reference_job *job, const reference_sou
     return source->group_documents ? source->group_documents : usual;
 }
 
+static bool is_held_out(const reference_tables *self, uint64_t item) {
+    const uint64_t holdout = self->source->holdout, *bounds = self->bounds;
+    return holdout > 0 &&
+           (bounds ? bounds[item] < holdout || bounds[item + 1] <= holdout : item < holdout);
+}
+
 void reference_finish(reference_tables *self) {
     reference_release(self);
     free(self->bounds);
@@ -93,7 +102,10 @@ void reference_start(reference_tables *self, const reference_job *job, int numbe
     reference_finish(self);
     const reference_source *source = &job->sources[number];
     *self = (reference_tables){job, source, number, job->seq_len, group_documents_of(job, source)};
-    self->parts[self->part_count++] = open_files(self);
+    interval part = open_files(self);
+    while (part.from < part.to && is_held_out(self, part.from))
+        part.from++;
+    self->parts[self->part_count++] = part;
     begin_epoch(self, epoch);
 }
 
@@ -109,7 +121,10 @@ static void change_length(reference_tables *self, uint64_t length) {
         reference_concat_change_length(self, length);
         self->remained = unread(self);
         reference_prepare(self);
-    } else if (has_groups(self) && group->given > 0) {
+    } else if (!has_groups(self)) {
+        update_unread_share(self);
+        self->remained = unread(self);
+    } else if (group->given > 0) {
         update_unread_share(self);
         group->fragments =
             reference_fragments(self, group->samples.items + group->given, unread(self));
@@ -134,7 +149,7 @@ void reference_adopt(reference_tables *self, const reference_job *job) {
     } else if (is_new_length) {
         change_length(self, job->seq_len);
     } else {
-        self->group.is_counted &= self->group.is_open;
+        self->group.is_counted &= self->group.given > 0;
     }
 }
 
@@ -162,7 +177,7 @@ void reference_grow(reference_tables *self) {
         begin_epoch(self, 0);
     } else if (has_groups(self)) {
         join_part(self, self->part_count - 1);
-        self->group.is_counted &= self->group.is_open;
+        self->group.is_counted &= self->group.given > 0;
     } else {
         update_unread_share(self);
         const wide_number read = WHOLE_SHARE - self->unread_share;
@@ -218,6 +233,20 @@ static cells take_cells(reference_tables *self) {
     return part->samples.items[part->given++];
 }
 
+static void exclude(const reference_tables *self, reference_cell *row, uint64_t count) {
+    for (uint64_t i = 0; i < count; i++)
+        row[i].is_excluded = reference_is_excluded(self->source, row[i].offset);
+    for (uint64_t i = 0; i <= count; i++) {
+        const bool follows_one = i > 0 && row[i - 1].is_excluded;
+        if (row[i].is_excluded || follows_one) {
+            row[i].is_label = false;
+            row[i].begins_sequence = row[i].is_excluded != follows_one;
+        }
+    }
+    if (self->source->has_labels && reference_is_excluded(self->source, row[count - 1].offset + 1))
+        row[count].is_label = false;
+}
+
 reference_sample reference_take(reference_tables *self) {
     const reference_source *source = self->source;
     assert(unread(self) > 0 && "a whole epoch has no sample");
@@ -234,6 +263,7 @@ reference_sample reference_take(reference_tables *self) {
             row[i + 1].begins_sequence = true;
             row[i + 1].is_label &= !reference_masks_across(source);
         }
+    exclude(self, row, taken.count);
     const reference_sample sample = {self->number, self->epoch, row, self->length};
     self->has_given = true;
     reference_prepare(self);

@@ -24,6 +24,13 @@ uint64_t reference_stored_tokens(const reference_source *source) {
     return tokens;
 }
 
+bool reference_is_excluded(const reference_source *source, uint64_t offset) {
+    for (size_t i = 0; i < source->exclusion_count; i++)
+        if (offset >= source->exclusions[i].from && offset < source->exclusions[i].to)
+            return true;
+    return false;
+}
+
 static uint64_t drawn_length(const reference_source *source, uint64_t document) {
     const uint64_t draw = reference_derive(source->tokens, document), kind = draw % 16;
     if (source->has_labels)

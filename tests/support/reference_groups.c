@@ -1,9 +1,9 @@
 /* The reference under the document packings: how one group is framed and packed. */
 #include "tests/support/reference_tables.h"
 
-static cells marker(reference_tables *self, uint64_t id) {
+static cells marker(reference_tables *self, uint64_t id, uint64_t beside) {
     const cells made = {reference_allocate(self, 1, sizeof *made.items), id != 0};
-    *made.items = (reference_cell){true, true, .input = (int64_t)id, (int64_t)id};
+    *made.items = (reference_cell){true, true, .input = (int64_t)id, (int64_t)id, beside};
     return made;
 }
 
@@ -15,8 +15,9 @@ static cells frame(reference_tables *self, uint64_t number) {
     if (stored.count < (source->min_length ? source->min_length : 1) ||
         (source->max_length && stored.count > source->max_length))
         return (cells){0};
-    cells document = reference_joined(
-        self, (cells[]){marker(self, source->bos), stored, marker(self, source->added_eos)}, 3);
+    const cells framed[] = {marker(self, source->bos, self->bounds[number]), stored,
+                            marker(self, source->added_eos, self->bounds[number + 1] - 1)};
+    cells document = reference_joined(self, framed, 3);
     document.items->begins_sequence = true;
     document.items->is_label &= !reference_masks_across(source);
     if (document.count > self->length + 1 && is_word(source->overlong, "truncate")) {

@@ -57,7 +57,7 @@ typedef struct reference_tables {
     interval parts[REFERENCE_SHARDS_MAX + 1];
 
     uint64_t epoch;
-    bool has_given; /* something of this epoch */
+    bool has_given; /* a sample of this epoch, or has passed a group that has none */
     /* Each place has a document or a row. Under `concat` it has the part whose turn it is. */
     uint64_t *order, places, cursor;
     concat_part concat[REFERENCE_SHARDS_MAX + 1];

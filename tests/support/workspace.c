@@ -105,23 +105,38 @@ static void write_file(const char *path, const reference_job *job, int s, const 
     free(values);
 }
 
+/* Writes the items from `from` up to `to`, which are documents if there are `bounds`. */
+static void write_shard(const reference_job *job, int s, uint64_t number, const uint64_t *bounds,
+                        uint64_t from, uint64_t to, storage how) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/part-%" PRIu64 ".h5", job->sources[s].name, number);
+    write_file(path, job, s, bounds ? bounds + from : (uint64_t[]){from, to},
+               bounds ? to - from : 1, how);
+}
+
+static uint64_t items_before(const uint64_t *bounds, uint64_t token) {
+    uint64_t documents = 0;
+    while (bounds && bounds[documents] < token)
+        documents++;
+    return bounds ? documents : token;
+}
+
 void write_sources(const reference_job *job, storage how) {
     const uint64_t files = how.files ? (uint64_t)how.files : 1;
     for (int s = 0; job->sources[s].name; s++) {
         const reference_source *source = &job->sources[s];
-        uint64_t units = source->tokens;
-        uint64_t *bounds = source->document_length ? reference_bounds(source, &units) : NULL;
+        uint64_t *bounds =
+            source->document_length ? reference_bounds(source, &(uint64_t){0}) : NULL;
+        const uint64_t items = items_before(bounds, source->tokens);
         remove_tree(source->name);
         cr_assert(mkdir(source->name, 0777) == 0);
-        for (uint64_t f = 0; f < files; f++) {
-            /* Uneven, so that the first ones are tiny or empty. */
-            const uint64_t cut[] = {units * f * f / files / files,
-                                    units * (f + 1) * (f + 1) / files / files};
-            char path[PATH_MAX];
-            snprintf(path, sizeof path, "%s/part-%" PRIu64 ".h5", source->name, f);
-            write_file(path, job, s, bounds ? bounds + cut[0] : cut, bounds ? cut[1] - cut[0] : 1,
-                       how);
-        }
+        /* Uneven, so that the first ones are tiny or empty. */
+        for (uint64_t f = 0; f < files; f++)
+            write_shard(job, s, f, bounds, items * f * f / files / files,
+                        items * (f + 1) * (f + 1) / files / files, how);
+        for (uint64_t k = 0, end = source->tokens; source->shards[k]; end += source->shards[k++])
+            write_shard(job, s, files + k, bounds, items_before(bounds, end),
+                        items_before(bounds, end + source->shards[k]), how);
         free(bounds);
     }
 }
@@ -129,6 +144,24 @@ void write_sources(const reference_job *job, storage how) {
 static void gather_notice(const char *message, void *context) {
     (void)context;
     snprintf(notices + strlen(notices), sizeof notices - strlen(notices), "%s\n", message);
+}
+
+/* Every list of a source has one name, as when a user edits it. Ranks write it side by side. */
+static void print_exclusions(FILE *out, const reference_source *source) {
+    char written[64], path[64];
+    snprintf(written, sizeof written, "exclude-%d.tmp", (int)gettid());
+    snprintf(path, sizeof path, "%s.jsonl", source->name);
+    FILE *list = fopen(written, "w");
+    cr_assert_not_null(list);
+    for (size_t i = 0; i < source->exclusion_count; i++) {
+        const reference_exclusion *line = &source->exclusions[i];
+        if (line->is_document)
+            fprintf(list, "{\"document\": %" PRIu64 "}\n", line->document);
+        else
+            fprintf(list, "{\"tokens\": [%" PRIu64 ", %" PRIu64 "]}\n", line->from, line->to);
+    }
+    cr_assert(fclose(list) == 0 && rename(written, path) == 0);
+    fprintf(out, ", exclude: %s", path);
 }
 
 static void print_source(FILE *out, const reference_source *source) {
@@ -143,6 +176,10 @@ static void print_source(FILE *out, const reference_source *source) {
                    {"add_eos: true, eos: ", "", source->added_eos},
                    {"bos: ", "", source->bos},
                    {"min_length: ", "", source->min_length},
+                   {"max_length: ", "", source->max_length},
+                   {"group_documents: ", "", source->group_documents},
+                   {"repeat: ", "e-2", source->repeat_percent},
+                   {"holdout: ", "", source->holdout},
                    {"restart: ", "", source->restart}};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         if (numbers[i].value)
@@ -152,10 +189,14 @@ static void print_source(FILE *out, const reference_source *source) {
                                     {"overlong", source->overlong},
                                     {"mask_across_documents", source->mask_across},
                                     {"labels_dataset", source->has_labels ? "data" : NULL},
+                                    {"carry_over", source->carry_over},
+                                    {"grows", source->grows ? "true" : NULL},
                                     {"tail", source->drops_tail ? "drop" : NULL}};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if (words[i][1])
             fprintf(out, ", %s: %s", words[i][0], words[i][1]);
+    if (source->exclusion_count > 0)
+        print_exclusions(out, source);
     fputs("}\n", out);
 }
 

@@ -66,12 +66,23 @@ int trials(int usual);
 /* Seeded, and the same on every machine. */
 uint64_t random_below(uint64_t bound);
 
+#define ANY_OF(type, ...)                                                                          \
+    ((type[]){__VA_ARGS__})[random_below(sizeof((type[]){__VA_ARGS__}) / sizeof(type))]
+
 /* A job of up to 4 small sources, with every setting of the stream drawn at random. */
 reference_job random_job(void);
 reference_job random_job_of_length(uint64_t seq_len);
 
 /* Draws how a source is cut into samples, and keeps what its files store. */
 void random_packing(reference_job *job, int source);
+
+/* Each draws an edit that a resume accepts, or makes none if a source would then give no sample.
+ * After a growth, write the sources again. */
+void random_length(reference_job *job, uint64_t seq_len);
+void random_growth(reference_job *job, int source);
+void random_group_documents(reference_job *job, int source);
+void random_exclusions(reference_job *job, int source);
+void random_passes(reference_job *job, int source);
 
 /* Draws the job's schedule, and weights for its sources that are not absent. */
 void random_schedule(reference_job *job, uint64_t samples);
