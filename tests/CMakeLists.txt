@@ -4,7 +4,7 @@ enable_language(CXX)
 add_compile_options($<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
 
 add_library(test_support STATIC
-  support/checker.c support/checker_trace.c support/checkpoint_folder.c
+  support/checker.c support/checker_trace.c support/checkpoint_folder.c support/label_audit.c
   support/random_calls.c support/random_job.c support/reference.c support/reference_cells.c
   support/reference_concat.c support/reference_cursor.c support/reference_files.c
   support/reference_groups.c support/reference_order.c support/workspace.c)
