@@ -118,7 +118,7 @@ def test_sources_come_and_go_and_a_rollback_is_not_replayed(job):
     token = web["input_ids"][3]
     found = riffle("locate", job, "--source", "web", "--token", token, "--ckpt", "c")
     assert found["samples"] == [
-        {"sample": web["sample"], "epoch": 0, "column": 3, "skipped": False}
+        {"sample": web["sample"], "epoch": 0, "column": 3, "skipped": False, "excluded": 0}
     ]
 
     os.remove("web.h5")

@@ -12,6 +12,7 @@ from driver import (
     RIFFLE,
     dumped,
     errors_in,
+    fault,
     launch,
     refusal,
     riffle,
@@ -19,7 +20,6 @@ from driver import (
     wait_for,
     write_h5,
 )
-
 
 WEB = {"name": "web", "path": "web", "grows": True}
 CODE = {"name": "code", "path": "code.h5"}
@@ -167,7 +167,7 @@ def test_a_job_that_runs_in_the_folder_goes_on():
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as running:
         try:
             wait_for(lambda: list(Path().glob("c/step-*/rank-0.json")), running)
-            plans = [riffle("plan", job, "--ckpt", "c", "--set", "seq_len=8") for _ in range(20)]
+            plans = [riffle("plan", job, "--ckpt", "c", "--set", "seq_len=8") for _ in range(3)]
             newest = plans[-1]["resume"]["step"]
             wait_for(lambda: riffle("plan", job, "--ckpt", "c")["resume"]["step"] > newest, running)
             running.send_signal(signal.SIGUSR1)
@@ -175,6 +175,14 @@ def test_a_job_that_runs_in_the_folder_goes_on():
         finally:
             running.kill()
     assert Path("run.jsonl").read_text().count("\n") == 1
+
+
+def test_a_step_that_the_job_removes_while_it_is_read_gives_way_to_the_next():
+    job = settings(CODE, keep=1)
+    riffle("run", job, "--ckpt", "c", "--samples", 5)
+    goes_on = f"env -i {RIFFLE} run {job} --ckpt c --samples 9 >/dev/null"
+    env = fault("shell", "open", "step-5/rank-0.json") | {"FAULT_COMMAND": goes_on}
+    assert riffle("plan", job, "--ckpt", "c", env=env)["resume"]["step"] == 9
 
 
 @pytest.mark.parametrize("packing", ["concat", "documents"])

@@ -91,6 +91,7 @@ def passed_as(c_type):
 
 
 MIRRORS = {
+    "carry_over_cost": riffle.CarryOverCost,
     "collectives": _collectives.Collectives,
     "coordinates": riffle.Coordinates,
     "decision": riffle.Decision,
@@ -103,6 +104,7 @@ MIRRORS = {
     "piece": riffle.Piece,
     "query": trace.Query,
     "reader": formats.ReaderTable,
+    "resume_forecast": riffle.ResumeForecast,
     "row": riffle.Row,
     "sample": riffle.Sample,
     "source_forecast": riffle.SourceForecast,
