@@ -64,8 +64,7 @@ static riffle_status count_entries(list_reader *self, size_t *count, riffle_erro
             return RIFFLE_OK;
     }
     return FAIL(err, RIFFLE_ERR_SETTINGS,
-                "a list may have %d entries; join neighbours into ranges of `tokens`, or remove "
-                "the text with `riffle pack --exclude`",
+                "a list may have %d entries; join neighbours into ranges of `tokens`",
                 EXCLUSION_ENTRIES_MAX);
 }
 

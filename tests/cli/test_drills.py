@@ -24,6 +24,8 @@ def fail_in_turn(kind, stride, engine="direct", rank=None):
         {"name": "a", "path": formats.hdf5("a.h5", documents)},
         {"name": "b", "path": ["b/0", "b/*.h5"], "packing": "best_fit"},
     ]
+    sources[1]["exclude"] = "list.jsonl"
+    Path("list.jsonl").write_text('{"document": 2}\n{"tokens": [100, 250]}')
     Path("control.yaml").write_text("weights: {a: 3, b: 2}")
     plan = [{"at_tokens": 1000, "weights": {"a": 1, "b": 1}}]
     more = {"keep": 1, "read_ahead": 0, "control": "control.yaml", "schedule": plan, "timeout": 90}

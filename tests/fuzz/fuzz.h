@@ -10,7 +10,7 @@
 typedef void fuzz_target(const uint8_t *data, size_t bytes);
 
 fuzz_target fuzz_header, fuzz_megatron, fuzz_datatrove, fuzz_tree, fuzz_filters;
-fuzz_target fuzz_settings, fuzz_value, fuzz_control, fuzz_checkpoint, fuzz_journal;
+fuzz_target fuzz_settings, fuzz_value, fuzz_control, fuzz_exclude, fuzz_checkpoint, fuzz_journal;
 
 /* Changes one value of a JSON text in place, and returns the new size; 0 if it is no JSON. */
 size_t mutate_json(uint8_t *data, size_t bytes, size_t room, unsigned seed);

@@ -50,15 +50,11 @@ static const struct target {
     const char *name;
     fuzz_target *run;
     bool takes_json;
-} targets[] = {{"header", fuzz_header},
-               {"megatron", fuzz_megatron},
-               {"datatrove", fuzz_datatrove},
-               {"tree", fuzz_tree},
-               {"filters", fuzz_filters},
-               {"settings", fuzz_settings},
-               {"value", fuzz_value},
-               {"control", fuzz_control},
-               {"checkpoint", fuzz_checkpoint, true},
+} targets[] = {{"header", fuzz_header},        {"megatron", fuzz_megatron},
+               {"datatrove", fuzz_datatrove},  {"tree", fuzz_tree},
+               {"filters", fuzz_filters},      {"settings", fuzz_settings},
+               {"value", fuzz_value},          {"control", fuzz_control},
+               {"exclude", fuzz_exclude},      {"checkpoint", fuzz_checkpoint, true},
                {"journal", fuzz_journal, true}};
 
 static const struct target *chosen(void) {

@@ -36,6 +36,14 @@ void fuzz_value(const uint8_t *data, size_t bytes) {
     free(text);
 }
 
+void fuzz_exclude(const uint8_t *data, size_t bytes) {
+    put_file("list.jsonl", data, bytes);
+    riffle_loader *loader = open_job("exclude.json");
+    if (loader)
+        take_batches(loader);
+    riffle_close(loader);
+}
+
 void fuzz_control(const uint8_t *data, size_t bytes) {
     put_file("control.yaml", data, bytes);
     riffle_loader *loader = open_job("job.json");

@@ -36,6 +36,7 @@ def jobs(tmp_path, monkeypatch):
     d = {"path": formats.datatrove("d", DOCUMENTS), "packing": "documents"}
     write_job("megatron.json", [b])
     write_job("datatrove.json", [d])
+    write_job("exclude.json", [{**b, "bos": 200, "exclude": "list.jsonl"}])
     write_job("first.json", [a, b, {**a, "name": "gone"}], schedule=SCHEDULE)
     write_job("job.json", [a, {**b, "epochs": 4}], schedule=SCHEDULE, control="control.yaml")
     write_job("replay.json", [a, b], journal="journal.jsonl", replay=True)
@@ -117,6 +118,7 @@ TARGETS = {
     "settings": (settings, 3000),
     "value": (value, 3000),
     "control": (lambda: [b"weights: {a: 0.25, b: 1e3}", b"# why\nweights:\n  b: 1\n"], 200),
+    "exclude": (lambda: [b'{"document": 3}\r\n\n{"tokens": [58, 92]}\n{"document":1}'], 1000),
     "checkpoint": (checkpoint, 300),
     "journal": (journal, 150),
 }
