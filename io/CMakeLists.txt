@@ -4,7 +4,8 @@ find_path(LZF_INCLUDE_DIR lzf.h PATH_SUFFIXES liblzf REQUIRED)
 find_library(LZF_LIBRARY lzf REQUIRED)
 
 add_library(riffle_io OBJECT
-  corpus.c encoding.c file_stamp.c format.c format_table.c listing.c mask_flags.c names.c
+  corpus.c encoding.c exclusion_file.c exclusions.c file_stamp.c format.c format_table.c
+  listing.c mask_flags.c names.c
   pairing.c probe.c siblings.c unfinished.c
   checks/amplification.c checks/corpus_notices.c checks/label_check.c checks/one_kind.c
   checks/source_check.c checks/eos.c checks/tokenizers.c checks/unfinished_files.c
@@ -17,5 +18,6 @@ add_library(riffle_io OBJECT
   read/bounds.c read/chunk_cache.c read/corpus_reader.c read/decode.c read/file_pool.c read/gather.c
   read/index_cache.c read/read_queue.c read/verify.c)
 target_link_libraries(riffle_io PUBLIC
-  riffle_base HDF5::HDF5 MPI::MPI_C PkgConfig::xxhash PkgConfig::zlib ${LZF_LIBRARY})
+  riffle_base HDF5::HDF5 MPI::MPI_C PkgConfig::jansson PkgConfig::xxhash PkgConfig::zlib
+  ${LZF_LIBRARY})
 target_include_directories(riffle_io SYSTEM PRIVATE ${LZF_INCLUDE_DIR})

@@ -7,7 +7,7 @@
 
 #include "base/rows.h"
 #include "io/corpus.h"
-#include "runtime/catalog/exclusions.h"
+#include "io/exclusions.h"
 #include "runtime/mpi/comm.h"
 #include "runtime/settings/config.h"
 #include "shuffle/source.h"

@@ -5,13 +5,14 @@
 #include "io/checks/source_check.h"
 #include "io/checks/tokenizers.h"
 #include "io/checks/unfinished_files.h"
+#include "io/exclusion_file.h"
 #include "io/probe.h"
 #include "runtime/catalog/common_files.h"
-#include "runtime/catalog/exclusion_file.h"
 #include "runtime/catalog/file_order.h"
 #include "runtime/catalog/fingerprint.h"
 #include "runtime/catalog/source_identity.h"
 #include "runtime/mpi/same_everywhere.h"
+#include "runtime/mpi/share_exclusions.h"
 #include "runtime/settings/source_files.h"
 
 #include <inttypes.h>
@@ -246,7 +247,7 @@ static riffle_status open_exclusions(opening *work, communicator *comm, riffle_e
         if (!are_read)
             TRY(run_task(work, read_exclusions, comm, err));
         are_read = true;
-        TRY(exclusion_file_share(&self->sources[s].exclusions, (int)(s % work->ranks), comm, err));
+        TRY(share_exclusions(&self->sources[s].exclusions, (int)(s % work->ranks), comm, err));
     }
     return RIFFLE_OK;
 }

@@ -5,7 +5,7 @@
 #ifndef RUNTIME_ENGINE_GAPS_H
 #define RUNTIME_ENGINE_GAPS_H
 
-#include "runtime/catalog/exclusions.h"
+#include "io/exclusions.h"
 #include "runtime/engine/round.h"
 #include "shuffle/group.h"
 

@@ -1,6 +1,6 @@
 #include "runtime/history/history_open.h"
 
-#include "runtime/catalog/exclusion_file.h"
+#include "io/exclusion_file.h"
 #include "runtime/catalog/open.h"
 #include "runtime/history/retired.h"
 #include "runtime/history/state_json.h"

@@ -1,8 +1,9 @@
 /* Leaves the tokens of `riffle pack --exclude` out, by mapping the output's tokens to the inputs'.
  * Without a list the two are the same. All ranks take part, on the state in packer.h. */
+#include "io/exclusion_file.h"
 #include "io/mask_flags.h"
-#include "runtime/catalog/exclusion_file.h"
 #include "runtime/cli/pack/packer.h"
+#include "runtime/mpi/share_exclusions.h"
 
 #include <stdlib.h>
 
@@ -26,7 +27,7 @@ riffle_status pack_exclude_open(packer *self, riffle_error *err) {
     TRY(comm_agree(
         self->comm,
         path ? exclusion_file_read(path, &self->inputs, 0, &self->excluded, err) : RIFFLE_OK, err));
-    TRY(exclusion_file_share(&self->excluded, 0, self->comm, err));
+    TRY(share_exclusions(&self->excluded, 0, self->comm, err));
     return comm_agree(self->comm, find_seams(self, err), err);
 }
 

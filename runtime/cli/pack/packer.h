@@ -3,10 +3,10 @@
 #ifndef RUNTIME_CLI_PACK_PACKER_H
 #define RUNTIME_CLI_PACK_PACKER_H
 
+#include "io/exclusions.h"
 #include "io/formats/native.h"
 #include "io/read/bounds.h"
 #include "io/read/gather.h"
-#include "runtime/catalog/exclusions.h"
 #include "runtime/cli/inputs.h"
 
 typedef struct packer {

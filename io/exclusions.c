@@ -1,4 +1,4 @@
-#include "runtime/catalog/exclusions.h"
+#include "io/exclusions.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

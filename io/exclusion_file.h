@@ -3,12 +3,11 @@
  *
  * The calls block, so they run under a watchdog or on a thread that writes the journal. It keeps
  * nothing. */
-#ifndef RUNTIME_CATALOG_EXCLUSION_FILE_H
-#define RUNTIME_CATALOG_EXCLUSION_FILE_H
+#ifndef IO_EXCLUSION_FILE_H
+#define IO_EXCLUSION_FILE_H
 
 #include "io/corpus.h"
-#include "runtime/catalog/exclusions.h"
-#include "runtime/mpi/comm.h"
+#include "io/exclusions.h"
 
 #include <limits.h>
 
@@ -18,10 +17,6 @@ enum { EXCLUSION_ENTRIES_MAX = 10000000 };
  * zeroed. */
 riffle_status exclusion_file_read(const char *path, const corpus *corpus, uint32_t source,
                                   exclusions *out, riffle_error *err);
-
-/* Collective. Gives every rank the ranges that rank `reader` has read, and indexes them. */
-riffle_status exclusion_file_share(exclusions *list, int reader, communicator *comm,
-                                   riffle_error *err);
 
 /* Where the copy of the list with that hash lies, beside a journal. */
 riffle_status exclusion_file_copy_path(const char *journal, uint64_t hash, char path[PATH_MAX],

@@ -1,4 +1,4 @@
-#include "runtime/catalog/exclusion_file.h"
+#include "io/exclusion_file.h"
 
 #include "base/files.h"
 #include "base/watchdog.h"
@@ -209,16 +209,6 @@ riffle_status exclusion_file_read(const char *path, const corpus *corpus, uint32
     else
         exclusions_clear(out);
     return status;
-}
-
-riffle_status exclusion_file_share(exclusions *list, int reader, communicator *comm,
-                                   riffle_error *err) {
-    size_t count = list->ranges.count;
-    TRY(comm_broadcast(comm, &count, sizeof count, reader, err));
-    TRY(comm_agree(comm, exclusions_reserve(list, count, err), err));
-    TRY(comm_broadcast(comm, list->ranges.items, count * sizeof(span), reader, err));
-    list->ranges.count = count;
-    return comm_agree(comm, exclusions_index(list, err), err);
 }
 
 riffle_status exclusion_file_copy_path(const char *journal, uint64_t hash, char path[PATH_MAX],

@@ -2,8 +2,8 @@
  * constant time. exclusion_file.h reads them.
  *
  * It owns its arrays. Once they are indexed it never changes, so any thread may read it. */
-#ifndef RUNTIME_CATALOG_EXCLUSIONS_H
-#define RUNTIME_CATALOG_EXCLUSIONS_H
+#ifndef IO_EXCLUSIONS_H
+#define IO_EXCLUSIONS_H
 
 #include "base/array.h"
 #include "base/span.h"
