@@ -1,4 +1,4 @@
-"""Kills, resizes and reweights a job again and again, and then checks its whole stream.
+"""Kills a job again and again, resumes it with other ranks, settings and files, and checks it.
 
 Usage: soak.py RIFFLE [RESTARTS] [SEED]
 """
@@ -13,44 +13,37 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-import h5py
-import numpy as np
+from soak_source import Source
 
-SOURCES = {"web": "concat", "code": "concat", "books": "best_fit", "chat": "documents"}
+SOURCES = {
+    "web": {"packing": "concat", "holdout": 100, "grows": True},
+    "books": {"packing": "best_fit", "holdout": 150, "grows": True},
+    "code": {"packing": "concat", "epochs": 1, "grows": True},
+    "chat": {"packing": "documents", "epochs": 1, "grows": True},
+    "math": {"packing": "concat"},  # keeps to one file, and so to MPI-IO
+}
+ENDLESS = ["web", "books", "math"]
 HANG_SECONDS = 300
 # What a rank may gain. Malloc's arenas and a save in progress come and go.
 SLACK = {"KiB": 4096, "files": 4}
 
 
-def write_sources():
-    lengths = np.random.default_rng(0).integers(1, 40, 150)
-    for number, name in enumerate(SOURCES):
-        with h5py.File(f"{name}.h5", "w") as file:
-            file["tokens"] = np.arange(lengths.sum(), dtype="u2") + 10000 * number
-            file["doc_offsets"] = np.cumsum([0, *lengths]).astype("u8")
-
-
-def write_settings(path, weights):
-    sources = [
-        {"name": name, "path": f"{name}.h5", "packing": SOURCES[name], "weight": weight}
-        for name, weight in weights.items()
-    ]
-    job = {"seq_len": 16, "seed": 5, "keep": 2, "read_ahead": "4Ki", "sources": sources}
-    Path(path).write_text(json.dumps(job))
-
-
 def take_rows(prefix):
-    """(sample, source, hash) of each row, in order. A kill may leave half a last line."""
+    """The rows of all ranks, in order. A kill may leave half a last line."""
     rows = []
     for path in Path().glob(f"{prefix}.*.jsonl"):
-        for row in map(json.loads, path.read_text().split("\n")[:-1]):
-            ids = (*row["input_ids"], *row["labels"], *row["position_ids"])
-            rows.append((row["sample"], row["source"], hash(ids)))
+        rows += map(json.loads, path.read_text().split("\n")[:-1])
         path.unlink()
-    return sorted(rows)
+    return sorted(rows, key=lambda row: row["sample"])
+
+
+def summary_of(row):
+    ids = (*row["input_ids"], *row["labels"], *row["position_ids"])
+    return row["sample"], row["source"], hash(ids)
 
 
 def newest_checkpoint():
@@ -69,9 +62,15 @@ def newest_step():
 
 def usage_of(pid):
     status = Path(f"/proc/{pid}/status").read_text()
+    files = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            files.append(os.readlink(link))
+    # The sources gain shards, so these count as one file: the one that is open most often.
+    shards = Counter(name for name in files if name.endswith(".h5"))
     return {
         "KiB": int(status.split("RssAnon:")[1].split()[0]),
-        "files": len(os.listdir(f"/proc/{pid}/fd")),
+        "files": len(files) - shards.total() + max(shards.values(), default=0),
     }
 
 
@@ -126,11 +125,77 @@ class Job:
 class Soak:
     def __init__(self, program, seed):
         self.program, self.random = program, random.Random(seed)
-        self.rows, self.usage = [], {}
+        self.rows, self.usage, self.edits = [], {}, Counter()
+        self.job = {"seq_len": 16, "seed": 5, "keep": 2, "read_ahead": "4Ki"}
+        self.sources = {
+            name: Source(number, name, weight=1, **settings)
+            for number, (name, settings) in enumerate(SOURCES.items())
+        }
+        for source in self.sources.values():
+            source.add_shard(self.draw_lengths(80))
+        self.write_settings()
+
+    def write_settings(self):
+        sources = [source.settings for source in self.sources.values()]
+        Path("job.json").write_text(json.dumps({**self.job, "sources": sources}))
 
     def draw_weights(self):
         weights = {name: self.random.randrange(10) for name in SOURCES}
-        return {**weights, self.random.choice(list(SOURCES)): self.random.randint(1, 9)}
+        return {**weights, self.random.choice(ENDLESS): self.random.randint(1, 9)}
+
+    def draw_lengths(self, documents):
+        return [self.random.randrange(1, 40) for _ in range(documents)]
+
+    def add_shard(self):
+        name = self.random.choice([name for name in SOURCES if "grows" in SOURCES[name]])
+        self.sources[name].add_shard(self.draw_lengths(self.random.randint(1, 3)))
+
+    def set_weights(self):
+        for name, weight in self.draw_weights().items():
+            self.sources[name].settings["weight"] = weight
+
+    def set_seq_len(self):
+        self.job["seq_len"] = self.random.choice([1, 4, 7, 16, 16, 25, 32, 64])
+        for source in self.sources.values():
+            source.settings["carry_over"] = self.random.choice(["join", "mask"])
+
+    def set_group_documents(self):
+        self.job["group_documents"] = self.random.choice([1, 5, 16, 4096])
+
+    def set_exclude(self):
+        source = self.sources[self.random.choice(list(SOURCES))]
+        draw, bounds = self.random.randrange, source.bounds
+        firsts = [draw(bounds[-1] - 30) for _ in range(draw(3))]
+        entries = [{"tokens": [first, first + draw(1, 30)]} for first in firsts]
+        source.exclude(entries + [{"document": draw(len(bounds) - 1)} for _ in range(draw(3))])
+
+    def raise_repeat(self):
+        """By so little that these sources often run out, within a pass."""
+        for name in SOURCES.keys() - ENDLESS:
+            settings = self.sources[name].settings
+            settings["repeat"] = round(settings.get("repeat", 1) + 0.15, 2)
+
+    def restart_with_a_shuffle(self):
+        shuffle = self.random.choice(["global", "blocks", "none"])
+        self.job |= {"shuffle": shuffle, "block_samples": 4, "window_blocks": 3}
+        for source in self.sources.values():
+            source.settings["restart"] = source.settings.get("restart", 0) + 1
+
+    def edit_settings_and_files(self):
+        chances = {
+            self.set_weights: 0.2,
+            self.set_seq_len: 0.3,
+            self.add_shard: 0.2,
+            self.set_exclude: 0.2,
+            self.set_group_documents: 0.1,
+            self.raise_repeat: 0.1,
+            self.restart_with_a_shuffle: 0.005,
+        }
+        for edit, chance in chances.items():
+            if self.random.random() < chance:
+                edit()
+                self.edits[edit.__name__] += 1
+        self.write_settings()
 
     def edit_control_file(self):
         Path("control.new").write_text(json.dumps({"weights": self.draw_weights()}))
@@ -139,13 +204,19 @@ class Soak:
     def keep_saved_rows(self):
         """Rows past the checkpoint are lost with the model, and come again."""
         position = newest_checkpoint()[2]
-        self.rows += [row for row in take_rows("rows") if row[0] < position]
-        assert len(self.rows) == position, f"{len(self.rows)} rows before position {position}"
+        rows = [row for row in take_rows("rows") if row["sample"] < position]
+        numbers = [row["sample"] for row in rows]
+        assert numbers == list(range(len(self.rows), position)), "a gap or a repeat"
+        for source in self.sources.values() if rows else []:
+            source.adopt()
+        for row in rows:
+            assert len(row["input_ids"]) == self.job["seq_len"]
+            self.sources[row["source"]].take(row)
+        self.rows += map(summary_of, rows)
 
     def run_until_killed(self):
         draw = self.random
-        if draw.random() < 0.2:
-            write_settings("job.json", self.draw_weights())
+        self.edit_settings_and_files()
         ranks, engine = draw.choice([1, 1, 1, 2, 3, 4]), draw.choice(["collective", "direct"])
         flags = ["--set", f"engine={engine}", "--set", f"batch={draw.randint(1, 4)}"]
         flags += ["--save-every", draw.randint(1, 4), "--sync-every", draw.randint(1, 3)]
@@ -172,26 +243,25 @@ class Soak:
         self.keep_saved_rows()
         check_flat(f"within a {engine} run", seen[: edits // 4], seen[-edits // 4 :])
 
-    def rows_of(self, settings, count, *flags):
-        words = [self.program, "run", settings, "--samples", count, "--dump", "again", *flags]
-        done = subprocess.run(list(map(str, words)), capture_output=True, timeout=HANG_SECONDS)
+    def report_of(self, *flags):
+        words = [self.program, "run", "job.json", "--samples", len(self.rows), "--json", *flags]
+        done = subprocess.run(list(map(str, words)), capture_output=True, timeout=10 * HANG_SECONDS)
         assert done.returncode == 0 and b"begins at sample" not in done.stderr, done.stderr
-        return take_rows("again")
+        return json.loads(done.stdout)
 
     def check_stream(self):
-        assert [row[0] for row in self.rows] == list(range(len(self.rows))), "a gap or a repeat"
-        replayed = self.rows_of("job.json", len(self.rows), "--replay", "c")
+        self.report_of("--replay", "c", "--dump", "again")
+        replayed = list(map(summary_of, take_rows("again")))
         assert replayed == self.rows, "the journal's replay is not what was delivered"
-        for name in SOURCES:
-            given = [row[2] for row in self.rows if row[1] == name]
-            write_settings("alone.json", {name: 1})
-            order = [row[2] for row in self.rows_of("alone.json", len(given))]
-            assert given and given == order, f"`{name}` gave no gapless prefix of its order"
-            print(f"`{name}`: {len(given)} samples, a gapless prefix of its order")
+        for told in self.report_of("--from", "c")["sources"]:
+            source = self.sources[told["name"]]
+            assert 0 < told["samples_given"] == source.samples, told
+            assert told["tokens_given"] == source.tokens, told
+            # Each restart cuts one epoch short.
+            assert source.epochs <= told["epochs_given"] <= source.epochs + 1 + source.restart, told
+            print(f"`{source.name}`: each label came once in each of {source.epochs} epochs")
 
     def run(self, restarts):
-        write_sources()
-        write_settings("job.json", dict.fromkeys(SOURCES, 1))
         for number in range(1, restarts + 1):
             self.run_until_killed()
             if number % 25 == 0:
@@ -202,6 +272,7 @@ class Soak:
             if part := len(seen) // 4:
                 check_flat(f"across {engine} runs on {ranks}", seen[:part], seen[-part:])
         self.check_stream()
+        print("edits:", ", ".join(f"{count} {name}" for name, count in self.edits.most_common()))
         lines = Path("c/journal.jsonl").read_text().count("\n")
         print(f"{restarts} restarts, {lines} journal lines, {len(self.rows)} samples: all is well")
 
