@@ -29,6 +29,9 @@ struct stream {
     weighting in_force, candidate;
     mixture mixture;
     uint64_t periods;
+    /* The base before the last stream_prepare, and whether that ended in a stop. */
+    stream_point unprepared;
+    bool stopped_in_prepare;
 
     /* Both are by share of `in_force`. With thousands of sources that run out, a stream passes as
      * many horizons, so the work at each keeps to such compact arrays. */
@@ -86,12 +89,13 @@ riffle_status stream_create(const stream_spec *spec, uint64_t seq_len, group_cou
                      .counter = counter,
                      .at_last_change.cursors = calloc(sources, sizeof(cursor)),
                      .base.cursors = calloc(sources, sizeof(cursor)),
+                     .unprepared.cursors = calloc(sources, sizeof(cursor)),
                      .remaining = calloc(sources, sizeof(uint64_t)),
                      .in_force.shares = calloc(sources, sizeof(share)),
                      .candidate.shares = calloc(sources, sizeof(share)),
                      .quotas = calloc(sources, sizeof(uint64_t))};
-    if (!self->at_last_change.cursors || !self->base.cursors || !self->remaining ||
-        !self->in_force.shares || !self->candidate.shares || !self->quotas ||
+    if (!self->at_last_change.cursors || !self->base.cursors || !self->unprepared.cursors ||
+        !self->remaining || !self->in_force.shares || !self->candidate.shares || !self->quotas ||
         mixture_init(&self->mixture, sources, err) != RIFFLE_OK) {
         stream_destroy(self);
         return FAIL_MEMORY(err);
@@ -106,6 +110,7 @@ void stream_destroy(stream *self) {
     mixture_free(&self->mixture);
     free(self->at_last_change.cursors);
     free(self->base.cursors);
+    free(self->unprepared.cursors);
     free(self->remaining);
     free(self->in_force.shares);
     free(self->candidate.shares);
@@ -177,6 +182,10 @@ static bool is_exhausted(const stream *self, uint32_t s) {
     return source_plan_is_exhausted(stream_plan(self, s), &self->base.cursors[s]);
 }
 
+bool stream_is_exhausted_at_stop(const stream *self, uint32_t source) {
+    return self->stop != STOP_NONE && is_exhausted(self, source);
+}
+
 static void find_remaining(stream *self) {
     for (size_t i = 0; i < self->in_force.count; i++)
         self->remaining[i] = remaining_samples(self, self->in_force.shares[i].source);
@@ -236,6 +245,7 @@ static void load(stream *self, const change *last, const stream_point *now,
                  const stream_point *at_last_change) {
     self->last = last;
     self->position = now->position;
+    self->stopped_in_prepare = false;
     copy_point(self, &self->base, now);
     copy_point(self, &self->at_last_change, at_last_change);
     self->next_scheduled = 0;
@@ -350,11 +360,15 @@ static riffle_status arrive_at_horizon(stream *self, riffle_error *err) {
 }
 
 riffle_status stream_prepare(stream *self, riffle_error *err) {
-    while (self->horizon == self->position && self->stop == STOP_NONE) {
+    if (self->horizon > self->position || self->stop != STOP_NONE)
+        return RIFFLE_OK;
+    copy_point(self, &self->unprepared, &self->base);
+    do {
         TRY(enter_group(self, mixture_at(&self->mixture, 0).leaf, err));
         drop_exhausted(self);
         find_horizon(self);
-    }
+    } while (self->horizon == self->position && self->stop == STOP_NONE);
+    self->stopped_in_prepare = self->stop != STOP_NONE;
     return RIFFLE_OK;
 }
 
@@ -437,7 +451,7 @@ void stream_peek(stream *self, uint32_t *source, sample_index *sample) {
 void stream_get_state(stream *self, stream_state *state) {
     stream_point now = stream_state_now(state),
                  at_last_change = stream_state_at_last_change(state, self->spec);
-    copy_point(self, &now, &self->base);
+    copy_point(self, &now, self->stopped_in_prepare ? &self->unprepared : &self->base);
     catch_up(self, &now);
     copy_point(self, &at_last_change, &self->at_last_change);
     state->last = self->last;

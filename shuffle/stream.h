@@ -62,7 +62,11 @@ void stream_destroy(stream *self);
 void stream_observe(stream *self, turn_observer observer);
 
 /* These two, and stream_go_to_segment, count no group. Where they move the stream, they also apply
- * the changes that lie at its new position. */
+ * the changes that lie at its new position.
+ *
+ * A state leaves out what stream_prepare found on its way to a stop. A replay applies the changes
+ * at a position before it prepares there, and a run that met the stop first must go on in the same
+ * way. */
 void stream_get_state(stream *self, stream_state *state);
 void stream_set_state(stream *self, const stream_state *state);
 
@@ -88,6 +92,9 @@ void stream_peek(stream *self, uint32_t *source, sample_index *sample);
 uint64_t stream_position(const stream *self);
 stream_stop stream_stopped(const stream *self);
 const change *stream_last_change(const stream *self);
+
+/* False unless the stream has stopped. It may know more than its state does. */
+bool stream_is_exhausted_at_stop(const stream *self, uint32_t source);
 
 /* In the segment where the stream stands. */
 const source_plan *stream_plan(const stream *self, uint32_t source);

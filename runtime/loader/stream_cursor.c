@@ -44,7 +44,8 @@ const stream_state *stream_cursor_snapshot(stream_cursor *self) {
 
 bool stream_cursor_is_exhausted(stream_cursor *self, uint32_t s) {
     const stream_state *state = stream_cursor_snapshot(self);
-    return source_plan_is_exhausted(&state->last->settings->plans[s], &state->cursors[s]);
+    return stream_is_exhausted_at_stop(self->stream, s) ||
+           source_plan_is_exhausted(&state->last->settings->plans[s], &state->cursors[s]);
 }
 
 double stream_cursor_share(stream_cursor *self, uint32_t source) {

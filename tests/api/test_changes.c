@@ -327,6 +327,34 @@ Test(changes, a_torn_journal_is_mended_and_a_damaged_or_lost_one_is_named) {
     checker_free(&check);
 }
 
+/* `books` has one sample, and half a pass leaves it none. That is known only once its turn comes.
+ */
+Test(changes, what_follows_a_change_does_not_depend_on_whether_the_trainer_met_a_stop) {
+    static const reference_job job = {
+        .seq_len = 64,
+        .sources = {{"books", 30, 1, .epochs = 1, .document_length = 4, .packing = "documents",
+                     .repeat_percent = 50},
+                    {"code", 900, .weight = 20},
+                    {"web", 700, .weight = 31}}};
+    static const reference_events events = {2, {{0, .weights = {1}}, {0, .weights = {1, 20, 31}}}};
+    const riffle_weight weights[] = {{"books", 1}, {"code", 20}, {"web", 31}};
+    write_sources(&job, (storage){0});
+    checker stopped = checker_with_events(&job, &(reference_events){1, {events.items[0]}}, 1);
+    checker check = checker_with_events(&job, &events, 200);
+    cr_assert(stopped.ends);
+    riffle_loader *loader = open_replica(settings_for(&job, "journal=log"), 0, 1);
+    MUST(riffle_set_weights(loader, weights, 1, &problem));
+    MUST_FOLLOW(&stopped, loader, 1);
+    MUST(riffle_set_weights(loader, weights, 3, &problem));
+    MUST_FOLLOW(&check, loader, SIZE_MAX);
+    MUST(riffle_close(loader));
+    loader = open_replica(settings_for(&job, "journal=log replay=true"), 0, 1);
+    MUST_FOLLOW(&check, loader, SIZE_MAX);
+    MUST(riffle_close(loader));
+    checker_free(&stopped);
+    checker_free(&check);
+}
+
 Test(changes, a_stop_on_exhaustion_names_the_source_and_new_weights_lift_it) {
     write_sources(&pair, (storage){0});
     riffle_loader *loader =
