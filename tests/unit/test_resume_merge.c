@@ -70,12 +70,14 @@ static riffle_status merge(const job *saved_job, const job *today, resume_result
     static const stream_source stream = {.name = "", .seq_len = SEQ_LEN};
     stream_source streams[SOURCES] = {stream, stream, stream};
     catalog_source sources[SOURCES] = {0};
+    corpus_source files[SOURCES] = {0};
     source_fingerprint fingerprints[SOURCES] = {0};
     run_state saved = state_of(saved_job), settings = state_of(today);
     for (size_t s = 0; s < SOURCES; s++)
         sources[s].settings.weight =
             (optional_decimal){.given = true, .value.digits = today->sources[s].weight};
     const catalog catalog = {.listed = (uint32_t)settings.listed,
+                             .corpus.sources = {.items = files, .count = SOURCES},
                              .sources = sources,
                              .stream_sources = streams,
                              .fingerprints = fingerprints};
