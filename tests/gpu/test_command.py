@@ -2,6 +2,7 @@
 
 import functools
 import json
+from pathlib import Path
 
 import pytest
 from driver import dumped, riffle
@@ -58,3 +59,20 @@ def test_a_run_that_moves_from_the_gpu_to_the_cpu_and_back_has_the_same_rows(job
         flags = ["--set", f"device={device}", "--samples", stop, "--ckpt", "ckpt", "--dump", name]
         riffle("run", job, *flags, program=PROGRAM)
     assert dumped("a", "b", "c") == dumped("whole")
+
+
+@pytest.mark.parametrize("carry_over", ["join", "mask"])
+def test_exclusions_and_new_lengths_give_the_cpus_rows(job, carry_over):
+    """Under `concat`, some rounds then have marks beside their rows, and others have none."""
+    Path("gaps.jsonl").write_text('{"tokens": [500, 3000]}\n{"document": 900}\n')
+    edited = job.read_text().replace("path: ", f"path: {job.parent}/")
+    Path("job.yaml").write_text(edited.replace("web.h5", "web.h5, exclude: gaps.jsonl"))
+    for device in "cpu", "cuda":
+        for stage, (seq_len, stop) in enumerate([(96, 200), (160, 300), (92, 10**6)]):
+            settings = f"device={device}", f"seq_len={seq_len}", f"carry_over={carry_over}"
+            flags = [word for setting in settings for word in ("--set", setting)]
+            flags += ["--samples", stop, "--ckpt", f"ckpt-{device}", "--dump", f"{device}-{stage}"]
+            riffle("run", "job.yaml", *flags, program=PROGRAM)
+    rows = dumped("cuda-0", "cuda-1", "cuda-2")
+    assert {len(row["input_ids"]) for row in rows} == {96, 160, 92}
+    assert rows == dumped("cpu-0", "cpu-1", "cpu-2")
