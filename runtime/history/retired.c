@@ -43,7 +43,6 @@ static riffle_status decode_wanted(const char *path, const char *text, const wan
                                    riffle_config **config, riffle_error *err) {
     TRY(event_decode_settings(text + wanted->line.first, wanted->line.count, wanted->source, config,
                               err));
-    (*config)->sources.items->grows = true; /* its folder may have got more files since */
     const uint64_t hash = identity_exclusions_hash(wanted->source->labelling);
     char copy[PATH_MAX];
     if (hash == 0)
@@ -60,15 +59,16 @@ static riffle_status check_trial(const catalog *trial, const source_state *sourc
         return FAIL(err, RIFFLE_ERR_DATA,
                     "%s is not the `exclude` list that the run wrote; put that back",
                     trial->sources->settings.exclude);
+    if (state_match_source(trial, source) != 0 && !trial->sources->settings.grows)
+        return FAIL(err, RIFFLE_ERR_DATA, "its files or their labels have changed");
     return RIFFLE_OK;
 }
 
-static riffle_status try_to_open(const char *path, const replay *journal, wanted_list *wanted,
+static riffle_status try_to_open(const replay *journal, wanted_list *wanted,
                                  const wanted_source *next, communicator *comm,
-                                 riffle_config **config, riffle_error *err) {
-    TRY(comm_agree(comm, decode_wanted(path, journal->text, next, config, err), err));
+                                 const riffle_config *config, riffle_error *err) {
     catalog trial;
-    riffle_status status = catalog_open(&trial, *config, NULL, comm, err);
+    riffle_status status = catalog_open(&trial, config, NULL, comm, err);
     if (status == RIFFLE_OK)
         status = replay_read_prefixes(journal, &trial, comm, err);
     if (status == RIFFLE_OK)
@@ -80,6 +80,24 @@ static riffle_status try_to_open(const char *path, const replay *journal, wanted
     return status;
 }
 
+static bool ends_the_search(riffle_status status, const communicator *comm) {
+    return comm->broken || status == RIFFLE_ERR_MEMORY || status == RIFFLE_ERR_TIMEOUT;
+}
+
+/* The folder may have got more files since, which can need `grows`. That is tried second, since it
+ * leaves out files that the run may have read, such as those after a gap in the numbering. */
+static riffle_status open_one(const char *path, const replay *journal, wanted_list *wanted,
+                              const wanted_source *next, communicator *comm, riffle_config **config,
+                              riffle_error *err) {
+    TRY(comm_agree(comm, decode_wanted(path, journal->text, next, config, err), err));
+    const riffle_status status = try_to_open(journal, wanted, next, comm, *config, err);
+    source_settings *source = (*config)->sources.items;
+    if (status == RIFFLE_OK || source->grows || ends_the_search(status, comm))
+        return status;
+    source->grows = true;
+    return try_to_open(journal, wanted, next, comm, *config, err);
+}
+
 static riffle_status open_wanted(const char *path, const replay *journal, wanted_list *wanted,
                                  communicator *comm, const notifier *notices,
                                  retired_sources *found, riffle_error *err) {
@@ -88,14 +106,14 @@ static riffle_status open_wanted(const char *path, const replay *journal, wanted
             continue;
         riffle_config *config = NULL;
         const riffle_status status =
-            try_to_open(path, journal, wanted, &wanted->items[i], comm, &config, err);
+            open_one(path, journal, wanted, &wanted->items[i], comm, &config, err);
         if (status == RIFFLE_OK) {
             assert(found->items); /* the caller made room, so that no rank can fail here alone */
             found->items[found->count++] = config;
             continue;
         }
         riffle_config_destroy(config);
-        if (comm->broken || status == RIFFLE_ERR_MEMORY || status == RIFFLE_ERR_TIMEOUT)
+        if (ends_the_search(status, comm))
             return status;
         notify(notices, "the journal's source `%s` cannot be opened as it was: %s",
                wanted->items[i].source->name, err->message);

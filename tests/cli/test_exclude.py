@@ -260,6 +260,19 @@ def test_a_list_may_change_on_a_resume_and_a_replay_follows_each():
     assert done.returncode == 2 and "is not the `exclude` list that the run wrote" in done.stderr
 
 
+def test_a_replay_opens_a_source_with_an_old_list_by_the_rules_that_the_run_did():
+    """The gap in the numbering would end a source that grows."""
+    Path("shards").mkdir()
+    for number in 0, 1, 3:
+        formats.hdf5(f"shards/{number}.h5", [FIRST + 100 * number + np.arange(100)], "u2")
+    for stage in 1, 2:
+        write_list([{"document": stage}])
+        job = settings(LISTED | {"path": "shards"})
+        riffle("run", job, "--samples", 10 * stage, "--ckpt", "ckpt", "--dump", f"live{stage}")
+    riffle("run", job, "--replay", "ckpt", "--samples", 20, "--dump", "again")
+    assert dumped("again") == dumped("live?")
+
+
 def test_the_copy_of_a_list_is_named_by_a_hash_of_its_ranges():
     write_list([{"tokens": [50, 60]}, {"tokens": [5, 7]}, {"tokens": [7, 9]}])
     riffle("run", settings(LISTED), "--samples", 1, "--ckpt", "ckpt")
