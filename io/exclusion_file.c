@@ -68,26 +68,10 @@ static riffle_status count_entries(list_reader *self, size_t *count, riffle_erro
                 EXCLUSION_ENTRIES_MAX);
 }
 
-/* Says what is wrong with a line that has neither of the two forms. */
-static riffle_status refuse_entry(const char *text, riffle_error *err) {
-    json_error_t fault;
-    json_t *entry = json_loads(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &fault);
-    const char *key = json_object_iter_key(json_object_iter(entry));
-    if (!entry)
-        error_set(err, RIFFLE_ERR_SETTINGS, "it is not JSON (%s)", fault.text);
-    else if (!key)
-        error_set(err, RIFFLE_ERR_SETTINGS, "it is no object with a key");
-    else if (json_object_size(entry) > 1)
-        error_set(err, RIFFLE_ERR_SETTINGS, "it has %zu keys, and an entry has one",
-                  json_object_size(entry));
-    else if (strcmp(key, "document") == 0)
-        error_set(err, RIFFLE_ERR_SETTINGS, "`document` must be a whole number, from 0");
-    else if (strcmp(key, "tokens") == 0)
-        error_set(err, RIFFLE_ERR_SETTINGS, "`tokens` must be two whole numbers, from 0");
-    else
-        error_set(err, RIFFLE_ERR_SETTINGS, "there is no key `%.40s`", key);
-    error_append(err, "; " HOW_TO_WRITE);
-    json_decref(entry);
+/* Ends the message about an entry that lies past the source's end. */
+static riffle_status explain_past_end(const list_reader *self, riffle_error *err) {
+    if (!unfinished_describe(&self->stored->unfinished, "; ", err))
+        error_append(err, "; is the list for other data?");
     return RIFFLE_ERR_SETTINGS;
 }
 
@@ -97,11 +81,13 @@ static riffle_status add_document(list_reader *self, uint64_t document, riffle_e
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "the tokens have no stored document bounds; name a range of `tokens`, or "
                     "record the bounds with `riffle pack --eos ID`");
-    if (document >= self->stored->documents)
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "there is no document %" PRIu64 ", as the files have %" PRIu64
-                    ", numbered from 0; is the list for other data?",
-                    document, self->stored->documents);
+    if (document >= self->stored->documents) {
+        error_set(err, RIFFLE_ERR_SETTINGS,
+                  "there is no document %" PRIu64 ", as the files have %" PRIu64
+                  ", numbered from 0",
+                  document, self->stored->documents);
+        return explain_past_end(self, err);
+    }
     self->out->ranges.items[self->out->ranges.capacity - ++self->documents] = (span){document, 1};
     return RIFFLE_OK;
 }
@@ -113,17 +99,75 @@ static riffle_status add_tokens(list_reader *self, uint64_t first, uint64_t end,
                     "the range from %" PRIu64 " to %" PRIu64 " is reversed; give its first token "
                     "and the one after its last",
                     first, end);
-    if (end > self->stored->tokens)
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "the range ends at %" PRIu64 ", but the files have %" PRIu64
-                    " tokens; is the list for other data?",
-                    end, self->stored->tokens);
+    if (end > self->stored->tokens) {
+        error_set(err, RIFFLE_ERR_SETTINGS,
+                  "the range ends at %" PRIu64 ", but the files have %" PRIu64 " tokens", end,
+                  self->stored->tokens);
+        return explain_past_end(self, err);
+    }
     if (first < end)
         self->out->ranges.items[self->out->ranges.count++] = (span){first, end - first};
     return RIFFLE_OK;
 }
 
-/* Matching the two forms is several times as fast as building a JSON object for each line. */
+/* A table's column with gaps is written as 17.0. From 2^53 on, such a number may be rounded. */
+static bool get_whole_number(const json_t *value, uint64_t *out) {
+    const double number = json_number_value(value);
+    if (!json_is_number(value) || number < 0 || (json_is_real(value) && number >= 0x1p53))
+        return false;
+    *out = json_is_real(value) ? (uint64_t)number : (uint64_t)json_integer_value(value);
+    return (double)*out == number;
+}
+
+/* A table with both columns is written with a null for the one that a row does not use. */
+static void drop_nulls(json_t *entry) {
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(entry, next, key, value) {
+        if (json_is_null(value))
+            json_object_del(entry, key);
+    }
+}
+
+static riffle_status add_object(list_reader *self, json_t *entry, riffle_error *err) {
+    drop_nulls(entry);
+    const char *key = json_object_iter_key(json_object_iter(entry));
+    const json_t *tokens = json_object_get(entry, "tokens");
+    uint64_t first, end;
+    if (!json_is_object(entry))
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "it is no object; " HOW_TO_WRITE);
+    if (!key)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "it has no key that has a value; " HOW_TO_WRITE);
+    if (json_object_size(entry) > 1)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "it has %zu keys, and an entry has one; " HOW_TO_WRITE,
+                    json_object_size(entry));
+    if (strcmp(key, "document") == 0)
+        return get_whole_number(json_object_get(entry, key), &first)
+                   ? add_document(self, first, err)
+                   : FAIL(err, RIFFLE_ERR_SETTINGS,
+                          "`document` must be a whole number, from 0; " HOW_TO_WRITE);
+    if (!tokens)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "there is no key `%.40s`; " HOW_TO_WRITE, key);
+    if (json_array_size(tokens) != 2 || !get_whole_number(json_array_get(tokens, 0), &first) ||
+        !get_whole_number(json_array_get(tokens, 1), &end))
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`tokens` must be two whole numbers, from 0; " HOW_TO_WRITE);
+    return add_tokens(self, first, end, err);
+}
+
+static riffle_status add_json(list_reader *self, const char *text, riffle_error *err) {
+    json_error_t fault;
+    json_t *entry = json_loads(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &fault);
+    if (!entry)
+        return FAIL(err, RIFFLE_ERR_SETTINGS, "it is not JSON (%s); " HOW_TO_WRITE, fault.text);
+    const riffle_status status = add_object(self, entry, err);
+    json_decref(entry);
+    return status;
+}
+
+/* Matching the two usual forms is several times as fast as building a JSON object for each line. */
 static riffle_status add_entry(list_reader *self, const char *text, riffle_error *err) {
     char first[20], end[20];
     int length = 0;
@@ -132,7 +176,7 @@ static riffle_status add_entry(list_reader *self, const char *text, riffle_error
     if (sscanf(text, " { \"tokens\" : [ %19[0-9] , %19[0-9] ] } %n", first, end, &length) == 2 &&
         !text[length])
         return add_tokens(self, strtoull(first, NULL, 10), strtoull(end, NULL, 10), err);
-    return refuse_entry(text, err);
+    return add_json(self, text, err);
 }
 
 static riffle_status read_entries(list_reader *self, riffle_error *err) {

@@ -24,12 +24,29 @@ void catalog_clear(catalog *self) {
     *self = (catalog){0};
 }
 
+/* A failed export leaves an empty list, and nothing else would show that. */
+static void warn_of_list(const catalog *self, uint32_t s, const notifier *notices) {
+    const catalog_source *source = &self->sources[s];
+    const span tokens = self->fingerprints[s].tokens;
+    if (!source->settings.exclude || self->job.replay)
+        return;
+    if (source->exclusions.ranges.count == 0)
+        notify(notices, "source `%s`: `exclude`: %s names no token, so nothing is left out",
+               source->settings.name, source->settings.exclude);
+    else if (exclusions_count(&source->exclusions, tokens) == tokens.count)
+        notify(notices,
+               "source `%s`: `exclude`: %s names every token that it would give, so its samples "
+               "are all padding",
+               source->settings.name, source->settings.exclude);
+}
+
 void catalog_warn(const catalog *self, const notifier *notices) {
     corpus_warn(&self->corpus, notices);
     for (uint32_t s = 0; s < self->listed; s++) {
         riffle_error text = {0};
         if (unfinished_describe(&self->corpus.sources.items[s].unfinished, "", &text))
             notify(notices, "source `%s`: %s", self->stream_sources[s].name, text.message);
+        warn_of_list(self, s, notices);
     }
     if (!self->job.mix_tokenizers)
         tokenizers_warn(&self->corpus, self->listed, notices);

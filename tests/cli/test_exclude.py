@@ -155,8 +155,38 @@ def test_a_list_may_be_saved_in_any_usual_way():
     lines = ['\ufeff{"document":20}', "", ' { "tokens" : [ 20,30 ] }\t', '{"tokens": [10, 25]}']
     Path("list.jsonl").write_text("\r\n".join([*lines, '{"tokens": [7, 7]}', '{"document": 20}']))
     assert rows_of(LISTED) == clean
+    # As pandas writes a table with both columns.
+    Path("list.jsonl").write_text(
+        '{"document":20.0,"tokens":null}\n{"document":null,"tokens":[10.0,3e1]}\n'
+    )
+    assert rows_of(LISTED) == clean
     Path("list.jsonl").write_text("\n")
     assert rows_of(LISTED) == rows_of("web.h5") != clean
+
+
+@pytest.mark.parametrize(
+    "entries, notice",
+    [
+        ([], "list.jsonl names no token"),
+        ([{"tokens": [50, TOKENS]}], "list.jsonl names every token"),
+        ([{"tokens": [51, TOKENS]}], ""),
+        ([{"tokens": [0, 10]}], ""),
+    ],
+)
+def test_a_list_of_nothing_or_of_everything_gets_a_notice(entries, notice):
+    write_list(entries)
+    done = launch("run", settings(LISTED | {"holdout": 50}), "--samples", 1)
+    assert done.returncode == 0 and notice in done.stderr and bool(done.stderr) == bool(notice)
+
+
+@pytest.mark.parametrize("entry", [{"document": 60}, {"tokens": [TOKENS, TOKENS + 1]}], ids=str)
+def test_a_list_that_reaches_into_an_unfinished_file_names_that_file(entry):
+    Path("shards").mkdir()
+    shutil.copy("web.h5", "shards/0.h5")
+    shutil.copy("web.h5", "shards/1.h5.tmp")
+    Path("list.jsonl").write_text(json.dumps(entry))
+    message = run_refusal(LISTED | {"path": "shards", "grows": True}, status=2)
+    assert "1.h5 still has a temporary name" in message and "other data" not in message
 
 
 @pytest.mark.parametrize(
@@ -169,7 +199,9 @@ def test_a_list_may_be_saved_in_any_usual_way():
         (b'{"document": 1', "not JSON"),
         (b'{"document": 1}{"document": 2}', "not JSON"),
         (b'{"document": 1, "tokens": [1, 2]}', "2 keys"),
-        (b'{"document": 1.0}', "whole number"),
+        (b'{"document": 1.5}', "whole number"),
+        (b'{"document": 1e17}', "whole number"),
+        (b'{"document": null}', "no key that has a value"),
         (b'{"document": -1}', "whole number"),
         (b'{"tokens": [1, 2, 3]}', "two whole numbers"),
         (b'{"tokens": [1, 18446744073709551618]}', "too big"),
@@ -177,7 +209,7 @@ def test_a_list_may_be_saved_in_any_usual_way():
         ('{"document": 1}'.encode("utf-16"), "UTF-16"),
         (gzip.compress(b'{"document": 1}', mtime=0), "compressed"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_bad_entry_is_refused_by_file_and_line(line, cause):
     Path("list.jsonl").write_bytes(b'{"document": 1}\n\n' + line + b"\n")
