@@ -171,8 +171,64 @@ static riffle_status note_gap(listing *files, riffle_error *err) {
     return RIFFLE_OK;
 }
 
+/* Files that differ only in one number, which rises by one. Zeroed is none. */
+typedef struct series {
+    const char *ending; /* of each path, after the number */
+    int digits;         /* in the first path */
+    uint64_t first, last;
+} series;
+
+/* Where the number begins that `ending` follows in `path`, or NULL. */
+static const char *number_before(const char *path, const char *ending) {
+    if (!name_ends_with(path, ending))
+        return NULL;
+    const char *end = path + strlen(path) - strlen(ending), *start = end;
+    while (start > path && isdigit((unsigned char)start[-1]))
+        start--;
+    return start < end ? start : NULL;
+}
+
+/* The series of files i and i + 1, if they make one. */
+static series series_at(const listing *files, size_t i) {
+    step next;
+    if (!find_step_at(files, i, &next) || next.to != next.from + 1)
+        return (series){0};
+    const char *ending = files->files.items[i].path + next.offset + next.digits;
+    const char *later = files->files.items[i + 1].path;
+    return number_before(later, ending) == later + next.offset
+               ? (series){ending, next.digits, next.from, next.to}
+               : (series){0};
+}
+
+/* Finds a numbering that starts again without its first file: b/1 after a/0 and a/1. A number
+ * that the series before did not have proves nothing, as one numbering may run through all. */
+static riffle_status note_late_start(listing *files, riffle_error *err) {
+    const listed_file *all = files->files.items;
+    series before = {0};
+    for (size_t i = 0; i + 1 < files->files.count; i++) {
+        const series pair = series_at(files, i);
+        if (before.ending && pair.ending && strcmp(before.ending, pair.ending) == 0) {
+            before.last = pair.last;
+            continue;
+        }
+        const char *path = all[i + 1].path;
+        const char *number = before.ending ? number_before(path, before.ending) : NULL;
+        const uint64_t first = number ? strtoull(number, NULL, 10) : 0;
+        if (all[i].group == all[i + 1].group && before.first <= 1 && first > before.first &&
+            first <= before.last) {
+            char absent[PATH_MAX];
+            TRY(path_format(absent, err, "%.*s%0*llu%s", (int)(number - path), path, before.digits,
+                            (unsigned long long)before.first, before.ending));
+            return listing_note_unfinished(files, absent, UNFINISHED_GAP, err);
+        }
+        before = pair;
+    }
+    return RIFFLE_OK;
+}
+
 static riffle_status end_at_gap(listing *files, riffle_error *err) {
     TRY(note_gap(files, err));
+    TRY(note_late_start(files, err));
     const char *first = files->unfinished.path;
     size_t kept = 0;
     while (kept < files->files.count &&

@@ -253,6 +253,15 @@ def test_temporary_names_of_other_files_hold_nothing_back():
         ("0/s 1/s 3/s", "2/s"),
         ("00_0 00_1 00_3 01_0", "00_2"),
         ("a-7 b-1 b-3", "b-2"),
+        ("a/s-0 a/s-1 b/s-1", "b/s-0"),
+        ("0/s-0 0/s-1 1/s-1", "1/s-0"),
+        ("0/s-0 0/s-1 1/s-0 1/s-1 2/s-1", "2/s-0"),
+        ("0/s-0 1/s-0 1/s-1 2/s-0 3/s-0", None),
+        ("d1_01 d1_02 d1_03 d2_03 d2_04", "d2_01"),
+        ("a/s-0 a/s-1 b/s-2 b/s-3", None),
+        ("a/s-0 a/s-1 b/s-4 c/s-2 c/s-3", None),
+        ("a/s-1 a/s-2 b/s-0 b/s-1", None),
+        ("2024-01-01 2024-01-02 2024-02-02", None),
         ("s-0 s-100 s-200", None),
         ("s-17 s-35 s-36", None),
         ("00_0 00_1 01_0 01_1", None),
@@ -267,7 +276,8 @@ def test_a_gap_in_the_numbering(names, missing):
         npy(f"d/{name}.npy", documents(shard))
     source = {"path": "d/*", "grows": True}
     if missing:
-        check_left_out(source, f"{missing}.npy is missing from the numbering")
+        whole = sum(name < missing for name in names.split())
+        check_left_out(source, f"{missing}.npy is missing from the numbering", shards=whole)
         source["path"] = [f"d/{name}.npy" for name in names.split()]
     assert shards_in(run(source)) == len(names.split())
 
