@@ -110,12 +110,29 @@ riffle_status overlap_check_holdouts(const catalog *self, riffle_error *err) {
                    (side){.catalog = self, .tokens_of = given_tokens}, refuse_leak, err);
 }
 
-/* A source that is used whole is apart from no other. */
+static riffle_status refuse_training(const catalog_source *validator, const catalog_source *trainer,
+                                     const token_file *file, span shared, riffle_error *err) {
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "%s: source `%s` of one open loader trains on %" PRIu64 " tokens of this file that "
+                "source `%s` of another gives as `split: validation`; give both the same `holdout`",
+                file->path, trainer->settings.name, shared.count, validator->settings.name);
+}
+
+static riffle_status check_splits(const catalog *validation, const catalog *training,
+                                  riffle_error *err) {
+    if (validation->job.split != SPLIT_VALIDATION || training->job.evaluation)
+        return RIFFLE_OK;
+    return compare((side){.catalog = validation, .tokens_of = given_tokens},
+                   (side){.catalog = training, .tokens_of = given_tokens}, refuse_training, err);
+}
+
+/* A source that is used whole is apart from no other. One that grows has its `range` applied to
+ * each new part, so a resume may give it tokens from anywhere. */
 static span tokens_of_a_part(const catalog *self, uint32_t s) {
     const decimal *range = self->sources[s].settings.range;
     const bool is_whole =
         range[0].digits == 0 && decimal_compare(range[1], (decimal){.digits = 1}) == 0;
-    return is_whole ? (span){0} : given_tokens(self, s);
+    return is_whole ? (span){0} : catalog_readable_tokens(self, s);
 }
 
 static riffle_status refuse_if_apart(const catalog_source *own, const catalog_source *other,
@@ -126,6 +143,14 @@ static riffle_status refuse_if_apart(const catalog_source *own, const catalog_so
         return RIFFLE_OK;
     const option range = {.kind = OPTION_RANGE};
     char texts[2][OPTION_TEXT_SIZE];
+    if (a->grows || b->grows)
+        return FAIL(
+            err, RIFFLE_ERR_SETTINGS,
+            "source `%s` (`range` %s) and source `%s` of a loader that is open (%s) would "
+            "come to share tokens of %s, since a `range` moves when its source grows; use "
+            "`holdout` and `split: validation`, or give the validation set files of its own",
+            a->name, option_format(&range, a->range, texts[0]), b->name,
+            option_format(&range, b->range, texts[1]), file->path);
     return FAIL(err, RIFFLE_ERR_SETTINGS,
                 "source `%s` (`range` %s under `%s`) and source `%s` of a loader that is open (%s "
                 "under `%s`) share %" PRIu64 " tokens of %s, since a `range` counts tokens or "
@@ -135,7 +160,9 @@ static riffle_status refuse_if_apart(const catalog_source *own, const catalog_so
                 shared.count, file->path);
 }
 
-riffle_status overlap_check_ranges(const catalog *self, const catalog *other, riffle_error *err) {
+riffle_status overlap_check_loaders(const catalog *self, const catalog *other, riffle_error *err) {
+    TRY(check_splits(self, other, err));
+    TRY(check_splits(other, self, err));
     return compare((side){.catalog = self, .tokens_of = tokens_of_a_part},
                    (side){.catalog = other, .tokens_of = tokens_of_a_part}, refuse_if_apart, err);
 }

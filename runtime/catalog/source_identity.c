@@ -116,6 +116,17 @@ span identity_range(const source_identity *self) {
     return decimal_range(range, self->packing == PACKING_CONCAT ? self->tokens : self->documents);
 }
 
+/* Why a setting must stay. A `restart` cures another order, but not what another holdout does. */
+static const char *harm_of(const field *setting, const source_identity *today,
+                           const source_identity *saved) {
+    if (!IS_FIELD(setting, holdout))
+        return "that is another order";
+    const bool is_larger = today->holdout != COUNT_UNSET &&
+                           (saved->holdout == COUNT_UNSET || today->holdout > saved->holdout);
+    return is_larger ? "validation would get tokens that may have been trained on"
+                     : "training would get tokens that were held out";
+}
+
 riffle_status identity_refuse(const source_identity *today, const source_identity *saved,
                               riffle_error *err) {
     const field *at = fields + 1; /* past `seq_len` */
@@ -127,8 +138,8 @@ riffle_status identity_refuse(const source_identity *today, const source_identit
         const char *is = identity_format_setting(today, (size_t)(at - fields), buffers[0]);
         const char *was = identity_format_setting(saved, (size_t)(at - fields), buffers[1]);
         return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "`%s` is %s, but was %s at the save, and that is another order; set it back",
-                    at->name, is ? is : "unset", was ? was : "unset");
+                    "`%s` is %s, but was %s at the save, and %s; set it back", at->name,
+                    is ? is : "unset", was ? was : "unset", harm_of(at, today, saved));
     }
     if (IS_FIELD(at, drops_unlabelled))
         return FAIL(err, RIFFLE_ERR_SETTINGS,

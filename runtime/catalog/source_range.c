@@ -30,10 +30,11 @@ static riffle_status find_split(const catalog *catalog, uint32_t s, source_size 
     if (holdout == 0)
         return RIFFLE_OK;
     if (holdout >= size.tokens)
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "its `holdout` of %" PRIu64 " tokens takes all of its %" PRIu64
-                    "; lower it, or evaluate on the whole source with `evaluation: true`",
-                    holdout, size.tokens);
+        return FAIL(
+            err, RIFFLE_ERR_SETTINGS,
+            "its `holdout` of %" PRIu64 " tokens takes all of its %" PRIu64
+            "; lower it, or remove it and evaluate on the whole source with `evaluation: true`",
+            holdout, size.tokens);
     if (holdout == 1)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "its `holdout` of 1 token gives no sample, which needs an input and a label; "

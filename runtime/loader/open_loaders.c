@@ -15,7 +15,7 @@ static listed_loader *newest;
 
 static riffle_status add_under_lock(const catalog *added, riffle_error *err) {
     for (const listed_loader *other = newest; other; other = other->next)
-        TRY(overlap_check_ranges(added, other->catalog, err));
+        TRY(overlap_check_loaders(added, other->catalog, err));
     listed_loader *own = malloc(sizeof *own);
     if (!own)
         return FAIL_MEMORY(err);

@@ -5,7 +5,7 @@
 
 #include "runtime/catalog/catalog.h"
 
-/* Refuses a catalog that overlaps a listed one by mistake; see overlap_check_ranges. */
+/* Refuses a catalog that overlaps a listed one by mistake; see overlap_check_loaders. */
 riffle_status open_loaders_add(const catalog *added, riffle_error *err);
 
 /* Accepts one that is not listed. */

@@ -166,6 +166,39 @@ Test(validation, ranges_that_meet_under_one_packing_are_allowed) {
     }
 }
 
+/* Opens each of the two while the other is open. */
+static void must_refuse_together(const char *one, const char *other, const char *words) {
+    for (int turn = 0; turn < 2; turn++) {
+        riffle_loader *loader = open_with(turn ? one : other);
+        riffle_config *second = settings_for(&job, "%s", turn ? other : one);
+        MUST_FAIL(open_and_close(second), RIFFLE_ERR_SETTINGS, words);
+        MUST(riffle_close(loader));
+        MUST(open_and_close(second));
+        riffle_config_destroy(second);
+    }
+}
+
+/* After a growth, the training would take the first 90% of the new files, and the other loader the
+ * last 10% of all. */
+Test(validation, a_source_that_grows_cannot_be_split_by_range) {
+    must_refuse_together("sources.web.range=[0,0.9] sources.web.grows=true",
+                         "sources.web.range=[0.9,1]", "moves when its source grows");
+    riffle_loader *loader = open_with("sources.web.range=[0,0.9] sources.web.grows=true");
+    MUST(riffle_close(open_with("sources.web.range=[0,0.9] sources.web.grows=true")));
+    MUST(riffle_close(loader));
+}
+
+Test(validation, training_must_hold_out_all_that_a_validation_loader_gives) {
+    must_refuse_together("batch=1", HOLDOUT "split=validation", "trains on 200 tokens");
+    must_refuse_together("sources.web.holdout=150", HOLDOUT "split=validation",
+                         "trains on 50 tokens");
+    riffle_loader *loader = open_with(HOLDOUT "split=validation");
+    MUST(riffle_close(open_with("sources.web.holdout=300")));
+    MUST(riffle_close(open_with("sources.web.range=[0.5,1]")));
+    MUST(riffle_close(open_with("evaluation=true")));
+    MUST(riffle_close(loader));
+}
+
 static void *try_to_open(void *config) {
     riffle_loader *loader;
     riffle_open(config, 0, 1, &loader, NULL);

@@ -241,6 +241,9 @@ def test_a_resume_refuses_another_holdout_and_a_replay_keeps_the_old_one():
     for holdout, text in ((100, "100"), (0, "unset")):
         message = refusal("run", job_of(web(holdout=holdout)), *run, 20, status=2)
         assert f"`holdout` is {text}, but was {HOLDOUT} at the save" in message
+        assert "training would get tokens that were held out" in message
+    message = refusal("run", job_of(web(holdout=300)), *run, 20, status=2)
+    assert "validation would get tokens that may have been trained on" in message
     job = job_of(web(holdout=100, restart=1))
     riffle("run", job, *run, 20, "--dump", "second")
     riffle("run", job, "--replay", "ckpt", "--samples", 20, "--dump", "replay")
