@@ -1,7 +1,8 @@
 #include "shuffle/group.h"
 
+#include "shuffle/heap.h"
+
 #include <stdlib.h>
-#include <string.h>
 
 /* Sort keys have a length in their high bits, and the number of an item or bin in the low ones. So
  * equal lengths are ordered by that number. */
@@ -91,6 +92,25 @@ static uint64_t *sort_by_length(uint64_t *items, uint64_t *spare, size_t count, 
     return items;
 }
 
+/* The bins of best_fit, each as a key of its room and its number. Items come longest first, so a
+ * bin that can hold one stays able to until it gets one. */
+typedef struct bin_rooms {
+    min_heap fitting;
+    min_heap too_full; /* with the keys inverted, so that the one with most room comes first */
+} bin_rooms;
+
+static void admit_bins(bin_rooms *self, uint64_t need) {
+    while (self->too_full.count > 0 && ~*self->too_full.items >= need)
+        heap_push(&self->fitting, ~heap_pop(&self->too_full));
+}
+
+static void put_back(bin_rooms *self, uint64_t room, uint64_t need) {
+    if (room >= need)
+        heap_push(&self->fitting, room);
+    else if (room >> NUMBER_BITS >= 2) /* no rest is shorter */
+        heap_push(&self->too_full, ~room);
+}
+
 /* Best-fit decreasing: takes the longest rest first, and puts each into the bin with the least room
  * that holds it. Returns how many bins there are. */
 static size_t fill_bins(group *self, packing_scratch *scratch) {
@@ -103,17 +123,17 @@ static size_t fill_bins(group *self, packing_scratch *scratch) {
         if (length > 0)
             unsorted[count++] = (capacity - length) << NUMBER_BITS | item;
     }
-    const uint64_t *keys = sort_by_length(unsorted, spare, count, capacity);
-    uint64_t *rooms = keys == spare ? unsorted : spare; /* of the bins, least first */
+    uint64_t *keys = sort_by_length(unsorted, spare, count, capacity);
+    /* There are never more bins than keys that have been used, so one heap can overwrite those. */
+    bin_rooms rooms = {.fitting.items = keys == spare ? unsorted : spare, .too_full.items = keys};
     for (size_t i = 0; i < count; i++) {
         const uint32_t item = (uint32_t)keys[i];
         const uint64_t need = (capacity - (keys[i] >> NUMBER_BITS)) << NUMBER_BITS;
-        const size_t at = count_below(rooms, bins, need);
-        const bool is_new = at == bins;
-        const uint64_t room = (is_new ? capacity << NUMBER_BITS | bins++ : rooms[at]) - need;
-        const size_t bin = (uint32_t)room, to = count_below(rooms, at, room);
-        memmove(rooms + to + 1, rooms + to, (at - to) * sizeof *rooms);
-        rooms[to] = room;
+        admit_bins(&rooms, need);
+        const bool is_new = rooms.fitting.count == 0;
+        const uint64_t room = is_new ? capacity << NUMBER_BITS | bins++ : heap_pop(&rooms.fitting);
+        const size_t bin = (uint32_t)room;
+        put_back(&rooms, room - need, need);
         *(is_new ? &self->first_in_bin.items[bin] : &next_in_bin[last_in_bin[bin]]) = item;
         last_in_bin[bin] = item;
         next_in_bin[item] = NO_ITEM;

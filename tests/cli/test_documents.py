@@ -1,6 +1,8 @@
 """The packings on files as users have them, against NumPy."""
 
+import resource
 from collections import Counter
+from functools import partial
 
 import h5py
 import numpy as np
@@ -95,6 +97,17 @@ def test_best_fit_pads_openwebtext_by_under_half_a_percent():
     plan, report = riffle("plan", job), riffle("run", job)
     assert report["labels"] == 1361845 - 1000
     assert (plan["samples"], plan["padding_share"]) == (report["samples"], report["padding_share"])
+
+
+def test_best_fit_packs_a_large_group_in_seconds():
+    """Each document has a partner with which it fills a sample, so a best fit leaves no room."""
+    halves = np.random.default_rng(0).integers(2, 15, 2**20)
+    offsets = np.cumsum([0, *halves, *(16 - halves)])
+    write_h5("pairs.h5", np.ones(offsets[-1], "u1"))
+    write_h5("pairs.h5", offsets, "doc_offsets")
+    job = settings("pairs.h5", packing="best_fit", group_documents=2**21, batch=1000)
+    limit = partial(resource.setrlimit, resource.RLIMIT_CPU, (30, 30))
+    assert riffle("run", job, "--samples", 1000, preexec_fn=limit)["padding_tokens"] == 0
 
 
 def test_the_transform_example_gives_the_same_at_any_size(documents):
