@@ -101,9 +101,6 @@ riffle_status source_plan_init(source_plan *self, const stream_source *source,
     self->source.range = (span){first, span_end(past->ranges[past->range_count - 1]) - first};
     TRY(epoch_plan_init(&self->usual, &self->source, past->ranges, past->range_count, 0, memory,
                         err));
-    if (self->usual.places == 0)
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "none of its parts fills a sample, and `tail: drop` drops them; remove it");
     self->changed = self->usual;
     self->changed.epoch = past->epoch;
     if (past->change_count > 0)
@@ -111,6 +108,13 @@ riffle_status source_plan_init(source_plan *self, const stream_source *source,
     count_passes(self, epochs, repeat);
     self->ends_at = find_end(self);
     return RIFFLE_OK;
+}
+
+riffle_status source_plan_check_samples(const source_plan *self, riffle_error *err) {
+    if (self->usual.places > 0)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "none of its parts fills a sample, and `tail: drop` drops them; remove it");
 }
 
 bool source_plan_fits(const source_plan *self, const cursor *at) {
@@ -127,7 +131,7 @@ sample_index source_plan_next(const source_plan *self, const cursor *at) {
         return at->next;
     const epoch_plan *changed = &self->changed;
     const uint64_t place = changed->first_place + at->given - self->given;
-    if (place < changed->places)
+    if (place < changed->places || self->usual.places == 0)
         return (sample_index){.epoch = changed->epoch, .index = place};
     const uint64_t later = place - changed->places;
     return (sample_index){.epoch = changed->epoch + 1 + later / self->usual.places,
@@ -178,7 +182,9 @@ uint64_t source_plan_unread(const source_plan *self, const cursor *at) {
     const sample_index next = source_plan_next(self, at);
     const epoch_plan *plan = source_plan_epoch(self, next.epoch);
     if (!source_has_groups(&self->source))
-        return share_start(plan->unread, plan->places - next.index, places_left(plan));
+        return next.index < plan->places
+                   ? share_start(plan->unread, plan->places - next.index, places_left(plan))
+                   : plan->unread;
     const span places = epoch_plan_group_places(plan, next.group);
     const uint64_t samples = max_u64(next.group_samples, 1);
     const uint64_t of_group =

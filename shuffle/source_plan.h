@@ -61,6 +61,15 @@ static inline const epoch_plan *source_plan_epoch(const source_plan *self, uint6
     return epoch == self->changed.epoch ? &self->changed : &self->usual;
 }
 
+/* Whether a resume has changed that epoch, so that it is no ordinary one. */
+static inline bool source_plan_has_changed(const source_plan *self, uint64_t epoch) {
+    return source_plan_epoch(self, epoch)->parts != self->usual.parts;
+}
+
+/* Refuses a plan whose ordinary epochs are empty. No stream can follow one, but a resume may pass
+ * through one, between a longer `seq_len` and the growth that makes up for it. */
+riffle_status source_plan_check_samples(const source_plan *self, riffle_error *err);
+
 /* Whether a saved cursor can be one of this plan. The calls below need such a one. */
 bool source_plan_fits(const source_plan *self, const cursor *at);
 

@@ -159,11 +159,31 @@ static riffle_status sample_documents(fingerprinter *self, uint32_t s, source_fi
     return RIFFLE_OK;
 }
 
-/* Checks the settings against the sampled documents. It uses `tokens` for its own reads. */
-static riffle_status check_documents(fingerprinter *self, uint32_t s, riffle_error *err) {
+/* A replay opens its settings at each length that the run had, also at those of stages in which a
+ * source took no part. */
+static bool must_fit_length(const catalog *catalog) {
+    return !catalog->job.replay;
+}
+
+/* Checks `seq_len` against the source's range and the sampled rows. */
+static riffle_status check_length(const fingerprinter *self, uint32_t s, riffle_error *err) {
     const stream_source *source = &self->catalog->stream_sources[s];
     for (size_t i = 0; i < SAMPLES && source->packing == PACKING_ROWS; i++)
         TRY(source_check_row(source, self->documents[i], self->spans[i].count, err));
+    if (source_units(source, source->range) > 0)
+        return RIFFLE_OK;
+    const corpus *corpus = &self->catalog->corpus;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "source `%s`: %s: its %" PRIu64 " tokens%s fill no sample, and `tail: drop` drops "
+                "them; remove the source, or set `tail: pad`",
+                source->name, corpus->files.items[corpus->sources.items[s].first_file].path,
+                source->range.count,
+                self->catalog->sources[s].settings.holdout ? " after the `holdout`" : "");
+}
+
+/* Checks the settings against the sampled documents. It uses `tokens` for its own reads. */
+static riffle_status check_documents(fingerprinter *self, uint32_t s, riffle_error *err) {
+    const stream_source *source = &self->catalog->stream_sources[s];
     if (source->adds_bos)
         TRY(refuse_doubling(self, s, false, err));
     return source->adds_eos ? refuse_doubling(self, s, true, err) : RIFFLE_OK;
@@ -232,13 +252,14 @@ static riffle_status check_content(fingerprinter *self, uint32_t s, size_t sampl
     if (catalog->corpus.sources.items[s].has_padding &&
         (source->settings.add_bos || source->settings.add_eos))
         TRY(refuse_padded_ends(self, s, err));
+    const bool truncates = source->settings.overlong == OVERLONG_TRUNCATE;
     if (!catalog->corpus.sources.items[s].has_loss_mask || source->settings.keep_unlabelled ||
-        (source->settings.add_eos && source->settings.overlong != OVERLONG_TRUNCATE))
+        (truncates ? !must_fit_length(catalog) : source->settings.add_eos))
         return RIFFLE_OK;
     if (!self->labels)
         TRY(label_search_create(catalog, &self->labels, err));
     TRY(label_search_any(self->labels, self->bounds, s, err));
-    if (source->settings.packing != PACKING_ROWS || source->settings.overlong != OVERLONG_TRUNCATE)
+    if (source->settings.packing != PACKING_ROWS || !truncates)
         return RIFFLE_OK;
     return label_search_rows(self->labels, self->bounds, s, &catalog->fingerprints[s], err);
 }
@@ -279,6 +300,8 @@ static riffle_status take_fingerprint(fingerprinter *self, catalog *catalog, uin
     source_fingerprint *found = &catalog->fingerprints[s];
     TRY(find_range(self, s, (source_size){stored->tokens, stored->documents}, found, err));
     catalog->stream_sources[s].range = found->range;
+    if (must_fit_length(catalog))
+        TRY(check_length(self, s, err));
     TRY(check_documents(self, s, err));
     TRY(hash_tokens(self, s, found, err));
     return check_content(self, s, SAMPLES * run_length(found), err);

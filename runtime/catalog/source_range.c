@@ -67,16 +67,7 @@ riffle_status source_range_find(const catalog *catalog, uint32_t s, source_size 
                     "its `holdout` of %" PRIu64 " tokens leaves %s of the %" PRIu64
                     " %s in its `range` for training; lower it",
                     settings->holdout, too_few, asked.count, items);
-    const bool drops_all = in_tokens && settings->tail == TAIL_DROP &&
-                           range->count <= catalog->stream_sources[s].seq_len;
-    if (!drops_all)
-        return RIFFLE_OK;
-    const corpus *corpus = &catalog->corpus;
-    return FAIL(err, RIFFLE_ERR_SETTINGS,
-                "%s: its %" PRIu64 " tokens%s fill no sample, and `tail: drop` drops them; "
-                "remove the source, or set `tail: pad`",
-                corpus->files.items[corpus->sources.items[s].first_file].path, range->count,
-                settings->holdout ? " after the `holdout`" : "");
+    return RIFFLE_OK;
 }
 
 riffle_status source_range_holds_out(const catalog *catalog, uint32_t s, bounds *bounds,

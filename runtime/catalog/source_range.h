@@ -14,7 +14,7 @@ typedef struct source_size {
 } source_size;
 
 /* The `range` of a stream_source, for a source of that size. It refuses settings that leave too
- * little for a sample. The error leaves out the source's name. */
+ * little for a sample of any length. The error leaves out the source's name. */
 riffle_status source_range_find(const catalog *catalog, uint32_t source, source_size size,
                                 bounds *bounds, span *range, riffle_error *err);
 

@@ -47,11 +47,13 @@ static riffle_status match_sources(const catalog *catalog, entry *self, segment_
     for (const source_state *source = state->sources; source < state->sources + state->listed;
          source++) {
         const uint32_t s = state_match_source(catalog, source);
-        if (s < catalog->spec.source_count)
-            TRY(source_state_plan(source, &catalog->stream_sources[s], &self->event.memory,
-                                  &out->plans[s], err));
-        else
+        if (s == catalog->spec.source_count) {
             self->missing_source = source->name;
+            continue;
+        }
+        TRY(source_state_plan(source, &catalog->stream_sources[s], &self->event.memory,
+                              &out->plans[s], err));
+        TRY(source_plan_check_samples(&out->plans[s], err));
     }
     out->lacks_sources = self->missing_source != NULL;
     if (out->lacks_sources)

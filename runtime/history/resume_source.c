@@ -196,6 +196,8 @@ static riffle_status carry_over(source_resume *self, const source_prefix *prefix
         state.grown_tokens = self->saved_tokens;
         status = grow(&work, prefix, err);
     }
+    if (status == RIFFLE_OK && self->is_resized)
+        status = source_plan_check_samples(&work.plan, err);
     arena_clear(&work.scratch);
     TRY(status);
     self->own->group_documents = group_documents;

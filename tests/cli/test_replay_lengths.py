@@ -114,6 +114,60 @@ def test_a_replay_counts_each_source_once_also_one_that_was_removed():
     assert sorted((s["name"], s["tokens_given"]) for s in sources) == sorted(tokens.items())
 
 
+@pytest.mark.parametrize(
+    ("keys", "other_length"),
+    [
+        ({"packing": "rows"}, 8),
+        ({"packing": "rows", "overlong": "truncate"}, 8),
+        ({"packing": "best_fit", "overlong": "truncate"}, 8),
+        ({"tail": "drop"}, 256),
+    ],
+)
+@pytest.mark.parametrize("shuffle", ["global", "blocks"])
+def test_a_source_need_not_fit_the_length_of_a_stage_without_it(keys, other_length, shuffle):
+    """The 10 chats have 20 tokens each, and only the last 5 of each are labels."""
+    add_shard(0)
+    write_h5("chat.h5", np.arange(2000, 2200, dtype="u2"))
+    write_h5("chat.h5", np.arange(0, 201, 20), "doc_offsets")
+    write_h5("chat.h5", (np.arange(200) % 20 >= 15).astype("u1"), "loss_mask")
+    web, chat = {"name": "web", "path": "web"}, {"name": "chat", "path": "chat.h5", **keys}
+    for source, seq_len, end in (web, other_length, 3), (chat, 32, 8):
+        job = settings(source, seq_len=seq_len, shuffle=shuffle)
+        riffle("run", job, "--ckpt", "c", "--samples", end, "--dump", f"job{end}")
+    riffle("run", job, "--replay", "c", "--samples", 8, "--dump", "again")
+    assert dumped("again") == dumped("job?")
+
+
+@pytest.mark.parametrize("shuffle", ["global", "blocks", "none"])
+@pytest.mark.parametrize("given", [0, 3, 10, 13])
+def test_growth_makes_up_for_a_length_that_the_old_files_do_not_fill(shuffle, given):
+    """The old files give 10 samples an epoch, and the new ones 8."""
+    Path("web").mkdir()
+    write_h5("web/0.h5", np.arange(101, dtype="u2"))
+    source = {"name": "web", "path": "web", "grows": True}
+    job = {"tail": "drop", "shuffle": shuffle, "carry_over": "join", "epochs": 1 + (given > 10)}
+    flags = ["--ckpt", "c", "--dump"]
+    riffle("run", settings(source, seq_len=10, **job), *flags, "job0", "--samples", given)
+    write_h5("web/1.h5", np.arange(101, 101 + 8 * 128, dtype="u2"))
+    report = riffle("run", settings(source, seq_len=128, **job), *flags, "job1")
+    assert (report["start_position"], report["sources"][0]["epochs_given"]) == (
+        given,
+        job["epochs"],
+    )
+
+    rows = dumped("job?")
+    labels = [label for row in rows[10 * (given > 10) :] for label in row["labels"] if label >= 0]
+    if given == 0:
+        expected = range(1, 1 + 8 * 128)
+    elif shuffle == "none" and given != 10:  # the rest of the old files is a tail
+        expected = [*range(1, 31), *range(101, 101 + 8 * 128)]
+    else:
+        expected = range(1, 101 + 8 * 128)
+    assert sorted(labels) == list(expected)
+    riffle("run", "job.json", "--replay", "c", "--dump", "again")
+    assert dumped("again") == rows
+
+
 def test_the_c_example_replays_every_length():
     run = train(carry_over="mask", epochs=1)
     done = launch("stage-1.json", "c/journal.jsonl", program=BUILD / "bin/example_replay")
