@@ -108,8 +108,7 @@ static riffle_status refuse_other_bounds(const epoch_plan *plan, riffle_error *e
 }
 
 static bool is_changed(const source_plan *source, uint64_t epoch) {
-    const epoch_plan *plan = source_plan_epoch(source, epoch);
-    return plan->part_count > 1 || plan->parts != source->usual.parts;
+    return source->usual.part_count > 1 || source_plan_has_changed(source, epoch);
 }
 
 static block_window only_window(size_t part, uint64_t window) {

@@ -113,7 +113,7 @@ static riffle_status search_epoch(search *self, uint64_t epoch, riffle_error *er
         TRY(add_hits(self, found->items[i], err));
     /* If no sample of this epoch holds the tokens, then none of a later one does. The exceptions
      * are an epoch that has changed, and `tail: drop`, which drops other tokens in each. */
-    if (found->count > 0 || epoch == plan->changed.epoch)
+    if (found->count > 0 || source_plan_has_changed(plan, epoch))
         return RIFFLE_OK;
     if (source_has_groups(&plan->source) && plan->source.drops_tail)
         return go_to_index(self, &(sample_index){.epoch = epoch + 1}, err);

@@ -147,6 +147,17 @@ def test_locate_ends_for_a_source_that_has_lost_its_weight(job, comes_back):
     assert [hit["sample"] for hit in found["samples"]] == holders and found["complete"]
 
 
+def test_locate_is_sure_that_no_epoch_holds_a_filtered_document():
+    """Of so many documents, it searches only one epoch."""
+    offsets = np.arange(0, 2**24 + 8, 2, dtype="u4")
+    offsets[1] = 1
+    write_h5("many.h5", np.ones(offsets[-1], "u1"))
+    write_h5("many.h5", offsets, "doc_offsets")
+    job = settings({"path": "many.h5", "min_length": 2}, packing="documents", shuffle="none")
+    found = riffle("locate", job, "--document", 0)
+    assert (found["samples"], found["complete"]) == ([], True)
+
+
 def test_show_names_files_and_documents_and_locate_finds_them(job):
     for number in 0, 1:
         with h5py.File(f"part-{number}.h5", "w") as file:
