@@ -168,6 +168,28 @@ def test_growth_makes_up_for_a_length_that_the_old_files_do_not_fill(shuffle, gi
     assert dumped("again") == rows
 
 
+@pytest.mark.parametrize("kind", ["gap", "zeros", "grown", "arriving"])
+def test_a_replay_opens_a_removed_source_that_never_had_grows(kind):
+    """Under `grows`, a gap or zeros would end the source, but only it passes over an empty file."""
+    for number in 0, 1, 2, 4 if kind == "gap" else 3:
+        add_shard(number)
+    if kind == "zeros":
+        Path("padded").mkdir()
+        for number, zeros in enumerate([0, 2**20]):
+            np.pad(np.arange(1, 9000, dtype="u2"), (0, zeros)).tofile(f"padded/{number}.bin")
+    old = {"path": "padded", "dtype": "uint16"} if kind == "zeros" else {"path": "web"}
+    old |= {"range": [0.5, 1]} if kind == "grown" else {}
+    write_h5("new.h5", np.arange(500, dtype="u2"))
+    for source, end in (old | {"name": "old"}, 20), ({"name": "new", "path": "new.h5"}, 30):
+        riffle("run", settings(source), "--ckpt", "c", "--samples", end, "--dump", f"job{end}")
+    if kind == "grown":
+        add_shard(4)
+    if kind == "arriving":
+        Path("web/4.h5").touch()
+    riffle("run", "job.json", "--replay", "c", "--samples", 30, "--dump", "again")
+    assert dumped("again") == dumped("job??")
+
+
 def test_the_c_example_replays_every_length():
     run = train(carry_over="mask", epochs=1)
     done = launch("stage-1.json", "c/journal.jsonl", program=BUILD / "bin/example_replay")
