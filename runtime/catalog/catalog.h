@@ -18,6 +18,7 @@ typedef struct source_fingerprint {
     span range;                             /* see stream_source */
     span tokens;                            /* the tokens that it covers */
     uint32_t sampled_rows, unlabelled_rows; /* see label_search_rows */
+    uint64_t held_out; /* a hash of samples of its `holdout`, or 0 if it has none */
 } source_fingerprint;
 
 enum { LABELLING_SIZE = 128, FILE_GROUPS_MAX = 32 };
@@ -34,6 +35,7 @@ typedef struct catalog_source {
     uint32_t planes;                /* how many of the token_planes are read */
     uint64_t bos;                   /* the id that begins a sequence, or COUNT_WORD for none */
     bool has_given_eos;             /* the settings gave its `eos`, and not the files */
+    bool has_given_holdout;         /* even one of 0 */
     bool drops_unlabelled;          /* it drops documents that truncation leaves no label */
     char labelling[LABELLING_SIZE]; /* see identity_labelling */
     file_order file_order;
@@ -44,6 +46,7 @@ typedef struct catalog_source {
  * source if the hash is its fingerprint. See prefix.h. */
 typedef struct source_prefix {
     uint64_t source, tokens, documents;
+    uint64_t is_holdout; /* then only `found.held_out` is read, as if it held `tokens` out */
     source_fingerprint found;
     span added; /* the `range` of the rest, as in stream_source */
     uint64_t added_tokens;

@@ -294,6 +294,14 @@ static riffle_status hash_tokens(fingerprinter *self, uint32_t s, source_fingerp
     return RIFFLE_OK;
 }
 
+static riffle_status hash_held_out(fingerprinter *self, uint32_t s, uint64_t tokens, uint64_t *hash,
+                                   riffle_error *err) {
+    source_fingerprint first = {.tokens = {0, tokens}};
+    TRY(hash_tokens(self, s, &first, err));
+    *hash = max_u64(first.hash, 1);
+    return RIFFLE_OK;
+}
+
 static riffle_status take_fingerprint(fingerprinter *self, catalog *catalog, uint32_t s,
                                       riffle_error *err) {
     const corpus_source *stored = &catalog->corpus.sources.items[s];
@@ -303,6 +311,9 @@ static riffle_status take_fingerprint(fingerprinter *self, catalog *catalog, uin
     if (must_fit_length(catalog))
         TRY(check_length(self, s, err));
     TRY(check_documents(self, s, err));
+    const uint64_t holdout = catalog->sources[s].settings.holdout;
+    if (holdout > 0 && !catalog->job.evaluation)
+        TRY(hash_held_out(self, s, holdout, &found->held_out, err));
     TRY(hash_tokens(self, s, found, err));
     return check_content(self, s, SAMPLES * run_length(found), err);
 }
@@ -344,6 +355,16 @@ riffle_status fingerprint_at_size(const catalog *catalog, uint32_t s, source_siz
         status = find_range(self, s, size, found, err);
     if (status == RIFFLE_OK)
         status = hash_tokens(self, s, found, err);
+    fingerprinter_destroy(self);
+    return status;
+}
+
+riffle_status fingerprint_held_out(const catalog *catalog, uint32_t s, uint64_t tokens,
+                                   uint64_t *hash, riffle_error *err) {
+    fingerprinter *self;
+    riffle_status status = fingerprinter_create(catalog, &self, err);
+    if (status == RIFFLE_OK)
+        status = hash_held_out(self, s, tokens, hash, err);
     fingerprinter_destroy(self);
     return status;
 }

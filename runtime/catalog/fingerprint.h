@@ -20,4 +20,9 @@ riffle_status fingerprint_read(catalog *catalog, uint32_t first, uint32_t step, 
 riffle_status fingerprint_at_size(const catalog *catalog, uint32_t source, source_size size,
                                   source_fingerprint *found, riffle_error *err);
 
+/* The `held_out` that a source would have with a holdout of `tokens`. It reads on the caller's
+ * thread. */
+riffle_status fingerprint_held_out(const catalog *catalog, uint32_t source, uint64_t tokens,
+                                   uint64_t *hash, riffle_error *err);
+
 #endif

@@ -109,6 +109,7 @@ static riffle_status add_source(catalog *self, const source_settings *given,
     const uint32_t s = self->spec.source_count++;
     source_settings *resolved = &self->sources[s].settings;
     *resolved = source_resolve_defaults(given, job);
+    self->sources[s].has_given_holdout = given->holdout != COUNT_UNSET;
     TRY(copy_texts(resolved, given, err));
     self->stream_sources[s] = to_stream_source(resolved, job);
     self->has_groups |= source_has_groups(&self->stream_sources[s]);

@@ -11,7 +11,7 @@ static const source_prefix *find_in(const prefix_list *list, uint32_t s,
                                     const source_identity *saved) {
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i].source == s && list->items[i].tokens == saved->tokens &&
-            list->items[i].documents == saved->documents)
+            list->items[i].documents == saved->documents && !list->items[i].is_holdout)
             return &list->items[i];
     return NULL;
 }
@@ -28,6 +28,19 @@ riffle_status prefix_want(const catalog *catalog, uint32_t s, const source_ident
         return RIFFLE_OK;
     const source_prefix next = {
         .source = s, .tokens = saved->tokens, .documents = saved->documents};
+    return ARRAY_PUSH(wanted, next, err);
+}
+
+riffle_status prefix_want_as_holdout(const catalog *catalog, uint32_t s, uint64_t tokens,
+                                     prefix_list *wanted, riffle_error *err) {
+    if (tokens > catalog->corpus.sources.items[s].tokens)
+        return RIFFLE_OK;
+    const source_prefix next = {.source = s, .tokens = tokens, .is_holdout = true};
+    for (size_t i = 0; i < catalog->prefixes.count; i++) {
+        const source_prefix *known = &catalog->prefixes.items[i];
+        if (known->is_holdout && known->source == s && known->tokens == tokens)
+            return RIFFLE_OK;
+    }
     return ARRAY_PUSH(wanted, next, err);
 }
 
@@ -61,6 +74,8 @@ static riffle_status count_tokens(const catalog *catalog, source_prefix *self, r
 
 static riffle_status read_prefix(const catalog *catalog, source_prefix *self, riffle_error *err) {
     const uint32_t s = (uint32_t)self->source;
+    if (self->is_holdout)
+        return fingerprint_held_out(catalog, s, self->tokens, &self->found.held_out, err);
     const riffle_status status = fingerprint_at_size(
         catalog, s, (source_size){self->tokens, self->documents}, &self->found, err);
     if (status == RIFFLE_ERR_SETTINGS) { /* no run can have had just these tokens */

@@ -11,6 +11,11 @@
 riffle_status prefix_want(const catalog *catalog, uint32_t s, const source_identity *saved,
                           prefix_list *wanted, riffle_error *err);
 
+/* Adds the first `tokens` of source `s`, if it has so many, to compare them with a saved holdout.
+ */
+riffle_status prefix_want_as_holdout(const catalog *catalog, uint32_t s, uint64_t tokens,
+                                     prefix_list *wanted, riffle_error *err);
+
 /* Reads them into the catalog. The ranks of `comm` share the work, and must want the same. With no
  * `comm`, it is local. */
 riffle_status prefixes_read(catalog *catalog, const prefix_list *wanted, communicator *comm,

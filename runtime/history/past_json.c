@@ -2,6 +2,8 @@
 
 #include "runtime/history/json_fields.h"
 
+#include <inttypes.h>
+
 static const char *const change_names[] = {"grows", "resizes", "masks"};
 
 static json_t *encode_ranges(const source_past *past) {
@@ -49,6 +51,8 @@ bool past_encode(const source_state *source, json_t *content) {
            (strcmp(repeat, "1") == 0 || put(content, "repeat", json_string(repeat))) &&
            ((past->range_count == 1 && memcmp(past->ranges, &usual, sizeof usual) == 0) ||
             put(content, "ranges", encode_ranges(past))) &&
+           (source->held_out == 0 ||
+            put(content, "held_out", json_sprintf("%016" PRIx64, source->held_out))) &&
            (source->grown_tokens == 0 ||
             put(content, "grown_tokens", number(source->grown_tokens))) &&
            (past->earlier.tokens + past->change_count == 0 ||
@@ -61,7 +65,8 @@ bool past_encode(const source_state *source, json_t *content) {
 
 size_t past_count_keys(const json_t *content) {
     static const char *const keys[] = {"group_documents", "repeat",  "ranges",
-                                       "grown_tokens",    "changed", "before_restart"};
+                                       "grown_tokens",    "changed", "before_restart",
+                                       "held_out"};
     size_t count = 0;
     for (size_t i = 0; i < LENGTH_OF(keys); i++)
         count += json_object_get(content, keys[i]) != NULL;
@@ -138,6 +143,8 @@ riffle_status past_decode(const json_t *content, arena *memory, source_state *ou
     const json_t *before = json_object_get(content, "before_restart");
     const json_t *changed = json_object_get(content, "changed");
     const char *repeat = get_text(content, "repeat");
+    if (out->identity.holdout != COUNT_UNSET)
+        out->held_out = json_id_at(content, "held_out");
     if (packing_has_groups((packing)out->identity.packing))
         out->group_documents = GROUP_DOCUMENTS_USUAL;
     if ((group && !count_of(group, &out->group_documents)) ||

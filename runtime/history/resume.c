@@ -1,5 +1,7 @@
 #include "runtime/history/resume.h"
 
+#include "runtime/history/held_out.h"
+
 #include <inttypes.h>
 
 /* The merged state begins as a copy of the settings' state, so its listed sources have the
@@ -72,12 +74,6 @@ static riffle_status add_new_source(merge *self, const source_state *own, riffle
     return RIFFLE_OK;
 }
 
-/* A `restart` acts only when its number is new, so it can stay in the settings through later
- * resumes. */
-static bool restarts(const source_state *own, const source_state *saved) {
-    return own->restart != 0 && own->restart != saved->restart;
-}
-
 static riffle_status continue_source(merge *self, uint32_t s, const source_state *saved,
                                      riffle_error *err) {
     source_state *own = &self->state->sources[s];
@@ -88,7 +84,7 @@ static riffle_status continue_source(merge *self, uint32_t s, const source_state
                            .memory = &self->state->memory,
                            .notices = &self->result->notices,
                            .choices = &self->result->choices};
-    if (restarts(own, saved)) {
+    if (source_state_restarts(saved, own->restart)) {
         note_change(self, own->name, "restarts");
         return resume_source_restart(&rules, err);
     }
@@ -234,8 +230,10 @@ static riffle_status merge_sources(merge *self, const run_state *settings, riffl
     for (uint32_t s = 0; s < state->listed; s++) {
         const source_state *saved = state_find(self->saved, state->sources[s].name);
         self->tokens[s] = self->catalog->fingerprints[s].tokens.count;
-        const riffle_status status = saved ? continue_source(self, s, saved, err)
-                                           : add_new_source(self, &state->sources[s], err);
+        riffle_status status = saved ? continue_source(self, s, saved, err)
+                                     : add_new_source(self, &state->sources[s], err);
+        if (status == RIFFLE_OK)
+            status = held_out_check(self->catalog, s, self->saved, &self->result->notices, err);
         if (status != RIFFLE_OK)
             TRY(note_refusal(self, err));
     }
@@ -245,7 +243,7 @@ static riffle_status merge_sources(merge *self, const run_state *settings, riffl
     TRY(state_weigh_sources(self->catalog, state, self->tokens, err));
     for (const source_state *own = state->sources; own < state->sources + state->listed; own++) {
         const source_state *saved = state_find(self->saved, own->name);
-        if (saved && !restarts(own, saved))
+        if (saved && !source_state_restarts(saved, own->restart))
             compare_settings(self, own, saved);
     }
     return RIFFLE_OK;

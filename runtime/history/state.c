@@ -184,6 +184,7 @@ riffle_status state_of_settings(const catalog *catalog, const schedule_list *sch
         *source = (source_state){.name = given->name,
                                  .identity = identity_of_source(catalog, s),
                                  .files = catalog->sources[s].file_order,
+                                 .held_out = catalog->fingerprints[s].held_out,
                                  .group_documents =
                                      source_has_groups(stream) ? stream->group_documents : 0,
                                  .past = {.range_count = 1, .ranges = &stream->range},

@@ -36,6 +36,7 @@ typedef struct source_state {
     source_identity identity;
     char labelling[LABELLING_SIZE];
     file_order files;
+    uint64_t held_out;        /* see source_fingerprint */
     uint64_t group_documents; /* 0 without groups */
     source_past past;
     uint64_t grown_tokens; /* those in its ranges, once it has grown; 0 until then */
@@ -49,6 +50,12 @@ typedef struct source_state {
         uint64_t weight; /* after the schedule, and changes at run time */
     } at[STATE_POINTS];
 } source_state;
+
+/* A `restart` acts only when its number is new, so it can stay in the settings through later
+ * resumes. */
+static inline bool source_state_restarts(const source_state *saved, uint64_t restart) {
+    return restart != 0 && restart != saved->restart;
+}
 
 /* Zeroed is empty. */
 typedef struct run_state {

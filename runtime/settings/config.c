@@ -22,6 +22,8 @@ source_settings source_resolve_defaults(const source_settings *source, const job
     resolved.packing = first_set(source->packing, job->packing);
     resolved.tail = first_set(source->tail, job->tail);
     resolved.carry_over = first_set(source->carry_over, job->carry_over);
+    if (source->holdout == COUNT_UNSET)
+        resolved.holdout = 0;
     if (source->group_documents == COUNT_UNSET)
         resolved.group_documents = job->group_documents;
     const bool has_groups = packing_has_groups((packing)resolved.packing);

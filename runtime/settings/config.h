@@ -55,7 +55,7 @@ typedef struct source_settings {
     optional_integer ignore_label;
     optional_decimal weight, repeat;
     decimal range[2];
-    uint64_t holdout; /* in tokens; 0 is none */
+    uint64_t holdout; /* in tokens; 0 is none, and COUNT_UNSET resolves to that */
     uint64_t epochs;  /* 0 takes the job's */
     uint64_t eos, bos, min_length, max_length, restart;
     uint64_t group_documents; /* COUNT_UNSET takes the job's, which may be unset too */

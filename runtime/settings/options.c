@@ -132,7 +132,7 @@ const option source_options[] = {
     {SOURCE(eos, OPTION_COUNT), .is_optional = true, .max = TOKEN_ID_MAX, .word = "none",
      .help = "the id that ends a document; the one that its files record, but under `rows`"},
     {SOURCE(range, OPTION_RANGE), .help = "[from, to]: the part to use, as fractions"},
-    {SOURCE(holdout, OPTION_COUNT), .initial = "0", .max = COUNT_MAX,
+    {SOURCE(holdout, OPTION_COUNT), .is_optional = true, .max = COUNT_MAX,
      .help = "how many of its first tokens are set aside for `split: validation`"},
     {SOURCE(epochs, OPTION_COUNT), .min = 1, .max = COUNT_MAX, .word = "endless",
      .help = "overrides the job's"},

@@ -250,6 +250,53 @@ def test_a_resume_refuses_another_holdout_and_a_replay_keeps_the_old_one():
     assert dumped("replay") == dumped("first", "second")
 
 
+def later_stage(*sources):
+    """Settings that follow a stage with the holdout, and then one without that source."""
+    other = {"name": "other", "path": write("other.h5", first=5000)}
+    riffle("run", job_of(web(), other), "--ckpt", "ckpt", "--samples", 10)
+    riffle("run", job_of(other), "--ckpt", "ckpt", "--samples", 12)
+    return job_of(other, *sources)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"name": "long", "path": "web.h5", "packing": "best_fit"},
+        {"name": "larger", "path": ["copy.h5", "more.h5"]},
+        {"name": "web", "path": "web.h5", "restart": 1},
+    ],
+    ids=lambda source: source["name"],
+)
+def test_a_later_stage_may_not_train_on_the_holdout(source, ranks):
+    write("copy.h5"), write("more.h5", first=TOKENS)
+    job = later_stage(source)
+    before = {path: path.read_bytes() for path in Path("ckpt").rglob("*.json*")}
+    words = f"`{source['name']}` would train on {HOLDOUT} tokens that `web` held out"
+    assert words in refusal("run", job, "--ckpt", "ckpt", ranks=ranks, status=2)
+    assert before == {path: path.read_bytes() for path in Path("ckpt").rglob("*.json*")}
+
+
+@pytest.mark.parametrize(
+    "source, leaked",
+    [
+        (web(name="long", holdout=0, packing="best_fit"), HOLDOUT),
+        (web(holdout=150, restart=1), 50),
+        (web(name="long", packing="best_fit"), 0),
+        (web(restart=1), 0),
+        ({"name": "late", "path": "web.h5", "range": [0.5, 1]}, 0),
+        ({"name": "same size", "path": "more.h5"}, 0),
+    ],
+    ids=range(6),
+)
+def test_a_later_stage_may_state_another_holdout_or_have_other_tokens(source, leaked):
+    write("more.h5", first=TOKENS)
+    resume = riffle("plan", later_stage(source), "--ckpt", "ckpt")["resume"]
+    found = [notice for notice in resume["notices"] if "held out" in notice]
+    assert not resume["refusals"] and len(found) == bool(leaked)
+    assert all(f"trains on {leaked} tokens" in notice for notice in found)
+
+
 def test_a_run_without_a_holdout_stores_no_word_of_one():
     riffle("run", job_of(web(holdout=0)), "--ckpt", "ckpt", "--samples", 1)
     line = json.dumps(json.loads(Path("ckpt/journal.jsonl").read_text().splitlines()[0]))
