@@ -93,7 +93,7 @@ riffle_status fingerprint_measure(catalog *self, uint32_t source, riffle_error *
     return name_source(self, source, measure(self, source, err), err);
 }
 
-typedef struct fingerprinter {
+struct fingerprinter {
     const catalog *catalog;
     gather *reads;
     bounds *bounds;
@@ -101,7 +101,7 @@ typedef struct fingerprinter {
     uint32_t tokens[SAMPLES * RUN_TOKENS];
     uint64_t documents[SAMPLES];
     span spans[SAMPLES];
-} fingerprinter;
+};
 
 /* Reads a run from each of `starts` into `tokens`, as 32-bit values. */
 static riffle_status read_runs(fingerprinter *self, uint32_t s, const uint64_t *starts, size_t runs,
@@ -294,7 +294,7 @@ static riffle_status hash_tokens(fingerprinter *self, uint32_t s, source_fingerp
     return RIFFLE_OK;
 }
 
-static riffle_status hash_held_out(fingerprinter *self, uint32_t s, uint64_t tokens, uint64_t *hash,
+riffle_status fingerprint_held_out(fingerprinter *self, uint32_t s, uint64_t tokens, uint64_t *hash,
                                    riffle_error *err) {
     source_fingerprint first = {.tokens = {0, tokens}};
     TRY(hash_tokens(self, s, &first, err));
@@ -313,14 +313,12 @@ static riffle_status take_fingerprint(fingerprinter *self, catalog *catalog, uin
     TRY(check_documents(self, s, err));
     const uint64_t holdout = catalog->sources[s].settings.holdout;
     if (holdout > 0 && !catalog->job.evaluation)
-        TRY(hash_held_out(self, s, holdout, &found->held_out, err));
+        TRY(fingerprint_held_out(self, s, holdout, &found->held_out, err));
     TRY(hash_tokens(self, s, found, err));
     return check_content(self, s, SAMPLES * run_length(found), err);
 }
 
-/* Destroy *out even after a failure. */
-static riffle_status fingerprinter_create(const catalog *catalog, fingerprinter **out,
-                                          riffle_error *err) {
+riffle_status fingerprinter_create(const catalog *catalog, fingerprinter **out, riffle_error *err) {
     fingerprinter *self = *out = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(err);
@@ -329,7 +327,7 @@ static riffle_status fingerprinter_create(const catalog *catalog, fingerprinter 
     return bounds_create(&catalog->corpus, &self->bounds, err);
 }
 
-static void fingerprinter_destroy(fingerprinter *self) {
+void fingerprinter_destroy(fingerprinter *self) {
     if (!self)
         return;
     label_search_destroy(self->labels);
@@ -347,24 +345,8 @@ riffle_status fingerprint_read(catalog *catalog, uint32_t first, uint32_t step, 
     return status;
 }
 
-riffle_status fingerprint_at_size(const catalog *catalog, uint32_t s, source_size size,
+riffle_status fingerprint_at_size(fingerprinter *self, uint32_t s, source_size size,
                                   source_fingerprint *found, riffle_error *err) {
-    fingerprinter *self;
-    riffle_status status = fingerprinter_create(catalog, &self, err);
-    if (status == RIFFLE_OK)
-        status = find_range(self, s, size, found, err);
-    if (status == RIFFLE_OK)
-        status = hash_tokens(self, s, found, err);
-    fingerprinter_destroy(self);
-    return status;
-}
-
-riffle_status fingerprint_held_out(const catalog *catalog, uint32_t s, uint64_t tokens,
-                                   uint64_t *hash, riffle_error *err) {
-    fingerprinter *self;
-    riffle_status status = fingerprinter_create(catalog, &self, err);
-    if (status == RIFFLE_OK)
-        status = hash_held_out(self, s, tokens, hash, err);
-    fingerprinter_destroy(self);
-    return status;
+    TRY(find_range(self, s, size, found, err));
+    return hash_tokens(self, s, found, err);
 }

@@ -15,14 +15,21 @@ riffle_status fingerprint_measure(catalog *self, uint32_t source, riffle_error *
  * fingerprints. */
 riffle_status fingerprint_read(catalog *catalog, uint32_t first, uint32_t step, riffle_error *err);
 
-/* The range and the fingerprint that a source had when its files held only `size`. It reads on the
- * caller's thread, and checks nothing but the `range` and the `holdout`. */
-riffle_status fingerprint_at_size(const catalog *catalog, uint32_t source, source_size size,
+/* Has the open files and buffers for the calls below, which read on the caller's thread. */
+typedef struct fingerprinter fingerprinter;
+
+/* Destroy *out even after a failure. */
+riffle_status fingerprinter_create(const catalog *catalog, fingerprinter **out, riffle_error *err);
+
+void fingerprinter_destroy(fingerprinter *self);
+
+/* The range and the fingerprint that a source had when its files held only `size`. It checks
+ * nothing but the `range` and the `holdout`. */
+riffle_status fingerprint_at_size(fingerprinter *self, uint32_t source, source_size size,
                                   source_fingerprint *found, riffle_error *err);
 
-/* The `held_out` that a source would have with a holdout of `tokens`. It reads on the caller's
- * thread. */
-riffle_status fingerprint_held_out(const catalog *catalog, uint32_t source, uint64_t tokens,
+/* The `held_out` that a source would have with a holdout of `tokens`. */
+riffle_status fingerprint_held_out(fingerprinter *self, uint32_t source, uint64_t tokens,
                                    uint64_t *hash, riffle_error *err);
 
 #endif

@@ -59,25 +59,21 @@ typedef struct reading {
     source_prefix items[];
 } reading;
 
-static riffle_status count_tokens(const catalog *catalog, source_prefix *self, riffle_error *err) {
+static riffle_status count_tokens(bounds *reader, source_prefix *self, riffle_error *err) {
     const uint64_t ends[] = {self->added.first, span_end(self->added) - 1};
     span documents[2];
-    bounds *reader = NULL;
-    riffle_status status = bounds_create(&catalog->corpus, &reader, err);
-    if (status == RIFFLE_OK)
-        status = bounds_read(reader, (uint32_t)self->source, ends, 2, documents, err);
-    if (status == RIFFLE_OK)
-        self->added_tokens = span_end(documents[1]) - documents[0].first;
-    bounds_destroy(reader);
-    return status;
+    TRY(bounds_read(reader, (uint32_t)self->source, ends, 2, documents, err));
+    self->added_tokens = span_end(documents[1]) - documents[0].first;
+    return RIFFLE_OK;
 }
 
-static riffle_status read_prefix(const catalog *catalog, source_prefix *self, riffle_error *err) {
+static riffle_status read_prefix(const catalog *catalog, fingerprinter *hasher, bounds *reader,
+                                 source_prefix *self, riffle_error *err) {
     const uint32_t s = (uint32_t)self->source;
     if (self->is_holdout)
-        return fingerprint_held_out(catalog, s, self->tokens, &self->found.held_out, err);
+        return fingerprint_held_out(hasher, s, self->tokens, &self->found.held_out, err);
     const riffle_status status = fingerprint_at_size(
-        catalog, s, (source_size){self->tokens, self->documents}, &self->found, err);
+        hasher, s, (source_size){self->tokens, self->documents}, &self->found, err);
     if (status == RIFFLE_ERR_SETTINGS) { /* no run can have had just these tokens */
         self->found = (source_fingerprint){0};
         return RIFFLE_OK;
@@ -91,14 +87,21 @@ static riffle_status read_prefix(const catalog *catalog, source_prefix *self, ri
         decimal_range(settings->range, (in_tokens ? stored->tokens : stored->documents) - old);
     self->added.first += old;
     self->added_tokens = self->added.count;
-    return in_tokens || self->added.count == 0 ? RIFFLE_OK : count_tokens(catalog, self, err);
+    return in_tokens || self->added.count == 0 ? RIFFLE_OK : count_tokens(reader, self, err);
 }
 
 static riffle_status read_share(void *context, riffle_error *err) {
     reading *self = context;
-    for (size_t i = self->first; i < self->count; i += self->step)
-        TRY(read_prefix(&self->catalog, &self->items[i], err));
-    return RIFFLE_OK;
+    fingerprinter *hasher;
+    bounds *reader = NULL;
+    riffle_status status = fingerprinter_create(&self->catalog, &hasher, err);
+    if (status == RIFFLE_OK)
+        status = bounds_create(&self->catalog.corpus, &reader, err);
+    for (size_t i = self->first; status == RIFFLE_OK && i < self->count; i += self->step)
+        status = read_prefix(&self->catalog, hasher, reader, &self->items[i], err);
+    bounds_destroy(reader);
+    fingerprinter_destroy(hasher);
+    return status;
 }
 
 static riffle_status read_own(catalog *catalog, const prefix_list *wanted, size_t first,

@@ -71,7 +71,7 @@ riffle_status history_read_prefixes(history *self, riffle_status status, const r
                                     communicator *ranks, riffle_error *err) {
     prefix_list wanted = {0};
     if (status == RIFFLE_OK)
-        status = state_want_prefixes(self->catalog, saved, &wanted, err);
+        status = state_want_prefixes(self->catalog, saved, self->catalog->job.replay, &wanted, err);
     if (status == RIFFLE_OK)
         status = held_out_want(self->catalog, saved, &wanted, err);
     /* Ranks that were given different states, or know more from a seek, read for themselves. */

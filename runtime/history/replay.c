@@ -28,7 +28,7 @@ riffle_status replay_read_prefixes(const replay *self, catalog *catalog, communi
     prefix_list wanted = {0};
     riffle_status status = RIFFLE_OK;
     for (size_t i = 0; status == RIFFLE_OK && i < self->lines.count; i++)
-        status = state_want_prefixes(catalog, &self->events[i].state, &wanted, err);
+        status = state_want_prefixes(catalog, &self->events[i].state, true, &wanted, err);
     if (comm)
         status = comm_agree(comm, status, err);
     if (status == RIFFLE_OK)

@@ -53,12 +53,12 @@ static riffle_status decode_wanted(const char *path, const char *text, const wan
 
 static riffle_status check_trial(const catalog *trial, const source_state *source,
                                  riffle_error *err) {
-    if (!state_find_content(trial, 0, source))
-        return FAIL(err, RIFFLE_ERR_DATA, "its files hold other tokens now");
     if (trial->sources->exclusions.hash != identity_exclusions_hash(source->labelling))
         return FAIL(err, RIFFLE_ERR_DATA,
                     "%s is not the `exclude` list that the run wrote; put that back",
                     trial->sources->settings.exclude);
+    if (!state_find_content(trial, 0, source))
+        return FAIL(err, RIFFLE_ERR_DATA, "its files hold other tokens now");
     if (state_match_source(trial, source) != 0 && !trial->sources->settings.grows)
         return FAIL(err, RIFFLE_ERR_DATA, "its files or their labels have changed");
     return RIFFLE_OK;

@@ -69,13 +69,15 @@ riffle_status source_state_totals(const source_state *self, source_totals *out, 
     return status;
 }
 
-riffle_status state_want_prefixes(const catalog *catalog, const run_state *self,
+riffle_status state_want_prefixes(const catalog *catalog, const run_state *self, bool keeps_lists,
                                   prefix_list *wanted, riffle_error *err) {
     for (size_t i = 0; i < self->source_count; i++) {
         const source_state *source = &self->sources[i];
+        const uint64_t list = identity_exclusions_hash(source->labelling);
         for (uint32_t s = 0;
              (s = catalog_find(catalog, source->name, s)) < catalog->spec.source_count; s++)
-            TRY(prefix_want(catalog, s, &source->identity, wanted, err));
+            if (!keeps_lists || catalog->sources[s].exclusions.hash == list)
+                TRY(prefix_want(catalog, s, &source->identity, wanted, err));
     }
     return RIFFLE_OK;
 }
@@ -100,8 +102,8 @@ static bool can_read(const catalog *catalog, uint32_t s, const source_past *past
 uint32_t state_match_source(const catalog *catalog, const source_state *source) {
     uint32_t s = catalog_find(catalog, source->name, 0);
     for (; s < catalog->spec.source_count; s = catalog_find(catalog, source->name, s + 1))
-        if (state_find_content(catalog, s, source) && can_read(catalog, s, &source->past) &&
-            strcmp(catalog->sources[s].labelling, source->labelling) == 0)
+        if (strcmp(catalog->sources[s].labelling, source->labelling) == 0 &&
+            state_find_content(catalog, s, source) && can_read(catalog, s, &source->past))
             break;
     return s;
 }

@@ -108,8 +108,10 @@ riffle_status source_state_plan(const source_state *self, const stream_source *t
 /* What the source has given by AT_NOW. It need not be in the catalog. */
 riffle_status source_state_totals(const source_state *self, source_totals *out, riffle_error *err);
 
-/* Adds to `wanted` what must be read before the next two can tell that a source has only grown. */
-riffle_status state_want_prefixes(const catalog *catalog, const run_state *self,
+/* Adds to `wanted` what must be read before the next two can tell that a source has only grown. A
+ * replay `keeps_lists`: its catalog has a source for each `exclude` list, and only the one with the
+ * state's list is compared. */
+riffle_status state_want_prefixes(const catalog *catalog, const run_state *self, bool keeps_lists,
                                   prefix_list *wanted, riffle_error *err);
 
 /* What the catalog's source `s` has of the tokens that `source` had: their fingerprint and their

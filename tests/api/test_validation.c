@@ -239,8 +239,11 @@ Test(validation, a_source_that_grew_has_its_old_fingerprint_at_its_old_size) {
         open_catalog(&after, "web", packings[i]);
         const corpus_source *old = before.corpus.sources.items;
         source_fingerprint found;
-        MUST(fingerprint_at_size(&after, 0, (source_size){old->tokens, old->documents}, &found,
+        fingerprinter *hasher;
+        MUST(fingerprinter_create(&after, &hasher, &problem));
+        MUST(fingerprint_at_size(hasher, 0, (source_size){old->tokens, old->documents}, &found,
                                  &problem));
+        fingerprinter_destroy(hasher);
         cr_assert_eq(found.hash, before.fingerprints->hash);
         cr_assert_eq(found.range.count, before.stream_sources->range.count);
         cr_assert_neq(found.hash, after.fingerprints->hash);

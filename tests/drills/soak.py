@@ -28,6 +28,8 @@ SOURCES = {
 }
 ENDLESS = ["web", "books", "math"]
 HANG_SECONDS = 300
+# The command's replay opens the journal anew at each change of length, so it is checked early.
+EARLY_RESTARTS = 100
 # What a rank may gain. Malloc's arenas and a save in progress come and go.
 SLACK = {"KiB": 4096, "files": 4}
 
@@ -43,7 +45,7 @@ def take_rows(prefix):
 
 def summary_of(row):
     ids = (*row["input_ids"], *row["labels"], *row["position_ids"])
-    return row["sample"], row["source"], hash(ids)
+    return row["sample"], row["source"], len(row["labels"]), hash(ids)
 
 
 def newest_checkpoint():
@@ -249,10 +251,30 @@ class Soak:
         assert done.returncode == 0 and b"begins at sample" not in done.stderr, done.stderr
         return json.loads(done.stdout)
 
-    def check_stream(self):
+    def check_commands_replay(self):
         self.report_of("--replay", "c", "--dump", "again")
         replayed = list(map(summary_of, take_rows("again")))
-        assert replayed == self.rows, "the journal's replay is not what was delivered"
+        assert replayed == self.rows, "the command's replay is not what was delivered"
+
+    def check_replay_at(self, seq_len):
+        """One loader seeks from each stretch of this length to the next."""
+        from riffle import Loader
+
+        fields = ["input_ids", "labels", "position_ids"]
+        settings = {"journal": "c/journal.jsonl", "replay": True, "seq_len": seq_len, "batch": 1}
+        with Loader("job.json", **settings, tensors="numpy", fields=[*fields, "sources"]) as loader:
+            names = [source.name for source in loader.sources]
+            for expected in (row for row in self.rows if row[2] == seq_len):
+                if loader.position != expected[0]:
+                    loader.seek(expected[0])
+                batch = next(loader)
+                row = {field: batch[field][0].tolist() for field in fields}
+                row |= {"sample": expected[0], "source": names[batch["sources"][0]]}
+                assert summary_of(row) == expected, f"the replay's {row} was not delivered"
+
+    def check_stream(self):
+        for seq_len in {row[2] for row in self.rows}:
+            self.check_replay_at(seq_len)
         for told in self.report_of("--from", "c")["sources"]:
             source = self.sources[told["name"]]
             assert 0 < told["samples_given"] == source.samples, told
@@ -264,6 +286,8 @@ class Soak:
     def run(self, restarts):
         for number in range(1, restarts + 1):
             self.run_until_killed()
+            if number == min(restarts, EARLY_RESTARTS):
+                self.check_commands_replay()
             if number % 25 == 0:
                 print(f"restart {number}: sample {len(self.rows)}", file=sys.stderr, flush=True)
         for engine in ("collective", "direct"):
@@ -280,6 +304,8 @@ class Soak:
 def main(program, restarts=500, seed=1):
     program = Path(program).resolve()
     os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
+    os.environ["RIFFLE_LIBRARY"] = str(program.parents[1] / "lib/libriffle.so")
+    sys.path.append(str(Path(__file__).resolve().parents[2] / "runtime/python"))
     folder = tempfile.mkdtemp(prefix="riffle-soak-")
     print(f"working in {folder}, which stays if a check fails", file=sys.stderr)
     os.chdir(folder)
