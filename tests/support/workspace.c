@@ -185,6 +185,9 @@ static void print_source(FILE *out, const reference_source *source) {
         if (numbers[i].value)
             fprintf(out, ", %s%" PRIu64 "%s", numbers[i].before, numbers[i].value,
                     numbers[i].after);
+    /* A restart may draw no holdout for a source that had one, and must say that it means so. */
+    if (source->restart && !source->holdout)
+        fputs(", holdout: 0", out);
     const char *const words[][2] = {{"packing", source->packing},
                                     {"overlong", source->overlong},
                                     {"mask_across_documents", source->mask_across},
