@@ -6,7 +6,7 @@
 static bool joins(const catalog *catalog, uint32_t s, const run_state *saved) {
     const source_settings *settings = &catalog->sources[s].settings;
     const source_state *before = state_find(saved, settings->name);
-    return !catalog->job.evaluation && !catalog->job.replay &&
+    return !catalog->job.evaluation &&
            (!before || before->is_absent || source_state_restarts(before, settings->restart));
 }
 

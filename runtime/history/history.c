@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "runtime/history/held_out.h"
 #include "runtime/history/resume.h"
 #include "runtime/history/state_json.h"
 #include "runtime/settings/weights.h"
@@ -72,8 +71,8 @@ riffle_status history_read_prefixes(history *self, riffle_status status, const r
     prefix_list wanted = {0};
     if (status == RIFFLE_OK)
         status = state_want_prefixes(self->catalog, saved, self->catalog->job.replay, &wanted, err);
-    if (status == RIFFLE_OK)
-        status = held_out_want(self->catalog, saved, &wanted, err);
+    if (status == RIFFLE_OK && !self->catalog->job.replay)
+        status = resume_want_prefixes(self->catalog, saved, &wanted, err);
     /* Ranks that were given different states, or know more from a seek, read for themselves. */
     const uint64_t hash = XXH3_64bits(wanted.items, wanted.count * sizeof *wanted.items);
     uint64_t most[] = {hash, ~hash};

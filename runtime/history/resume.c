@@ -58,12 +58,42 @@ static riffle_status keep_absent_sources(merge *self, const run_state *settings,
     return RIFFLE_OK;
 }
 
-/* A source that was only renamed would give all its samples again, so that is refused. */
-static riffle_status add_new_source(merge *self, const source_state *own, riffle_error *err) {
+/* Whether source `s` has a file that begins where `old` ended. That needs no reading, so a stage
+ * that replaces a thousand sources does not compare the tokens of each pair. */
+static bool may_have_grown_from(const catalog *catalog, uint32_t s, const source_state *old) {
+    const corpus *corpus = &catalog->corpus;
+    const uint64_t end = old->identity.tokens;
+    return end < corpus->sources.items[s].tokens &&
+           corpus->files.items[corpus_file_at(corpus, s, end)].first == end;
+}
+
+riffle_status resume_want_prefixes(const catalog *catalog, const run_state *saved,
+                                   prefix_list *wanted, riffle_error *err) {
+    for (uint32_t s = 0; s < catalog->listed; s++) {
+        const source_settings *settings = &catalog->sources[s].settings;
+        if (settings->restart != 0 || state_find(saved, settings->name))
+            continue;
+        for (const source_state *old = saved->sources; old < saved->sources + saved->source_count;
+             old++)
+            if (may_have_grown_from(catalog, s, old) &&
+                catalog_find(catalog, old->name, 0) >= catalog->listed)
+                TRY(prefix_want(catalog, s, &old->identity, wanted, err));
+    }
+    return held_out_want(catalog, saved, wanted, err);
+}
+
+/* A source that was only renamed, and perhaps has more files, would give all its samples again. So
+ * that is refused. */
+static riffle_status add_new_source(merge *self, uint32_t s, riffle_error *err) {
     const run_state *state = self->state;
+    const source_state *own = &state->sources[s];
     const source_state *old =
         bsearch(own, state->sources + state->listed, state->source_count - state->listed,
                 sizeof *own, by_identity);
+    for (size_t i = state->listed; !old && i < state->source_count; i++)
+        if (may_have_grown_from(self->catalog, s, &state->sources[i]) &&
+            prefix_find(self->catalog, s, &state->sources[i].identity))
+            old = &state->sources[i];
     if (old && own->restart == 0)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "source `%s` holds the tokens that were `%s` at the save, and would repeat "
@@ -230,8 +260,8 @@ static riffle_status merge_sources(merge *self, const run_state *settings, riffl
     for (uint32_t s = 0; s < state->listed; s++) {
         const source_state *saved = state_find(self->saved, state->sources[s].name);
         self->tokens[s] = self->catalog->fingerprints[s].tokens.count;
-        riffle_status status = saved ? continue_source(self, s, saved, err)
-                                     : add_new_source(self, &state->sources[s], err);
+        riffle_status status =
+            saved ? continue_source(self, s, saved, err) : add_new_source(self, s, err);
         if (status == RIFFLE_OK)
             status = held_out_check(self->catalog, s, self->saved, &self->result->notices, err);
         if (status != RIFFLE_OK)

@@ -18,8 +18,12 @@ typedef struct resume_result {
 
 void resume_result_clear(resume_result *self);
 
+/* Adds to `wanted` what must be read to know a saved source's tokens in one of another name. */
+riffle_status resume_want_prefixes(const catalog *catalog, const run_state *saved,
+                                   prefix_list *wanted, riffle_error *err);
+
 /* `settings` is the state_of_settings of `catalog`, which must have read the prefixes that `saved`
- * wants. A failure says by name what does not fit. Clear `out` even then. */
+ * and the call above want. A failure says by name what does not fit. Clear `out` even then. */
 riffle_status resume_merge(const catalog *catalog, const run_state *settings,
                            const run_state *saved, resume_result *out, riffle_error *err);
 

@@ -56,7 +56,7 @@ Test(validation, an_evaluation_refuses_changes_and_folders) {
     MUST_FAIL(riffle_restore(loader, "ckpt", RIFFLE_NEWEST, &problem), RIFFLE_ERR_USAGE, words);
     cr_assert_eq(labels_to_the_end(loader), 199);
     MUST(riffle_close(loader));
-    cr_assert_not(exists("ckpt"));
+    cr_assert(!exists("ckpt"));
 }
 
 Test(validation, neither_loader_takes_the_state_of_the_other) {

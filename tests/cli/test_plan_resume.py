@@ -227,3 +227,15 @@ def test_it_gives_the_share_that_an_epoch_drops(source, job, cause):
         assert lost > 0.05 and "each epoch drops" in warning and cause in warning
     else:
         assert plan["warnings"] == []
+
+
+@pytest.mark.parametrize("packing", ["concat", "best_fit"])
+def test_a_source_that_is_renamed_as_it_grows_is_refused(packing):
+    riffle("run", settings([WEB], packing=packing), "--ckpt", "ckpt", "--samples", 10)
+    write_counting("web/1.h5", 4000)
+    job = settings([{**WEB, "name": "web-2"}], packing=packing)
+    words = "source `web-2` holds the tokens that were `web` at the save"
+    assert words in refusal("run", job, "--ckpt", "ckpt", "--samples", 20, status=2)
+    # Files of the same sizes with other tokens are a new source.
+    job = settings([{"name": "web-2", "path": ["code.h5", "web/1.h5"]}], packing=packing)
+    assert riffle("run", job, "--ckpt", "ckpt", "--samples", 20)["start_position"] > 0
