@@ -58,7 +58,7 @@ static reference_job draw_job(void) {
 
 static audited_source *source_named(audited_run *self, const char *name) {
     int s = 0;
-    while (strcmp(self->job.sources[s].name, name) != 0)
+    while (self->job.sources[s].name && strcmp(self->job.sources[s].name, name) != 0)
         s++;
     return &self->sources[s];
 }

@@ -96,6 +96,7 @@ static bool is_held_out(const reference_tables *self, uint64_t item) {
 void reference_finish(reference_tables *self) {
     reference_release(self);
     free(self->bounds);
+    self->bounds = NULL;
 }
 
 void reference_start(reference_tables *self, const reference_job *job, int number, uint64_t epoch) {

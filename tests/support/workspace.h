@@ -81,7 +81,7 @@ void random_packing(reference_job *job, int source);
 void random_length(reference_job *job, uint64_t seq_len);
 void random_growth(reference_job *job, int source);
 void random_group_documents(reference_job *job, int source);
-void random_exclusions(reference_job *job, int source);
+void random_exclusions(reference_job *job, int number);
 void random_passes(reference_job *job, int source);
 
 /* Draws the job's schedule, and weights for its sources that are not absent. */
