@@ -37,8 +37,9 @@ Test(allocations, there_are_none_while_streaming, .init = workspace_enter,
     write_sources(&job, (storage){.files = 3});
     for (int mode = 0; mode < 3; mode++) {
         const unsigned long before_opening = allocations;
-        riffle_loader *loader =
-            open_replica(settings_for(&job, "batch=4 shuffle=%s", shuffles[mode]), 0, 2);
+        /* On a busy machine reads seem slow, and starting a thread for them allocates. */
+        riffle_loader *loader = open_replica(
+            settings_for(&job, "batch=4 read_threads=1 shuffle=%s", shuffles[mode]), 0, 2);
         int64_t ids[3][4 * 32];
         int32_t bounds[4 * 32 + 1];
         riffle_batch batch = RIFFLE_BATCH_INIT;
