@@ -74,7 +74,6 @@ void reference_prepare(reference_tables *self) {
 static interval open_files(reference_tables *self) {
     const reference_source *source = self->source;
     const uint64_t before = self->items;
-    free(self->bounds);
     self->items = reference_stored_tokens(source);
     self->bounds = source->packing ? reference_bounds(source, &self->items) : NULL;
     const uint64_t gained = self->items - before;
@@ -96,7 +95,6 @@ static bool is_held_out(const reference_tables *self, uint64_t item) {
 void reference_finish(reference_tables *self) {
     reference_release(self);
     free(self->bounds);
-    self->bounds = NULL;
 }
 
 void reference_start(reference_tables *self, const reference_job *job, int number, uint64_t epoch) {
@@ -166,6 +164,7 @@ static void reopen_epoch(reference_tables *self) {
 }
 
 void reference_grow(reference_tables *self) {
+    free(self->bounds);
     const interval part = open_files(self);
     const bool touches = self->parts[self->part_count - 1].to == part.from;
     if (part.to - part.from < (self->source->packing || touches ? 1U : 2U))
