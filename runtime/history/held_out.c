@@ -14,15 +14,22 @@ static uint64_t given_of_first(const catalog *catalog, uint32_t s, uint64_t toke
     return span_overlap(catalog->fingerprints[s].tokens, (span){0, tokens}).count;
 }
 
+/* Sources with holdouts of one size need the same tokens read, so only the first asks for them. */
+static bool is_first_of_its_size(const run_state *saved, const source_state *holder) {
+    for (const source_state *other = saved->sources; other < holder; other++)
+        if (other->held_out && other->identity.holdout == holder->identity.holdout)
+            return false;
+    return true;
+}
+
 riffle_status held_out_want(const catalog *catalog, const run_state *saved, prefix_list *wanted,
                             riffle_error *err) {
-    for (const source_state *old = saved->sources; old < saved->sources + saved->source_count;
-         old++) {
+    for (size_t i = 0; i < saved->source_count; i++) {
+        const source_state *old = &saved->sources[i];
+        if (!old->held_out || !is_first_of_its_size(saved, old))
+            continue;
         const uint64_t holdout = old->identity.holdout;
-        const source_state *first = saved->sources;
-        while (first < old && !(first->held_out && first->identity.holdout == holdout))
-            first++;
-        for (uint32_t s = 0; old->held_out && first == old && s < catalog->listed; s++)
+        for (uint32_t s = 0; s < catalog->listed; s++)
             if (given_of_first(catalog, s, holdout) > 0 && joins(catalog, s, saved))
                 TRY(prefix_want_as_holdout(catalog, s, holdout, wanted, err));
     }
