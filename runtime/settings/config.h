@@ -86,6 +86,7 @@ typedef struct layout_settings {
 /* The keys that are plain values. */
 typedef struct job_settings {
     uint64_t seq_len, batch, seed, epochs, block_samples, window_blocks, group_documents;
+    uint64_t pad_documents_to;
     uint64_t read_ahead, read_threads, block_cache, group_size, keep, writers, pad_id, vocab_size;
     int carry_over, split, evaluation;
     int shuffle, packing, engine, mpi_io, aggregate, device, gpu, fanout, cp_split, stages;

@@ -121,6 +121,11 @@ static riffle_status check_job(const job_settings *job, riffle_error *err) {
                     "`batch` times `seq_len` is over the limit of %" PRIu64
                     " tokens; `batch` counts the samples of one rank and one call",
                     BATCH_TOKENS_MAX);
+    if (job->seq_len % job->pad_documents_to != 0)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`seq_len` is %" PRIu64 ", which is no multiple of `pad_documents_to`, %" PRIu64
+                    "; change one of them",
+                    job->seq_len, job->pad_documents_to);
     if (job->fanout == FANOUT_NCCL && job->device != DEVICE_CUDA)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "`fanout: nccl` needs `device: cuda`; set that, or `fanout: host`");

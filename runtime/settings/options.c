@@ -59,6 +59,8 @@ const option job_options[] = {
      .help = "pad or drop a last sample that is not full"},
     {JOB(group_documents, OPTION_COUNT), .min = 1, .max = GROUP_DOCUMENTS_MAX, .is_optional = true,
      .help = "documents that are packed together; by default 4096, or seq_len / 4 if more"},
+    {JOB(pad_documents_to, OPTION_COUNT), .initial = "1", .min = 1, .max = SEQ_LEN_MAX,
+     .help = "pad each document to a multiple of this, for context parallelism"},
     {JOB(carry_over, OPTION_CHOICE), .choices = carry_overs,
      .help = "join or mask the rest of an epoch, on a resume with a longer seq_len"},
     {JOB(epochs, OPTION_COUNT), .initial = "endless", .min = 1, .max = COUNT_MAX, .word = "endless",
