@@ -22,19 +22,27 @@ typedef struct row_info {
 /* Rows begin at multiples of this, for vector loads. */
 enum { ROW_ALIGNMENT = 64 };
 
+/* A row's marks are these planes, in this order, each with a bit for each column. */
+typedef enum mark_plane {
+    MARKS_MASKED, /* the token is no label, as in padding */
+    MARKS_STARTS, /* a sequence begins */
+    /* The input is padding. Columns from row_info.tokens on are padding even without this mark. */
+    MARKS_PADDING,
+    MARK_PLANES
+} mark_plane;
+
 /* A row has seq_len + 1 columns, because the last token is only a label.
  *
- * If the tokens alone do not show which labels are masked and where sequences begin, each row also
- * has marks: two arrays with a bit for each column. The first is set where the token is no label,
- * as in padding, and the second where a sequence begins. The rows of a round have marks if any one
- * of them needs them. */
+ * If the tokens alone do not show which labels are masked, where sequences begin and what is
+ * padding, each row also has marks. The rows of a round have marks if any one of them needs them.
+ */
 typedef struct row_format {
     uint32_t seq_len;
     uint32_t width; /* of a compact token */
     uint32_t row_bytes;
     /* Where a row's labels begin, in bytes, if they can differ from its tokens; otherwise 0. */
     uint32_t labels_offset;
-    uint32_t mark_words;  /* in each of the two arrays; 0 in a GPU's packet without marks */
+    uint32_t mark_words;  /* in each plane; 0 in a GPU's packet without marks */
     uint32_t label_shift; /* 1 if a label is the next token, or 0 for aligned labels */
     int32_t pad_id;
 } row_format;
@@ -47,7 +55,12 @@ typedef struct compact_rows {
 } compact_rows;
 
 static inline size_t row_marks_offset(const row_format *format, size_t row) {
-    return 2 * row * format->mark_words;
+    return MARK_PLANES * row * format->mark_words;
+}
+
+/* In words, from the start of a row's marks. */
+static inline size_t mark_plane_offset(const row_format *format, mark_plane plane) {
+    return (size_t)plane * format->mark_words;
 }
 
 static inline compact_rows compact_rows_slice(const compact_rows *all, const row_format *format,

@@ -47,7 +47,7 @@ int64_t harness_label(const harness *self, const fake_batch *batch, uint32_t row
     column += !self->spec.is_aligned;
     const bool is_masked =
         self->spec.has_marks
-            ? batch->marks[2 * row * format->mark_words + column / 64] & UINT64_C(1) << column % 64
+            ? batch->marks[row_marks_offset(format, row) + column / 64] & UINT64_C(1) << column % 64
             : column >= batch->info[row].tokens;
     column += format->labels_offset / format->width;
     return is_masked ? -100 : (int64_t)harness_token(self, batch, row, column);
@@ -66,7 +66,7 @@ static void make_row(const harness *self, fake_batch *batch, uint32_t row, unsig
         const uint32_t token = random % self->spec.document_length == 0 ? HARNESS_EOS : random;
         memcpy(tokens + (size_t)i * self->spec.width, &token, self->spec.width);
     }
-    for (uint32_t i = 0; i < 2 * self->shape.format.mark_words; i++)
+    for (uint32_t i = 0; i < row_marks_offset(&self->shape.format, 1); i++)
         batch->marks[row_marks_offset(&self->shape.format, row) + i] =
             (uint64_t)rand_r(seed) << 33 | (uint64_t)rand_r(seed);
     for (uint32_t i = 0; i < length; i++)

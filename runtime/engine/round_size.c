@@ -32,8 +32,9 @@ uint64_t engine_memory(const catalog *catalog, uint64_t members) {
     /* Reading's staging buffer, the caches of chunks and of bounds, and a source's tables. */
     const uint64_t staging = 8 * MIB, cache = 48 * MIB, source_bytes = 4 * KIB, document_bytes = 32;
     const round_shape shape = engine_shape_for(catalog, members);
-    const uint64_t mark_bytes =
-        catalog_always_has_marks(catalog) ? 16 * shape.format.mark_words : 0;
+    const uint64_t mark_bytes = catalog_always_has_marks(catalog)
+                                    ? row_marks_offset(&shape.format, 1) * sizeof(uint64_t)
+                                    : 0;
     const uint64_t round = round_rows_max(&shape) * (shape.format.row_bytes + mark_bytes);
     const uint64_t copies = catalog->job.device == DEVICE_CUDA ? 2 : 1;
     uint64_t bytes =

@@ -43,7 +43,7 @@ typedef struct row_view {
     const row_format *format;
     row_info *info;
     char *tokens, *labels, *mask;
-    uint64_t *masked, *starts;
+    uint64_t *masked, *starts, *padding;
 } row_view;
 
 static row_view view_of(const row_builder *self, const read_round *round, size_t row) {
@@ -56,7 +56,8 @@ static row_view view_of(const row_builder *self, const read_round *round, size_t
                       .labels = tokens + format->labels_offset,
                       .mask = self->masks ? self->masks + row * format->row_bytes : NULL,
                       .masked = marks,
-                      .starts = marks + format->mark_words};
+                      .starts = marks + mark_plane_offset(format, MARKS_STARTS),
+                      .padding = marks + mark_plane_offset(format, MARKS_PADDING)};
 }
 
 static void put(const row_view *row, char *plane, size_t column, uint64_t value) {
@@ -179,6 +180,14 @@ static void mark_stored_sequences(const row_view *row, size_t lead, bool masks) 
     }
 }
 
+static void mark_stored_padding(const row_view *row, size_t lead) {
+    assert(row->mask);
+    for (size_t column = 0; column < row->info->tokens; column++)
+        if (flags_sequence_id(compact_get(row->mask, row->format->width, column + lead)) ==
+            SEQUENCE_ID_PADDING)
+            bits_set(row->padding, column);
+}
+
 static void mark_each_bos(const row_view *row, uint64_t bos, bool masks) {
     for (size_t column = 1; column < row->info->tokens; column++)
         if (compact_get(row->tokens, row->format->width, column) == bos)
@@ -198,6 +207,7 @@ static void pad_gap(const row_view *row, const row_gap *gap) {
     for (size_t column = gap->column, end = gap->end; column < end; column++)
         compact_set(row->tokens, width, column, pad_id);
     bits_set_run(row->masked, gap->column, gap->end - gap->column);
+    bits_set_run(row->padding, gap->column, gap->end - gap->column);
     bits_clear_run(row->starts, gap->column, gap->end - gap->column);
     bits_set(row->starts, gap->column);
     if (gap->end <= row->format->seq_len)
@@ -263,6 +273,8 @@ static void mark_from_content(const row_builder *self, const row_view *row) {
     const bool masks = source->settings.mask_across_documents;
     if (stored->has_padding || stored->has_positions)
         mark_stored_sequences(row, lead, masks);
+    if (stored->has_padding)
+        mark_stored_padding(row, lead);
     if (source->bos != COUNT_WORD)
         mark_each_bos(row, source->bos, masks);
     mark_after_each_eos(self, row, masks);

@@ -124,7 +124,8 @@ static size_t sequence_end(const expander *self, const compact_rows *rows, size_
                            size_t from) {
     const uint64_t *marks = marks_of(self, rows, row);
     if (marks)
-        return bits_find(marks + self->format.mark_words, from + 1, self->format.seq_len, true);
+        return bits_find(marks + mark_plane_offset(&self->format, MARKS_STARTS), from + 1,
+                         self->format.seq_len, true);
     const size_t end = expand_after_eos(self, &rows->info[row], tokens_of(self, rows, row), from);
     return end ? end : self->format.seq_len;
 }

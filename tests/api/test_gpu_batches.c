@@ -57,8 +57,8 @@ Test(gpu, the_kernels_threads_write_what_the_cpu_writes) {
                                trial & 48 ? 1 : 0, trial % 3 > 0, 5},
                               parts[trial % 4],
                               &eos};
-        uint64_t marks[2 * ROWS];
-        for (int i = 0; i < 2 * ROWS; i++)
+        uint64_t marks[MARK_PLANES * ROWS];
+        for (int i = 0; i < MARK_PLANES * ROWS; i++)
             marks[i] = random_below(UINT64_MAX);
         row_info info[ROWS];
         for (int row = 0; row < ROWS; row++)
@@ -66,7 +66,7 @@ Test(gpu, the_kernels_threads_write_what_the_cpu_writes) {
                                         : FILLER_ROW;
         /* Without labels of its own, a row has none past its tokens. */
         for (size_t row = 0; row < ROWS && cpu.format.labels_offset == 0; row++)
-            marks[2 * row] |= UINT64_MAX << info[row].tokens;
+            marks[MARK_PLANES * row] |= UINT64_MAX << info[row].tokens;
         for (size_t at = 0; at < sizeof tokens; at += cpu.format.width)
             memcpy(tokens + at,
                    &(uint32_t){(uint32_t)random_below(random_below(2) ? 4 : INT32_MAX)},
