@@ -10,4 +10,7 @@ target_link_libraries(example_transform PRIVATE riffle)
 add_executable(example_replay replay.c)
 target_link_libraries(example_replay PRIVATE riffle)
 
+add_executable(example_llmc llmc/main.c)
+target_link_libraries(example_llmc PRIVATE riffle MPI::MPI_C m)
+
 add_subdirectory(parallel)

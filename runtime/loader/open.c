@@ -153,6 +153,11 @@ static riffle_status build(riffle_loader *self, const riffle_config *config, rif
     if (!has_mpi && config->job.engine == ENGINE_COLLECTIVE && job_comm->job_size > 1)
         notify(&self->job_notices, "`engine: collective` needs riffle_open_mpi; the direct engine "
                                    "gives the same stream, and is used instead");
+    if (!engine_allows_thread(self->engine))
+        notify(&self->job_notices,
+               "MPI was not started with MPI_THREAD_MULTIPLE on every rank, so nothing is read "
+               "ahead, and riffle_next waits for storage; ask MPI_Init_thread for that level, or "
+               "set `engine: direct`");
     return RIFFLE_OK;
 }
 
