@@ -76,6 +76,10 @@ static inline compact_rows compact_rows_slice(const compact_rows *all, const row
 typedef struct row_part {
     uint32_t chunks, chunk_length;
     uint32_t starts[2];
+    /* Unless `ranks` is 0, it is each sequence that is cut, into 2 * ranks chunks. This rank gets
+     * number `rank` from either end. A row's part is as long as otherwise, but `starts` is unused.
+     */
+    uint32_t rank, ranks;
 } row_part;
 
 #endif

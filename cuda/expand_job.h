@@ -14,6 +14,8 @@ typedef struct expand_outputs {
     int32_t *cu_seqlens;
     int64_t *samples;
     int32_t *sources;
+    uint8_t *padding_mask;
+    int32_t *cu_seqlens_padded;
 } expand_outputs;
 
 typedef struct expand_job {

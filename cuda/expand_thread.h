@@ -23,8 +23,9 @@ static inline uint32_t expand_lanes(const expand_job *job) {
     const expand_outputs *out = &job->out;
     const uintptr_t ids =
         (uintptr_t)out->input_ids | (uintptr_t)out->labels | (uintptr_t)out->position_ids;
-    const bool fits = job->part.chunk_length % VECTOR_LANES == 0 && ids % sizeof(vector_i32) == 0 &&
-                      (uintptr_t)out->loss_mask % sizeof(vector_u8) == 0;
+    const uintptr_t masks = (uintptr_t)out->loss_mask | (uintptr_t)out->padding_mask;
+    const bool fits = job->part.ranks == 0 && job->part.chunk_length % VECTOR_LANES == 0 &&
+                      ids % sizeof(vector_i32) == 0 && masks % sizeof(vector_u8) == 0;
     return fits ? VECTOR_LANES : 1;
 }
 
@@ -71,19 +72,19 @@ ON_BOTH void store_ids(void *ids, uint32_t id_bytes, uint32_t at, uint32_t lanes
     }
 }
 
-ON_BOTH void store_mask(uint8_t *mask, uint32_t at, uint32_t lanes, const int32_t *labels) {
-    vector_u8 counts;
-    for (uint32_t i = 0; i < lanes; i++)
-        counts.lane[i] = labels[i] != MASKED_LABEL;
+ON_BOTH void store_mask(uint8_t *mask, uint32_t at, uint32_t lanes, const vector_u8 *values) {
     if (lanes == 1)
-        mask[at] = counts.lane[0];
+        mask[at] = values->lane[0];
     else
-        ((vector_u8 *)mask)[at / VECTOR_LANES] = counts;
+        ((vector_u8 *)mask)[at / VECTOR_LANES] = *values;
+}
+
+ON_BOTH bool is_marked(const uint64_t *plane, uint32_t column) {
+    return plane[column / 64] >> column % 64 & 1;
 }
 
 /* `flat_column` counts over the batch's whole rows, as the bounds do. */
-ON_BOTH void find_positions(const int32_t *bounds, uint32_t sequences, int32_t flat_column,
-                            uint32_t lanes, int32_t *positions) {
+ON_BOTH uint32_t find_sequence(const int32_t *bounds, uint32_t sequences, int32_t flat_column) {
     uint32_t low = 0;
     for (uint32_t high = sequences; high - low > 1;) {
         const uint32_t middle = (low + high) / 2;
@@ -92,6 +93,22 @@ ON_BOTH void find_positions(const int32_t *bounds, uint32_t sequences, int32_t f
         else
             high = middle;
     }
+    return low;
+}
+
+/* Where each sequence is cut: the flat column of this rank's id number `at`. A rank gets an equal
+ * share of every sequence, so its share begins at the sequence's bound divided by the ranks. */
+ON_BOTH uint32_t find_cut_column(const expand_job *job, const int32_t *bounds, uint32_t at) {
+    const uint32_t rank = job->part.rank, ranks = job->part.ranks;
+    const uint32_t sequence = find_sequence(bounds, job->sequences, (int32_t)(at * ranks));
+    const uint32_t from = (uint32_t)bounds[sequence], end = (uint32_t)bounds[sequence + 1];
+    const uint32_t chunk = (end - from) / ranks / 2, offset = at - from / ranks;
+    return offset < chunk ? from + rank * chunk + offset : end - (rank + 2) * chunk + offset;
+}
+
+ON_BOTH void find_positions(const int32_t *bounds, uint32_t sequences, int32_t flat_column,
+                            uint32_t lanes, int32_t *positions) {
+    uint32_t low = find_sequence(bounds, sequences, flat_column);
     int32_t start = bounds[low], end = bounds[low + 1];
     for (uint32_t i = 0; i < lanes; i++, flat_column++) {
         if (flat_column == end) {
@@ -102,16 +119,31 @@ ON_BOTH void find_positions(const int32_t *bounds, uint32_t sequences, int32_t f
     }
 }
 
+ON_BOTH void store_bounds(const expand_job *job, const int32_t *bounds, uint32_t lanes,
+                          uint32_t thread) {
+    const expand_outputs *out = &job->out;
+    const int32_t *real = out->cu_seqlens_padded ? bounds + job->sequences + 1 : bounds;
+    for (uint32_t i = thread; i <= job->sequences; i += expand_thread_count(job, lanes)) {
+        if (out->cu_seqlens)
+            out->cu_seqlens[i] = real[i];
+        if (out->cu_seqlens_padded)
+            out->cu_seqlens_padded[i] = bounds[i];
+    }
+}
+
 ON_BOTH void expand_thread(const expand_job *job, uint32_t lanes, uint32_t thread) {
     const expand_outputs *out = &job->out;
+    const row_format *format = &job->shape.format;
+    const int32_t *bounds = (const int32_t *)(job->packet + packet_bounds_offset(&job->shape));
     const uint32_t length = expand_row_length(job), chunk = job->part.chunk_length;
     const uint32_t at = thread * lanes, row = at / length, offset = at % length;
-    const uint32_t column =
+    uint32_t column =
         offset < chunk ? job->part.starts[0] + offset : job->part.starts[1] + offset - chunk;
-    const row_info *info = (const row_info *)job->packet + row;
-    const int32_t *bounds = (const int32_t *)(job->packet + packet_bounds_offset(&job->shape));
+    /* `lanes` is a constant, which keeps this out of the kernel for vectors. */
+    if (lanes == 1 && job->part.ranks > 0)
+        column = find_cut_column(job, bounds, at) - row * format->seq_len;
 
-    const row_format *format = &job->shape.format;
+    const row_info *info = (const row_info *)job->packet + row;
     const char *stored = job->packet + packet_row_offset(&job->shape, row);
     const uint64_t *masked =
         (const uint64_t *)(job->packet + packet_marks_offset(&job->shape, row));
@@ -126,24 +158,37 @@ ON_BOTH void expand_thread(const expand_job *job, uint32_t lanes, uint32_t threa
         load_tokens(stored + format->labels_offset, format->width, column, lanes, tokens);
     for (uint32_t i = 0; i < lanes; i++) {
         const uint32_t own = column + i + format->label_shift;
-        const bool counts = format->mark_words ? !(masked[own / 64] >> own % 64 & 1) : own < count;
+        const bool counts = format->mark_words ? !is_marked(masked, own) : own < count;
         /* Constant indexes keep the tokens in registers. */
         labels[i] = !counts ? MASKED_LABEL : format->label_shift ? tokens[i + 1] : tokens[i];
     }
+    /* A model that shifts labels itself has nothing to predict column 0 from. */
+    if (column + format->label_shift == 0)
+        labels[0] = MASKED_LABEL;
     if (out->input_ids)
         store_ids(out->input_ids, out->id_bytes, at, lanes, inputs);
     if (out->labels)
         store_ids(out->labels, out->id_bytes, at, lanes, labels);
-    if (out->loss_mask)
-        store_mask(out->loss_mask, at, lanes, labels);
+    vector_u8 flags;
+    if (out->loss_mask) {
+        for (uint32_t i = 0; i < lanes; i++)
+            flags.lane[i] = labels[i] != MASKED_LABEL;
+        store_mask(out->loss_mask, at, lanes, &flags);
+    }
+    if (out->padding_mask) {
+        for (uint32_t i = 0; i < lanes; i++)
+            flags.lane[i] =
+                column + i >= count ||
+                (format->mark_words && is_marked(masked + format->mark_words, column + i));
+        store_mask(out->padding_mask, at, lanes, &flags);
+    }
     if (out->position_ids) {
         find_positions(bounds, job->sequences, (int32_t)(row * format->seq_len + column), lanes,
                        positions);
         store_ids(out->position_ids, out->id_bytes, at, lanes, positions);
     }
-    for (uint32_t i = thread; out->cu_seqlens && i <= job->sequences;
-         i += expand_thread_count(job, lanes))
-        out->cu_seqlens[i] = bounds[i];
+    if (out->cu_seqlens || out->cu_seqlens_padded)
+        store_bounds(job, bounds, lanes, thread);
     if (offset == 0 && out->samples)
         out->samples[row] = info->sample;
     if (offset == 0 && out->sources)

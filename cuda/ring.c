@@ -14,7 +14,7 @@ typedef struct slot_state {
     bool was_consumed;
 } slot_state;
 
-enum { OUTPUT_COUNT = 7 };
+enum { OUTPUT_COUNT = 9 };
 
 /* Asking CUDA about a buffer takes as long as half a kernel launch. A trainer that allocates each
  * batch anew, as torch does, gets the same few addresses in turn. */
@@ -127,10 +127,11 @@ static bool was_checked(const ring *self, const void *buffer) {
 riffle_status ring_check_request(ring *self, const expand_outputs *out, void *stream,
                                  riffle_error *err) {
     static const char *const names[OUTPUT_COUNT] = {
-        "input_ids", "labels", "position_ids", "loss_mask", "cu_seqlens", "samples", "sources"};
-    const void *const buffers[OUTPUT_COUNT] = {out->input_ids, out->labels,     out->position_ids,
-                                               out->loss_mask, out->cu_seqlens, out->samples,
-                                               out->sources};
+        "input_ids", "labels",  "position_ids", "loss_mask",        "cu_seqlens",
+        "samples",   "sources", "padding_mask", "cu_seqlens_padded"};
+    const void *const buffers[OUTPUT_COUNT] = {
+        out->input_ids, out->labels,  out->position_ids, out->loss_mask,        out->cu_seqlens,
+        out->samples,   out->sources, out->padding_mask, out->cu_seqlens_padded};
     enum cudaStreamCaptureStatus capture;
     TRY_CUDA(cudaStreamIsCapturing(stream, &capture), "look at the batch's stream", err);
     if (capture != cudaStreamCaptureStatusNone)

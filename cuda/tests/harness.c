@@ -45,12 +45,22 @@ uint32_t harness_token(const harness *self, const fake_batch *batch, uint32_t ro
 int64_t harness_label(const harness *self, const fake_batch *batch, uint32_t row, uint32_t column) {
     const row_format *format = &self->shape.format;
     column += !self->spec.is_aligned;
+    const bool is_first = column == 0;
     const bool is_masked =
         self->spec.has_marks
             ? batch->marks[row_marks_offset(format, row) + column / 64] & UINT64_C(1) << column % 64
             : column >= batch->info[row].tokens;
     column += format->labels_offset / format->width;
-    return is_masked ? -100 : (int64_t)harness_token(self, batch, row, column);
+    return is_masked || is_first ? -100 : (int64_t)harness_token(self, batch, row, column);
+}
+
+bool harness_is_padding(const harness *self, const fake_batch *batch, uint32_t row,
+                        uint32_t column) {
+    const row_format *format = &self->shape.format;
+    const uint64_t *plane =
+        batch->marks + row_marks_offset(format, row) + mark_plane_offset(format, MARKS_PADDING);
+    return column >= batch->info[row].tokens ||
+           (self->spec.has_marks && plane[column / 64] & UINT64_C(1) << column % 64);
 }
 
 /* What lies past a short row's end is random too, as it is in the loader. */
@@ -69,10 +79,13 @@ static void make_row(const harness *self, fake_batch *batch, uint32_t row, unsig
     for (uint32_t i = 0; i < row_marks_offset(&self->shape.format, 1); i++)
         batch->marks[row_marks_offset(&self->shape.format, row) + i] =
             (uint64_t)rand_r(seed) << 33 | (uint64_t)rand_r(seed);
-    for (uint32_t i = 0; i < length; i++)
+    const uint32_t multiple = self->spec.part.ranks ? 2 * self->spec.part.ranks : 1;
+    for (uint32_t i = multiple - 1; i < length; i += multiple)
         if (i + 1 == length ||
-            (i < batch->info[row].tokens && harness_token(self, batch, row, i) == HARNESS_EOS))
+            (i < batch->info[row].tokens && harness_token(self, batch, row, i) == HARNESS_EOS)) {
             batch->bounds[++batch->sequences] = (int32_t)(row * length + i + 1);
+            batch->real_bounds[batch->sequences] = rand_r(seed); /* the kernel only copies it */
+        }
 }
 
 static void send_round(void *context, uint64_t round) {
@@ -86,8 +99,10 @@ static void send_round(void *context, uint64_t round) {
     for (uint32_t call = 0; call < self->spec.calls; call++) {
         const fake_batch *batch = harness_batch(self, round * self->spec.calls + call);
         const compact_rows rows = {self->spec.rows, batch->info, batch->tokens, batch->marks};
-        memcpy(packet_write_rows(&self->shape, &rows, pinned + used), batch->bounds,
-               (batch->sequences + 1) * sizeof(int32_t));
+        int32_t *bounds = packet_write_rows(&self->shape, &rows, pinned + used);
+        const size_t count = batch->sequences + (size_t)1;
+        memcpy(bounds, batch->bounds, count * sizeof *bounds);
+        memcpy(bounds + count, batch->real_bounds, count * sizeof *bounds);
         used += packet_bytes(&self->shape, batch->sequences);
     }
     MUST(ring_send(self->ring, slot, used, &fault));
@@ -114,6 +129,7 @@ harness *harness_create(const harness_spec *spec) {
         batch->marks =
             calloc(row_marks_offset(&self->shape.format, spec->rows) + 1, sizeof(uint64_t));
         batch->bounds = calloc(spec->rows * spec->seq_len + 1, sizeof(int32_t));
+        batch->real_bounds = calloc(spec->rows * spec->seq_len + 1, sizeof(int32_t));
         for (uint32_t row = 0; row < spec->rows; row++)
             make_row(self, batch, row, &seed);
     }
@@ -141,6 +157,7 @@ void harness_destroy(harness *self) {
         free(batch->tokens);
         free(batch->marks);
         free(batch->bounds);
+        free(batch->real_bounds);
     }
     free(self->batches);
     free(self->context);

@@ -41,7 +41,7 @@ typedef struct fake_batch {
     row_info *info;
     char *tokens;
     uint64_t *marks;
-    int32_t *bounds;
+    int32_t *bounds, *real_bounds;
     uint32_t sequences;
 } fake_batch;
 
@@ -66,6 +66,9 @@ uint32_t harness_token(const harness *self, const fake_batch *batch, uint32_t ro
 
 /* The label of the input in `column`. */
 int64_t harness_label(const harness *self, const fake_batch *batch, uint32_t row, uint32_t column);
+
+bool harness_is_padding(const harness *self, const fake_batch *batch, uint32_t row,
+                        uint32_t column);
 
 void harness_next(harness *self, const expand_outputs *out, cudaStream_t stream);
 

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { BUFFERS = 7, GAP = 256, UNTOUCHED = 0x5a };
+enum { BUFFERS = 9, GAP = 256, UNTOUCHED = 0x5a };
 
 static char *untouched(size_t bytes) {
     return memset(malloc(bytes), UNTOUCHED, bytes);
@@ -19,12 +19,13 @@ outputs outputs_create(const harness *harness, uint32_t id_bytes, unsigned wante
     MUST_CUDA(cudaMemcpy(self.memory, pattern, bytes, cudaMemcpyHostToDevice));
     MUST_CUDA(cudaStreamSynchronize(NULL));
     free(pattern);
-    const size_t elements[BUFFERS] = {id_bytes, id_bytes, id_bytes, 1, 4, 8, 4};
+    const size_t elements[BUFFERS] = {id_bytes, id_bytes, id_bytes, 1, 4, 8, 4, 1, 4};
     void *at[BUFFERS];
     for (size_t i = 0; i < BUFFERS; i++)
         at[i] = wanted >> i & 1 ? self.memory + i * self.stride + GAP / 2 + shifted * elements[i]
                                 : NULL;
-    self.out = (expand_outputs){id_bytes, at[0], at[1], at[2], at[3], at[4], at[5], at[6]};
+    self.out =
+        (expand_outputs){id_bytes, at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8]};
     return self;
 }
 
@@ -39,27 +40,35 @@ static void put(const image *self, const void *buffer, size_t width, size_t inde
                width);
 }
 
-static void expect_row(const image *wanted, const expand_outputs *out, const harness *harness,
-                       const fake_batch *batch, uint32_t row) {
-    const row_part *part = &harness->spec.part;
-    const uint32_t stored = batch->info[row].tokens;
-    put(wanted, out->samples, 8, row, batch->info[row].sample);
-    put(wanted, out->sources, 4, row, batch->info[row].source);
-    for (uint32_t column = 0, position = 0; column < harness->spec.seq_len; column++) {
-        const int64_t input = column < stored ? (int64_t)harness_token(harness, batch, row, column)
-                                              : harness->spec.pad_id;
+static bool gets_column(const row_part *part, uint32_t column, uint32_t position,
+                        uint32_t sequence_length) {
+    if (part->ranks > 0) {
+        const uint32_t chunk = position * 2 * part->ranks / sequence_length;
+        return chunk == part->rank || chunk == 2 * part->ranks - 1 - part->rank;
+    }
+    return column - part->starts[0] < part->chunk_length ||
+           (part->chunks == 2 && column - part->starts[1] < part->chunk_length);
+}
+
+/* `at` counts the ids that this rank has got. */
+static void expect_sequence(const image *wanted, const expand_outputs *out, const harness *harness,
+                            const fake_batch *batch, uint32_t sequence, size_t *at) {
+    const uint32_t from = (uint32_t)batch->bounds[sequence],
+                   length = (uint32_t)batch->bounds[sequence + 1] - from;
+    const uint32_t row = from / harness->spec.seq_len;
+    for (uint32_t position = 0; position < length; position++) {
+        const uint32_t column = from % harness->spec.seq_len + position;
+        if (!gets_column(&harness->spec.part, column, position, length))
+            continue;
+        const int64_t input = column < batch->info[row].tokens
+                                  ? (int64_t)harness_token(harness, batch, row, column)
+                                  : harness->spec.pad_id;
         const int64_t label = harness_label(harness, batch, row, column);
-        for (uint32_t chunk = 0; chunk < part->chunks; chunk++) {
-            if (column - part->starts[chunk] >= part->chunk_length)
-                continue;
-            const size_t at =
-                (row * part->chunks + chunk) * part->chunk_length + column - part->starts[chunk];
-            put(wanted, out->input_ids, out->id_bytes, at, input);
-            put(wanted, out->labels, out->id_bytes, at, label);
-            put(wanted, out->position_ids, out->id_bytes, at, position);
-            put(wanted, out->loss_mask, 1, at, label != -100);
-        }
-        position = column < stored && input == HARNESS_EOS ? 0 : position + 1;
+        put(wanted, out->input_ids, out->id_bytes, *at, input);
+        put(wanted, out->labels, out->id_bytes, *at, label);
+        put(wanted, out->position_ids, out->id_bytes, *at, position);
+        put(wanted, out->loss_mask, 1, *at, label != -100);
+        put(wanted, out->padding_mask, 1, (*at)++, harness_is_padding(harness, batch, row, column));
     }
 }
 
@@ -67,10 +76,19 @@ void outputs_check(outputs *self, const harness *harness, uint64_t number) {
     const fake_batch *batch = harness_batch(harness, number);
     const size_t bytes = BUFFERS * self->stride;
     const image wanted = {self->memory, untouched(bytes)};
-    for (uint32_t row = 0; row < harness->spec.rows; row++)
-        expect_row(&wanted, &self->out, harness, batch, row);
-    for (uint32_t i = 0; i <= batch->sequences; i++)
-        put(&wanted, self->out.cu_seqlens, 4, i, batch->bounds[i]);
+    const expand_outputs *out = &self->out;
+    for (uint32_t row = 0; row < harness->spec.rows; row++) {
+        put(&wanted, out->samples, 8, row, batch->info[row].sample);
+        put(&wanted, out->sources, 4, row, batch->info[row].source);
+    }
+    size_t at = 0;
+    for (uint32_t i = 0; i < batch->sequences; i++)
+        expect_sequence(&wanted, out, harness, batch, i, &at);
+    for (uint32_t i = 0; i <= batch->sequences; i++) {
+        put(&wanted, out->cu_seqlens, 4, i,
+            out->cu_seqlens_padded ? batch->real_bounds[i] : batch->bounds[i]);
+        put(&wanted, out->cu_seqlens_padded, 4, i, batch->bounds[i]);
+    }
     char *got = malloc(bytes);
     MUST(device_fetch(got, self->memory, bytes, &fault));
     for (size_t i = 0; i < bytes; i++)

@@ -4,8 +4,8 @@
 
 #include "cuda/tests/harness.h"
 
-/* cu_seqlens varies in length, so an earlier batch would show behind it in a buffer used twice. */
-enum { ALL_OUTPUTS = 127, REUSABLE_OUTPUTS = ALL_OUTPUTS - 16 };
+/* The bounds vary in length, so an earlier batch would show behind them in a buffer used twice. */
+enum { ALL_OUTPUTS = 511, REUSABLE_OUTPUTS = ALL_OUTPUTS - 16 - 256 };
 
 typedef struct outputs {
     char *memory; /* all buffers, with gaps that nothing may write to */

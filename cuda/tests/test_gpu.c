@@ -20,10 +20,19 @@ static const harness_spec small = {.rows = 3,
                                    .calls = 3};
 
 static void kernel_equals_the_slow_way(void) {
-    static const row_part parts[] = {
-        {1, 1},       {1, 7},          {1, 4096},       {1, 12, {24}},
-        {1, 5, {10}}, {2, 4, {4, 40}}, {2, 3, {0, 21}}, {2, 512, {1536, 2048}}};
-    static const uint32_t lengths[] = {1, 7, 4096, 36, 15, 48, 24, 4096},
+    static const row_part parts[] = {{1, 1},
+                                     {1, 7},
+                                     {1, 4096},
+                                     {1, 12, {24}},
+                                     {1, 5, {10}},
+                                     {2, 4, {4, 40}},
+                                     {2, 3, {0, 21}},
+                                     {2, 512, {1536, 2048}},
+                                     {2, 1, .rank = 1, .ranks = 2},
+                                     {2, 8, .rank = 0, .ranks = 3},
+                                     {2, 8, .rank = 2, .ranks = 3},
+                                     {2, 512, .rank = 1, .ranks = 4}};
+    static const uint32_t lengths[] = {1, 7, 4096, 36, 15, 48, 24, 4096, 4, 48, 48, 4096},
                           documents[] = {1, 3, 1000};
     unsigned seed = 1;
     cudaStream_t stream = new_stream();

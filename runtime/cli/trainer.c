@@ -13,13 +13,21 @@ uint64_t trainer_batch_tokens(const trainer *self) {
     return (uint64_t)(self->info.batch * self->info.row_len);
 }
 
-/* The buffers, in one piece: input ids, labels, position ids, samples, sources. */
+/* The buffers, in one piece: input ids, labels, position ids, samples, sources, bounds. */
 static size_t ids_bytes(const trainer *self) {
     return ceil_div(trainer_batch_tokens(self) * sizeof(int64_t), CACHE_LINE) * CACHE_LINE;
 }
 
+/* Where each sequence is cut, only the bounds show which columns a rank has. */
+static size_t bounds_bytes(const trainer *self) {
+    return self->info.half_starts[0] < 0
+               ? (size_t)(self->info.batch * self->info.seq_len + 1) * sizeof(int32_t)
+               : 0;
+}
+
 static size_t all_bytes(const trainer *self) {
-    return 3 * ids_bytes(self) + ceil_div((uint64_t)self->info.batch * 12, CACHE_LINE) * CACHE_LINE;
+    return 3 * ids_bytes(self) +
+           ceil_div((uint64_t)self->info.batch * 12 + bounds_bytes(self), CACHE_LINE) * CACHE_LINE;
 }
 
 static void lay_out(const trainer *self, char *memory, bool wants_positions, riffle_batch *batch) {
@@ -28,6 +36,7 @@ static void lay_out(const trainer *self, char *memory, bool wants_positions, rif
     batch->position_ids = wants_positions ? memory + 2 * ids_bytes(self) : NULL;
     batch->samples = (int64_t *)(memory + 3 * ids_bytes(self));
     batch->sources = (int32_t *)(batch->samples + self->info.batch);
+    batch->cu_seqlens = bounds_bytes(self) > 0 ? batch->sources + self->info.batch : NULL;
 }
 
 static bool has_gpu(const trainer *self) {

@@ -26,7 +26,7 @@ void round_free(read_round *round) {
 }
 
 uint64_t round_excluded_inputs(const read_round *round, const round_shape *shape, uint32_t call,
-                               const row_part *part) {
+                               const expander *expander) {
     const row_gap *gaps = round->gaps.items;
     size_t at = 0;
     for (size_t high = round->gaps.count; at < high;) {
@@ -37,10 +37,10 @@ uint64_t round_excluded_inputs(const read_round *round, const round_shape *shape
             high = middle;
     }
     uint64_t count = 0;
-    for (; at < round->gaps.count && gaps[at].row < (call + 1) * shape->batch; at++)
-        for (uint32_t chunk = 0; chunk < part->chunks; chunk++)
-            count += span_overlap((span){gaps[at].column, gaps[at].end - gaps[at].column},
-                                  (span){part->starts[chunk], part->chunk_length})
-                         .count;
+    for (; at < round->gaps.count && gaps[at].row < (call + 1) * shape->batch; at++) {
+        const compact_rows rows = round_all_rows(round, shape);
+        count += expand_own_columns(expander, &rows, gaps[at].row,
+                                    (span){gaps[at].column, gaps[at].end - gaps[at].column});
+    }
     return count;
 }

@@ -54,9 +54,9 @@ typedef struct read_round {
 riffle_status round_allocate(read_round *round, const round_shape *shape, riffle_error *err);
 void round_free(read_round *round);
 
-/* How many inputs of one call's batch are excluded, in the columns of `part`. */
+/* How many inputs of one call's batch are excluded, in this rank's columns. */
 uint64_t round_excluded_inputs(const read_round *round, const round_shape *shape, uint32_t call,
-                               const row_part *part);
+                               const expander *expander);
 
 static inline size_t round_rows_max(const round_shape *shape) {
     return (size_t)shape->calls * shape->batch;

@@ -190,18 +190,24 @@ typedef struct riffle_batch {
     /* Set by riffle_next, on the host and at once. */
     int64_t label_count;    /* this rank's labels that are not masked */
     int32_t row_count;      /* rows that are not filler; they come first */
-    int32_t sequence_count; /* this and the next are 0 without cu_seqlens */
-    int32_t max_seqlen;
+    int32_t sequence_count; /* this and the next are 0 without cu_seqlens or cu_seqlens_padded */
+    int32_t max_seqlen;     /* padding included */
 
     /* State what the buffers hold. riffle_next then refuses settings that would overrun them, or
      * fill only a part. A field that is 0 is not checked. */
     int64_t rows, row_len;
     size_t ids_bytes;        /* of input_ids; labels and position_ids have as many */
-    size_t cu_seqlens_bytes; /* may be more than is needed */
+    size_t cu_seqlens_bytes; /* may be more than is needed; cu_seqlens_padded has as many */
+
+    /* More buffers. */
+    uint8_t *padding_mask; /* [batch][row_len]: 1 where the input is padding */
+    /* Where the sequences begin, which cu_seqlens holds if this is NULL. If not, cu_seqlens leaves
+     * out the padding that follows a sequence's tokens, as Transformer Engine expects. */
+    int32_t *cu_seqlens_padded;
 } riffle_batch;
 
 /* clang-format off */
-#define RIFFLE_BATCH_INIT {sizeof(riffle_batch), RIFFLE_INT64, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_BATCH_INIT {sizeof(riffle_batch), RIFFLE_INT64, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Collective. Fills the buffers with this rank's next batch, or returns RIFFLE_END, which all ranks
@@ -328,7 +334,7 @@ typedef struct riffle_info {
     const char *engine; /* "collective" or "direct" */
     int64_t seq_len, batch, row_len;
     int64_t half_starts[2]; /* the columns of the whole row at which the halves of this rank's part
-                               begin */
+                               begin; -1 where each sequence is cut */
     int32_t replica, replicas, tp_rank, tp_size, cp_rank, cp_size, stage, stages;
     int32_t loads; /* 0 on a pipeline stage that gets no batches */
     int32_t gpu;   /* CUDA's number of the one in use, or -1 */
@@ -348,6 +354,8 @@ typedef struct riffle_info {
     int64_t stream_seq_len;
 
     int32_t evaluation; /* by that setting, or by `split: validation` */
+
+    const char *cp_split; /* "zigzag", "contiguous" or "documents" */
 } riffle_info;
 
 typedef struct riffle_source_info {
@@ -390,7 +398,7 @@ typedef struct riffle_statistics {
 } riffle_statistics;
 
 /* clang-format off */
-#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */

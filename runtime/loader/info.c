@@ -50,7 +50,10 @@ riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info, ri
                           .restored_slurm_job = restored_slurm_job(loader),
                           .tokens = segment_tokens_at(segment, stream_position(loader->stream)),
                           .stream_seq_len = (int64_t)segment->seq_len,
-                          .evaluation = loader->catalog.job.evaluation};
+                          .evaluation = loader->catalog.job.evaluation,
+                          .cp_split = cp_split_names[loader->catalog.job.cp_split]};
+    if (part->ranks > 0)
+        whole.half_starts[0] = whole.half_starts[1] = -1;
     public_struct_write(info, &whole);
     return RIFFLE_OK;
 }

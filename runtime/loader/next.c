@@ -110,7 +110,8 @@ static riffle_status check_buffers(const riffle_loader *self, const riffle_batch
                     " int%u ids take %" PRIu64 "; set `id_type` to the buffers' type, and `batch` "
                     "and `seq_len` to their shape",
                     batch->ids_bytes, job->batch, row_len, 8 * width, ids_bytes);
-    if (batch->cu_seqlens && batch->cu_seqlens_bytes != 0 && batch->cu_seqlens_bytes < bounds_bytes)
+    if ((batch->cu_seqlens || batch->cu_seqlens_padded) && batch->cu_seqlens_bytes != 0 &&
+        batch->cu_seqlens_bytes < bounds_bytes)
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "riffle_next: `cu_seqlens_bytes` is %zu, but %" PRIu64
                     " may be written; make room for batch * seq_len + 1 values",
@@ -130,19 +131,35 @@ static riffle_status check_batch(riffle_loader *self, const riffle_batch *batch,
     return self->output.ops->check(&self->output, batch, err);
 }
 
+/* The settings were checked at opening, but a replay has the padding that its run had. */
+static riffle_status check_cut(const expander *expander, const compact_rows *rows,
+                               riffle_error *err) {
+    for (size_t row = 0; expander->part.ranks > 0 && row < rows->count; row++)
+        if (!expand_can_cut(expander, rows, row))
+            return FAIL(err, RIFFLE_ERR_SETTINGS,
+                        "sample %" PRId64
+                        " has a sequence that `cp_split: documents` cannot cut into %u chunks; use "
+                        "a `cp` such that 2 * cp divides the `pad_documents_to` that the run had "
+                        "there, or another `cp_split`",
+                        rows->info[row].sample, 2 * expander->part.ranks);
+    return RIFFLE_OK;
+}
+
 static riffle_status deliver(riffle_loader *self, uint32_t call, riffle_batch *batch,
                              riffle_error *err) {
     const read_round *round = self->round;
     const compact_rows rows = round_rows_of(round, engine_shape(self->engine), call);
     output *out = &self->output;
-    if (out->ops->deliver(out, round->number, &rows, &round->staged[call], batch, err) !=
-        RIFFLE_OK) {
+    if (check_cut(&out->expander, &rows, err) != RIFFLE_OK ||
+        out->ops->deliver(out, round->number, &rows, &round->staged[call], batch, err) !=
+            RIFFLE_OK) {
         read_ahead_fail(self->read_ahead, err);
         return err->status;
     }
-    self->padding += expand_padding(&out->expander, &rows);
-    self->excluded +=
-        round_excluded_inputs(round, engine_shape(self->engine), call, &out->expander.part);
+    const uint64_t excluded =
+        round_excluded_inputs(round, engine_shape(self->engine), call, &out->expander);
+    self->padding += expand_padding(&out->expander, &rows) - excluded;
+    self->excluded += excluded;
     return RIFFLE_OK;
 }
 

@@ -57,10 +57,30 @@ static riffle_status find_megatron_coordinates(riffle_coordinates *at,
     return RIFFLE_OK;
 }
 
+static riffle_status check_document_split(const job_settings *job, uint32_t ranks,
+                                          riffle_error *err) {
+    /* A replay takes its padding from the journal, and riffle_next checks the rows themselves. */
+    if (job->pad_documents_to % (2 * (uint64_t)ranks) != 0 && !job->replay)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`cp_split: documents` with cp %u cuts each sequence into %u chunks, which "
+                    "does not divide `pad_documents_to` %" PRIu64 "; set that to a multiple of %u",
+                    ranks, 2 * ranks, job->pad_documents_to, 2 * ranks);
+    return RIFFLE_OK;
+}
+
 static riffle_status find_row_part(rank_place *self, const job_settings *job, riffle_error *err) {
     const uint32_t rank = (uint32_t)self->at.cp_rank, ranks = (uint32_t)self->at.cp_size;
-    const uint32_t chunks = ranks > 1 && job->cp_split == CP_SPLIT_ZIGZAG ? 2 : 1;
+    const uint32_t chunks = ranks > 1 && job->cp_split != CP_SPLIT_CONTIGUOUS ? 2 : 1;
+    const bool cuts_sequences = ranks > 1 && job->cp_split == CP_SPLIT_DOCUMENTS;
     assert(ranks > 0);
+    if (ranks > 1 && job->labels == LABELS_ALIGNED)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`labels: aligned` does not work with cp %u: a model that shifts its own part "
+                    "of a row loses or mispairs the label at each cut; set `labels: next`, and do "
+                    "not shift the labels again",
+                    ranks);
+    if (cuts_sequences)
+        TRY(check_document_split(job, ranks, err));
     const uint32_t in_row = chunks * ranks, length = (uint32_t)job->seq_len / in_row;
     if (job->seq_len % in_row != 0)
         return FAIL(
@@ -69,7 +89,11 @@ static riffle_status find_row_part(rank_place *self, const job_settings *job, ri
             "; change one%s",
             ranks, in_row, job->seq_len,
             job->seq_len % ranks == 0 ? ", or set `cp_split: contiguous`" : "");
-    self->part = (row_part){chunks, length, {rank * length, (in_row - 1 - rank) * length}};
+    self->part = (row_part){.chunks = chunks,
+                            .chunk_length = length,
+                            .starts = {rank * length, (in_row - 1 - rank) * length},
+                            .rank = rank,
+                            .ranks = cuts_sequences ? ranks : 0};
     return RIFFLE_OK;
 }
 

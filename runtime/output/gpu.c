@@ -123,6 +123,8 @@ static riffle_status pack_and_send(output *self, uint32_t slot, const compact_ro
         const compact_rows rows = compact_rows_slice(all, &packet->format, first, packet->rows);
         riffle_batch bounds = {.cu_seqlens = packet_write_rows(packet, &rows, pinned + used)};
         expand_batch(&self->expander, &rows, &bounds);
+        expand_real_bounds(&self->expander, &rows, bounds.cu_seqlens,
+                           bounds.cu_seqlens + bounds.sequence_count + 1);
         *staged++ = (staged_batch){used, bounds.sequence_count, bounds.max_seqlen};
         used += packet_bytes(packet, (uint32_t)bounds.sequence_count);
     }
@@ -146,7 +148,9 @@ static expand_outputs outputs_of(const riffle_batch *batch) {
                             .loss_mask = batch->loss_mask,
                             .cu_seqlens = batch->cu_seqlens,
                             .samples = batch->samples,
-                            .sources = batch->sources};
+                            .sources = batch->sources,
+                            .padding_mask = batch->padding_mask,
+                            .cu_seqlens_padded = batch->cu_seqlens_padded};
 }
 
 static riffle_status gpu_check(output *self, const riffle_batch *batch, riffle_error *err) {
@@ -178,8 +182,9 @@ static riffle_status gpu_deliver(output *self, uint64_t round, const compact_row
     TRY(context_enter(gpu->context, &before, err));
     TRY(context_leave(gpu->context, before, ring_deliver(gpu->ring, &work, err), err));
     expand_count(&self->expander, rows, batch);
-    batch->sequence_count = batch->cu_seqlens ? staged->sequence_count : 0;
-    batch->max_seqlen = batch->cu_seqlens ? staged->max_seqlen : 0;
+    const bool has_bounds = batch->cu_seqlens || batch->cu_seqlens_padded;
+    batch->sequence_count = has_bounds ? staged->sequence_count : 0;
+    batch->max_seqlen = has_bounds ? staged->max_seqlen : 0;
     return RIFFLE_OK;
 }
 

@@ -24,7 +24,7 @@ static const char *const mpi_ios[] = {"auto", "always", "never", NULL};
 static const char *const devices[] = {"cpu", "cuda", NULL};
 static const char *const gpus[] = {"local", "current", NULL};
 static const char *const fanouts[] = {"host", "nccl", NULL};
-static const char *const cp_splits[] = {"zigzag", "contiguous", NULL};
+const char *const cp_split_names[] = {"zigzag", "contiguous", "documents", NULL};
 static const char *const stage_choices[] = {"ends", "all", NULL};
 
 #define FIELD(type, path, key, option_kind)                                                        \
@@ -117,8 +117,8 @@ const option job_options[] = {
      .help = "local (by the rank on the node; the default) or current"},
     {JOB(fanout, OPTION_CHOICE), .initial = "host", .choices = fanouts,
      .help = "how rows reach a tp x cp group's GPUs: host or nccl"},
-    {JOB(cp_split, OPTION_CHOICE), .initial = "zigzag", .choices = cp_splits,
-     .help = "zigzag (Megatron's two chunks) or contiguous"},
+    {JOB(cp_split, OPTION_CHOICE), .initial = "zigzag", .choices = cp_split_names,
+     .help = "zigzag (Megatron's two chunks), contiguous, or documents (two of each sequence)"},
     {JOB(stages, OPTION_CHOICE), .initial = "ends", .choices = stage_choices,
      .help = "the pipeline stages that load: ends or all"},
     {JOB(layout, OPTION_LAYOUT), .help = "tp, cp and pp, in Megatron's rank order"},

@@ -44,6 +44,7 @@ extern const option schedule_options[], control_options[];
 
 /* By `packing`, ending in NULL. */
 extern const char *const packing_names[];
+extern const char *const cp_split_names[];
 
 /* Ignores letter case. The error suggests the nearest key. */
 riffle_status option_find(const option *table, const char *key, const option **found,

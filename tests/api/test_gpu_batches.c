@@ -19,14 +19,15 @@ Test(gpu, random_jobs_match_the_reference_through_seeks) {
     for (int trial = 0; trial < trials(40); trial++) {
 
         const int cp = 1 + (int)random_below(3), batch = 1 + (int)random_below(5);
-        const reference_job drawn = random_job_of_length(2 * (uint64_t)cp * (1 + random_below(20)));
+        reference_job drawn = random_job_of_length(2 * (uint64_t)cp * (1 + random_below(20)));
+        drawn.is_aligned &= cp == 1;
         write_sources(&drawn, (storage){.width = 2 << random_below(2)});
         checker check = checker_for(&drawn, 400);
         check.id_type = trial % 2 ? RIFFLE_INT32 : RIFFLE_INT64;
-        check.is_contiguous = random_below(2);
-        riffle_config *config =
-            settings_for(&drawn, "device=cuda batch=%d layout.cp=%d cp_split=%s read_ahead=%dKi",
-                         batch, cp, check.is_contiguous ? "contiguous" : "zigzag", trial % 8);
+        check.split = random_below(2) ? SPLIT_CONTIGUOUS : SPLIT_ZIGZAG;
+        riffle_config *config = settings_for(
+            &drawn, "device=cuda batch=%d layout.cp=%d cp_split=%s read_ahead=%dKi", batch, cp,
+            check.split == SPLIT_CONTIGUOUS ? "contiguous" : "zigzag", trial % 8);
         riffle_loader *loader = open_replica(config, (int)random_below(2 * (uint64_t)cp), 2 * cp);
         for (int segment = 0; segment < 3; segment++) {
             MUST_FOLLOW(&check, loader, 40);
@@ -42,8 +43,8 @@ enum { ROWS = 3, LENGTH = 48, IDS = ROWS * LENGTH, ROW_BYTES = 512 };
 
 typedef struct buffers {
     _Alignas(16) int64_t ids[3][IDS];
-    uint8_t mask[IDS];
-    int32_t bounds[IDS + 1], sources[ROWS];
+    uint8_t mask[IDS], padding[IDS];
+    int32_t bounds[IDS + 1], real[IDS + 1], sources[ROWS];
     int64_t samples[ROWS];
 } buffers;
 
@@ -74,19 +75,27 @@ Test(gpu, the_kernels_threads_write_what_the_cpu_writes) {
         buffers a, b;
         memset(&a, 0, sizeof a), memset(&b, 0, sizeof b);
         const compact_rows rows = {ROWS, info, tokens, cpu.format.mark_words ? marks : NULL};
-        riffle_batch batch = {0,        trial & 8 ? RIFFLE_INT32 : RIFFLE_INT64,
-                              a.ids[0], a.ids[1],
-                              a.ids[2], a.mask,
-                              a.bounds, a.samples,
-                              a.sources};
+        riffle_batch batch = {0,
+                              trial & 8 ? RIFFLE_INT32 : RIFFLE_INT64,
+                              a.ids[0],
+                              a.ids[1],
+                              a.ids[2],
+                              a.mask,
+                              a.real,
+                              a.samples,
+                              a.sources,
+                              .padding_mask = a.padding,
+                              .cu_seqlens_padded = a.bounds};
         expand_batch(&cpu, &rows, &batch);
         const expand_job work = {packet,
                                  {ROWS, cpu.format},
                                  cpu.part,
                                  (uint32_t)batch.sequence_count,
-                                 {trial & 8 ? 4 : 8, b.ids[0], b.ids[1], b.ids[2], b.mask, b.bounds,
-                                  b.samples, b.sources}};
-        memcpy(packet_write_rows(&work.shape, &rows, packet), a.bounds, sizeof a.bounds);
+                                 {trial & 8 ? 4 : 8, b.ids[0], b.ids[1], b.ids[2], b.mask, b.real,
+                                  b.samples, b.sources, b.padding, b.bounds}};
+        int32_t *bounds = packet_write_rows(&work.shape, &rows, packet);
+        memcpy(bounds, a.bounds, sizeof a.bounds);
+        memcpy(bounds + work.sequences + 1, a.real, sizeof a.real);
         for (uint32_t thread = 0, lanes = expand_lanes(&work);
              thread < expand_thread_count(&work, lanes); thread++)
             expand_thread(&work, lanes, thread);

@@ -53,7 +53,7 @@ static void follow_every_layout(const char *const *ways) {
     checker check = checker_for(&job, 1000);
     for (int i = 0; i < LAYOUTS; i++)
         for (const char *const *way = ways; *way && fits(layouts[i]); way++) {
-            check.is_contiguous = strstr(*way, "contiguous");
+            check.split = strstr(*way, "contiguous") ? SPLIT_CONTIGUOUS : SPLIT_ZIGZAG;
             riffle_loader *loader = open_under(layouts[i], *way);
             MUST_FOLLOW(&check, loader, 7);
             MUST(riffle_seek(loader, 201, &problem));

@@ -44,7 +44,7 @@ int64_t checker_input(const checker *self, const reference_cell *cells, uint64_t
 
 int64_t checker_label(const checker *self, const reference_cell *cells, uint64_t column) {
     column += !self->job->is_aligned;
-    return cells && cells[column].is_label ? cells[column].label : -100;
+    return cells && column > 0 && cells[column].is_label ? cells[column].label : -100;
 }
 
 void checker_expect(checker *self, const char *what, uint64_t sample, int64_t got, int64_t wanted) {
@@ -61,13 +61,21 @@ static int64_t id_at(const riffle_batch *batch, const void *ids, size_t index) {
 
 typedef struct totals {
     int64_t labels, rows, sequences, longest;
+    int64_t ids;  /* that this rank got */
+    int64_t real; /* the sequences' lengths without their padding */
 } totals;
 
-static bool gets_column(const checker *self, const riffle_info *info, uint64_t column) {
+static bool cuts_sequences(const checker *self, const riffle_info *info) {
+    return self->split == SPLIT_DOCUMENTS && info->cp_size > 1;
+}
+
+/* Of `length` columns that are cut as one. */
+static bool gets_column(const checker *self, const riffle_info *info, uint64_t column,
+                        uint64_t length) {
     const uint64_t ranks = (uint64_t)info->cp_size, rank = (uint64_t)info->cp_rank;
-    if (self->is_contiguous)
-        return column * ranks / (uint64_t)info->seq_len == rank;
-    const uint64_t chunk = column * 2 * ranks / (uint64_t)info->seq_len;
+    if (self->split == SPLIT_CONTIGUOUS)
+        return column * ranks / length == rank;
+    const uint64_t chunk = column * 2 * ranks / length;
     return chunk == rank || chunk == 2 * ranks - 1 - rank;
 }
 
@@ -83,31 +91,52 @@ static int reference_number(const checker *self, riffle_loader *loader, int32_t 
     return s;
 }
 
+static bool is_padding(const reference_cell *cells, uint64_t column) {
+    return !cells || !cells[column].is_input || cells[column].is_excluded;
+}
+
+static void check_bounds(checker *self, const riffle_batch *batch, const riffle_info *info,
+                         uint64_t number, int64_t length, int64_t real, int64_t end, totals *sum) {
+    const bool alone_may_be_padded =
+        end == info->batch * info->seq_len && sum->real == end - length;
+    sum->real += real == 0 || (cuts_sequences(self, info) && alone_may_be_padded) ? length : real;
+    sum->longest = length > sum->longest ? length : sum->longest;
+    checker_expect(self, "cu_seqlens", number, batch->cu_seqlens[++sum->sequences],
+                   batch->cu_seqlens_padded ? sum->real : end);
+    if (batch->cu_seqlens_padded)
+        checker_expect(self, "cu_seqlens_padded", number, batch->cu_seqlens_padded[sum->sequences],
+                       end);
+}
+
 static void check_row(checker *self, const riffle_batch *batch, const riffle_info *info, size_t row,
                       uint64_t number, totals *sum) {
     const reference_cell *cells = number < self->count ? self->samples[number].cells : NULL;
     const uint64_t length = (uint64_t)info->seq_len;
     checker_expect(self, "sample number", number, batch->samples[row],
                    cells ? (int64_t)number : -1);
-    int64_t position = 0;
-    for (uint64_t i = 0, at = row * length / (uint64_t)info->cp_size; i < length; i++) {
-        const int64_t input = checker_input(self, cells, i), label = checker_label(self, cells, i);
-        const bool has_label = label != -100;
-        if (gets_column(self, info, i)) {
+    for (uint64_t from = 0, end; from < length; from = end) {
+        for (end = from + 1; end < length && !(cells && cells[end].begins_sequence);)
+            end++;
+        uint64_t real = 0;
+        for (uint64_t i = from; i < end; i++) {
+            real = is_padding(cells, i) ? real : i + 1 - from;
+            if (!(cuts_sequences(self, info) ? gets_column(self, info, i - from, end - from)
+                                             : gets_column(self, info, i, length)))
+                continue;
+            const size_t at = (size_t)sum->ids++;
+            const int64_t input = checker_input(self, cells, i),
+                          label = checker_label(self, cells, i);
             checker_expect(self, "input", number, id_at(batch, batch->input_ids, at), input);
             checker_expect(self, "label", number, id_at(batch, batch->labels, at), label);
             checker_expect(self, "position id", number, id_at(batch, batch->position_ids, at),
-                           position);
-            checker_expect(self, "loss mask", number, batch->loss_mask[at++], has_label);
-            sum->labels += has_label;
+                           (int64_t)(i - from));
+            checker_expect(self, "loss mask", number, batch->loss_mask[at], label != -100);
+            checker_expect(self, "padding mask", number, batch->padding_mask[at],
+                           is_padding(cells, i));
+            sum->labels += label != -100;
         }
-        position++;
-        if (i + 1 == length || (cells && cells[i + 1].begins_sequence)) {
-            checker_expect(self, "cu_seqlens", number, batch->cu_seqlens[++sum->sequences],
-                           (int64_t)(row * length + i + 1));
-            sum->longest = position > sum->longest ? position : sum->longest;
-            position = 0;
-        }
+        check_bounds(self, batch, info, number, (int64_t)(end - from), (int64_t)real,
+                     (int64_t)(row * length + end), sum);
     }
 }
 
@@ -127,13 +156,15 @@ static void check_batch(checker *self, riffle_loader *loader, const riffle_batch
     }
     if (info->loads)
         checker_expect(self, "cu_seqlens[0]", first, batch->cu_seqlens[0], 0);
+    if (info->loads && batch->cu_seqlens_padded)
+        checker_expect(self, "cu_seqlens_padded[0]", first, batch->cu_seqlens_padded[0], 0);
     checker_expect(self, "label_count", first, batch->label_count, sum.labels);
     checker_expect(self, "row_count", first, batch->row_count, sum.rows);
     checker_expect(self, "sequence_count", first, batch->sequence_count, sum.sequences);
     checker_expect(self, "max_seqlen", first, batch->max_seqlen, sum.longest);
 }
 
-enum { BUFFERS = 7 };
+enum { BUFFERS = 9 };
 
 /* Each buffer is exactly as large as riffle.h asks, so that a sanitizer sees an overrun. It is
  * filled with junk, so that a value which was never written shows. */
@@ -145,8 +176,9 @@ typedef struct buffers {
 static buffers allocate(const checker *self, const riffle_info *info) {
     const size_t rows = (size_t)info->batch, ids = rows * (size_t)info->row_len;
     const size_t id_bytes = ids * (self->id_type == RIFFLE_INT64 ? 8 : 4);
-    buffers made = {{id_bytes, id_bytes, id_bytes, ids, 4 * (rows * (size_t)info->seq_len + 1),
-                     8 * rows, 4 * rows}};
+    const size_t bounds_bytes = 4 * (rows * (size_t)info->seq_len + 1);
+    buffers made = {
+        {id_bytes, id_bytes, id_bytes, ids, bounds_bytes, 8 * rows, 4 * rows, ids, bounds_bytes}};
     for (size_t i = 0; i < BUFFERS; i++) {
         made.on_host[i] = memset(malloc(made.bytes[i]), 0x5a, made.bytes[i]);
         if (info->gpu >= 0)
@@ -155,10 +187,11 @@ static buffers allocate(const checker *self, const riffle_info *info) {
     return made;
 }
 
-static void point_at(riffle_batch *batch, void *const *at) {
+static void point_at(riffle_batch *batch, void *const *at, bool wants_padded) {
     batch->input_ids = at[0], batch->labels = at[1], batch->position_ids = at[2],
     batch->loss_mask = at[3];
     batch->cu_seqlens = at[4], batch->samples = at[5], batch->sources = at[6];
+    batch->padding_mask = at[7], batch->cu_seqlens_padded = wants_padded ? at[8] : NULL;
 }
 
 static bool meets_another_length(const checker *self, const riffle_info *info, uint64_t position) {
@@ -177,8 +210,10 @@ static bool check_call(checker *self, riffle_loader *loader, const riffle_info *
         return false;
     riffle_batch batch = {
         .size = sizeof batch, .id_type = self->id_type, .label_count = 99, .row_count = 99};
+    /* It changes what cu_seqlens means, so every other call asks for it. */
+    const bool wants_padded = self->calls++ % 2;
     if (info->loads)
-        point_at(&batch, info->gpu >= 0 ? memory->on_gpu : memory->on_host);
+        point_at(&batch, info->gpu >= 0 ? memory->on_gpu : memory->on_host, wants_padded);
     for (size_t i = 0; i < BUFFERS; i++)
         memset(memory->on_host[i], 0x5a, memory->bytes[i]);
     riffle_error err;
@@ -190,7 +225,7 @@ static bool check_call(checker *self, riffle_loader *loader, const riffle_info *
                    dealt_after(self, position, 0) < self->count ? RIFFLE_OK : stop);
     for (size_t i = 0; i < BUFFERS && info->gpu >= 0; i++)
         MUST(device_fetch(memory->on_host[i], memory->on_gpu[i], memory->bytes[i], &problem));
-    point_at(&batch, memory->on_host);
+    point_at(&batch, memory->on_host, wants_padded);
     if (status == RIFFLE_OK)
         check_batch(self, loader, &batch, info, position);
     checker_expect(self, "position", position, (int64_t)riffle_position(loader),

@@ -7,6 +7,8 @@
 
 #include "tests/support/workspace.h"
 
+typedef enum split { SPLIT_ZIGZAG, SPLIT_CONTIGUOUS, SPLIT_DOCUMENTS } split; /* cp_split */
+
 typedef struct checker {
     const reference_job *job;
     const reference_events *events; /* or NULL */
@@ -14,7 +16,8 @@ typedef struct checker {
     size_t count;
     bool ends, ends_in_error; /* after `count` samples */
     riffle_id_type id_type;
-    bool is_contiguous; /* cp_split */
+    split split;
+    uint64_t calls;
     char mismatch[2200];
 } checker;
 

@@ -43,6 +43,9 @@ cudaError_t expand_launch(const expand_job *job, cudaStream_t stream) {
     out->cu_seqlens = output(stream, out->cu_seqlens, (job->sequences + 1) * sizeof(int32_t));
     out->samples = output(stream, out->samples, rows * sizeof(int64_t));
     out->sources = output(stream, out->sources, rows * sizeof(int32_t));
+    out->padding_mask = output(stream, out->padding_mask, ids);
+    out->cu_seqlens_padded =
+        output(stream, out->cu_seqlens_padded, (job->sequences + 1) * sizeof(int32_t));
     stream_queue(stream, run_expand, &on_host, sizeof on_host);
     return cudaSuccess;
 }

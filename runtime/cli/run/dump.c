@@ -55,20 +55,41 @@ void dump_close(dump *self) {
         fclose(self->file);
 }
 
-uint64_t digest_batch(const trainer *trainer) {
+/* Of `count` ids from number `at` on, which lie side by side in their row, from `column` on. */
+static uint64_t digest_chunk(const trainer *trainer, int64_t at, int64_t column, int64_t count) {
     const riffle_batch *batch = &trainer->batch;
     const int64_t *inputs = batch->input_ids, *labels = batch->labels;
+    uint64_t sum = 0;
+    const uint64_t key = key_derive(0, (uint64_t)batch->samples[at / trainer->info.row_len]);
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t pair = (uint64_t)inputs[at + i] << 32 | (uint32_t)labels[at + i];
+        sum += avalanche(avalanche(key + (uint64_t)(column + i)) + pair);
+    }
+    return sum;
+}
+
+static uint64_t digest_sequences(const trainer *trainer) {
+    const riffle_info *info = &trainer->info;
+    uint64_t sum = 0;
+    for (const int32_t *bound = trainer->batch.cu_seqlens;
+         *bound < trainer->batch.row_count * info->seq_len; bound++) {
+        const int64_t length = bound[1] - bound[0], chunk = length / info->cp_size / 2;
+        const int64_t at = *bound / info->cp_size, from = *bound % info->seq_len;
+        sum +=
+            digest_chunk(trainer, at, from + info->cp_rank * chunk, chunk) +
+            digest_chunk(trainer, at + chunk, from + length - (info->cp_rank + 1) * chunk, chunk);
+    }
+    return sum;
+}
+
+uint64_t digest_batch(const trainer *trainer) {
+    if (trainer->batch.cu_seqlens)
+        return digest_sequences(trainer);
     const riffle_info *info = &trainer->info;
     const int64_t half = info->row_len / 2;
     uint64_t sum = 0;
-    for (int32_t row = 0; row < batch->row_count; row++) {
-        const uint64_t key = key_derive(0, (uint64_t)batch->samples[row]);
-        for (int64_t i = 0; i < info->row_len; i++) {
-            const int64_t column =
-                i < half ? info->half_starts[0] + i : info->half_starts[1] + i - half;
-            const uint64_t pair = (uint64_t)*inputs++ << 32 | (uint32_t)*labels++;
-            sum += avalanche(avalanche(key + column) + pair);
-        }
-    }
+    for (int64_t at = 0; at < trainer->batch.row_count * info->row_len; at += info->row_len)
+        sum += digest_chunk(trainer, at, info->half_starts[0], half) +
+               digest_chunk(trainer, at + half, info->half_starts[1], info->row_len - half);
     return sum;
 }

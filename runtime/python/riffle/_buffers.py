@@ -6,6 +6,7 @@ riffle_batch struct, and is used under that loader's lock.
 
 import ctypes
 import functools
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,7 +24,17 @@ except ModuleNotFoundError as missing:
     torch = None
 
 ID_TYPES = ["int64", "int32"]  # in the order of riffle_id_type
-ARRAYS = ["input_ids", "labels", "position_ids", "loss_mask", "cu_seqlens", "samples", "sources"]
+BOUNDS = ["cu_seqlens", "cu_seqlens_padded"]
+ARRAYS = [
+    "input_ids",
+    "labels",
+    "position_ids",
+    "loss_mask",
+    "padding_mask",
+    *BOUNDS,
+    "samples",
+    "sources",
+]
 COUNTS = ["label_count", "row_count", "max_seqlen"]
 
 
@@ -38,12 +49,15 @@ def _choose(name: str, value: str, choices: Sequence[str]) -> str:
 
 
 class Buffers:
-    def __init__(self, fields: Sequence[str], id_type: Any, tensors: str | None) -> None:
+    def __init__(
+        self, fields: Sequence[str], id_type: Any, tensors: str | None, pin_memory: bool
+    ) -> None:
         fields = [fields] if isinstance(fields, str) else fields
         self._fields = [_choose("fields", field, ARRAYS + COUNTS) for field in fields]
         if "input_ids" not in self._fields:
             raise UsageError("fields: `input_ids` is always written; add it")
-        if "max_seqlen" in self._fields and "cu_seqlens" not in self._fields:
+        self._bounds = [name for name in BOUNDS if name in self._fields]
+        if "max_seqlen" in self._fields and not self._bounds:
             raise UsageError("fields: `max_seqlen` comes with `cu_seqlens`; add that too")
         name = getattr(id_type, "__name__", str(id_type).removeprefix("torch."))
         self._id_type = _choose("id_type", name, ID_TYPES)
@@ -51,6 +65,9 @@ class Buffers:
         self._uses_torch = tensors == "torch"
         if self._uses_torch and not torch:
             raise UsageError("tensors: torch is not installed")
+        if pin_memory and not self._uses_torch:
+            raise UsageError("`pin_memory` needs torch tensors; NumPy arrays cannot be pinned")
+        self._pins = pin_memory
         self._address = torch.Tensor.data_ptr if self._uses_torch else _numpy_address
         self.batch = Batch(ctypes.sizeof(Batch), ID_TYPES.index(self._id_type))
         self.address = ctypes.addressof(self.batch)
@@ -60,10 +77,21 @@ class Buffers:
         if info.gpu >= 0 and not self._uses_torch:
             raise UsageError("`device: cuda` needs torch tensors; NumPy arrays cannot be on a GPU")
         self._gpu = info.gpu if info.gpu >= 0 else None
-        rows = info.batch, info.row_len
+        if self._pins and self._gpu is not None:
+            raise UsageError(
+                "`pin_memory` is for batches on the CPU, and `device: cuda` puts them on the GPU; remove one"
+            )
+        if self._pins and not getattr(torch, "accelerator", torch.cuda).is_available():
+            logging.getLogger("riffle").warning(
+                "riffle: notice: torch finds no GPU, so `pin_memory` has no effect"
+            )
+            self._pins = False
+        rows, bounds = (info.batch, info.row_len), (info.batch * info.seq_len + 1,)
         kinds = {
             "loss_mask": (rows, "bool"),
-            "cu_seqlens": ((info.batch * info.seq_len + 1,), "int32"),
+            "padding_mask": (rows, "bool"),
+            "cu_seqlens": (bounds, "int32"),
+            "cu_seqlens_padded": (bounds, "int32"),
             "samples": ((info.batch,), "int64"),
             "sources": ((info.batch,), "int32"),
         }
@@ -72,6 +100,7 @@ class Buffers:
             for name in self._fields
             if name in ARRAYS and info.loads
         ]
+        self._bounds = self._bounds if info.loads else []
         self._counts = [name for name in self._fields if name in COUNTS]
 
     def _maker(self, shape: tuple[int, ...], dtype: str) -> Callable[[], Any]:
@@ -80,6 +109,10 @@ class Buffers:
         # empty_like takes half the time of empty, and ignores the trainer's default device.
         device = "cpu" if self._gpu is None else f"cuda:{self._gpu}"
         model = torch.empty(shape, dtype=getattr(torch, dtype), device=device)
+        if self._pins:
+            # Pinning begins with the first batch, when the trainer has chosen its GPU. torch reuses
+            # a pinned block only after the copies that were queued from it.
+            return functools.partial(torch.empty_like, model, pin_memory=True)
         return functools.partial(torch.empty_like, model)
 
     def allocate(self) -> dict[str, Any]:
@@ -96,8 +129,8 @@ class Buffers:
 
     def finish(self, arrays: dict[str, Any]) -> dict[str, Any]:
         """Adds what the library left in `batch`."""
-        if "cu_seqlens" in arrays:
-            arrays["cu_seqlens"] = arrays["cu_seqlens"][: self.batch.sequence_count + 1]
+        for name in self._bounds:
+            arrays[name] = arrays[name][: self.batch.sequence_count + 1]
         for name in self._counts:
             arrays[name] = getattr(self.batch, name)
         return arrays

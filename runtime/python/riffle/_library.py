@@ -49,6 +49,8 @@ class Batch(ctypes.Structure):
         ("row_len", c_int64),
         ("ids_bytes", c_size_t),
         ("cu_seqlens_bytes", c_size_t),
+        ("padding_mask", pointer),
+        ("cu_seqlens_padded", pointer),
     )
 
 

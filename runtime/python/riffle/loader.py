@@ -58,6 +58,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
     `world_size`, only `sync` involves other ranks.
 
     `fields` are the keys of a batch. `id_type` is int64 or int32. `tensors` is torch or numpy.
+    `pin_memory` puts CPU tensors in pinned memory.
     `transform` changes each Row in place, on the read-ahead thread.
     """
 
@@ -68,6 +69,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         fields: Sequence[str] = ("input_ids", "labels"),
         id_type: Any = "int64",
         tensors: str | None = None,
+        pin_memory: bool = False,
         transform: Callable[[Row], object] | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -85,7 +87,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         self._ranks = None if is_rank_given else _opening.torch_ranks()
         with contextlib.ExitStack() as until_open:
             with _opening.failing_together(comm, self._ranks):
-                self._buffers = Buffers(fields, id_type, tensors)
+                self._buffers = Buffers(fields, id_type, tensors, pin_memory)
                 overrides = _opening.with_torch_device(overrides)
                 config = until_open.enter_context(configured(settings, overrides))
                 rank_and_size = _opening.apply_rank(config, rank_arguments)

@@ -15,7 +15,7 @@ class Info(Sized):
     seq_len: Int64
     batch: Int64
     row_len: Int64  # seq_len, divided among the context-parallel ranks
-    half_starts: Annotated[tuple[int, int], ctypes.c_int64 * 2]
+    half_starts: Annotated[tuple[int, int], ctypes.c_int64 * 2]  # -1 where each sequence is cut
     replica: Int32
     replicas: Int32
     tp_rank: Int32
@@ -34,6 +34,7 @@ class Info(Sized):
     tokens: UInt64  # that the position stands for, each sample at the seq_len that it had
     stream_seq_len: Int64  # at the position; in a replay, it may differ from `seq_len`
     evaluation: Flag  # by that setting, or by `split: validation`
+    cp_split: Text
 
 
 @dataclass(frozen=True)
