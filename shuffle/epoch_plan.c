@@ -203,10 +203,11 @@ static riffle_status repack_open_group(epoch_plan *self, const sample_index *at,
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "its open group has %" PRIu64
                     " samples left, and at most %d can be packed at a "
-                    "new `seq_len`; change the length later in the group, or set its `restart`",
+                    "new `seq_len` or `pad_documents_to`; make the change later in the group, or "
+                    "set its `restart`",
                     unread, REPACKED_SAMPLES_MAX);
     self->repacks[self->repack_count++] =
-        (repack){self->source.seq_len, at->index, at->group_samples};
+        (repack){source_shape(&self->source), at->index, at->group_samples};
     self->unread = share_start(self->unread, unread, at->group_samples);
     return RIFFLE_OK;
 }
@@ -234,11 +235,13 @@ riffle_status epoch_plan_apply(epoch_plan *self, const epoch_change *change, are
         grow(self, change->added);
         return RIFFLE_OK;
     }
-    if (has_groups && change->seq_len != source->seq_len && change->at.index > 0)
+    const bool is_reshaped =
+        change->seq_len != source->seq_len || change->pad_documents_to != source->pad_documents_to;
+    if (has_groups && is_reshaped && change->at.index > 0)
         TRY(repack_open_group(self, &change->at, err));
     if (source->packing == PACKING_CONCAT)
         TRY(recut(self, change, memory, err));
-    source->seq_len = change->seq_len;
+    source_set_shape(source, (sample_shape){change->seq_len, change->pad_documents_to});
     source->group_documents = change->group_documents;
     return RIFFLE_OK;
 }

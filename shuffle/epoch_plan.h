@@ -15,7 +15,7 @@
 
 typedef enum epoch_change_kind {
     EPOCH_GROWS,
-    EPOCH_RESIZES, /* has a new `seq_len` or `group_documents`; as `carry_over: join` would */
+    EPOCH_RESIZES, /* has a new shape or `group_documents`; as `carry_over: join` would */
     EPOCH_MASKS    /* the same under `carry_over: mask` */
 } epoch_change_kind;
 
@@ -24,6 +24,7 @@ typedef struct epoch_change {
     sample_index at; /* the source's next sample then; its `epoch` is not used */
     span added;
     uint64_t seq_len, group_documents;
+    uint64_t pad_documents_to; /* matters only with groups */
 } epoch_change;
 
 typedef struct epoch_part {
@@ -37,9 +38,10 @@ typedef struct epoch_part {
     uint64_t cuts;
 } epoch_part;
 
-/* A length at which the open group was packed, and how many of its samples were given then. */
+/* A shape in which the open group was packed, and how many of its samples were given then. */
 typedef struct repack {
-    uint64_t seq_len, given, samples;
+    sample_shape shape;
+    uint64_t given, samples;
 } repack;
 
 typedef struct epoch_plan {

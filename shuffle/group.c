@@ -63,6 +63,15 @@ static uint64_t total_before(const group *self) {
     return self->before.items[item_count(self)];
 }
 
+static uint64_t padded(const group *self, uint64_t tokens) {
+    return padded_length(tokens, self->source.pad_documents_to);
+}
+
+/* Under `documents`: where an item's tokens lie among the joined ones. */
+static span joined_span(const group *self, size_t item) {
+    return (span){self->before.items[item], item_at(self, item).framed.count};
+}
+
 static uint64_t whole_samples(const group *self, size_t item) {
     return self->before.items[item + 1] - self->before.items[item];
 }
@@ -119,7 +128,7 @@ static size_t fill_bins(group *self, packing_scratch *scratch) {
     uint32_t *next_in_bin = self->next_in_bin.items, *last_in_bin = scratch->last_in_bin.items;
     size_t count = 0, bins = 0;
     for (size_t item = 0; item < item_count(self); item++) {
-        const uint64_t length = rest_of(self, item).count;
+        const uint64_t length = padded(self, rest_of(self, item).count);
         if (length > 0)
             unsorted[count++] = (capacity - length) << NUMBER_BITS | item;
     }
@@ -141,18 +150,27 @@ static size_t fill_bins(group *self, packing_scratch *scratch) {
     return bins;
 }
 
+/* The last item's padding is left out, since it might make a sample of its own. */
+static uint64_t find_joined_end(const group *self) {
+    for (size_t item = item_count(self); item-- > 0;)
+        if (joined_span(self, item).count > 0)
+            return span_end(joined_span(self, item));
+    return 0;
+}
+
 static void pack_items(group *self, packing_scratch *scratch) {
     const stream_source *source = &self->source;
     const bool joins = source->packing == PACKING_DOCUMENTS;
     uint64_t total = self->before.items[0] = 0;
     for (size_t item = 0; item < item_count(self); item++) {
         const uint64_t length = item_at(self, item).framed.count;
-        total += joins ? length : concat_samples(length, source->seq_len, true);
+        total += joins ? padded(self, length) : concat_samples(length, source->seq_len, true);
         self->before.items[item + 1] = total;
     }
-    self->samples =
-        joins ? concat_samples(total, source->seq_len, source->drops_tail && !self->is_repacked)
-              : total + fill_bins(self, scratch);
+    self->joined = joins ? find_joined_end(self) : 0;
+    self->samples = joins ? concat_samples(self->joined, source->seq_len,
+                                           source->drops_tail && !self->is_repacked)
+                          : total + fill_bins(self, scratch);
 }
 
 void group_pack(group *self, packing_scratch *scratch) {
@@ -176,8 +194,8 @@ group_tokens group_count_tokens(const group *self) {
         const uint64_t framed = framed_length(self, d);
         kept += framed > 0 ? min_u64(length, framed - source->adds_bos) : 0;
     }
-    /* The tail that is dropped is taken to have its share of the added bos and eos. */
-    const uint64_t framed = total_before(self), cut = self->samples * source->seq_len + 1;
+    /* The tail that is dropped is taken to have its share of bos, eos and padding. */
+    const uint64_t framed = self->joined, cut = self->samples * source->seq_len + 1;
     if (source->packing == PACKING_DOCUMENTS && framed > cut)
         kept = share_start(kept, cut, framed);
     return (group_tokens){stored, stored - kept};
@@ -185,11 +203,11 @@ group_tokens group_count_tokens(const group *self) {
 
 uint64_t group_padding(const group *self) {
     const uint64_t seq_len = self->source.seq_len, inputs = self->samples * seq_len;
-    if (self->source.packing == PACKING_DOCUMENTS)
-        return inputs - min_u64(inputs, total_before(self));
-    uint64_t used = total_before(self) * seq_len;
+    const bool joins = self->source.packing == PACKING_DOCUMENTS;
+    uint64_t used = joins ? 0 : total_before(self) * seq_len;
     for (size_t item = 0; item < item_count(self); item++)
-        used += rest_of(self, item).count;
+        used += joins ? span_overlap(joined_span(self, item), (span){0, inputs}).count
+                      : rest_of(self, item).count;
     return inputs - used;
 }
 
@@ -209,10 +227,9 @@ static size_t item_holding(const group *self, uint64_t offset) {
 static riffle_status add_joined(const group *self, uint64_t sample, fragment_list *out,
                                 riffle_error *err) {
     const uint64_t *before = self->before.items;
-    const span window = concat_span((span){0, total_before(self)}, self->source.seq_len, sample);
+    const span window = concat_span((span){0, self->joined}, self->source.seq_len, sample);
     for (size_t item = item_holding(self, window.first); before[item] < span_end(window); item++) {
-        const span own =
-            span_overlap(window, (span){before[item], before[item + 1] - before[item]});
+        const span own = span_overlap(window, joined_span(self, item));
         if (own.count > 0)
             TRY(add_fragment(self, item, (span){own.first - before[item], own.count}, out, err));
     }
@@ -251,8 +268,11 @@ riffle_status group_pieces(const group *self, uint64_t sample, packing_scratch *
                            piece_list *out, riffle_error *err) {
     scratch->fragments.count = 0;
     TRY(add_sample(self, sample, &scratch->fragments, err));
-    for (size_t i = 0; i < scratch->fragments.count; i++)
+    for (size_t i = 0; i < scratch->fragments.count; i++) {
         TRY(piece_append(out, piece_of(self, &scratch->fragments.items[i]), err));
+        piece *added = &out->items[out->count - 1];
+        added->column = (uint32_t)padded(self, added->column);
+    }
     return RIFFLE_OK;
 }
 
@@ -282,7 +302,7 @@ static void join_fragments(fragment_list *list) {
     list->count = (size_t)(last - list->items) + 1;
 }
 
-riffle_status group_repack(group *self, const feistel *order, uint64_t given, uint64_t seq_len,
+riffle_status group_repack(group *self, const feistel *order, uint64_t given, sample_shape shape,
                            packing_scratch *scratch, riffle_error *err) {
     fragment_list *unread = &scratch->fragments;
     unread->count = 0;
@@ -297,7 +317,7 @@ riffle_status group_repack(group *self, const feistel *order, uint64_t given, ui
     self->fragments = *unread;
     *unread = old;
     self->is_repacked = true;
-    self->source.seq_len = seq_len;
+    source_set_shape(&self->source, shape);
     pack_items(self, scratch);
     return RIFFLE_OK;
 }

@@ -2,8 +2,9 @@
  *
  * A document is framed first: filtered, given its bos and eos, and truncated. `documents` joins the
  * framed documents and cuts them as `concat` would. `best_fit` cuts whole samples off the front of
- * long ones, and packs the rests into bins. After a new `seq_len`, the same is done with the
- * fragments of the documents that are still unread.
+ * long ones, and packs the rests into bins. Under `pad_documents_to`, each takes up a multiple of
+ * that many columns. After a new `seq_len` or padding, the same is done with the fragments of the
+ * documents that are still unread.
  *
  * A group owns its tables. It belongs to one sampler, and so to one thread. */
 #ifndef SHUFFLE_GROUP_H
@@ -33,9 +34,10 @@ typedef struct group {
     bool is_repacked;
     fragment_list fragments;
     uint64_t samples;
-    /* For each item and for the end: what the items before it add up to. That is tokens under
-     * `documents`, and whole samples under `best_fit`. */
+    /* For each item and for the end: what the items before it add up to. That is tokens and padding
+     * under `documents`, and whole samples under `best_fit`. */
     ARRAY_OF(uint64_t) before;
+    uint64_t joined;                              /* under `documents`: where the last token ends */
     ARRAY_OF(uint32_t) first_in_bin, next_in_bin; /* each bin's items, as a linked list */
 } group;
 
@@ -56,9 +58,9 @@ void group_free(group *self);
 /* Works out the samples from `source` and `stored`, for which there must be room. */
 void group_pack(group *self, packing_scratch *scratch);
 
-/* Packs anew, at `seq_len`, all but the first `given` samples. `order` gives their order, unless it
- * is NULL. */
-riffle_status group_repack(group *self, const feistel *order, uint64_t given, uint64_t seq_len,
+/* Packs anew, in another shape, all but the first `given` samples. `order` gives their order,
+ * unless it is NULL. */
+riffle_status group_repack(group *self, const feistel *order, uint64_t given, sample_shape shape,
                            packing_scratch *scratch, riffle_error *err);
 
 /* How many of its documents have DOCUMENT_DROPPED; 0 once it is repacked, as they were counted. */

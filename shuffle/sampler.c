@@ -172,7 +172,7 @@ static riffle_status load_group(sampler *self, uint32_t s, const source_plan *so
     const size_t repacks = epoch_plan_repacks(plan, at->group) ? plan->repack_count : 0;
     own->group.source = plan->source;
     if (repacks > 0)
-        own->group.source.seq_len = plan->repacks->seq_len;
+        source_set_shape(&own->group.source, plan->repacks->shape);
     const span places = epoch_plan_group_places(plan, at->group);
     const bool keeps_windows =
         plan->source.order.mode == SHUFFLE_BLOCKS && is_changed(source, at->epoch);
@@ -185,7 +185,7 @@ static riffle_status load_group(sampler *self, uint32_t s, const source_plan *so
         if (own->group.samples != plan->repacks[i].samples)
             return refuse_other_bounds(plan, err);
         TRY(group_repack(&own->group, order_within(own), plan->repacks[i].given,
-                         i + 1 < repacks ? plan->repacks[i + 1].seq_len : plan->source.seq_len,
+                         i + 1 < repacks ? plan->repacks[i + 1].shape : source_shape(&plan->source),
                          &self->scratch, err));
         feistel_init(&own->within, max_u64(own->group.samples, 1), key);
     }
@@ -279,14 +279,24 @@ static riffle_status ranges_of_unit(sampler *self, const source_plan *plan, cons
     return piece_append(&self->pieces, only, err);
 }
 
+/* The seams that a new length leaves under `concat` may lie in any column. A source with
+ * `pad_documents_to` has no sequence bounds between its documents, and gets none there either. */
+static void join_seams(piece_list *pieces) {
+    for (size_t i = 1; i < pieces->count; i++)
+        pieces->items[i].continues = true;
+}
+
 riffle_status sampler_ranges(sampler *self, uint32_t source, const source_plan *plan,
                              const sample_index *at, sample_ranges *out, riffle_error *err) {
     *out = (sample_ranges){.source = source,
+                           .pad_documents_to = (uint32_t)plan->source.pad_documents_to,
                            .is_changed = is_changed(plan, at->epoch),
                            .epoch_id = plan->id + at->epoch};
     self->pieces.count = 0;
     TRY((source_has_groups(&plan->source) ? ranges_in_group : ranges_of_unit)(self, plan, at, out,
                                                                               err));
+    if (out->pad_documents_to > 1 && plan->source.packing == PACKING_CONCAT)
+        join_seams(&self->pieces);
     out->pieces = self->pieces.items;
     out->piece_count = self->pieces.count;
     out->length = piece_end(&out->pieces[out->piece_count - 1]);

@@ -32,7 +32,8 @@ typedef struct block_grid {
 /* Where the tokens of one sample come from. */
 typedef struct sample_ranges {
     uint32_t source;
-    uint32_t length; /* in tokens: seq_len + 1, unless it is padded */
+    uint32_t length;           /* in tokens: seq_len + 1, unless it is padded */
+    uint32_t pad_documents_to; /* of its segment; each sequence begins at a multiple of it */
     /* These are for a cache of blocks, and mean something only under `shuffle: blocks`. */
     bool is_changed;   /* the epoch has several parts, or has had a change */
     uint64_t epoch_id; /* windows are numbered anew whenever this differs */

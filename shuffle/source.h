@@ -27,6 +27,7 @@ typedef struct stream_source {
     const char *name;
     span range; /* of tokens, documents or rows, by packing; enough for a sample */
     uint64_t seq_len, group_documents;
+    uint64_t pad_documents_to; /* divides `seq_len`; 0 means the same as 1 */
     order_spec order;
     packing packing;
     bool drops_tail;
@@ -35,6 +36,20 @@ typedef struct stream_source {
     uint64_t min_length, max_length;
     overlong overlong;
 } stream_source;
+
+/* The settings that decide how a group's documents lie in its samples. */
+typedef struct sample_shape {
+    uint64_t seq_len, pad_documents_to;
+} sample_shape;
+
+static inline sample_shape source_shape(const stream_source *self) {
+    return (sample_shape){self->seq_len, self->pad_documents_to};
+}
+
+static inline void source_set_shape(stream_source *self, sample_shape shape) {
+    self->seq_len = shape.seq_len;
+    self->pad_documents_to = shape.pad_documents_to;
+}
 
 typedef struct stream_spec {
     uint32_t source_count;
@@ -49,6 +64,11 @@ static inline bool packing_has_groups(packing kind) {
 
 static inline bool source_has_groups(const stream_source *self) {
     return packing_has_groups(self->packing);
+}
+
+/* The columns that so many tokens of a document take up, with their padding. */
+static inline uint64_t padded_length(uint64_t tokens, uint64_t pad_documents_to) {
+    return pad_documents_to > 1 ? ceil_div(tokens, pad_documents_to) * pad_documents_to : tokens;
 }
 
 /* What an epoch permutes of a range: samples, or the documents of a source with groups. */

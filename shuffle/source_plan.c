@@ -3,15 +3,23 @@
 #include "base/hash.h"
 
 static uint64_t plan_id(const stream_source *source, const source_past *past) {
-    uint64_t id = key_derive(source->seq_len, source->group_documents);
+    uint64_t id =
+        key_derive(key_derive(source->seq_len, source->group_documents), source->pad_documents_to);
     for (size_t i = 0; i < past->range_count; i++)
         id = key_derive(key_derive(id, past->ranges[i].first), past->ranges[i].count);
     for (size_t i = 0; i < past->change_count; i++) {
         const epoch_change *change = &past->changes[i];
-        const uint64_t values[] = {
-            past->epoch,         past->first_seq_len, past->first_group_documents,
-            change->kind,        change->at.group,    change->at.index,
-            change->added.first, change->seq_len,     change->group_documents};
+        const uint64_t values[] = {past->epoch,
+                                   past->first_seq_len,
+                                   past->first_group_documents,
+                                   change->kind,
+                                   change->at.group,
+                                   change->at.index,
+                                   change->added.first,
+                                   change->seq_len,
+                                   change->group_documents,
+                                   past->first_pad_documents_to,
+                                   change->pad_documents_to};
         for (size_t v = 0; v < LENGTH_OF(values); v++)
             id = key_derive(id, values[v]);
     }
@@ -32,7 +40,7 @@ static riffle_status plan_changed_epoch(source_plan *self, const source_past *pa
         count++;
 
     stream_source first = self->source;
-    first.seq_len = past->first_seq_len;
+    source_set_shape(&first, (sample_shape){past->first_seq_len, past->first_pad_documents_to});
     first.group_documents = past->first_group_documents;
     epoch_plan *plan = &self->changed;
     TRY(epoch_plan_init(plan, &first, ranges, count, past->change_count, memory, err));
@@ -41,7 +49,9 @@ static riffle_status plan_changed_epoch(source_plan *self, const source_past *pa
         TRY(epoch_plan_apply(plan, &past->changes[i], memory, err));
     if (plan->items == self->usual.items && plan->end == self->usual.end &&
         plan->source.group_documents == self->source.group_documents &&
-        plan->source.seq_len == self->source.seq_len) {
+        plan->source.seq_len == self->source.seq_len &&
+        (plan->source.pad_documents_to == self->source.pad_documents_to ||
+         !source_has_groups(&first))) {
         plan->source = self->source;
         return RIFFLE_OK;
     }

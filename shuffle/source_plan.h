@@ -32,7 +32,7 @@ typedef struct source_past {
     /* The changes in that epoch, and the settings with which it began. */
     size_t change_count;
     epoch_change *changes;
-    uint64_t first_seq_len, first_group_documents;
+    uint64_t first_seq_len, first_group_documents, first_pad_documents_to;
 
     /* The tokens up to that change, and the samples and epochs up to the last restart. */
     source_totals earlier;

@@ -68,10 +68,44 @@ static riffle_status resolve_delimiters(catalog *self, uint32_t s, riffle_error 
     return RIFFLE_OK;
 }
 
+/* Under `pad_documents_to`, refuses sequence bounds that only the reading of a sample would find.
+ * They may lie in any column, and by then it is too late to move the tokens. */
+static riffle_status check_alignment(const catalog *self, uint32_t s, riffle_error *err) {
+    const corpus_source *stored = &self->corpus.sources.items[s];
+    const char *key = self->eos[s] != COUNT_WORD           ? "eos"
+                      : self->sources[s].bos != COUNT_WORD ? "bos"
+                                                           : NULL;
+    if (self->stream_sources[s].pad_documents_to == 1)
+        return RIFFLE_OK;
+    if (key && self->stream_sources[s].packing == PACKING_CONCAT)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`pad_documents_to` cannot pad the sequences that `%s` marks under `packing: "
+                    "concat`; use `packing: documents` or `best_fit`, or set `%s: none` to let "
+                    "attention cross documents",
+                    key, key);
+    if (key)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`pad_documents_to` cannot pad the sequences that `%s` marks inside a row; "
+                    "remove `%s` to make each row one sequence, or store each document on its own",
+                    key, key);
+    if (stored->has_positions)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`pad_documents_to` cannot pad the sequences that stored position ids mark; "
+                    "store each as a document, or set `positions_dataset: none` to ignore them");
+    if (stored->has_padding)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`pad_documents_to` cannot move the padding and sequences that a stored "
+                    "attention mask marks; store the documents without it, or set "
+                    "`padding_dataset: none` if each is one sequence whose padding comes last and "
+                    "is masked");
+    return RIFFLE_OK;
+}
+
 static riffle_status measure(catalog *self, uint32_t s, riffle_error *err) {
     TRY(check_storage(self, s, err));
     self->sources[s].has_given_eos = self->sources[s].settings.eos < COUNT_UNSET;
     TRY(resolve_delimiters(self, s, err));
+    TRY(check_alignment(self, s, err));
     const corpus_source *stored = &self->corpus.sources.items[s];
     stream_source *source = &self->stream_sources[s];
     source->has_labels = stored->has_labels;

@@ -86,11 +86,15 @@ static riffle_status copy_texts(source_settings *to, const source_settings *give
 }
 
 static stream_source to_stream_source(const source_settings *resolved, const job_settings *job) {
+    /* Only a replay can have a length that does not fit, and its journal then has another padding.
+     */
+    const bool fits = job->seq_len % job->pad_documents_to == 0;
     return (stream_source){.name = resolved->name,
                            .seq_len = job->seq_len,
                            .group_documents = resolved->group_documents != COUNT_UNSET
                                                   ? resolved->group_documents
                                                   : default_group_documents(job->seq_len),
+                           .pad_documents_to = fits ? job->pad_documents_to : 1,
                            .order = {.mode = (shuffle_mode)job->shuffle,
                                      .seed = job->seed,
                                      .block_samples = job->block_samples,
@@ -187,9 +191,10 @@ static riffle_status probe_share(void *context, riffle_error *err) {
     return probe_files(&self->catalog.corpus, self->rank, self->ranks, NULL, err);
 }
 
+/* Documents may be padded in any segment that a journal holds, whatever today's settings say. */
 static bool adds_wide_id(const source_settings *source, const job_settings *job) {
-    return (source->exclude && job->pad_id > UINT16_MAX) ||
-           (source->add_bos && source->bos > UINT16_MAX) ||
+    const bool may_pad = source->exclude || packing_has_groups((packing)source->packing);
+    return (may_pad && job->pad_id > UINT16_MAX) || (source->add_bos && source->bos > UINT16_MAX) ||
            (source->add_eos && source->eos > UINT16_MAX);
 }
 

@@ -19,7 +19,8 @@ riffle_status row_builder_init(row_builder *self, const catalog *catalog, const 
                                     .eos = catalog->eos}};
     self->whole.format.label_shift = 1;
     self->always_has_marks = catalog_always_has_marks(catalog);
-    if (!(self->is_marked = calloc(round_rows_max(shape), sizeof(bool))))
+    if (!(self->is_marked = calloc(round_rows_max(shape), sizeof(bool))) ||
+        !(self->pad_documents_to = calloc(round_rows_max(shape), sizeof(uint32_t))))
         return FAIL_MEMORY(err);
     if (catalog->planes > PLANE_MASK &&
         !(self->masks = calloc(round_rows_max(shape), format->row_bytes)))
@@ -32,6 +33,7 @@ riffle_status row_builder_init(row_builder *self, const catalog *catalog, const 
 
 void row_builder_clear(row_builder *self) {
     free(self->is_marked);
+    free(self->pad_documents_to);
     free(self->queries.items);
     free(self->masks);
     free(self->ids[0]);
@@ -44,6 +46,7 @@ typedef struct row_view {
     row_info *info;
     char *tokens, *labels, *mask;
     uint64_t *masked, *starts, *padding;
+    uint32_t pad_documents_to;
 } row_view;
 
 static row_view view_of(const row_builder *self, const read_round *round, size_t row) {
@@ -57,7 +60,8 @@ static row_view view_of(const row_builder *self, const read_round *round, size_t
                       .mask = self->masks ? self->masks + row * format->row_bytes : NULL,
                       .masked = marks,
                       .starts = marks + mark_plane_offset(format, MARKS_STARTS),
-                      .padding = marks + mark_plane_offset(format, MARKS_PADDING)};
+                      .padding = marks + mark_plane_offset(format, MARKS_PADDING),
+                      .pad_documents_to = self->pad_documents_to[row]};
 }
 
 static void put(const row_view *row, char *plane, size_t column, uint64_t value) {
@@ -103,6 +107,22 @@ static void mask_stored_labels(const row_builder *self, const row_view *row,
         bits_set(row->masked, ranges->length);
 }
 
+/* The token after the padding is no label either, since only padding would predict it. */
+static void pad_columns(const row_view *row, size_t from, size_t end) {
+    const unsigned width = row->format->width;
+    const uint32_t pad_id = (uint32_t)row->format->pad_id;
+    for (size_t column = from; column < end; column++)
+        compact_set(row->tokens, width, column, pad_id);
+    bits_set_run(row->masked, from, min_u64(end, row->format->seq_len) + 1 - from);
+    bits_set_run(row->padding, from, end - from);
+}
+
+static void pad_between_pieces(const row_view *row, const sample_ranges *ranges) {
+    for (size_t i = 1; i < ranges->piece_count; i++)
+        if (piece_end(&ranges->pieces[i - 1]) < ranges->pieces[i].column)
+            pad_columns(row, piece_end(&ranges->pieces[i - 1]), ranges->pieces[i].column);
+}
+
 static void mark_pieces(const row_builder *self, const read_round *round, size_t number,
                         const sample_ranges *ranges) {
     const row_view row = view_of(self, round, number);
@@ -110,8 +130,12 @@ static void mark_pieces(const row_builder *self, const read_round *round, size_t
     mask_from(&row, ranges->length + label_lead(self, ranges->source));
     if (label_lead(self, ranges->source))
         mask_stored_labels(self, &row, ranges);
-    if (source->packing != PACKING_CONCAT && ranges->length < row.format->seq_len)
-        bits_set(row.starts, ranges->length);
+    if (row.pad_documents_to > 1)
+        pad_between_pieces(&row, ranges);
+    /* The last document's padding needs no mark, as it lies past the row's tokens. */
+    const uint64_t end = padded_length(ranges->length, row.pad_documents_to);
+    if (source->packing != PACKING_CONCAT && end < row.format->seq_len)
+        bits_set(row.starts, end);
     for (const piece *part = ranges->pieces; part < ranges->pieces + ranges->piece_count; part++) {
         if (!part->continues)
             bits_set(row.starts, part->column);
@@ -128,6 +152,7 @@ static void mark_pieces(const row_builder *self, const read_round *round, size_t
 riffle_status row_builder_lay_out(row_builder *self, read_round *round, size_t number,
                                   uint64_t sample, const sample_ranges *ranges, riffle_error *err) {
     round->rows[number] = (row_info){(int64_t)sample, (int32_t)ranges->source, ranges->length};
+    self->pad_documents_to[number] = ranges->pad_documents_to;
     const exclusions *list = &self->catalog->sources[ranges->source].exclusions;
     for (size_t i = 0; i < ranges->piece_count && list->ranges.count > 0; i++)
         TRY(gaps_add_piece(&self->queries, list, number, &ranges->pieces[i], err));
@@ -199,19 +224,27 @@ static void mark_after_each_eos(const row_builder *self, const row_view *row, bo
         begin_sequence(row, next, masks);
 }
 
-/* A gap is padding and one sequence. The token after it is no label, since only padding would
- * predict it. */
+/* A gap is padding and one sequence. Under `pad_documents_to`, no sequence may begin at its ends,
+ * so it stays a part of its document's. */
 static void pad_gap(const row_view *row, const row_gap *gap) {
-    const unsigned width = row->format->width;
-    const uint32_t pad_id = (uint32_t)row->format->pad_id;
-    for (size_t column = gap->column, end = gap->end; column < end; column++)
-        compact_set(row->tokens, width, column, pad_id);
-    bits_set_run(row->masked, gap->column, gap->end - gap->column);
-    bits_set_run(row->padding, gap->column, gap->end - gap->column);
+    pad_columns(row, gap->column, gap->end);
+    if (row->pad_documents_to > 1)
+        return;
     bits_clear_run(row->starts, gap->column, gap->end - gap->column);
     bits_set(row->starts, gap->column);
     if (gap->end <= row->format->seq_len)
-        begin_sequence(row, gap->end, true);
+        bits_set(row->starts, gap->end);
+}
+
+/* Under `pad_documents_to`, padding lies among a sample's tokens, where a transform cannot tell it
+ * from them. So its edits to padding are undone. */
+static void restore_padding(const row_view *row) {
+    for (size_t column = 0; column < row->format->seq_len; column++) {
+        if (column < row->info->tokens && !bits_get(row->padding, column))
+            continue;
+        put(row, row->tokens, column, (uint32_t)row->format->pad_id);
+        bits_set(row->masked, column + 1);
+    }
 }
 
 static riffle_status take_edits(const row_view *row, const riffle_row *edited, riffle_error *err) {
@@ -234,6 +267,8 @@ static riffle_status take_edits(const row_view *row, const riffle_row *edited, r
             bits_set(row->masked, i + 1);
     }
     row->info->tokens = length;
+    if (row->pad_documents_to > 1)
+        restore_padding(row);
     return RIFFLE_OK;
 }
 

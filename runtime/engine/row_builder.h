@@ -1,6 +1,6 @@
 /* A row is more than the tokens that are read into it. This adds the rest: `bos` and `eos`, the
- * bits that mask labels and begin sequences (see row_format), stored masks and labels, exclusions,
- * and the user's transform.
+ * bits that mask labels and begin sequences (see row_format), the padding between documents,
+ * stored masks and labels, exclusions, and the user's transform.
  *
  * The engine's builder runs on the read-ahead thread, and riffle_show has one of its own. It owns
  * only scratch space. */
@@ -17,7 +17,8 @@ typedef struct row_builder {
     const catalog *catalog;
     expander whole; /* expands whole rows, with the next tokens as labels */
     bool always_has_marks;
-    bool *is_marked; /* by row: whether laying it out wrote its marks */
+    bool *is_marked;            /* by row: whether laying it out wrote its marks */
+    uint32_t *pad_documents_to; /* by row, since a replay's round may reach across a resume */
     gap_queries queries;
     char *masks;                 /* stored masks, each value at the column of its label */
     int32_t *ids[2];             /* a row's inputs and labels, for the transform */

@@ -15,15 +15,25 @@ static json_t *encode_ranges(const source_past *past) {
     return if_whole(all, whole);
 }
 
+static bool append(json_t *row, uint64_t count) {
+    return json_array_append_new(row, number(count)) == 0;
+}
+
+/* The default is left out, so that a run without the setting keeps the ids of its journal. */
+static bool put_padding(json_t *object, uint64_t pad_documents_to) {
+    return pad_documents_to <= 1 || put(object, "pad_documents_to", number(pad_documents_to));
+}
+
 /* Each is one row of numbers, since a checkpoint may hold many for each of many sources. */
 static json_t *encode_change(const epoch_change *change, bool has_groups) {
     const bool grows = change->kind == EPOCH_GROWS;
     json_t *all = json_pack(
         "[sooo]", change_names[change->kind], number(grows ? change->added.first : change->seq_len),
         number(grows ? change->added.count : change->group_documents), number(change->at.index));
-    return if_whole(all, !has_groups ||
-                             (json_array_append_new(all, number(change->at.group_samples)) == 0 &&
-                              json_array_append_new(all, number(change->at.group)) == 0));
+    return if_whole(all,
+                    !has_groups ||
+                        (append(all, change->at.group_samples) && append(all, change->at.group) &&
+                         (change->pad_documents_to <= 1 || append(all, change->pad_documents_to))));
 }
 
 static json_t *encode_changes(const source_state *source) {
@@ -32,7 +42,7 @@ static json_t *encode_changes(const source_state *source) {
                             number(past->given), "tokens", number(past->earlier.tokens), "seq_len",
                             number(past->first_seq_len), "group_documents",
                             number(past->first_group_documents), "changes");
-    bool whole = true;
+    bool whole = put_padding(all, past->first_pad_documents_to);
     for (size_t i = 0; whole && i < past->change_count; i++)
         whole = json_array_append_new(
                     json_object_get(all, "changes"),
@@ -48,6 +58,7 @@ bool past_encode(const source_state *source, json_t *content) {
     decimal_format(source->repeat, repeat);
     return (group == 0 || group == GROUP_DOCUMENTS_USUAL ||
             put(content, "group_documents", number(group))) &&
+           put_padding(content, source->pad_documents_to) &&
            (strcmp(repeat, "1") == 0 || put(content, "repeat", json_string(repeat))) &&
            ((past->range_count == 1 && memcmp(past->ranges, &usual, sizeof usual) == 0) ||
             put(content, "ranges", encode_ranges(past))) &&
@@ -64,9 +75,9 @@ bool past_encode(const source_state *source, json_t *content) {
 }
 
 size_t past_count_keys(const json_t *content) {
-    static const char *const keys[] = {"group_documents", "repeat",  "ranges",
-                                       "grown_tokens",    "changed", "before_restart",
-                                       "held_out"};
+    static const char *const keys[] = {"group_documents", "repeat",          "ranges",
+                                       "grown_tokens",    "changed",         "before_restart",
+                                       "held_out",        "pad_documents_to"};
     size_t count = 0;
     for (size_t i = 0; i < LENGTH_OF(keys); i++)
         count += json_object_get(content, keys[i]) != NULL;
@@ -84,6 +95,12 @@ static bool are_sizes(const source_state *source, uint64_t seq_len, uint64_t gro
            (group_documents > 0) == packing_has_groups((packing)source->identity.packing);
 }
 
+/* `stored` is NULL where the default was left out. */
+static bool get_padding(const json_t *stored, uint64_t seq_len, uint64_t *out) {
+    *out = 1;
+    return !stored || (count_of(stored, out) && *out > 0 && *out <= seq_len && seq_len % *out == 0);
+}
+
 static bool decode_change(const json_t *row, const source_state *source, epoch_change *out) {
     const char *name = json_string_value(json_array_get(row, 0));
     while (name && out->kind < EPOCH_MASKS && strcmp(name, change_names[out->kind]) != 0)
@@ -96,7 +113,8 @@ static bool decode_change(const json_t *row, const source_state *source, epoch_c
            (source->group_documents == 0 ||
             (get_item(row, 4, &out->at.group_samples) && get_item(row, 5, &out->at.group))) &&
            (grows ? out->added.count > 0 && span_end(out->added) <= COUNT_MAX
-                  : are_sizes(source, out->seq_len, out->group_documents));
+                  : are_sizes(source, out->seq_len, out->group_documents) &&
+                        get_padding(json_array_get(row, 6), out->seq_len, &out->pad_documents_to));
 }
 
 static riffle_status decode_changes(const json_t *all, arena *memory, source_state *out,
@@ -109,6 +127,8 @@ static riffle_status decode_changes(const json_t *all, arena *memory, source_sta
         get_count(all, "cursor", &past->given) && get_count(all, "tokens", &past->earlier.tokens) &&
         get_count(all, "seq_len", &past->first_seq_len) &&
         get_count(all, "group_documents", &past->first_group_documents) &&
+        get_padding(json_object_get(all, "pad_documents_to"), past->first_seq_len,
+                    &past->first_pad_documents_to) &&
         (past->change_count == 0 ||
          are_sizes(out, past->first_seq_len, past->first_group_documents));
     TRY_ALLOCATE(memory, past->changes, past->change_count, err);
@@ -149,6 +169,8 @@ riffle_status past_decode(const json_t *content, arena *memory, source_state *ou
         out->group_documents = GROUP_DOCUMENTS_USUAL;
     if ((group && !count_of(group, &out->group_documents)) ||
         !are_sizes(out, out->identity.seq_len, out->group_documents) ||
+        !get_padding(json_object_get(content, "pad_documents_to"), out->identity.seq_len,
+                     &out->pad_documents_to) ||
         !decimal_parse(repeat ? repeat : "1", &out->repeat) ||
         (grown && !count_of(grown, &out->grown_tokens)) ||
         (before && !(get_count(before, "samples", &out->past.earlier.samples) &&

@@ -123,7 +123,8 @@ static riffle_status continue_source(merge *self, uint32_t s, const source_state
     self->has_grown |= rules.has_grown;
     if (rules.has_grown)
         note_change(self, own->name, "has grown");
-    if (rules.is_resized && own->identity.seq_len == saved->identity.seq_len)
+    if (own->group_documents != saved->group_documents &&
+        own->identity.seq_len == saved->identity.seq_len)
         note_change(self, own->name, "has another `group_documents`");
     return RIFFLE_OK;
 }
@@ -283,6 +284,8 @@ static riffle_status merge_all(merge *self, const run_state *settings, riffle_er
     const run_state *state = self->state, *saved = self->saved;
     if (state->sources->identity.seq_len != saved->sources->identity.seq_len)
         note_change(self, "seq_len", "is another");
+    if (state->sources->pad_documents_to != saved->sources->pad_documents_to)
+        note_change(self, "pad_documents_to", "is another");
     TRY(merge_sources(self, settings, err));
     if (schedules_differ(state, saved, SIZE_MAX))
         note_change(self, "schedule", "is another");

@@ -17,6 +17,11 @@ static const source_settings *settings_of(const source_resume *self) {
     return &self->catalog->sources[self->number].settings;
 }
 
+/* Without groups, the padding moves no token, so a change of it is none of the epoch. */
+static uint64_t packed_padding(const source_state *source) {
+    return source->group_documents > 0 ? source->pad_documents_to : 1;
+}
+
 static riffle_status make_plan(progress *self, riffle_error *err) {
     const source_resume *resume = self->resume;
     return source_state_plan(self->state, &resume->catalog->stream_sources[resume->number],
@@ -39,6 +44,7 @@ static void count_from_here(progress *self, uint64_t epoch) {
         past->change_count = 0;
         past->first_seq_len = self->state->identity.seq_len;
         past->first_group_documents = self->state->group_documents;
+        past->first_pad_documents_to = packed_padding(self->state);
     }
     past->earlier.tokens = source_plan_totals(&self->plan, self->at).tokens;
     past->epoch = epoch;
@@ -90,30 +96,33 @@ static riffle_status choose_carry_over(const progress *self, epoch_change *chang
     return RIFFLE_OK;
 }
 
-static riffle_status warn_of_masks(const progress *self, riffle_error *err) {
+static riffle_status warn_of_masks(const progress *self, const char *setting, riffle_error *err) {
     const stream_source *source = &self->plan.source;
     if (!source->drops_tail ||
         (source->packing == PACKING_CONCAT && source->order.mode == SHUFFLE_NONE))
         return RIFFLE_OK;
     return string_list_add(self->resume->notices, err,
                            "source `%s`: in spite of `tail: drop`, some samples in the rest of its "
-                           "epoch have masked labels or padding, since `seq_len` has changed",
-                           source->name);
+                           "epoch have masked labels or padding, since `%s` has changed",
+                           source->name, setting);
 }
 
 static riffle_status resize(progress *self, uint64_t seq_len, uint64_t group_documents,
                             riffle_error *err) {
     const stream_source *source = &self->plan.source;
-    const bool is_recut = seq_len != source->seq_len;
+    const uint64_t padding = packed_padding(self->resume->own);
+    const bool is_new_length = seq_len != source->seq_len;
+    const bool is_recut = is_new_length || padding != packed_padding(self->state);
     epoch_change change = {.kind = EPOCH_RESIZES,
                            .at = source_plan_next(&self->plan, self->at),
                            .seq_len = seq_len,
-                           .group_documents = group_documents};
+                           .group_documents = group_documents,
+                           .pad_documents_to = padding};
     const bool is_in_epoch = !is_between_epochs(self);
     if (is_in_epoch && source->packing == PACKING_CONCAT)
         TRY(choose_carry_over(self, &change, err));
     if (is_in_epoch && is_recut)
-        TRY(warn_of_masks(self, err));
+        TRY(warn_of_masks(self, is_new_length ? "seq_len" : "pad_documents_to", err));
     count_from_here(self, change.at.epoch);
     if (is_in_epoch)
         TRY(add_change(self, change, err));
@@ -121,6 +130,7 @@ static riffle_status resize(progress *self, uint64_t seq_len, uint64_t group_doc
         self->at->next.index = self->at->next.group_samples = 0;
     self->state->identity.seq_len = seq_len;
     self->state->group_documents = group_documents;
+    self->state->pad_documents_to = self->resume->own->pad_documents_to;
     return make_plan(self, err);
 }
 
@@ -184,19 +194,20 @@ static riffle_status carry_over(source_resume *self, const source_prefix *prefix
                                 riffle_error *err) {
     const uint64_t seq_len = self->own->identity.seq_len,
                    group_documents = group_documents_of(self);
-    self->is_resized =
-        seq_len != self->saved->identity.seq_len || group_documents != self->saved->group_documents;
+    const bool is_resized = seq_len != self->saved->identity.seq_len ||
+                            group_documents != self->saved->group_documents ||
+                            packed_padding(self->own) != packed_padding(self->saved);
     self->has_grown = prefix != NULL;
     source_state state = *self->saved;
     progress work = {.resume = self, .state = &state, .at = &state.at[AT_NOW].cursor};
-    riffle_status status = self->is_resized || prefix ? make_plan(&work, err) : RIFFLE_OK;
-    if (status == RIFFLE_OK && self->is_resized)
+    riffle_status status = is_resized || prefix ? make_plan(&work, err) : RIFFLE_OK;
+    if (status == RIFFLE_OK && is_resized)
         status = resize(&work, seq_len, group_documents, err);
     if (status == RIFFLE_OK && prefix) {
         state.grown_tokens = self->saved_tokens;
         status = grow(&work, prefix, err);
     }
-    if (status == RIFFLE_OK && self->is_resized)
+    if (status == RIFFLE_OK && is_resized)
         status = source_plan_check_samples(&work.plan, err);
     arena_clear(&work.scratch);
     TRY(status);

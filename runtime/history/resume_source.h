@@ -24,7 +24,7 @@ typedef struct source_resume {
 
     /* What resume_source_continue found. */
     uint64_t saved_tokens; /* in its ranges, at the save */
-    bool is_resized, has_grown;
+    bool has_grown;
 } source_resume;
 
 /* Gives `own` the saved cursor and past, and adds the changes that today's settings and files

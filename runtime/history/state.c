@@ -42,7 +42,7 @@ riffle_status source_state_copy_into(source_state *self, arena *memory, riffle_e
 riffle_status source_state_plan(const source_state *self, const stream_source *today, arena *memory,
                                 source_plan *out, riffle_error *err) {
     stream_source source = *today;
-    source.seq_len = self->identity.seq_len;
+    source_set_shape(&source, (sample_shape){self->identity.seq_len, self->pad_documents_to});
     source.group_documents = self->group_documents;
     TRY(source_plan_init(out, &source, &self->past, self->epochs ? self->epochs : EPOCHS_ENDLESS,
                          self->repeat, memory, err));
@@ -189,6 +189,7 @@ riffle_status state_of_settings(const catalog *catalog, const schedule_list *sch
                                  .held_out = catalog->fingerprints[s].held_out,
                                  .group_documents =
                                      source_has_groups(stream) ? stream->group_documents : 0,
+                                 .pad_documents_to = stream->pad_documents_to,
                                  .past = {.range_count = 1, .ranges = &stream->range},
                                  .repeat = given->repeat.value,
                                  .epochs = given->epochs == COUNT_WORD ? 0 : given->epochs,

@@ -38,6 +38,7 @@ typedef struct source_state {
     file_order files;
     uint64_t held_out;        /* see source_fingerprint */
     uint64_t group_documents; /* 0 without groups */
+    uint64_t pad_documents_to;
     source_past past;
     uint64_t grown_tokens; /* those in its ranges, once it has grown; 0 until then */
     decimal repeat;

@@ -121,7 +121,9 @@ static riffle_status check_job(const job_settings *job, riffle_error *err) {
                     "`batch` times `seq_len` is over the limit of %" PRIu64
                     " tokens; `batch` counts the samples of one rank and one call",
                     BATCH_TOKENS_MAX);
-    if (job->seq_len % job->pad_documents_to != 0)
+    /* A replay is opened at each length that the run had, and takes the padding from the journal.
+     */
+    if (job->seq_len % job->pad_documents_to != 0 && !job->replay)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "`seq_len` is %" PRIu64 ", which is no multiple of `pad_documents_to`, %" PRIu64
                     "; change one of them",

@@ -45,6 +45,8 @@ static reference_job draw_job(void) {
     job.shuffle = ANY_OF(const char *, "global", "blocks", "none");
     job.block_samples = 1 + random_below(5);
     job.window_blocks = 1 + random_below(4);
+    if (random_below(2))
+        random_padding(&job);
     for (int s = 0, count = 1 + (int)random_below(SOURCES); s < count; s++) {
         reference_source *source = &job.sources[s];
         *source = (reference_source){names[s], 10 + random_below(ANY_OF(uint64_t, 10, 200, 1500))};
@@ -66,7 +68,14 @@ static audited_source *source_named(audited_run *self, const char *name) {
 typedef struct delivered_rows {
     size_t count;
     int64_t numbers[ROWS_MAX], inputs[ROWS_MAX * LENGTH_MAX], labels[ROWS_MAX * LENGTH_MAX];
+    int64_t positions[ROWS_MAX * LENGTH_MAX];
 } delivered_rows;
+
+static void must_begin_sequences_at_multiples(const reference_job *job, const int64_t *positions) {
+    for (uint64_t column = 0; job->pad_documents_to > 1 && column < job->seq_len; column++)
+        cr_assert_eq((uint64_t)positions[column] % job->pad_documents_to,
+                     column % job->pad_documents_to);
+}
 
 /* Audits the samples up to the loaders' position. riffle_show gives those that were skipped. */
 static void audit_samples(audited_run *self, const delivered_rows *rows) {
@@ -84,6 +93,8 @@ static void audit_samples(audited_run *self, const delivered_rows *rows) {
         else
             label_audit_take(&source->labels, shown->epoch, rows->inputs + first,
                              rows->labels + first);
+        must_begin_sequences_at_multiples(&self->job, shown->skipped ? shown->position_ids
+                                                                     : rows->positions + first);
         source->samples++;
         source->tokens += self->job.seq_len;
         riffle_sample_free(shown);
@@ -98,6 +109,7 @@ static bool take_call(audited_run *self) {
         riffle_batch batch = RIFFLE_BATCH_INIT;
         batch.input_ids = rows.inputs + rows.count * self->job.seq_len;
         batch.labels = rows.labels + rows.count * self->job.seq_len;
+        batch.position_ids = rows.positions + rows.count * self->job.seq_len;
         batch.samples = rows.numbers + rows.count;
         status = riffle_next(self->loaders[r], &batch, &problem);
         cr_assert(status == RIFFLE_OK || status == RIFFLE_END, "%s", problem.message);
@@ -202,7 +214,7 @@ static void close_replicas(audited_run *self) {
 static void edit(reference_job *job) {
     int s = (int)random_below(SOURCES);
     s = job->sources[s].name ? s : 0;
-    const uint64_t kind = random_below(14);
+    const uint64_t kind = random_below(17);
     if (kind == 0) {
         job->sources[s].restart++;
         draw_packing(job, s);
@@ -217,6 +229,8 @@ static void edit(reference_job *job) {
     } else if (kind < 9) {
         random_growth(job, s);
         write_sources(job, (storage){0});
+    } else if (kind < 12) {
+        random_padding(job);
     } else {
         random_length(job, any_length());
     }

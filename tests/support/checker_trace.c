@@ -14,6 +14,12 @@ static uint64_t document_of(const reference_source *source, uint64_t offset, uin
     return document;
 }
 
+static uint32_t skip_padding(const reference_sample *sample, uint32_t column) {
+    while (column <= sample->seq_len && !sample->cells[column].is_input)
+        column++;
+    return column;
+}
+
 static void check_pieces(checker *self, const riffle_sample *shown,
                          const reference_sample *wanted) {
     const reference_source *source = &self->job->sources[wanted->source];
@@ -21,6 +27,7 @@ static void check_pieces(checker *self, const riffle_sample *shown,
     uint32_t column = 0;
     for (size_t i = 0; i < shown->piece_count; i++) {
         const riffle_piece *piece = shown->pieces[i];
+        column = skip_padding(wanted, column);
         const reference_cell *first = &wanted->cells[column];
         checker_expect(self, "piece's column", number, piece->column, column);
         checker_expect(self, "piece is stored", number, piece->file != NULL, first->is_stored);
@@ -42,7 +49,8 @@ static void check_pieces(checker *self, const riffle_sample *shown,
         checker_expect(self, "piece stays in its document", number,
                        piece->token + piece->count <= bounds[1], true);
     }
-    checker_expect(self, "pieces hold all", number, wanted->cells[column].is_input, false);
+    checker_expect(self, "pieces hold all", number,
+                   wanted->cells[skip_padding(wanted, column)].is_input, false);
 }
 
 static void check_shown(checker *self, const riffle_sample *shown, uint64_t number) {

@@ -100,7 +100,7 @@ static void edit(series *self, reference_job *job) {
     int s = (int)random_below(4);
     s = job->sources[s].name ? s : 0;
     reference_source *source = &job->sources[s];
-    switch (random_below(18)) {
+    switch (random_below(20)) {
     case 0:
         source->weight = source->weight ? 1 + random_below(6) : 0;
         break;
@@ -138,6 +138,10 @@ static void edit(series *self, reference_job *job) {
     case 11:
     case 12:
         random_growth(job, s);
+        break;
+    case 13:
+    case 14:
+        random_padding(job);
         break;
     default:
         random_length(job, self->ranks->draw_length());

@@ -28,6 +28,23 @@ static uint64_t least_holdout(const reference_source *source) {
     return least;
 }
 
+static bool has_groups(const reference_source *source) {
+    return source->packing && strcmp(source->packing, "rows") != 0;
+}
+
+/* `pad_documents_to` refuses sequences that an `eos` ends. */
+static bool can_be_padded(const reference_source *source) {
+    return !source->has_eos || has_groups(source);
+}
+
+/* A divisor of `seq_len`, and over 1 if there is one. */
+static uint64_t draw_padding(uint64_t seq_len) {
+    uint64_t padding = 2 + random_below(random_below(4) ? 8 : seq_len);
+    while (seq_len % padding != 0)
+        padding = padding < seq_len ? padding + 1 : seq_len;
+    return padding;
+}
+
 static void draw_packing(const reference_job *job, reference_source *source) {
     source->packing = source->overlong = source->mask_across = NULL;
     source->bos = source->added_eos = source->min_length = source->max_length = 0;
@@ -41,15 +58,15 @@ static void draw_packing(const reference_job *job, reference_source *source) {
         source->packing = source->has_labels ? "rows"
                                              : ANY_OF(const char *, NULL, "rows", "documents",
                                                       "documents", "best_fit", "best_fit");
-    const bool has_groups = source->packing && strcmp(source->packing, "rows") != 0;
-    if (has_groups || source->has_eos)
+    source->has_eos &= job->pad_documents_to <= 1 || can_be_padded(source);
+    if (has_groups(source) || source->has_eos)
         source->mask_across = ANY_OF(const char *, NULL, NULL, "true", "false");
     source->drops_tail = (!source->packing || strcmp(source->packing, "documents") == 0) &&
                          source->tokens > 40 * job->seq_len && random_below(3) == 0;
     if (source->packing)
         source->overlong =
-            has_groups ? ANY_OF(const char *, NULL, NULL, "truncate", "drop") : "truncate";
-    if (has_groups) {
+            has_groups(source) ? ANY_OF(const char *, NULL, NULL, "truncate", "drop") : "truncate";
+    if (has_groups(source)) {
         source->bos = ANY_OF(uint64_t, 0, 0, 2, 70000);
         source->added_eos = ANY_OF(uint64_t, 0, 3);
         source->min_length = ANY_OF(uint64_t, 0, 0, 3);
@@ -96,8 +113,19 @@ static void keep_if_possible(reference_job *job, const reference_job *edited) {
 void random_length(reference_job *job, uint64_t seq_len) {
     reference_job edited = *job;
     edited.seq_len = seq_len;
+    if (job->pad_documents_to > 1 && seq_len % job->pad_documents_to != 0)
+        edited.pad_documents_to = draw_padding(seq_len);
     for (int s = 0; job->sources[s].name; s++)
         edited.sources[s].carry_over = ANY_OF(const char *, "join", "mask");
+    keep_if_possible(job, &edited);
+}
+
+void random_padding(reference_job *job) {
+    reference_job edited = *job;
+    edited.pad_documents_to = random_below(4) ? draw_padding(job->seq_len) : 0;
+    for (int s = 0; job->sources[s].name; s++)
+        if (!can_be_padded(&job->sources[s]))
+            return;
     keep_if_possible(job, &edited);
 }
 
@@ -118,7 +146,7 @@ void random_growth(reference_job *job, int source) {
 void random_group_documents(reference_job *job, int source) {
     reference_job edited = *job;
     reference_source *regrouped = &edited.sources[source];
-    if (regrouped->packing && strcmp(regrouped->packing, "rows") != 0)
+    if (has_groups(regrouped))
         regrouped->group_documents = draw_group_documents(regrouped);
     keep_if_possible(job, &edited);
 }
@@ -187,6 +215,8 @@ reference_job random_job_of_length(uint64_t seq_len) {
     job.block_samples = 1 + random_below(9);
     job.window_blocks = 1 + random_below(5);
     job.pad_id = ANY_OF(uint64_t, 0, 0, REFERENCE_EOS, 100000);
+    if (random_below(3) == 0)
+        random_padding(&job);
     job.is_aligned = random_below(4) == 0;
     job.stops_when_exhausted = random_below(8) == 0;
     const bool has_weights = random_below(2);

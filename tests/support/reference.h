@@ -54,7 +54,7 @@ typedef struct reference_job {
     uint64_t block_samples, window_blocks;
     reference_source sources[REFERENCE_SOURCES_MAX + 1]; /* sorted by name; NULL ends them */
     reference_entry schedule[REFERENCE_SCHEDULE_MAX + 1];
-    uint64_t pad_id;
+    uint64_t pad_id, pad_documents_to;
     bool is_aligned, stops_when_exhausted;
 } reference_job;
 
@@ -73,7 +73,7 @@ typedef struct reference_events {
     reference_event items[REFERENCE_EVENTS_MAX];
 } reference_events;
 
-/* One of a sample's seq_len + 1 columns. Zeroed is padding. */
+/* One of a sample's seq_len + 1 columns. Zeroed is padding, also between documents. */
 typedef struct reference_cell {
     bool is_input, is_label, begins_sequence, is_stored;
     int64_t input, label;

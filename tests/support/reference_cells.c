@@ -63,6 +63,26 @@ cells reference_joined(reference_tables *self, const cells *items, size_t count)
     return joined;
 }
 
+uint64_t reference_padded_count(const reference_tables *self, uint64_t tokens) {
+    while (tokens % self->pad_documents_to != 0)
+        tokens++;
+    return tokens;
+}
+
+cells reference_padded_and_joined(reference_tables *self, const cells *items, size_t count) {
+    uint64_t room = 0;
+    for (size_t i = 0; i < count; i++)
+        room += reference_padded_count(self, items[i].count);
+    cells joined = {reference_allocate(self, room, sizeof *joined.items)};
+    for (size_t i = 0; i < count; i++) {
+        if (items[i].count > 0)
+            joined.count = reference_padded_count(self, joined.count);
+        for (uint64_t column = 0; column < items[i].count; column++)
+            joined.items[joined.count++] = items[i].items[column];
+    }
+    return joined;
+}
+
 cells reference_led(reference_tables *self, cells tokens) {
     const cells fragment = reference_joined(self, &tokens, 1);
     fragment.items->is_label = false;
@@ -94,7 +114,7 @@ cells_list reference_fragments(reference_tables *self, const cells *samples, siz
         for (uint64_t column = 0; column < sample.count; column++) {
             if (sample.items[column].begins_sequence)
                 reference_add(self, &pieces, (cells){sample.items + column});
-            pieces.items[pieces.count - 1].count++;
+            pieces.items[pieces.count - 1].count += sample.items[column].is_input;
         }
     }
     if (pieces.count > 0)

@@ -86,6 +86,10 @@ static uint64_t group_documents_of(const reference_job *job, const reference_sou
     return source->group_documents ? source->group_documents : usual;
 }
 
+static uint64_t padding_of(const reference_job *job) {
+    return job->pad_documents_to ? job->pad_documents_to : 1;
+}
+
 static bool is_held_out(const reference_tables *self, uint64_t item) {
     const uint64_t holdout = self->source->holdout, *bounds = self->bounds;
     return holdout > 0 &&
@@ -100,7 +104,8 @@ void reference_finish(reference_tables *self) {
 void reference_start(reference_tables *self, const reference_job *job, int number, uint64_t epoch) {
     reference_finish(self);
     const reference_source *source = &job->sources[number];
-    *self = (reference_tables){job, source, number, job->seq_len, group_documents_of(job, source)};
+    *self = (reference_tables){
+        job, source, number, job->seq_len, group_documents_of(job, source), padding_of(job)};
     interval part = open_files(self);
     while (part.from < part.to && is_held_out(self, part.from))
         part.from++;
@@ -136,16 +141,19 @@ static void change_length(reference_tables *self, uint64_t length) {
 void reference_adopt(reference_tables *self, const reference_job *job) {
     const uint64_t group_documents = self->group_documents;
     const bool is_new_length = job->seq_len != self->length;
+    const bool repacks = has_groups(self) && padding_of(job) != self->pad_documents_to;
     self->job = job;
     self->source = &job->sources[self->number];
+    self->pad_documents_to = padding_of(job);
     if (is_new_length || self->source->group_documents)
         self->group_documents = group_documents_of(job, self->source);
-    if (!is_new_length && (!has_groups(self) || group_documents == self->group_documents))
+    if (!is_new_length && !repacks &&
+        (!has_groups(self) || group_documents == self->group_documents))
         return;
     if (!self->has_given) {
         self->length = job->seq_len;
         begin_epoch(self, self->epoch);
-    } else if (is_new_length) {
+    } else if (is_new_length || repacks) {
         change_length(self, job->seq_len);
     } else {
         self->group.is_counted &= self->group.given > 0;
@@ -235,12 +243,13 @@ static cells take_cells(reference_tables *self) {
 
 static void exclude(const reference_tables *self, reference_cell *row, uint64_t count) {
     for (uint64_t i = 0; i < count; i++)
-        row[i].is_excluded = reference_is_excluded(self->source, row[i].offset);
+        row[i].is_excluded = row[i].is_input && reference_is_excluded(self->source, row[i].offset);
     for (uint64_t i = 0; i <= count; i++) {
         const bool follows_one = i > 0 && row[i - 1].is_excluded;
         if (row[i].is_excluded || follows_one) {
             row[i].is_label = false;
-            row[i].begins_sequence = row[i].is_excluded != follows_one;
+            if (self->pad_documents_to == 1)
+                row[i].begins_sequence = row[i].is_excluded != follows_one;
         }
     }
     if (self->source->has_labels && reference_is_excluded(self->source, row[count - 1].offset + 1))
@@ -253,7 +262,12 @@ reference_sample reference_take(reference_tables *self) {
     const cells taken = take_cells(self);
     reference_cell *row = calloc(self->length + 2, sizeof *row);
     memcpy(row, taken.items, taken.count * sizeof *row);
-    row[taken.count].begins_sequence = source->packing != NULL;
+    if (taken.count <= self->length)
+        row[reference_padded_count(self, taken.count)].begins_sequence = source->packing != NULL;
+    for (uint64_t i = 1; self->pad_documents_to > 1 && i < taken.count; i++) {
+        row[i].is_label &= row[i - 1].is_input;
+        row[i].begins_sequence &= source->packing != NULL;
+    }
     for (uint64_t i = 0; source->has_labels && i <= taken.count; i++) {
         row[i].is_label = i > 0 && reference_mask(row[i - 1].offset);
         row[i].label = i > 0 ? reference_stored_label(self->number, row[i - 1].offset) : 0;

@@ -45,14 +45,17 @@ static cells_list frame_group(reference_tables *self) {
 
 static void put_in_best_bin(reference_tables *self, cells rest, cells_list *bins) {
     size_t best = bins->count;
-    for (size_t bin = 0; bin < bins->count; bin++)
-        if (bins->items[bin].count + rest.count <= self->length &&
-            (best == bins->count || bins->items[bin].count > bins->items[best].count))
-            best = bin;
+    uint64_t least_room = UINT64_MAX;
+    for (size_t bin = 0; bin < bins->count; bin++) {
+        const uint64_t room = self->length - reference_padded_count(self, bins->items[bin].count);
+        if (room >= rest.count && room < least_room)
+            best = bin, least_room = room;
+    }
     if (best == bins->count)
         reference_add(self, bins, rest);
     else
-        bins->items[best] = reference_joined(self, (cells[]){bins->items[best], rest}, 2);
+        bins->items[best] =
+            reference_padded_and_joined(self, (cells[]){bins->items[best], rest}, 2);
 }
 
 static void fit_best(reference_tables *self, cells_list documents, cells_list *samples) {
@@ -71,7 +74,8 @@ static void fit_best(reference_tables *self, cells_list documents, cells_list *s
     }
     for (uint64_t size = length; size >= 2; size--)
         for (size_t d = 0; d < remainders.count; d++)
-            if (remainders.items[d].count == size)
+            if (remainders.items[d].count >= 2 &&
+                reference_padded_count(self, remainders.items[d].count) == size)
                 put_in_best_bin(self, remainders.items[d], &bins);
     for (size_t bin = 0; bin < bins.count; bin++)
         reference_add(self, samples, bins.items[bin]);
@@ -89,7 +93,7 @@ void reference_group_count(reference_tables *self) {
     if (is_word(self->source->packing, "best_fit"))
         fit_best(self, documents, &group->samples);
     else
-        reference_cut(self, reference_joined(self, documents.items, documents.count),
+        reference_cut(self, reference_padded_and_joined(self, documents.items, documents.count),
                       self->source->drops_tail && !group->is_open, &group->samples);
     const uint64_t key = reference_derive(reference_epoch_key(self, 0), 1ULL << 63);
     if (!is_word(self->job->shuffle, "none"))

@@ -18,7 +18,7 @@ typedef struct interval {
     uint64_t from, to;
 } interval;
 
-/* A sample without its padding, a document, a fragment or a tape. */
+/* A sample without the padding at its end, a document, a fragment or a tape. */
 typedef struct cells {
     reference_cell *items;
     uint64_t count;
@@ -51,7 +51,7 @@ typedef struct reference_tables {
     const reference_job *job;
     const reference_source *source;
     int number;
-    uint64_t length, group_documents;
+    uint64_t length, group_documents, pad_documents_to;
     uint64_t items, *bounds; /* all that the files store; under `concat`, no bounds */
     size_t part_count;
     interval parts[REFERENCE_SHARDS_MAX + 1];
@@ -89,6 +89,10 @@ void reference_add(reference_tables *self, cells_list *list, cells item);
 
 /* A copy of the items, one after another. */
 cells reference_joined(reference_tables *self, const cells *items, size_t count);
+
+/* The same, with each padded to a multiple of `pad_documents_to` if tokens come after it. */
+cells reference_padded_and_joined(reference_tables *self, const cells *items, size_t count);
+uint64_t reference_padded_count(const reference_tables *self, uint64_t tokens);
 
 /* A copy whose first token is a lead. */
 cells reference_led(reference_tables *self, cells tokens);

@@ -224,6 +224,8 @@ static void write_settings(const char *path, const reference_job *job) {
                 job->window_blocks);
     fprintf(out, "pad_id: %" PRIu64 "\nlabels: %s\non_exhausted: %s\n", job->pad_id,
             job->is_aligned ? "aligned" : "next", job->stops_when_exhausted ? "error" : "drop");
+    if (job->pad_documents_to)
+        fprintf(out, "pad_documents_to: %" PRIu64 "\n", job->pad_documents_to);
     print_schedule(out, job);
     fputs("sources:\n", out);
     /* Backwards, since the order in which they are listed must not matter. */

@@ -80,6 +80,7 @@ void random_packing(reference_job *job, int source);
  * After a growth, write the sources again. */
 void random_length(reference_job *job, uint64_t seq_len);
 void random_growth(reference_job *job, int source);
+void random_padding(reference_job *job);
 void random_group_documents(reference_job *job, int source);
 void random_exclusions(reference_job *job, int number);
 void random_passes(reference_job *job, int source);
