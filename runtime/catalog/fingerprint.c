@@ -84,10 +84,11 @@ static riffle_status check_alignment(const catalog *self, uint32_t s, riffle_err
                     "attention cross documents",
                     key, key);
     if (key)
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "`pad_documents_to` cannot pad the sequences that `%s` marks inside a row; "
-                    "remove `%s` to make each row one sequence, or store each document on its own",
-                    key, key);
+        return FAIL(
+            err, RIFFLE_ERR_SETTINGS,
+            "`pad_documents_to` cannot pad the sequences that `%s` marks inside a row; "
+            "set `%s: none` to make each row one sequence, or store each document on its own",
+            key, key);
     if (stored->has_positions)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "`pad_documents_to` cannot pad the sequences that stored position ids mark; "

@@ -70,7 +70,7 @@ typedef struct riffle_row {
     uint64_t sample;
     uint64_t seed; /* follows from the job's seed and the sample's number alone */
     int32_t source, seq_len;
-    int32_t length;     /* inputs that are not padding; may be changed */
+    int32_t length;     /* inputs before the padding at the end; may be changed */
     int32_t *input_ids; /* [seq_len] */
     int32_t *labels;    /* [seq_len]: the next tokens, or RIFFLE_IGNORE_LABEL */
 } riffle_row;

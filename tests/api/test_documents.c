@@ -155,3 +155,30 @@ Test(documents, a_transform_gives_the_same_stream_at_any_size_and_its_failure_is
     }
     checker_free(&check);
 }
+
+static int overwrite_all(riffle_row *row, void *context) {
+    (void)context;
+    for (int32_t column = 0; column < row->seq_len; column++)
+        row->input_ids[column] = 100000, row->labels[column] = 100001;
+    return 0;
+}
+
+Test(documents, a_transform_cannot_edit_the_padding_of_pad_documents_to) {
+    reference_job job = many;
+    job.pad_documents_to = 4, job.pad_id = 9;
+    job.sources->packing = "best_fit";
+    job.sources->group_documents = 7;
+    write_sources(&job, (storage){0});
+    checker check = checker_for(&job, 300);
+    for (reference_sample *sample = check.samples; sample < check.samples + check.count; sample++)
+        for (reference_cell *cell = sample->cells; cell < sample->cells + LENGTH; cell++) {
+            cell->input = 100000;
+            cell[1].is_label = cell->is_input, cell[1].label = 100001;
+        }
+    riffle_config *config = settings_for(&job, "batch=%d", ROWS);
+    riffle_config_set_transform(config, overwrite_all, NULL);
+    riffle_loader *loader = open_replica(config, 0, 1);
+    MUST_FOLLOW(&check, loader, SIZE_MAX);
+    MUST(riffle_close(loader));
+    checker_free(&check);
+}
