@@ -1,11 +1,13 @@
 #include "io/hdf5/filters.h"
 
 #include <hdf5.h>
-#include <lzf.h>
 #include <string.h>
 #include <zlib.h>
 
-enum { LZF_ID = 32000, FLETCHER_BYTES = 4 };
+enum { FLETCHER_BYTES = 4 };
+
+#ifdef HAS_LZF
+#include <lzf.h>
 
 /* The lzf decoder as an HDF5 filter. h5py puts the chunk's size in values[2] if it knows it;
  * otherwise the buffer is doubled until the chunk fits. */
@@ -30,22 +32,33 @@ static size_t lzf_for_hdf5(unsigned flags, size_t value_count, const unsigned va
     return 0;
 }
 
-chunk_filter hdf5_filter_adopt(int id) {
+static void register_lzf(void) {
     static const H5Z_class2_t lzf = {.version = H5Z_CLASS_T_VERS,
                                      .id = LZF_ID,
                                      .decoder_present = 1,
                                      .name = "lzf",
                                      .filter = lzf_for_hdf5};
-    if (id == LZF_ID && H5Zfilter_avail(LZF_ID) <= 0)
+    if (H5Zfilter_avail(LZF_ID) <= 0)
         H5Zregister(&lzf);
+}
+#endif
+
+chunk_filter hdf5_filter_adopt(int id) {
+#ifdef HAS_LZF
+    if (id == LZF_ID)
+        register_lzf();
+#endif
     return hdf5_filter_of(id);
 }
 
 chunk_filter hdf5_filter_of(int id) {
+#ifdef HAS_LZF
+    if (id == LZF_ID)
+        return FILTER_LZF;
+#endif
     return id == H5Z_FILTER_DEFLATE      ? FILTER_GZIP
            : id == H5Z_FILTER_SHUFFLE    ? FILTER_SHUFFLE
            : id == H5Z_FILTER_FLETCHER32 ? FILTER_FLETCHER32
-           : id == LZF_ID                ? FILTER_LZF
                                          : FILTER_NONE;
 }
 
@@ -96,8 +109,10 @@ static size_t undo(chunk_filter filter, const unsigned char *in, size_t bytes, u
         uLongf made = limit;
         return uncompress(out, &made, in, bytes) == Z_OK ? made : 0;
     }
+#ifdef HAS_LZF
     if (filter == FILTER_LZF)
         return lzf_decompress(in, (unsigned)bytes, out, (unsigned)limit);
+#endif
     if (filter == FILTER_FLETCHER32) {
         bytes = bytes > FLETCHER_BYTES ? bytes - FLETCHER_BYTES : 0;
         if (bytes == 0 || bytes > limit ||

@@ -17,7 +17,11 @@ typedef enum chunk_filter {
 /* Between two filters, a chunk may be this much larger than its values, because of checksums. */
 enum { FILTER_SLACK_BYTES = 4 * ARRAY_FILTERS_MAX };
 
-/* FILTER_NONE for an HDF5 filter id that only the library can undo. */
+/* The HDF5 filter id of h5py's lzf. */
+enum { LZF_ID = 32000 };
+
+/* FILTER_NONE for an HDF5 filter id that only the library can undo. In a build without liblzf, lzf
+ * is one of those. */
 chunk_filter hdf5_filter_of(int id);
 
 /* The same, and it gives the library a decoder for h5py's lzf if that has none. Call this one under

@@ -5,6 +5,7 @@
 #include <hdf5.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The deepest entry of an HDF5 error stack: where the failure began. */
@@ -61,8 +62,29 @@ static herr_t note_failure(hid_t stack, void *context) {
     return 0;
 }
 
+#ifdef H5_HAVE_THREADSAFE
+static void close_unless_in_use(void) {
+    if (pthread_mutex_trylock(&lock) != 0)
+        return;
+    H5close();
+    pthread_mutex_unlock(&lock);
+}
+
+/* A thread-safe HDF5 waits at exit for the call in progress, so a stalled read would keep the
+ * process alive for ever. Its handler can be replaced only before it starts, which gives its types
+ * ids. */
+static void replace_exit_handler(void) {
+    if (H5T_NATIVE_INT_g < 0 && H5dont_atexit() >= 0)
+        atexit(close_unless_in_use);
+}
+#endif
+
 void hdf5_lock(void) {
     pthread_mutex_lock(&lock);
+#ifdef H5_HAVE_THREADSAFE
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, replace_exit_handler);
+#endif
     H5Eget_auto2(H5E_DEFAULT, &trainer_printer, &trainer_printer_data);
     H5Eset_auto2(H5E_DEFAULT, note_failure, NULL);
     failed_read.code = errno = 0;

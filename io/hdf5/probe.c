@@ -33,6 +33,12 @@ static riffle_status probe_filters(const hdf5_dataset *dataset, hid_t creation,
                       (known != FILTER_SHUFFLE || width == stored_width(dataset));
         if (*are_known)
             storage->filters[i] = (uint8_t)known;
+        if (filter == LZF_ID && H5Zfilter_avail(filter) <= 0)
+            return FAIL(err, RIFFLE_ERR_DATA,
+                        "%s is compressed with lzf, but Riffle was built without liblzf; install "
+                        "liblzf and build Riffle again, or store the tokens with gzip or "
+                        "uncompressed",
+                        dataset->name);
         if (H5Zfilter_avail(filter) <= 0)
             return FAIL(err, RIFFLE_ERR_DATA,
                         "%s needs the HDF5 filter %d (%s), which is not installed; point "

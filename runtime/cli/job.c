@@ -3,9 +3,11 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "runtime/mpi/launch.h"
+#include "runtime/mpi/library.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* How long a rank that has failed waits for the others to fail too. */
@@ -26,17 +28,31 @@ static bool was_launched(void) {
 #endif
 }
 
+/* False only if the launcher says that it started one process. The innermost launcher counts. */
+static bool may_have_peers(void) {
+    static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
+    for (size_t i = 0; i < LENGTH_OF(sizes); i++) {
+        const char *size = getenv(sizes[i]);
+        if (size)
+            return strcmp(size, "1") != 0;
+    }
+    return was_launched();
+}
+
 riffle_status job_start(job *self, riffle_error *err) {
-    *self = (job){.has_mpi = was_launched(), .size = 1};
+    const riffle_status mpi_status = mpi_library_require(err);
+    *self = (job){.has_mpi = mpi_status == RIFFLE_OK && was_launched(), .size = 1};
+    if (mpi_status != RIFFLE_OK && may_have_peers()) {
+        error_prepend(err,
+                      "run this command as one process, and not under mpirun or srun, because ");
+        return mpi_status;
+    }
     if (!self->has_mpi) {
         TRY(comm_alone(0, 1, &self->comm, err));
         TRY(comm_alone(0, 1, &self->exit_comm, err));
         return launch_check(err);
     }
-    int level;
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
-    MPI_Comm_rank(MPI_COMM_WORLD, &self->rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &self->size);
+    mpi_library_start(&self->rank, &self->size);
     TRY(comm_of_mpi(MPI_COMM_WORLD, COMM_NO_TIMEOUT, &self->comm, err));
     TRY(comm_of_mpi(MPI_COMM_WORLD, COMM_NO_TIMEOUT, &self->exit_comm, err));
     return launch_check(err);
@@ -59,7 +75,7 @@ _Noreturn static void abort_job(const job *self, bool prints_error, int exit_sta
     if (!prints_error)
         clock_sleep(FAILURE_TIMEOUT);
     if (self->size > 1)
-        MPI_Abort(MPI_COMM_WORLD, exit_status);
+        mpi_library_abort(exit_status);
     _exit(exit_status);
 }
 
@@ -95,6 +111,6 @@ int job_end(job *self, riffle_status status, riffle_error *err) {
     comm_destroy(self->comm);
     comm_destroy(self->exit_comm);
     if (self->has_mpi)
-        MPI_Finalize();
+        mpi_library_finalize();
     return exit_status == EXIT_SUCCESS && self->wants_requeue ? EXIT_REQUEUE : exit_status;
 }

@@ -17,7 +17,8 @@ typedef struct job {
     bool must_abort;         /* MPI_Finalize and exit handlers could hang or crash */
 } job;
 
-/* Starts MPI, if a launcher started this process. */
+/* Starts MPI, if a launcher started this process. A build without MPI refuses to be one of several
+ * processes, since each would do the whole work, on the same files. */
 riffle_status job_start(job *self, riffle_error *err);
 
 /* Prints the one error that says most about the job's failure, and returns the exit status. It

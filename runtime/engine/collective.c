@@ -2,6 +2,7 @@
 
 #include "base/watchdog.h"
 #include "io/hdf5/mpi_io.h"
+#include "runtime/mpi/library.h"
 #include "shuffle/keys.h"
 
 _Static_assert((int)MPI_IO_FILES_MAX <= (int)LOCKSTEP_MAXIMA_MAX,
@@ -94,10 +95,8 @@ riffle_status collective_open(collective *self, const catalog *catalog,
                               riffle_error *err) {
     TRY(split_communicators(self, rank_place, catalog->job.group_size, comm, reads != NULL,
                             !rank_place->loads && catalog->has_groups, group, err));
-    int level;
-    MPI_Query_thread(&level);
     self->has_claim = reads && mpi_io_claim();
-    uint64_t lacks[] = {level < MPI_THREAD_MULTIPLE, reads && !self->has_claim};
+    uint64_t lacks[] = {!mpi_library_has_threads(), reads && !self->has_claim};
     TRY(comm_agree_with_maxima(comm, RIFFLE_OK, lacks, LENGTH_OF(lacks), err));
     self->lacks_threads = lacks[0];
     TRY(comm_agree(comm,

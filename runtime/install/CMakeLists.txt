@@ -8,8 +8,11 @@ get_target_property(header_folders riffle INTERFACE_INCLUDE_DIRECTORIES)
 set_property(TARGET riffle PROPERTY INTERFACE_INCLUDE_DIRECTORIES
   "$<BUILD_INTERFACE:${header_folders}>")
 list(TRANSFORM header_folders APPEND /) # their content, not themselves
+if(NOT RIFFLE_MPI)
+  set(left_out PATTERN riffle_mpi.h EXCLUDE)
+endif()
 install(DIRECTORY ${header_folders} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}
-  FILES_MATCHING PATTERN *.h)
+  FILES_MATCHING PATTERN *.h ${left_out})
 install(TARGETS riffle riffle_static EXPORT riffle INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS riffle_command)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)

@@ -8,6 +8,7 @@
 #include "runtime/loader/open_loaders.h"
 #include "runtime/mpi/at_exit.h"
 #include "runtime/mpi/launch.h"
+#include "runtime/mpi/library.h"
 #include "runtime/mpi/same_everywhere.h"
 #include "runtime/settings/config_check.h"
 #include "runtime/settings/config_json.h"
@@ -226,10 +227,8 @@ riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle
     err = ERROR_OR_SCRATCH(err);
     if (loader)
         *loader = NULL;
-    int started, finalized;
-    MPI_Initialized(&started);
-    MPI_Finalized(&finalized);
-    if (!started || finalized)
+    TRY(mpi_library_require(err));
+    if (!mpi_library_is_running())
         return FAIL(err, RIFFLE_ERR_USAGE,
                     "riffle_open_mpi: MPI is not running; call MPI_Init_thread first, or use "
                     "riffle_open");
@@ -242,10 +241,7 @@ riffle_status riffle_open_mpi(const riffle_config *config, MPI_Comm comm, riffle
 }
 
 static riffle_status end_streaming(riffle_loader *self, riffle_error *err) {
-    int finalized = 0;
-    if (self->is_collective)
-        MPI_Finalized(&finalized);
-    if (finalized)
+    if (self->is_collective && !mpi_library_is_running())
         return FAIL(err, RIFFLE_ERR_USAGE, "riffle_close: call it before MPI_Finalize");
     if (self->stream_comm->broken)
         engine_abandon(self->engine);

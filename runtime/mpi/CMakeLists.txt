@@ -1,3 +1,9 @@
 add_library(riffle_mpi OBJECT
-  at_exit.c comm.c comm_mpi.c launch.c layout.c lockstep.c same_everywhere.c share_exclusions.c)
-target_link_libraries(riffle_mpi PUBLIC riffle_settings MPI::MPI_C PkgConfig::jansson)
+  at_exit.c comm.c launch.c layout.c lockstep.c same_everywhere.c share_exclusions.c)
+target_link_libraries(riffle_mpi PUBLIC riffle_settings PkgConfig::jansson)
+
+if(RIFFLE_MPI)
+  target_sources(riffle_mpi PRIVATE comm_mpi.c library.c)
+else()
+  target_sources(riffle_mpi PRIVATE comm_mpi_absent.c library_absent.c)
+endif()

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/worker.h"
 #include "io/hdf5/lock.h"
+#include "runtime/mpi/library.h"
 
-#include <mpi.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -27,12 +27,6 @@ static void before_exit(void) {
     pthread_once(&once, await_threads);
 }
 
-static int before_finalizing(MPI_Comm comm, int key, void *value, void *context) {
-    (void)comm, (void)key, (void)value, (void)context;
-    await_threads();
-    return MPI_SUCCESS;
-}
-
 /* Exit handlers and MPI's run in the reverse order of their registration. Taking HDF5's lock starts
  * HDF5, so that its handlers are registered first, and run after the ones here. */
 static void watch_exit(void) {
@@ -47,9 +41,7 @@ static void watch_exit_again(void) {
 }
 
 static void watch_finalizing(void) {
-    int key;
-    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, before_finalizing, &key, NULL);
-    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    mpi_library_before_finalizing(await_threads);
 }
 
 void at_exit_let_threads_finish(bool uses_mpi) {

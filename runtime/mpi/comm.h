@@ -134,7 +134,7 @@ void comm_note_progress(communicator *self);
  * be until the sender owes the next. For the trainer's thread. */
 uint64_t comm_receive_heartbeats(communicator *self);
 
-/* Only for comm.c and comm_mpi.c. */
+/* Only for comm.c, comm_mpi.c and comm_mpi_absent.c. */
 
 /* A communicator of one, with the buffer for up to `most_members`. */
 riffle_status comm_create(int job_rank, int job_size, int most_members, communicator **out,

@@ -1,19 +1,16 @@
 #include "runtime/mpi/launch.h"
 
-#include <mpi.h>
+#include "runtime/mpi/library.h"
+
 #include <stdbool.h>
 #include <stdlib.h>
 
 riffle_status launch_check(riffle_error *err) {
     const char *text = getenv("SLURM_STEP_NUM_TASKS");
     const long tasks = text ? strtol(text, NULL, 10) : 1;
-    int has_mpi, ranks = 1;
-    MPI_Initialized(&has_mpi);
-    if (has_mpi)
-        MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     /* The tasks of mpirun's step are its daemons, not the ranks. */
     const bool has_own_launcher = getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALNRANKS");
-    if (ranks > 1 || tasks <= 1 || has_own_launcher)
+    if (mpi_library_world_size() > 1 || tasks <= 1 || has_own_launcher)
         return RIFFLE_OK;
     return FAIL(
         err, RIFFLE_ERR_USAGE,

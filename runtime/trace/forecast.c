@@ -4,6 +4,7 @@
 #include "io/hdf5/mpi_io.h"
 #include "runtime/engine/engine.h"
 #include "runtime/history/resume.h"
+#include "runtime/mpi/library.h"
 #include "runtime/settings/options.h"
 #include "runtime/trace/dry_run.h"
 #include "runtime/trace/epoch_measure.h"
@@ -49,7 +50,8 @@ static riffle_status mark_mpi_io_sources(forecast *self, const corpus *corpus, r
 /* Fills in what follows from the settings and the files alone. */
 static riffle_status describe_job(forecast *self, const catalog *catalog, uint64_t replicas,
                                   riffle_error *err) {
-    const bool is_collective = catalog->job.engine != ENGINE_DIRECT;
+    const bool has_mpi = mpi_library_require(&(riffle_error){0}) == RIFFLE_OK;
+    const bool is_collective = has_mpi && catalog->job.engine != ENGINE_DIRECT;
     riffle_forecast *view = &self->view;
     view->source_count = catalog->spec.source_count;
     view->engine = is_collective ? "collective" : "direct";

@@ -20,8 +20,13 @@ typedef struct planner {
 } planner;
 
 static uint64_t allocated_bytes(void) {
+#if __GLIBC_PREREQ(2, 33)
     const struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
+#else
+    const struct mallinfo heap = mallinfo(); /* its counts wrap at 4 GiB, far above what is used */
+    return (size_t)(unsigned)heap.uordblks + (unsigned)heap.hblkhd;
+#endif
 }
 
 static riffle_status init_planner(planner *self, riffle_loader *loader, uint32_t ranks,

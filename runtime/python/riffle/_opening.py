@@ -38,6 +38,8 @@ def follow_torch_gpu(config: c_void_p) -> None:
 
 def _check_comm(comm: Any) -> None:
     """A communicator of another MPI library would crash this one."""
+    if not hasattr(lib, "MPI_Get_library_version"):
+        call(lib.riffle_open_mpi, None, None, None)  # fails, and says how to get a build with MPI
     mpi = sys.modules.get("mpi4py.MPI")
     if not mpi or not isinstance(comm, mpi.Intracomm) or not hasattr(comm, "handle"):
         raise UsageError("`comm` must be a communicator of mpi4py 4 or newer")

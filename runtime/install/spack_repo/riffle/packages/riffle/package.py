@@ -40,6 +40,7 @@ class Riffle(CMakePackage, CudaPackage):
         args = [
             self.define_from_variant("RIFFLE_CUDA", "cuda"),
             self.define("HDF5_ROOT", spec["hdf5"].prefix),
+            self.define("RIFFLE_LZF", "ON"),
             self.define("MPI_C_COMPILER", spec["mpi"].mpicc),
         ]
         if spec.satisfies("+cuda") and not spec.satisfies("cuda_arch=none"):
