@@ -2,4 +2,11 @@
 set_property(TARGET riffle PROPERTY VERSION)
 set_property(TARGET riffle PROPERTY SOVERSION)
 install(TARGETS riffle DESTINATION riffle)
-install(TARGETS riffle_command DESTINATION ${SKBUILD_SCRIPTS_DIR})
+if(RIFFLE_MPI)
+  install(TARGETS riffle_command DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  # `./dev wheel` bundles the libraries, and the command must find them by a relative path. Such a
+  # path exists only inside the package, since pip may put scripts anywhere.
+  install(TARGETS riffle_command DESTINATION riffle/bin)
+  install(PROGRAMS ../install/wheel/start_command.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME riffle)
+endif()
