@@ -31,6 +31,24 @@ Test(batches, random_jobs_match_the_reference) {
     }
 }
 
+Test(batches, cut_sequence_by_sequence_match_the_reference) {
+    for (int trial = 0; trial < trials(40); trial++) {
+        const int cp = 2 + (int)random_below(3), batch = 1 + (int)random_below(5);
+        const reference_job drawn = random_job_to_cut(cp);
+        write_sources(&drawn, (storage){.width = 2 << random_below(2)});
+        checker check = checker_for(&drawn, 300);
+        check.id_type = trial % 2 ? RIFFLE_INT32 : RIFFLE_INT64;
+        check.split = SPLIT_DOCUMENTS;
+        riffle_config *config =
+            settings_for(&drawn, "batch=%d layout.cp=%d cp_split=documents read_ahead=%dKi", batch,
+                         cp, trial % 8);
+        riffle_loader *loader = open_replica(config, (int)random_below(2 * (uint64_t)cp), 2 * cp);
+        MUST_FOLLOW(&check, loader, SIZE_MAX);
+        MUST(riffle_close(loader));
+        checker_free(&check);
+    }
+}
+
 Test(batches, do_not_depend_on_how_tokens_are_stored) {
     static const storage ways[] = {{.width = 2, .is_signed = true},
                                    {.width = 2, .big_endian = true},
@@ -207,6 +225,8 @@ Test(batches, buffers_that_do_not_fit_the_settings_are_refused) {
     MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "int32 ids take 128");
     batch = fitting;
     batch.cu_seqlens_bytes--;
+    MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "260 may be written");
+    batch.cu_seqlens = NULL, batch.cu_seqlens_padded = bounds;
     MUST_FAIL(riffle_next(loader, &batch, &problem), RIFFLE_ERR_USAGE, "260 may be written");
     cr_assert_eq(riffle_position(loader), 0);
     batch = fitting;

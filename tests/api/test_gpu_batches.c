@@ -39,6 +39,24 @@ Test(gpu, random_jobs_match_the_reference_through_seeks) {
     }
 }
 
+Test(gpu, cut_sequence_by_sequence_match_the_reference) {
+    for (int trial = 0; trial < trials(16); trial++) {
+        const int cp = 2 + (int)random_below(3), batch = 1 + (int)random_below(5);
+        const reference_job drawn = random_job_to_cut(cp);
+        write_sources(&drawn, (storage){.width = 2 << random_below(2)});
+        checker check = checker_for(&drawn, 300);
+        check.id_type = trial % 2 ? RIFFLE_INT32 : RIFFLE_INT64;
+        check.split = SPLIT_DOCUMENTS;
+        riffle_config *config = settings_for(
+            &drawn, "device=cuda batch=%d layout.cp=%d cp_split=documents read_ahead=%dKi", batch,
+            cp, trial % 8);
+        riffle_loader *loader = open_replica(config, (int)random_below(2 * (uint64_t)cp), 2 * cp);
+        MUST_FOLLOW(&check, loader, SIZE_MAX);
+        MUST(riffle_close(loader));
+        checker_free(&check);
+    }
+}
+
 enum { ROWS = 3, LENGTH = 48, IDS = ROWS * LENGTH, ROW_BYTES = 512 };
 
 typedef struct buffers {

@@ -72,6 +72,29 @@ def test_the_digest_is_the_same_through_changes_of_layout(job, flags):
 
 
 @pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        pytest.param(CUDA, marks=[needs_cuda, pytest.mark.slow]),
+        pytest.param(NCCL, marks=needs_nccl),
+    ],
+    ids=["cpu", "cuda", "nccl"],
+)
+def test_the_report_is_the_same_when_each_sequence_is_cut(flags):
+    ends = np.cumsum(np.arange(200) % 23)
+    write_h5("web.h5", np.arange(ends[-1], dtype="u2"))
+    write_h5("web.h5", np.r_[0, ends], "doc_offsets")
+    Path("list.jsonl").write_text('{"document": 9}\n{"tokens": [300, 333]}\n')
+    source = {"path": "web.h5", "packing": "documents", "exclude": "list.jsonl"}
+    job = settings(source, batch=3, epochs=1, pad_documents_to=4, cp_split="documents")
+    whole = riffle("run", job, "--digest")
+    program = {"program": ON_DOUBLE} if flags else {}
+    cut = riffle("run", job, *flags, *layout(cp=2), "--digest", ranks=2, **program)
+    for key in "digest", "labels", "padding_tokens", "excluded_tokens":
+        assert cut[key] == whole[key] != 0
+
+
+@pytest.mark.parametrize(
     "flags, message",
     [
         (layout(tp=2), "`layout`: tp 2 x cp 1 x pp 1 does not divide the rank count of 3"),

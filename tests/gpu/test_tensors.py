@@ -20,6 +20,7 @@ pytestmark = pytest.mark.gpus(1)
 on_one_job = pytest.mark.parametrize("job", ["documents"], indirect=True)
 
 TENSORS = ["input_ids", "labels", "position_ids", "loss_mask", "cu_seqlens", "samples", "sources"]
+TENSORS += ["padding_mask", "cu_seqlens_padded"]
 FIELDS = [*TENSORS, "label_count", "row_count", "max_seqlen"]
 A_MILLISECOND = 2_000_000  # in the GPU's cycles, roughly
 
@@ -44,6 +45,32 @@ def copied(batch):
 @pytest.mark.parametrize("id_type", ["int64", "int32"])
 def test_every_field(job, id_type):
     assert_same(list(on_gpu(job, id_type=id_type)), job, id_type=id_type)
+
+
+@on_one_job
+def test_aligned_labels(job):
+    assert_same(list(on_gpu(job, labels="aligned")), job, labels="aligned")
+
+
+@pytest.mark.parametrize("job", ["documents", "best_fit"], indirect=True)
+@pytest.mark.parametrize("rank", range(3))
+def test_each_sequence_cut_among_context_parallel_ranks(job, rank):
+    split = {"layout": {"cp": 3}, "cp_split": "documents", "pad_documents_to": 6}
+    split |= {"sources.web.eos": "none", "sources.chat.eos": "none", "rank": rank, "world_size": 3}
+    assert_same(list(on_gpu(job, **split)), job, **split)
+
+
+@on_one_job
+def test_pinned_tensors_outlast_their_copies(job):
+    batches = []
+    torch.cuda._sleep(
+        500 * A_MILLISECOND
+    )  # so that the copies are still queued as batches are freed
+    for batch in riffle.Loader(job, fields=FIELDS, pin_memory=True):
+        assert all(batch[name].is_pinned() for name in TENSORS)
+        batches.append(batch | {name: batch[name].cuda(non_blocking=True) for name in TENSORS})
+    torch.cuda.synchronize()
+    assert_same(batches, job)
 
 
 def test_on_side_streams_that_lag_behind_the_host(job):

@@ -63,6 +63,16 @@ print(json.dumps([next(loader)["labels"].device, torch.cuda.current_device()]))
     assert python(code, SLURM_LOCALID=5, DOUBLE_CONTEXTS=contexts) == [[f"cuda:{gpu}", gpu]]
 
 
+def test_batches_on_the_gpu_cannot_be_pinned():
+    code = """
+try:
+    riffle.Loader(JOB, device="cuda", pin_memory=True)
+except riffle.UsageError as error:
+    print(json.dumps(str(error)))
+"""
+    assert "`pin_memory` is for batches on the CPU" in python(code)[0]
+
+
 def test_the_finalizer_makes_no_context_on_the_thread_that_runs_it():
     code = """
 loaders = [riffle.Loader(JOB, device="cuda:3")]

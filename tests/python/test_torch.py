@@ -33,6 +33,26 @@ def test_torchs_own_types_may_be_arguments():
         open_loader(id_type=torch.float32)
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_without_a_gpu_pinning_gives_a_notice_and_the_same_batches(caplog):
+    torch.testing.assert_close(next(open_loader(pin_memory=True)), next(open_loader()))
+    assert caplog.text.count("`pin_memory` has no effect") == 1
+
+
+def test_torch_is_asked_to_pin_each_tensor_of_each_batch(monkeypatch):
+    """tests/gpu checks that they are pinned."""
+    asked, empty_like = [], torch.empty_like
+
+    def noting(model, pin_memory=False):
+        asked.append(pin_memory)
+        return empty_like(model)
+
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "empty_like", noting)
+    assert samples_of(open_loader(pin_memory=True), 2) == samples_of(open_loader(), 2)
+    assert asked == [True] * 6 + [False] * 6
+
+
 def test_a_tensor_may_be_written():
     with riffle.Writer("a.h5") as writer:
         writer.append(torch.tensor([3, 9], dtype=torch.int32), loss_mask=torch.tensor([0, 1]) > 0)

@@ -241,3 +241,12 @@ reference_job random_job_of_length(uint64_t seq_len) {
 reference_job random_job(void) {
     return random_job_of_length(1 + random_below(random_below(8) ? 40 : 150));
 }
+
+reference_job random_job_to_cut(int cp) {
+    const uint64_t chunks = 2 * (uint64_t)cp;
+    reference_job job;
+    do
+        job = random_job_of_length(chunks * (1 + random_below(12)));
+    while (job.is_aligned || job.pad_documents_to == 0 || job.pad_documents_to % chunks != 0);
+    return job;
+}

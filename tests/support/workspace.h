@@ -72,6 +72,7 @@ uint64_t random_below(uint64_t bound);
 /* A job of up to 4 small sources, with every setting of the stream drawn at random. */
 reference_job random_job(void);
 reference_job random_job_of_length(uint64_t seq_len);
+reference_job random_job_to_cut(int cp); /* that fits `cp_split: documents` */
 
 /* Draws how a source is cut into samples, and keeps what its files store. */
 void random_packing(reference_job *job, int source);
