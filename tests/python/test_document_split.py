@@ -4,6 +4,7 @@ Megatron-Core leaves the partition of a whole packed batch to a CUDA kernel of T
 That kernel cuts each padded sequence as Megatron cuts a row, so these tests have Megatron cut each.
 """
 
+import importlib
 import itertools
 import types
 
@@ -55,10 +56,12 @@ def calls(job, cp, cp_split="documents"):
 
 @pytest.fixture
 def megatron(monkeypatch):
-    utils = pytest.importorskip("megatron.core.utils")
-    monkeypatch.setattr(utils, "get_pg_size", lambda group: group.size())
-    monkeypatch.setattr(utils, "get_pg_rank", lambda group: group.rank())
-    return utils
+    # Megatron-Core names this function as it is imported, and this torch no longer has it.
+    monkeypatch.setattr(torch.jit, "script", lambda function: function, raising=False)
+    core = pytest.importorskip("megatron.core")
+    monkeypatch.setattr(core.utils, "get_pg_size", lambda group: group.size())
+    monkeypatch.setattr(core.utils, "get_pg_rank", lambda group: group.rank())
+    return core
 
 
 def group_of(rank, cp):
@@ -70,15 +73,15 @@ def test_a_rank_gets_what_megatron_cuts_from_each_sequence(job, cp, megatron):
         lengths = whole["cu_seqlens"].diff().tolist()
         for (rank, part), name in itertools.product(enumerate(parts), BY_COLUMN):
             cut = [
-                megatron.get_batch_on_this_cp_rank({name: sequence}, group_of(rank, cp))[name]
+                megatron.utils.get_batch_on_this_cp_rank({name: sequence}, group_of(rank, cp))[name]
                 for sequence in whole[name].view(1, -1).split(lengths, dim=1)
             ]
             assert torch.equal(part[name].view(1, -1), torch.cat(cut, dim=1))
 
 
-def test_megatrons_rotary_embedding_finds_each_tokens_position(job, cp):
+def test_megatrons_rotary_embedding_finds_each_tokens_position(job, cp, megatron):
     """It goes by the padded bounds alone, in a table of `max_seqlen` positions."""
-    rope = pytest.importorskip("megatron.core.models.common.embeddings.rope_utils")
+    rope = importlib.import_module("megatron.core.models.common.embeddings.rope_utils")
     for _, parts in calls(job, cp):
         for rank, part in enumerate(parts):
             positions = part["position_ids"].flatten().double()
