@@ -96,6 +96,11 @@ ON_BOTH uint32_t find_sequence(const int32_t *bounds, uint32_t sequences, int32_
     return low;
 }
 
+ON_BOTH uint32_t row_column(const row_part *part, uint32_t offset) {
+    const uint32_t chunk = part->chunk_length;
+    return offset < chunk ? part->starts[0] + offset : part->starts[1] + offset - chunk;
+}
+
 /* Where each sequence is cut: the flat column of this rank's id number `at`. A rank gets an equal
  * share of every sequence, so its share begins at the sequence's bound divided by the ranks. */
 ON_BOTH uint32_t find_cut_column(const expand_job *job, const int32_t *bounds, uint32_t at) {
@@ -135,13 +140,12 @@ ON_BOTH void expand_thread(const expand_job *job, uint32_t lanes, uint32_t threa
     const expand_outputs *out = &job->out;
     const row_format *format = &job->shape.format;
     const int32_t *bounds = (const int32_t *)(job->packet + packet_bounds_offset(&job->shape));
-    const uint32_t length = expand_row_length(job), chunk = job->part.chunk_length;
+    const uint32_t length = expand_row_length(job);
     const uint32_t at = thread * lanes, row = at / length, offset = at % length;
-    uint32_t column =
-        offset < chunk ? job->part.starts[0] + offset : job->part.starts[1] + offset - chunk;
-    /* `lanes` is a constant, which keeps this out of the kernel for vectors. */
-    if (lanes == 1 && job->part.ranks > 0)
-        column = find_cut_column(job, bounds, at) - row * format->seq_len;
+    /* `lanes` is a constant, which keeps the search out of the kernel for vectors. */
+    const uint32_t column = lanes == 1 && job->part.ranks > 0
+                                ? find_cut_column(job, bounds, at) - row * format->seq_len
+                                : row_column(&job->part, offset);
 
     const row_info *info = (const row_info *)job->packet + row;
     const char *stored = job->packet + packet_row_offset(&job->shape, row);

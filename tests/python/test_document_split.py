@@ -108,7 +108,7 @@ def attend_on_one_rank(batch):
 
 
 def assumed_places(padded, rank, cp):
-    """The sequence of each of a rank's inputs, and the index in it, as Transformer Engine assumes."""
+    """Each input's sequence, and its index in that, as Transformer Engine assumes."""
     places = []
     for sequence, length in enumerate(padded.diff().tolist()):
         chunks = torch.arange(length).view(2 * cp, -1)

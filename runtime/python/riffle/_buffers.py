@@ -79,7 +79,8 @@ class Buffers:
         self._gpu = info.gpu if info.gpu >= 0 else None
         if self._pins and self._gpu is not None:
             raise UsageError(
-                "`pin_memory` is for batches on the CPU, and `device: cuda` puts them on the GPU; remove one"
+                "`pin_memory` is for batches on the CPU, and `device: cuda` puts them on the "
+                "GPU; remove one"
             )
         if self._pins and not getattr(torch, "accelerator", torch.cuda).is_available():
             logging.getLogger("riffle").warning(
