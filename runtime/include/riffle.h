@@ -221,6 +221,15 @@ RIFFLE_API riffle_status riffle_next(riffle_loader *loader, riffle_batch *batch,
 /* How many samples the whole job has been handed, or has skipped or sought past. Local. */
 RIFFLE_API uint64_t riffle_position(const riffle_loader *loader);
 
+#define RIFFLE_NO_LENGTH UINT64_MAX
+
+/* Local. How many batches riffle_next gives this rank: *total from sample 0, and *left from the
+ * position. Either may be NULL. Both are RIFFLE_NO_LENGTH if the stream is endless, or stops with
+ * an error. Under the document packings, the end is found only by reading the bounds of all the
+ * documents to come. Unless `may_read` allows that, such a stream has no length either. */
+RIFFLE_API riffle_status riffle_count_batches(riffle_loader *loader, int32_t may_read,
+                                              uint64_t *total, uint64_t *left, riffle_error *err);
+
 /* Collective. Goes to a position, forward or back. The changes made so far keep their positions,
  * and happen again. It refuses, and stays where it is, for a position past the end of the stream,
  * or before the last change if the journal is not at hand. */

@@ -1,10 +1,11 @@
 /* The public calls that look along a stream without delivering it: riffle_show, riffle_locate,
- * riffle_plan and riffle_plan_resume. They run on the caller's thread, and hand runtime/trace/ the
- * parts of the loader that it needs. */
+ * riffle_count_batches, riffle_plan and riffle_plan_resume. They run on the caller's thread, and
+ * hand runtime/trace/ the parts of the loader that it needs. */
 #include "runtime/abi/public_struct.h"
 #include "runtime/catalog/source_range.h"
 #include "runtime/loader/loader.h"
 #include "runtime/trace/forecast.h"
+#include "runtime/trace/length.h"
 #include "runtime/trace/locate.h"
 #include "runtime/trace/show.h"
 
@@ -57,6 +58,29 @@ riffle_status riffle_locate(riffle_loader *loader, const riffle_query *query, ri
     TRY(REQUIRE(out, err));
     *out = NULL;
     return loader_tag_rank(loader, locate(loader, query, out, err), err);
+}
+
+static riffle_status measure(riffle_loader *self, bool may_read, stream_length *out,
+                             riffle_error *err) {
+    /* Frameworks ask for the length before they restore. A journal that only a fresh start would
+     * refuse must not stop them. */
+    if (loader_follow_journal(self, err) != RIFFLE_OK && self->history.refusal.status == RIFFLE_OK)
+        return err->status;
+    return length_measure(&self->history, stream_cursor_snapshot(self->cursor),
+                          loader_call_samples(self), may_read, out, err);
+}
+
+riffle_status riffle_count_batches(riffle_loader *loader, int32_t may_read, uint64_t *total,
+                                   uint64_t *left, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(loader, err));
+    stream_length length = {0};
+    TRY(loader_tag_rank(loader, measure(loader, may_read != 0, &length, err), err));
+    if (total)
+        *total = length.total;
+    if (left)
+        *left = length.left;
+    return RIFFLE_OK;
 }
 
 /* The settings for one rank on the CPU, with no journal. They share the memory of `config`. */

@@ -15,7 +15,7 @@ os.environ["RIFFLE_LIBRARY"] = str(BUILD / "lib/libriffle.so")
 os.environ["PYTHONPATH"] = str(ROOT / "runtime/python")
 os.environ.update(OMPI_MCA_mpi_yield_when_idle="1", OMP_NUM_THREADS="1")
 
-LARGE_PACKAGES = ["accelerate", "datasets", "torch", "torchdata", "transformers"]
+LARGE_PACKAGES = ["accelerate", "datasets", "lightning", "torch", "torchdata", "transformers"]
 
 
 def is_quick_tier(config):

@@ -9,6 +9,7 @@ from accelerate.data_loader import prepare_data_loader
 from tokens import open_loader, samples_of
 from torch.distributed.checkpoint.stateful import Stateful
 from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data.datapipes.iter import IterableWrapper
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import riffle
@@ -113,17 +114,17 @@ def test_worker_processes_are_refused(dataset):
     batches._shutdown_workers()  # the garbage collector would take ten seconds over it
 
 
-@pytest.mark.parametrize("dispatches", [False, True])
-def test_accelerates_sharding_is_refused_unless_it_is_the_only_one(dispatches):
+@pytest.mark.parametrize("way", [{}, {"dispatch_batches": True}, {"use_stateful_dataloader": True}])
+@pytest.mark.parametrize("replicas, processes", [(1, 1), (1, 2), (2, 2)])
+def test_a_data_loader_that_accelerate_prepared_is_refused(replicas, processes, way):
     PartialState(cpu=True)
+    batches = DataLoader(open_loader(rank=0, world_size=replicas), batch_size=1)
+    ranks = {"num_processes": processes, "process_index": 0}
+    with pytest.raises(riffle.UsageError, match="register_for_checkpointing"):
+        next(iter(prepare_data_loader(batches, put_on_device=True, **way, **ranks)))
 
-    def prepared(loader):
-        batches = DataLoader(loader, batch_size=1)
-        ranks = {"num_processes": 2, "process_index": 0}
-        return prepare_data_loader(
-            batches, put_on_device=True, dispatch_batches=dispatches, **ranks
-        )
 
+def test_a_sharding_filter_is_refused():
+    shards = IterableWrapper(open_loader(rank=0, world_size=2), deepcopy=False).sharding_filter()
     with pytest.raises(riffle.UsageError, match="already dealt to 2 replicas"):
-        next(iter(prepared(open_loader(rank=0, world_size=2))))
-    assert next(iter(prepared(open_loader(rank=0, world_size=1))))["samples"].tolist() == [[0]]
+        next(iter(shards))

@@ -104,6 +104,11 @@ class Buffers:
         self._bounds = self._bounds if info.loads else []
         self._counts = [name for name in self._fields if name in COUNTS]
 
+    def add(self, fields: Sequence[str], info: Info) -> None:
+        """Any but the bounds of sequences and `max_seqlen`."""
+        self._fields += [field for field in fields if field not in self._fields]
+        self.fit(info)
+
     def _maker(self, shape: tuple[int, ...], dtype: str) -> Callable[[], Any]:
         if not self._uses_torch:
             return functools.partial(np.empty, shape, dtype)

@@ -15,7 +15,7 @@ from typing import Any
 from . import errors
 
 OK, END, INTERRUPTED = 0, 1, 14
-NEWEST = NEVER = 2**64 - 1
+NEWEST = NEVER = NO_LENGTH = 2**64 - 1
 TOKEN_TYPES = ["uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"]
 
 
@@ -69,6 +69,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "riffle_open_mpi": [pointer, pointer, pointer],
     "riffle_close_checked": [pointer, pointer],
     "riffle_next": [pointer, pointer],
+    "riffle_count_batches": [pointer, c_int32, pointer, pointer],
     "riffle_seek": [pointer, c_uint64],
     "riffle_quiesce": [pointer],
     "riffle_set_weights": [pointer, pointer, c_size_t],

@@ -8,7 +8,7 @@ import contextlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from ctypes import byref, c_void_p
+from ctypes import byref, c_void_p, create_string_buffer
 from decimal import Decimal
 from typing import Any
 
@@ -44,6 +44,13 @@ def _set(config: c_void_p, key: str, value: Any) -> None:
         raise SettingsError(f"{key}: {problem}") from None
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     call(lib.riffle_config_set, config, c_text(key), c_text(text))
+
+
+def setting(config: c_void_p, key: str) -> str:
+    """The value of a key that holds a word or a number."""
+    text = create_string_buffer(64)
+    call(lib.riffle_config_get, config, c_text(key), text, len(text))
+    return text.value.decode()
 
 
 @contextlib.contextmanager

@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import byref
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from . import _misuse, _opening, changes, trace
+from . import _lightning, _misuse, _opening, changes, trace
 from ._buffers import Buffers, torch
 from ._collectives import TorchRanks
 from ._handle import Handle, log
-from ._library import NEWEST, c_count, c_text, lib
-from ._settings import Settings, configured
+from ._library import NEWEST, NO_LENGTH, c_count, c_text, lib
+from ._settings import Settings, configured, setting
 from ._structs import copy_out, new_struct
 from .errors import CheckpointError, UsageError
 from .ranks import Coordinates, RankArguments, rank_in_torch
@@ -94,6 +94,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
                 _opening.follow_torch_gpu(config)
                 lib.riffle_config_set_nccl_comm(config, nccl_comm)
                 self._handle.attach(config)
+                self._has_aligned_labels = setting(config, "labels") == "aligned"
             if comm is not None:
                 self._handle.open(lib.riffle_open_mpi, config, comm.handle)
             elif self._ranks:
@@ -105,6 +106,8 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         self._buffers.fit(self.info)
         self._found_rank = rank_arguments.found
         self._has_begun = self._has_ended = False
+        self._counted: tuple[str, int | None] | None = None  # a state, and the batches after it
+        self._states_from_lightning: object = None  # the last that it was restored from
 
     # Batches
 
@@ -112,7 +115,10 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         """Goes on from the current position. Only in an evaluation does each loop start again."""
         self._begin()
         info = self.info
-        _misuse.refuse_second_sharding(info.replicas)
+        _misuse.refuse_stock_trainer()
+        _misuse.refuse_wrappers(info.replicas)
+        if request := _lightning.find_request():
+            _lightning.begin_loop(self, request)
         if info.evaluation:
             if self.position > 0:
                 self.seek(0)
@@ -133,6 +139,51 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
             self._has_ended = True
             raise StopIteration
         return batch
+
+    def __len__(self) -> int:
+        """This rank's batches in the whole stream, wherever the loader stands.
+
+        Raises TypeError, as Python expects, if the stream is endless or would have to be counted.
+        """
+        _misuse.refuse_stock_trainer()
+        request = _lightning.find_request()
+        if request and request.function == "teardown":
+            length = None  # Lightning asks once more, when the loader may be closed
+        elif request and request.is_training:
+            self._connect()
+            length = _lightning.training_length(self, request)
+        else:
+            length = self._count_batches(may_read=False)[0]
+        if length is None:
+            raise TypeError(
+                "this loader has no len(): its stream is endless, stops with an error, or packs "
+                "documents. Set `epochs`; for documents, call batches_left(may_read=True)"
+            )
+        return length
+
+    def __bool__(self) -> bool:
+        return True  # or Python would ask for the length
+
+    def batches_left(self, *, may_read: bool = False) -> int | None:
+        """This rank's batches from the position on, or None where `len` fails.
+
+        With `may_read`, a finite stream of packed documents is counted by reading their bounds.
+        """
+        if not may_read:
+            return self._count_batches(may_read=False)[1]
+        state = self.state_dict()["riffle"]
+        if not self._counted or self._counted[0] != state:  # frameworks ask many times
+            self._counted = state, self._count_batches(may_read=True)[1]
+        return self._counted[1]
+
+    def _count_batches(self, may_read: bool) -> tuple[int, int] | tuple[None, None]:
+        total, left = ctypes.c_uint64(), ctypes.c_uint64()
+        self._handle.call(lib.riffle_count_batches, may_read, byref(total), byref(left))
+        return (None, None) if total.value == NO_LENGTH else (total.value, left.value)
+
+    def _add_fields(self, fields: Sequence[str]) -> None:
+        """For an adapter, so that its user need not know what it takes from a batch."""
+        self._buffers.add(fields, self.info)
 
     def _begin(self) -> None:
         self._connect()

@@ -1,0 +1,138 @@
+"""Lets Lightning's Trainer take a bare loader.
+
+Lightning has no hook for its data, and three of its habits would lose or repeat samples:
+
+- It takes a batch ahead from data that has no length, so the saved state would be too far on.
+- It ends an epoch by its own count of batches, which a resume at another size makes wrong.
+- It leaves a saved state unused after the end of an epoch, or if `estimated_stepping_batches` made
+  it set the data up early.
+
+So the loader asks here, in `__iter__` and `__len__`, whether a loop of Lightning's is the caller.
+That reads private attributes of those loops, which the tests pin. It imports nothing of Lightning.
+"""
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ._callers import callers
+from ._handle import log
+from .errors import UsageError
+
+if TYPE_CHECKING:
+    from .loader import Loader
+
+PACKAGES = ("lightning.pytorch.", "pytorch_lightning.")
+SEE = "see docs/frameworks.md"
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call that one of Lightning's loops makes on its data."""
+
+    trainer: Any
+    is_training: bool
+    is_from_fetcher: bool  # the part of a loop that takes the batches
+    function: str  # of the loop
+
+
+def find_request() -> Request | None:
+    is_from_fetcher = False
+    for caller in callers():
+        if not caller.module.startswith(PACKAGES):
+            continue
+        if caller.module.endswith(".trainer.call"):
+            return None  # a hook of the user's is the caller
+        is_from_fetcher |= caller.is_method_of("_DataFetcher")
+        is_training = caller.is_method_of("_FitLoop", "_TrainingEpochLoop")
+        if is_training or caller.is_method_of("_EvaluationLoop"):
+            return Request(caller.owner.trainer, is_training, is_from_fetcher, caller.function)
+    return None
+
+
+def begin_loop(loader: "Loader", request: Request) -> None:
+    if not request.is_from_fetcher:
+        return  # Lightning only tries whether the loader is iterable
+    _check_use(loader, request)
+    if request.is_training and request.function != "setup_data" and loader.batches_left() == 0:
+        log.warning("riffle: notice: the stream has ended, so Lightning stops")
+        request.trainer.should_stop = True
+
+
+def training_length(loader: "Loader", request: Request) -> int | None:
+    """The number at which Lightning's count of this epoch's batches meets the stream's end."""
+    trainer = request.trainer
+    _check_use(loader, request)
+    states, taken = _progress(trainer)
+    if request.function == "setup_data":
+        _resume(loader, trainer, states)
+    limit = trainer.limit_train_batches
+    runs_to_the_end = trainer.max_steps == -1 and isinstance(limit, float)
+    left = loader.batches_left(may_read=runs_to_the_end)
+    if left is None:
+        # Only the fetcher is given a length, so the progress bar and the schedules see none.
+        return sys.maxsize if request.is_from_fetcher else None
+    if runs_to_the_end and limit == 1 and trainer.max_epochs != 1:
+        raise UsageError(
+            f"Lightning's `max_epochs` is {trainer.max_epochs}, but it gets the whole stream as "
+            "one epoch. Set max_epochs=1, and give the number of passes as the loader's `epochs`"
+        )
+    return taken + left
+
+
+def _check_use(loader: "Loader", request: Request) -> None:
+    trainer, info = request.trainer, loader.info
+    if request.is_training and info.evaluation:
+        raise UsageError(
+            "an evaluation begins anew in each loop, so Lightning cannot train on it and resume; "
+            "open the training loader without `split: validation` or `evaluation`"
+        )
+    if not request.is_training and not info.evaluation:
+        raise UsageError(
+            "this loader goes on from its position, so each of Lightning's evaluations would get "
+            'other samples, or none; open it with split="validation" or evaluation=True'
+        )
+    if request.is_training and not any(data is loader for data in _training_data(trainer)):
+        raise UsageError(
+            "behind a DataLoader or another wrapper, Lightning would resume at the wrong sample. "
+            f"Give Lightning the bare loader; {SEE}"
+        )
+    replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
+    if info.replicas != replicas:
+        raise UsageError(
+            f"the loader deals its samples to {info.replicas} replicas, but Lightning has "
+            f"{replicas}. Open it in `train_dataloader` or `val_dataloader`, without rank= and "
+            f"world_size=, and with mesh= if the model is split; {SEE}"
+        )
+
+
+def _training_data(trainer: Any) -> list[Any]:
+    return list(trainer.fit_loop._combined_loader.flattened)
+
+
+def _progress(trainer: Any) -> tuple[list[Any], int]:
+    """The saved states of the training data, and how many batches the epoch has had."""
+    loop = trainer.fit_loop
+    # Lightning holds the checkpoint only until it has restored its loops.
+    if saved := trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop"):
+        taken = saved["epoch_loop.batch_progress"]["current"]["ready"]
+        return saved["state_dict"].get("combined_loader", []), taken
+    return loop._combined_loader_states_to_load, loop.epoch_loop.batch_progress.current.ready
+
+
+def _resume(loader: "Loader", trainer: Any, states: list[Any]) -> None:
+    is_reloaded = trainer.fit_loop._last_train_dl_reload_epoch >= 0
+    if trainer.reload_dataloaders_every_n_epochs and is_reloaded:
+        if (
+            trainer.current_epoch > trainer.fit_loop._last_train_dl_reload_epoch
+            and loader.position == 0
+        ):
+            raise UsageError(
+                "under `reload_dataloaders_every_n_epochs`, each new loader would repeat the "
+                "stream; return the same one from `train_dataloader`"
+            )
+        return
+    stateful = [data for data in _training_data(trainer) if hasattr(data, "load_state_dict")]
+    if len(states) == len(stateful) and states is not loader._states_from_lightning:
+        loader.load_state_dict(states[stateful.index(loader)])
+        loader._states_from_lightning = states
