@@ -69,3 +69,10 @@ def configured(settings: Settings, overrides: Mapping[str, Any]) -> Iterator[c_v
         yield config
     finally:
         lib.riffle_config_destroy(config)
+
+
+def value_of(key: str, settings: Settings, overrides: Mapping[str, Any]) -> str:
+    """A setting's value or default as the library reads it, or "" if it has neither."""
+    # A Loader's other keywords, such as `transform`, are no settings.
+    with configured(settings, {key: overrides[key]} if key in overrides else {}) as config:
+        return setting(config, key)
