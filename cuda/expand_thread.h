@@ -162,13 +162,11 @@ ON_BOTH void expand_thread(const expand_job *job, uint32_t lanes, uint32_t threa
         load_tokens(stored + format->labels_offset, format->width, column, lanes, tokens);
     for (uint32_t i = 0; i < lanes; i++) {
         const uint32_t own = column + i + format->label_shift;
-        const bool counts = format->mark_words ? !is_marked(masked, own) : own < count;
+        /* A model that shifts labels itself has nothing to predict column 0 from. */
+        const bool counts = own > 0 && (format->mark_words ? !is_marked(masked, own) : own < count);
         /* Constant indexes keep the tokens in registers. */
         labels[i] = !counts ? MASKED_LABEL : format->label_shift ? tokens[i + 1] : tokens[i];
     }
-    /* A model that shifts labels itself has nothing to predict column 0 from. */
-    if (column + format->label_shift == 0)
-        labels[0] = MASKED_LABEL;
     if (out->input_ids)
         store_ids(out->input_ids, out->id_bytes, at, lanes, inputs);
     if (out->labels)
