@@ -119,6 +119,21 @@ def test_each_validation_gets_everything_also_after_a_resume_from_one():
     assert resumed.validations == [list(range(10))] * 2
 
 
+@pytest.mark.parametrize("hook", ["on_train_batch_start", "on_train_batch_end"])
+def test_a_save_within_a_step_gives_its_samples_again(hook):
+    def save(_, trainer, *arguments):
+        if arguments[-1] == 4:
+            trainer.save_checkpoint("within.ckpt")
+
+    saving = type("Saving", (lightning.Callback,), {hook: save})()
+    limits = {"max_epochs": 1, "accumulate_grad_batches": 3}
+    fit(open_loader(batch=100, epochs=1, **HOLDOUT), callbacks=saving, **limits)
+    data = open_loader(batch=100, epochs=1, **HOLDOUT), open_loader(split="validation", **HOLDOUT)
+    resumed = fit(*data, "within.ckpt", **limits)
+    assert resumed.samples == list(range(300, 990))
+    assert resumed.validations[-1] == list(range(10))
+
+
 def test_a_stream_that_ends_before_max_steps_ends_the_training(caplog):
     assert fit(open_loader(batch=300, epochs=1), max_steps=50).samples == list(range(1000))
     assert "Lightning stops" in caplog.text

@@ -1,17 +1,19 @@
 """Lets Lightning's Trainer take a bare loader.
 
-Lightning has no hook for its data, and three of its habits would lose or repeat samples:
+Lightning has no hook for its data, and four of its habits would lose or repeat samples:
 
 - It takes a batch ahead from data that has no length, so the saved state would be too far on.
 - It ends an epoch by its own count of batches, which a resume at another size makes wrong.
 - It leaves a saved state unused after the end of an epoch, or if `estimated_stepping_batches` made
   it set the data up early.
+- It may save within an optimizer step, and keeps no gradients of the batches that the step has had.
 
 So the loader asks here, in `__iter__` and `__len__`, whether a loop of Lightning's is the caller.
 That reads private attributes of those loops, which the tests pin. It imports nothing of Lightning.
 """
 
 import sys
+import weakref
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +38,29 @@ class Request:
     function: str  # of the loop
 
 
+class StepStart:
+    """Keeps the loader's state from before the first batch of Lightning's current step."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer = weakref.ref(trainer)  # which owns the loader
+        self._step: int | None = None
+        self._state: dict[str, Any] | None = None
+
+    def before_batch(self, loader: "Loader") -> None:
+        trainer = self._trainer()
+        if trainer and trainer.global_step != self._step:
+            self._state = loader.state_dict()
+            self._step = trainer.global_step
+
+    def state_to_save(self) -> dict[str, Any] | None:
+        """That state, if Lightning is saving and the step is not finished."""
+        trainer = self._trainer()
+        if not trainer or trainer.global_step != self._step:
+            return None
+        request = find_request()
+        return self._state if request and request.function == "on_save_checkpoint" else None
+
+
 def find_request() -> Request | None:
     is_from_fetcher = False
     for caller in callers():
@@ -54,7 +79,12 @@ def begin_loop(loader: "Loader", request: Request) -> None:
     if not request.is_from_fetcher:
         return  # Lightning only tries whether the loader is iterable
     _check_use(loader, request)
-    if request.is_training and request.function != "setup_data" and loader.batches_left() == 0:
+    if not request.is_training:
+        return
+    # A module that steps by itself may do so without Lightning counting it.
+    counts_steps = request.trainer.lightning_module.automatic_optimization
+    loader._step_start = StepStart(request.trainer) if counts_steps else None
+    if request.function != "setup_data" and loader.batches_left() == 0:
         log.warning("riffle: notice: the stream has ended, so Lightning stops")
         request.trainer.should_stop = True
 
@@ -115,9 +145,9 @@ def _progress(trainer: Any) -> tuple[list[Any], int]:
     loop = trainer.fit_loop
     # Lightning holds the checkpoint only until it has restored its loops.
     if saved := trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop"):
-        taken = saved["epoch_loop.batch_progress"]["current"]["ready"]
+        taken = saved["epoch_loop.batch_progress"]["current"]["processed"]
         return saved["state_dict"].get("combined_loader", []), taken
-    return loop._combined_loader_states_to_load, loop.epoch_loop.batch_progress.current.ready
+    return loop._combined_loader_states_to_load, loop.epoch_loop.batch_progress.current.processed
 
 
 def _resume(loader: "Loader", trainer: Any, states: list[Any]) -> None:

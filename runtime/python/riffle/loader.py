@@ -108,6 +108,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         self._has_begun = self._has_ended = False
         self._counted: tuple[str, int | None] | None = None  # a state, and the batches after it
         self._states_from_lightning: object = None  # the last that it was restored from
+        self._step_start: _lightning.StepStart | None = None
 
     # Batches
 
@@ -134,6 +135,8 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
     def __next__(self) -> dict[str, Any]:
         if not self._has_begun:
             self._begin()
+        if self._step_start:
+            self._step_start.before_batch(self)
         batch = self._handle.next(self._buffers)
         if batch is None:
             self._has_ended = True
@@ -258,6 +261,8 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
 
     def state_dict(self) -> dict[str, Any]:
         """The state of the whole job, as one string. It is the same on every rank."""
+        if self._step_start and (earlier := self._step_start.state_to_save()):
+            return earlier
         text, size = ctypes.c_void_p(), ctypes.c_size_t()
         self._handle.call(lib.riffle_state_get, byref(text), byref(size))
         state = ctypes.string_at(text, size.value).decode()
