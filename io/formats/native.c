@@ -108,6 +108,8 @@ riffle_status native_create(const char *path, const native_spec *spec, native_of
     H5Pset_file_locking(access, false, true);
     /* Aligned arrays keep the writers of neighbouring blocks from ever sharing a page. */
     H5Pset_alignment(access, PAGE_BYTES, PAGE_BYTES);
+    /* HDF5 2 defaults to a newer format, which would put the time of writing in the file. */
+    H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V110);
     const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     riffle_status status = RIFFLE_OK;
     if (file < 0 || !lay_out(file, spec, offsets))

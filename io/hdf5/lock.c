@@ -24,12 +24,25 @@ static bool is_failed_read(const root_cause *cause) {
     return cause->major == H5E_IO && cause->minor == H5E_READERROR;
 }
 
+/* After a failed open, HDF5 2 searches for a plugin that can open the file, which overwrites errno.
+ * The number is then left only in the entry's text. The path comes before it, and might look the
+ * same, so the last match counts. Returns 0 if there is none. */
+static int errno_of_failed_open(const char *text) {
+    static const char mark[] = "', errno = ";
+    int code = 0;
+    for (const char *at = text; at && (at = strstr(at, mark)); at++)
+        code = (int)strtol(at + strlen(mark), NULL, 10);
+    return code;
+}
+
 static herr_t keep_deepest(unsigned depth, const H5E_error2_t *entry, void *context) {
     root_cause *cause = context;
     if (depth == 0) {
         cause->major = entry->maj_num;
         cause->minor = entry->min_num;
         snprintf(cause->reason, sizeof cause->reason, "%s", entry->desc ? entry->desc : "");
+        if (entry->min_num == H5E_CANTOPENFILE)
+            cause->code = errno_of_failed_open(entry->desc);
     }
     return 0;
 }
@@ -45,7 +58,7 @@ static root_cause find_root_cause(hid_t stack) {
     if (is_failed_read(&cause))
         cause.code = code == 0 || code == ENOENT ? EIO : code;
     else if (cause.minor == H5E_CANTOPENFILE || cause.minor == H5E_BADFILE)
-        cause.code = code;
+        cause.code = cause.code ? cause.code : code;
     else if (cause.minor == H5E_TRUNCATED)
         cause.code = ERRNO_CUT_SHORT;
     else if (*cause.reason)

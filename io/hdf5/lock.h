@@ -1,8 +1,8 @@
 /* The process's one lock for the HDF5 library, whose parallel build is not thread-safe. Every call
  * into it, from any thread, stands between hdf5_lock and hdf5_unlock.
  *
- * This also turns HDF5's error stack into an error and an errno, by the stack's codes and never by
- * its text. */
+ * This also turns HDF5's error stack into an error and an errno. It tells the kind of failure by
+ * the stack's codes, and never by its text. */
 #ifndef IO_HDF5_LOCK_H
 #define IO_HDF5_LOCK_H
 

@@ -91,6 +91,18 @@ def test_a_run_may_move_between_the_two_builds(riffle):
     )
 
 
+def test_both_builds_pack_the_same_bytes_even_if_an_open_fails_once(riffle):
+    """The wheel has HDF5 2, whose defaults and handling of errors differ."""
+    run(WITH_MPI.command, "pack", "expected.h5", "high.h5")
+    fault = {"FAULT": "eio", "FAULT_CALLS": "open", "FAULT_PATH": "high.h5", "FAULT_TIMES": 1}
+    fault["LD_PRELOAD"] = BUILD / "lib/libfaults.so"
+    for after in range(4):
+        env = riffle.env | fault | {"FAULT_AFTER": after, "FAULT_MARK": f"struck.{after}"}
+        run(riffle.command, "pack", "--force", "packed.h5", "high.h5", env=env)
+        assert Path(f"struck.{after}").exists()
+        assert Path("packed.h5").read_bytes() == Path("expected.h5").read_bytes()
+
+
 def torchrun(riffle):
     """What each of the two ranks saw."""
     launcher = [riffle.python, "-m", "torch.distributed.run", "--nproc-per-node", 2]
