@@ -104,8 +104,11 @@ void reference_finish(reference_tables *self) {
 void reference_start(reference_tables *self, const reference_job *job, int number, uint64_t epoch) {
     reference_finish(self);
     const reference_source *source = &job->sources[number];
-    *self = (reference_tables){
-        job, source, number, job->seq_len, group_documents_of(job, source), padding_of(job)};
+    memset(self, 0, sizeof *self);
+    self->job = job, self->source = source, self->number = number;
+    self->length = job->seq_len;
+    self->group_documents = group_documents_of(job, source);
+    self->pad_documents_to = padding_of(job);
     interval part = open_files(self);
     while (part.from < part.to && is_held_out(self, part.from))
         part.from++;
