@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
+from programs import BUILD
 from torch.nn.functional import scaled_dot_product_attention
 
 import riffle
@@ -58,7 +59,8 @@ def calls(job, cp, cp_split="documents"):
 def megatron(monkeypatch):
     # Megatron-Core names this function as it is imported, and this torch no longer has it.
     monkeypatch.setattr(torch.jit, "script", lambda function: function, raising=False)
-    core = pytest.importorskip("megatron.core")
+    monkeypatch.syspath_prepend(BUILD / "frameworks")
+    core = importlib.import_module("megatron.core")
     monkeypatch.setattr(core.utils, "get_pg_size", lambda group: group.size())
     monkeypatch.setattr(core.utils, "get_pg_rank", lambda group: group.rank())
     return core
