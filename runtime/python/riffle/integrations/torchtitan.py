@@ -4,7 +4,6 @@ torchtitan builds one from a `DataLoader.Config` on every rank: once for trainin
 validation. Each owns one riffle.Loader, and is called on the trainer's thread.
 """
 
-import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +17,7 @@ from torchtitan.components.data.types import TokenizedTrainingMicrobatch
 from torchtitan.components.loss import IGNORE_INDEX
 from torchtitan.components.validator import Validator
 
+from .._callers import callers
 from .._settings import Settings, value_of
 from ..errors import SettingsError, UsageError
 from ..loader import Loader
@@ -39,14 +39,6 @@ def _rank_arguments(dp_rank: int, dp_world_size: int) -> dict[str, Any]:
     distributed.all_gather_object(replicas, dp_rank)
     earlier = replicas[: distributed.get_rank()].count(dp_rank)
     return {"coordinates": Coordinates(dp_rank, dp_world_size, earlier, replicas.count(dp_rank))}
-
-
-def _calling_validator() -> Any:
-    """A validator does not announce itself to the loader that it builds, but it is a caller."""
-    frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("self"), Validator):
-        frame = frame.f_back
-    return frame.f_locals["self"] if frame else None
 
 
 def _overrides_for(config: "DataLoader.Config", seq_len: int, tokens: int) -> dict[str, Any]:
@@ -107,7 +99,7 @@ class DataLoader(BaseDataLoader):
         self.max_num_documents = config.max_num_documents
         self._tokens = num_tokens_per_microbatch
         self._rows = num_tokens_per_microbatch // max_context_length
-        self._group_size = 1
+        self._group_size = 1  # how many microbatches the consumer takes at a time
         context = DatasetBuildContext(
             tokenizer=tokenizer,
             max_context_length=max_context_length,
@@ -124,7 +116,9 @@ class DataLoader(BaseDataLoader):
             **_rank_arguments(dp_rank, dp_world_size),
             **_overrides_for(config, max_context_length, num_tokens_per_microbatch),
         )
-        if validator := _calling_validator():
+        # A validator does not announce itself to its loader, but it is among the callers.
+        owners = (caller.owner for caller in callers())
+        if validator := next((owner for owner in owners if isinstance(owner, Validator)), None):
             self._serve(validator)
 
     def _serve(self, validator: Validator) -> None:
