@@ -14,7 +14,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def on_2(folder):
-    tasks = "uninterrupted", "stopped", "one_replica", "pipelined"
+    tasks = "uninterrupted", "stopped", "tensor_parallel", "pipelined"
     return jobs.launch("with_torchtitan.py", folder, 2, *tasks)
 
 
@@ -49,8 +49,10 @@ def test_a_pipeline_validates_on_a_last_group_of_microbatches_that_is_not_full(f
 
 
 def test_the_ranks_of_a_replica_get_the_same_rows_and_numbers_of_their_own(folder, on_2):
-    rows = np.ravel(jobs.stream(folder, 2)).tolist()
-    assert on_2["one_replica"] == [[0, 2, rows], [1, 2, rows]]
+    for number, rank in enumerate(on_2["tensor_parallel"]):
+        jobs.assert_trained_on_the_stream(folder, [rank], [1])
+        jobs.assert_validated_on_the_holdout([rank], [1])
+        assert rank["tp_rank"] == number
 
 
 def test_a_dry_run_waits_for_no_other_rank(on_1):

@@ -104,7 +104,7 @@ def train(config, stop=STEPS):
     _clear_sharding_prop_cache()  # it holds the meshes of this process's earlier trainers
     trainer = config.build()
     engine, metrics = trainer.engine, trainer.metrics_processor
-    report = collections.defaultdict(dict)
+    report = collections.defaultdict(dict, tp_rank=trainer.dataloader.loader.info.tp_rank)
 
     def note_rows(embedding, inputs):
         kind = "training_rows" if embedding.training else "validation_rows"
@@ -146,6 +146,12 @@ def pipelined():
     return train(config, stop=1)
 
 
+def tensor_parallel():
+    config = recipe("tensor_parallel", rows=4, tensor_parallel_degree=2)
+    config.checkpointer = None
+    return train(config, stop=1)
+
+
 def build(config, rows=2, **arguments):
     alone = {"dp_world_size": 1, "dp_rank": 0, "tokenizer": None, "max_context_length": SEQ_LEN}
     return config.build(**alone | {"num_tokens_per_microbatch": rows * SEQ_LEN} | arguments)
@@ -153,12 +159,6 @@ def build(config, rows=2, **arguments):
 
 def ours(**keywords):
     return DataLoader.Config(settings="train.yaml", **keywords)
-
-
-def one_replica():
-    loader = build(ours())
-    info = loader.loader.info
-    return [info.tp_rank, info.tp_size, next(iter(loader)).input.tolist()]
 
 
 def one_epoch():
@@ -176,6 +176,7 @@ def torchtitans_own_loader():
 def refusals():
     leaking = recipe("leaking", rows=STEP_ROWS)
     leaking.validator.dataloader.overrides = {}
+    leaking.validator.steps = 1  # so that it ends, should it not be refused
     with open("gaps.jsonl", "w") as file:
         file.writelines(f'{{"tokens": [{n}, {n + 1}]}}\n' for n in range(200, 700, 3))
     with_gaps = {"sources.default.exclude": "gaps.jsonl"}
