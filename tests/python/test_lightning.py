@@ -7,6 +7,7 @@ import pytest
 import pytorch_lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.tuner import Tuner
 from tokens import open_loader
 from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
@@ -132,6 +133,50 @@ def test_a_save_within_a_step_gives_its_samples_again(hook):
     resumed = fit(*data, "within.ckpt", **limits)
     assert resumed.samples == list(range(300, 990))
     assert resumed.validations[-1] == list(range(10))
+
+
+@pytest.mark.parametrize("estimates", [False, True])
+def test_a_checkpoint_without_the_state_is_refused_until_the_loader_is_placed(estimates):
+    module = fit(open_loader(), max_steps=3)
+    module.trainer.validate(module, open_loader(evaluation=True, batch=500), verbose=False)
+    module.trainer.save_checkpoint("late.ckpt")  # Lightning has forgotten its training data
+    loader = open_loader()
+    with pytest.raises(riffle.CheckpointError, match="seek"):
+        fit(loader, None, "late.ckpt", estimates, max_steps=5)
+    loader.seek(3)
+    assert fit(loader, None, "late.ckpt", estimates, max_steps=5).samples == [3, 4]
+
+
+def test_the_upgrade_step_for_a_checkpoint_from_a_stateful_data_loader():
+    class Upgrading(lightning.Callback):
+        def on_load_checkpoint(self, trainer, module, checkpoint):
+            del checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"]
+
+    rows = [{"samples": torch.tensor([n])} for n in range(9)]
+    fit(StatefulDataLoader(rows, batch_size=None), max_steps=4)
+    loader = open_loader()
+    with pytest.raises(riffle.CheckpointError):
+        fit(loader, None, "step=4.ckpt", max_steps=6)
+    loader.seek(4)
+    assert fit(loader, None, "step=4.ckpt", callbacks=Upgrading(), max_steps=6).samples == [4, 5]
+
+
+def test_a_resume_keeps_a_loader_that_is_asked_for_in_each_epoch():
+    limits = {"limit_train_batches": 3, "reload_dataloaders_every_n_epochs": 1}
+    fit(open_loader(), max_steps=4, **limits)
+    assert fit(open_loader(), None, "step=4.ckpt", max_steps=8, **limits).samples == [4, 5, 6, 7]
+
+
+def test_a_search_for_the_learning_rate_uses_up_no_sample():
+    class Tuned(Module):
+        lr = 0.1
+
+    module, loader = Tuned(), open_loader()
+    trainer = lightning.Trainer(accelerator="cpu", max_steps=3, **QUIET_LIGHTNING)
+    Tuner(trainer).lr_find(module, loader, num_training=15, early_stop_threshold=None)
+    module.samples.clear()
+    trainer.fit(module, loader)
+    assert module.samples == [0, 1, 2]
 
 
 def test_a_stream_that_ends_before_max_steps_ends_the_training(caplog):

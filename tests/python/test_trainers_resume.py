@@ -154,3 +154,9 @@ def test_a_recipe_steps_on_the_last_batches_of_a_stream(name):
 )
 def test_a_loader_that_is_rank_0_of_1_on_every_rank_is_refused(on_2, way, words):
     assert words in on_2["refusals"][0][way]
+
+
+@pytest.mark.parametrize("way", ["accelerate", "accelerate, resumed", "fabric", "fabric, resumed"])
+def test_such_a_loader_is_refused_in_a_checkpoint_that_all_ranks_share(on_2, way):
+    first, second = (rank[way] for rank in on_2["shared"])
+    assert first is None and "without rank= and world_size=" in second

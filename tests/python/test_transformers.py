@@ -142,6 +142,29 @@ def test_evaluations_agree_at_any_batch_size_and_give_metrics():
     }
 
 
+def test_metrics_get_every_row_at_the_end_of_another_data_sets_epoch():
+    rows = [{"input_ids": row, "labels": row} for row in first_rows(9)]  # one over a batch
+    trainer = Trainer(
+        llama(),
+        training_arguments(num_train_epochs=1, eval_strategy="steps", eval_steps=2),
+        train_dataset=rows,
+        eval_dataset=loader(split="validation"),
+        compute_metrics=lambda prediction: {"rows": len(prediction.label_ids)},
+    )
+    trainer.train()
+    reported = [line["eval_rows"] for line in trainer.state.log_history if "eval_rows" in line]
+    assert reported == [4 * len(list(loader(split="validation")))]
+
+
+def test_compute_metrics_may_use_a_loader():
+    def count(_):
+        return {"batches": len(list(loader(split="validation", batch=100)))}
+
+    data = loader(split="validation")
+    trainer = Trainer(llama(), training_arguments(), eval_dataset=data, compute_metrics=count)
+    assert trainer.evaluate()["eval_batches"] == 1
+
+
 @pytest.mark.parametrize("ignore_data_skip", [False, True])
 def test_a_finite_stream_is_counted_and_ends_at_any_batch_size(ignore_data_skip):
     everything = first_rows(1000, epochs=1)

@@ -201,6 +201,43 @@ def alone_on_each_rank():
     }
 
 
+def in_a_shared_checkpoint():
+    """Saves with loaders that are rank 0 of 1 on every rank, and with two that may be so."""
+    accelerator, fabric = Accelerator(cpu=True), lightning.Fabric(**placement())
+    fabric.launch()
+
+    def with_accelerate(loader):
+        accelerator._custom_objects.clear()
+        accelerator.register_for_checkpointing(loader)
+        accelerator.save_state("shared")
+
+    def with_fabric(loader):
+        fabric.save("shared.ckpt", {"loader": loader})
+
+    def local(takes=True):
+        loader = riffle.Loader("transformers/train.yaml", rank=0, world_size=1)
+        if takes:
+            next(loader)
+        return loader
+
+    found = {"accelerate": refusal(lambda: with_accelerate(local()))}
+    found["fabric"] = refusal(lambda: with_fabric(local()))
+    if found["fabric"]:
+        fabric.barrier()  # where rank 0 waits
+    for name, save in ("accelerate", with_accelerate), ("fabric", with_fabric):
+        save(local(takes=dist.get_rank() == 0))  # as if rank 0 read for all
+        local().state_dict()
+        dist.barrier()
+        resumed = local(takes=False)
+        if name == "fabric":
+            fabric.load("shared.ckpt", {"loader": resumed})
+        else:
+            accelerator._custom_objects[:] = [resumed]
+            accelerator.load_state("shared")
+        found[f"{name}, resumed"] = refusal(resumed.__next__)
+    return found
+
+
 def main():
     dist.init_process_group("gloo")
     root, results = Path.cwd(), {}
@@ -212,6 +249,7 @@ def main():
         results["lightning to the end"] = in_lightning(None, 2, "step=3.ckpt")
         os.chdir(root)
         results["refusals"] = alone_on_each_rank()
+        results["shared"] = in_a_shared_checkpoint()
     Path(f"rank-{dist.get_rank()}.json").write_text(json.dumps(results))
     dist.barrier()
     dist.destroy_process_group()

@@ -1,12 +1,13 @@
 """Lets Lightning's Trainer take a bare loader.
 
-Lightning has no hook for its data, and four of its habits would lose or repeat samples:
+Lightning has no hook for its data, and five of its habits would lose or repeat samples:
 
 - It takes a batch ahead from data that has no length, so the saved state would be too far on.
 - It ends an epoch by its own count of batches, which a resume at another size makes wrong.
 - It leaves a saved state unused after the end of an epoch, or if `estimated_stepping_batches` made
   it set the data up early.
 - It may save within an optimizer step, and keeps no gradients of the batches that the step has had.
+- After a search for the learning rate, it puts back the weights, but not the data.
 
 So the loader asks here, in `__iter__` and `__len__`, whether a loop of Lightning's is the caller.
 That reads private attributes of those loops, which the tests pin. It imports nothing of Lightning.
@@ -19,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._callers import callers
 from ._handle import log
-from .errors import UsageError
+from .errors import CheckpointError, UsageError
 
 if TYPE_CHECKING:
     from .loader import Loader
@@ -95,7 +96,10 @@ def training_length(loader: "Loader", request: Request) -> int | None:
     _check_use(loader, request)
     states, taken = _progress(trainer)
     if request.function == "setup_data":
+        is_tuning = _undo_tuning(loader)
         _resume(loader, trainer, states)
+        if not is_tuning:
+            _check_resumed(loader, trainer)
     limit = trainer.limit_train_batches
     runs_to_the_end = trainer.max_steps == -1 and isinstance(limit, float)
     left = loader.batches_left(may_read=runs_to_the_end)
@@ -166,3 +170,27 @@ def _resume(loader: "Loader", trainer: Any, states: list[Any]) -> None:
     if len(states) == len(stateful) and states is not loader._states_from_lightning:
         loader.load_state_dict(states[stateful.index(loader)])
         loader._states_from_lightning = states
+
+
+def _check_resumed(loader: "Loader", trainer: Any) -> None:
+    saved = trainer._checkpoint_connector._loaded_checkpoint
+    steps = saved.get("global_step", trainer.global_step)
+    is_reloaded = trainer.reload_dataloaders_every_n_epochs and trainer.fit_loop._data_fetcher
+    if trainer.ckpt_path and steps > 0 and not is_reloaded and not loader._was_placed:
+        raise CheckpointError(
+            f"{trainer.ckpt_path} has no state of the loader, so its samples would come again. "
+            "Lightning saves none for other data, for a loader behind a DataLoader, or after "
+            "`validate`, `test` or `predict`. Name another checkpoint, or first call the loader's "
+            "seek() with the number of samples to leave out"
+        )
+
+
+def _undo_tuning(loader: "Loader") -> bool:
+    """Whether `lr_find` is the caller. It sets the data up before its trial, and again after it."""
+    functions = {c.function for c in callers() if c.module.endswith(".tuner.lr_finder")}
+    if "_try_loop_run" in functions:
+        loader._position_before_tuning = loader.position
+    elif functions and loader._position_before_tuning is not None:
+        loader.seek(loader._position_before_tuning)
+        loader._position_before_tuning = None
+    return bool(functions)

@@ -109,6 +109,10 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         self._counted: tuple[str, int | None] | None = None  # a state, and the batches after it
         self._states_from_lightning: object = None  # the last that it was restored from
         self._step_start: _lightning.StepStart | None = None
+        self._position_before_tuning: int | None = None
+        self._was_placed = False  # by a seek or a restore
+        self._is_local = world_size == 1
+        self._shared_by: str | None = None  # the framework whose checkpoint it is in, if local
 
     # Batches
 
@@ -190,7 +194,15 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
 
     def _begin(self) -> None:
         self._connect()
+        _misuse.refuse_shared_checkpoint(self._shared_by)
         self._has_begun = True
+
+    def _note_checkpoint(self) -> None:
+        """A local loader that gives no batch does no harm, as when rank 0 reads for all."""
+        if self._is_local and (framework := _misuse.find_shared_checkpoint()):
+            self._shared_by = framework
+            if self._has_begun:
+                _misuse.refuse_shared_checkpoint(framework)
 
     def _connect(self) -> None:
         """A loader that was opened before the process group compares itself with the others now."""
@@ -223,7 +235,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
     def seek(self, position: int) -> None:
         """Goes to a sample, forward or back. On every rank."""
         self._handle.call(lib.riffle_seek, c_count("position", position))
-        self._has_ended = False
+        self._has_ended, self._was_placed = False, True
 
     def quiesce(self) -> None:
         """Keeps the loader off HDF5 and MPI until its next batch. On every rank."""
@@ -261,6 +273,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
 
     def state_dict(self) -> dict[str, Any]:
         """The state of the whole job, as one string. It is the same on every rank."""
+        self._note_checkpoint()
         if self._step_start and (earlier := self._step_start.state_to_save()):
             return earlier
         text, size = ctypes.c_void_p(), ctypes.c_size_t()
@@ -275,13 +288,14 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continues from any rank's state, whatever rank count and batch size it had."""
+        self._note_checkpoint()
         text = state.get("riffle") if isinstance(state, Mapping) else None
         text = text.encode() if isinstance(text, str) else text
         if not isinstance(text, bytes):
             raise CheckpointError("that is no state of a Riffle loader; pass what state_dict gave")
         with self._collective_call("restore"):
             self._handle.call(lib.riffle_state_set, text, len(text))
-        self._has_ended = False
+        self._has_ended, self._was_placed = False, True
 
     def claim_folder(self, folder: str | os.PathLike[str], step: int) -> None:
         """Takes a checkpoint folder over ahead of the first save. On every rank.
@@ -310,7 +324,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         wanted = NEWEST if step is None else c_count("step", step)
         with self._collective_call("restore"):
             self._handle.call(lib.riffle_restore, c_text(folder), wanted)
-        self._has_ended = False
+        self._has_ended, self._was_placed = False, True
         return self.info.restored_step
 
     # Looking at it

@@ -313,6 +313,9 @@ class Trainer(transformers.Trainer):
             return super().evaluation_loop(dataloader, *arguments)
         names = [source.name for source in dataloader.loader.sources]
         self._sums = torch.zeros(len(names), 3, dtype=torch.float64)
+        # The stock function cuts each batch to the size of the last one of a training DataLoader
+        # that is at its end. The stock loop puts that function back.
+        self.gather_function = self.accelerator.gather
         output = super().evaluation_loop(dataloader, *arguments)
         sums = self._sum_over_ranks(self._sums).cpu() / self.get_tp_size()
         for name, (loss, labels, _) in zip(names, sums.tolist(), strict=True):
