@@ -162,8 +162,7 @@ ON_BOTH void expand_thread(const expand_job *job, uint32_t lanes, uint32_t threa
         load_tokens(stored + format->labels_offset, format->width, column, lanes, tokens);
     for (uint32_t i = 0; i < lanes; i++) {
         const uint32_t own = column + i + format->label_shift;
-        /* A model that shifts labels itself has nothing to predict column 0 from. */
-        const bool counts = own > 0 && (format->mark_words ? !is_marked(masked, own) : own < count);
+        const bool counts = format->mark_words ? !is_marked(masked, own) : own < count;
         /* Constant indexes keep the tokens in registers. */
         labels[i] = !counts ? MASKED_LABEL : format->label_shift ? tokens[i + 1] : tokens[i];
     }

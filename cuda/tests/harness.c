@@ -45,13 +45,12 @@ uint32_t harness_token(const harness *self, const fake_batch *batch, uint32_t ro
 int64_t harness_label(const harness *self, const fake_batch *batch, uint32_t row, uint32_t column) {
     const row_format *format = &self->shape.format;
     column += !self->spec.is_aligned;
-    const bool is_first = column == 0;
     const bool is_masked =
         self->spec.has_marks
             ? batch->marks[row_marks_offset(format, row) + column / 64] & UINT64_C(1) << column % 64
             : column >= batch->info[row].tokens;
     column += format->labels_offset / format->width;
-    return is_masked || is_first ? -100 : (int64_t)harness_token(self, batch, row, column);
+    return is_masked ? -100 : (int64_t)harness_token(self, batch, row, column);
 }
 
 bool harness_is_padding(const harness *self, const fake_batch *batch, uint32_t row,

@@ -188,7 +188,7 @@ typedef struct riffle_batch {
     void *stream; /* the cudaStream_t on which they are written; NULL is that GPU's default one */
 
     /* Set by riffle_next, on the host and at once. */
-    int64_t label_count;    /* this rank's labels that are not masked */
+    int64_t label_count;    /* this rank's labels that a model scores */
     int32_t row_count;      /* rows that are not filler; they come first */
     int32_t sequence_count; /* this and the next are 0 without cu_seqlens or cu_seqlens_padded */
     int32_t max_seqlen;     /* padding included */

@@ -59,6 +59,11 @@ static riffle_status find_megatron_coordinates(riffle_coordinates *at,
 
 static riffle_status check_document_split(const job_settings *job, uint32_t ranks,
                                           riffle_error *err) {
+    if (job->labels == LABELS_ALIGNED)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "`labels: aligned` does not work with `cp_split: documents`: a model that "
+                    "shifts its own part of a row mispairs a label at each cut of each sequence; "
+                    "set `labels: next`, and do not shift the labels again");
     /* A replay takes its padding from the journal, and riffle_next checks the rows themselves. */
     if (job->pad_documents_to % (2 * (uint64_t)ranks) != 0 && !job->replay)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
@@ -73,12 +78,6 @@ static riffle_status find_row_part(rank_place *self, const job_settings *job, ri
     const uint32_t chunks = ranks > 1 && job->cp_split != CP_SPLIT_CONTIGUOUS ? 2 : 1;
     const bool cuts_sequences = ranks > 1 && job->cp_split == CP_SPLIT_DOCUMENTS;
     assert(ranks > 0);
-    if (ranks > 1 && job->labels == LABELS_ALIGNED)
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "`labels: aligned` does not work with cp %u: a model that shifts its own part "
-                    "of a row loses or mispairs the label at each cut; set `labels: next`, and do "
-                    "not shift the labels again",
-                    ranks);
     if (cuts_sequences)
         TRY(check_document_split(job, ranks, err));
     const uint32_t in_row = chunks * ranks, length = (uint32_t)job->seq_len / in_row;

@@ -86,7 +86,7 @@ typedef struct label_runs {
 
 static inline label_runs runs_from(const chunk *part, size_t from) {
     if (!part->masked)
-        return (label_runs){max_u64(part->end_stored, from), part->end_label};
+        return (label_runs){part->end_stored, part->end_label};
     const size_t masked = bits_find(part->masked, from, part->end_label, true);
     return (label_runs){masked, bits_find(part->masked, masked, part->end_label, false)};
 }
@@ -137,17 +137,18 @@ static size_t write_labels(const expander *self, const char *tokens, chunk part,
     if (mask)
         memset(mask, 1, part.length);
     size_t count = part.length;
-    /* A model that shifts labels itself has nothing to predict column 0 from. */
-    label_runs runs = first == 0 ? (label_runs){0, 1} : runs_from(&part, first);
-    for (;; runs = runs_from(&part, runs.end)) {
+    for (label_runs runs = {.end = first}; runs.end < part.end_label;) {
+        runs = runs_from(&part, runs.end);
         count -= runs.end - runs.masked;
         if (ids)
             fill(batch, ids, runs.masked - first, runs.end - first, MASKED_LABEL);
         if (mask)
             memset(mask + runs.masked - first, 0, runs.end - runs.masked);
-        if (runs.end >= part.end_label)
-            return count;
     }
+    /* A model that shifts labels itself has nothing to predict a chunk's first column from. */
+    if (self->format.label_shift == 0)
+        count -= part.masked ? !bits_get(part.masked, first) : first < part.end_stored;
+    return count;
 }
 
 /* Returns how many inputs are padding. `mask` may be NULL. */

@@ -19,8 +19,7 @@ Test(gpu, random_jobs_match_the_reference_through_seeks) {
     for (int trial = 0; trial < trials(40); trial++) {
 
         const int cp = 1 + (int)random_below(3), batch = 1 + (int)random_below(5);
-        reference_job drawn = random_job_of_length(2 * (uint64_t)cp * (1 + random_below(20)));
-        drawn.is_aligned &= cp == 1;
+        const reference_job drawn = random_job_of_length(2 * (uint64_t)cp * (1 + random_below(20)));
         write_sources(&drawn, (storage){.width = 2 << random_below(2)});
         checker check = checker_for(&drawn, 400);
         check.id_type = trial % 2 ? RIFFLE_INT32 : RIFFLE_INT64;

@@ -113,7 +113,7 @@ def test_aligned_and_stored_labels_and_masks_do_not_leak():
     source, job = LISTED | {"path": "rows.h5", "packing": "rows"}, {"seq_len": 5, "pad_id": PAD}
     inputs = [[100, 101, PAD, 103, 104], [105, 106, 107, 108, 109], [PAD] * 5]
     positions = [[0, 1, 0, 0, 1], [0, 1, 2, 3, 4], [0, 1, 2, 3, 4]]
-    labels = [[NO, NO, NO, NO, 104], [NO, NO, 107, 108, 109], [NO] * 5]
+    labels = [[100, NO, NO, NO, 104], [105, NO, 107, 108, 109], [NO] * 5]
     assert rows_of(source, labels="aligned", **job) == [
         *zip(inputs, labels, positions, strict=True)
     ]

@@ -19,8 +19,6 @@ static const char *random_layout(void) {
 static riffle_loader *open_any(const reference_job *job, const char *extra) {
     static const char *const ways[] = {"", "", "engine=direct", "aggregate=true", "group_size=2"};
     const char *layout = random_layout(), *way = ways[random_below(5)];
-    if (job->is_aligned && strstr(layout, "layout.cp"))
-        layout = "";
     const char *forced = getenv("TEST_SETTINGS");
     const int batch = 1 + (int)random_below(4), read_ahead = (int)random_below(9000);
     return ranks_open(settings_for(job, "batch=%d read_ahead=%d %s %s %s %s", batch, read_ahead,

@@ -116,7 +116,6 @@ def test_a_split_batch_is_never_padded_in_its_last_sequence_alone():
         ({"pad_documents_to": 2}, "4 chunks, which does not divide `pad_documents_to` 2"),
         ({"pad_documents_to": 1}, "set that to a multiple of 4"),
         ({"labels": "aligned"}, "set `labels: next`"),
-        ({"labels": "aligned", "cp_split": "contiguous"}, "set `labels: next`"),
     ],
 )
 def test_a_split_that_would_be_wrong_is_refused(arguments, message):
@@ -136,9 +135,18 @@ def test_a_replay_is_split_only_as_far_as_its_run_was_padded():
 def test_aligned_labels_are_counted_as_a_model_that_shifts_them_scores_them():
     write(tokens=np.arange(1, 14))
     batch = next(open_loader(fields=["labels", "loss_mask", "label_count"], labels="aligned"))
-    assert batch["labels"][0].tolist() == [-100, 2, 3, 4, 5, 6, 7, 8]
+    assert batch["labels"][0].tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
     assert batch["label_count"] == (batch["labels"][:, 1:] != -100).sum() == 7 + 4
     assert np.array_equal(batch["loss_mask"], batch["labels"] != -100)
+
+
+@pytest.mark.parametrize("cp_split, chunk", [("zigzag", 2), ("contiguous", 4)])
+@pytest.mark.parametrize("rank", [0, 1])
+def test_aligned_labels_are_counted_as_a_shift_within_each_chunk_scores_them(cp_split, chunk, rank):
+    write_documents(3, 2, 5, 3)
+    batch = next(open_split(rank, labels="aligned", cp_split=cp_split))
+    scored = batch["labels"].reshape(-1, chunk)[:, 1:] != -100
+    assert batch["label_count"] == scored.sum() < (batch["labels"] != -100).sum()
 
 
 def test_arrays_cannot_be_pinned():

@@ -44,7 +44,7 @@ int64_t checker_input(const checker *self, const reference_cell *cells, uint64_t
 
 int64_t checker_label(const checker *self, const reference_cell *cells, uint64_t column) {
     column += !self->job->is_aligned;
-    return cells && column > 0 && cells[column].is_label ? cells[column].label : -100;
+    return cells && cells[column].is_label ? cells[column].label : -100;
 }
 
 void checker_expect(checker *self, const char *what, uint64_t sample, int64_t got, int64_t wanted) {
@@ -77,6 +77,12 @@ static bool gets_column(const checker *self, const riffle_info *info, uint64_t c
         return column * ranks / length == rank;
     const uint64_t chunk = column * 2 * ranks / length;
     return chunk == rank || chunk == 2 * ranks - 1 - rank;
+}
+
+/* A model that shifts labels itself does so within each chunk of a row. */
+static bool is_scored(const checker *self, const riffle_info *info, uint64_t column) {
+    const int chunks = info->cp_size > 1 && self->split != SPLIT_CONTIGUOUS ? 2 : 1;
+    return !self->job->is_aligned || column % (uint64_t)(info->row_len / chunks) != 0;
 }
 
 /* Turns the loader's number of a source into the reference's, which also counts the sources that
@@ -133,7 +139,7 @@ static void check_row(checker *self, const riffle_batch *batch, const riffle_inf
             checker_expect(self, "loss mask", number, batch->loss_mask[at], label != -100);
             checker_expect(self, "padding mask", number, batch->padding_mask[at],
                            is_padding(cells, i));
-            sum->labels += label != -100;
+            sum->labels += label != -100 && is_scored(self, info, i);
         }
         check_bounds(self, batch, info, number, (int64_t)(end - from), (int64_t)real,
                      (int64_t)(row * length + end), sum);
