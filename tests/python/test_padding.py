@@ -143,8 +143,9 @@ def test_aligned_labels_are_counted_as_a_model_that_shifts_them_scores_them():
 @pytest.mark.parametrize("cp_split, chunk", [("zigzag", 2), ("contiguous", 4)])
 @pytest.mark.parametrize("rank", [0, 1])
 def test_aligned_labels_are_counted_as_a_shift_within_each_chunk_scores_them(cp_split, chunk, rank):
-    write_documents(3, 2, 5, 3)
-    batch = next(open_split(rank, labels="aligned", cp_split=cp_split))
+    write_documents(13)
+    fields, job = ["labels", "label_count"], {"packing": "concat", "cp_split": cp_split}
+    batch = next(open_split(rank, fields=fields, labels="aligned", **job))
     scored = batch["labels"].reshape(-1, chunk)[:, 1:] != -100
     assert batch["label_count"] == scored.sum() < (batch["labels"] != -100).sum()
 
