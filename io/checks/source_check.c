@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TOKENS_COMPARED = 32, FLAGS_ENOUGH = 8 };
+enum { TOKENS_COMPARED = 32, TOKENS_ENOUGH = 8, FLAGS_ENOUGH = 8 };
 
 /* A file, and what it is sorted by. */
 typedef struct keyed_file {
@@ -124,26 +124,33 @@ static riffle_status read_start(const corpus *corpus, corpus_reader *reader, con
     return RIFFLE_OK;
 }
 
+/* A part may be too short to show anything, so the comparison goes on with any part that could
+ * follow it. `opener[n]` is the first of some parts that together match the first n tokens. */
 static riffle_status refuse_same_start(const corpus *corpus, corpus_reader *reader,
                                        const token_file *whole, const keyed_file *run, size_t count,
                                        riffle_error *err) {
     uint64_t ours[TOKENS_COMPARED], theirs[TOKENS_COMPARED];
+    const token_file *opener[TOKENS_COMPARED + 1] = {0};
+    const size_t length = min_u64(TOKENS_COMPARED, whole->layout.tokens);
     TRY(read_start(corpus, reader, whole, ours, err));
-    for (const keyed_file *part = run; part < run + count; part++) {
-        TRY(read_start(corpus, reader, part->file, theirs, err));
-        const size_t compared = min_u64(TOKENS_COMPARED, part->file->layout.tokens);
-        if (part->file != whole && memcmp(ours, theirs, compared * sizeof *ours) == 0)
-            return FAIL(err, RIFFLE_ERR_SETTINGS,
-                        "%s is as long as %zu other files together, and begins as %s does, so it "
-                        "seems to be their merge, and the tokens would repeat; name either it or "
-                        "them",
-                        whole->path, count - 1, part->file->path);
-    }
-    return RIFFLE_OK;
+    for (size_t at = 0; at < length; at++)
+        for (size_t i = 0; i < count && (at == 0 || opener[at]) && !opener[length]; i++) {
+            const token_file *part = run[i].file;
+            const size_t compared = min_u64(length - at, part->layout.tokens);
+            TRY(read_start(corpus, reader, part, theirs, err));
+            if (part != whole && memcmp(ours + at, theirs, compared * sizeof *ours) == 0)
+                opener[at + compared] = at == 0 ? part : opener[at];
+        }
+    if (!opener[length])
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_SETTINGS,
+                "%s is as long as %zu other files together, and begins as %s does, so it seems to "
+                "be their merge, and the tokens would repeat; name either it or them",
+                whole->path, count - 1, opener[length]->path);
 }
 
 /* Tools such as Megatron's leave the parts beside the file that they were merged into, which would
- * repeat every token. */
+ * repeat every token. Files of a few tokens may agree by chance. */
 static riffle_status refuse_merge(const corpus *corpus, const keyed_file *run, size_t count,
                                   riffle_error *err) {
     const token_file *largest = run->file;
@@ -153,7 +160,7 @@ static riffle_status refuse_merge(const corpus *corpus, const keyed_file *run, s
         if (each->file->layout.tokens > largest->layout.tokens)
             largest = each->file;
     }
-    if (count < 3 || total != 2 * largest->layout.tokens)
+    if (count < 3 || largest->layout.tokens < TOKENS_ENOUGH || total != 2 * largest->layout.tokens)
         return RIFFLE_OK;
     corpus_reader *reader;
     TRY(corpus_reader_create(corpus, true, &reader, err));

@@ -118,6 +118,22 @@ def test_parts_beside_their_merge_are_refused(merged, others):
     riffle("verify", "d")
 
 
+@pytest.mark.parametrize("first", [1, 2, 31])
+def test_a_short_part_is_evidence_of_a_merge_only_with_the_part_after_it(first):
+    megatron("d/a", [TOKENS[first:]])
+    megatron("d/b", [TOKENS[:first]])
+    megatron("d/all", [TOKENS])
+    assert "all.bin is as long as 2 other files" in run_refusal("d", 2)
+    megatron("d/a", [TOKENS[first:] + 5000])
+    riffle("verify", "d")
+
+
+def test_files_of_a_few_tokens_are_no_merge():
+    for name, length in ("a", 1), ("b", 2), ("c", 3):
+        megatron(f"d/{name}", [np.full(length, 9)])
+    riffle("verify", "d")
+
+
 def test_splits_in_one_folder_get_a_notice():
     np.save("d/train.npy", TOKENS)
     assert launch("verify", "d").stderr == ""
