@@ -88,8 +88,8 @@ riffle_status hdf5_refuse_unopened(const char *name, riffle_error *err) {
     H5get_libversion(&major, &minor, &release);
     if (is_newer)
         error_append(err,
-                     "; it needs a newer HDF5 than this one, %u.%u.%u. Build Riffle with the HDF5 "
-                     "that wrote it, or write it without libver=\"latest\"",
+                     "; it needs a newer HDF5 than this one, %u.%u.%u, unless it is damaged. Build "
+                     "Riffle with the HDF5 that wrote it, or write it without libver=\"latest\"",
                      major, minor, release);
     else
         error_append(err, "; the file is damaged, or this is a link to something that is missing");

@@ -120,8 +120,10 @@ void hdf5_set_error(riffle_error *err, riffle_status status, const char *action)
 }
 
 bool hdf5_met_unknown_version(void) {
-    const hid_t minor = find_root_cause(H5E_DEFAULT).minor;
-    return minor == H5E_VERSION || minor == H5E_CANTLOAD;
+    const root_cause cause = find_root_cause(H5E_DEFAULT);
+    /* HDF5 2 gives an unknown version the code of any other bad value in a dataset's header. */
+    return cause.minor == H5E_VERSION || cause.minor == H5E_CANTLOAD ||
+           (cause.major == H5E_OHDR && cause.minor == H5E_BADVALUE);
 }
 
 riffle_status hdf5_check_reads(riffle_error *err) {

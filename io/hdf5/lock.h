@@ -19,7 +19,8 @@ void hdf5_unlock(void);
 void hdf5_set_error(riffle_error *err, riffle_status status, const char *action);
 #define FAIL_HDF5(err, status, action) (hdf5_set_error(err, status, action), (status))
 
-/* Whether the HDF5 call just made failed at a structure whose version this library cannot load. */
+/* Whether the HDF5 call just made failed at a structure whose version this library cannot load.
+ * Some damage looks the same. */
 bool hdf5_met_unknown_version(void);
 
 /* Fails if any of HDF5's reads has failed since the lock was taken. Otherwise a question that HDF5

@@ -103,6 +103,16 @@ def test_both_builds_pack_the_same_bytes_even_if_an_open_fails_once(riffle):
         assert Path("packed.h5").read_bytes() == Path("expected.h5").read_bytes()
 
 
+def test_a_dataset_of_an_unknown_version_asks_for_a_newer_hdf5(riffle):
+    """HDF5 2, which the wheel has, gives that failure another code."""
+    with h5py.File("new.h5", "w", libver=("earliest", "v110")) as file:
+        address = file.create_dataset("tokens", data=np.arange(90)).id.get_offset()
+    layout = b"\3\1" + address.to_bytes(8, "little")
+    Path("new.h5").write_bytes(Path("new.h5").read_bytes().replace(layout, b"\x09" + layout[1:]))
+    result = attempt(riffle.command, "verify", "new.h5", env=riffle.env)
+    assert result.returncode != 0 and "needs a newer HDF5" in result.stdout + result.stderr
+
+
 def torchrun(riffle):
     """What each of the two ranks saw."""
     launcher = [riffle.python, "-m", "torch.distributed.run", "--nproc-per-node", 2]
