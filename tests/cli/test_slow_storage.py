@@ -11,9 +11,10 @@ def test_slow_reads_give_the_same_stream(files, ranks):
         write_h5(f"part-{number}.h5", part)
     job = settings("part-*.h5", batch=16)
     quick = riffle("run", job, "--samples", 640, "--digest")
-    slow = riffle(
-        "run", job, "--samples", 640, "--digest", ranks=ranks, env=fault("slow", "read", "part-")
-    )
+    # Open MPI may fetch all of a call's ranges with one read. So that read must take clearly longer
+    # than all of the ranges together are allowed.
+    env = fault("slow", "read", "part-") | {"FAULT_SECONDS": 0.1}
+    slow = riffle("run", job, "--samples", 640, "--digest", ranks=ranks, env=env)
     assert slow["digest"] == quick["digest"]
     assert slow["sources"][0]["read_by"] == "independent"
 
