@@ -34,7 +34,7 @@ def pytest_ignore_collect(collection_path, config):
     tier looks in the text for a `pytestmark` that makes the whole file slow."""
     if is_quick_tier(config) and collection_path.suffix == ".py":
         text = collection_path.read_text()
-        return bool(re.search(r"^pytestmark = .*\bpytest\.mark\.slow\b", text, re.M)) or None
+        return bool(re.search(r"^pytestmark = (\[[^]]*)?pytest\.mark\.slow\b", text, re.M)) or None
 
 
 @pytest.fixture(autouse=True)
