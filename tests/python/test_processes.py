@@ -53,22 +53,26 @@ def test_a_library_that_cannot_be_loaded_is_an_import_error():
 STALL = {"FAULT": "stall", "FAULT_CALLS": "read", "FAULT_PATH": "counting.h5", "FAULT_AFTER": 500}
 STALL |= {"FAULT_MARK": "stalled", "FAULT_CLOCK": "stalled"}
 
-# A thread that runs while the loader waits shows that the GIL is free.
+# A thread that runs while the loader waits shows that the GIL is free. The loader allocates for
+# each try at a batch, so a second try after the stall has begun shows that it waits for that read.
 AFTER_A_STALL = """
 def send_once_stalled(number):
-    seen, main = None, threading.main_thread().ident
-    while seen != taken[0] or "_handle" not in sys._current_frames()[main].f_code.co_filename:
-        seen = taken[0] if os.path.exists("stalled") else None
+    while tries[0] < 2:
         time.sleep(0.05)
     os.kill(os.getpid(), number)
+
+def count_try(buffers, allocate=riffle._buffers.Buffers.allocate):
+    tries[0] += os.path.exists("stalled")
+    return allocate(buffers)
 
 def take_all(number, **settings):
     with riffle.Loader(JOB, **settings) as take_all.loader:
         threading.Thread(target=send_once_stalled, args=[number], daemon=True).start()
         for batch in take_all.loader:
-            taken[0] += 1
+            tries[0] = 0
 
-taken = [0]
+tries = [0]
+riffle._buffers.Buffers.allocate = count_try
 """
 
 
