@@ -17,10 +17,19 @@ ranks_per_node=${SLURM_GPUS_ON_NODE:-1}
 
 # ---- Nothing below needs editing.
 (($# == 0)) || trainer=("$@")
-cpus_per_rank=$((SLURM_CPUS_ON_NODE / ranks_per_node))
+
+# mpirun fails if any node has fewer CPUs than it is told to bind to. Slurm may give the nodes
+# different numbers, listed as in 32(x2),16, and may count more than a node really has.
+cpus_here=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
+cpus=$(tr , '\n' <<<"$SLURM_JOB_CPUS_PER_NODE,$cpus_here" | cut -d '(' -f 1 | sort -n | sed -n 1p)
+cpus_per_rank=$((cpus / ranks_per_node))
 
 # Left alone, mpirun may bind a rank and its read-ahead thread to one core. Slurm counts hardware
-# threads as CPUs. Each rank sees all GPUs of its node, and takes the one of its local rank.
+# threads as CPUs. Without two for each rank, the ranks share all of them.
+placement=(--map-by "ppr:$ranks_per_node:node:PE=$cpus_per_rank")
+((cpus_per_rank >= 2)) || placement=(--map-by "ppr:$ranks_per_node:node" --bind-to none)
+
+# Each rank sees all GPUs of its node, and takes the one of its local rank.
 exec riffle-requeue mpirun -n $((SLURM_JOB_NUM_NODES * ranks_per_node)) \
-    --use-hwthread-cpus --map-by "ppr:$ranks_per_node:node:PE=$cpus_per_rank" \
+    --use-hwthread-cpus "${placement[@]}" \
     "${trainer[@]}"

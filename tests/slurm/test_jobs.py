@@ -127,6 +127,40 @@ def test_ranks_get_their_cores_and_see_their_nodes_gpus(cluster):
     assert sorted(seen) == [("n1", "0", "2"), ("n2", "0", "2")]
 
 
+@pytest.mark.parametrize("gpus", [4, 0])
+def test_mpirun_starts_where_slurm_counts_more_cpus_than_a_node_has(cluster, gpus):
+    """The script is edited as its comments say, and gets no flag or variable that would help."""
+    lines = (JOBS / "mpirun.sbatch").read_text().splitlines(keepends=True)
+    kept = [line for line in lines if gpus or "delete this line to train on CPUs" not in line]
+    Path("mine.sbatch").write_text("".join(kept).replace("1000)", "1000 --json)"))
+    Path(text_job(epochs=1)).rename("train.yaml")
+    plain = ["env", "-u", "OMPI_MCA_rmaps_base_oversubscribe"]
+    cluster.await_end(cluster.run(*plain, "sbatch", "--parsable", "mine.sbatch"))
+    assert [(r["ranks"], r["ended"]) for r in reports()] == [(4 * (gpus or 1), True)]
+
+
+@pytest.mark.parametrize(
+    ("counted", "real", "placement"),
+    [
+        ("32(x2)", 32, "ppr:4:node:PE=8"),
+        ("32(x2),16,64", 32, "ppr:4:node:PE=4"),
+        ("128", 8, "ppr:4:node:PE=2"),
+        ("32,4", 32, "ppr:4:node --bind-to none"),
+    ],
+)
+def test_mpirun_binds_to_no_more_cpus_than_the_smallest_node_has(counted, real, placement):
+    for name, script in (
+        ("nproc", f"echo ${{OMP_NUM_THREADS:-{real}}}"),
+        ("riffle-requeue", 'echo "$*"'),
+    ):
+        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+        Path(name).chmod(0o755)
+    env = {"PATH": f"{Path.cwd()}:{os.environ['PATH']}", "OMP_NUM_THREADS": 1}
+    env |= {"SLURM_JOB_CPUS_PER_NODE": counted, "SLURM_GPUS_ON_NODE": 4, "SLURM_JOB_NUM_NODES": 2}
+    done = launch(JOBS / "mpirun.sbatch", "trainer", program="bash", env=env)
+    assert done.stdout.endswith(f"--map-by {placement} trainer\n"), done.stderr
+
+
 def test_a_trainer_that_fails_is_not_requeued(cluster):
     job = cluster.submit(
         *ONE_RANK_A_NODE, JOBS / "srun.sbatch", "riffle", "run", "no such file.yaml"
