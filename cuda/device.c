@@ -65,6 +65,12 @@ riffle_status device_choose(int wanted, int *device, riffle_error *err) {
     return cuda_status(cudaSetDevice(*device), "use this rank's GPU", err);
 }
 
+void device_versions(int *runtime, int *driver) {
+    *runtime = CUDART_VERSION;
+    if (cudaDriverGetVersion(driver) != cudaSuccess)
+        *driver = 0;
+}
+
 riffle_status device_allocate(size_t bytes, void **memory, riffle_error *err) {
     return cuda_status(cudaMalloc(memory, bytes), "allocate GPU memory", err);
 }

@@ -18,6 +18,10 @@ enum { DEVICE_CURRENT = -1, DEVICE_OF_LOCAL_RANK = -2 };
  * missing. */
 riffle_status device_choose(int wanted, int *device, riffle_error *err);
 
+/* The CUDA that Riffle was built with, and the newest that the driver runs, each as 1000 * major +
+ * 10 * minor; 0 where there is none. It uses no GPU. */
+void device_versions(int *runtime, int *driver);
+
 riffle_status device_allocate(size_t bytes, void **memory, riffle_error *err);
 void device_free(void *memory);
 

@@ -8,21 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum flag_kind { SWITCH, TEXT, COUNT, INTEGER, DECIMAL, CHOICE, LIST } flag_kind;
-
-typedef struct flag {
-    const char *name, *value_name;
-    flag_kind kind;
-    size_t offset;
-    const char *help;
-    uint64_t min, max;
-    const char *const *choices;
-} flag;
-
 static const char *const bounds_names[] = {"stored", "eos", "files", "none", NULL};
 
 #define FLAG(spelling, value, type, field)                                                         \
-    .name = (spelling), .value_name = (value), .kind = (type), .offset = offsetof(arguments, field)
+    .name = (spelling), .value_name = (value), .kind = FLAG_##type,                                \
+    .offset = offsetof(arguments, field)
 
 #define PART_FLAGS(part, key, what)                                                                \
     {FLAG(key "-dataset", "NAME", TEXT, part_datasets[part]),                                      \
@@ -126,24 +116,24 @@ static bool takes(const syntax *syntax, const flag *candidate) {
 static riffle_status store(arguments *self, const flag *given, const char *text,
                            riffle_error *err) {
     void *field = (char *)self + given->offset;
-    if (given->kind != SWITCH && !*text)
+    if (given->kind != FLAG_SWITCH && !*text)
         return FAIL(err, RIFFLE_ERR_USAGE, "its value is empty");
     switch (given->kind) {
-    case SWITCH:
+    case FLAG_SWITCH:
         *(bool *)field = true;
         return RIFFLE_OK;
-    case TEXT:
+    case FLAG_TEXT:
         *(const char **)field = text;
         return RIFFLE_OK;
-    case COUNT:
+    case FLAG_COUNT:
         return value_count(text, given->min, given->max, field, err);
-    case INTEGER:
+    case FLAG_INTEGER:
         ((optional_integer *)field)->given = true;
         return value_integer(text, &((optional_integer *)field)->value, err);
-    case DECIMAL:
+    case FLAG_DECIMAL:
         ((optional_decimal *)field)->given = true;
         return value_decimal(text, &((optional_decimal *)field)->value, err);
-    case CHOICE:
+    case FLAG_CHOICE:
         return value_choice(text, given->choices, field, err);
     default:
         return string_list_add(field, err, "%s", text);
@@ -154,7 +144,7 @@ static riffle_status refuse_flag(const syntax *syntax, const char *typed, riffle
     if (optopt >= FIRST_FLAG_CODE) {
         const flag *known = &flags[optopt - FIRST_FLAG_CODE];
         return FAIL(err, RIFFLE_ERR_USAGE, "--%s %s value", known->name,
-                    known->kind == SWITCH ? "takes no" : "needs a");
+                    known->kind == FLAG_SWITCH ? "takes no" : "needs a");
     }
     if (optopt != 0)
         return FAIL(err, RIFFLE_ERR_USAGE, "unknown flag -%c", optopt);
@@ -172,10 +162,10 @@ static riffle_status parse(arguments *self, const syntax *syntax, int argc, char
                            riffle_error *err) {
     struct option known[LENGTH_OF(flags) + 1] = {0}, *next = known;
     for (size_t i = 0; i < LENGTH_OF(flags); i++) {
-        if (flags[i].kind == COUNT)
+        if (flags[i].kind == FLAG_COUNT)
             *(uint64_t *)((char *)self + flags[i].offset) = NOT_GIVEN;
         if (takes(syntax, &flags[i]))
-            *next++ = (struct option){flags[i].name, flags[i].kind != SWITCH, NULL,
+            *next++ = (struct option){flags[i].name, flags[i].kind != FLAG_SWITCH, NULL,
                                       FIRST_FLAG_CODE + (int)i};
     }
     opterr = 0;
@@ -210,6 +200,14 @@ void arguments_clear(arguments *self) {
     string_list_clear(&self->sets);
     for (file_part part = 0; part < PART_INDEX; part++)
         string_list_clear(&self->part_paths[part]);
+}
+
+const flag *arguments_next_flag(const syntax *syntax, const flag *previous) {
+    for (const flag *next = previous ? previous + 1 : flags; next < flags + LENGTH_OF(flags);
+         next++)
+        if (!syntax || takes(syntax, next))
+            return next;
+    return NULL;
 }
 
 void arguments_print_flags(const syntax *syntax) {

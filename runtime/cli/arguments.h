@@ -1,6 +1,6 @@
 /* Parses the command line. One table in arguments.c has the flags of all subcommands, and drives
- * their help too. The main thread parses once. The result owns its lists, and its texts point into
- * argv. */
+ * their help, man pages and completion too. The main thread parses once. The result owns its lists,
+ * and its texts point into argv. */
 #ifndef RUNTIME_CLI_ARGUMENTS_H
 #define RUNTIME_CLI_ARGUMENTS_H
 
@@ -36,6 +36,25 @@ typedef struct arguments {
     bool invert_mask, no_invert_mask, partial_mask, mix_tokenizers, every_node;
 } arguments;
 
+typedef enum flag_kind {
+    FLAG_SWITCH,
+    FLAG_TEXT,
+    FLAG_COUNT,
+    FLAG_INTEGER,
+    FLAG_DECIMAL,
+    FLAG_CHOICE,
+    FLAG_LIST
+} flag_kind;
+
+typedef struct flag {
+    const char *name, *value_name; /* FILE, PATH, PREFIX and DIR are completed as paths */
+    flag_kind kind;
+    size_t offset;
+    const char *help;
+    uint64_t min, max;
+    const char *const *choices;
+} flag;
+
 typedef struct syntax {
     const char *name;
     const char *operands; /* as help shows them */
@@ -47,6 +66,10 @@ typedef struct syntax {
 riffle_status arguments_parse(arguments *self, const syntax *syntax, int argc, char **argv,
                               riffle_error *err);
 void arguments_clear(arguments *self);
+
+/* Walks through the flags of a subcommand, or of all if `syntax` is NULL. Begin with a `previous`
+ * of NULL; the end is NULL too. */
+const flag *arguments_next_flag(const syntax *syntax, const flag *previous);
 
 void arguments_print_flags(const syntax *syntax);
 

@@ -39,6 +39,12 @@ static bool may_have_peers(void) {
     return was_launched();
 }
 
+riffle_status job_start_alone(job *self, riffle_error *err) {
+    *self = (job){.size = 1};
+    TRY(comm_alone(0, 1, &self->comm, err));
+    return comm_alone(0, 1, &self->exit_comm, err);
+}
+
 riffle_status job_start(job *self, riffle_error *err) {
     const riffle_status mpi_status = mpi_library_require(err);
     *self = (job){.has_mpi = mpi_status == RIFFLE_OK && was_launched(), .size = 1};
@@ -48,8 +54,7 @@ riffle_status job_start(job *self, riffle_error *err) {
         return mpi_status;
     }
     if (!self->has_mpi) {
-        TRY(comm_alone(0, 1, &self->comm, err));
-        TRY(comm_alone(0, 1, &self->exit_comm, err));
+        TRY(job_start_alone(self, err));
         return launch_check(err);
     }
     mpi_library_start(&self->rank, &self->size);

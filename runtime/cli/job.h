@@ -21,6 +21,9 @@ typedef struct job {
  * processes, since each would do the whole work, on the same files. */
 riffle_status job_start(job *self, riffle_error *err);
 
+/* A job of this process alone, whatever started it. */
+riffle_status job_start_alone(job *self, riffle_error *err);
+
 /* Prints the one error that says most about the job's failure, and returns the exit status. It
  * aborts the job instead if other ranks do not get here in time, or cannot end safely. */
 int job_end(job *self, riffle_status status, riffle_error *err);

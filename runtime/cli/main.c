@@ -3,30 +3,45 @@
  * All of the command runs on the main thread. It drives a loader through the public API alone, as a
  * trainer does; only bench/ looks inside one. `pack`, `verify` and `inspect` have no loader, and
  * read their files through io/. */
-#include "base/arithmetic.h"
 #include "runtime/cli/command.h"
 #include "runtime/cli/report.h"
+#include "runtime/cli/version.h"
 #include "runtime/settings/options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const command *const commands[] = {&pack_command,   &run_command,    &plan_command,
-                                          &show_command,   &locate_command, &inspect_command,
-                                          &verify_command, &bench_command};
+const command *const commands[] = {&pack_command,
+                                   &run_command,
+                                   &plan_command,
+                                   &show_command,
+                                   &locate_command,
+                                   &inspect_command,
+                                   &verify_command,
+                                   &bench_command,
+                                   &completion_command,
+                                   &manual_command,
+                                   NULL};
+
+const char riffle_summary[] =
+    "Riffle streams globally shuffled token batches to the ranks of a training job.";
+
+const char riffle_examples[] = "Examples:\n"
+                               "  riffle pack web.h5 web.bin --dtype uint16\n"
+                               "  riffle inspect web.h5\n"
+                               "  mpirun -n 4 riffle run train.yaml --samples 1e6 --ckpt ckpt\n";
 
 static void print_overview(void) {
-    puts("Riffle streams globally shuffled token batches to the ranks of a training job.\n\n"
-         "Usage: riffle COMMAND ...    alone, or under mpirun or srun\n");
-    for (size_t i = 0; i < LENGTH_OF(commands); i++)
-        printf("  %-9s %s\n", commands[i]->syntax.name, commands[i]->summary);
-    puts("\nExamples:\n"
-         "  riffle pack web.h5 web.bin --dtype uint16\n"
-         "  riffle inspect web.h5\n"
-         "  mpirun -n 4 riffle run train.yaml --samples 1e6 --ckpt ckpt\n\n"
-         "`riffle COMMAND --help` has the flags. Exit status: 0 done, 1 failed, 2 bad usage or "
-         "settings.");
+    printf("%s\n\nUsage: riffle COMMAND ...    alone, or under mpirun or srun\n"
+           "       riffle --version [--json]\n\n",
+           riffle_summary);
+    for (size_t i = 0; commands[i]; i++)
+        printf("  %-11s %s\n", commands[i]->syntax.name, commands[i]->summary);
+    printf("\n%s\n`riffle COMMAND --help` has the flags. Exit status: 0 done, 1 failed, 2 bad "
+           "usage or "
+           "settings.\n",
+           riffle_examples);
 }
 
 static void print_keys(const char *title, const option *table) {
@@ -52,7 +67,7 @@ static void print_help(const command *chosen) {
 
 static riffle_status find_command(const char *name, const command **found, riffle_error *err) {
     nearest best = {.typed = name};
-    for (size_t i = 0; i < LENGTH_OF(commands); i++) {
+    for (size_t i = 0; commands[i]; i++) {
         *found = commands[i];
         if (strcmp((*found)->syntax.name, name) == 0)
             return RIFFLE_OK;
@@ -94,12 +109,16 @@ static bool is_help(const char *word) {
 static riffle_status dispatch(job *job, int argc, char **argv, riffle_error *err) {
     if (argc == 0)
         return FAIL(err, RIFFLE_ERR_USAGE, "name a command; see `riffle --help`");
-    if (is_help(argv[0]) || strcmp(argv[0], "--version") == 0) {
-        if (job->rank == 0 && is_help(argv[0]))
+    if (is_help(argv[0])) {
+        if (job->rank == 0)
             print_overview();
-        else if (job->rank == 0)
-            printf("riffle %s\n", riffle_version());
         return RIFFLE_OK;
+    }
+    if (strcmp(argv[0], "--version") == 0) {
+        const bool as_json = argc == 2 && strcmp(argv[1], "--json") == 0;
+        if (argc > 1 && !as_json)
+            return FAIL(err, RIFFLE_ERR_USAGE, "usage: riffle --version [--json]");
+        return job->rank == 0 ? version_print(as_json, err) : RIFFLE_OK;
     }
     const command *chosen;
     TRY(find_command(argv[0], &chosen, err));
@@ -117,7 +136,10 @@ int main(int argc, char **argv) {
     setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", false);
     job job;
     riffle_error err;
-    riffle_status status = job_start(&job, &err);
+    const command *chosen;
+    const bool runs_alone =
+        argc > 1 && find_command(argv[1], &chosen, &err) == RIFFLE_OK && chosen->runs_alone;
+    riffle_status status = runs_alone ? job_start_alone(&job, &err) : job_start(&job, &err);
     if (status == RIFFLE_OK)
         status = dispatch(&job, argc - 1, argv + 1, &err);
     if (status == RIFFLE_OK && (fflush(stdout) != 0 || ferror(stdout)))

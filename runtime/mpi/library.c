@@ -1,12 +1,25 @@
 #include "runtime/mpi/library.h"
 
 #include <mpi.h>
+#include <stdio.h>
+#include <string.h>
 
 static void (*finalizing_handler)(void);
 
 riffle_status mpi_library_require(riffle_error *err) {
     (void)err;
     return RIFFLE_OK;
+}
+
+/* After the version, Open MPI goes on with a comma and MPICH with more lines, about their builds.
+ * MPICH also aligns its text with tabs. */
+void mpi_library_version(char *text, size_t size) {
+    char whole[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    int length;
+    MPI_Get_library_version(whole, &length);
+    snprintf(text, size, "%.*s", (int)strcspn(whole, ",\n"), whole);
+    for (char *tab = text; (tab = strchr(tab, '\t'));)
+        *tab = ' ';
 }
 
 bool mpi_library_is_running(void) {

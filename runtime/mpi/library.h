@@ -8,9 +8,13 @@
 #include "base/error.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Fails in a build without MPI, and says how to get one with it. */
 riffle_status mpi_library_require(riffle_error *err);
+
+/* Writes the library's name and version, or "" in a build without MPI. MPI need not be running. */
+void mpi_library_version(char *text, size_t size);
 
 /* Whether MPI has been initialized, and not yet finalized. */
 bool mpi_library_is_running(void);

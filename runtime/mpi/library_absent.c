@@ -8,6 +8,11 @@ riffle_status mpi_library_require(riffle_error *err) {
                 "--no-deps .` in Riffle's source; see docs/install.md there");
 }
 
+void mpi_library_version(char *text, size_t size) {
+    (void)size;
+    *text = '\0';
+}
+
 bool mpi_library_is_running(void) {
     return false;
 }

@@ -10,3 +10,7 @@ else()
   install(TARGETS riffle_command DESTINATION riffle/bin)
   install(PROGRAMS ../install/wheel/start_command.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME riffle)
 endif()
+
+# pip puts these under the environment's prefix, where `man` looks once its bin is on the PATH.
+include(../install/manual.cmake)
+install_manual(${SKBUILD_DATA_DIR}/share/man ${SKBUILD_DATA_DIR}/share)

@@ -40,6 +40,8 @@ def check_first_batch(kind):
     assert Path(file).is_relative_to(Path("venv").resolve())
     assert Path(file).with_name("py.typed").exists()
     assert batch == [kind, "riff"]
+    assert Path("venv/share/man/man1/riffle-pack.1").exists()
+    assert Path("venv/share/bash-completion/completions/riffle").exists()
 
 
 def tokenize(python, folder, source, model, env):

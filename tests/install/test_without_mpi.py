@@ -205,3 +205,9 @@ def test_without_liblzf_a_file_that_needs_it_says_so(is_ragged):
 def test_the_wheel_works_beside_h5py_and_torch(wheel, order):
     script = ROOT / "tests/python/scripts/beside_others.py"
     run(wheel.python, script, *order.split(), env=wheel.env)
+
+
+def test_the_version_says_that_it_has_no_mpi(riffle):
+    assert json.loads(run(riffle.command, "--version", "--json"))["mpi"] is None
+    text = run(riffle.command, "--version")
+    assert "MPI:            not in this build\n" in text and ", serial\n" in text

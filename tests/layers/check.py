@@ -42,6 +42,7 @@ COMMAND_MAY_INCLUDE = (
     "base/",
     "io/",
     "cuda/device.h",
+    "runtime/output/kernels.h",  # for their name
     "runtime/include/",
     "runtime/settings/",
     "runtime/mpi/",

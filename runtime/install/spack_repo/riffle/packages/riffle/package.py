@@ -27,6 +27,7 @@ class Riffle(CMakePackage, CudaPackage):
     depends_on("libyaml")
     depends_on("xxhash@0.8:")
     depends_on("zlib-api")
+    depends_on("python@3.10:", type="run")  # for riffle-scale
     depends_on("cuda@12:", when="+cuda")
     depends_on("nccl@2.26:", when="+nccl")
     # Spack does not hand a variant down, and nccl refuses to build without this one.
