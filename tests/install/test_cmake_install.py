@@ -130,17 +130,10 @@ def test_the_modulefile_may_be_linked_and_a_copy_says_what_to_do(prefix):
     Path("site/riffle/linked").symlink_to(modulefile)
     shutil.copy(modulefile, "site/riffle/copied")
     load = (
-<<<<<<< Updated upstream
-        MODULE + 'module use ~/site; module load riffle/{}; echo "${{MANPATH-unset}} $RIFFLE_ROOT"'
-    )
-    assert shell(prefix, load.format("linked")).stdout == f"unset {prefix}\n"
-    done = shell(prefix, load.format("copied"))
-=======
         MODULE + 'module use ~/site; module load riffle/NAME; echo "${MANPATH-unset} $RIFFLE_ROOT"'
     )
     assert shell(prefix, load.replace("NAME", "linked")).stdout == f"unset {prefix}\n"
     done = shell(prefix, load.replace("NAME", "copied"))
->>>>>>> Stashed changes
     assert done.returncode != 0 and "Link to this modulefile" in done.stderr
 
 
