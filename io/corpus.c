@@ -105,7 +105,7 @@ static void find_features(const corpus *self, corpus_source *source) {
 static riffle_status measure_source(corpus *self, corpus_source *source, uint64_t *total,
                                     riffle_error *err) {
     token_file *files = self->files.items + source->first_file;
-    source->tokens = source->documents = 0;
+    source->tokens = source->documents = source->bytes = 0;
     for (token_file *file = files; file < files + source->file_count; file++) {
         const file_layout *layout = &file->layout;
         *total = saturate((uint128)*total + max_u64(layout->tokens, layout->documents));
@@ -116,6 +116,7 @@ static riffle_status measure_source(corpus *self, corpus_source *source, uint64_
         file->first_document = source->documents;
         source->tokens += layout->tokens;
         source->documents += layout->documents;
+        source->bytes = min_u64(source->bytes + layout->stamp.bytes, INT64_MAX);
         self->retries += layout->retries;
         if (layout->encoding.width > 2 ||
             (layout->has_labels && layout->arrays[PART_LABELS].encoding.width > 2))

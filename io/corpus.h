@@ -34,6 +34,7 @@ typedef struct corpus_source {
     size_t first_file, file_count; /* of token files; their companions follow them */
     uint64_t tokens;
     uint64_t documents; /* or rows; empty ones included */
+    uint64_t bytes;     /* of its token files; at most INT64_MAX */
     bool has_bounds;    /* every file with tokens stores bounds, or has rows */
     bool has_loss_mask; /* some file has one, or marks padding */
     bool has_padding, has_positions;

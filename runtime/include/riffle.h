@@ -379,6 +379,8 @@ typedef struct riffle_source_info {
     double share; /* of the samples, by the weights in force */
     const char *packing;
     uint64_t documents; /* or rows, in one epoch; 0 under `concat` */
+    /* The size of its token files, or under a `range` or `holdout` the share that `tokens` is. */
+    uint64_t stored_bytes;
 } riffle_source_info;
 
 /* This rank's, since it opened the loader. */
@@ -408,7 +410,7 @@ typedef struct riffle_statistics {
 
 /* clang-format off */
 #define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
-#define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 

@@ -110,6 +110,9 @@ riffle_status riffle_get_source(riffle_loader *loader, int32_t source, riffle_so
         .share = stream_cursor_share(loader->cursor, s),
         .packing = packing_names[own->packing],
         .documents = own->packing == PACKING_CONCAT ? 0 : units};
+    const corpus_source *files = &loader->catalog.corpus.sources.items[s];
+    whole.stored_bytes =
+        (uint64_t)((uint128)files->bytes * whole.tokens / max_u64(files->tokens, 1));
     public_struct_write(info, &whole);
     return RIFFLE_OK;
 }

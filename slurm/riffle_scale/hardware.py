@@ -17,6 +17,7 @@ def of_this_rank() -> Record:
     return {
         # Not the host name: several Slurm nodes or containers may share one machine's cores.
         "machine": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+        "host": platform.node(),
         "cpus": sorted(os.sched_getaffinity(0)),
         "cpu": _field("/proc/cpuinfo", "model name") or platform.machine(),
         "memory_gib": round(int(_field("/proc/meminfo", "MemTotal").split()[0]) / 2**20),
@@ -28,6 +29,7 @@ def of_this_rank() -> Record:
 def summarize(ranks: list[Record]) -> Record:
     return {
         "machines": len({rank["machine"] for rank in ranks}),
+        "hosts": sorted({rank["host"] for rank in ranks}, key=lambda name: (len(name), name)),
         "cores": len({(rank["machine"], cpu) for rank in ranks for cpu in rank["cpus"]}),
         "cpu": ", ".join(sorted({rank["cpu"] for rank in ranks})),
         "memory_gib": min(rank["memory_gib"] for rank in ranks),

@@ -83,6 +83,7 @@ def _add_sweep(parser: argparse.ArgumentParser) -> None:
     add("batch", count, "N", "samples a rank a step; under strong scaling, in the largest job")
     add("steps", count, "N", "steps to time, after a tenth as many of warm-up")
     add("step-ms", amount, "MS", "the trainer's time for --batch samples")
+    add("repeats", count, "N", "runs of each point, for its median and spread")
     add("launcher", str, "NAME", "sbatch if there is one, or mpirun", choices=["sbatch", "mpirun"])
     add("mpi", str, "NAME", "srun's --mpi")
     add("cpus-per-rank", count, "N", "srun's --cpus-per-task")

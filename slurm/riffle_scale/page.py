@@ -1,146 +1,192 @@
-"""A sweep's report: one HTML page that loads nothing."""
+"""A sweep's report: one HTML page that loads nothing.
 
+Only `_tag` and `_table` take text, and both escape it, so that no name can become markup.
+"""
+
+import shlex
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import NamedTuple
 
-from .plots import COLOURS, DASHES, Line, Mark, number, plot
+from .caveats import size
+from .figures import EFFICIENCY, SECTIONS, THROUGHPUT, WAIT_SHARE, Figure, reader, rows_by_scaling
+from .plots import number
 from .programs import Record
 
-
-class Figure(NamedTuple):
-    key: str
-    title: str
-    unit: str
-    factor: float
-
-
-SECTIONS = {
-    "Throughput": [
-        Figure("tokens_per_second", "Throughput", "million tokens a second", 1e-6),
-        Figure("efficiency", "Efficiency", "% of the smallest job, per rank", 100),
-    ],
-    "The trainer's wait": [
-        Figure("wait_median_seconds", "Median wait, 0 if ready", "µs a batch", 1e6),
-        Figure("wait_p99_seconds", "99th percentile of waits", "ms a batch", 1e3),
-        Figure("wait_share", "Slowest rank's wait", "% of the run", 100),
-    ],
-    "Reads of the busiest rank, with warm-up": [
-        Figure("bytes_per_rank_max", "Bytes read", "MB", 1e-6),
-        Figure("requests_per_rank_max", "Requests", "ranges read", 1),
-    ],
-    "Start-up, save and resume": [
-        Figure("open_seconds", "Opening", "ms", 1e3),
-        Figure("save_seconds", "Save until durable", "ms", 1e3),
-        Figure("restore_seconds", "Resume", "ms", 1e3),
-    ],
-}
+HOSTS_SHOWN, SOURCES_SHOWN = 8, 30
 
 STYLE = """
 body { font: 15px/1.45 sans-serif; color: #222; background: white; max-width: 1380px;
        margin: 1.5em auto; padding: 0 1em }
+p, pre { max-width: 60em; overflow-wrap: anywhere }
 h2 { border-bottom: 1px solid #ccc; margin-top: 1.6em }
-svg { max-width: 100%; margin: 0 8px 8px 0 }
-table { border-collapse: collapse; font-size: 13px; display: block; overflow-x: auto }
-td, th { padding: 3px 9px; text-align: left; border-bottom: 1px solid #e4e4e4 }
-td { white-space: pre-wrap }
-.note { background: #fff4d6; padding: .6em 1em }
+h2, h3 { break-after: avoid }
+figure { display: inline-block; margin: 0 8px 12px 0; max-width: 100%; vertical-align: top;
+         break-inside: avoid }
+figcaption { font-size: 12px; margin-left: 22px }
+svg { display: block; max-width: 100%; height: auto }
+table { border-collapse: collapse; font-size: 13px; display: block; overflow-x: auto;
+        margin-bottom: 1em }
+td, th { padding: 3px 9px; text-align: left; vertical-align: top; border-bottom: 1px solid #e4e4e4 }
+td, pre { white-space: pre-wrap }
+tr { break-inside: avoid }
+pre { background: #f5f5f5; padding: .6em 1em; font-size: 13px }
+.note { background: #fff4d6; border-left: 4px solid #e69f00; padding: .6em 1em }
+@media print {
+  body { font-size: 10pt; margin: 0 } figure { width: 47% } figcaption { display: none }
+  table { font-size: 7pt; display: table } td, th { padding: 2px 4px }
+}
 """
+
+
+def _tag(name: str, text: object, attributes: str = "") -> str:
+    return f"<{name}{attributes}>{escape(str(text))}</{name}>"
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def cells(tag: str, values: Sequence[object]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(str(v))}</{tag}>" for v in values) + "</tr>\n"
+        return "<tr>" + "".join(_tag(tag, value) for value in values) + "</tr>\n"
 
     return f"<table>{cells('th', head)}{''.join(cells('td', row) for row in rows)}</table>"
 
 
-def _reader(row: Record, plan: Record) -> str:
-    names_group = row["group_size"] and len(plan["group_sizes"]) > 1
-    return f"{row['engine']} by {row['group_size']}" if names_group else str(row["engine"])
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _lines(rows: list[Record], plan: Record, figure: Figure) -> list[Line]:
-    readers = list(dict.fromkeys(_reader(row, plan) for row in rows))
-    lines: dict[str, Line] = {}
-    for row in rows:
-        label = f"{_reader(row, plan)}, {row['shuffle']}"
-        colour = COLOURS[readers.index(_reader(row, plan)) % len(COLOURS)]
-        line = lines.setdefault(label, Line(label, colour, DASHES[row["shuffle"]], []))
-        value = row[figure.key] * figure.factor
-        line.marks.append(Mark(row["ranks"], value, row["oversubscribed"]))
-    return list(lines.values())
+def _with_spread(figure: Figure, row: Record, gap: str = " ") -> str:
+    median, lowest, highest = map(number, figure.of(row))
+    return median if lowest == highest else f"{median}{gap}({lowest} to {highest})"
 
 
-def _setting(results: Record) -> list[str]:
-    plan = results["plan"]
-    data = plan["config"] or f"{plan['tokens']:,} generated tokens"
-    pace = f"{plan['step_ms']:g} ms for each {plan['batch']} samples"
-    summary = (
-        f"{plan['steps']:,} steps after warm-up on {data}, under {results['launcher']}, with "
-        f"{plan['ranks_per_node']} rank(s) a node. "
-        + (
-            f"The trainer sleeps {pace}. "
-            if plan["step_ms"]
-            else "The trainer only takes batches. "
-        )
-        + f"Checkpoints are on {results['file_system']}. "
-        + (f"Overrides: {', '.join(plan['set'])}. " if plan["set"] else "")
-        + (f"Measured {results['measured']}." if results["measured"] else "")
-    )
-    keys = ["machines", "cores", "cpu", "memory_gib", "kernel", "load"]
-    head = [
-        "nodes",
-        "machines",
-        "cores for the job",
-        "CPU",
-        "GiB a machine",
-        "kernel",
-        "prior load",
-    ]
-    machines = [[nodes, *map(found.get, keys)] for nodes, found in results["hardware"].items()]
-    parts = [f"<p>{escape(summary)}</p>", _table(head, machines)]
-    if crowded := sum(row["oversubscribed"] for row in results["points"]):
-        parts.append(
-            f'<p class="note">{crowded} of {len(results["points"])} points had more ranks than '
-            "cores. They are hollow in the plots, and say nothing about scaling.</p>"
-        )
-    if results["missing"]:
-        parts.append('<p class="note">These points are missing. Run the sweep again.</p>')
-        parts.append(_table(["point", "why"], results["missing"].items()))
-    return parts
+def _ranks(row: Record) -> str:
+    return f"{row['ranks']:,}{'*' * row['oversubscribed']}"
 
 
-def _scaling(scaling: str, rows: list[Record], plan: Record) -> list[str]:
-    batch = plan["batch"] * max(plan["nodes"]) * plan["ranks_per_node"]
-    meaning = {
-        "strong": f"The ranks share a global batch of {batch} samples, rounded up.",
-        "weak": f"Each rank takes {plan['batch']} samples a step.",
-    }
-    parts = [f"<h2>{scaling.title()} scaling</h2>", f"<p>{meaning[scaling]}</p>"]
-    for section, figures in SECTIONS.items():
-        parts.append(f"<h3>{section}</h3>")
-        parts += [plot(f"{f.title} ({scaling})", f.unit, _lines(rows, plan, f)) for f in figures]
-    figures = [figure for section in SECTIONS.values() for figure in section]
-    head = ["engine", "shuffle", "ranks", "batch", *(f"{f.title}, {f.unit}" for f in figures)]
-    table = [
-        [_reader(row, plan), row["shuffle"], f"{row['ranks']}{'*' * row['oversubscribed']}"]
-        + [row["batch"], *(number(row[f.key] * f.factor) for f in figures)]
+def _figures(rows: list[Record], plan: Record, figures: list[Figure], gap: str) -> str:
+    head = ["scaling", "engine", "shuffle", "ranks", "batch"]
+    head += [f"{figure.title}, {figure.unit}" for figure in figures]
+    body = [
+        [row["scaling"], reader(row, plan), row["shuffle"], _ranks(row), row["batch"]]
+        + [_with_spread(figure, row, gap) for figure in figures]
         for row in rows
     ]
-    title = "All figures (* had more ranks than cores)"
-    return [*parts, f"<details><summary>{title}</summary>{_table(head, table)}</details>"]
+    is_crowded = any(row["oversubscribed"] for row in rows)
+    return _table(head, body) + _tag("p", "* More ranks than cores.") * is_crowded
 
 
-def render(results: Record) -> str:
+def _summary(results: Record) -> list[str]:
+    plan, points = results["plan"], results["points"]
+    notes = list(results["warnings"])
+    notes += ["These points are missing. Run the sweep again."] * bool(results["missing"])
+    parts = [_tag("p", note, ' class="note"') for note in notes]
+    if results["missing"]:
+        parts.append(_table(["point", "why"], results["missing"].items()))
+    if not points:
+        return parts
+    pace = f"The trainer sleeps {plan['step_ms']:g} ms for each {plan['batch']} samples."
+    spread = (
+        f"Each figure is the median of {plan['repeats']} runs, each with a seed of its own. "
+        "Brackets and bars give the lowest and the highest. "
+    )
+    method = (
+        f"A run times {_counted(plan['steps'], 'step')} after warm-up, with "
+        f"{_counted(plan['ranks_per_node'], 'rank')} a node, under {results['launcher']}. "
+        + (pace if plan["step_ms"] else "The trainer only takes batches.")
+        + f" {spread * (plan['repeats'] > 1)}The last run was on {results['measured']}."
+    )
+    most = max(row["ranks"] for row in points)
+    largest = [row for row in points if row["ranks"] == most]
+    headline = _figures(largest, plan, [THROUGHPUT, EFFICIENCY, WAIT_SHARE], " ")
+    return [_tag("p", method), *parts, _tag("h2", "The largest job"), headline]
+
+
+def _software(versions: list[Record]) -> str:
+    head = ["Riffle", "MPI", "HDF5", "CUDA", "vector kernels"]
+    keys = ["riffle", "mpi", "hdf5", "cuda", "kernels"]
+    return _table(head, [[found[key] or "none" for key in keys] for found in versions])
+
+
+def _hardware(by_nodes: Record) -> str:
+    def hosts(names: list[str]) -> str:
+        rest = len(names) - HOSTS_SHOWN
+        return ", ".join(names[:HOSTS_SHOWN]) + f", and {rest:,} more" * (rest > 0)
+
+    columns = {
+        "machines": "machines",
+        "cores": "cores for the job",
+        "cpu": "CPU",
+        "memory_gib": "GiB a machine",
+        "kernel": "kernel",
+        "load": "prior load",
+    }
+    rows = [[n, *map(found.get, columns), hosts(found["hosts"])] for n, found in by_nodes.items()]
+    return _table(["nodes", *columns.values(), "hosts"], rows)
+
+
+def _sources(sources: list[Record]) -> str:
+    rows = [
+        [s["name"], s["packing"], f"{s['files']:,}", f"{s['tokens']:,}", size(s["stored_bytes"])]
+        for s in sources[:SOURCES_SHOWN]
+    ]
+    rest = len(sources) - SOURCES_SHOWN
+    table = _table(["source", "packing", "files", "tokens", "size"], rows)
+    return table + _tag("p", f"results.json lists {_counted(rest, 'more source')}.") * (rest > 0)
+
+
+def _command(plan: Record) -> str:
+    """The command line that measures the same again."""
+    words = ["riffle-scale", "sweep", "FOLDER"]
+    for key, value in plan.items():
+        if key == "set":
+            words += [f"--set={text}" for text in value]
+        elif key != ("tokens" if plan["config"] else "config"):
+            text = ",".join(map(str, value)) if isinstance(value, list) else value
+            words.append(f"--{key.replace('_', '-')}={text}")
+    return shlex.join(words)
+
+
+def _setup(results: Record) -> list[str]:
+    plan = results["plan"]
+    stored = "Checkpoints are" if plan["config"] else "The generated tokens and checkpoints are"
+    parts = [_tag("h2", "Software, hardware and data")]
+    parts += [_software(results["versions"]), _hardware(results["hardware"])]
+    parts += map(_sources, results["sources"])
+    parts.append(_tag("p", f"{stored} on a file system of the type {results['file_system']}."))
+    parts += [_tag("h2", "Settings"), _tag("pre", _command(plan))]
+    explanation = (
+        "The sweep sets engine, shuffle, group_size, batch and seed for each run, makes every rank "
+        "a replica, and makes the stream endless. Other keys come from --set, from "
+        f"{plan['config'] or 'these settings'}, or from this version's defaults."
+    )
+    return [*parts, _tag("p", explanation), *(_tag("pre", text) for text in results["settings"])]
+
+
+def _scaling(scaling: str, rows: list[Record], plan: Record, plots: dict[str, str]) -> list[str]:
+    batch = plan["batch"] * max(plan["nodes"]) * plan["ranks_per_node"]
+    meaning = {
+        "strong": f"The ranks share a global batch of {batch:,} samples, rounded up.",
+        "weak": f"Each rank takes {plan['batch']:,} samples a step.",
+    }
+    ideal = " Under ideal scaling, each rank keeps its rate from the fastest of the smallest jobs."
+    parts = [_tag("h2", f"{scaling.title()} scaling"), _tag("p", meaning[scaling] + ideal)]
+    for section, figures in SECTIONS.items():
+        parts.append(_tag("h3", section))
+        for path in (figure.file(scaling) for figure in figures):
+            link = _tag("a", path, f' href="{escape(path)}"')
+            parts.append(f"<figure>{plots[path]}<figcaption>{link}</figcaption></figure>")
+    every = [figure for section in SECTIONS.values() for figure in section]
+    return [*parts, _tag("h3", "All figures"), _figures(rows, plan, every, "\n")]
+
+
+def render(results: Record, plots: dict[str, str]) -> str:
     parts = [
         '<!DOCTYPE html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width">',
         f"<title>Riffle scaling report</title><style>{STYLE}</style>",
-        "<h1>Riffle scaling report</h1>",
-        *_setting(results),
+        _tag("h1", "Riffle scaling report"),
+        *_summary(results),
+        *(_setup(results) if results["points"] else []),
     ]
-    for scaling in results["plan"]["scalings"]:
-        if rows := [row for row in results["points"] if row["scaling"] == scaling]:
-            parts += _scaling(scaling, rows, results["plan"])
+    for scaling, rows in rows_by_scaling(results).items():
+        parts += _scaling(scaling, rows, results["plan"], plots)
     return "\n".join([*parts, "</html>\n"])

@@ -33,6 +33,7 @@ class Plan:
     batch: int = 8
     steps: int = 1000
     step_ms: float = 0
+    repeats: int = 3
     set: list[str] = field(default_factory=list)
 
     def points(self) -> list[Point]:
@@ -67,6 +68,11 @@ class Folder:
     @property
     def data_file(self) -> Path:
         return self.path / "tokens.h5"
+
+    @property
+    def settings_file(self) -> Path:
+        """Of the generated tokens."""
+        return self.path / "settings.json"
 
     def result_file(self, point: Point) -> Path:
         return self.path / "points" / f"{point.name}.json"

@@ -1,6 +1,7 @@
 """Measures the points of a sweep that have no result yet."""
 
 import shutil
+import statistics
 import tempfile
 import time
 import zlib
@@ -27,19 +28,21 @@ from .programs import (
 
 
 def _riffle_run(folder: Folder, plan: Plan, settings: Record) -> list[object]:
-    config = plan.config or folder.path / "settings.json"
+    config = plan.config or folder.settings_file
     overrides = [f"--set={text}" for text in plan.set]
     # Every rank is a replica, and the journal of a real run is left alone.
     fixed = {"layout": "{}", "epochs": "endless", "journal": "journal.jsonl", **settings}
     return [find("riffle"), "run", config, "--json", *overrides, *as_flags(fixed)]
 
 
-def _measure_point(folder: Folder, plan: Plan, point: Point, launcher: list[str]) -> Record:
+def _measure_once(
+    folder: Folder, plan: Plan, point: Point, launcher: list[str], repeat: int
+) -> Record:
     batch, warm_up = plan.batch_at(point), plan.steps // 10
     step_samples = batch * point.nodes * plan.ranks_per_node
     settings = {"engine": point.engine, "shuffle": point.shuffle, "batch": batch}
-    # A seed of its own, or a point would find the last one's samples in the caches.
-    settings["seed"] = zlib.crc32(point.name.encode())
+    # A seed of its own, or a run would find the last one's samples in the caches.
+    settings["seed"] = zlib.crc32(f"{point.name}-{repeat}".encode())
     if point.group_size:
         settings["group_size"] = point.group_size
     command = [*launcher, *_riffle_run(folder, plan, settings), "--ckpt=ckpt"]
@@ -50,7 +53,25 @@ def _measure_point(folder: Folder, plan: Plan, point: Point, launcher: list[str]
         again = report_of(run([*command, f"--samples={(steps + 1) * step_samples}"], Path(name)))
     if first["ended"]:
         raise Failure("the stream ended early; take `epochs` out of the sources, or lower --steps")
-    return {"batch": batch, "run": first, "resume": again, "time": time.strftime("%F %T %Z")}
+    return {"seed": settings["seed"], "run": first, "resume": again}
+
+
+def _measure_point(folder: Folder, plan: Plan, point: Point, launcher: list[str]) -> Record:
+    repeats = [_measure_once(folder, plan, point, launcher, n) for n in range(plan.repeats)]
+    return {
+        "batch": plan.batch_at(point),
+        "repeats": repeats,
+        "settings": Path(plan.config or folder.settings_file).read_text("utf-8", "replace"),
+        "time": time.strftime("%F %T %Z"),
+    }
+
+
+def _describe_job(folder: Folder, plan: Plan, nodes: int, launcher: list[str]) -> Record:
+    """Asks the ranks, since the node that starts them may have other libraries and CPUs."""
+    with tempfile.TemporaryDirectory("", f".scratch-{nodes}-", folder.path) as name:
+        machines = hardware.of_launch(launcher, nodes * plan.ranks_per_node, Path(name))
+    versions = report_of(run([*launcher, find("riffle"), "--version", "--json"]))
+    return {"hardware": machines, "versions": versions}
 
 
 def measure(folder: Folder, nodes: int) -> None:
@@ -59,20 +80,19 @@ def measure(folder: Folder, nodes: int) -> None:
     launcher = Launch(**folder.saved()["launch"]).prefix(nodes, plan.ranks_per_node)
     for left_over in folder.path.glob(f".scratch-{nodes}-*"):
         shutil.rmtree(left_over, ignore_errors=True)
-    machines = None
+    job = None
     for point in (point for point in folder.missing() if point.nodes == nodes):
         try:
-            if not machines:
-                with tempfile.TemporaryDirectory("", f".scratch-{nodes}-", folder.path) as name:
-                    machines = hardware.of_launch(launcher, nodes * plan.ranks_per_node, Path(name))
+            job = job or _describe_job(folder, plan, nodes, launcher)
             result = _measure_point(folder, plan, point, launcher)
         except Failure as failure:
             write_whole(folder.error_file(point), str(failure))
             say(f"{point.name}: {failure}")
             continue
-        write_json(folder.result_file(point), {**result, "hardware": machines})
+        write_json(folder.result_file(point), result | job)
         folder.error_file(point).unlink(missing_ok=True)
-        say(f"{point.name}: {result['run']['tokens_per_second'] / 1e6:.4g} million tokens a second")
+        rate = statistics.median(each["run"]["tokens_per_second"] for each in result["repeats"])
+        say(f"{point.name}: {rate / 1e6:.4g} million tokens a second")
 
 
 def _merge_with_saved(folder: Folder, wanted: Record, how: Record) -> tuple[Plan, Launch]:
@@ -102,7 +122,7 @@ def _prepare(folder: Folder, plan: Plan, how: Launch) -> None:
     if not plan.config and not folder.data_file.exists():
         say(f"writing {plan.tokens:,} random tokens to {folder.data_file}")
         settings = {"seq_len": SEQ_LEN, "sources": [{"path": folder.data_file.name}]}
-        write_json(folder.path / "settings.json", settings)
+        write_json(folder.settings_file, settings)
         generate(folder.data_file, plan.tokens)
 
 

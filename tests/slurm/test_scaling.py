@@ -11,10 +11,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from cluster import until
-from driver import BUILD, HANG_SECONDS, environment, fault, launch, settings, write_h5
+from driver import BUILD, HANG_SECONDS, environment, fault, launch, riffle, settings, write_h5
 
 SCALE = BUILD / "bin/riffle-scale"
 ONE_SERIES = ["--scalings=weak", "--engines=direct", "--shuffles=global", "--steps=10"]
+ONCE = "--repeats=1"
 
 
 def scale(*words, status=0):
@@ -42,7 +43,7 @@ def test_a_sweep_under_slurm_goes_on_after_its_jobs_are_cancelled(cluster):
     stall = [f"{name}={value}" for name, value in stall_rank_1().items()]
     cluster.run("scontrol", "update", "PartitionName=batch", "State=DOWN")  # jobs only queue
     cluster.run(
-        "env", *stall, SCALE, "sweep", "out", *flags, "--steps=20", "--tokens=8M", "--no-wait"
+        "env", *stall, SCALE, "sweep", "out", *flags, ONCE, "--steps=20", "--tokens=8M", "--no-wait"
     )
     cluster.run(SCALE, "sweep", "out", "--no-wait")
     assert len(cluster.run("squeue", "-h").splitlines()) == 2, "the jobs were submitted twice"
@@ -64,6 +65,10 @@ def test_a_sweep_under_slurm_goes_on_after_its_jobs_are_cancelled(cluster):
     for alone, three in zip(points[::2], points[1::2], strict=True):
         speed_up = three["tokens_per_second"] / alone["tokens_per_second"]
         assert (alone["efficiency"], three["efficiency"]) == (1, pytest.approx(speed_up / 3))
+    assert [found["hosts"] for found in results()["hardware"].values()] == [
+        ["n1"],
+        ["n1", "n2", "n3"],
+    ]
     assert len(plots()) == 20 and not results()["missing"]
 
 
@@ -71,7 +76,7 @@ def test_a_sweep_under_mpirun_goes_on_after_a_signal_and_reports():
     write_h5("tokens.h5", np.arange(2_000_000, dtype="<u4"))
     config = Path(settings("tokens.h5", seq_len=100, epochs=1, journal="real.jsonl"))
     config = config.rename("<b>é & co.json")
-    flags = ["--launcher=mpirun", "--nodes=1,2", "--config", config, *ONE_SERIES]
+    flags = ["--launcher=mpirun", "--nodes=1,2", "--config", config, *ONE_SERIES, ONCE]
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0))), SCALE, "sweep", "my out"]
     env = environment(stall_rank_1())  # so that the signal comes before the second point ends
     with subprocess.Popen([*one_core, *flags], stderr=subprocess.PIPE, text=True, env=env) as sweep:
@@ -98,7 +103,7 @@ def test_a_sweep_under_mpirun_goes_on_after_a_signal_and_reports():
 
     page = Path("my out/report.html").read_text()
     assert "&lt;b&gt;é &amp; co.json" in page and "<b>" not in page
-    assert not re.search(r"(src|href)=|url\(|@import", page)
+    assert not re.search(r"src=|href=(?!.plots/)|url\(|@import", page)
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     assert not cpu or cpu[1].strip() in page
     alone, crowded = list(plots("my out")[0].iterfind("{*}circle"))[:2]
@@ -108,8 +113,26 @@ def test_a_sweep_under_mpirun_goes_on_after_a_signal_and_reports():
     assert not Path("real.jsonl").exists()
 
 
+def test_each_repeat_is_a_run_of_its_own_and_the_report_says_what_was_used():
+    write_h5("a.h5", np.zeros(400_000, "<u2") + 7, compression="gzip")
+    np.arange(300_000, dtype="<u4").tofile("b.bin")
+    half = {"name": "b", "path": "b.bin", "dtype": "uint32", "range": [0, 0.5]}
+    config = settings([{"name": "a", "path": "a.h5"}, half])
+    flags = ["--launcher=mpirun", "--nodes=1", "--config", config, *ONE_SERIES]
+    assert "fits in the page cache of one machine" in scale("sweep", "out", *flags).stderr
+    repeats = json.loads(Path("out/points/weak-direct-global-1.json").read_text())["repeats"]
+    assert len({repeat["seed"] for repeat in repeats}) == 3
+    (point,) = results()["points"]
+    spread = [point[f"tokens_per_second{end}"] for end in ("_lowest", "", "_highest")]
+    assert spread == sorted(repeat["run"]["tokens_per_second"] for repeat in repeats)
+    assert results()["corpus_bytes"] == os.path.getsize("a.h5") + 600_000
+    assert results()["versions"] == [riffle("--version")]
+    assert results()["settings"] == [Path(config).read_text()]
+    assert results()["hardware"]["1"]["hosts"] == [os.uname().nodename]
+
+
 def test_a_point_that_fails_is_reported_and_tried_again():
-    flags = ["--launcher=mpirun", "--nodes=1", "--config", settings("late.h5"), *ONE_SERIES]
+    flags = ["--launcher=mpirun", "--nodes=1", "--config", settings("late.h5"), *ONE_SERIES, ONCE]
     assert "late.h5" in scale("sweep", "out", *flags, status=1).stderr
     assert "late.h5" in Path("out/report.html").read_text() and not results()["points"]
     write_h5("late.h5", np.arange(10_000, dtype="<u2"))
@@ -121,6 +144,7 @@ def test_a_point_that_fails_is_reported_and_tried_again():
     ("words", "cause"),
     [
         (["sweep", "out", "--nodes=0"], "is no count"),
+        (["sweep", "out", "--repeats=0"], "is no count"),
         (["sweep", "out", "--tokens=nan"], "is no count"),
         (["sweep", "out", "--engines=fast"], "no list of collective, direct"),
         (["sweep", "out", "--config=absent.yaml"], "absent.yaml: no such file"),

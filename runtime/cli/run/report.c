@@ -8,13 +8,13 @@
 #include <stdio.h>
 
 static json_t *describe_source(const riffle_source_info *source) {
-    return json_pack("{ss ss ss sI sI so sI sI sf sf}", "name", source->name, "packing",
+    return json_pack("{ss ss ss sI sI so sI sI sf sf sI}", "name", source->name, "packing",
                      source->packing, "read_by", source->read_by, "files",
                      (json_int_t)source->files, "tokens", (json_int_t)source->tokens, "samples",
                      report_count(source->samples ? (int64_t)source->samples : -1), "samples_given",
                      (json_int_t)source->samples_given, "tokens_given",
                      (json_int_t)source->tokens_given, "epochs_given", source->epochs_given,
-                     "share", source->share);
+                     "share", source->share, "stored_bytes", (json_int_t)source->stored_bytes);
 }
 
 /* A replay lists a source once for each form that it had in the run, and one has the counts. */

@@ -50,6 +50,7 @@ class SourceInfo(Sized):
     share: Double  # of the samples, by the weights in force
     packing: Text
     documents: UInt64  # or rows, in one epoch; 0 under `concat`
+    stored_bytes: UInt64  # of its token files, or of the share of them that `tokens` is
 
 
 @dataclass(frozen=True)
