@@ -13,6 +13,7 @@ from .plots import number
 from .programs import Record
 
 HOSTS_SHOWN, SOURCES_SHOWN = 8, 30
+COMMAND_WIDTH = 76
 
 STYLE = """
 body { font: 15px/1.45 sans-serif; color: #222; background: white; max-width: 1380px;
@@ -46,7 +47,8 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def cells(tag: str, values: Sequence[object]) -> str:
         return "<tr>" + "".join(_tag(tag, value) for value in values) + "</tr>\n"
 
-    return f"<table>{cells('th', head)}{''.join(cells('td', row) for row in rows)}</table>"
+    body = "".join(cells("td", row) for row in rows)
+    return f"<table><thead>{cells('th', head)}</thead>{body}</table>"
 
 
 def _counted(count: int, noun: str) -> str:
@@ -135,14 +137,19 @@ def _sources(sources: list[Record]) -> str:
 
 def _command(plan: Record) -> str:
     """The command line that measures the same again."""
-    words = ["riffle-scale", "sweep", "FOLDER"]
+    words = []
     for key, value in plan.items():
         if key == "set":
             words += [f"--set={text}" for text in value]
         elif key != ("tokens" if plan["config"] else "config"):
             text = ",".join(map(str, value)) if isinstance(value, list) else value
             words.append(f"--{key.replace('_', '-')}={text}")
-    return shlex.join(words)
+    lines = ["riffle-scale sweep FOLDER"]
+    for word in map(shlex.quote, words):  # a browser would break a line after a flag's dashes
+        if len(lines[-1]) + len(word) > COMMAND_WIDTH:
+            lines.append("   ")
+        lines[-1] += f" {word}"
+    return " \\\n".join(lines)
 
 
 def _setup(results: Record) -> list[str]:

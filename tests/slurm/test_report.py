@@ -131,7 +131,7 @@ def test_it_names_the_versions_and_the_settings():
     assert "node0, node1, node2, node3" in page.texts
     # The folder refuses any flag that differs from its plan. With all points there, nothing runs.
     (command,) = [text for text in page.texts if text.startswith("riffle-scale sweep FOLDER")]
-    flags = shlex.split(command)[3:]
+    flags = shlex.split(command.replace("\\\n", ""))[3:]
     assert {"--nodes=1,4,16", "--set=seq_len=64", "--repeats=3"} < set(flags)
     assert "/work/train.yaml: no such file" in scale("sweep", "out", *flags).stderr
 
