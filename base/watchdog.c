@@ -1,6 +1,7 @@
 #include "base/watchdog.h"
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "base/worker.h"
 
 #include <limits.h>
@@ -56,10 +57,11 @@ static void await_task(watchdog *self, uint64_t timeout, riffle_error *err) {
         const char *path = self->current_path ? self->current_path(self->path_context) : NULL;
         path = path ? path : self->path;
         if (clock_now() >= deadline)
-            status = FAIL(err, RIFFLE_ERR_TIMEOUT,
-                          "%s%stimeout: the file system did not answer for %g s; check it, or "
-                          "raise `timeout`",
-                          path, *path ? ": " : "", clock_seconds(timeout));
+            status =
+                FAIL(err, RIFFLE_ERR_TIMEOUT,
+                     "%s%stimeout: the file system did not answer for %g s on %s; check it, or "
+                     "raise `timeout`",
+                     path, *path ? ": " : "", clock_seconds(timeout), process_host().text);
         pthread_mutex_unlock(&self->lock);
     }
 }

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define STEP_FOLDER "%s/step-%" PRIu64
@@ -112,6 +113,14 @@ riffle_status folder_read(const char *dir, uint64_t step, uint64_t rank, record 
     if (status != RIFFLE_OK)
         error_prepend(err, "%s: ", path);
     return status;
+}
+
+time_t folder_time_of(const char *dir, uint64_t step, uint64_t rank) {
+    char path[PATH_MAX];
+    struct stat info;
+    const riffle_status status =
+        path_format(path, &(riffle_error){0}, RANK_FILE, dir, step, rank, FINAL_SUFFIX);
+    return status == RIFFLE_OK && stat(path, &info) == 0 ? info.st_mtime : time(NULL);
 }
 
 static riffle_status write_durably(const char *path, const char *text, riffle_error *err) {

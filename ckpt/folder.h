@@ -9,6 +9,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <time.h>
 
 typedef ARRAY_OF(uint64_t) number_list;
 
@@ -29,6 +30,9 @@ bool folder_is_of_one_step(const char *dir);
 /* Reads one rank's file; see record_decode. The error names the file. */
 riffle_status folder_read(const char *dir, uint64_t step, uint64_t rank, record *out,
                           riffle_error *err);
+
+/* When that file was last written, or the present if it has just been removed. */
+time_t folder_time_of(const char *dir, uint64_t step, uint64_t rank);
 
 /* Where a file is written before it gets its final name. */
 riffle_status folder_temporary_path(const char *dir, uint64_t step, uint64_t rank,

@@ -5,6 +5,7 @@
 #include "ckpt/checksummed_json.h"
 #include "ckpt/json_parts.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -27,6 +28,23 @@ bool journal_put_header(json_t *event, const journal_links *links, uint64_t gene
                                                    json_of_id(links->parent), "last_change",
                                                    json_of_id(links->last_change), "generation",
                                                    (json_int_t)generation)) == 0;
+}
+
+bool journal_put_stamp(json_t *line, const journal_stamp *stamp) {
+    return !*stamp->time.text ||
+           json_object_update_new(line, json_pack("{ss so sI}", "time", stamp->time.text,
+                                                  "slurm_job", json_of_nonzero(stamp->slurm_job),
+                                                  "ranks", (json_int_t)stamp->ranks)) == 0;
+}
+
+journal_stamp journal_stamp_of(const json_t *line) {
+    journal_stamp stamp = {.slurm_job =
+                               (uint64_t)json_integer_value(json_object_get(line, "slurm_job")),
+                           .ranks = (uint64_t)json_integer_value(json_object_get(line, "ranks"))};
+    const char *time = json_string_value(json_object_get(line, "time"));
+    if (utc_seconds_since(time) >= 0)
+        snprintf(stamp.time.text, sizeof stamp.time.text, "%s", time);
+    return stamp;
 }
 
 /* A power cut can leave zeros in place of an append, and an editor can add a BOM. Both become

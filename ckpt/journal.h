@@ -7,6 +7,7 @@
 #define CKPT_JOURNAL_H
 
 #include "base/array.h"
+#include "base/process.h"
 #include "base/span.h"
 
 #include <jansson.h>
@@ -30,6 +31,16 @@ uint64_t journal_id_of(const json_t *event, uint64_t parent);
 
 /* Makes a line of an event. False when out of memory. */
 bool journal_put_header(json_t *event, const journal_links *links, uint64_t generation);
+
+/* Who wrote a line, and when. It is no part of the line's id, and a line may lack it. */
+typedef struct journal_stamp {
+    utc_time time;             /* empty if unknown */
+    uint64_t slurm_job, ranks; /* 0 if unknown */
+} journal_stamp;
+
+/* Puts nothing for a stamp without a time. False when out of memory. */
+bool journal_put_stamp(json_t *line, const journal_stamp *stamp);
+journal_stamp journal_stamp_of(const json_t *line);
 
 /* Reads the whole file; the caller frees *text. A missing file reads as empty, unless it is
  * `needed`. */

@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Returns `value`, or frees it and returns NULL if lack of memory left it unfinished. */
 static inline json_t *if_whole(json_t *value, bool is_whole) {
@@ -20,6 +21,26 @@ static inline json_t *if_whole(json_t *value, bool is_whole) {
 static inline const char *text_at(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "unset";
+}
+
+/* JSON holds only UTF-8, which a path need not be. In other text, each byte past ASCII becomes `?`.
+ */
+static inline json_t *json_of_text(const char *text) {
+    json_t *value = json_string(text);
+    char *plain = value ? NULL : strdup(text);
+    if (!plain)
+        return value;
+    for (char *c = plain; *c; c++)
+        if ((unsigned char)*c > 127)
+            *c = '?';
+    value = json_string(plain);
+    free(plain);
+    return value;
+}
+
+/* Null for 0. */
+static inline json_t *json_of_nonzero(uint64_t count) {
+    return count ? json_integer((json_int_t)count) : json_null();
 }
 
 /* Ids and hashes are written as hexadecimal text, since JSON's integers lack the 64th bit. An id of

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
+#include "base/process.h"
 #include "ckpt/checksummed_json.h"
 #include "ckpt/folder.h"
 #include "ckpt/json_parts.h"
@@ -17,19 +18,14 @@
 enum { OWNER_VERSION = 1 };
 
 void owner_describe_process(owner *self) {
-    char host[HOST_NAME_MAX + 1] = "", since[32], job[48] = "";
-    gethostname(host, sizeof host - 1);
-    for (char *c = host; *c; c++) /* JSON takes only UTF-8 */
-        if (*c < ' ' || *c > '~')
-            *c = '?';
+    char since[32], job[48] = "";
     struct tm now;
     strftime(since, sizeof since, "%F %T UTC", gmtime_r(&(time_t){time(NULL)}, &now));
-    const char *slurm_job = getenv("SLURM_JOB_ID");
-    self->slurm_job = slurm_job ? min_u64(strtoull(slurm_job, NULL, 10), COUNT_MAX) : 0;
+    self->slurm_job = process_slurm_job();
     if (self->slurm_job)
         snprintf(job, sizeof job, "Slurm job %" PRIu64 ", ", self->slurm_job);
-    snprintf(self->who, sizeof self->who, "%sprocess %d on %s, started %s", job, getpid(), host,
-             since);
+    snprintf(self->who, sizeof self->who, "%sprocess %d on %s, started %s", job, getpid(),
+             process_host().text, since);
 }
 
 static riffle_status unpack(json_t *document, const char *path, owner *out, riffle_error *err) {

@@ -4,6 +4,7 @@
 #define CKPT_RECORD_H
 
 #include "base/error.h"
+#include "ckpt/reader_figures.h"
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -17,7 +18,8 @@ typedef struct record {
     uint64_t step;
     uint64_t revision; /* how often the generation had just saved that same step */
     int rank;
-    json_t *state; /* what the loader saved */
+    reader_figures reader; /* for `riffle status`; a resume does not look at it */
+    json_t *state;         /* what the loader saved */
     /* Decoding copies these from the state, to compare the files of one step. */
     uint64_t position, last_change;
 } record;

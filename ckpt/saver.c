@@ -96,7 +96,8 @@ static riffle_status write_save(saver *self, const save *job, uint64_t number, r
                       .generation = request->generation,
                       .step = request->step,
                       .revision = job->revision,
-                      .rank = self->spec.rank};
+                      .rank = self->spec.rank,
+                      .reader = request->reader};
     known_folder *folder = know_folder(self, job->dir);
     if (folder->asked_generation == request->generation)
         content.generation = max_u64(content.generation, folder->held.generation);
@@ -109,6 +110,8 @@ static riffle_status write_save(saver *self, const save *job, uint64_t number, r
     if (status == RIFFLE_OK)
         folder->asked_generation = request->generation;
     folder->pruner.follows_rollback |= owner_is_behind(&folder->held);
+    if (status == RIFFLE_OK && self->spec.status)
+        status_writer_use_folder(self->spec.status, job->dir, request->job);
     if (request->only_claims)
         return status;
     riffle_error journal = {0};

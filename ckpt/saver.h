@@ -7,6 +7,7 @@
 
 #include "ckpt/journal_writer.h"
 #include "ckpt/select.h"
+#include "ckpt/status_writer.h"
 
 #include <stdbool.h>
 
@@ -24,6 +25,7 @@ typedef struct saver_spec {
     json_t *(*render)(const void *snapshot, const void *context);
     const void *context;
     journal_writer *journal; /* or NULL; flushed before each checkpoint */
+    status_writer *status;   /* or NULL; is told of each folder once the job has it */
 } saver_spec;
 
 riffle_status saver_create(const saver_spec *spec, saver **out, riffle_error *err);
@@ -45,6 +47,7 @@ typedef struct save_request {
     uint64_t run, generation, step; /* see record */
     uint64_t job;                   /* see owner */
     bool only_claims;               /* it takes the folder over, and writes no checkpoint */
+    reader_figures reader;
 } save_request;
 
 /* Copies the snapshot and returns at once. Reports an earlier save's failure, once; this save is

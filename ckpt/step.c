@@ -61,6 +61,23 @@ riffle_status step_summarise(const char *dir, uint64_t step, size_t wanted, step
     return status;
 }
 
+riffle_status step_list_readers(const char *dir, uint64_t step, uint64_t generation,
+                                reader_figures *all, int *count, riffle_error *err) {
+    number_list ranks = {0};
+    riffle_status status = folder_list_ranks(dir, step, &ranks, err);
+    const size_t files = min_u64(ranks.count, STEP_FILES_READ);
+    *count = 0;
+    for (size_t i = 0; i < files && status == RIFFLE_OK; i++) {
+        record header = {0};
+        status = step_read_header(dir, step, ranks.items[share_start(ranks.count, i, files)],
+                                  &header, err);
+        if (status == RIFFLE_OK && header.generation == generation && header.reader.elapsed > 0)
+            all[(*count)++] = header.reader;
+    }
+    free(ranks.items);
+    return status;
+}
+
 const char *step_explain_damage(const char *dir, const step_summary *summary, riffle_error *why) {
     record found = {0};
     if (folder_read(dir, summary->best.step, summary->damaged_rank, &found, why) == RIFFLE_OK)

@@ -24,6 +24,11 @@ riffle_status step_summarise(const char *dir, uint64_t step, size_t wanted, step
 riffle_status step_read_header(const char *dir, uint64_t step, uint64_t rank, record *out,
                                riffle_error *err);
 
+/* Lists the figures that the step's intact files of that generation hold. `all` has room for
+ * STEP_FILES_READ. */
+riffle_status step_list_readers(const char *dir, uint64_t step, uint64_t generation,
+                                reader_figures *all, int *count, riffle_error *err);
+
 /* What is wrong with the step's first damaged file. The text is that of `why`. */
 const char *step_explain_damage(const char *dir, const step_summary *summary, riffle_error *why);
 

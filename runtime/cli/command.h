@@ -22,7 +22,7 @@ typedef struct command {
 } command;
 
 extern const command pack_command, run_command, plan_command, show_command, locate_command,
-    inspect_command, verify_command, bench_command;
+    status_command, inspect_command, verify_command, bench_command;
 extern const command completion_command, manual_command;
 
 /* All of them, in the order of the help, and then NULL. */

@@ -9,7 +9,10 @@
 #include "runtime/cli/inputs.h"
 #include "runtime/cli/report.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 enum { TOKENS_SHOWN = 16, TOKENS_READ = 16384, USUAL_SEQ_LEN = 4096, LEFT_OUT_PRINTED = 20 };
 
@@ -205,6 +208,32 @@ static json_t *describe_lists(const inspection *self) {
                      left_out, "source", source_entry(self));
 }
 
+static bool has_entry(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    return path_format(path, &(riffle_error){0}, "%s/%s", folder, name) == RIFFLE_OK &&
+           access(path, F_OK) == 0;
+}
+
+/* Token files may lie beside a journal, so this is asked only once they have been refused. */
+static bool find_checkpoint_folder(const char *operand, char folder[PATH_MAX]) {
+    snprintf(folder, PATH_MAX, "%s", operand);
+    for (size_t end = strlen(folder); end > 1 && folder[end - 1] == '/';)
+        folder[--end] = '\0';
+    for (int depth = 0; depth < 3; depth++) {
+        const char *name = basename(folder);
+        if (has_entry(folder, "owner.json") || has_entry(folder, RIFFLE_JOURNAL_FILE))
+            return true;
+        if (fnmatch("step-[0-9]*", name, 0) != 0 && fnmatch("rank-[0-9]*.json", name, 0) != 0 &&
+            strcmp(name, "owner.json") != 0 && strcmp(name, "status.json") != 0 &&
+            strcmp(name, RIFFLE_JOURNAL_FILE) != 0)
+            return false;
+        char above[PATH_MAX];
+        path_parent(folder, above);
+        memcpy(folder, above, PATH_MAX);
+    }
+    return false;
+}
+
 static riffle_status inspect(inspection *self, communicator *alone, json_t **report,
                              riffle_error *err) {
     const arguments *given = self->given;
@@ -237,6 +266,12 @@ static riffle_status run(job *job, const arguments *given, json_t **report, riff
     inputs_warn_of_reads(&self.corpus);
     listing_clear(&self.files);
     corpus_clear(&self.corpus);
+    char folder[PATH_MAX];
+    if (status != RIFFLE_OK && find_checkpoint_folder(given->operands[0], folder))
+        return FAIL(err, RIFFLE_ERR_USAGE,
+                    "%s holds a run's checkpoints, not tokens; see where the run stands with "
+                    "`riffle status %s`",
+                    folder, folder);
     return arguments_point_to_flags(&inspect_command.syntax, status, err);
 }
 

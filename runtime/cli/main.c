@@ -12,17 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-const command *const commands[] = {&pack_command,
-                                   &run_command,
-                                   &plan_command,
-                                   &show_command,
-                                   &locate_command,
-                                   &inspect_command,
-                                   &verify_command,
-                                   &bench_command,
-                                   &completion_command,
-                                   &manual_command,
-                                   NULL};
+const command *const commands[] = {&pack_command,       &run_command,    &status_command,
+                                   &plan_command,       &show_command,   &locate_command,
+                                   &inspect_command,    &verify_command, &bench_command,
+                                   &completion_command, &manual_command, NULL};
 
 const char riffle_summary[] =
     "Riffle streams globally shuffled token batches to the ranks of a training job.";

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,6 +36,32 @@ long long report_integer(const json_t *object, const char *key) {
 
 const char *report_string(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
+}
+
+static bool begins_character(char byte) {
+    return ((unsigned char)byte & 0xc0) != 0x80;
+}
+
+void report_print_text(const char *text, int width) {
+    for (const unsigned char *c = (const unsigned char *)text; c && *c; c++) {
+        const bool is_high_control = c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0;
+        putchar(*c < ' ' || *c == 0x7f || is_high_control ? '?' : *c);
+        width -= begins_character((char)*c);
+        c += is_high_control;
+    }
+    printf("%*s", width > 0 ? width : 0, "");
+}
+
+int report_name_width(const json_t *rows) {
+    enum { NARROWEST = 16, WIDEST = 40 };
+    uint64_t longest = 0;
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        uint64_t length = 0;
+        for (const char *c = report_string(json_array_get(rows, i), "name"); c && *c; c++)
+            length += begins_character(*c);
+        longest = max_u64(longest, length);
+    }
+    return (int)clamp_u64(longest, NARROWEST, WIDEST);
 }
 
 void report_print_json(const char *title, const json_t *value) {

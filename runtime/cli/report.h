@@ -17,6 +17,13 @@ double report_number(const json_t *object, const char *key);
 long long report_integer(const json_t *object, const char *key);
 const char *report_string(const json_t *object, const char *key);
 
+/* Prints a name that a user or a host has chosen, with `?` for each control character, and pads it
+ * to `width` characters. NULL is empty. */
+void report_print_text(const char *text, int width);
+
+/* The width of a table's first column, for the `name` of each of `rows`. */
+int report_name_width(const json_t *rows);
+
 /* A line of `title` and then `value` as JSON. */
 void report_print_json(const char *title, const json_t *value);
 

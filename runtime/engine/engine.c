@@ -1,5 +1,6 @@
 #include "runtime/engine/engine.h"
 
+#include "base/clock.h"
 #include "runtime/engine/round_reader.h"
 #include "shuffle/keys.h"
 
@@ -118,9 +119,11 @@ static riffle_status advance_cursor(engine *self, read_round *round, riffle_erro
     const uint64_t retries = corpus_reader_retries(bounds_reader(self->sample_cursor.bounds));
     self->sample_cursor.round = round;
     round->totals = (gather_totals){0};
+    const uint64_t start = clock_now(), waited = lockstep_waited(&self->collective.readers);
     TRY(self->reads ? round_reader_fill(&self->round_reader, &self->sample_cursor,
                                         &self->collective, round, err)
                     : count_groups(self, round, err));
+    round->own_time = clock_now() - start - (lockstep_waited(&self->collective.readers) - waited);
     round->reached = stream_position(self->sample_cursor.stream);
     round->totals.retries +=
         corpus_reader_retries(bounds_reader(self->sample_cursor.bounds)) - retries;
@@ -228,6 +231,18 @@ bool engine_waits_for_ranks(const engine *self) {
            lockstep_is_waiting(&self->collective.siblings);
 }
 
+riffle_status engine_name_absent(engine *self, double seconds, riffle_error *err) {
+    const collective *group = &self->collective;
+    const bool waits_for_siblings =
+        lockstep_is_waiting(&group->siblings) || !group->readers.communicator;
+    return comm_name_absent((waits_for_siblings ? &group->siblings : &group->readers)->communicator,
+                            seconds, err);
+}
+
+bool engine_reads(const engine *self) {
+    return self->reads;
+}
+
 uint64_t engine_receive_heartbeats(engine *self) {
     const collective *group = &self->collective;
     communicator *any =
@@ -237,35 +252,40 @@ uint64_t engine_receive_heartbeats(engine *self) {
 
 riffle_status engine_explain_stall(const engine *self, double seconds, riffle_error *err) {
     const char *path = current_path(self);
+    const host_name host = process_host();
     if (path)
-        return FAIL(err, RIFFLE_ERR_TIMEOUT,
-                    "%s: timeout: a read%s has not ended after %g s; check the file system, or "
-                    "raise `timeout`",
-                    path,
-                    self->collective.is_reading_together ? " (or another rank's part of it)" : "",
-                    seconds);
+        return FAIL(
+            err, RIFFLE_ERR_TIMEOUT,
+            "%s: timeout: a read%s has not ended after %g s on %s; check the file system, or "
+            "raise `timeout`",
+            path, self->collective.is_reading_together ? " (or another rank's part of it)" : "",
+            seconds, host.text);
     if (self->output->waits_for_gpu)
-        return FAIL(err, RIFFLE_ERR_TIMEOUT,
-                    "timeout: the GPU has not reached earlier batches after %g s; a kernel before "
-                    "them hangs. If it is only slow, raise `timeout`",
-                    seconds);
+        return FAIL(
+            err, RIFFLE_ERR_TIMEOUT,
+            "timeout: the GPU has not reached earlier batches after %g s on %s; a kernel before "
+            "them hangs. If it is only slow, raise `timeout`",
+            seconds, host.text);
     if (self->round_reader.row_builder.is_in_transform)
-        return FAIL(err, RIFFLE_ERR_TIMEOUT,
-                    "timeout: the transform has not finished the next batches after %g s; see if "
-                    "it hangs. If it is only slow, raise `timeout`",
-                    seconds);
+        return FAIL(
+            err, RIFFLE_ERR_TIMEOUT,
+            "timeout: the transform has not finished the next batches after %g s on %s; see if "
+            "it hangs. If it is only slow, raise `timeout`",
+            seconds, host.text);
     if (self->is_closing_files)
-        return FAIL(err, RIFFLE_ERR_TIMEOUT,
-                    "timeout: closing the token files has not ended after %g s; check the file "
-                    "system, or raise `timeout`",
-                    seconds);
-    return FAIL(err, RIFFLE_ERR_TIMEOUT,
-                "timeout: %s has made no progress for %g s; see that the read-ahead thread gets a "
-                "CPU, or raise `timeout`",
-                self->sample_cursor.catalog && self->sample_cursor.catalog->has_groups
-                    ? "counting and packing documents"
-                    : "building batches",
-                seconds);
+        return FAIL(
+            err, RIFFLE_ERR_TIMEOUT,
+            "timeout: closing the token files has not ended after %g s on %s; check the file "
+            "system, or raise `timeout`",
+            seconds, host.text);
+    return FAIL(
+        err, RIFFLE_ERR_TIMEOUT,
+        "timeout: %s has made no progress for %g s on %s; see that the read-ahead thread gets a "
+        "CPU, or raise `timeout`",
+        self->sample_cursor.catalog && self->sample_cursor.catalog->has_groups
+            ? "counting and packing documents"
+            : "building batches",
+        seconds, host.text);
 }
 
 help_result engine_help(const engine *self) {

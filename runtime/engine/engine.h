@@ -52,6 +52,9 @@ const round_shape *engine_shape(const engine *self);
 /* False under the collective engine if some rank lacks MPI_THREAD_MULTIPLE. */
 bool engine_allows_thread(const engine *self);
 
+/* False on a rank that gets its rows from a sibling, or none. */
+bool engine_reads(const engine *self);
+
 /* The `read_by` of riffle_source_info. */
 const char *engine_reads_source_by(const engine *self, uint32_t source);
 
@@ -68,6 +71,9 @@ void engine_send_fault(engine *self, const riffle_error *fault);
 uint64_t engine_progress(const engine *self);
 
 bool engine_waits_for_ranks(const engine *self);
+
+/* After it has waited for ranks for `seconds`; see comm_name_absent. */
+riffle_status engine_name_absent(engine *self, double seconds, riffle_error *err);
 
 /* See comm_receive_heartbeats. */
 uint64_t engine_receive_heartbeats(engine *self);

@@ -11,6 +11,10 @@
  * others allows this much longer for that message. */
 #define FAULT_GRACE SECOND
 
+/* A rank that gets its rows from a sibling also allows for that one's roll call. Otherwise it would
+ * blame the sibling, which may itself be waiting. */
+#define SIBLING_GRACE (3 * SECOND)
+
 /* How long the trainer looks for more reads to share before it sleeps. Planning a round, which
  * comes between two runs of reads, takes about this long. */
 #define HELP_POLL_TIME (300 * MICROSECOND)
@@ -123,17 +127,14 @@ static riffle_status check_timeout(read_ahead *self, uint64_t waited, riffle_err
     if (until_next > 0)
         timer->extension = timer->idle + until_next;
     const uint64_t timeout = self->spec.timeout;
-    if (timer->idle < (waits_for_ranks ? timer->extension + timeout + FAULT_GRACE : timeout))
+    const uint64_t grace = engine_reads(engine) ? FAULT_GRACE : SIBLING_GRACE;
+    if (timer->idle < (waits_for_ranks ? timer->extension + timeout + grace : timeout))
         return RIFFLE_OK;
-    if (waits_for_ranks)
-        return FAIL(
-            err, RIFFLE_ERR_TIMEOUT,
-            "timeout: no data for %g s; another rank of the exchange group has stalled or died, "
-            "or makes other calls than this one. If it is only slow, raise `timeout`",
-            clock_seconds(timeout));
-    engine_explain_stall(engine, clock_seconds(timeout), err);
+    const riffle_status status = waits_for_ranks
+                                     ? engine_name_absent(engine, clock_seconds(timeout), err)
+                                     : engine_explain_stall(engine, clock_seconds(timeout), err);
     engine_send_fault(engine, err);
-    return RIFFLE_ERR_TIMEOUT;
+    return status;
 }
 
 static riffle_status await_job(read_ahead *self, uint64_t number, bool may_interrupt,
@@ -210,6 +211,7 @@ static void receive_round(read_ahead *self) {
     if (round->outcome.status != RIFFLE_OK)
         self->failure = round->outcome;
     self->totals.filling += round->filling_time;
+    self->totals.own += round->own_time;
     self->totals.reads.bytes += round->totals.bytes;
     self->totals.reads.ranges += round->totals.ranges;
     self->totals.reads.retries += round->totals.retries;

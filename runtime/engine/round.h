@@ -47,6 +47,7 @@ typedef struct read_round {
     ARRAY_OF(row_gap) gaps; /* in rising order; none touch */
     gather_totals totals;
     uint64_t filling_time;
+    uint64_t own_time; /* of that, without the waits for other ranks and the GPU */
     riffle_error outcome;
 } read_round;
 

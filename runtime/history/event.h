@@ -21,6 +21,7 @@ typedef struct event {
     event_kind kind;
     uint64_t position;
     journal_links links;
+    journal_stamp stamp; /* set only in a line that is being written, or has been read */
     bool changes; /* whether the stream differs from here on; a resume may leave it as it is */
     run_state state;
     weight_table weights;

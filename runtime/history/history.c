@@ -203,10 +203,11 @@ riffle_status history_write(history *self, uint64_t generation, riffle_error *er
     /* The named journal may be another run's. */
     if (!self->unwritten || self->unread_bytes > 0 || self->refusal.status != RIFFLE_OK)
         return RIFFLE_OK;
-    const event *next = &self->unwritten->event;
+    event next = self->unwritten->event;
+    next.stamp = (journal_stamp){utc_now(), self->slurm_job, self->ranks};
     char *line;
-    TRY(event_encode(next, generation, self->exported_settings, &line, err));
-    TRY(journal_writer_add(self->journal_writer, line, event_has_state(next), err));
+    TRY(event_encode(&next, generation, self->exported_settings, &line, err));
+    TRY(journal_writer_add(self->journal_writer, line, event_has_state(&next), err));
     self->unwritten = NULL;
     return RIFFLE_OK;
 }

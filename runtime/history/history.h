@@ -34,6 +34,7 @@ typedef struct history {
     /* Only on the rank that writes the journal. */
     journal_writer *journal_writer;
     json_t *exported_settings; /* see config_export_sources */
+    uint64_t slurm_job, ranks; /* of this job, for each line's stamp */
     const entry *unwritten;    /* a start or resume is written only once the loader is used */
 } history;
 

@@ -183,6 +183,8 @@ static riffle_status begin(history *self, catalog *catalog, const riffle_config 
 riffle_status history_open(history *self, catalog *catalog, const riffle_config *config,
                            communicator *comm, uint64_t writer, riffle_error *err) {
     self->catalog = catalog;
+    self->slurm_job = process_slurm_job();
+    self->ranks = (uint64_t)comm->job_size;
     TRY(catalog_open(catalog, config, NULL, comm, err));
     TRY(comm_agree(comm, take_settings(self, config, writer, err), err));
     replay journal = {0};

@@ -52,7 +52,8 @@ riffle_status source_state_plan(const source_state *self, const stream_source *t
     return has_form && source_plan_fits(out, &at->cursor) ? RIFFLE_OK : STATE_MALFORMED(err);
 }
 
-riffle_status source_state_totals(const source_state *self, source_totals *out, riffle_error *err) {
+riffle_status source_state_plan_alone(const source_state *self, arena *memory, source_plan *out,
+                                      riffle_error *err) {
     /* Today's settings may be others, so those that decide the counts come from the state. */
     const source_identity *saved = &self->identity;
     const stream_source then = {.name = self->name,
@@ -60,9 +61,13 @@ riffle_status source_state_totals(const source_state *self, source_totals *out, 
                                           saved->block_samples, saved->window_blocks},
                                 .packing = (packing)saved->packing,
                                 .drops_tail = saved->tail == TAIL_DROP};
+    return source_state_plan(self, &then, memory, out, err);
+}
+
+riffle_status source_state_totals(const source_state *self, source_totals *out, riffle_error *err) {
     arena scratch = {0};
     source_plan plan;
-    const riffle_status status = source_state_plan(self, &then, &scratch, &plan, err);
+    const riffle_status status = source_state_plan_alone(self, &scratch, &plan, err);
     if (status == RIFFLE_OK)
         *out = source_plan_totals(&plan, &self->at[AT_NOW].cursor);
     arena_clear(&scratch);

@@ -106,6 +106,10 @@ riffle_status source_state_copy_into(source_state *self, arena *memory, riffle_e
 riffle_status source_state_plan(const source_state *self, const stream_source *today, arena *memory,
                                 source_plan *out, riffle_error *err);
 
+/* The same without the catalog. Such a plan serves for counting, and not for reading. */
+riffle_status source_state_plan_alone(const source_state *self, arena *memory, source_plan *out,
+                                      riffle_error *err);
+
 /* What the source has given by AT_NOW. It need not be in the catalog. */
 riffle_status source_state_totals(const source_state *self, source_totals *out, riffle_error *err);
 

@@ -11,7 +11,7 @@
 
 enum { FILE_HASH_DIGITS = 8 };
 
-static const char *const event_names[] = {"start", "resume", "summary", "weights", "skip"};
+const char *const event_names[] = {"start", "resume", "summary", "weights", "skip"};
 
 static const struct {
     const char *cursor, *group, *weight;
@@ -153,6 +153,7 @@ riffle_status event_encode(const event *self, uint64_t generation, json_t *setti
                            riffle_error *err) {
     json_t *all = encode_event(self);
     const bool whole = journal_put_header(all, &self->links, generation) &&
+                       journal_put_stamp(all, &self->stamp) &&
                        (!event_has_state(self) ||
                         (put(all, "settings", json_incref(settings)) &&
                          put(all, "files", encode_files(&self->state, self->state.listed))));
@@ -316,6 +317,7 @@ static riffle_status decode_event(const json_t *all, event *out, riffle_error *e
     while (name && out->kind < EVENT_SKIP && strcmp(name, event_names[out->kind]) != 0)
         out->kind++;
     out->links = journal_links_of(all);
+    out->stamp = journal_stamp_of(all);
     out->changes = !event_has_state(out) || json_is_true(json_object_get(all, "changes"));
     if (!name || strcmp(name, event_names[out->kind]) != 0 ||
         !get_count(all, "position", &out->position))

@@ -8,6 +8,9 @@
 
 #include "runtime/history/event.h"
 
+/* By event_kind. */
+extern const char *const event_names[];
+
 /* The `state` of a checkpoint; NULL when out of memory. */
 json_t *state_encode(const run_state *self);
 

@@ -336,6 +336,11 @@ RIFFLE_API void riffle_state_free(void *bytes);
 RIFFLE_API riffle_status riffle_state_set(riffle_loader *loader, const void *bytes, size_t size,
                                           riffle_error *err);
 
+/* Local, and needs no loader, settings or token files. Tells where the run in the checkpoint folder
+ * `dir` stands, live or ended, as the JSON object that `riffle status --json` prints. It writes
+ * nothing. The caller passes *json to riffle_state_free. */
+RIFFLE_API riffle_status riffle_folder_status(const char *dir, char **json, riffle_error *err);
+
 /* Looking at a loader; all local ------------------------------------------------------------- */
 
 typedef struct riffle_info {
@@ -406,12 +411,16 @@ typedef struct riffle_statistics {
 
     /* Inputs delivered that `exclude` replaced. They are not among `padding_tokens`. */
     uint64_t excluded_tokens;
+
+    /* Of `read_ns`, without the waits for other ranks and the GPU. Compare it across the ranks to
+     * find a slow one. */
+    uint64_t own_read_ns;
 } riffle_statistics;
 
 /* clang-format off */
 #define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
-#define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 RIFFLE_API riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info,

@@ -41,7 +41,8 @@ static riffle_status take_effect(riffle_loader *self, entry **next, riffle_error
     const riffle_status status = history_summarise(history, state, err);
     stream_cursor_set_state(self->cursor, state);
     TRY(status);
-    if (saver_is_idle(self->saver)) /* a save that waits still points into the old timeline */
+    /* A save that waits still points into the old timeline. */
+    if (saver_is_idle(self->saver) && news_release_timeline(self))
         history_collect(history);
     return history_write(history, self->generation, err);
 }

@@ -1,24 +1,10 @@
 /* Saving a loader, into a checkpoint folder or as bytes. For a folder, the trainer's thread only
  * copies the cursor's state. The saver's thread makes the file from that copy. */
 #include "base/files.h"
-#include "runtime/history/state_json.h"
 #include "runtime/loader/loader.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* The saver's thread calls this too. The catalog and the timeline's entries do not change. */
-static json_t *render_snapshot(const void *copy, const void *loader) {
-    const snapshot *taken = copy;
-    run_state state = {0};
-    const riffle_status status =
-        entry_state_at(&((const riffle_loader *)loader)->catalog,
-                       (const stream_state *)taken->state, &state, &(riffle_error){0});
-    state.control = taken->control;
-    json_t *document = status == RIFFLE_OK ? state_encode(&state) : NULL;
-    state_clear(&state);
-    return document;
-}
 
 riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_error *err) {
     const job_settings *job = &self->catalog.job;
@@ -31,16 +17,18 @@ riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_err
                              .writers = writers,
                              .keep = job->keep != COUNT_WORD ? job->keep : 0,
                              .snapshot_bytes = loader_snapshot_bytes(self),
-                             .render = render_snapshot,
+                             .render = loader_render_snapshot,
                              .context = self,
-                             .journal = self->history.journal_writer};
+                             .journal = self->history.journal_writer,
+                             .status = self->news.writer};
     return saver_create(&spec, &self->saver, err);
 }
 
 static riffle_status submit(riffle_loader *self, const char *dir, uint64_t step, bool only_claims,
                             riffle_error *err) {
-    const save_request request = {dir,  self->run,    self->generation,
-                                  step, self->job_id, only_claims};
+    const save_request request = {dir,          self->run,   self->generation,      step,
+                                  self->job_id, only_claims, news_own_figures(self)};
+    news_note_save(self, step);
     loader_copy_state(self);
     return saver_submit(self->saver, &request, self->scratch, err);
 }
@@ -117,6 +105,8 @@ riffle_status riffle_save_wait(riffle_loader *loader, riffle_error *err) {
     riffle_status status = saver_wait(loader->saver, timeout, err);
     if (status == RIFFLE_OK && loader->history.journal_writer)
         status = journal_writer_wait(loader->history.journal_writer, timeout, err);
+    if (status != RIFFLE_ERR_TIMEOUT)
+        news_flush(loader);
     return loader_tag_rank(loader, status, err);
 }
 
@@ -131,7 +121,7 @@ riffle_status riffle_state_get(riffle_loader *loader, void **bytes, size_t *size
     loader_copy_state(loader);
     const record content = {.run = loader->run,
                             .generation = loader->generation,
-                            .state = render_snapshot(loader->scratch, loader)};
+                            .state = loader_render_snapshot(loader->scratch, loader)};
     char *text;
     const riffle_status status =
         content.state ? record_encode(&content, &text, err) : FAIL_MEMORY(err);

@@ -141,7 +141,8 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
                             .source_tokens = tokens,
                             .source_epochs = epochs,
                             .unlabelled_documents = loader->unlabelled,
-                            .excluded_tokens = loader->excluded};
+                            .excluded_tokens = loader->excluded,
+                            .own_read_ns = totals.own};
     public_struct_write(statistics, &whole);
     for (uint32_t s = 0; (tokens || epochs) && s < loader->catalog.spec.source_count; s++) {
         source_totals given;

@@ -1,5 +1,7 @@
 #include "runtime/loader/loader.h"
 
+#include "runtime/history/state_json.h"
+
 #include <string.h>
 
 riffle_status loader_tag_rank(const riffle_loader *self, riffle_status status, riffle_error *err) {
@@ -8,10 +10,27 @@ riffle_status loader_tag_rank(const riffle_loader *self, riffle_status status, r
     return status;
 }
 
+void loader_take_snapshot(riffle_loader *self, snapshot *out) {
+    out->control = self->control.applied;
+    memcpy(out->state, stream_cursor_snapshot(self->cursor),
+           stream_state_bytes(&self->catalog.spec));
+}
+
 stream_state *loader_copy_state(riffle_loader *self) {
-    self->scratch->control = self->control.applied;
-    return memcpy(self->scratch->state, stream_cursor_snapshot(self->cursor),
-                  stream_state_bytes(&self->catalog.spec));
+    loader_take_snapshot(self, self->scratch);
+    return (stream_state *)self->scratch->state;
+}
+
+json_t *loader_render_snapshot(const void *copy, const void *loader) {
+    const snapshot *taken = copy;
+    run_state state = {0};
+    const riffle_status status =
+        entry_state_at(&((const riffle_loader *)loader)->catalog,
+                       (const stream_state *)taken->state, &state, &(riffle_error){0});
+    state.control = taken->control;
+    json_t *document = status == RIFFLE_OK ? state_encode(&state) : NULL;
+    state_clear(&state);
+    return document;
 }
 
 riffle_status loader_restart_read_ahead(riffle_loader *self, riffle_error *err) {

@@ -1,8 +1,8 @@
 /* The inside of a riffle_loader. Each file of this folder holds some of the public calls, and only
  * they see this struct. All of them run on the trainer's thread.
  *
- * The loader owns every part below, and three threads of its own: the read-ahead thread, the
- * saver's, and on rank 0 the journal writer's. */
+ * The loader owns every part below, and four threads of its own: the read-ahead thread, the
+ * saver's, and on rank 0 the journal writer's and the status writer's. */
 #ifndef RUNTIME_LOADER_LOADER_H
 #define RUNTIME_LOADER_LOADER_H
 
@@ -12,6 +12,7 @@
 #include "runtime/history/history.h"
 #include "runtime/loader/control_file.h"
 #include "runtime/loader/stream_cursor.h"
+#include "runtime/mpi/slow_readers.h"
 #include "runtime/output/output.h"
 #include "runtime/trace/tracer.h"
 
@@ -20,6 +21,24 @@ typedef struct snapshot {
     uint64_t control;
     uint64_t state[]; /* a stream_state */
 } snapshot;
+
+/* This rank's totals at one time. */
+typedef struct news_mark {
+    uint64_t time, batches, waited, reading, bytes;
+} news_mark;
+
+/* What news.c keeps. */
+typedef struct news {
+    status_writer *writer;          /* only on rank 0, and not for an evaluation or a replay */
+    struct news_snapshot *snapshot; /* the last that was posted */
+    uint64_t next_post;             /* the time; 0 until the job has named a folder */
+    uint64_t posted_position;
+    news_mark older, newer; /* zeroed until the first batch */
+    host_name host;
+    uint64_t syncs;
+    slow_readers readers; /* as the last gathering found them */
+    time_t readers_time;
+} news;
 
 struct riffle_loader {
     communicator *job_comm; /* all ranks that opened it together */
@@ -56,6 +75,7 @@ struct riffle_loader {
     /* What the last riffle_restore found in its folder. */
     uint64_t restored_step, newest_step;
     owner restored_owner;
+    news news;
 };
 
 #define SAME_SETTINGS_ADVICE "give every rank the same settings"
@@ -73,6 +93,12 @@ static inline bool loader_knows_position(const riffle_loader *self) {
 static inline size_t loader_snapshot_bytes(const riffle_loader *self) {
     return sizeof(snapshot) + stream_state_bytes(&self->catalog.spec);
 }
+
+void loader_take_snapshot(riffle_loader *self, snapshot *out);
+
+/* A checkpoint's `state`, or NULL when out of memory. The saver's thread and the status writer's
+ * call this too, since the catalog and the timeline's entries do not change. */
+json_t *loader_render_snapshot(const void *copy, const void *loader);
 
 /* Copies the cursor's state into `scratch`, and returns the copy. */
 stream_state *loader_copy_state(riffle_loader *self);
@@ -125,6 +151,33 @@ riffle_status loader_start_saver(riffle_loader *self, bool is_forced, riffle_err
 
 /* Refuses an empty name, and any folder for an evaluation. */
 riffle_status loader_check_folder(const riffle_loader *self, const char *dir, riffle_error *err);
+
+/* The status file, in news.c. Of these calls only news_gather involves other ranks, and only
+ * news_flush and news_note_close wait, for a few seconds at most. */
+
+riffle_status news_start(riffle_loader *self, riffle_error *err);
+
+/* Before a save or a claim is queued. The news is written once the saver has the folder. */
+void news_note_save(riffle_loader *self, uint64_t step);
+void news_note_restore(riffle_loader *self, uint64_t step);
+
+/* After each riffle_next and riffle_sync. Posts the news if that is due, or the job has stopped. */
+void news_note_outcome(riffle_loader *self, riffle_status status, const riffle_error *err);
+
+/* Brings the file up to date, and waits for that. */
+void news_flush(riffle_loader *self);
+void news_note_close(riffle_loader *self, riffle_status status, const riffle_error *err);
+
+/* Whether entries that have left the timeline may be freed, as no snapshot points at them. */
+bool news_release_timeline(riffle_loader *self);
+
+reader_figures news_own_figures(riffle_loader *self);
+
+/* Whether this riffle_sync is one that gathers. That follows from their count, never from time. */
+bool news_count_sync(riffle_loader *self);
+
+/* Collective over `ranks`. Finds the slowest readers. */
+riffle_status news_gather(riffle_loader *self, communicator *ranks, riffle_error *err);
 
 /* The last step of a public call. It puts this rank's number into an error, unless the error came
  * from another rank. */

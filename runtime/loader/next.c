@@ -252,7 +252,10 @@ riffle_status riffle_next(riffle_loader *loader, riffle_batch *batch, riffle_err
     TRY(loader_tag_rank(loader, public_struct_read(STRUCT_BATCH, batch, &whole, err), err));
     const riffle_status status = next(loader, &whole, err);
     public_struct_write(batch, &whole);
-    return status == RIFFLE_END ? status : loader_tag_rank(loader, status, err);
+    if (status != RIFFLE_END)
+        loader_tag_rank(loader, status, err);
+    news_note_outcome(loader, status, err);
+    return status;
 }
 
 uint64_t riffle_position(const riffle_loader *loader) {

@@ -23,6 +23,8 @@
 #define FALLBACK_TIMEOUT (600 * SECOND)
 
 static void destroy(riffle_loader *self) {
+    status_writer_destroy(self->news.writer);
+    free(self->news.snapshot);
     read_ahead_destroy(self->read_ahead);
     output_close(&self->output, &(riffle_error){0});
     engine_destroy(self->engine);
@@ -78,6 +80,7 @@ static riffle_status create_local_parts(riffle_loader *self, const riffle_config
                                   config->interrupt_context};
     TRY(read_ahead_create(&spec, &self->read_ahead, err));
     TRY(loader_restart_read_ahead(self, err));
+    TRY(news_start(self, err));
     TRY(loader_start_saver(self, false, err));
     if (self->is_collective)
         return RIFFLE_OK;
@@ -135,6 +138,7 @@ static riffle_status build(riffle_loader *self, const riffle_config *config, rif
     self->own_notices = config->notices;
     self->job_notices = job_comm->job_rank == 0 ? config->notices : (notifier){0};
     at_exit_let_threads_finish(has_mpi);
+    TRY(comm_learn_members(job_comm, err));
     TRY(find_rank_place(self, config, err));
     TRY(name_job(self, err));
     TRY(history_open(&self->history, &self->catalog, config, job_comm,
@@ -269,6 +273,7 @@ riffle_status riffle_close_checked(riffle_loader *self, int32_t *is_stuck, riffl
         *err = ending;
         status = loader_tag_rank(self, ending.status, err);
     }
+    news_note_close(self, status, err);
     /* A thread or a GPU that is stuck may yet wake, and use any part of the loader. */
     *is_stuck = !saver_ended || !streaming_ended;
     if (!*is_stuck)

@@ -37,7 +37,8 @@ static riffle_status take_effect(riffle_loader *self, entry **next, riffle_error
     self->history.unread_bytes = 0;
     self->history.refusal.status = RIFFLE_OK;
     self->is_in_use = self->has_noted_progress = false;
-    history_collect(&self->history);
+    if (news_release_timeline(self))
+        history_collect(&self->history);
     return loader_restart_read_ahead(self, err);
 }
 
@@ -221,6 +222,7 @@ static riffle_status restore(riffle_loader *self, const char *dir, uint64_t step
         TRY(broadcast_record(ranks, saved, err));
         TRY(resume(self, RIFFLE_OK, saved, dir, err));
         self->restored_step = saved->step;
+        news_note_restore(self, saved->step);
         self->newest_step = facts.newest_step;
         self->restored_owner = facts.view.owner;
         history_note_folder(&self->history, JOURNAL_RESTORED, dir);

@@ -77,12 +77,15 @@ riffle_status loader_check_in_step(const riffle_loader *self, communicator *rank
 /* Collective. A rank whose `decision` was unusable passes that failure as `status`. */
 static riffle_status decide(riffle_loader *self, communicator *ranks, riffle_status status,
                             riffle_decision *decision, riffle_error *err) {
-    enum { STOP, HAS_EDIT };
+    enum { STOP, HAS_EDIT, GATHERS };
     if (status == RIFFLE_OK && ranks->rank == 0)
         status = read_control(self, err);
-    uint64_t most[] = {
-        [STOP] = decision->stop != 0, [HAS_EDIT] = ranks->rank == 0 && self->control.edit};
+    uint64_t most[] = {[STOP] = decision->stop != 0,
+                       [HAS_EDIT] = ranks->rank == 0 && self->control.edit,
+                       [GATHERS] = news_count_sync(self) && ranks->rank == 0};
     TRY(loader_check_in_step(self, ranks, status, most, LENGTH_OF(most), err));
+    if (most[GATHERS])
+        TRY(news_gather(self, ranks, err));
     bool changed = false;
     if (most[HAS_EDIT]) {
         if (ranks->rank != 0) {
@@ -105,7 +108,8 @@ static riffle_status sync_over(riffle_loader *self, communicator *ranks, riffle_
     status = decide(self, ranks, status, &whole, err);
     if (status == RIFFLE_OK && given)
         public_struct_write(given, &whole);
-    return loader_tag_rank(self, status, err);
+    news_note_outcome(self, loader_tag_rank(self, status, err), err);
+    return status;
 }
 
 riffle_status riffle_sync(riffle_loader *loader, riffle_decision *decision, riffle_error *err) {

@@ -1,9 +1,10 @@
 /* The public calls that look along a stream without delivering it: riffle_show, riffle_locate,
- * riffle_count_batches, riffle_plan and riffle_plan_resume. They run on the caller's thread, and
- * hand runtime/trace/ the parts of the loader that it needs. */
+ * riffle_count_batches, riffle_plan, riffle_plan_resume and riffle_folder_status. They run on the
+ * caller's thread, and hand runtime/trace/ the parts of the loader that it needs. */
 #include "runtime/abi/public_struct.h"
 #include "runtime/catalog/source_range.h"
 #include "runtime/loader/loader.h"
+#include "runtime/trace/folder_status.h"
 #include "runtime/trace/forecast.h"
 #include "runtime/trace/length.h"
 #include "runtime/trace/locate.h"
@@ -134,4 +135,16 @@ riffle_status riffle_plan_resume(const riffle_config *config, const char *dir, u
     TRY(REQUIRE(out, err));
     const forecast_request request = {.tokens = tokens, .replicas = replicas, .step = step};
     return plan(config, dir, request, out, err);
+}
+
+riffle_status riffle_folder_status(const char *dir, char **json, riffle_error *err) {
+    err = ERROR_OR_SCRATCH(err);
+    TRY(REQUIRE(dir, err));
+    TRY(REQUIRE(json, err));
+    *json = NULL;
+    json_t *report;
+    TRY(folder_status_make(dir, &report, err));
+    *json = json_dumps(report, JSON_REAL_PRECISION(6));
+    json_decref(report);
+    return *json ? RIFFLE_OK : FAIL_MEMORY(err);
 }

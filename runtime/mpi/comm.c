@@ -11,7 +11,8 @@
 riffle_status comm_create(int job_rank, int job_size, int most_members, communicator **out,
                           riffle_error *err) {
     const size_t scratch_bytes = max_u64(256 * KIB, (uint64_t)most_members * COMM_ITEM_BYTES_MAX);
-    communicator *self = calloc(1, sizeof *self + scratch_bytes);
+    communicator *self =
+        calloc(1, sizeof *self + scratch_bytes + (size_t)most_members * sizeof(comm_member));
     if (!self)
         return FAIL_MEMORY(err);
     self->mpi = MPI_COMM_NULL;
@@ -117,6 +118,15 @@ riffle_status comm_gather_shares(communicator *self, void *first, size_t item_by
                    item_bytes);
     }
     return RIFFLE_OK;
+}
+
+riffle_status comm_gather_items(communicator *self, const void *item, size_t item_bytes, void **all,
+                                riffle_error *err) {
+    assert(item_bytes <= COMM_ITEM_BYTES_MAX);
+    TRY(comm_check_usable(self, err));
+    memcpy((char *)self->scratch + (size_t)self->rank * item_bytes, item, item_bytes);
+    *all = self->scratch;
+    return self->size > 1 ? communicate(self, item_bytes, -1, err) : RIFFLE_OK;
 }
 
 /* The message has a fixed length, so that ranks which have come from different calls still match,

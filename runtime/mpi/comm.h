@@ -10,6 +10,7 @@
 #define RUNTIME_MPI_COMM_H
 
 #include "base/error.h"
+#include "base/process.h"
 #include "riffle.h"
 
 #include <mpi.h>
@@ -26,6 +27,13 @@ enum {
     COMM_ITEM_BYTES_MAX = 512
 };
 
+/* What a timeout says of a rank that has not come. */
+typedef struct comm_member {
+    int job_rank;
+    host_name host;
+    bool has_answered; /* the roll call */
+} comm_member;
+
 typedef struct communicator {
     riffle_collectives table; /* zeroed for a communicator of one that has none */
     MPI_Comm mpi;             /* MPI_COMM_NULL without MPI */
@@ -40,12 +48,15 @@ typedef struct communicator {
     /* For a thread that watches the one that makes the calls. */
     atomic_bool is_waiting;
     _Atomic uint64_t calls_finished;
+    uint64_t waited;           /* for other ranks, in nanoseconds; only with MPI */
+    comm_member *members;      /* by rank; NULL until comm_learn_members */
+    _Atomic uint64_t asked_at; /* when another rank's roll call last came, or 0 */
     /* Heartbeats travel on the communicator that all others were split from. NULL without MPI. */
     struct communicator *root;
     uint64_t next_heartbeat; /* the time before which this rank sends none */
     atomic_bool has_had_heartbeats;
     size_t scratch_bytes;
-    uint64_t scratch[];
+    uint64_t scratch[]; /* followed by the room for `members` */
 } communicator;
 
 static inline bool comm_has_mpi(const communicator *self) {
@@ -83,10 +94,19 @@ riffle_status comm_broadcast_text(communicator *self, char **text, riffle_error 
 riffle_status comm_gather_shares(communicator *self, void *first, size_t item_bytes, size_t stride,
                                  size_t count, riffle_error *err);
 
+/* Gives every rank all ranks' items, in their order. *all is in the communicator's buffer, and the
+ * caller may change it until the next call. */
+riffle_status comm_gather_items(communicator *self, const void *item, size_t item_bytes, void **all,
+                                riffle_error *err);
+
 /* The rest needs MPI, or a communicator of one rank. */
 
 /* Duplicates `mpi`, so that these messages never mix with the caller's. */
 riffle_status comm_of_mpi(MPI_Comm mpi, uint64_t timeout, communicator **out, riffle_error *err);
+
+/* From now on a timeout names the ranks that have not come, also on the communicators that are
+ * split from this one. Without MPI it does nothing, since the caller's functions word a timeout. */
+riffle_status comm_learn_members(communicator *self, riffle_error *err);
 
 /* The ranks that give the same `colour`, in the order of their keys. COMM_NONE gets NULL. `self`
  * must outlive the result. */
@@ -119,6 +139,14 @@ void comm_send_fault(communicator *self, const riffle_error *fault);
 
 /* Local. Fails with another rank's fault message, if one has come. */
 riffle_status comm_check_fault(communicator *self, riffle_error *err);
+
+/* Local, for the trainer's thread once a call has waited for `seconds`. MPI does not tell whom it
+ * waits for, so this takes a roll call: it asks the other ranks, and those that wait on this
+ * communicator answer. That takes about a second.
+ *
+ * It always fails: with a timeout that names the absent ranks and their hosts, or with the fault
+ * message of a rank that has found them first. Send that on with comm_send_fault. */
+riffle_status comm_name_absent(communicator *self, double seconds, riffle_error *err);
 
 /* A rank whose work may outlast the timeout, as counting documents may, sends heartbeats to all
  * ranks of the job. A rank that waits for others starts its timeout anew at each one. These three

@@ -10,7 +10,15 @@
 
 /* Open MPI advances a collective call by one step for each MPI_Test, so each wake-up makes
  * several. */
-enum { TESTS_PER_WAKE = 8, FAULT_TAG = 1, HEARTBEAT_TAG = 2 };
+enum { TESTS_PER_WAKE = 8, FAULT_TAG = 1, HEARTBEAT_TAG, QUESTION_TAG, ANSWER_TAG };
+
+/* How long a roll call waits for answers, and how many of the absent ranks it names. */
+#define ROLL_CALL_TIME SECOND
+enum { ABSENT_NAMED = 4 };
+
+/* Ranks time out together, and should not all ask each other. So each begins its roll call this
+ * much later for each binary digit of its number, and only if no other has asked it by then. */
+#define ROLL_CALL_STAGGER (50 * MILLISECOND)
 
 static riffle_status check_mpi(communicator *self, int code, riffle_error *err) {
     if (code == MPI_SUCCESS)
@@ -22,9 +30,37 @@ static riffle_status check_mpi(communicator *self, int code, riffle_error *err) 
     return FAIL(err, RIFFLE_ERR_MPI, "MPI failed (%s); another rank may have died", words);
 }
 
+/* Takes an empty message with that tag. Returns its sender, or -1 if none has come. */
+static int receive_signal(communicator *self, int tag) {
+    int came = 0;
+    MPI_Message message;
+    MPI_Status sender;
+    /* Two threads may look at once, and a plain probe would show both the same message. */
+    MPI_Improbe(MPI_ANY_SOURCE, tag, self->mpi, &came, &message, &sender);
+    return came && MPI_Mrecv(NULL, 0, MPI_BYTE, &message, MPI_STATUS_IGNORE) == MPI_SUCCESS
+               ? sender.MPI_SOURCE
+               : -1;
+}
+
+/* Does not wait. The polling that follows gets the message out. */
+static void send_signal(communicator *self, int rank, int tag) {
+    MPI_Request request;
+    if (MPI_Isend(NULL, 0, MPI_BYTE, rank, tag, self->mpi, &request) == MPI_SUCCESS)
+        MPI_Request_free(&request);
+}
+
+static void answer_roll_calls(communicator *self) {
+    for (int asker; self->members && (asker = receive_signal(self, QUESTION_TAG)) >= 0;) {
+        self->asked_at = clock_now();
+        send_signal(self, asker, ANSWER_TAG);
+    }
+}
+
 static riffle_status check_timeout(communicator *self, uint64_t waited, uint64_t *allowed,
                                    riffle_error *err) {
     TRY(comm_check_usable(self, err));
+    if (waited > 10 * MILLISECOND)
+        answer_roll_calls(self);
     if (self->timeout == COMM_NO_TIMEOUT)
         return RIFFLE_OK; /* the read-ahead thread's, which the trainer's thread watches */
     TRY(comm_check_fault(self, err));
@@ -33,11 +69,11 @@ static riffle_status check_timeout(communicator *self, uint64_t waited, uint64_t
         *allowed = waited + until_next + self->timeout;
     if (waited < *allowed)
         return RIFFLE_OK;
+    const riffle_status status = comm_name_absent(self, clock_seconds(self->timeout), err);
+    if (self->members)
+        comm_send_fault(self, err);
     self->broken = true;
-    return FAIL(err, RIFFLE_ERR_TIMEOUT,
-                "timeout: other ranks did not answer for %g s; one has stalled or died, or makes "
-                "other calls than this one. If it is only slow, raise `timeout`",
-                clock_seconds(self->timeout));
+    return status;
 }
 
 static riffle_status poll_request(communicator *self, MPI_Request *request, riffle_error *err) {
@@ -58,7 +94,9 @@ static riffle_status await_request(communicator *self, int code, MPI_Request *re
                                    riffle_error *err) {
     TRY(check_mpi(self, code, err));
     self->is_waiting = true;
+    const uint64_t start = clock_now();
     const riffle_status status = poll_request(self, request, err);
+    self->waited += clock_now() - start;
     self->calls_finished++;
     self->is_waiting = false;
     return status;
@@ -83,6 +121,20 @@ static void all_gather(void *context, void *all, size_t count, double timeout,
     outcome->status = await_request(self, code, &request, outcome);
 }
 
+/* Local. `part` has been split from `whole`, which knows its members. */
+static void inherit_members(communicator *part, const communicator *whole) {
+    MPI_Group of_part, of_whole;
+    MPI_Comm_group(part->mpi, &of_part);
+    MPI_Comm_group(whole->mpi, &of_whole);
+    part->members = (comm_member *)((char *)part->scratch + part->scratch_bytes);
+    for (int rank = 0, in_whole = 0; rank < part->size; rank++) {
+        MPI_Group_translate_ranks(of_part, 1, &rank, of_whole, &in_whole);
+        part->members[rank] = whole->members[in_whole];
+    }
+    MPI_Group_free(&of_part);
+    MPI_Group_free(&of_whole);
+}
+
 /* `code` is that of the call that made self->mpi. */
 static riffle_status init_from_mpi(communicator *self, const communicator *parent, int code,
                                    uint64_t timeout, communicator **out, riffle_error *err) {
@@ -102,6 +154,8 @@ static riffle_status init_from_mpi(communicator *self, const communicator *paren
         (riffle_collectives){.context = self, .broadcast = broadcast, .all_gather = all_gather};
     self->timeout = timeout;
     self->root = parent ? parent->root : self;
+    if (parent && parent->members)
+        inherit_members(self, parent);
     *out = self;
     return RIFFLE_OK;
 }
@@ -127,6 +181,18 @@ riffle_status comm_of_mpi(MPI_Comm mpi, uint64_t timeout, communicator **out, ri
     (void)FAIL_MEMORY(err);
     error_blame(err, rank_without_memory, size);
     return RIFFLE_ERR_MEMORY;
+}
+
+riffle_status comm_learn_members(communicator *self, riffle_error *err) {
+    if (!comm_has_mpi(self) || self->size == 1)
+        return RIFFLE_OK;
+    const comm_member own = {.job_rank = self->job_rank, .host = process_host()};
+    void *all;
+    TRY(comm_gather_items(self, &own, sizeof own, &all, err));
+    /* It has its room behind the buffer, so that no rank can fail here alone. */
+    self->members =
+        memcpy((char *)self->scratch + self->scratch_bytes, all, (size_t)self->size * sizeof own);
+    return RIFFLE_OK;
 }
 
 riffle_status comm_split(communicator *self, int colour, int key, communicator **out,
@@ -233,6 +299,55 @@ riffle_status comm_check_fault(communicator *self, riffle_error *err) {
                            MPI_STATUS_IGNORE),
                   err));
     return err->status;
+}
+
+/* Answers others, and notes the answers that come, until `deadline`. */
+static riffle_status listen_until(communicator *self, uint64_t deadline, riffle_error *err) {
+    for (const uint64_t start = clock_now(); clock_now() < deadline; clock_back_off(start)) {
+        TRY(comm_check_fault(self, err));
+        answer_roll_calls(self);
+        for (int rank; (rank = receive_signal(self, ANSWER_TAG)) >= 0;)
+            self->members[rank].has_answered = true;
+    }
+    return RIFFLE_OK;
+}
+
+static riffle_status take_roll_call(communicator *self, riffle_error *err) {
+    for (int rest = self->rank; rest > 0; rest /= 2)
+        TRY(listen_until(self, clock_now() + ROLL_CALL_STAGGER, err));
+    if (self->asked_at != 0)
+        TRY(listen_until(self, self->asked_at + 2 * ROLL_CALL_TIME, err));
+    for (int rank = 0; rank < self->size; rank++)
+        if (!(self->members[rank].has_answered = rank == self->rank))
+            send_signal(self, rank, QUESTION_TAG);
+    return listen_until(self, clock_now() + ROLL_CALL_TIME, err);
+}
+
+riffle_status comm_name_absent(communicator *self, double seconds, riffle_error *err) {
+    if (!self->members)
+        return FAIL(err, RIFFLE_ERR_TIMEOUT,
+                    "timeout: not all ranks came within %g s; see that each has started, and makes "
+                    "this call. If one is only slow, raise `timeout`",
+                    seconds);
+    TRY(take_roll_call(self, err));
+    error_set(err, RIFFLE_ERR_TIMEOUT, "timeout: ");
+    int absent = 0;
+    for (const comm_member *one = self->members; one < self->members + self->size; one++)
+        if (!one->has_answered && absent++ < ABSENT_NAMED)
+            error_append(err, "%srank %d on %s", absent > 1 ? ", " : "", one->job_rank,
+                         one->host.text);
+    if (absent > ABSENT_NAMED)
+        error_append(err, " and %d more", absent - ABSENT_NAMED);
+    if (absent == 0)
+        error_append(err,
+                     "all ranks came, but their call did not end within %g s; they make different "
+                     "calls, or the network fails",
+                     seconds);
+    else
+        error_append(err, " did not come within %g s; %s stalled or died, or %s other calls",
+                     seconds, absent > 1 ? "they have" : "it has", absent > 1 ? "make" : "makes");
+    error_append(err, ". If the job is only slow, raise `timeout`");
+    return RIFFLE_ERR_TIMEOUT;
 }
 
 static uint64_t heartbeat_interval(const communicator *self) {

@@ -15,6 +15,11 @@ riffle_status comm_of_mpi(MPI_Comm mpi, uint64_t timeout, communicator **out, ri
     return mpi_library_require(err);
 }
 
+riffle_status comm_learn_members(communicator *self, riffle_error *err) {
+    (void)self, (void)err;
+    return RIFFLE_OK;
+}
+
 riffle_status comm_split(communicator *self, int colour, int key, communicator **out,
                          riffle_error *err) {
     (void)self, (void)colour, (void)key, (void)out;
@@ -50,6 +55,11 @@ void comm_send_fault(communicator *self, const riffle_error *fault) {
 riffle_status comm_check_fault(communicator *self, riffle_error *err) {
     (void)self, (void)err;
     return RIFFLE_OK;
+}
+
+riffle_status comm_name_absent(communicator *self, double seconds, riffle_error *err) {
+    (void)self, (void)seconds;
+    return mpi_library_require(err);
 }
 
 void comm_begin_work(communicator *self) {

@@ -40,6 +40,11 @@ static inline uint64_t lockstep_calls_finished(const lockstep *self) {
     return self->communicator ? self->communicator->calls_finished : 0;
 }
 
+/* For the thread that makes the calls. */
+static inline uint64_t lockstep_waited(const lockstep *self) {
+    return self->communicator ? self->communicator->waited : 0;
+}
+
 static inline bool lockstep_is_broken(const lockstep *self) {
     return self->communicator && self->communicator->broken;
 }

@@ -57,6 +57,7 @@ def test_save_every_keep_and_a_rollback(job):
     assert sorted(os.listdir("c")) == [
         "journal.jsonl",
         "owner.json",
+        "status.json",
         "step-48",
         "step-49",
         "step-50",

@@ -1,6 +1,7 @@
 """torchrun, device meshes, distributed checkpoints and the examples: on 4 ranks, then on 2."""
 
 import json
+import socket
 import sys
 
 import numpy as np
@@ -49,6 +50,7 @@ def on_4(folder):
     checks = "by_the_launcher", "meshes", "save", "save_with_idle_stages", "sync"
     checks += "disagreements", "given_ranks", "only_nccl", "store_keys", "probes"
     checks += "a_rank_never_comes", "after_that", "own_states_with_idle_stages"
+    checks += "news", "a_rank_is_late_to_sync"
     return torchrun(folder, 4, 12, *checks, "has_started_mpi")
 
 
@@ -148,7 +150,20 @@ def test_the_store_does_not_grow(on_4):
 
 def test_a_rank_that_never_comes_is_named(on_4):
     for message in on_4["a_rank_never_comes"][:1] + on_4["a_rank_never_comes"][2:]:
-        assert "rank 1 did not come to open" in message and "rank= and world_size=" in message
+        assert f"rank 1 on {socket.gethostname()} did not come to open" in message
+        assert "rank= and world_size=" in message
+
+
+def test_so_is_one_that_does_not_come_to_sync(on_4):
+    for rank in 0, 1, 3:
+        absent, _ = on_4["a_rank_is_late_to_sync"][rank].split(" did not come to sync")
+        assert f"rank 2 on {socket.gethostname()}" in absent and f"rank {rank} on" not in absent
+
+
+def test_the_news_has_the_readers_of_all_ranks(on_4):
+    report = on_4["news"][0]
+    assert (report["position"], report["job"]["ranks"], report["readers"]["count"]) == (16, 4, 4)
+    assert report["readers"]["slowest"][0]["host"] == socket.gethostname()
 
 
 def test_what_a_failed_opening_left_in_the_store_does_no_harm(on_4):

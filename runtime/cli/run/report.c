@@ -3,9 +3,9 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "runtime/cli/report.h"
+#include "runtime/mpi/slow_readers.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 static json_t *describe_source(const riffle_source_info *source) {
     return json_pack("{ss ss ss sI sI so sI sI sf sf sI}", "name", source->name, "packing",
@@ -92,6 +92,20 @@ static riffle_status reduce(const trainer *trainer, communicator *comm, const ru
     return comm_reduce(comm, most, sizeof *most / sizeof(uint64_t), MPI_MAX, err);
 }
 
+/* The reading of the warm-up is in the statistics, so its time counts here too. */
+static riffle_status compare_readers(communicator *comm, const run_outcome *outcome,
+                                     const riffle_statistics *own, slow_readers *out,
+                                     riffle_error *err) {
+    const reader_figures figures = {.elapsed = outcome->streaming,
+                                    .reading = own->own_read_ns,
+                                    .waited = own->wait_ns,
+                                    .bytes = own->bytes_read,
+                                    .rank = comm->rank,
+                                    .reads = own->bytes_read > 0,
+                                    .host = process_host()};
+    return slow_readers_gather(comm, &figures, out, err);
+}
+
 riffle_statistics run_statistics(const trainer *trainer, const run_outcome *outcome) {
     const riffle_statistics *closed = &outcome->closed;
     riffle_statistics all = RIFFLE_STATISTICS_INIT;
@@ -102,6 +116,7 @@ riffle_statistics run_statistics(const trainer *trainer, const run_outcome *outc
     all.ranges_read += closed->ranges_read;
     all.read_retries += closed->read_retries;
     all.read_ns += closed->read_ns;
+    all.own_read_ns += closed->own_read_ns;
     all.tokens += closed->tokens;
     all.padding_tokens += closed->padding_tokens;
     all.unlabelled_documents += closed->unlabelled_documents;
@@ -117,6 +132,8 @@ riffle_status run_report_make(const trainer *trainer, communicator *comm,
     sums sum;
     maxima most;
     TRY(reduce(trainer, comm, outcome, &own, &sum, &most, err));
+    slow_readers readers;
+    TRY(compare_readers(comm, outcome, &own, &readers, err));
     const uint64_t tokens = sum.tokens;
     const uint64_t padding = sum.padding - (sum.delivered - tokens); /* without filler rows */
     *report = json_pack(
@@ -134,24 +151,9 @@ riffle_status run_report_make(const trainer *trainer, communicator *comm,
     json_t *digest = outcome->has_digest ? json_sprintf("%016" PRIx64, sum.digest) : json_null();
     const bool whole =
         json_object_update_new(*report, describe_timing(&sum, &most)) == 0 &&
-        json_object_update_new(*report, json_pack("{sO so}", "digest", digest, "sources",
-                                                  describe_sources(trainer))) == 0;
+        json_object_update_new(*report, json_pack("{so sO so}", "readers",
+                                                  slow_readers_describe(&readers), "digest", digest,
+                                                  "sources", describe_sources(trainer))) == 0;
     json_decref(digest);
     return whole ? RIFFLE_OK : FAIL_MEMORY(err);
-}
-
-void run_report_print(const json_t *report) {
-    report_print_members(report);
-    size_t index;
-    const json_t *source;
-    json_array_foreach(json_object_get(report, "sources"), index, source) {
-        printf("source %s: %lld samples and %lld tokens given, %.3g epochs; %s reads\n",
-               report_string(source, "name"), report_integer(source, "samples_given"),
-               report_integer(source, "tokens_given"), report_number(source, "epochs_given"),
-               report_string(source, "read_by"));
-    }
-    if (json_is_true(json_object_get(report, "ended")))
-        puts("The stream has ended.");
-    if (json_is_true(json_object_get(report, "signalled")))
-        puts("It stopped on a signal.");
 }

@@ -15,7 +15,7 @@ typedef struct run_outcome {
     uint64_t rows, tokens, digest, labels; /* `tokens` counts whole rows, and no filler */
     riffle_statistics closed;              /* of the loaders that a replay has left behind */
     /* In nanoseconds. `saving` is the final save's, to the disk. */
-    uint64_t opening, restoring, saving;
+    uint64_t opening, restoring, streaming, saving;
     /* After the warm-up. */
     uint64_t timed_tokens, elapsed, waited;
     histogram waits;

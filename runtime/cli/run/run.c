@@ -6,6 +6,7 @@
 #include "runtime/cli/open_replay.h"
 #include "runtime/cli/progress.h"
 #include "runtime/cli/run/dump.h"
+#include "runtime/cli/run/progress_log.h"
 #include "runtime/cli/run/report.h"
 #include "runtime/cli/run/resume.h"
 #include "runtime/mpi/same_everywhere.h"
@@ -204,14 +205,23 @@ static riffle_status sync_ranks(runner *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
+static progress_point point_reached(const runner *self) {
+    riffle_info info = RIFFLE_INFO_INIT;
+    riffle_get_info(self->trainer.loader, &info, NULL);
+    return (progress_point){self->done.step, riffle_position(self->trainer.loader), info.tokens,
+                            self->waited_in_all};
+}
+
 static riffle_status take_steps(runner *self, riffle_error *err) {
     const trainer *trainer = &self->trainer;
     const uint64_t pause = decimal_times(self->given->step_ms.value, MILLISECOND, NULL);
     progress shown = progress_begin(self->comm->rank, "samples", self->done.start_position,
                                     self->given->samples);
+    progress_log logged = progress_log_begin(self->comm->rank == 0 && !shown.is_visible,
+                                             point_reached(self), self->given->samples);
     riffle_status status = RIFFLE_OK;
     self->last_sync_step = self->done.step;
-    self->timed_since = clock_now();
+    const uint64_t start = self->timed_since = clock_now();
     while (status == RIFFLE_OK && riffle_position(trainer->loader) < self->given->samples) {
         if (self->done.step >= self->next_sync_step)
             status = sync_ranks(self, err);
@@ -220,12 +230,15 @@ static riffle_status take_steps(runner *self, riffle_error *err) {
         if (status == RIFFLE_OK)
             status = take_step(self, pause, err);
         progress_update(&shown, riffle_position(trainer->loader));
+        if (status == RIFFLE_OK && progress_log_is_due(&logged))
+            progress_log_write(&logged, point_reached(self));
     }
     progress_end(&shown);
     self->done.ended = status == RIFFLE_END;
     if (status == RIFFLE_OK || self->done.ended)
         status = trainer_await(&self->trainer, err);
     self->done.elapsed = clock_now() - self->timed_since;
+    self->done.streaming = clock_now() - start;
     return status;
 }
 
@@ -307,6 +320,7 @@ static riffle_status claim_folder(runner *self, run_start start, riffle_error *e
 
 static riffle_status train(runner *self, json_t **report, riffle_error *err) {
     const arguments *given = self->given;
+    TRY(comm_learn_members(self->comm, err));
     TRY(check_same_flags(self, err));
     run_start start = {0};
     if (given->ckpt || given->from)

@@ -15,6 +15,7 @@ from .errors import (
     Timeout,
     UsageError,
 )
+from .folder_status import status
 from .forecast import CarryOverCost, Forecast, ResumeForecast, SourceForecast, plan
 from .formats import register_reader
 from .ranks import Coordinates
@@ -62,6 +63,7 @@ __all__ = [
     "plan",
     "register_reader",
     "replay",
+    "status",
 ]
 
 

@@ -5,7 +5,6 @@ that is in one of the trainer's own collectives instead is a timeout, not a mixe
 may come at every step, so it takes the group's backend, which is faster.
 """
 
-import bisect
 import contextlib
 import ctypes
 import sys
@@ -17,6 +16,7 @@ from ctypes import CFUNCTYPE, POINTER, c_double, c_int32, c_size_t, c_void_p
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from ._absent_ranks import RollCall, default_store, name_absent, post_host
 from ._library import OK, Failure
 from ._structs import Address, Int32, Sized, new_struct
 from .errors import Error, Timeout
@@ -62,10 +62,11 @@ class ByStore:
 
     def __init__(self, purpose: str, rank: int, ranks: int) -> None:
         self._purpose, self._rank, self._ranks = purpose, rank, ranks
-        self._store = sys.modules["torch.distributed"].distributed_c10d._get_default_store()
+        self._store = default_store()
         self._announcement = f"riffle/{purpose}"
         self._name = uuid.uuid4().hex if rank == 0 else NO_NAME
         self._rounds = 0
+        post_host(rank)
 
     def _key(self, part: int | str, rounds_ago: int = 0) -> str:
         return f"riffle/{self._name}/{self._rounds - rounds_ago}/{part}"
@@ -76,12 +77,12 @@ class ByStore:
     def _await(self, is_done: Callable[[], bool], seconds: float) -> None:
         if _await(is_done, seconds, longest_sleep=0.25):
             return
-        first_absent = bisect.bisect(
-            range(self._ranks), False, key=lambda rank: not self._store.check(self._keys(rank + 1))
-        )
+        # Until rank 0 has announced a name, no other rank can show that it has come.
+        keys = self._keys(self._ranks if self._store.check([self._key(0)]) else 1)
+        absent = name_absent(keys, self._rank, otherwise=0)
         raise Timeout(
-            f"timeout: rank {first_absent % self._ranks} did not come to {self._purpose} the "
-            f"loader within {seconds:g} s. {ADVICE}"
+            f"timeout: {absent} did not come to {self._purpose} the loader within {seconds:g} s. "
+            f"{ADVICE}"
         )
 
     def _lead(self, part: bytes, seconds: float) -> bytes:
@@ -132,6 +133,9 @@ class ByStore:
 class ByBackend:
     """A sum in which each byte has one term: an all-reduce is what every backend has."""
 
+    def __init__(self, rank: int, ranks: int) -> None:
+        self._rank, self._ranks = rank, ranks
+
     def join(self, part: bytes, start: int, total: int, seconds: float) -> bytes:
         torch = sys.modules["torch"]
         backends = torch.distributed.get_backend_config().split(",")
@@ -143,8 +147,16 @@ class ByBackend:
         device = torch.distributed.group.WORLD.bound_device_id or devices[0]
         summed = on_host.to("cpu" if "cpu" in devices else device)
         work = torch.distributed.all_reduce(summed, async_op=True)
-        if not _await(work.is_completed, seconds, longest_sleep=0.002):
-            raise Timeout(f"timeout: a rank did not come to sync within {seconds:g} s. {ADVICE}")
+        usual = min(seconds / 4, 10)
+        if not _await(work.is_completed, usual, longest_sleep=0.002):
+            roll_call = RollCall(self._rank, self._ranks)
+            roll_call.answer()
+            if not _await(work.is_completed, seconds - usual, longest_sleep=0.002):
+                absent = roll_call.name_absent()
+                raise Timeout(
+                    f"timeout: {absent} did not come to sync within {seconds:g} s. {ADVICE}"
+                )
+            roll_call.leave()
         work.wait()
         on_host.copy_(summed)
         return bytes(whole)
@@ -197,7 +209,9 @@ class TorchRanks:
             if not self._transport:
                 is_sync = self._purpose == "sync"
                 self._transport = (
-                    ByBackend() if is_sync else ByStore(self._purpose, self._rank, self._ranks)
+                    ByBackend(self._rank, self._ranks)
+                    if is_sync
+                    else ByStore(self._purpose, self._rank, self._ranks)
                 )
             part = ctypes.string_at(address + own.start, len(own))
             whole = self._transport.join(part, own.start, total, min(seconds, self._timeout))

@@ -85,6 +85,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "riffle_restore": [pointer, c_char_p, c_uint64],
     "riffle_state_get": [pointer, pointer, pointer],
     "riffle_state_set": [pointer, c_char_p, c_size_t],
+    "riffle_folder_status": [c_char_p, pointer],
     "riffle_get_info": [pointer, pointer],
     "riffle_get_source": [pointer, c_int32, pointer],
     "riffle_stats": [pointer, pointer],

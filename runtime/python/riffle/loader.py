@@ -18,6 +18,7 @@ from ._buffers import Buffers, torch
 from ._collectives import TorchRanks
 from ._handle import Handle, log
 from ._library import NEWEST, NO_LENGTH, c_count, c_text, lib
+from ._metrics import Metrics
 from ._settings import Settings, configured, setting
 from ._structs import copy_out, new_struct
 from .errors import CheckpointError, UsageError
@@ -105,6 +106,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         weakref.finalize(self, self._handle.release).atexit = False
         self._buffers.fit(self.info)
         self._found_rank = rank_arguments.found
+        self._metrics = Metrics()
         self._has_begun = self._has_ended = False
         self._counted: tuple[str, int | None] | None = None  # a state, and the batches after it
         self._states_from_lightning: object = None  # the last that it was restored from
@@ -195,6 +197,8 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
     def _begin(self) -> None:
         self._connect()
         _misuse.refuse_shared_checkpoint(self._shared_by)
+        if not self._has_begun:
+            self._metrics.restart_clock()
         self._has_begun = True
 
     def _note_checkpoint(self) -> None:
@@ -354,6 +358,10 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
         self._handle.call(lib.riffle_stats, byref(struct))
         by_name = {key: dict(zip(names, arrays[key], strict=True)) for key in arrays}
         return copy_out(Statistics, struct, **by_name)
+
+    def metrics(self, prefix: str = "data/") -> dict[str, float]:
+        """The statistics as one flat dict of numbers, to log. Rates are since the last call."""
+        return {prefix + name: value for name, value in self._metrics.read(self).items()}
 
     def show(self, sample: int) -> trace.Sample:
         """Any sample of the stream, and where its pieces came from. The loader does not move."""

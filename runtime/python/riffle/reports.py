@@ -69,3 +69,4 @@ class Statistics(Sized):
     source_epochs: Annotated[dict[str, float], ctypes.c_void_p]
     unlabelled_documents: UInt64  # the whole job's: dropped, since truncation left no label
     excluded_tokens: UInt64  # inputs that `exclude` replaced; not among `padding_tokens`
+    own_read_ns: UInt64  # of `read_ns`, without the waits for other ranks and the GPU

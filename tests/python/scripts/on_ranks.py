@@ -180,6 +180,30 @@ def a_rank_never_comes():
     return None if dist.get_rank() == 1 else refusal(lambda: open_loader(timeout=3))
 
 
+def a_rank_is_late_to_sync():
+    """It comes once the others have given up, and so ends the all-reduce that they left behind."""
+    loader, store = open_loader(), dist.distributed_c10d._get_default_store()
+    for _ in range(2):  # the third sync is a single exchange
+        loader.sync()
+    if dist.get_rank() == 2:
+        store.wait([f"gave up/{rank}" for rank in (0, 1, 3)])
+        return loader.sync().stop
+    join = riffle._collectives.ByBackend.join
+    with mock.patch.object(riffle._collectives.ByBackend, "join", lambda *it: join(*it[:-1], 2)):
+        message = refusal(loader.sync)
+    store.set(f"gave up/{dist.get_rank()}", "1")
+    return message
+
+
+def news():
+    with open_loader(writers=1) as loader:
+        for step in range(1, 5):
+            next(loader)
+            loader.sync()
+            loader.save("news", step)
+    return riffle.status("news") if dist.get_rank() == 0 else None
+
+
 def after_that():
     """The store now holds half an opening, as after a restart by torchrun. Rank 0 comes last."""
     time.sleep(0.3 if dist.get_rank() == 0 else 0)
