@@ -8,7 +8,8 @@
 #include <jansson.h>
 
 /* Adds the checksum to `document`, and dumps it with jansson's `flags`. The caller frees *text,
- * which ends in a line break and a NUL. */
+ * which ends in a line break and a NUL. The document must hold no real number, since the checksum
+ * would then depend on how a version of jansson prints it. */
 riffle_status checksummed_json_encode(json_t *document, size_t flags, char **text,
                                       riffle_error *err);
 

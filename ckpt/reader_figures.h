@@ -5,6 +5,7 @@
 
 #include "base/process.h"
 
+#include <jansson.h>
 #include <stdbool.h>
 
 /* Over `elapsed` nanoseconds of the rank's own clock. Zeroed is none. */
@@ -14,5 +15,11 @@ typedef struct reader_figures {
     bool reads; /* false on a rank that gets its rows from a sibling, or none */
     host_name host;
 } reader_figures;
+
+/* NULL when out of memory. */
+json_t *reader_figures_encode(const reader_figures *self);
+
+/* Zeroed if `stored` is NULL or malformed. */
+reader_figures reader_figures_decode(json_t *stored);
 
 #endif

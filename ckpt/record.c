@@ -22,25 +22,7 @@ bool record_is_at(const record *self, const record *other) {
 
 static bool put_reader(json_t *document, const reader_figures *reader) {
     return reader->elapsed == 0 ||
-           json_object_set_new(
-               document, "reader",
-               json_pack("{si ss sb sI sI sI sI}", "rank", reader->rank, "host", reader->host.text,
-                         "reads", reader->reads, "elapsed_ns", (json_int_t)reader->elapsed,
-                         "read_ns", (json_int_t)reader->reading, "wait_ns",
-                         (json_int_t)reader->waited, "bytes_read", (json_int_t)reader->bytes)) == 0;
-}
-
-static reader_figures reader_in(json_t *document) {
-    int rank, reads;
-    const char *host;
-    json_int_t elapsed, reading, waited, bytes;
-    if (json_unpack(document, "{s{si ss sb sI sI sI sI}}", "reader", "rank", &rank, "host", &host,
-                    "reads", &reads, "elapsed_ns", &elapsed, "read_ns", &reading, "wait_ns",
-                    &waited, "bytes_read", &bytes) != 0)
-        return (reader_figures){0};
-    return (reader_figures){
-        (uint64_t)elapsed, (uint64_t)reading, (uint64_t)waited, (uint64_t)bytes, rank, reads,
-        host_name_of(host)};
+           json_object_set_new(document, "reader", reader_figures_encode(reader)) == 0;
 }
 
 riffle_status record_encode(const record *self, char **text, riffle_error *err) {
@@ -86,7 +68,7 @@ static riffle_status unpack(json_t *document, record *out, riffle_error *err) {
     out->revision = (uint64_t)json_integer_value(json_object_get(document, "revision"));
     out->position = (uint64_t)json_integer_value(json_object_get(out->state, "position"));
     out->last_change = json_id_at(json_object_get(out->state, "journal"), "last_change");
-    out->reader = reader_in(document);
+    out->reader = reader_figures_decode(json_object_get(document, "reader"));
     out->run = json_id_at(document, "run");
     if (out->run == 0)
         TRY(name_run(out, err));

@@ -42,19 +42,17 @@ static json_t *describe_job(const riffle_loader *self, const news_snapshot *take
                      utc_of(taken->started).text, "batches", number(taken->now.batches));
 }
 
-static json_t *describe_rates(const riffle_loader *self, const news_snapshot *taken) {
+static json_t *describe_recent(const riffle_loader *self, const news_snapshot *taken) {
     const news_mark *since = &taken->since, *now = &taken->now;
     if (since->time == 0 || now->batches == since->batches)
         return json_null();
-    const double seconds = clock_seconds(max_u64(now->time - since->time, 1));
-    const double batches = (double)(now->batches - since->batches) / seconds;
-    const double call_tokens = (double)(loader_call_samples(self) * self->catalog.job.seq_len);
-    json_t *readers = slow_readers_describe(&taken->readers);
-    return json_pack(
-        "{sf sf sf sf so}", "seconds", seconds, "tokens_per_second", batches * call_tokens,
-        "batches_per_second", batches, "wait_share",
-        clock_seconds(now->waited - since->waited) / seconds, "readers",
-        if_whole(readers, put(readers, "time", json_string(utc_of(taken->readers_time).text))));
+    const uint64_t batches = now->batches - since->batches;
+    const uint64_t call_tokens = loader_call_samples(self) * self->catalog.job.seq_len;
+    return json_pack("{so so so so so ss}", "elapsed_ns", number(now->time - since->time),
+                     "batches", number(batches), "tokens", number(batches * call_tokens), "wait_ns",
+                     number(now->waited - since->waited), "readers",
+                     slow_readers_encode(&taken->readers), "readers_time",
+                     utc_of(taken->readers_time).text);
 }
 
 /* On the writer's thread. What it reads of the loader is fixed after opening. */
@@ -63,14 +61,14 @@ static json_t *render(const void *copy, const void *loader) {
     const news_snapshot *taken = copy;
     const history *history = &self->history;
     return json_pack(
-        "{ss ss sf so so so so so so so so so}", "state", taken->state, "time",
-        utc_of(taken->time).text, "interval_seconds", clock_seconds(taken->gap), "error",
+        "{ss ss so so so so so so so so so so}", "state", taken->state, "time",
+        utc_of(taken->time).text, "interval_ns", number(taken->gap), "error",
         taken->failure.status != RIFFLE_OK ? json_of_text(taken->failure.message) : json_null(),
         "job", describe_job(self, taken), "run", json_of_id(taken->run), "generation",
         number(taken->generation), "step", number(taken->step), "batches_since_step",
         number(taken->now.batches - taken->step_batches), "journal",
         history->is_named ? json_of_text(history->journals[JOURNAL_RESTORED]) : json_null(),
-        "recent", describe_rates(self, taken), "checkpoint",
+        "recent", describe_recent(self, taken), "checkpoint",
         loader_render_snapshot(taken->checkpoint, self));
 }
 

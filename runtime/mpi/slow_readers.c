@@ -14,9 +14,8 @@ static int slowest_first(const void *a, const void *b) {
     const reader_figures *x = a, *y = b;
     if (x->reads != y->reads)
         return y->reads - x->reads;
-    const int by_share =
-        (int)((uint128)y->reading * x->elapsed > (uint128)x->reading * y->elapsed) -
-        (int)((uint128)y->reading * x->elapsed < (uint128)x->reading * y->elapsed);
+    const uint128 of_x = (uint128)x->reading * y->elapsed, of_y = (uint128)y->reading * x->elapsed;
+    const int by_share = (of_y > of_x) - (of_y < of_x);
     return by_share ? by_share : x->rank - y->rank;
 }
 
@@ -43,6 +42,35 @@ riffle_status slow_readers_gather(communicator *ranks, const reader_figures *own
     return RIFFLE_OK;
 }
 
+static json_t *list_slowest(const slow_readers *self, json_t *(*of_rank)(const reader_figures *)) {
+    json_t *all = json_array();
+    for (int i = 0; i < SLOW_READERS_NAMED && i < self->readers; i++)
+        json_array_append_new(all, of_rank(&self->slowest[i]));
+    return all;
+}
+
+static json_t *as_json(const slow_readers *self, json_t *(*of_rank)(const reader_figures *)) {
+    return json_pack("{si si so so so}", "ranks_compared", self->ranks, "count", self->readers,
+                     "slowest", list_slowest(self, of_rank), "median", of_rank(&self->median),
+                     "longest_wait", of_rank(&self->longest_wait));
+}
+
+json_t *slow_readers_encode(const slow_readers *self) {
+    return as_json(self, reader_figures_encode);
+}
+
+slow_readers slow_readers_decode(json_t *stored) {
+    slow_readers self = {
+        .ranks = (int)json_integer_value(json_object_get(stored, "ranks_compared")),
+        .readers = (int)json_integer_value(json_object_get(stored, "count")),
+        .median = reader_figures_decode(json_object_get(stored, "median")),
+        .longest_wait = reader_figures_decode(json_object_get(stored, "longest_wait"))};
+    for (size_t i = 0; i < SLOW_READERS_NAMED; i++)
+        self.slowest[i] =
+            reader_figures_decode(json_array_get(json_object_get(stored, "slowest"), i));
+    return self;
+}
+
 static json_t *describe_rank(const reader_figures *rank) {
     return json_pack("{si ss sf sf sf}", "rank", rank->rank, "host", rank->host.text, "read_share",
                      share_of(rank->reading, rank), "read_bytes_per_second",
@@ -51,10 +79,5 @@ static json_t *describe_rank(const reader_figures *rank) {
 }
 
 json_t *slow_readers_describe(const slow_readers *self) {
-    json_t *slowest = json_array();
-    for (int i = 0; i < SLOW_READERS_NAMED && i < self->readers; i++)
-        json_array_append_new(slowest, describe_rank(&self->slowest[i]));
-    return json_pack("{si si so so so}", "ranks_compared", self->ranks, "count", self->readers,
-                     "slowest", slowest, "median", describe_rank(&self->median), "longest_wait",
-                     describe_rank(&self->longest_wait));
+    return as_json(self, describe_rank);
 }

@@ -26,6 +26,12 @@ riffle_status slow_readers_gather(communicator *ranks, const reader_figures *own
 /* Sorts `all`. */
 slow_readers slow_readers_of(reader_figures *all, int count);
 
+/* As the status file holds it; NULL when out of memory. */
+json_t *slow_readers_encode(const slow_readers *self);
+
+/* Zeroed if `stored` is NULL. */
+slow_readers slow_readers_decode(json_t *stored);
+
 /* The `readers` of a report; NULL when out of memory. */
 json_t *slow_readers_describe(const slow_readers *self);
 

@@ -123,7 +123,7 @@ static json_t *copy_of(const json_t *object, const char *key) {
 static const char *judge_state(const json_t *news, int64_t age) {
     if (!news)
         return "unknown";
-    const double interval = json_number_value(json_object_get(news, "interval_seconds"));
+    const double interval = clock_seconds(count_at(news, "interval_ns"));
     const bool is_old = age > SILENT_SECONDS && (double)age > SILENT_INTERVALS * interval;
     return is_old && strcmp(text_at(news, "state"), "running") == 0 ? "silent"
                                                                     : text_at(news, "state");
@@ -143,13 +143,23 @@ static json_t *describe_save(const findings *self) {
  * left their figures there. */
 static json_t *describe_readers(findings *self) {
     const json_t *recent = json_object_get(self->news, "recent");
-    const uint64_t compared = count_at(json_object_get(recent, "readers"), "ranks_compared");
-    if ((uint64_t)self->writer_count <= compared ||
-        self->saved.chosen.generation < count_at(self->news, "generation"))
-        return copy_of(recent, "readers");
-    const slow_readers found = slow_readers_of(self->writers, self->writer_count);
+    slow_readers found = slow_readers_decode(json_object_get(recent, "readers"));
+    const bool goes_by_save = self->writer_count > 0 && self->writer_count > found.ranks &&
+                              self->saved.chosen.generation >= count_at(self->news, "generation");
+    if (goes_by_save)
+        found = slow_readers_of(self->writers, self->writer_count);
+    if (found.ranks <= 0)
+        return json_null();
     json_t *all = slow_readers_describe(&found);
-    return if_whole(all, put(all, "time", json_string(utc_of(self->saved_at).text)));
+    return if_whole(all, put(all, "time",
+                             goes_by_save ? json_string(utc_of(self->saved_at).text)
+                                          : copy_of(recent, "readers_time")));
+}
+
+/* `count` in each second of the recent time, or null if there is none yet. */
+static json_t *describe_rate(const json_t *recent, double count) {
+    const uint64_t elapsed = count_at(recent, "elapsed_ns");
+    return elapsed > 0 ? json_real(count / clock_seconds(elapsed)) : json_null();
 }
 
 static json_t *describe_standing(findings *self, bool goes_by_save) {
@@ -157,6 +167,7 @@ static json_t *describe_standing(findings *self, bool goes_by_save) {
     const utc_time saved_at = utc_of(self->saved_at);
     const char *time = goes_by_save ? saved_at.text : text_at(news, "time");
     const int64_t age = utc_seconds_since(time);
+    const uint64_t elapsed = count_at(recent, "elapsed_ns");
     return json_pack(
         "{ss so ss sI so so so so so so so so so so so so}", "state", judge_state(news, age),
         "error", copy_of(news, "error"), "time", time, "age_seconds", (json_int_t)age, "step",
@@ -164,9 +175,9 @@ static json_t *describe_standing(findings *self, bool goes_by_save) {
         "batches_since_step", number(goes_by_save ? 0 : count_at(news, "batches_since_step")),
         "position", number(self->state.at[AT_NOW].position), "tokens", number(self->state.tokens),
         "seq_len", number(self->state.sources->identity.seq_len), "job", copy_of(news, "job"),
-        "last_save", describe_save(self), "rate_seconds", copy_of(recent, "seconds"),
-        "tokens_per_second", copy_of(recent, "tokens_per_second"), "batches_per_second",
-        copy_of(recent, "batches_per_second"), "wait_share", copy_of(recent, "wait_share"),
+        "last_save", describe_save(self), "rate_seconds", elapsed ? json_real(clock_seconds(elapsed)) : json_null(),
+        "tokens_per_second", describe_rate(recent, (double)count_at(recent, "tokens")), "batches_per_second",
+        describe_rate(recent, (double)count_at(recent, "batches")), "wait_share", describe_rate(recent, clock_seconds(count_at(recent, "wait_ns"))),
         "readers", describe_readers(self));
 }
 

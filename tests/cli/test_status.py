@@ -54,7 +54,7 @@ def edit_news(**changes):
     """Rewrites the status file, with the checksum that docs/checkpoints.md describes."""
     news = json.loads(Path("c/status.json").read_text())
     del news["checksum"]
-    news |= {"recent": None, "interval_seconds": 10, **changes}
+    news |= changes
     canonical = json.dumps(news, sort_keys=True, separators=(",", ":"))
     Path("c/status.json").write_text(
         json.dumps(news | {"checksum": xxhash.xxh3_64_hexdigest(canonical.encode())})
@@ -154,11 +154,11 @@ def test_a_live_job_gives_news_between_saves(job):
 def test_old_news_of_a_running_job_is_called_so(job):
     riffle("run", job, "--ckpt", "c", "--samples", 8)
     then = (datetime.now(timezone.utc) - timedelta(hours=3)).strftime("%Y-%m-%dT%H:%M:%SZ")
-    edit_news(state="running", time=then)
+    edit_news(state="running", time=then, interval_ns=10 * 10**9)
     report = riffle("status", "c")
     assert report["state"] == "silent" and report["age_seconds"] >= 3 * 3600
     assert re.search(r"no news for 3(\.\d)? h", launch("status", "c").stdout)
-    edit_news(interval_seconds=2 * 3600)  # such a job's steps are just slow
+    edit_news(interval_ns=2 * 3600 * 10**9)  # such a job's steps are just slow
     assert riffle("status", "c")["state"] == "running"
 
 
@@ -202,6 +202,13 @@ def test_a_folder_of_an_older_release():
     changes = riffle("status", "c")["changes"]
     assert len(changes) > 1 and {(it["time"], it["ranks"]) for it in changes} == {(None, None)}
     assert launch("status", "c").returncode == 0
+
+
+def test_a_stored_status_file_still_opens():
+    """Its job had taken 10 batches of 2 from the sources of `job`, and never closed."""
+    report = riffle("status", ROOT / "tests/fixtures/version-1-status")
+    assert (report["state"], report["position"], report["job"]["slurm_job"]) == ("exited", 20, 4711)
+    assert by_name(report)["web"]["runs_out_at_tokens"] == 900 * 16
 
 
 def test_news_of_an_earlier_job_is_not_taken_for_the_last_ones(job):

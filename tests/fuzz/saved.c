@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static json_t *replacement(const json_t *old, unsigned *seed) {
     static const char *const odd[] = {"null", "true", "[]", "{}", "\"\"", "\"0\"", "0.5", "-1"};
@@ -73,6 +74,19 @@ static void use(riffle_loader *loader) {
     }
 }
 
+/* A status file holds a state too, which is followed without any settings to check it against. */
+static void look_at_news(const json_t *checkpoint) {
+    json_t *news = json_pack("{ss si sO*}", "format", "riffle-status", "version", 1, "checkpoint",
+                             json_object_get(checkpoint, "state"));
+    char *text = reseal(news), *report;
+    mkdir("news", 0777);
+    put_file("news/status.json", (const uint8_t *)text, strlen(text));
+    if (succeeds(riffle_folder_status("news", &report, &problem)))
+        riffle_state_free(report);
+    free(text);
+    json_decref(news);
+}
+
 void fuzz_checkpoint(const uint8_t *data, size_t bytes) {
     json_t *document = json_loadb((const char *)data, bytes, 0, NULL);
     char *text = reseal(document);
@@ -81,6 +95,7 @@ void fuzz_checkpoint(const uint8_t *data, size_t bytes) {
                       : riffle_state_set(loader, data, bytes, &problem)))
         use(loader);
     riffle_close(loader);
+    look_at_news(document);
     free(text);
     json_decref(document);
 }
