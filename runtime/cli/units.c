@@ -8,7 +8,8 @@
 /* With one decimal below 100, unless that is 0. */
 static figure rounded(double value, const char *gap, const char *unit) {
     figure out;
-    const int length = snprintf(out.text, sizeof out.text / 2, value < 99.95 ? "%.1f" : "%.0f", value);
+    const int length =
+        snprintf(out.text, sizeof out.text / 2, value < 99.95 ? "%.1f" : "%.0f", value);
     if (length > 2 && length < (int)sizeof out.text / 2 && strcmp(out.text + length - 2, ".0") == 0)
         out.text[length - 2] = '\0';
     snprintf(out.text + strlen(out.text), sizeof out.text / 2, "%s%s", gap, unit);

@@ -175,10 +175,12 @@ static json_t *describe_standing(findings *self, bool goes_by_save) {
         "batches_since_step", number(goes_by_save ? 0 : count_at(news, "batches_since_step")),
         "position", number(self->state.at[AT_NOW].position), "tokens", number(self->state.tokens),
         "seq_len", number(self->state.sources->identity.seq_len), "job", copy_of(news, "job"),
-        "last_save", describe_save(self), "rate_seconds", elapsed ? json_real(clock_seconds(elapsed)) : json_null(),
-        "tokens_per_second", describe_rate(recent, (double)count_at(recent, "tokens")), "batches_per_second",
-        describe_rate(recent, (double)count_at(recent, "batches")), "wait_share", describe_rate(recent, clock_seconds(count_at(recent, "wait_ns"))),
-        "readers", describe_readers(self));
+        "last_save", describe_save(self), "rate_seconds",
+        elapsed ? json_real(clock_seconds(elapsed)) : json_null(), "tokens_per_second",
+        describe_rate(recent, (double)count_at(recent, "tokens")), "batches_per_second",
+        describe_rate(recent, (double)count_at(recent, "batches")), "wait_share",
+        describe_rate(recent, clock_seconds(count_at(recent, "wait_ns"))), "readers",
+        describe_readers(self));
 }
 
 static void add_notice(json_t *report, const char *cause, const char *effect) {

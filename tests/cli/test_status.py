@@ -291,8 +291,18 @@ def test_nor_does_one_whose_write_never_ends(job):
     assert Path(env["FAULT_MARK"]).exists() and Path("c/step-40/rank-0.json").exists()
 
 
+@pytest.mark.parametrize("after", range(4))
+def test_a_kill_while_it_is_written_leaves_the_old_file_whole(job, after):
+    riffle("run", job, "--ckpt", "c", "--samples", 8)
+    env = fault("kill", "write", "status.json", after)
+    assert launch("run", job, "--ckpt", "c", "--samples", 16, env=env).returncode == -9
+    assert json.loads(Path("c/status.json").read_text())["checkpoint"]["position"] in (8, 16)
+    assert riffle("run", job, "--ckpt", "c", "--samples", 24)["position"] == 24
+    assert not Path("c/.status.json.tmp").exists()
+
+
 def test_only_rank_0_touches_the_status_file(job):
-    env = fault("log", "open", "status")
+    env = fault("log", "open", "status.json")
     done = launch("run", job, "--ckpt", "c", "--samples", 300, ranks=3, env=env)
     assert set(re.findall(r"open by (\d): .*status.json", done.stderr)) == {"0"}
 

@@ -3,6 +3,7 @@
  *
  *   FAULT_CALLS  which calls: read, open, fsync, mkdir, or write (also fsync, rename, unlink,
  * rmdir) FAULT_PATH   only on files whose path contains this FAULT_RANK   only on this rank
+ *                the status file is struck only if FAULT_PATH has its whole name
  *   FAULT_BYTES  of the calls of pread, only those for at least so many bytes
  *   FAULT_AFTER  how many such calls pass before the fault strikes
  *   FAULT_TIMES  how many calls it then strikes; all if unset
@@ -92,6 +93,9 @@ static bool strike(const char *kind, const char *path, bool is_first) {
 
 static bool strikes_path(const char *kind, const char *path) {
     static atomic_long calls;
+    /* The status file is written beside all else, and would make the count a matter of timing. */
+    if (strstr(path, "status.json") && !strstr(setting("FAULT_PATH"), "status.json"))
+        return false;
     if (!is_set_to("FAULT_CALLS", kind) || !strstr(path, setting("FAULT_PATH")) ||
         (getenv("FAULT_RANK") && !is_set_to("FAULT_RANK", own_rank())))
         return false;

@@ -61,7 +61,8 @@ static void print_costs(const json_t *report) {
     if (json_is_integer(json_object_get(report, "resumed_step")))
         printf(", restoring %s", units_duration(report_number(report, "restore_seconds")).text);
     if (report_number(report, "save_seconds") > 0)
-        printf(", and the last save %s", units_duration(report_number(report, "save_seconds")).text);
+        printf(", and the last save %s",
+               units_duration(report_number(report, "save_seconds")).text);
     puts(".");
 }
 

@@ -46,14 +46,9 @@ def _host_of(rank: int, own_rank: int) -> str | None:
     store, key = default_store(), _key("host", rank)
     if store.check([key]):
         return str(store.get(key).decode(errors="replace"))
-    local_rank, local_size = (
-        os.environ.get("LOCAL_RANK", ""),
-        os.environ.get("LOCAL_WORLD_SIZE", ""),
-    )
-    if local_rank.isdigit() and local_size.isdigit():
-        if 0 <= rank - (own_rank - int(local_rank)) < int(local_size):
-            return socket.gethostname()
-    return None
+    first = own_rank - int(os.environ.get("LOCAL_RANK", 0))
+    is_here = 0 <= rank - first < int(os.environ.get("LOCAL_WORLD_SIZE", 0))
+    return socket.gethostname() if is_here else None
 
 
 def first_absent(keys: Sequence[str], most: int) -> list[int]:
