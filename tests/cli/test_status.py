@@ -336,6 +336,8 @@ def test_a_timeout_names_the_rank_that_did_not_come(job, more):
     done = launch("run", job, *flags, ranks=4, env=env)
     assert done.returncode != 0 and errors_in(done), done.stderr
     assert re.search(rf"rank 2 on {re.escape(HOST)}\b.* did not come within", errors_in(done)[0])
+    # On a busy machine a healthy rank may answer too late, but hardly all of them.
+    assert len(re.findall(r"rank \d on", errors_in(done)[0])) < 3
 
 
 def test_a_stalled_read_names_its_host(job):
