@@ -1,5 +1,6 @@
 #include "base/watchdog.h"
 
+#include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/worker.h"
@@ -13,6 +14,7 @@ struct watchdog {
     worker *thread;
     watched_task task;
     void *context;
+    watchdog_ticks ticks;
     riffle_error outcome;
     pthread_mutex_t lock; /* guards the fields below */
     uint64_t progress_time;
@@ -47,11 +49,24 @@ static void run_task(void *context, uint64_t number) {
     current->outcome.status = current->task(current->context, &current->outcome);
 }
 
+/* False if the deadline comes first. */
+static bool await_with_ticks(watchdog *self, uint64_t deadline, uint64_t interval,
+                             uint64_t *next_tick) {
+    while (self->ticks.tick && *next_tick < deadline) {
+        if (worker_await(self->thread, 1, *next_tick))
+            return true;
+        self->ticks.tick(self->ticks.context);
+        *next_tick = clock_now() + interval;
+    }
+    return worker_await(self->thread, 1, deadline);
+}
+
 /* Waits for as long as the task makes progress. If it stalls, this sets the timeout error. */
 static void await_task(watchdog *self, uint64_t timeout, riffle_error *err) {
     riffle_status status = RIFFLE_OK;
-    for (uint64_t deadline = clock_now() + timeout;
-         status == RIFFLE_OK && !worker_await(self->thread, 1, deadline);) {
+    const uint64_t interval = max_u64(timeout / 4, 1);
+    for (uint64_t deadline = clock_now() + timeout, next_tick = clock_now() + interval;
+         status == RIFFLE_OK && !await_with_ticks(self, deadline, interval, &next_tick);) {
         pthread_mutex_lock(&self->lock);
         deadline = self->progress_time + timeout;
         const char *path = self->current_path ? self->current_path(self->path_context) : NULL;
@@ -100,8 +115,14 @@ riffle_status watchdog_finish(watchdog *self, watched_task task, void *context, 
     return status;
 }
 
-riffle_status watchdog_run(watched_task task, void *context, uint64_t timeout, riffle_error *err) {
+riffle_status watchdog_run_with_ticks(watched_task task, void *context, uint64_t timeout,
+                                      watchdog_ticks ticks, riffle_error *err) {
     watchdog *self;
     TRY(watchdog_start(&self, err));
+    self->ticks = ticks;
     return watchdog_finish(self, task, context, timeout, err);
+}
+
+riffle_status watchdog_run(watched_task task, void *context, uint64_t timeout, riffle_error *err) {
+    return watchdog_run_with_ticks(task, context, timeout, (watchdog_ticks){0}, err);
 }

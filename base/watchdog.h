@@ -17,7 +17,16 @@ typedef riffle_status (*watched_task)(void *context, riffle_error *err);
  * leak all that it touches. For that reason, `context` is never on the stack. */
 riffle_status watchdog_run(watched_task task, void *context, uint64_t timeout, riffle_error *err);
 
-/* The same in two steps, for a collective task: ranks can agree that each has its thread before any
+/* What the caller's thread does each quarter of the timeout, for as long as it waits. */
+typedef struct watchdog_ticks {
+    void (*tick)(void *context); /* or NULL */
+    void *context;
+} watchdog_ticks;
+
+riffle_status watchdog_run_with_ticks(watched_task task, void *context, uint64_t timeout,
+                                      watchdog_ticks ticks, riffle_error *err);
+
+/* watchdog_run in two steps, for a collective task: ranks can agree that each has its thread before any
  * begins. watchdog_finish frees the watchdog. It runs nothing if `task` is NULL, and then accepts a
  * NULL watchdog. */
 typedef struct watchdog watchdog;

@@ -10,41 +10,42 @@ static riffle_status refuse_count(riffle_error *err) {
                 CORPUS_FILES_MAX);
 }
 
-static riffle_status add_file(corpus *self, const char *path, file_part holds, riffle_error *err) {
+riffle_status corpus_add_file(corpus *self, const char *path, uint32_t group, riffle_error *err) {
+    static const file_kind unprobed;
     if (self->files.count == CORPUS_FILES_MAX)
         return refuse_count(err);
     TRY(ARRAY_RESERVE(&self->files, self->files.count + 1, err));
     token_file *file = &self->files.items[self->files.count];
-    *file = (token_file){.source = (uint32_t)self->sources.count - 1, .holds = holds};
-    TRY(string_copy(&file->path, path, err));
+    *file = (token_file){.path = layout_store_path(&self->store, path),
+                         .source = (uint32_t)self->sources.count - 1,
+                         .group = group,
+                         .kind = &unprobed};
+    if (!file->path)
+        return FAIL_MEMORY(err);
     file->companions[PART_TOKENS] = (uint32_t)self->files.count++;
     return RIFFLE_OK;
 }
 
-static riffle_status add_companions(corpus *self, const listed_file *listed, size_t owner,
-                                    riffle_error *err) {
-    for (file_part part = PART_MASK; part < PART_INDEX; part++) {
-        if (!listed->companions[part])
-            continue;
-        const size_t number = self->files.count;
-        TRY(add_file(self, listed->companions[part], part, err));
-        self->files.items[number].companions[PART_TOKENS] = (uint32_t)owner;
-        self->files.items[owner].companions[part] = (uint32_t)number;
-    }
+riffle_status corpus_add_companion(corpus *self, const char *path, size_t owner, file_part part,
+                                   riffle_error *err) {
+    const size_t number = self->files.count;
+    owner += self->sources.items[self->sources.count - 1].first_file;
+    TRY(corpus_add_file(self, path, 0, err));
+    self->files.items[number].holds = (uint8_t)part;
+    self->files.items[number].companions[PART_TOKENS] = (uint32_t)owner;
+    self->files.items[owner].companions[part] = (uint32_t)number;
     return RIFFLE_OK;
 }
 
-riffle_status corpus_add_source(corpus *self, const listing *listed, const read_options *options,
-                                riffle_error *err) {
-    const size_t first = self->files.count, count = listed->files.count;
+riffle_status corpus_begin_source(corpus *self, size_t count, const unfinished_file *unfinished,
+                                  const read_options *options, riffle_error *err) {
+    const size_t first = self->files.count;
     if (first + count > CORPUS_FILES_MAX)
         return refuse_count(err);
     TRY(ARRAY_RESERVE(&self->files, first + count, err));
     TRY(ARRAY_RESERVE(&self->sources, self->sources.count + 1, err));
     corpus_source *source = &self->sources.items[self->sources.count++];
     *source = (corpus_source){.options = *options, .first_file = first, .file_count = count};
-    TRY(unfinished_set(&source->unfinished, listed->unfinished.path, listed->unfinished.reason,
-                       err));
     for (file_part part = PART_MASK; part < PART_INDEX; part++)
         source->companion_options[part] = (read_options){.dataset = options->parts[part].dataset,
                                                          .dtype = DTYPE_UNSET,
@@ -52,13 +53,51 @@ riffle_status corpus_add_source(corpus *self, const listing *listed, const read_
                                                          .refuses_holes = options->refuses_holes,
                                                          .holds = part};
     self->listed_at = file_stamp_time();
-    for (size_t i = 0; i < count; i++) {
-        TRY(add_file(self, listed->files.items[i].path, PART_TOKENS, err));
-        self->files.items[first + i].group = listed->files.items[i].group;
-    }
+    return unfinished_set(&source->unfinished, unfinished->path, unfinished->reason, err);
+}
+
+riffle_status corpus_add_source(corpus *self, const listing *listed, const read_options *options,
+                                riffle_error *err) {
+    const listed_file *files = listed->files.items;
+    const size_t count = listed->files.count;
+    TRY(corpus_begin_source(self, count, &listed->unfinished, options, err));
     for (size_t i = 0; i < count; i++)
-        TRY(add_companions(self, &listed->files.items[i], first + i, err));
+        TRY(corpus_add_file(self, files[i].path, files[i].group, err));
+    for (size_t i = 0; i < count; i++)
+        for (file_part part = PART_MASK; part < PART_INDEX; part++)
+            if (files[i].companions[part])
+                TRY(corpus_add_companion(self, files[i].companions[part], i, part, err));
     return RIFFLE_OK;
+}
+
+riffle_status corpus_set_layout(corpus *self, size_t file, const file_layout *layout,
+                                riffle_error *err) {
+    token_file *entry = &self->files.items[file];
+    const file_kind *kind = layout_store_kind(&self->store, &layout->kind);
+    unsigned char *words = kind ? layout_store_words(&self->store, layout, entry->words) : NULL;
+    if (!words)
+        return FAIL_MEMORY(err);
+    entry->kind = kind;
+    entry->words = words;
+    entry->tokens = layout->tokens;
+    entry->documents = layout->documents;
+    entry->sequences = layout->sequences;
+    entry->largest_sampled = layout->largest_sampled;
+    entry->retries = layout->retries;
+    entry->unfinished = layout->unfinished;
+    return RIFFLE_OK;
+}
+
+void token_file_layout(const token_file *self, file_layout *out) {
+    memset(out, 0, sizeof *out); /* its padding is sent to other ranks too */
+    memcpy(&out->kind, self->kind, sizeof out->kind);
+    out->tokens = self->tokens;
+    out->documents = self->documents;
+    out->sequences = self->sequences;
+    out->largest_sampled = self->largest_sampled;
+    out->retries = self->retries;
+    out->unfinished = self->unfinished;
+    layout_load_words(self->words, out);
 }
 
 void corpus_compact(corpus *self) {
@@ -71,10 +110,8 @@ void corpus_compact(corpus *self) {
             source->first_file = kept;
         }
         const size_t owner = files[i].companions[PART_TOKENS] - old_first;
-        if (owner >= source->file_count) {
-            free(files[i].path);
+        if (owner >= source->file_count)
             continue;
-        }
         memmove(&files[kept], &files[i], sizeof *files);
         files[kept].companions[PART_TOKENS] = (uint32_t)(source->first_file + owner);
         files[source->first_file + owner].companions[files[kept].holds] = (uint32_t)kept;
@@ -87,18 +124,18 @@ void corpus_compact(corpus *self) {
 static void find_features(const corpus *self, corpus_source *source) {
     source->has_bounds = true;
     for (size_t i = source->first_file; i < source->first_file + source->file_count; i++) {
-        const file_layout *layout = &self->files.items[i].layout;
-        if (layout->tokens == 0)
+        const file_kind *kind = self->files.items[i].kind;
+        if (self->files.items[i].tokens == 0)
             continue;
-        if (layout->bounds == BOUNDS_NONE && source->has_bounds) {
+        if (kind->bounds == BOUNDS_NONE && source->has_bounds) {
             source->has_bounds = false;
             source->file_without_bounds = i;
         }
-        source->has_padding |= layout_has(layout, PART_PADDING);
-        source->has_positions |= layout_has(layout, PART_POSITIONS);
-        source->has_loss_mask |= layout->has_loss_mask || source->has_padding;
-        source->has_labels |= layout->has_labels;
-        source->has_flags |= layout_has_flags(layout);
+        source->has_padding |= kind_has(kind, PART_PADDING);
+        source->has_positions |= kind_has(kind, PART_POSITIONS);
+        source->has_loss_mask |= kind->has_loss_mask || source->has_padding;
+        source->has_labels |= kind->has_labels;
+        source->has_flags |= kind_has_flags(kind);
     }
 }
 
@@ -107,19 +144,19 @@ static riffle_status measure_source(corpus *self, corpus_source *source, uint64_
     token_file *files = self->files.items + source->first_file;
     source->tokens = source->documents = source->bytes = 0;
     for (token_file *file = files; file < files + source->file_count; file++) {
-        const file_layout *layout = &file->layout;
-        *total = saturate((uint128)*total + max_u64(layout->tokens, layout->documents));
+        const file_kind *kind = file->kind;
+        *total = saturate((uint128)*total + max_u64(file->tokens, file->documents));
         if (*total > COUNT_MAX)
             return FAIL(err, RIFFLE_ERR_DATA, "%s: this file brings the job past 2^62 tokens",
                         file->path);
         file->first = source->tokens;
         file->first_document = source->documents;
-        source->tokens += layout->tokens;
-        source->documents += layout->documents;
-        source->bytes = min_u64(source->bytes + layout->stamp.bytes, INT64_MAX);
-        self->retries += layout->retries;
-        if (layout->encoding.width > 2 ||
-            (layout->has_labels && layout->arrays[PART_LABELS].encoding.width > 2))
+        source->tokens += file->tokens;
+        source->documents += file->documents;
+        source->bytes = min_u64(source->bytes + layout_of(file).stamp.bytes, INT64_MAX);
+        self->retries += file->retries;
+        if (kind->encoding.width > 2 ||
+            (kind->has_labels && kind->arrays[PART_LABELS].encoding.width > 2))
             self->width = 4;
     }
     find_features(self, source);
@@ -159,8 +196,7 @@ size_t corpus_file_of_document(const corpus *self, uint32_t source, uint64_t doc
 }
 
 void corpus_clear(corpus *self) {
-    for (size_t i = 0; i < self->files.count; i++)
-        free(self->files.items[i].path);
+    layout_store_clear(&self->store);
     for (size_t s = 0; s < self->sources.count; s++)
         free(self->sources.items[s].unfinished.path);
     free(self->files.items);

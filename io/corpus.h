@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/thread_pool.h"
 #include "io/format.h"
+#include "io/layout_store.h"
 #include "io/listing.h"
 
 enum { CORPUS_FILES_MAX = 4000000, READ_THREADS_MAX = POOL_THREADS_MAX };
@@ -15,18 +16,38 @@ enum { CORPUS_FILES_MAX = 4000000, READ_THREADS_MAX = POOL_THREADS_MAX };
 /* A file of tokens, or a companion: a separate file that holds the mask, or another part, of a
  * token file. */
 typedef struct token_file {
-    char *path;
+    const char *path;
     uint32_t source;
-    uint32_t group;  /* see listed_file */
-    file_part holds; /* PART_TOKENS, or a companion's part */
+    uint32_t group; /* see listed_file */
     /* By file_part, the number of the companion that holds it, or 0. Entry PART_TOKENS is the
      * number of the token file itself. */
     uint32_t companions[PART_INDEX];
+    uint8_t holds; /* a file_part: PART_TOKENS, or a companion's part */
+
+    /* Its file_layout. Set these with corpus_set_layout; token_file_layout gives the whole. */
+    uint8_t largest_sampled, retries, unfinished;
+    const file_kind *kind;
+    uint64_t tokens, documents, sequences;
+    unsigned char *words; /* see layout_store_words */
+
     _Atomic uint64_t zeros_at; /* see corpus_note_zeros; plus 1, or 0 */
     uint64_t first;            /* the source's tokens that come before this file's */
     uint64_t first_document;   /* and the same for documents */
-    file_layout layout;
 } token_file;
+
+/* It is zeroed until the file has been probed. */
+void token_file_layout(const token_file *self, file_layout *out);
+
+static inline file_layout layout_of(const token_file *file) {
+    file_layout layout;
+    token_file_layout(file, &layout);
+    return layout;
+}
+
+/* How many values a part has. */
+static inline uint64_t token_file_length(const token_file *self, file_part part) {
+    return kind_length(self->kind, part, self->tokens, self->documents, self->sequences);
+}
 
 typedef struct corpus_source {
     read_options options;
@@ -48,6 +69,7 @@ typedef struct corpus_source {
 typedef struct corpus {
     ARRAY_OF(token_file) files;
     ARRAY_OF(corpus_source) sources;
+    layout_store store;
     unsigned read_threads; /* the most that each corpus_reader uses; 0 means 1 */
     unsigned width;        /* of a compact token: 2 bytes if that holds every file's type, else 4 */
     uint64_t listed_at;    /* by file_stamp_time */
@@ -76,6 +98,17 @@ static inline const read_options *corpus_options(const corpus *self, const token
 
 /* Copies its arguments, but for the dataset names in `options`, which must outlast the corpus. */
 riffle_status corpus_add_source(corpus *self, const listing *listed, const read_options *options,
+                                riffle_error *err);
+
+/* The same in steps. A source's `count` token files come first, and then their companions. `owner`
+ * is a token file's number in the source. */
+riffle_status corpus_begin_source(corpus *self, size_t count, const unfinished_file *unfinished,
+                                  const read_options *options, riffle_error *err);
+riffle_status corpus_add_file(corpus *self, const char *path, uint32_t group, riffle_error *err);
+riffle_status corpus_add_companion(corpus *self, const char *path, size_t owner, file_part part,
+                                   riffle_error *err);
+
+riffle_status corpus_set_layout(corpus *self, size_t file, const file_layout *layout,
                                 riffle_error *err);
 
 /* Removes the files that lie past a source's `file_count`, after that was lowered, and their

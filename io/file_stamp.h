@@ -11,40 +11,66 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define HDF5_SIGNATURE "\x89HDF\r\n\x1a\n"
+
 typedef struct file_stamp {
     uint64_t bytes;
     /* A hash of the inode, size and modification time. It leaves out the device, which varies by
      * node. */
     uint64_t stat_hash;
     uint64_t modified;     /* the modification time, on the clock of file_stamp_time */
-    uint64_t content_hash; /* of a few blocks of the content */
+    uint64_t content_hash; /* of its stamp_blocks */
 } file_stamp;
 
-/* What this process last saw of a file. It is zeroed before the file is first opened. */
+enum { STAMP_BLOCKS_MAX = 5, STAMP_BLOCK_BYTES = 8192, STAMP_BYTES = 3 * STAMP_BLOCK_BYTES };
+
+/* A file's first, middle and last bytes, or all of a small file. A flat file's probe finds all that
+ * it needs in them, and so makes no read of its own. */
+typedef struct stamp_blocks {
+    size_t count;
+    struct stamp_block {
+        uint64_t offset;
+        size_t bytes;
+    } blocks[STAMP_BLOCKS_MAX];
+    unsigned char content[STAMP_BYTES]; /* the blocks, end to end */
+} stamp_blocks;
+
+/* The file's bytes from `offset` on, or NULL unless one block has them all. */
+const unsigned char *stamp_blocks_find(const stamp_blocks *self, uint64_t offset, size_t bytes);
+
+/* What this process has seen of a file. It is zeroed before the file is first opened. There is one
+ * for each file of a corpus, so its hashes are short. */
 typedef struct file_stat {
-    uint64_t stat_hash, modified;
-    uint64_t first_modified;
+    uint32_t stat_hash; /* at the last look */
+    uint32_t first_modified_hash;
+    /* Its time has changed since the job listed its files. A time that differs from the probed one
+     * but is older than that belongs to a copy of the file on this node. */
+    bool was_touched;
 } file_stat;
 
-/* Opens a regular file for reading. After a failure *fd is -1. */
-riffle_status file_stamp_open(const char *path, int *fd, file_stamp *out, riffle_error *err);
+/* What a file is expected to be, and what was seen of it so far. */
+typedef struct stamp_check {
+    const file_stamp *probed;
+    file_stat *seen;
+    uint64_t listed_at; /* by file_stamp_time */
+} stamp_check;
 
-/* Opens a file that was probed as `probed`, and checks it. After a failure *fd is -1. */
-riffle_status file_stamp_reopen(const char *path, const file_stamp *probed, int *fd,
-                                file_stat *seen, riffle_error *err);
+typedef struct opened_file {
+    int fd; /* -1 after a failure */
+    uint64_t inode;
+} opened_file;
 
-/* Fails unless an open file has the size and the sampled blocks of `probed`. These are read only
- * when its inode or time has changed, as on another node, on FUSE, or after a `touch`. */
-riffle_status file_stamp_check(int fd, const file_stamp *probed, file_stat *seen,
-                               riffle_error *err);
+/* Opens a regular file for reading. `blocks` may be NULL. */
+riffle_status file_stamp_open(const char *path, opened_file *opened, file_stamp *out,
+                              stamp_blocks *blocks, riffle_error *err);
 
-/* Whether its time has changed since the job listed its files at `began`. A time that differs but
- * is older belongs to a copy of the file on this node. */
-static inline bool file_stamp_was_touched(const file_stamp *probed, const file_stat *seen,
-                                          uint64_t began) {
-    return seen->modified != seen->first_modified ||
-           (seen->modified != probed->modified && seen->modified >= began);
-}
+/* Opens a file that was probed, and checks it. */
+riffle_status file_stamp_reopen(const char *path, stamp_check check, opened_file *opened,
+                                riffle_error *err);
+
+/* Fails unless an open file has the size and the blocks that it had when it was probed. These are
+ * read only when its inode or time has changed, as on another node, on FUSE, or after a `touch`. */
+riffle_status file_stamp_check(int fd, stamp_check check, riffle_error *err);
 
 /* The time of day, in nanoseconds. */
 uint64_t file_stamp_time(void);

@@ -3,11 +3,11 @@
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "base/watchdog.h"
+#include "io/metadata.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define LFS_POINTER "version https://git-lfs"
@@ -16,19 +16,38 @@ const char *const part_keys[] = {"tokens", "mask", "labels", "padding", "positio
 
 riffle_status probed_file_open(probed_file *file, file_stamp *stamp, riffle_error *err) {
     watchdog_note(file->path);
-    TRY(file_stamp_open(file->path, &file->fd, stamp, err));
+    opened_file opened;
+    const riffle_status status = file_stamp_open(file->path, &opened, stamp, &file->blocks, err);
+    file->fd = opened.fd;
+    TRY(status);
+    file->inode = opened.inode;
     file->bytes = stamp->bytes;
     file->head_bytes = min_u64(sizeof file->head, file->bytes);
-    TRY(file_read_at(file->fd, NULL, file->head, file->head_bytes, 0, err));
+    memcpy(file->head, file->blocks.content, file->head_bytes);
     if (memcmp(file->head, LFS_POINTER, strlen(LFS_POINTER)) == 0)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "this is a Git LFS pointer, not the data; run `git lfs pull`");
     return RIFFLE_OK;
 }
 
+void probed_file_close(probed_file *file) {
+    if (file->fd >= 0)
+        close(file->fd);
+    file->fd = -1;
+}
+
+riffle_status probed_file_read(const probed_file *file, void *into, size_t bytes, uint64_t offset,
+                               riffle_error *err) {
+    const unsigned char *known = stamp_blocks_find(&file->blocks, offset, bytes);
+    if (!known)
+        return file_read_at(file->fd, NULL, into, bytes, offset, err);
+    memcpy(into, known, bytes);
+    return RIFFLE_OK;
+}
+
 bool path_may_exist(const char *path) {
     struct stat info;
-    return lstat(path, &info) == 0 || (errno != ENOENT && errno != ENAMETOOLONG);
+    return metadata_lstat(path, &info) == 0 || (errno != ENOENT && errno != ENAMETOOLONG);
 }
 
 /* Opens a side file, has `probe` look into it unless that is NULL, and closes it. */
@@ -37,8 +56,7 @@ static riffle_status look_into_side(probed_file *side, file_stamp *stamp, side_p
     riffle_status status = probed_file_open(side, stamp, err);
     if (status == RIFFLE_OK && probe)
         status = probe(side, layout, err);
-    if (side->fd >= 0)
-        close(side->fd);
+    probed_file_close(side);
     if (status != RIFFLE_OK)
         error_prepend(err, "%s: ", basename(side->path));
     return status;
@@ -60,9 +78,9 @@ riffle_status format_read_head(const char *path, probed_file *side, riffle_error
 
 riffle_status format_check_size(const probed_file *file, const file_layout *layout,
                                 riffle_error *err) {
-    const stored_array *array = &layout->arrays[PART_TOKENS];
+    const stored_array *array = &layout->kind.arrays[PART_TOKENS];
     const uint64_t bytes =
-        saturate(array->offset + (uint128)layout->tokens * array->encoding.width);
+        saturate(layout->offsets[PART_TOKENS] + (uint128)layout->tokens * array->encoding.width);
     if (bytes == file->bytes)
         return RIFFLE_OK;
     return cut_short_if(bytes > file->bytes,

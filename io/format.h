@@ -85,9 +85,10 @@ typedef struct probed_file {
     const read_options *options;
     const struct file_format *format; /* once it is recognised */
     int fd;
-    uint64_t bytes;
+    uint64_t inode, bytes;
     size_t head_bytes;
     unsigned char head[1024]; /* its beginning, and then zeros */
+    stamp_blocks blocks;
 } probed_file;
 
 /* A file that is being read. */
@@ -97,6 +98,7 @@ typedef struct open_file {
     const file_layout *layout;
     size_t number; /* in the corpus */
     int fd;
+    uint64_t inode;
     bool supports_nowait;       /* whether the file system takes RWF_NOWAIT */
     void *handle;               /* the format's own, until its `close`; NULL at first */
     uint64_t **index;           /* see format_read_index; it outlasts the handle */
@@ -125,9 +127,13 @@ typedef struct file_format {
 /* For the formats' `probe` --------------------------------------------------------------------- */
 
 /* Opens the file at `file->path`, and reads its stamp and its head. It refuses a Git LFS pointer,
- * which can stand for a file of any format. Close the descriptor, unless it is -1, even after a
- * failure. */
+ * which can stand for a file of any format. Close it even after a failure. */
 riffle_status probed_file_open(probed_file *file, file_stamp *stamp, riffle_error *err);
+void probed_file_close(probed_file *file);
+
+/* As file_read_at, but what the stamp has read is not read again. */
+riffle_status probed_file_read(const probed_file *file, void *into, size_t bytes, uint64_t offset,
+                               riffle_error *err);
 
 /* False only if there is surely no such file. A failed lookup counts as a file, so that a fault
  * cannot make a token file pass for another format. */

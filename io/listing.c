@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/watchdog.h"
 #include "io/formats/megatron.h"
+#include "io/metadata.h"
 #include "io/names.h"
 
 #include <dirent.h>
@@ -11,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* The work on one pattern. */
 typedef struct expansion {
@@ -29,7 +29,7 @@ static int by_name(const void *a, const void *b) {
 static bool is_folder(const char *path) {
     struct stat info;
     watchdog_note(path);
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+    return metadata_stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
 /* Drops "//" and "/./", so that one file has one spelling. */
@@ -112,6 +112,7 @@ static riffle_status add_entries(expansion *self, const char *folder, riffle_err
     const int count = scandir(folder, &entries, NULL, NULL);
     if (count < 0)
         return FAIL_ERRNO(err, "%s: cannot list the folder", folder);
+    metadata_note_listing((uint64_t)count);
     riffle_status status = RIFFLE_OK;
     for (int i = 0; i < count; i++) {
         if (status == RIFFLE_OK)
@@ -129,7 +130,7 @@ static bool find_pair(const char *prefix, char index[PATH_MAX]) {
         length--;
     struct stat info;
     return snprintf(index, PATH_MAX, "%.*s.idx", length, prefix) < PATH_MAX &&
-           stat(index, &info) == 0;
+           metadata_stat(index, &info) == 0;
 }
 
 /* Megatron keeps its caches below a folder that has the name of the pair's prefix. */
@@ -176,20 +177,30 @@ static bool names_folder(const char *match) {
 
 /* If a glob matches only notes, as *.txt does, the user means them. A matched folder without token
  * files is skipped if files matched too, since it holds caches or logs. If only folders matched, it
- * is a shard that failed, and an error. */
-static riffle_status add_each_match(expansion *self, const glob_t *matches, riffle_error *err) {
+ * is a shard that failed, and an error. Each match is freed once it is added, to save memory. */
+static riffle_status add_each_match(expansion *self, string_list *matches, riffle_error *err) {
     size_t notes = 0, folders = 0;
-    self->may_be_later = matches->gl_pathc > 1;
-    for (size_t i = 0; i < matches->gl_pathc; i++) {
-        folders += names_folder(matches->gl_pathv[i]);
-        notes += is_note(self->listing, matches->gl_pathv[i]);
+    self->may_be_later = matches->count > 1;
+    for (size_t i = 0; i < matches->count; i++) {
+        folders += names_folder(matches->items[i]);
+        notes += is_note(self->listing, matches->items[i]);
     }
-    for (size_t i = 0; i < matches->gl_pathc; i++) {
-        const char *match = matches->gl_pathv[i];
-        TRY(names_folder(match) ? add_folder(self, match, folders + notes < matches->gl_pathc, err)
-            : notes == matches->gl_pathc ? add_tidy(&self->paths, match, err)
+    for (size_t i = 0; i < matches->count; i++) {
+        const char *match = matches->items[i];
+        TRY(names_folder(match) ? add_folder(self, match, folders + notes < matches->count, err)
+            : notes == matches->count ? add_tidy(&self->paths, match, err)
                                          : add_unless_note(self, match, err));
+        free(matches->items[i]);
+        matches->items[i] = NULL;
     }
+    return RIFFLE_OK;
+}
+
+static riffle_status copy_matches(const glob_t *found, string_list *matches, riffle_error *err) {
+    metadata_note(found->gl_pathc, 0); /* to mark the folders among them */
+    metadata_note_listing(found->gl_pathc);
+    for (size_t i = 0; i < found->gl_pathc; i++)
+        TRY(string_list_add(matches, err, "%s", found->gl_pathv[i]));
     return RIFFLE_OK;
 }
 
@@ -206,31 +217,11 @@ static riffle_status match_in_cache(folder_cache *folders, const char *path, siz
     TRY(folder_cache_match(folders, path, matches, err));
     if (matches->count == 0 && snprintf(other, sizeof other, "%s.idx", path) < PATH_MAX)
         TRY(folder_cache_match(folders, other, matches, err));
-    for (size_t i = 0; i < matches->count; i++)
-        if (is_folder(matches->items[i])) { /* only glob() marks folders */
-            string_list_clear(matches);
-            break;
-        }
     return RIFFLE_OK;
 }
 
-static riffle_status add_matches(expansion *self, const char *path, size_t literal_length,
-                                 riffle_error *err) {
-    if (strstr(path + literal_length, "**"))
-        return FAIL(err, RIFFLE_ERR_SETTINGS,
-                    "%s: ** is not supported; write each level as */, or list several globs", path);
-    TRY(note_pattern(self->listing, path, "", err));
-    string_list cached = {0};
-    riffle_status status =
-        match_in_cache(self->listing->folders, path, literal_length, &cached, err);
-    const bool is_done = status != RIFFLE_OK || cached.count > 0;
-    if (status == RIFFLE_OK)
-        status = add_each_match(self, &(glob_t){.gl_pathc = cached.count, .gl_pathv = cached.items},
-                                err);
-    string_list_clear(&cached);
-    if (is_done)
-        return status;
-
+static riffle_status match_with_glob(const char *path, size_t literal_length, string_list *matches,
+                                     riffle_error *err) {
     char pattern[(size_t)2 * PATH_MAX + sizeof ".idx"], *end = pattern;
     for (size_t i = 0; i < literal_length; i++) {
         if (strchr("*?[]{}\\", path[i]))
@@ -239,27 +230,45 @@ static riffle_status add_matches(expansion *self, const char *path, size_t liter
     }
     memcpy(end, path + literal_length, strlen(path + literal_length) + 1);
 
-    glob_t matches = {0};
+    glob_t found = {0};
     const int flags = GLOB_BRACE | GLOB_MARK | GLOB_NOSORT;
-    int result = glob(pattern, flags, stop_unless_absent, &matches);
+    int result = glob(pattern, flags, stop_unless_absent, &found);
     if (result == GLOB_NOMATCH) { /* perhaps it means Megatron's prefixes */
         memcpy(end + strlen(end), ".idx", sizeof ".idx");
-        result = glob(pattern, flags, stop_unless_absent, &matches);
+        result = glob(pattern, flags, stop_unless_absent, &found);
     }
+    riffle_status status;
     if (result == GLOB_NOMATCH)
         status = FAIL(err, RIFFLE_ERR_IO, "%s: no file matches; check the path", path);
     else if (result != 0)
         status = FAIL_ERRNO(err, "%s: cannot list a folder on the way", path);
     else
+        status = copy_matches(&found, matches, err);
+    globfree(&found);
+    return status;
+}
+
+static riffle_status add_matches(expansion *self, const char *path, size_t literal_length,
+                                 riffle_error *err) {
+    if (strstr(path + literal_length, "**"))
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "%s: ** is not supported; write each level as */, or list several globs", path);
+    TRY(note_pattern(self->listing, path, "", err));
+    string_list matches = {0};
+    riffle_status status =
+        match_in_cache(self->listing->folders, path, literal_length, &matches, err);
+    if (status == RIFFLE_OK && matches.count == 0)
+        status = match_with_glob(path, literal_length, &matches, err);
+    if (status == RIFFLE_OK)
         status = add_each_match(self, &matches, err);
-    globfree(&matches);
+    string_list_clear(&matches);
     return status;
 }
 
 static riffle_status add_path(expansion *self, const char *path, const char *pattern,
                               riffle_error *err) {
     struct stat info;
-    if (stat(path, &info) == 0) {
+    if (metadata_stat(path, &info) == 0) {
         self->is_group = S_ISDIR(info.st_mode);
         return self->is_group ? add_folder(self, path, false, err)
                               : add_tidy(&self->paths, path, err);
@@ -275,14 +284,22 @@ static riffle_status add_path(expansion *self, const char *path, const char *pat
     return FAIL_ERRNO(err, "%s: cannot open", path);
 }
 
-static riffle_status add_file(listing *self, const char *path, uint32_t group, riffle_error *err) {
+/* Takes over *path, which becomes NULL. */
+static riffle_status move_file(listing *self, char **path, uint32_t group, riffle_error *err) {
     TRY(ARRAY_RESERVE(&self->files, self->files.count + 1, err));
+    self->files.items[self->files.count] =
+        (listed_file){.path = *path, .group = group, .number = (uint32_t)self->files.count};
+    self->files.count++;
+    *path = NULL;
+    return RIFFLE_OK;
+}
+
+static riffle_status add_file(listing *self, const char *path, uint32_t group, riffle_error *err) {
     char *copy;
     TRY(string_copy(&copy, path, err));
-    self->files.items[self->files.count] =
-        (listed_file){.path = copy, .group = group, .number = (uint32_t)self->files.count};
-    self->files.count++;
-    return RIFFLE_OK;
+    const riffle_status status = move_file(self, &copy, group, err);
+    free(copy);
+    return status;
 }
 
 /* datatrove's merger writes the total of 000_NAME.ds, 001_NAME.ds and so on to NAME.ds.metadata. */
@@ -298,11 +315,8 @@ static bool is_total(const char *path, const char *owner) {
 
 /* A side file, such as an index, stands for its token file. If that is missing, the side file is
  * kept so that probing reports it, unless it belongs to some other format. */
-static riffle_status add_resolved(expansion *self, const char *path, uint32_t group,
-                                  riffle_error *err) {
-    char buffer[PATH_MAX], *owner = buffer;
-    if (!name_find_owner(path, owner))
-        return add_file(self->listing, path, group, err);
+static riffle_status add_side_file(expansion *self, const char *path, const char *owner,
+                                   uint32_t group, riffle_error *err) {
     if (bsearch(&owner, self->paths.items, self->paths.count, sizeof owner, by_name))
         return RIFFLE_OK;
     if (path_may_exist(owner))
@@ -330,8 +344,14 @@ static riffle_status add_all(expansion *self, riffle_error *err) {
         self->is_group && !(self->is_prefix && self->paths.count == 1) ? ++all->groups : 0;
     if (self->paths.count > 1)
         qsort(self->paths.items, self->paths.count, sizeof(char *), by_name);
+    /* Side files come first, since they search the paths that the others then take over. */
+    char owner[PATH_MAX];
     for (size_t i = 0; i < self->paths.count; i++)
-        TRY(add_resolved(self, self->paths.items[i], group, err));
+        if (name_find_owner(self->paths.items[i], owner))
+            TRY(add_side_file(self, self->paths.items[i], owner, group, err));
+    for (size_t i = 0; i < self->paths.count; i++)
+        if (!name_find_owner(self->paths.items[i], owner))
+            TRY(move_file(all, &self->paths.items[i], group, err));
     if (all->files.count < first + 2)
         return RIFFLE_OK;
     /* Several side files may stand for one token file. */
@@ -380,15 +400,20 @@ static bool is_of_bounds(const char *path) {
     return false;
 }
 
-riffle_status listing_add(listing *self, const char *base, const char *pattern, riffle_error *err) {
+riffle_status listing_resolve(const char *base, const char **pattern, char path[PATH_MAX],
+                              riffle_error *err) {
     const char *home = getenv("HOME");
-    if (strncmp(pattern, "~/", 2) == 0 && home) {
+    if (strncmp(*pattern, "~/", 2) == 0 && home) {
         base = home;
-        pattern += 2;
+        *pattern += 2;
     }
+    return **pattern == '/' ? path_format(path, err, "%s", *pattern)
+                            : path_format(path, err, "%s/%s", base, *pattern);
+}
+
+riffle_status listing_add(listing *self, const char *base, const char *pattern, riffle_error *err) {
     char path[PATH_MAX];
-    TRY(pattern[0] == '/' ? path_format(path, err, "%s", pattern)
-                          : path_format(path, err, "%s/%s", base, pattern));
+    TRY(listing_resolve(base, &pattern, path, err));
     watchdog_note(path);
     if (is_covered(self, path))
         return RIFFLE_OK;

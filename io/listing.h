@@ -1,7 +1,7 @@
 /* Turns paths, folders and globs, as the user typed them, into the token files that they mean. It
  * goes by names, and leaves the content to probing.
  *
- * Every rank lists the files while a job opens, on one thread. A listing owns its paths. */
+ * It runs on one thread while a job opens. A listing owns its paths. */
 #ifndef IO_LISTING_H
 #define IO_LISTING_H
 
@@ -45,6 +45,11 @@ typedef struct listing {
  * Finding nothing is an error. Hidden files and notes (see name_is_note) are left out. An index, or
  * Megatron's prefix, stands for its token file. */
 riffle_status listing_add(listing *self, const char *base, const char *pattern, riffle_error *err);
+
+/* The absolute path that listing_add makes of a pattern. *pattern becomes the end of it that may
+ * have wildcards. */
+riffle_status listing_resolve(const char *base, const char **pattern, char path[PATH_MAX],
+                              riffle_error *err);
 
 /* Puts the files of all patterns in natural order, and refuses a path that is there twice. */
 riffle_status listing_sort(listing *self, riffle_error *err);

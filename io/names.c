@@ -11,7 +11,13 @@
 
 /* Not strverscmp, which takes a leading zero for a decimal point. */
 int names_compare(const char *a, const char *b) {
-    const char *x = a, *y = b;
+    /* Paths share a long beginning. It is skipped, up to the start of a number that it ends in. */
+    size_t shared = 0;
+    while (a[shared] && a[shared] == b[shared])
+        shared++;
+    while (shared > 0 && a[shared - 1] >= '0' && a[shared - 1] <= '9')
+        shared--;
+    const char *x = a + shared, *y = b + shared;
     for (; *x && *y; x++, y++) {
         if (!strchr(DIGITS, *x) || !strchr(DIGITS, *y)) {
             if (*x != *y)

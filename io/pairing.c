@@ -65,7 +65,7 @@ static bool has_own_tokens(const char *path, const read_options *options) {
     file_details details;
     return name_is_hdf5(path) &&
            format_probe(path, &plain, &layout, &details, &(riffle_error){0}) == RIFFLE_OK &&
-           (layout.planes > 1 || name_has_word(details.dataset, "tokens") ||
+           (layout.kind.planes > 1 || name_has_word(details.dataset, "tokens") ||
             name_has_word(details.dataset, "ids"));
 }
 

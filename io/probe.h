@@ -7,8 +7,8 @@
 
 #include "io/corpus.h"
 
-/* Probes every `step`th file from number `first`. A token file and its companions are probed
- * together, whichever is met first. Unless `details` is NULL, it gets those of file number 0. */
+/* Probes every `step`th file from number `first`, but a companion is probed with its token file.
+ * Unless `details` is NULL, it gets those of file number 0. */
 riffle_status probe_files(corpus *corpus, size_t first, size_t step, file_details *details,
                           riffle_error *err);
 

@@ -4,6 +4,7 @@
 #include "base/array.h"
 #include "base/files.h"
 #include "base/watchdog.h"
+#include "io/metadata.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
@@ -17,7 +18,7 @@ enum { UNPAIRED_MAX = 64 };
 
 typedef struct folder {
     char *path;
-    string_list names; /* in byte order, without hidden ones */
+    string_list names; /* in byte order, without hidden ones; see add_name */
     string_list hidden;
     string_list temporary; /* paths; filled in when first asked for */
     bool knows_temporary;
@@ -59,13 +60,28 @@ static int by_key(const void *a, const void *b) {
     return order ? order : strcmp(x->path, y->path);
 }
 
+/* The entry's type is kept after the name's NUL, which spares most matches of a glob a stat. */
+static riffle_status add_name(folder *self, const struct dirent *entry, riffle_error *err) {
+    return string_list_add(&self->names, err, "%s%c%c", entry->d_name, '\0', entry->d_type);
+}
+
+static bool is_folder(const char *kept_name, const char *path) {
+    const unsigned char type = (unsigned char)kept_name[strlen(kept_name) + 1];
+    struct stat info;
+    if (type != DT_LNK && type != DT_UNKNOWN)
+        return type == DT_DIR;
+    watchdog_note(path);
+    return metadata_stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
 static riffle_status add_sibling(folder *self, const struct dirent *entry, riffle_error *err) {
     char path[PATH_MAX];
     const char *name = entry->d_name;
     sibling found = {.meaning = name_of_file(name)};
     if (name[0] == '.')
         return string_list_add(&self->hidden, err, "%s", name);
-    TRY(string_list_add(&self->names, err, "%s", name));
+    watchdog_note(self->path);
+    TRY(add_name(self, entry, err));
     if (entry->d_type == DT_DIR || name_is_note(name) || name_find_owner(name, path))
         return RIFFLE_OK;
     if (found.meaning.part == PART_TOKENS)
@@ -107,6 +123,7 @@ static riffle_status read_folder(folder *self, riffle_error *err) {
     if (status == RIFFLE_OK && errno != 0)
         status = FAIL_ERRNO(err, "%s: cannot list the folder", self->path);
     closedir(stream);
+    metadata_note_listing(self->names.count + self->hidden.count);
     if (self->names.count > 1)
         qsort(self->names.items, self->names.count, sizeof(char *), by_bytes);
     sort_and_find_unpaired(self);
@@ -172,9 +189,13 @@ riffle_status folder_cache_match(folder_cache *self, const char *path, string_li
         else
             high = middle;
     }
-    for (; low < count && strncmp(names[low], pattern, literal) == 0; low++)
-        if (fnmatch(pattern, names[low], 0) == 0)
-            TRY(string_list_add(matches, err, "%s/%s", parent->path, names[low]));
+    for (; low < count && strncmp(names[low], pattern, literal) == 0; low++) {
+        char match[PATH_MAX];
+        if (fnmatch(pattern, names[low], 0) != 0)
+            continue;
+        TRY(path_format(match, err, "%s/%s", parent->path, names[low]));
+        TRY(string_list_add(matches, err, "%s%s", match, is_folder(names[low], match) ? "/" : ""));
+    }
     return RIFFLE_OK;
 }
 

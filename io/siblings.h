@@ -22,7 +22,7 @@ typedef struct folder_cache {
 void folder_cache_clear(folder_cache *self);
 
 /* Adds the paths that match the last part of `path`, a pattern for fnmatch, in the folder that the
- * rest names literally. Hidden files never match. */
+ * rest names literally. Hidden files never match, and a folder gets a slash at its end. */
 riffle_status folder_cache_match(folder_cache *self, const char *path, string_list *matches,
                                  riffle_error *err);
 

@@ -16,15 +16,15 @@ amplification amplification_of(const corpus *corpus, uint32_t source, uint64_t r
     uint64_t largest = 1;
     double cached_bytes = 0;
     for (const token_file *file = files; file < files + about->file_count; file++) {
-        const uint64_t unit = file->layout.read_unit;
+        const uint64_t unit = layout_of(file).read_unit;
         if (unit <= 1)
             continue;
         /* On average, a request wastes half a unit before its start and half a unit after its
          * end. */
-        const double tokens = (double)file->layout.tokens;
+        const double tokens = (double)file->tokens;
         found.factor += tokens / (double)about->tokens * (double)(unit - 1) /
                         (double)max_u64(request_tokens, 1);
-        cached_bytes += tokens * file->layout.encoding.width * file->layout.planes;
+        cached_bytes += tokens * file->kind->encoding.width * file->kind->planes;
         largest = max_u64(largest, unit);
     }
     /* What fits the cache is inflated only once. */

@@ -37,16 +37,15 @@ static void warn_of_source(const token_file *files, size_t count, const notifier
     const token_file *named = NULL;
     bool has_warned = false;
     for (const token_file *file = files; file < files + count; file++) {
-        const file_layout *layout = &file->layout;
-        if (layout->has_holes)
+        const file_kind *kind = file->kind;
+        if (kind->has_holes)
             notify(notices,
                    "%s: some of its chunks were never written, and reading one is an error; "
                    "check the job that wrote it",
                    file->path);
-        if (layout->dataset_hash && !named)
+        if (kind->dataset_hash && !named)
             named = file;
-        if (layout->dataset_hash && layout->dataset_hash != named->layout.dataset_hash &&
-            !has_warned) {
+        if (kind->dataset_hash && kind->dataset_hash != named->kind->dataset_hash && !has_warned) {
             notify(notices,
                    "%s and %s keep their tokens under different names; check both with `riffle "
                    "inspect`",

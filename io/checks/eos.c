@@ -12,7 +12,7 @@ static const token_file *find_other_eos(const corpus *corpus, uint32_t source, u
     const corpus_source *stored = &corpus->sources.items[source];
     const token_file *files = corpus->files.items + stored->first_file;
     for (const token_file *file = files; file < files + stored->file_count; file++) {
-        const uint64_t recorded = file->layout.tokenizer.eos_plus_1;
+        const uint64_t recorded = file->kind->tokenizer.eos_plus_1;
         if (recorded > 0 && recorded - 1 != eos)
             return file;
     }
@@ -20,7 +20,7 @@ static const token_file *find_other_eos(const corpus *corpus, uint32_t source, u
 }
 
 static uint32_t eos_of(const token_file *file) {
-    return file->layout.tokenizer.eos_plus_1 - 1;
+    return file->kind->tokenizer.eos_plus_1 - 1;
 }
 
 riffle_status eos_check_recorded(const corpus *corpus, uint32_t source, uint64_t eos,

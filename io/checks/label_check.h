@@ -9,9 +9,9 @@
 #include "io/read/corpus_reader.h"
 
 /* For a token file that was just probed, with its companions. Finds out whether its labels are
- * shifted, and whether they mask, and notes that in its layout. */
-riffle_status label_check_file(corpus *corpus, corpus_reader *reader, size_t file,
-                               riffle_error *err);
+ * shifted, and whether they mask, and notes that in `kind`, which is a copy of the file's. */
+riffle_status label_check_file(const corpus *corpus, corpus_reader *reader, size_t file,
+                               file_kind *kind, riffle_error *err);
 
 /* For a label met in reading that is no id, or that may be a negative number wrapped around. Fails
  * unless it equals the token at its position or the next. */

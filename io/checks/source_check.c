@@ -11,16 +11,22 @@
 
 enum { TOKENS_COMPARED = 32, TOKENS_ENOUGH = 8, FLAGS_ENOUGH = 8 };
 
-/* A file, and what it is sorted by. */
+enum { NUMBER_BITS = 22 };
+_Static_assert(CORPUS_FILES_MAX <= 1 << NUMBER_BITS, "a file's number fits its bits");
+
+/* A file, and the low bits of what it is sorted by. There may be millions, so it is one word. */
 typedef struct keyed_file {
-    uint64_t key;
-    const token_file *file;
+    uint64_t key : 64 - NUMBER_BITS, number : NUMBER_BITS;
 } keyed_file;
+
+static const token_file *file_of(const corpus *corpus, const keyed_file *keyed) {
+    return &corpus->files.items[keyed->number];
+}
 
 static int by_key(const void *a, const void *b) {
     const keyed_file *x = a, *y = b;
     const int order = compare_u64(x->key, y->key);
-    return order ? order : (x->file > y->file) - (x->file < y->file);
+    return order ? order : compare_u64(x->number, y->number);
 }
 
 /* Checks a run of two or more files with equal keys. */
@@ -36,9 +42,10 @@ static riffle_status check_by(const corpus *corpus, const corpus_source *source,
     if (!all)
         return FAIL_MEMORY(err);
     size_t count = 0;
-    for (size_t i = 0; i < source->file_count; i++) {
-        const token_file *file = &corpus->files.items[source->first_file + i];
-        all[count] = (keyed_file){file->layout.tokens > 0 ? key_of(file) : 0, file};
+    for (size_t i = source->first_file; i < source->first_file + source->file_count; i++) {
+        const token_file *file = &corpus->files.items[i];
+        const uint64_t key = file->tokens > 0 ? key_of(file) : 0;
+        all[count] = (keyed_file){key & UINT64_MAX >> NUMBER_BITS, i & ((1U << NUMBER_BITS) - 1)};
         count += all[count].key != 0;
     }
     qsort(all, count, sizeof *all, by_key);
@@ -54,7 +61,7 @@ static riffle_status check_by(const corpus *corpus, const corpus_source *source,
 }
 
 static uint64_t stat_hash_of(const token_file *file) {
-    return file->layout.stamp.stat_hash;
+    return layout_of(file).stamp.stat_hash;
 }
 
 static uint64_t group_of(const token_file *file) {
@@ -69,13 +76,12 @@ static uint64_t letters_of(const token_file *file) {
  * different local disks, so this asks again. */
 static riffle_status refuse_links(const corpus *corpus, const keyed_file *run, size_t count,
                                   riffle_error *err) {
-    (void)corpus;
     for (size_t i = 1; i < count; i++)
-        if (path_is_same_file(run[i - 1].file->path, run[i].file->path))
+        if (path_is_same_file(file_of(corpus, &run[i - 1])->path, file_of(corpus, &run[i])->path))
             return FAIL(err, RIFFLE_ERR_SETTINGS,
                         "%s and %s are one file, which is in the `path` twice, so its tokens "
                         "would repeat; list it once",
-                        run[i - 1].file->path, run[i].file->path);
+                        file_of(corpus, &run[i - 1])->path, file_of(corpus, &run[i])->path);
     return RIFFLE_OK;
 }
 
@@ -83,29 +89,27 @@ static riffle_status refuse_links(const corpus *corpus, const keyed_file *run, s
  * all. */
 static riffle_status refuse_formats(const corpus *corpus, const keyed_file *run, size_t count,
                                     riffle_error *err) {
-    (void)corpus;
-    const token_file *first = run->file;
+    const token_file *first = file_of(corpus, run);
     for (const keyed_file *other = run + 1; other < run + count; other++)
-        if (other->file->layout.format != first->layout.format)
+        if (file_of(corpus, other)->kind->format != first->kind->format)
             return FAIL(err, RIFFLE_ERR_SETTINGS,
                         "%s (%s) and %s (%s) are different kinds of file; check that none has "
                         "lost its index or header. To mix formats, name the files in a list",
-                        first->path, format_of(&first->layout)->name, other->file->path,
-                        format_of(&other->file->layout)->name);
+                        first->path, format_of(first->kind)->name, file_of(corpus, other)->path,
+                        format_of(file_of(corpus, other)->kind)->name);
     return RIFFLE_OK;
 }
 
 /* A file that has only the ids 0 and 1, beside files with other ids, is a mask. */
 static riffle_status refuse_flags(const corpus *corpus, const keyed_file *run, size_t count,
                                   riffle_error *err) {
-    (void)corpus;
     const token_file *flags = NULL, *tokens = NULL;
     for (const keyed_file *each = run; each < run + count; each++) {
-        const file_layout *layout = &each->file->layout;
-        if (layout->largest_sampled == 1 && layout->tokens >= FLAGS_ENOUGH)
-            flags = each->file;
-        if (layout->largest_sampled > 1)
-            tokens = each->file;
+        if (file_of(corpus, each)->largest_sampled == 1 &&
+            file_of(corpus, each)->tokens >= FLAGS_ENOUGH)
+            flags = file_of(corpus, each);
+        if (file_of(corpus, each)->largest_sampled > 1)
+            tokens = file_of(corpus, each);
     }
     if (!flags || !tokens)
         return RIFFLE_OK;
@@ -118,9 +122,9 @@ static riffle_status refuse_flags(const corpus *corpus, const keyed_file *run, s
 static riffle_status read_start(const corpus *corpus, corpus_reader *reader, const token_file *file,
                                 uint64_t values[TOKENS_COMPARED], riffle_error *err) {
     uint64_t stored[TOKENS_COMPARED];
-    const token_range range = {0, min_u64(TOKENS_COMPARED, file->layout.tokens), stored};
+    const token_range range = {0, min_u64(TOKENS_COMPARED, file->tokens), stored};
     TRY(read_one_range(reader, (size_t)(file - corpus->files.items), PART_TOKENS, range, err));
-    encoding_widen(file->layout.encoding, stored, range.count, values);
+    encoding_widen(file->kind->encoding, stored, range.count, values);
     return RIFFLE_OK;
 }
 
@@ -131,12 +135,12 @@ static riffle_status refuse_same_start(const corpus *corpus, corpus_reader *read
                                        riffle_error *err) {
     uint64_t ours[TOKENS_COMPARED], theirs[TOKENS_COMPARED];
     const token_file *opener[TOKENS_COMPARED + 1] = {0};
-    const size_t length = min_u64(TOKENS_COMPARED, whole->layout.tokens);
+    const size_t length = min_u64(TOKENS_COMPARED, whole->tokens);
     TRY(read_start(corpus, reader, whole, ours, err));
     for (size_t at = 0; at < length; at++)
         for (size_t i = 0; i < count && (at == 0 || opener[at]) && !opener[length]; i++) {
-            const token_file *part = run[i].file;
-            const size_t compared = min_u64(length - at, part->layout.tokens);
+            const token_file *part = file_of(corpus, &run[i]);
+            const size_t compared = min_u64(length - at, part->tokens);
             TRY(read_start(corpus, reader, part, theirs, err));
             if (part != whole && memcmp(ours + at, theirs, compared * sizeof *ours) == 0)
                 opener[at + compared] = at == 0 ? part : opener[at];
@@ -153,14 +157,14 @@ static riffle_status refuse_same_start(const corpus *corpus, corpus_reader *read
  * repeat every token. Files of a few tokens may agree by chance. */
 static riffle_status refuse_merge(const corpus *corpus, const keyed_file *run, size_t count,
                                   riffle_error *err) {
-    const token_file *largest = run->file;
+    const token_file *largest = file_of(corpus, run);
     uint64_t total = 0;
     for (const keyed_file *each = run; each < run + count; each++) {
-        total += each->file->layout.tokens;
-        if (each->file->layout.tokens > largest->layout.tokens)
-            largest = each->file;
+        total += file_of(corpus, each)->tokens;
+        if (file_of(corpus, each)->tokens > largest->tokens)
+            largest = file_of(corpus, each);
     }
-    if (count < 3 || largest->layout.tokens < TOKENS_ENOUGH || total != 2 * largest->layout.tokens)
+    if (count < 3 || largest->tokens < TOKENS_ENOUGH || total != 2 * largest->tokens)
         return RIFFLE_OK;
     corpus_reader *reader;
     TRY(corpus_reader_create(corpus, true, &reader, err));
@@ -169,10 +173,10 @@ static riffle_status refuse_merge(const corpus *corpus, const keyed_file *run, s
     return status;
 }
 
-static bool has_part(const file_layout *layout, file_part part) {
-    return part == PART_MASK     ? layout->has_loss_mask
-           : part == PART_LABELS ? layout->has_labels
-                                 : layout_has(layout, part);
+static bool has_part(const file_kind *kind, file_part part) {
+    return part == PART_MASK     ? kind->has_loss_mask
+           : part == PART_LABELS ? kind->has_labels
+                                 : kind_has(kind, part);
 }
 
 static riffle_status refuse_partial(const corpus *corpus, const corpus_source *source,
@@ -183,8 +187,8 @@ static riffle_status refuse_partial(const corpus *corpus, const corpus_source *s
     const token_file *with = NULL, *without = NULL;
     for (size_t i = source->file_count; i > 0; i--) {
         const token_file *file = &corpus->files.items[source->first_file + i - 1];
-        if (file->layout.tokens > 0)
-            *(has_part(&file->layout, part) ? &with : &without) = file;
+        if (file->tokens > 0)
+            *(has_part(file->kind, part) ? &with : &without) = file;
     }
     if (!with || !without)
         return RIFFLE_OK;

@@ -99,13 +99,13 @@ static bool find_pair(const corpus *corpus, size_t sources, comparison wanted,
     size_t count = 0;
     for (const token_file *file = files;
          file < files + corpus->files.count && file->source < sources; file++) {
-        const tokenizer_record *record = &file->layout.tokenizer;
+        const tokenizer_record *record = &file->kind->tokenizer;
         bool is_new = file->holds == PART_TOKENS;
         for (size_t i = 0; i < count && is_new; i++) {
-            is_new = memcmp(record, &seen[i]->layout.tokenizer, sizeof *record) != 0;
+            is_new = memcmp(record, &seen[i]->kind->tokenizer, sizeof *record) != 0;
             pair[0] = seen[i];
             pair[1] = file;
-            if (compare(&seen[i]->layout.tokenizer, record) == wanted)
+            if (compare(&seen[i]->kind->tokenizer, record) == wanted)
                 return true;
         }
         if (is_new && count < RECORDS_MAX)
@@ -118,7 +118,7 @@ static bool find_pair(const corpus *corpus, size_t sources, comparison wanted,
 static void describe(const corpus *corpus, const token_file *file, riffle_error *err) {
     file_layout layout;
     file_details details;
-    const tokenizer_record *record = &file->layout.tokenizer;
+    const tokenizer_record *record = &file->kind->tokenizer;
     const bool has_details = format_probe(file->path, corpus_options(corpus, file), &layout,
                                           &details, &(riffle_error){0}) == RIFFLE_OK;
     error_append(err, "%s (%.100s", file->path,

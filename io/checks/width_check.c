@@ -1,7 +1,6 @@
 #include "io/checks/width_check.h"
 
 #include "base/arithmetic.h"
-#include "base/files.h"
 
 /* Fewer pairs, or fewer different values, could show any pattern by chance. */
 enum { PAIRS_MIN = 8, VARIETY_MIN = 4, TEXT_BYTES_MIN = 32 };
@@ -96,6 +95,6 @@ riffle_status width_check(const probed_file *file, token_encoding encoding, riff
     unsigned char middle[sizeof file->head];
     if (file->bytes < 2 * sizeof middle || vary(halves_of(file->head, sizeof middle / 2, 1, 0)))
         return RIFFLE_OK;
-    TRY(file_read_at(file->fd, NULL, middle, sizeof middle, file->bytes / 32 * 16, err));
+    TRY(probed_file_read(file, middle, sizeof middle, file->bytes / 32 * 16, err));
     return check_sample(file, middle, sizeof middle, encoding, err);
 }

@@ -3,7 +3,6 @@
  * text: "TOKENIZER|WIDTH", and the token count on the next line.
  *
  * All its arrays are flat, so it only probes, on any thread, and keeps nothing. */
-#include "base/files.h"
 #include "io/checks/width_check.h"
 
 #include <inttypes.h>
@@ -63,17 +62,17 @@ static riffle_status read_metadata(const probed_file *file, metadata *out, file_
 /* The last end is the token count, which tells the width. */
 static riffle_status probe_index(const probed_file *index, file_layout *layout, riffle_error *err) {
     const uint64_t bytes = layout->stamp.bytes;
-    layout->bounds = BOUNDS_ENDS;
+    layout->kind.bounds = BOUNDS_ENDS;
     layout->documents = index->bytes / 8;
-    layout->arrays[PART_INDEX].encoding.width = 8;
+    layout->kind.arrays[PART_INDEX].encoding.width = 8;
     if (layout->documents > 0)
-        TRY(file_read_at(index->fd, NULL, &layout->tokens, 8, 8 * (layout->documents - 1), err));
+        TRY(probed_file_read(index, &layout->tokens, 8, 8 * (layout->documents - 1), err));
     const int dtype = index->options->dtype;
     const token_encoding encoding =
         encoding_of_dtype(dtype != DTYPE_UNSET                   ? dtype
                           : bytes && bytes / 4 == layout->tokens ? DTYPE_UINT32
                                                                  : DTYPE_UINT16);
-    layout->arrays[PART_TOKENS].encoding = encoding;
+    layout->kind.arrays[PART_TOKENS].encoding = encoding;
     if (index->bytes % 8 != 0 || bytes % encoding.width != 0 ||
         bytes / encoding.width != layout->tokens)
         return cut_short_if(
@@ -104,15 +103,15 @@ static riffle_status probe_without_index(const probed_file *file, metadata known
                     "its metadata says that a token has %" PRIu64 " bytes, which is not %s; leave "
                     "`dtype` out",
                     width, dtype_names[dtype]);
-    layout->arrays[PART_TOKENS].encoding = encoding;
+    layout->kind.arrays[PART_TOKENS].encoding = encoding;
     layout->tokens = file->bytes / encoding.width;
     TRY(format_check_size(file, layout, err));
     return width_check(file, encoding, err);
 }
 
 static riffle_status probe_mask(const probed_file *mask, file_layout *layout, riffle_error *err) {
-    layout->has_loss_mask = true;
-    layout->arrays[PART_MASK].encoding.width = 1;
+    layout->kind.has_loss_mask = true;
+    layout->kind.arrays[PART_MASK].encoding.width = 1;
     if (mask->bytes == layout->tokens)
         return RIFFLE_OK;
     return cut_short_if(mask->bytes < layout->tokens, FAIL(err, RIFFLE_ERR_DATA,
@@ -128,7 +127,7 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     TRY(read_metadata(file, &known, details, err));
     TRY(has_side(file, "index") ? format_probe_side(file, PART_INDEX, layout, probe_index, err)
                                 : probe_without_index(file, known, layout, err));
-    const unsigned width = layout->arrays[PART_TOKENS].encoding.width;
+    const unsigned width = layout->kind.arrays[PART_TOKENS].encoding.width;
     if (known.tokens && (known.tokens != layout->tokens || (known.width && known.width != width)))
         return cut_short_if(
             known.tokens != layout->tokens,

@@ -1,7 +1,6 @@
 #include "io/formats/foreign.h"
 
 #include "base/arithmetic.h"
-#include "base/files.h"
 
 #include <string.h>
 
@@ -76,10 +75,18 @@ static riffle_status look_for_pickle(const probed_file *file, const char **descr
     const unsigned char *head = file->head;
     char last = 0;
     if (head[0] == 0x80 && head[1] >= 2 && head[1] <= 5 && head[2] && strchr("\x95]}(c", head[2]))
-        TRY(file_read_at(file->fd, NULL, &last, 1, file->bytes - 1, err));
+        TRY(probed_file_read(file, &last, 1, file->bytes - 1, err));
     if (last == '.')
         *description = "a pickle" BY_NUMPY;
     return RIFFLE_OK;
+}
+
+/* Whether the 32-bit values from number 1 to `last` rise, as far as the head has them. */
+static bool head_rises(const probed_file *file, uint64_t last) {
+    for (size_t i = 2; i <= last && 4 * (i + 1) <= file->head_bytes; i++)
+        if (word_at(file, 4 * i, 4) < word_at(file, 4 * (i - 1), 4))
+            return false;
+    return true;
 }
 
 /* MDS and litdata both begin with a count of samples, and then where each begins and the last one
@@ -88,10 +95,10 @@ static riffle_status look_for_samples(const probed_file *file, const char **desc
                                       riffle_error *err) {
     const uint64_t count = word_at(file, 0, 4), table_bytes = 4 * (count + 2);
     const uint64_t first = word_at(file, 4, 4);
-    if (count == 0 || first < table_bytes || first >= file->bytes || word_at(file, 8, 4) < first)
+    if (count == 0 || first < table_bytes || first >= file->bytes || !head_rises(file, count + 1))
         return RIFFLE_OK;
     unsigned char end[5];
-    TRY(file_read_at(file->fd, NULL, end, sizeof end, table_bytes - 4, err));
+    TRY(probed_file_read(file, end, sizeof end, table_bytes - 4, err));
     if (load_little_endian(end, 4) != file->bytes)
         return RIFFLE_OK;
     if (first == table_bytes)

@@ -42,10 +42,10 @@ static riffle_status probe_bounds(const probed_file *list, file_layout *layout, 
                                  " of type %s; "
                                  "check `dtype`, and that both files are whole",
                                  found.tokens, layout->tokens,
-                                 encoding_name(layout->arrays[PART_TOKENS].encoding)));
-    layout->bounds = BOUNDS_ENDS;
+                                 encoding_name(layout->kind.arrays[PART_TOKENS].encoding)));
+    layout->kind.bounds = BOUNDS_ENDS;
     layout->documents = found.documents;
-    layout->arrays[PART_INDEX] = (stored_array){.encoding.width = 8, .storage = STORAGE_OTHER};
+    layout->kind.arrays[PART_INDEX] = (stored_array){.encoding.width = 8, .storage = STORAGE_OTHER};
     return RIFFLE_OK;
 }
 
@@ -64,7 +64,7 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
                        "that the file is complete",
                        file->bytes, encoding_name(encoding)));
     layout->tokens = file->bytes / encoding.width;
-    layout->arrays[PART_TOKENS].encoding = encoding;
+    layout->kind.arrays[PART_TOKENS].encoding = encoding;
     if (is_companion)
         return RIFFLE_OK;
     TRY(width_check(file, encoding, err));

@@ -26,8 +26,8 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
                                                              "(uint32); write it again",
                                                              version));
     layout->tokens = load_little_endian(file->head + 8, 4);
-    layout->arrays[PART_TOKENS] =
-        (stored_array){.offset = HEADER_BYTES, .encoding.width = magic == GPT2_MAGIC ? 2 : 4};
+    layout->kind.arrays[PART_TOKENS].encoding.width = magic == GPT2_MAGIC ? 2 : 4;
+    layout->offsets[PART_TOKENS] = HEADER_BYTES;
     return format_check_size(file, layout, err);
 }
 

@@ -1,9 +1,8 @@
 #include "io/formats/megatron.h"
 
 #include "base/arithmetic.h"
-#include "base/files.h"
+#include "io/metadata.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,7 +18,7 @@ static bool side_path(const char *path, file_part part, char out[PATH_MAX]) {
 
 bool megatron_is_index(const char *path) {
     char head[MEGATRON_MAGIC_BYTES];
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const int fd = metadata_open(path);
     /* A file that cannot be read counts as an index, so that the probe reports its error. */
     if (fd < 0)
         return errno != ENOENT;
@@ -56,7 +55,7 @@ static riffle_status parse_header(const probed_file *index, file_layout *layout,
             FAIL(err, RIFFLE_ERR_DATA,
                  "it is no Megatron index of version 1; write it again, or give `dtype` to read "
                  "the tokens without it"));
-    TRY(parse_type(index->head[17], &layout->arrays[PART_TOKENS].encoding, err));
+    TRY(parse_type(index->head[17], &layout->kind.arrays[PART_TOKENS].encoding, err));
     const uint64_t sequences = load_little_endian(index->head + 18, 8),
                    entries = load_little_endian(index->head + 26, 8);
     const uint128 bytes = MEGATRON_HEADER_BYTES + (uint128)12 * sequences + (uint128)8 * entries;
@@ -70,27 +69,26 @@ static riffle_status parse_header(const probed_file *index, file_layout *layout,
     const token_encoding int64 = {.width = 8, .is_signed = true};
     layout->sequences = sequences;
     layout->documents = entries - (entries > 0);
-    layout->bounds = BOUNDS_SEQUENCES;
-    layout->arrays[PART_SEQUENCES] =
-        (stored_array){.offset = MEGATRON_HEADER_BYTES + 4 * sequences, .encoding = int64};
-    layout->arrays[PART_INDEX] =
-        (stored_array){.offset = MEGATRON_HEADER_BYTES + 12 * sequences, .encoding = int64};
+    layout->kind.bounds = BOUNDS_SEQUENCES;
+    layout->kind.arrays[PART_SEQUENCES].encoding = layout->kind.arrays[PART_INDEX].encoding = int64;
+    layout->offsets[PART_SEQUENCES] = MEGATRON_HEADER_BYTES + 4 * sequences;
+    layout->offsets[PART_INDEX] = MEGATRON_HEADER_BYTES + 12 * sequences;
     return RIFFLE_OK;
 }
 
-riffle_status megatron_check_sequences(int fd, const file_layout *layout, uint64_t first,
-                                       uint64_t count, riffle_error *err) {
+riffle_status megatron_check_sequences(const probed_file *index, const file_layout *layout,
+                                       uint64_t first, uint64_t count, riffle_error *err) {
     enum { AT_ONCE = 2048 };
-    const unsigned width = layout->arrays[PART_TOKENS].encoding.width;
+    const unsigned width = layout->kind.arrays[PART_TOKENS].encoding.width;
     for (uint64_t at = first; at < first + count; at += AT_ONCE) {
         const size_t taken = min_u64(AT_ONCE, first + count - at);
         const bool has_next = at + taken < layout->sequences;
         int32_t lengths[AT_ONCE];
         uint64_t starts[AT_ONCE + 1];
         starts[taken] = layout->stamp.bytes;
-        TRY(file_read_at(fd, NULL, lengths, 4 * taken, MEGATRON_HEADER_BYTES + 4 * at, err));
-        TRY(file_read_at(fd, NULL, starts, 8 * (taken + has_next),
-                         layout->arrays[PART_SEQUENCES].offset + 8 * at, err));
+        TRY(probed_file_read(index, lengths, 4 * taken, MEGATRON_HEADER_BYTES + 4 * at, err));
+        TRY(probed_file_read(index, starts, 8 * (taken + has_next),
+                             layout->offsets[PART_SEQUENCES] + 8 * at, err));
         for (size_t i = 0; i < taken; i++)
             if (lengths[i] < 0 || starts[i] + (uint64_t)lengths[i] * width != starts[i + 1] ||
                 (at + i == 0 && starts[i] != 0))
@@ -116,25 +114,25 @@ static riffle_status check_ends(const probed_file *index, file_layout *layout, r
                     "it disagrees with the .bin file: it lists no tokens; write both again");
     if (layout->sequences == 0)
         return RIFFLE_OK;
-    TRY(megatron_check_sequences(index->fd, layout, layout->sequences - 1, 1, err));
-    TRY(megatron_check_sequences(index->fd, layout, 0, 1, err));
+    TRY(megatron_check_sequences(index, layout, layout->sequences - 1, 1, err));
+    TRY(megatron_check_sequences(index, layout, 0, 1, err));
     if (layout->documents == 0) { /* no document was ever ended, as when GPT-NeoX merges pairs */
-        layout->bounds = BOUNDS_EACH_SEQUENCE;
+        layout->kind.bounds = BOUNDS_EACH_SEQUENCE;
         layout->documents = layout->sequences;
         return RIFFLE_OK;
     }
-    const uint64_t offset = layout->arrays[PART_INDEX].offset;
+    const uint64_t offset = layout->offsets[PART_INDEX];
     uint64_t first, last;
-    TRY(file_read_at(index->fd, NULL, &first, 8, offset, err));
-    TRY(file_read_at(index->fd, NULL, &last, 8, offset + 8 * layout->documents, err));
+    TRY(probed_file_read(index, &first, 8, offset, err));
+    TRY(probed_file_read(index, &last, 8, offset + 8 * layout->documents, err));
     if (first != 0 || last != layout->sequences)
-        layout->bounds = BOUNDS_BROKEN;
+        layout->kind.bounds = BOUNDS_BROKEN;
     return RIFFLE_OK;
 }
 
 static riffle_status probe_index(const probed_file *index, file_layout *layout, riffle_error *err) {
     TRY(parse_header(index, layout, err));
-    const token_encoding encoding = layout->arrays[PART_TOKENS].encoding;
+    const token_encoding encoding = layout->kind.arrays[PART_TOKENS].encoding;
     const int dtype = index->options->dtype;
     if (dtype != DTYPE_UNSET && encoding_of_dtype(dtype).width != encoding.width)
         return FAIL(err, RIFFLE_ERR_SETTINGS, "it says %s, not %s; leave `dtype` out",

@@ -16,8 +16,8 @@ enum { MEGATRON_MAGIC_BYTES = sizeof MEGATRON_MAGIC - 1, MEGATRON_HEADER_BYTES =
 bool megatron_is_index(const char *path);
 
 /* Checks that `count` sequences from `first` lie end to end in the .bin file, at their lengths.
- * `fd` is the index. Errors leave out the path. */
-riffle_status megatron_check_sequences(int fd, const file_layout *layout, uint64_t first,
-                                       uint64_t count, riffle_error *err);
+ * Errors leave out the path. */
+riffle_status megatron_check_sequences(const probed_file *index, const file_layout *layout,
+                                       uint64_t first, uint64_t count, riffle_error *err);
 
 #endif

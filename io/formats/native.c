@@ -155,7 +155,7 @@ riffle_status native_read_checksum(const char *path, file_part part, uint64_t le
                                    uint64_t block, uint64_t *checksum, riffle_error *err) {
     hdf5_dataset root, sums = {0};
     hdf5_lock();
-    riffle_status status = hdf5_dataset_open_file(&root, path, H5P_DEFAULT, err);
+    riffle_status status = hdf5_dataset_open_file(&root, path, -1, H5P_DEFAULT, err);
     if (status == RIFFLE_OK)
         status = read_checksum(&root, &sums, part, length, &(token_range){block, 1, checksum}, err);
     if (hdf5_check_reads(err) != RIFFLE_OK)

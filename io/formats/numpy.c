@@ -68,7 +68,7 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
         return cut_short_if(
             file->bytes < start + length,
             FAIL(err, RIFFLE_ERR_DATA, "its NumPy header is damaged; save it again"));
-    stored_array *array = &layout->arrays[PART_TOKENS];
+    stored_array *array = &layout->kind.arrays[PART_TOKENS];
     TRY(parse_type(value_of(header, "descr"), part_is_mask(file->options->holds), &array->encoding,
                    err));
     if (dimensions < 1 || dimensions > 2)
@@ -77,12 +77,12 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     if (*value_of(header, "fortran_order") != 'F' && lengths[0] > 1 && lengths[1] > 1)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "this NumPy array is in Fortran order; save np.ascontiguousarray() of it");
-    array->offset = start + length;
+    layout->offsets[PART_TOKENS] = start + length;
     layout->tokens = saturate((uint128)lengths[0] * lengths[1]);
     if (dimensions == 2) {
-        layout->bounds = BOUNDS_ROWS;
+        layout->kind.bounds = BOUNDS_ROWS;
         layout->documents = lengths[0];
-        layout->row_tokens = lengths[1];
+        layout->kind.row_tokens = lengths[1];
     }
     return format_check_size(file, layout, err);
 }

@@ -14,6 +14,7 @@ typedef struct array_reader {
     open_file *file;
     file_part part;
     const stored_array *array;
+    uint64_t offset; /* the layout's */
     hdf5_shape shape;
     hdf5_storage storage;
     uint64_t plane;
@@ -179,7 +180,7 @@ static void name_chunk(const array_reader *self, const chunk_slice *part, riffle
     const uint64_t row = shape->dimensions > 1 ? part->corner[0] : 0,
                    column = part->corner[shape->dimensions - 1];
     error_prepend(err, "%s %" PRIu64 " to %" PRIu64 ": ",
-                  self->file->layout->has_ragged_rows ? "rows" : names[self->part],
+                  self->file->layout->kind.has_ragged_rows ? "rows" : names[self->part],
                   row * shape->columns + column,
                   (min_u64(row + chunk[0], shape->rows) - 1) * shape->columns +
                       min_u64(column + chunk[2], shape->columns) - 1);
@@ -205,12 +206,12 @@ static riffle_status visit(array_reader *self, const token_range *ranges, size_t
 static riffle_status read_contiguous(array_reader *self, const token_range *range,
                                      riffle_error *err) {
     const uint64_t columns = self->shape.columns, width = self->shape.width;
-    const uint64_t planes = self->file->layout->planes;
+    const uint64_t planes = self->file->layout->kind.planes;
     for (uint64_t done = 0; done < range->count;) {
         const uint64_t at = range->first + done, column = at % columns;
         const uint64_t count = min_u64(columns - column, range->count - done);
         const uint64_t index = (at / columns * planes + self->plane) * columns + column;
-        TRY(add_read(self, self->array->offset + index * width, count * width,
+        TRY(add_read(self, self->offset + index * width, count * width,
                      (char *)range->stored + done * width, err));
         done += count;
     }
@@ -233,10 +234,10 @@ static riffle_status read_by_library(array_reader *self, const token_range *rang
 
 static riffle_status find_storage(array_reader *self, riffle_error *err) {
     const stored_array *array = self->array;
-    if (array->offset == 0)
+    if (self->offset == 0)
         return hdf5_handle_storage(self->file, self->part, &self->storage, err);
     if (array->storage != STORAGE_OTHER)
-        return hdf5_btree_open(self->file, array->offset, self->shape, &self->storage, err);
+        return hdf5_btree_open(self->file, self->offset, self->shape, &self->storage, err);
     self->storage = (hdf5_storage){.route = ROUTE_CONTIGUOUS};
     return RIFFLE_OK;
 }
@@ -246,7 +247,8 @@ riffle_status hdf5_array_read(open_file *file, file_part part, const token_range
     array_reader self;
     self.file = file;
     self.part = part;
-    self.array = &file->layout->arrays[part];
+    self.array = &file->layout->kind.arrays[part];
+    self.offset = file->layout->offsets[part];
     self.shape = hdf5_shape_of(file->layout, part);
     self.plane = hdf5_plane_of(file->layout, part);
     self.last_chunk = self.pending_count = 0;

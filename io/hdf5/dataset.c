@@ -2,12 +2,14 @@
 
 #include "base/arithmetic.h"
 #include "io/hdf5/lock.h"
+#include "io/metadata.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { CACHE_SLOTS = 4099 };
+enum { CACHE_SLOTS = 4099, LINKS_LOOKED_AT = 64 };
 
 hid_t hdf5_read_access(void) {
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
@@ -108,10 +110,39 @@ riffle_status hdf5_dataset_open(hdf5_dataset *self, bool is_mask, size_t cache_b
     return learn_shape(self, err);
 }
 
-riffle_status hdf5_dataset_open_file(hdf5_dataset *self, const char *path, hid_t file_access,
-                                     riffle_error *err) {
+static hid_t open_counted(const char *path, hid_t access) {
+    metadata_note(3, 1); /* HDF5 makes an open, an fstat and an lstat */
+    return H5Fopen(path, H5F_ACC_RDONLY, access);
+}
+
+/* Stops at an external link, and gives up after a few others. */
+static herr_t find_external(hid_t group, const char *name, const H5L_info_t *link, void *left) {
+    (void)group, (void)name;
+    return link->type == H5L_TYPE_EXTERNAL || --*(int *)left == 0;
+}
+
+/* Given a symbolic link, HDF5 asks the file system about every folder on the way to its target. The
+ * kernel knows that path already. But external links are looked for beside the path that was given,
+ * so a file that may have any is not opened like this. */
+static hid_t open_target(const char *path, int fd, hid_t access) {
+    char link[32], target[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    if (fd < 0 || readlink(link, target, sizeof target - 1) <= 0 || strcmp(target, path) == 0)
+        return H5I_INVALID_HID;
+    const hid_t file = open_counted(target, access);
+    int left = LINKS_LOOKED_AT;
+    if (file < 0 || H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, find_external, &left) == 0)
+        return file;
+    H5Fclose(file);
+    return H5I_INVALID_HID;
+}
+
+riffle_status hdf5_dataset_open_file(hdf5_dataset *self, const char *path, int fd,
+                                     hid_t file_access, riffle_error *err) {
     const hid_t own = file_access == H5P_DEFAULT ? hdf5_read_access() : 0;
-    *self = (hdf5_dataset){.file = H5Fopen(path, H5F_ACC_RDONLY, own ? own : file_access)};
+    *self = (hdf5_dataset){.file = open_target(path, fd, own ? own : file_access)};
+    if (self->file < 0)
+        self->file = open_counted(path, own ? own : file_access);
     riffle_status status = RIFFLE_OK;
     if (self->file < 0)
         status = FAIL_HDF5(err, RIFFLE_ERR_DATA,

@@ -43,10 +43,11 @@ static inline void hdf5_release(hid_t id) {
 /* File access properties for reading, for the caller to add to and close. */
 hid_t hdf5_read_access(void);
 
-/* Opens only the file, and for this process alone if `file_access` is H5P_DEFAULT. Close `self`
- * even after a failure. Under the MPI-IO driver, opening and closing are collective. */
-riffle_status hdf5_dataset_open_file(hdf5_dataset *self, const char *path, hid_t file_access,
-                                     riffle_error *err);
+/* Opens only the file, and for this process alone if `file_access` is H5P_DEFAULT. `fd` is a
+ * descriptor of it, or -1. Close `self` even after a failure. Under the MPI-IO driver, opening and
+ * closing are collective. */
+riffle_status hdf5_dataset_open_file(hdf5_dataset *self, const char *path, int fd,
+                                     hid_t file_access, riffle_error *err);
 
 /* Then opens the dataset that `self->name` names. A mask may also be of booleans or floats. */
 riffle_status hdf5_dataset_open(hdf5_dataset *self, bool is_mask, size_t cache_bytes,

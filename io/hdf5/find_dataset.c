@@ -152,9 +152,10 @@ static riffle_status choose_name(hdf5_dataset *self, const read_options *options
     return is_taken ? RIFFLE_OK : choose_only_one(self, options->holds, err);
 }
 
-riffle_status hdf5_find_dataset(hdf5_dataset *self, const char *path, const read_options *options,
-                                hid_t file_access, size_t cache_bytes, riffle_error *err) {
-    TRY(hdf5_dataset_open_file(self, path, file_access, err));
+riffle_status hdf5_find_dataset(hdf5_dataset *self, const char *path, int fd,
+                                const read_options *options, hid_t file_access, size_t cache_bytes,
+                                riffle_error *err) {
+    TRY(hdf5_dataset_open_file(self, path, fd, file_access, err));
     self->refuses_holes = options->refuses_holes;
     TRY(choose_name(self, options, err));
     return hdf5_dataset_open(self, part_is_mask(options->holds), cache_bytes, err);

@@ -9,8 +9,9 @@
 
 /* Opens the file as hdf5_dataset_open_file does, and then the dataset that the options name, or
  * else the only one that fits. Close `self` even after a failure. */
-riffle_status hdf5_find_dataset(hdf5_dataset *self, const char *path, const read_options *options,
-                                hid_t file_access, size_t cache_bytes, riffle_error *err);
+riffle_status hdf5_find_dataset(hdf5_dataset *self, const char *path, int fd,
+                                const read_options *options, hid_t file_access, size_t cache_bytes,
+                                riffle_error *err);
 
 typedef enum hdf5_object {
     HDF5_ABSENT,

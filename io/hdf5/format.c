@@ -15,22 +15,28 @@
 #include <string.h>
 #include <xxhash.h>
 
-#define SIGNATURE "\x89HDF\r\n\x1a\n"
-
-static bool recognises(const probed_file *file) {
-    char found[8];
-    if (memcmp(file->head, SIGNATURE, sizeof found) == 0)
-        return true;
-    /* A user block moves the signature to 512, 1024, 2048, ... */
-    for (uint64_t at = 512; at + sizeof found <= file->bytes; at *= 2) {
+/* A user block moves the signature to 512, 1024, 2048, ... */
+static bool find_signature(const probed_file *file, bool may_read) {
+    char found[sizeof HDF5_SIGNATURE - 1];
+    for (uint64_t at = 0; at + sizeof found <= file->bytes; at = at ? 2 * at : 512) {
+        if (!may_read && !stamp_blocks_find(&file->blocks, at, sizeof found))
+            continue;
         riffle_error err;
-        for (int tries = 1; file_read_at(file->fd, NULL, found, sizeof found, at, &err); tries++)
+        for (int tries = 1; probed_file_read(file, found, sizeof found, at, &err); tries++)
             if (!file_should_retry(tries))
                 return true; /* so that the probe reports the fault */
-        if (memcmp(found, SIGNATURE, sizeof found) == 0)
+        if (memcmp(found, HDF5_SIGNATURE, sizeof found) == 0)
             return true;
     }
     return false;
+}
+
+static bool recognises(const probed_file *file) {
+    return find_signature(file, false);
+}
+
+bool hdf5_has_large_user_block(const probed_file *file) {
+    return find_signature(file, true);
 }
 
 /* Each row of Cerebras's samples has three planes: inputs, mask and labels. Some have two more, for
@@ -49,37 +55,40 @@ static riffle_status describe_planes(hdf5_dataset *dataset, const read_options *
         const unsigned plane = hdf5_plane_of(layout, part);
         if (!is_wanted || choice->is_in_files || plane == 0 || plane >= dataset->planes)
             continue;
-        layout->arrays[part] = layout->arrays[PART_TOKENS];
+        layout->kind.arrays[part] = layout->kind.arrays[PART_TOKENS];
+        layout->offsets[part] = layout->offsets[PART_TOKENS];
         snprintf(details->parts[part], sizeof *details->parts, "plane %u of each row", plane + 1);
     }
-    layout->has_labels = layout_has(layout, PART_LABELS);
-    layout->has_loss_mask = layout_has(layout, PART_MASK);
+    layout->kind.has_labels = kind_has(&layout->kind, PART_LABELS);
+    layout->kind.has_loss_mask = kind_has(&layout->kind, PART_MASK);
     return RIFFLE_OK;
 }
 
 static riffle_status describe(hdf5_dataset *dataset, const read_options *options,
                               file_layout *layout, file_details *details, riffle_error *err) {
     layout->tokens = dataset->tokens;
-    layout->dimensions = (uint8_t)dataset->dimensions;
-    layout->planes = (uint8_t)dataset->planes;
-    layout->dataset_hash = XXH3_64bits(dataset->name, strlen(dataset->name));
+    layout->kind.dimensions = (uint8_t)dataset->dimensions;
+    layout->kind.planes = (uint8_t)dataset->planes;
+    layout->kind.dataset_hash = XXH3_64bits(dataset->name, strlen(dataset->name));
     memcpy(details->dataset, dataset->name, sizeof details->dataset);
     TRY(hdf5_attributes_read(dataset, details, err));
-    TRY(hdf5_storage_probe(dataset, layout, &layout->arrays[PART_TOKENS], details, err));
+    TRY(hdf5_storage_probe(dataset, layout, &layout->kind.arrays[PART_TOKENS],
+                           &layout->offsets[PART_TOKENS], details, err));
     if (dataset->is_ragged) {
-        layout->has_ragged_rows = true;
-        layout->bounds = BOUNDS_OFFSETS;
+        layout->kind.has_ragged_rows = true;
+        layout->kind.bounds = BOUNDS_OFFSETS;
         layout->documents = dataset->columns;
-        layout->arrays[PART_INDEX] = (stored_array){.encoding.width = 8, .storage = STORAGE_OTHER};
+        layout->kind.arrays[PART_INDEX] =
+            (stored_array){.encoding.width = 8, .storage = STORAGE_OTHER};
     } else if (dataset->dimensions > 1) {
-        layout->bounds = BOUNDS_ROWS;
+        layout->kind.bounds = BOUNDS_ROWS;
         layout->documents = dataset->rows;
-        layout->row_tokens = dataset->columns;
+        layout->kind.row_tokens = dataset->columns;
     }
     if (options->holds != PART_TOKENS)
         return RIFFLE_OK;
-    layout->checksummed_parts = details->checksum_block_tokens == NATIVE_BLOCK_TOKENS &&
-                                strcmp(dataset->name, "/" NATIVE_TOKENS) == 0;
+    layout->kind.checksummed_parts = details->checksum_block_tokens == NATIVE_BLOCK_TOKENS &&
+                                     strcmp(dataset->name, "/" NATIVE_TOKENS) == 0;
     return (dataset->planes == 1 ? hdf5_side_datasets_probe
                                  : describe_planes)(dataset, options, layout, details, err);
 }
@@ -89,7 +98,7 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     hdf5_dataset dataset;
     hdf5_lock();
     riffle_status status =
-        hdf5_find_dataset(&dataset, file->path, file->options, H5P_DEFAULT, 8 * MIB, err);
+        hdf5_find_dataset(&dataset, file->path, file->fd, file->options, H5P_DEFAULT, 8 * MIB, err);
     if (status == RIFFLE_OK)
         status = describe(&dataset, file->options, layout, details, err);
     if (hdf5_check_reads(err) != RIFFLE_OK)
@@ -97,13 +106,13 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     hdf5_dataset_close(&dataset);
     hdf5_unlock();
     TRY(status);
-    return layout->has_ragged_rows ? hdf5_ragged_count(file, layout, err) : RIFFLE_OK;
+    return layout->kind.has_ragged_rows ? hdf5_ragged_count(file, layout, err) : RIFFLE_OK;
 }
 
 static riffle_status read_values(open_file *file, file_part part, const token_range *ranges,
                                  size_t count, riffle_error *err) {
-    return (file->layout->has_ragged_rows ? hdf5_ragged_read : hdf5_array_read)(file, part, ranges,
-                                                                                count, err);
+    return (file->layout->kind.has_ragged_rows ? hdf5_ragged_read
+                                               : hdf5_array_read)(file, part, ranges, count, err);
 }
 
 const file_format hdf5_format = {.name = "hdf5",

@@ -4,9 +4,9 @@
 #include "io/hdf5/lock.h"
 #include "io/hdf5/probe.h"
 #include "io/hdf5/side_datasets.h"
+#include "io/metadata.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #define HANDLE_BYTES MIB /* about what HDF5 keeps for an open file */
 
@@ -24,9 +24,9 @@ static hdf5_storage *storage_of(hdf5_handle *self, const hdf5_dataset *dataset) 
 uint64_t hdf5_handle_memory(const file_layout *layout) {
     uint64_t bytes = 0;
     for (file_part part = 0; part <= PART_INDEX; part++) {
-        const stored_array *array = &layout->arrays[part];
-        const bool needs_library = array->storage != STORAGE_FLAT && array->offset == 0;
-        if (layout_has(layout, part) && (needs_library || layout->has_ragged_rows))
+        const stored_array *array = &layout->kind.arrays[part];
+        const bool needs_library = array->storage != STORAGE_FLAT && layout->offsets[part] == 0;
+        if (kind_has(&layout->kind, part) && (needs_library || layout->kind.has_ragged_rows))
             bytes = max_u64(bytes, HANDLE_BYTES) + array->cache_bytes;
     }
     return bytes;
@@ -45,12 +45,15 @@ void hdf5_handle_close(open_file *file) {
 /* HDF5 opens the file by its path, which may lead to another file than the one that `file` has
  * open. */
 static riffle_status open_tokens(const open_file *file, hdf5_dataset *tokens, riffle_error *err) {
-    TRY(hdf5_find_dataset(tokens, file->path, file->options, H5P_DEFAULT,
-                          file->layout->arrays[PART_TOKENS].cache_bytes, err));
-    struct stat ours, now;
-    if (fstat(file->fd, &ours) != 0 || stat(file->path, &now) != 0)
+    TRY(hdf5_find_dataset(tokens, file->path, file->fd, file->options, H5P_DEFAULT,
+                          file->layout->kind.arrays[PART_TOKENS].cache_bytes, err));
+    void *fd;
+    struct stat theirs;
+    if (H5Fget_vfd_handle(tokens->file, H5P_DEFAULT, &fd) < 0)
+        return FAIL_HDF5(err, RIFFLE_ERR_IO, "cannot open");
+    if (metadata_fstat(*(int *)fd, &theirs) != 0)
         return FAIL_ERRNO(err, "cannot open");
-    if (ours.st_ino != now.st_ino)
+    if (theirs.st_ino != file->inode)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "another file took its place while the job ran; restart from a checkpoint");
     return RIFFLE_OK;
@@ -61,13 +64,13 @@ static riffle_status open_part(open_file *file, file_part part, hdf5_dataset **o
     if (!file->handle && !(file->handle = calloc(1, sizeof(hdf5_handle))))
         return FAIL_MEMORY(err);
     hdf5_dataset *tokens = ((hdf5_handle *)file->handle)->parts;
-    *out = file->layout->dimensions == 3 ? tokens : tokens + part;
+    *out = file->layout->kind.dimensions == 3 ? tokens : tokens + part;
     if (tokens->data > 0 && (*out)->data > 0)
         return RIFFLE_OK;
     riffle_status status = tokens->data > 0 ? RIFFLE_OK : open_tokens(file, tokens, err);
     if (status == RIFFLE_OK && (*out)->data <= 0)
         status = hdf5_side_dataset_open(tokens, file->options, part,
-                                        file->layout->arrays[part].cache_bytes, *out, err);
+                                        file->layout->kind.arrays[part].cache_bytes, *out, err);
     if (status == RIFFLE_OK)
         status = hdf5_storage_describe(tokens, storage_of(file->handle, tokens), err);
     if (status == RIFFLE_OK && *out != tokens)

@@ -32,10 +32,10 @@ void mpi_io_release(void) {
  * Tokens must be aligned, so that a short read ends between two, where it can be seen. A path must
  * have no colon, or ROMIO takes what precedes it for the name of a file system. */
 static bool is_shareable(const token_file *file) {
-    const file_layout *layout = &file->layout;
-    return !strchr(file->path, ':') && format_of(layout) == &hdf5_format &&
-           layout->storage == STORAGE_FLAT && layout->dimensions == 1 &&
-           layout->arrays[PART_TOKENS].offset % layout->encoding.width == 0;
+    const file_kind *kind = file->kind;
+    return !strchr(file->path, ':') && format_of(kind) == &hdf5_format &&
+           kind->storage == STORAGE_FLAT && kind->dimensions == 1 &&
+           layout_of(file).offsets[PART_TOKENS] % kind->encoding.width == 0;
 }
 
 static void choose_source(mpi_io_files *self, const corpus_source *source) {
@@ -77,10 +77,10 @@ static riffle_status open_one(mpi_io_files *self, size_t number, hid_t access, r
     const read_options *options = corpus_options(self->corpus, file);
     hdf5_dataset *dataset = &self->datasets[number];
     watchdog_note(file->path);
-    riffle_status status = hdf5_find_dataset(dataset, file->path, options, access, 0, err);
+    riffle_status status = hdf5_find_dataset(dataset, file->path, -1, options, access, 0, err);
     if (status == RIFFLE_OK &&
-        (dataset->tokens != file->layout.tokens ||
-         memcmp(&dataset->encoding, &file->layout.encoding, sizeof dataset->encoding) != 0))
+        (dataset->tokens != file->tokens ||
+         memcmp(&dataset->encoding, &file->kind->encoding, sizeof dataset->encoding) != 0))
         status = FAIL(err, RIFFLE_ERR_DATA,
                       "%s changed after it was opened, or differs between nodes; put it back",
                       dataset->name);

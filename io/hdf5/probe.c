@@ -113,7 +113,7 @@ riffle_status hdf5_storage_describe(const hdf5_dataset *dataset, hdf5_storage *o
 /* Takes the B-tree route only if Riffle finds in the object header just what the library did, since
  * readers will go by that header alone. */
 static riffle_status try_btree(const hdf5_dataset *dataset, const file_layout *layout,
-                               hdf5_storage *storage, stored_array *array, riffle_error *err) {
+                               hdf5_storage *storage, uint64_t *offset, riffle_error *err) {
 #if H5_VERSION_GE(1, 12, 0)
     H5O_info1_t info;
 #else
@@ -132,13 +132,13 @@ static riffle_status try_btree(const hdf5_dataset *dataset, const file_layout *l
         memcmp(parsed.chunk, storage->chunk, sizeof parsed.chunk) == 0 &&
         memcmp(parsed.filters, storage->filters, sizeof parsed.filters) == 0) {
         *storage = parsed;
-        array->offset = info.addr;
+        *offset = info.addr;
     }
     return RIFFLE_OK;
 }
 
 static riffle_status probe_contiguous(const hdf5_dataset *dataset, const file_layout *layout,
-                                      stored_array *array, riffle_error *err) {
+                                      stored_array *array, uint64_t *offset, riffle_error *err) {
     /* H5Dget_offset gives a wrong address for storage that was never allocated. */
     if (dataset->tokens > 0 && H5Dget_storage_size(dataset->data) == 0)
         return FAIL(err, RIFFLE_ERR_DATA,
@@ -147,8 +147,8 @@ static riffle_status probe_contiguous(const hdf5_dataset *dataset, const file_la
         return RIFFLE_OK;
 
     array->storage = dataset->planes > 1 || dataset->is_ragged ? STORAGE_OTHER : STORAGE_FLAT;
-    array->offset = H5Dget_offset(dataset->data);
-    if (array->offset + (uint128)dataset->tokens * dataset->planes * stored_width(dataset) >
+    *offset = H5Dget_offset(dataset->data);
+    if (*offset + (uint128)dataset->tokens * dataset->planes * stored_width(dataset) >
         layout->stamp.bytes)
         return FAIL(err, RIFFLE_ERR_DATA, "%s runs past the end of the file; copy it again whole",
                     dataset->name);
@@ -186,14 +186,15 @@ static riffle_status look_for_holes(const hdf5_dataset *dataset, const hdf5_stor
 }
 
 static riffle_status probe_chunked(const hdf5_dataset *dataset, hid_t creation, file_layout *layout,
-                                   stored_array *array, file_details *details, riffle_error *err) {
+                                   stored_array *array, uint64_t *offset, file_details *details,
+                                   riffle_error *err) {
     const hdf5_shape shape = shape_of(dataset);
     hdf5_storage storage;
     bool is_decodable;
     TRY(describe_chunks(dataset, creation, &storage, &is_decodable, details, err));
-    TRY(look_for_holes(dataset, &storage, &layout->has_holes, err));
+    TRY(look_for_holes(dataset, &storage, &layout->kind.has_holes, err));
     if (is_decodable)
-        TRY(try_btree(dataset, layout, &storage, array, err));
+        TRY(try_btree(dataset, layout, &storage, offset, err));
     array->storage = storage.is_compressed ? STORAGE_COMPRESSED : STORAGE_CHUNKED;
     /* Reads come in file order, so HDF5 needs two inflated chunks to inflate each once a round.
      * With no cache, it reads only the wanted bytes of an uncompressed chunk. */
@@ -210,16 +211,17 @@ static riffle_status probe_chunked(const hdf5_dataset *dataset, hid_t creation, 
 }
 
 riffle_status hdf5_storage_probe(const hdf5_dataset *dataset, file_layout *layout,
-                                 stored_array *array, file_details *details, riffle_error *err) {
+                                 stored_array *array, uint64_t *offset, file_details *details,
+                                 riffle_error *err) {
     const hid_t creation = H5Dget_create_plist(dataset->data);
     const H5D_layout_t kind = H5Pget_layout(creation);
     riffle_status status = RIFFLE_OK;
     array->encoding = dataset->encoding;
     array->storage = STORAGE_OTHER;
     if (kind == H5D_CONTIGUOUS && H5Pget_external_count(creation) == 0) {
-        status = probe_contiguous(dataset, layout, array, err);
+        status = probe_contiguous(dataset, layout, array, offset, err);
     } else if (kind == H5D_CHUNKED) {
-        status = probe_chunked(dataset, creation, layout, array, details, err);
+        status = probe_chunked(dataset, creation, layout, array, offset, details, err);
     } else if (kind == H5D_VIRTUAL) {
         /* HDF5 would read a missing part as zeros. */
         status = FAIL(err, RIFFLE_ERR_DATA,

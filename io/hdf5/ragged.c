@@ -37,17 +37,18 @@ riffle_status hdf5_ragged_count(const probed_file *probed, file_layout *layout, 
     /* Rows that were never written take no space in the file, but counting them takes time. So a
      * small file may not claim a huge number of them. */
     if (layout->documents >
-        (layout->has_holes ? min_u64(ROWS_MAX, max_u64(MIB, probed->bytes)) : ROWS_MAX))
+        (layout->kind.has_holes ? min_u64(ROWS_MAX, max_u64(MIB, probed->bytes)) : ROWS_MAX))
         return FAIL(err, RIFFLE_ERR_DATA,
                     "it has %" PRIu64 " rows of variable length, %s; write it in smaller files",
                     layout->documents,
-                    layout->has_holes ? "mostly never written" : "and the limit is 2^30");
+                    layout->kind.has_holes ? "mostly never written" : "and the limit is 2^30");
     chunk_cache chunks = {0};
     read_queue queue = {0};
     open_file file = {.path = probed->path,
                       .options = probed->options,
                       .layout = layout,
                       .fd = probed->fd,
+                      .inode = probed->inode,
                       .chunks = &chunks,
                       .queue = &queue};
     const riffle_status status = sum_lengths(&file, NULL, &layout->tokens, err);
@@ -91,7 +92,7 @@ static riffle_status read_range(open_file *file, file_part part, const token_ran
                                 riffle_error *err) {
     const uint64_t *offsets = *file->index, rows = file->layout->documents;
     const uint64_t end = row_at(offsets, rows, range->first + range->count - 1) + 1;
-    const unsigned width = file->layout->arrays[part].encoding.width;
+    const unsigned width = file->layout->kind.arrays[part].encoding.width;
     riffle_status status = RIFFLE_OK;
     for (uint64_t first = row_at(offsets, rows, range->first); first < end && status == RIFFLE_OK;
          first += ROWS_AT_ONCE) {

@@ -38,14 +38,16 @@ static riffle_status take_part(const search *self, file_part part, const hdf5_da
     if (!hdf5_same_shape(self->tokens, dataset))
         return FAIL(err, RIFFLE_ERR_DATA, "%s has not the shape of %s", dataset->name,
                     self->tokens->name);
-    TRY(hdf5_storage_probe(dataset, layout, &layout->arrays[part], NULL, err));
+    TRY(hdf5_storage_probe(dataset, layout, &layout->kind.arrays[part], &layout->offsets[part],
+                           NULL, err));
     const bool is_native = !self->options->parts[part].dataset &&
                            strcasecmp(basename(dataset->name), native_names[part]) == 0;
-    if (is_native && layout->checksummed_parts)
-        layout->checksummed_parts |= (uint8_t)(1U << part);
-    layout->has_loss_mask |= part == PART_MASK;
-    layout->has_labels |= part == PART_LABELS && is_native && self->details->native_version > 0;
-    layout->has_start_flags |= part == PART_POSITIONS && is_native;
+    if (is_native && layout->kind.checksummed_parts)
+        layout->kind.checksummed_parts |= (uint8_t)(1U << part);
+    layout->kind.has_loss_mask |= part == PART_MASK;
+    layout->kind.has_labels |=
+        part == PART_LABELS && is_native && self->details->native_version > 0;
+    layout->kind.has_start_flags |= part == PART_POSITIONS && is_native;
     snprintf(self->details->parts[part], sizeof *self->details->parts, "%.255s",
              basename(dataset->name));
     return RIFFLE_OK;
@@ -101,18 +103,19 @@ static riffle_status read_entry(hdf5_dataset *index, uint64_t number, uint64_t *
 static riffle_status probe_index(const search *self, hdf5_dataset *index, riffle_error *err) {
     file_layout *layout = self->layout;
     stored_array array = {0};
+    uint64_t offset = 0;
     char path[HDF5_NAME_BYTES];
     TRY(hdf5_find_side_name(self->tokens, &self->names, self->options, PART_INDEX, path, err));
     if (!*path)
         return RIFFLE_OK;
     TRY(hdf5_look_at(self->tokens->file, path, &(hdf5_object){0}, err));
-    layout->bounds = BOUNDS_BROKEN;
+    layout->kind.bounds = BOUNDS_BROKEN;
     layout->documents = 1;
     riffle_error unusable;
     if (hdf5_dataset_open_beside(index, self->tokens, path, false, 0, &unusable) != RIFFLE_OK ||
         index->dimensions != 1 || index->is_ragged)
         return RIFFLE_OK;
-    const riffle_status status = hdf5_storage_probe(index, layout, &array, NULL, err);
+    const riffle_status status = hdf5_storage_probe(index, layout, &array, &offset, NULL, err);
     if (status != RIFFLE_OK)
         return self->options->needs_bounds ? status : RIFFLE_OK;
     uint64_t first = 1, last = 0;
@@ -123,11 +126,12 @@ static riffle_status probe_index(const search *self, hdf5_dataset *index, riffle
     layout->documents = max_u64(index->tokens, 2) - 1;
     if (last != layout->tokens)
         return RIFFLE_OK;
-    layout->bounds = first == 0 ? BOUNDS_OFFSETS : BOUNDS_ENDS;
+    layout->kind.bounds = first == 0 ? BOUNDS_OFFSETS : BOUNDS_ENDS;
     layout->documents = index->tokens - (first == 0);
-    layout->arrays[PART_INDEX] = array;
-    if (layout->checksummed_parts)
-        layout->checksummed_parts |= 1U << PART_INDEX;
+    layout->kind.arrays[PART_INDEX] = array;
+    layout->offsets[PART_INDEX] = offset;
+    if (layout->kind.checksummed_parts)
+        layout->kind.checksummed_parts |= 1U << PART_INDEX;
     return RIFFLE_OK;
 }
 
@@ -139,7 +143,7 @@ static riffle_status probe_all(const search *self, riffle_error *err) {
         TRY(hdf5_refuse_lookalikes_elsewhere(self->tokens, self->options, err));
     hdf5_dataset index = {0};
     const riffle_status status =
-        self->layout->bounds == BOUNDS_NONE ? probe_index(self, &index, err) : RIFFLE_OK;
+        self->layout->kind.bounds == BOUNDS_NONE ? probe_index(self, &index, err) : RIFFLE_OK;
     hdf5_dataset_close(&index);
     return status;
 }

@@ -5,12 +5,12 @@
 #define CACHE_BYTES_MAX (256 * MIB)
 
 hdf5_shape hdf5_shape_of(const file_layout *layout, file_part part) {
-    const unsigned width = layout->arrays[part].encoding.width;
-    if (layout->has_ragged_rows)
+    const unsigned width = layout->kind.arrays[part].encoding.width;
+    if (layout->kind.has_ragged_rows)
         return (hdf5_shape){1, 1, layout->documents, sizeof(row_descriptor)};
-    if (layout->dimensions == 1)
+    if (layout->kind.dimensions == 1)
         return (hdf5_shape){1, 1, layout_length(layout, part), width};
-    return (hdf5_shape){layout->dimensions, layout->documents, layout->row_tokens, width};
+    return (hdf5_shape){layout->kind.dimensions, layout->documents, layout->kind.row_tokens, width};
 }
 
 bool hdf5_reads_whole_chunks(const hdf5_storage *self, hdf5_shape shape) {

@@ -46,7 +46,10 @@ hdf5_shape hdf5_shape_of(const file_layout *layout, file_part part);
 
 /* Which plane of each row holds a part. Only Cerebras's samples have more than one. */
 static inline unsigned hdf5_plane_of(const file_layout *layout, file_part part) {
-    return layout->planes <= 1 ? 0 : part == PART_POSITIONS ? 4 : part <= PART_LABELS ? part : 0;
+    return layout->kind.planes <= 1 ? 0
+           : part == PART_POSITIONS ? 4
+           : part <= PART_LABELS    ? part
+                                    : 0;
 }
 
 /* Where a chunk's length in dimension number `d` belongs in `chunk`. */

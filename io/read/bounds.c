@@ -56,59 +56,59 @@ static const token_file *file_of(const bounds *self, const document_lookup *docu
 }
 
 static void request_entries(bounds *self, document_lookup *document) {
-    const file_layout *layout = &file_of(self, document)->layout;
+    const file_kind *kind = file_of(self, document)->kind;
     for (int side = 0; side < 2; side++) {
         const uint64_t edge = document->number + side;
         uint64_t *value = &document->edges[side];
-        if (layout->bounds == BOUNDS_ROWS)
-            *value = edge * layout->row_tokens;
-        else if (layout->bounds == BOUNDS_EACH_SEQUENCE)
+        if (kind->bounds == BOUNDS_ROWS)
+            *value = edge * kind->row_tokens;
+        else if (kind->bounds == BOUNDS_EACH_SEQUENCE)
             *value = edge;
-        else if (layout->bounds == BOUNDS_BROKEN || (layout->bounds == BOUNDS_ENDS && edge == 0))
+        else if (kind->bounds == BOUNDS_BROKEN || (kind->bounds == BOUNDS_ENDS && edge == 0))
             *value = 0;
         else
             index_cache_request(self->index, document->file, PART_INDEX,
-                                edge - (layout->bounds == BOUNDS_ENDS), value);
+                                edge - (kind->bounds == BOUNDS_ENDS), value);
     }
 }
 
-static bool counts_sequences(const file_layout *layout) {
-    return layout->bounds == BOUNDS_SEQUENCES || layout->bounds == BOUNDS_EACH_SEQUENCE;
+static bool counts_sequences(const file_kind *kind) {
+    return kind->bounds == BOUNDS_SEQUENCES || kind->bounds == BOUNDS_EACH_SEQUENCE;
 }
 
 /* Megatron's index gives sequence numbers, so a second lookup turns them into byte offsets. */
 static void request_sequences(bounds *self, document_lookup *document) {
-    const file_layout *layout = &file_of(self, document)->layout;
-    for (int side = 0; side < 2 && counts_sequences(layout); side++) {
+    const token_file *file = file_of(self, document);
+    const file_kind *kind = file->kind;
+    for (int side = 0; side < 2 && counts_sequences(kind); side++) {
         uint64_t *value = &document->edges[side];
-        if (*value < layout->sequences)
+        if (*value < file->sequences)
             index_cache_request(self->index, document->file, PART_SEQUENCES, *value, value);
         else
-            *value =
-                *value == layout->sequences ? layout->tokens * layout->encoding.width : UINT64_MAX;
+            *value = *value == file->sequences ? file->tokens * kind->encoding.width : UINT64_MAX;
     }
 }
 
 static riffle_status to_span(const bounds *self, const document_lookup *document, span *out,
                              riffle_error *err) {
     const token_file *file = file_of(self, document);
-    const file_layout *layout = &file->layout;
-    if (layout->bounds == BOUNDS_BROKEN)
+    const file_kind *kind = file->kind;
+    if (kind->bounds == BOUNDS_BROKEN)
         return FAIL(err, RIFFLE_ERR_DATA,
                     "%s: document %" PRIu64 " is unknown: the file's index does not run from 0 to "
                     "its %" PRIu64 " tokens; write the index again",
-                    file->path, document->number, layout->tokens);
+                    file->path, document->number, file->tokens);
     const unsigned shift =
-        counts_sequences(layout) ? (unsigned)__builtin_ctz(layout->encoding.width) : 0;
+        counts_sequences(kind) ? (unsigned)__builtin_ctz(kind->encoding.width) : 0;
     const uint64_t first = document->edges[0] >> shift, end = document->edges[1] >> shift;
-    if (first > end || end > layout->tokens || first << shift != document->edges[0] ||
+    if (first > end || end > file->tokens || first << shift != document->edges[0] ||
         end << shift != document->edges[1])
         return FAIL(err, RIFFLE_ERR_DATA,
                     "%s: document %" PRIu64 " runs from %s %" PRId64 " to %" PRId64
                     ", but bounds must rise and lie on the file's %" PRIu64
                     " tokens; its index is damaged",
                     file->path, document->number, shift ? "byte" : "token",
-                    (int64_t)document->edges[0], (int64_t)document->edges[1], layout->tokens);
+                    (int64_t)document->edges[0], (int64_t)document->edges[1], file->tokens);
     *out = (span){file->first + first, end - first};
     return RIFFLE_OK;
 }
@@ -181,7 +181,7 @@ riffle_status bounds_find(bounds *self, uint32_t source, uint64_t token, uint64_
                           riffle_error *err) {
     const token_file *file =
         &self->corpus->files.items[corpus_file_at(self->corpus, source, token)];
-    uint64_t low = file->first_document, high = low + file->layout.documents;
+    uint64_t low = file->first_document, high = low + file->documents;
     while (low < high) {
         span tokens;
         *document = low + (high - low) / 2;

@@ -44,6 +44,23 @@ void corpus_reader_close_files(corpus_reader *self) {
     file_pool_close_all(self->pool);
 }
 
+riffle_status corpus_reader_adopt(corpus_reader *self, size_t file, probed_file *probed,
+                                  riffle_error *err) {
+    return file_pool_adopt(self->pool, file, probed, err);
+}
+
+void corpus_reader_defer_checks(corpus_reader *self, uint64_t samples_per_check) {
+    file_pool_defer_checks(self->pool, samples_per_check);
+}
+
+riffle_status corpus_reader_check_some(corpus_reader *self, uint64_t samples, riffle_error *err) {
+    return file_pool_check_some(self->pool, samples, err);
+}
+
+riffle_status corpus_reader_check_all(corpus_reader *self, riffle_error *err) {
+    return file_pool_check_all(self->pool, err);
+}
+
 void corpus_reader_destroy(corpus_reader *self) {
     if (!self)
         return;

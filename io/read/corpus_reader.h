@@ -20,8 +20,23 @@ void corpus_reader_destroy(corpus_reader *self); /* accepts NULL */
 /* The part of destroying that can stall. A later read opens its file again. */
 void corpus_reader_close_files(corpus_reader *self);
 
-/* Fills the requests' buffers. It retries transient faults, and returns nothing from a file that
- * has changed since it was probed. After a failure, error_errno has the system's code, if any.
+/* Takes over the descriptor of a file that has just been probed, to spare opening it again. */
+riffle_status corpus_reader_adopt(corpus_reader *self, size_t file, probed_file *probed,
+                                  riffle_error *err);
+
+/* From now on, a read still fails at once if it goes past the end of a file that was cut short. Any
+ * other change is found later: when the file is opened or closed to make room, or by the next two
+ * functions, which check the files that were read since their last check. */
+void corpus_reader_defer_checks(corpus_reader *self, uint64_t samples_per_check);
+
+/* Makes the checks that `samples` more samples allow. Half go to the files that have waited
+ * longest, and half to those that were read often. */
+riffle_status corpus_reader_check_some(corpus_reader *self, uint64_t samples, riffle_error *err);
+riffle_status corpus_reader_check_all(corpus_reader *self, riffle_error *err);
+
+/* Fills the requests' buffers. It retries transient faults. Unless checks are deferred, it returns
+ * nothing from a file that has changed since it was probed. After a failure, error_errno has the
+ * system's code, if any.
  *
  * A collective request must be the only one of its call, and may have no ranges. Any other request
  * needs at least one. */

@@ -6,19 +6,19 @@
 
 #include <inttypes.h>
 
-int decode_uses(const file_layout *layout, token_plane plane, value_use uses[PLANE_USES_MAX]) {
-    assert(plane != PLANE_LABELS || layout->has_labels);
+int decode_uses(const file_kind *kind, token_plane plane, value_use uses[PLANE_USES_MAX]) {
+    assert(plane != PLANE_LABELS || kind->has_labels);
     if (plane != PLANE_MASK) {
         uses[0] = plane == PLANE_TOKENS ? USE_TOKENS : USE_LABELS;
         return 1;
     }
     int count = 0;
-    uses[count++] = layout_has(layout, PART_MASK) ? USE_MASK : USE_ONES;
-    if (layout->labels_can_mask)
+    uses[count++] = kind_has(kind, PART_MASK) ? USE_MASK : USE_ONES;
+    if (kind->labels_can_mask)
         uses[count++] = USE_LABELS_AS_MASK;
-    if (layout_has(layout, PART_PADDING))
+    if (kind_has(kind, PART_PADDING))
         uses[count++] = USE_PADDING;
-    if (layout_has(layout, PART_POSITIONS))
+    if (kind_has(kind, PART_POSITIONS))
         uses[count++] = USE_POSITIONS;
     return count;
 }
@@ -26,14 +26,14 @@ int decode_uses(const file_layout *layout, token_plane plane, value_use uses[PLA
 static riffle_status refuse_id(const token_file *file, file_part part, const token_range *values,
                                size_t bad, uint64_t vocabulary, riffle_error *err) {
     char value[24];
-    encoding_format(file->layout.arrays[part].encoding, values->stored, bad, value);
+    encoding_format(file->kind->arrays[part].encoding, values->stored, bad, value);
     error_set(err, RIFFLE_ERR_DATA, "%s: %s %" PRIu64 " is %s, but ", file->path,
               part == PART_TOKENS ? "token" : "label", values->first + bad, value);
     if (vocabulary == 0)
         error_append(err,
                      "ids run from 0 to %" PRIu32 "; check the file's type and how it was written",
                      TOKEN_ID_MAX);
-    else if (vocabulary == file->layout.tokenizer.vocab_size)
+    else if (vocabulary == file->kind->tokenizer.vocab_size)
         error_append(err,
                      "the vocabulary size is %" PRIu64 ", as the file itself records; it is "
                      "damaged, or its vocab_size attribute is wrong",
@@ -49,13 +49,13 @@ static riffle_status refuse_id(const token_file *file, file_part part, const tok
 
 /* 0 if neither the settings nor the file give one. */
 static uint64_t vocabulary_of(const read_options *options, const token_file *file) {
-    const uint64_t given = options->vocab_size, recorded = file->layout.tokenizer.vocab_size;
+    const uint64_t given = options->vocab_size, recorded = file->kind->tokenizer.vocab_size;
     return given && recorded ? min_u64(given, recorded) : given + recorded;
 }
 
 uint64_t decode_id_limit(const corpus *corpus, const token_file *file) {
     const uint64_t vocabulary = vocabulary_of(corpus_options(corpus, file), file);
-    const uint64_t by_type = encoding_largest_id(file->layout.encoding) + 1;
+    const uint64_t by_type = encoding_largest_id(file->kind->encoding) + 1;
     return vocabulary ? min_u64(vocabulary, by_type) : by_type;
 }
 
@@ -87,7 +87,7 @@ riffle_status decode_values(const corpus *corpus, corpus_reader *reader, const t
                             value_use use, const token_range *values, void *compact,
                             riffle_error *err) {
     const read_options *options = corpus_options(corpus, file);
-    const conversion made = {file->layout.arrays[decode_part(use)].encoding, values->stored,
+    const conversion made = {file->kind->arrays[decode_part(use)].encoding, values->stored,
                              values->count, compact, corpus->width};
     switch (use) {
     case USE_ONES:
@@ -107,7 +107,7 @@ riffle_status decode_values(const corpus *corpus, corpus_reader *reader, const t
         flags_add_padding(&made);
         return RIFFLE_OK;
     case USE_POSITIONS:
-        flags_add_starts(&made, file->layout.has_start_flags);
+        flags_add_starts(&made, file->kind->has_start_flags);
         return RIFFLE_OK;
     default:
         return make_ids(options, file, decode_part(use), values, &made, err);

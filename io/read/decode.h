@@ -21,7 +21,7 @@ typedef enum value_use {
 enum { PLANE_USES_MAX = 4 };
 
 /* Lists the uses that make up a plane, and returns how many there are. */
-int decode_uses(const file_layout *layout, token_plane plane, value_use uses[PLANE_USES_MAX]);
+int decode_uses(const file_kind *kind, token_plane plane, value_use uses[PLANE_USES_MAX]);
 
 static inline file_part decode_part(value_use use) {
     static const file_part parts[USE_COUNT] = {[USE_LABELS] = PART_LABELS,
@@ -34,7 +34,7 @@ static inline file_part decode_part(value_use use) {
 
 /* The width of a stored value, in bytes. */
 static inline unsigned decode_width(const token_file *file, value_use use) {
-    return file->layout.arrays[decode_part(use)].encoding.width;
+    return file->kind->arrays[decode_part(use)].encoding.width;
 }
 
 /* A token of the file is out of range if it is this or more. */

@@ -135,9 +135,9 @@ riffle_status gather_add(gather *self, uint32_t source, token_plane plane, uint6
         const size_t index = corpus_file_at(self->corpus, source, first);
         const token_file *file = &self->corpus->files.items[index];
         const int number = with_group ? corpus_reader_mpi_io_number(self->reader, index) : -1;
-        const uint64_t taken = min_u64(end, file->first + file->layout.tokens) - first;
+        const uint64_t taken = min_u64(end, file->first + file->tokens) - first;
         value_use uses[PLANE_USES_MAX];
-        const int use_count = decode_uses(&file->layout, plane, uses);
+        const int use_count = decode_uses(file->kind, plane, uses);
         for (int i = 0; i < use_count; i++)
             TRY(add_extents(self, index, uses[i], first - file->first, taken, compact, number,
                             err));
@@ -214,7 +214,7 @@ static riffle_status decode(gather *self, const merged_read *read, riffle_error 
 
 static bool reads_compact_tokens(const gather *self, const merged_read *read) {
     return read->extents->use == USE_TOKENS &&
-           encoding_is_compact(file_of(self, read)->layout.encoding, self->corpus->width);
+           encoding_is_compact(file_of(self, read)->kind->encoding, self->corpus->width);
 }
 
 /* Whether the tokens need no conversion, but could be past the vocabulary. Their largest id then

@@ -99,9 +99,9 @@ static const lookup *list_pages(index_cache *self, const lookup *first, size_t *
                                                    .part = (file_part)(miss->array % PART_COUNT),
                                                    .ranges = pages + listed};
         range_request *request = &requests[*count - 1];
-        const file_layout *layout = &self->corpus->files.items[request->file].layout;
+        const token_file *file = &self->corpus->files.items[request->file];
         pages[listed] = (token_range){
-            start, min_u64(PAGE_ENTRIES, layout_length(layout, request->part) - start),
+            start, min_u64(PAGE_ENTRIES, token_file_length(file, request->part) - start),
             self->staging + listed * PAGE_ENTRIES};
         listed++;
         request->count++;
@@ -117,13 +117,13 @@ static riffle_status read_pages(index_cache *self, const lookup *miss, const loo
     *end = list_pages(self, miss, &count);
     TRY(read_ranges(self->reader, requests, count, err));
     for (const range_request *request = requests; request < requests + count; request++) {
-        const file_layout *layout = &self->corpus->files.items[request->file].layout;
+        const file_kind *kind = self->corpus->files.items[request->file].kind;
         for (const token_range *page = request->ranges; page < request->ranges + request->count;
              page++) {
             const page_tag tag = {miss->array, page->first / PAGE_ENTRIES};
             const size_t slot = slot_of(self, tag.array, tag.page);
             self->tags[slot] = tag;
-            encoding_widen(layout->arrays[request->part].encoding, page->stored, page->count,
+            encoding_widen(kind->arrays[request->part].encoding, page->stored, page->count,
                            self->pages[slot]);
             for (;
                  miss < *end && miss->array == tag.array && miss->entry / PAGE_ENTRIES == tag.page;

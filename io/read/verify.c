@@ -70,9 +70,9 @@ static riffle_status read_again(read_verifier *self, size_t file, file_part part
 riffle_status verify_block(read_verifier *self, size_t file, file_part part, uint64_t block,
                            riffle_error *err) {
     const token_file *entry = &self->corpus->files.items[file];
-    if (!layout_has_checksums(&entry->layout, part))
+    if (!kind_has_checksums(entry->kind, part))
         return RIFFLE_END;
-    const uint64_t length = layout_length(&entry->layout, part);
+    const uint64_t length = token_file_length(entry, part);
     const token_range range = {block * NATIVE_BLOCK_TOKENS, native_block_length(length, block),
                                self->buffer};
     uint64_t stored;
@@ -83,8 +83,7 @@ riffle_status verify_block(read_verifier *self, size_t file, file_part part, uin
     while (status > RIFFLE_END && file_should_retry(++tries));
     TRY(status);
     TRY(read_again(self, file, part, range, err));
-    if (XXH3_64bits(self->buffer, range.count * entry->layout.arrays[part].encoding.width) ==
-        stored)
+    if (XXH3_64bits(self->buffer, range.count * entry->kind->arrays[part].encoding.width) == stored)
         return RIFFLE_OK;
     return FAIL(err, RIFFLE_ERR_DATA,
                 "%s: /%s %" PRIu64 " to %" PRIu64 " are damaged: their checksum is wrong; copy or "
@@ -186,17 +185,17 @@ static riffle_status check_zero_runs(read_verifier *self, const range_request *r
                                      riffle_error *err) {
     const token_file *entry = &self->corpus->files.items[request->file];
     const file_part part = request->part;
-    const file_layout *layout = &entry->layout;
-    const bool has_checksums = layout_has_checksums(layout, part);
+    const file_kind *kind = entry->kind;
+    const bool has_checksums = kind_has_checksums(kind, part);
     /* Without checksums, only tokens are checked, and only until a file has had its notice.
      * Compressed chunks need no check, since one that was zeroed fails to inflate. */
     if (!has_checksums && (part != PART_TOKENS || entry->zeros_at != 0 ||
-                           layout->storage == STORAGE_COMPRESSED || layout->has_ragged_rows))
+                           kind->storage == STORAGE_COMPRESSED || kind->has_ragged_rows))
         return RIFFLE_OK;
-    const unsigned width = layout->arrays[part].encoding.width;
+    const unsigned width = kind->arrays[part].encoding.width;
     const uint64_t long_run =
-        clamp_u64(layout->row_tokens + 1, LONG_BYTES / width, LONG_BYTES_MAX / width);
-    const target at = {request->file, part, width, layout->tokens, long_run, has_checksums};
+        clamp_u64(kind->row_tokens + 1, LONG_BYTES / width, LONG_BYTES_MAX / width);
+    const target at = {request->file, part, width, entry->tokens, long_run, has_checksums};
     self->credit =
         min_u64(self->credit + request->count, (uint64_t)RANGES_PER_REREAD * REREADS_SAVED_MAX);
     for (const token_range *range = request->ranges; range < request->ranges + request->count;
@@ -210,7 +209,7 @@ static riffle_status check_zero_runs(read_verifier *self, const range_request *r
  * reports success. So if the last ranges end in zeros, those are read again with pread. */
 static riffle_status reread_zero_tail(read_verifier *self, const range_request *request,
                                       riffle_error *err) {
-    const unsigned width = self->corpus->files.items[request->file].layout.encoding.width;
+    const unsigned width = self->corpus->files.items[request->file].kind->encoding.width;
     size_t first = request->count;
     span zeros = {0};
     while (first > 0 && zeros.first == 0) {

@@ -1,6 +1,7 @@
 #include "runtime/catalog/catalog.h"
 
 #include "io/checks/corpus_notices.h"
+#include "io/checks/open_files.h"
 #include "io/checks/tokenizers.h"
 #include "runtime/settings/options.h"
 
@@ -58,6 +59,12 @@ void catalog_warn(const catalog *self, const notifier *notices) {
                    "`packing: best_fit`, which drops them",
                    self->stream_sources[s].name, self->fingerprints[s].unlabelled_rows,
                    self->fingerprints[s].sampled_rows);
+}
+
+/* The other shuffles read many samples of a file in a row. */
+bool catalog_lacks_descriptors(const catalog *self, uint64_t members, riffle_error *text) {
+    return self->job.shuffle == SHUFFLE_GLOBAL &&
+           open_files_fall_short(&self->corpus, self->listed, members, text);
 }
 
 static int name_against_source(const void *name, const void *source) {

@@ -82,6 +82,10 @@ void catalog_clear(catalog *self);
 /* Gives notices about what can be read, but perhaps not as the user means. */
 void catalog_warn(const catalog *self, const notifier *notices);
 
+/* True, with advice in `text`, if a rank that shares the reading with `members` ranks would open
+ * its files again and again. */
+bool catalog_lacks_descriptors(const catalog *self, uint64_t members, riffle_error *text);
+
 /* The first source of that name from number `from` on, or the source count. */
 uint32_t catalog_find(const catalog *self, const char *name, uint32_t from);
 

@@ -6,8 +6,8 @@
 /* A file that lies partly outside the source's `range` may change there, so it is left to the
  * fingerprint, which looks at both ends of the range. */
 static bool counts(const token_file *file, span range) {
-    return file->layout.tokens > 0 && file->first >= range.first &&
-           file->first + file->layout.tokens <= span_end(range);
+    return file->tokens > 0 && file->first >= range.first &&
+           file->first + file->tokens <= span_end(range);
 }
 
 typedef struct file_walk {
@@ -41,10 +41,11 @@ void file_order_describe(const catalog *catalog, uint32_t source, span tokens, f
     file_walk walk = walk_over(catalog, source, tokens);
     uint64_t group;
     for (const token_file *file; (file = next_file(&walk, &group));) {
-        const uint64_t extent[] = {file->first, file->layout.tokens};
+        const uint64_t extent[] = {file->first, file->tokens};
         out->sizes = XXH3_64bits_withSeed(extent, sizeof extent, out->sizes) | 1;
-        out->tokens[group] = (uint32_t)XXH3_64bits_withSeed(&file->layout.token_sample,
-                                                            sizeof(uint64_t), out->tokens[group]);
+        const uint64_t sample = layout_of(file).token_sample;
+        out->tokens[group] =
+            (uint32_t)XXH3_64bits_withSeed(&sample, sizeof(uint64_t), out->tokens[group]);
         out->groups = group + 1;
     }
 }

@@ -39,6 +39,10 @@ void label_search_destroy(label_search *self) {
     free(self);
 }
 
+corpus_reader *label_search_reader(const label_search *self) {
+    return gather_reader(self->reads);
+}
+
 const char *label_search_current_path(const label_search *self) {
     return self ? corpus_reader_current_path(gather_reader(self->reads)) : NULL;
 }

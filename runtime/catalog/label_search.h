@@ -28,6 +28,8 @@ riffle_status label_search_any(label_search *self, bounds *bounds, uint32_t sour
 riffle_status label_search_rows(label_search *self, bounds *bounds, uint32_t source,
                                 source_fingerprint *found, riffle_error *err);
 
+corpus_reader *label_search_reader(const label_search *self);
+
 /* The file being read right now, or NULL. Any thread may ask. Accepts NULL. */
 const char *label_search_current_path(const label_search *self);
 

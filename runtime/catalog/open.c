@@ -1,6 +1,5 @@
 #include "runtime/catalog/open.h"
 
-#include "base/watchdog.h"
 #include "ckpt/json_parts.h"
 #include "io/checks/source_check.h"
 #include "io/checks/tokenizers.h"
@@ -11,9 +10,11 @@
 #include "runtime/catalog/file_order.h"
 #include "runtime/catalog/fingerprint.h"
 #include "runtime/catalog/source_identity.h"
+#include "runtime/catalog/source_lists.h"
+#include "runtime/mpi/rank_task.h"
 #include "runtime/mpi/same_everywhere.h"
 #include "runtime/mpi/share_exclusions.h"
-#include "runtime/settings/source_files.h"
+#include "runtime/mpi/share_layouts.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -29,38 +30,10 @@ static int by_name(const void *a, const void *b) {
  * still wake up. */
 typedef struct opening {
     catalog catalog;
+    source_lists lists;
     uint32_t rank, ranks;
     bool has_stalled;
 } opening;
-
-static riffle_status list_source(catalog *self, const source_settings *source,
-                                 folder_cache *folders, riffle_error *err) {
-    read_options options = source_read_options(source);
-    options.vocab_size = self->job.vocab_size == COUNT_WORD ? 0 : self->job.vocab_size;
-    options.needs_bounds = source->packing != PACKING_CONCAT;
-    options.needs_sample = true;
-    options.grows = source->grows;
-    listing files = {.folders = folders, .grows = options.grows};
-    riffle_status status = source_list_paths(&source->path, &files, err);
-    if (status == RIFFLE_OK)
-        status = listing_sort(&files, err);
-    if (status == RIFFLE_OK)
-        status = source_add_files(&self->corpus, source, &options, &files, folders, err);
-    listing_clear(&files);
-    if (status != RIFFLE_OK)
-        error_prepend(err, "source `%s`: ", source->name);
-    return status;
-}
-
-static riffle_status list_sources(void *context, riffle_error *err) {
-    catalog *self = &((opening *)context)->catalog;
-    folder_cache folders = {0};
-    riffle_status status = RIFFLE_OK;
-    for (uint32_t s = 0; s < self->spec.source_count && status == RIFFLE_OK; s++)
-        status = list_source(self, &self->sources[s].settings, &folders, err);
-    folder_cache_clear(&folders);
-    return status;
-}
 
 static riffle_status copy_paths(path_setting *to, const path_setting *given, riffle_error *err) {
     TRY(string_copy(&to->base, given->base, err));
@@ -203,7 +176,8 @@ static riffle_status fingerprint_sources(void *context, riffle_error *err) {
     catalog *self = &work->catalog;
     TRY(unfinished_end_sources(&self->corpus, err));
     TRY(corpus_measure(&self->corpus, err));
-    TRY(source_check(&self->corpus, err));
+    if (work->rank == 0) /* it may look at the files again */
+        TRY(source_check(&self->corpus, err));
     if (!self->job.mix_tokenizers)
         TRY(tokenizers_check(&self->corpus, self->listed, err));
     for (uint32_t s = 0; s < self->spec.source_count; s++) {
@@ -217,10 +191,8 @@ static riffle_status fingerprint_sources(void *context, riffle_error *err) {
 
 static riffle_status run_task(opening *self, watched_task task, communicator *comm,
                               riffle_error *err) {
-    const riffle_status status =
-        watchdog_run(task, self, settings_timeout(&self->catalog.job), err);
-    self->has_stalled = status == RIFFLE_ERR_TIMEOUT;
-    return comm_agree(comm, status, err);
+    return rank_task_run(task, self, settings_timeout(&self->catalog.job), comm, &self->has_stalled,
+                         err);
 }
 
 /* A replay can do without a list of today's settings, since the journal has a copy of each that
@@ -265,15 +237,14 @@ static riffle_status check_same_files(const catalog *self, communicator *comm, r
 
 static riffle_status build(opening *work, const riffle_config *config,
                            const retired_sources *retired, communicator *comm, riffle_error *err) {
-    _Static_assert(sizeof(file_layout) <= COMM_ITEM_BYTES_MAX, "gathered as one item");
     catalog *self = &work->catalog;
     TRY(comm_agree(comm, add_sources(self, config, retired, err), err));
-    TRY(run_task(work, list_sources, comm, err));
+    work->lists.catalog = self;
+    TRY(source_lists_fill(&work->lists, comm, &work->has_stalled, err));
     TRY(common_files_keep(&self->corpus, comm, err));
     TRY(check_same_files(self, comm, err));
     TRY(run_task(work, probe_share, comm, err));
-    TRY(comm_gather_shares(comm, &self->corpus.files.items->layout, sizeof(file_layout),
-                           sizeof(token_file), self->corpus.files.count, err));
+    TRY(share_layouts(&self->corpus, comm, err));
     TRY(run_task(work, fingerprint_sources, comm, err));
     TRY(comm_gather_shares(comm, self->fingerprints, sizeof *self->fingerprints,
                            sizeof *self->fingerprints, self->spec.source_count, err));

@@ -30,16 +30,17 @@ typedef riffle_status (*overlap_judge)(const catalog_source *a, const catalog_so
 
 static riffle_status add_file(piece_list *pieces, const token_file *file, span tokens,
                               riffle_error *err) {
-    const file_layout *layout = &file->layout;
-    const span own = span_overlap(tokens, (span){file->first, layout->tokens});
+    const span own = span_overlap(tokens, (span){file->first, file->tokens});
     if (own.count == 0)
         return RIFFLE_OK;
-    const uint64_t stamp[] = {layout->stamp.stat_hash, layout->stamp.content_hash};
-    file_piece piece = {XXH3_64bits_withSeed(file->path, strlen(file->path), layout->dataset_hash),
-                        {own.first - file->first, own.count},
-                        file};
+    const file_stamp probed = layout_of(file).stamp;
+    const uint64_t stamp[] = {probed.stat_hash, probed.content_hash};
+    file_piece piece = {
+        XXH3_64bits_withSeed(file->path, strlen(file->path), file->kind->dataset_hash),
+        {own.first - file->first, own.count},
+        file};
     TRY(ARRAY_PUSH(pieces, piece, err));
-    piece.key = XXH3_64bits_withSeed(stamp, sizeof stamp, layout->dataset_hash);
+    piece.key = XXH3_64bits_withSeed(stamp, sizeof stamp, file->kind->dataset_hash);
     return ARRAY_PUSH(pieces, piece, err);
 }
 

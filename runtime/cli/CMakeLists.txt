@@ -5,7 +5,7 @@ add_library(riffle_cli OBJECT
   bench/bench.c bench/ceiling.c bench/checks.c bench/data.c bench/far.c
   bench/files.c bench/forecast.c bench/formats.c bench/mixing.c bench/padding.c bench/planning.c
   bench/saves.c bench/setup.c bench/shards.c bench/startup.c bench/steps.c bench/throughput.c
-  bench/weights.c bench/exclusions.c bench/changed_resume.c bench/stages.c
+  bench/weights.c bench/exclusions.c bench/changed_resume.c bench/metadata.c bench/stages.c
   completion.c manual.c version.c
   pack/bounds.c pack/exclude.c pack/inputs.c pack/pack.c
   run/dump.c run/print.c run/progress_log.c run/report.c run/resume.c run/run.c)

@@ -86,7 +86,7 @@ static const flag flags[] = {
     {FLAG("force", "", SWITCH, force), .help = "replace the output if it exists"},
     {FLAG("parts", "A,B", TEXT, parts), .help = "what to measure, or `all`"},
     {FLAG("shards", "N", COUNT, shards), .min = 10, .max = 1000000,
-     .help = "the larger count of files to open (50,000)"},
+     .help = "how many files to open (50,000, and for metadata 2,000)"},
     {FLAG("sources", "N", COUNT, sources), .min = 10, .max = 16384,
      .help = "the larger count of sources to plan for (16,000)"},
     {FLAG("saved-steps", "N", COUNT, steps), .min = 10, .max = 1000000,

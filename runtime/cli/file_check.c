@@ -10,7 +10,6 @@
 #include "runtime/cli/parallel_steps.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 enum { DOCUMENTS_AT_ONCE = 4096 };
@@ -27,11 +26,10 @@ typedef struct file_check {
     uint64_t first_step;
 } file_check;
 
-static uint64_t steps_of(const file_check *self, const file_layout *layout) {
-    if (self->depth == CHECK_REDUNDANCY && !layout->checksummed_parts)
-        return native_block_count(layout->sequences);
-    return native_block_count(
-        max_u64(max_u64(layout->tokens, layout->sequences), layout->documents + 1));
+static uint64_t steps_of(const file_check *self, const token_file *file) {
+    if (self->depth == CHECK_REDUNDANCY && !file->kind->checksummed_parts)
+        return native_block_count(file->sequences);
+    return native_block_count(max_u64(max_u64(file->tokens, file->sequences), file->documents + 1));
 }
 
 /* How many values of an array of `length` lie in that block; 0 past its end. */
@@ -45,7 +43,7 @@ static size_t file_number(const file_check *self) {
 
 static riffle_status check_sum(file_check *self, file_part part, uint64_t block,
                                riffle_error *err) {
-    if (block_length(layout_length(&self->file->layout, part), block) == 0)
+    if (block_length(token_file_length(self->file, part), block) == 0)
         return RIFFLE_OK;
     const riffle_status status =
         corpus_reader_check_block(gather_reader(self->reads), file_number(self), part, block, err);
@@ -60,7 +58,7 @@ static void add_to_digest(file_check *self, size_t bytes, uint64_t seed) {
 
 static riffle_status check_plane(file_check *self, token_plane plane, uint64_t block,
                                  riffle_error *err) {
-    const size_t count = block_length(self->file->layout.tokens, block);
+    const size_t count = block_length(self->file->tokens, block);
     TRY(gather_read_one(self->reads, 0, plane, self->file->first + block * NATIVE_BLOCK_TOKENS,
                         count, self->block, err));
     add_to_digest(self, count * self->corpus->width, block * (PLANE_LABELS + 1) + plane);
@@ -71,7 +69,7 @@ static riffle_status check_plane(file_check *self, token_plane plane, uint64_t b
  * the first and the last, so this shows that the documents cover the file. */
 static riffle_status check_bounds(file_check *self, uint64_t block, riffle_error *err) {
     const uint64_t first = self->file->first_document + block * NATIVE_BLOCK_TOKENS;
-    const size_t count = block_length(self->file->layout.documents, block);
+    const size_t count = block_length(self->file->documents, block);
     for (size_t at = 0; at < count; at += DOCUMENTS_AT_ONCE) {
         uint64_t documents[DOCUMENTS_AT_ONCE];
         const size_t taken = min_u64(DOCUMENTS_AT_ONCE, count - at);
@@ -85,23 +83,25 @@ static riffle_status check_bounds(file_check *self, uint64_t block, riffle_error
 
 static riffle_status check_sequences_once(const char *path, const file_layout *layout,
                                           uint64_t block, riffle_error *err) {
-    int fd;
-    TRY(file_stamp_open(path, &fd, &(file_stamp){0}, err));
-    const riffle_status status = megatron_check_sequences(
-        fd, layout, block * NATIVE_BLOCK_TOKENS, block_length(layout->sequences, block), err);
-    close(fd);
+    probed_file index = {.path = path};
+    riffle_status status = probed_file_open(&index, &(file_stamp){0}, err);
+    if (status == RIFFLE_OK)
+        status = megatron_check_sequences(&index, layout, block * NATIVE_BLOCK_TOKENS,
+                                          block_length(layout->sequences, block), err);
+    probed_file_close(&index);
     return status;
 }
 
 static riffle_status check_sequences(const token_file *file, uint64_t block, riffle_error *err) {
     char path[PATH_MAX];
-    if (block_length(file->layout.sequences, block) == 0 ||
+    if (block_length(file->sequences, block) == 0 ||
         !megatron_format.side_path(file->path, PART_INDEX, path))
         return RIFFLE_OK;
+    const file_layout layout = layout_of(file);
     riffle_status status;
     int tries = 0;
     do
-        status = check_sequences_once(path, &file->layout, block, err);
+        status = check_sequences_once(path, &layout, block, err);
     while (status != RIFFLE_OK && file_should_retry(++tries));
     if (status != RIFFLE_OK)
         error_prepend(err, "%s: ", path);
@@ -111,9 +111,9 @@ static riffle_status check_sequences(const token_file *file, uint64_t block, rif
 /* A rank gets its steps in rising order, so the search for a step's file only goes forward. */
 static riffle_status check_step(void *context, uint64_t step, riffle_error *err) {
     file_check *self = context;
-    for (; step >= self->first_step + steps_of(self, &self->file->layout); self->file++)
-        self->first_step += steps_of(self, &self->file->layout);
-    const file_layout *layout = &self->file->layout;
+    for (; step >= self->first_step + steps_of(self, self->file); self->file++)
+        self->first_step += steps_of(self, self->file);
+    const file_kind *kind = self->file->kind;
     const uint64_t block = step - self->first_step;
     for (file_part part = 0; part <= PART_INDEX; part++)
         TRY(check_sum(self, part, block, err));
@@ -121,9 +121,9 @@ static riffle_status check_step(void *context, uint64_t step, riffle_error *err)
     if (self->depth == CHECK_REDUNDANCY)
         return RIFFLE_OK;
     TRY(check_plane(self, PLANE_TOKENS, block, err));
-    if (layout_has_flags(layout))
+    if (kind_has_flags(kind))
         TRY(check_plane(self, PLANE_MASK, block, err));
-    if (layout->has_labels)
+    if (kind->has_labels)
         TRY(check_plane(self, PLANE_LABELS, block, err));
     return check_bounds(self, block, err);
 }
@@ -142,7 +142,7 @@ riffle_status file_check_run(const corpus *corpus, communicator *comm, check_dep
         .corpus = corpus, .depth = depth, .outcome = outcome, .file = corpus->files.items};
     uint64_t steps = 0;
     for (size_t i = 0; i < corpus->sources.items->file_count; i++)
-        steps += steps_of(&self, &corpus->files.items[i].layout);
+        steps += steps_of(&self, &corpus->files.items[i]);
     if (steps == 0)
         return RIFFLE_OK;
     riffle_status status = comm_agree(comm, prepare(&self, err), err);

@@ -6,6 +6,7 @@
 #include "io/checks/source_check.h"
 #include "io/checks/tokenizers.h"
 #include "io/probe.h"
+#include "runtime/mpi/share_layouts.h"
 #include "runtime/settings/source_files.h"
 
 #include <inttypes.h>
@@ -48,9 +49,9 @@ riffle_status inputs_add(corpus *corpus, const arguments *given, const read_opti
     TRY(path_absolute(".", here, err));
     const source_settings source = settings_of(given, here);
     folder_cache folders = {0};
-    const riffle_status status = source_add_files(corpus, &source, options, files, &folders, err);
+    const riffle_status status = source_pair_files(&source, options, files, &folders, err);
     folder_cache_clear(&folders);
-    return status;
+    return status == RIFFLE_OK ? corpus_add_source(corpus, files, options, err) : status;
 }
 
 riffle_status inputs_agree_on_count(communicator *comm, uint64_t files, riffle_error *err) {
@@ -66,9 +67,9 @@ riffle_status inputs_agree_on_count(communicator *comm, uint64_t files, riffle_e
 }
 
 static void keep_common_tokenizer(const corpus *corpus, file_details *details) {
-    const tokenizer_record *first = &corpus->files.items->layout.tokenizer;
+    const tokenizer_record *first = &corpus->files.items->kind->tokenizer;
     for (size_t i = 1; i < corpus->sources.items->file_count; i++) {
-        const tokenizer_record *other = &corpus->files.items[i].layout.tokenizer;
+        const tokenizer_record *other = &corpus->files.items[i].kind->tokenizer;
         if (other->eos_plus_1 != first->eos_plus_1)
             details->eos = -1;
         if (other->vocab_size != first->vocab_size)
@@ -91,8 +92,7 @@ riffle_status inputs_probe(corpus *corpus, communicator *comm, const arguments *
     TRY(inputs_agree_on_count(comm, corpus->files.count, err));
     TRY(comm_agree(comm, probe_files(corpus, (size_t)comm->rank, (size_t)comm->size, details, err),
                    err));
-    TRY(comm_gather_shares(comm, &corpus->files.items->layout, sizeof(file_layout),
-                           sizeof(token_file), corpus->files.count, err));
+    TRY(share_layouts(corpus, comm, err));
     TRY(comm_broadcast(comm, details, sizeof *details, 0, err));
     keep_common_tokenizer(corpus, details);
     TRY(comm_agree(comm, measure(corpus, given, err), err));

@@ -46,7 +46,7 @@ static riffle_status read_first_tokens(inspection *self, size_t most, riffle_err
 static bool has_valid_bounds(const corpus *corpus) {
     const corpus_source *source = corpus->sources.items;
     for (size_t i = 0; i < source->file_count; i++)
-        if (corpus->files.items[i].layout.bounds == BOUNDS_BROKEN)
+        if (corpus->files.items[i].kind->bounds == BOUNDS_BROKEN)
             return false;
     return source->has_bounds && source->documents > 0;
 }
@@ -111,16 +111,16 @@ static void add_given(json_t *entry, const arguments *given) {
  * chats, which an `eos` would cut at each turn. */
 static json_t *source_entry(const inspection *self) {
     const corpus_source *source = self->corpus.sources.items;
-    const file_layout *layout = &self->corpus.files.items->layout;
+    const file_kind *kind = self->corpus.files.items->kind;
     const bool is_single = source->file_count == 1;
-    const bool has_rows = layout->bounds == BOUNDS_ROWS || layout->has_ragged_rows;
+    const bool has_rows = kind->bounds == BOUNDS_ROWS || kind->has_ragged_rows;
     const bool keeps_documents = self->details.eos >= 0 && has_valid_bounds(&self->corpus) &&
                                  (self->has_inner_eos || source->has_loss_mask || has_rows);
     const char *packing = source->has_labels || (keeps_documents && has_rows) ? "rows"
                           : keeps_documents                                   ? "best_fit"
                                                                               : NULL;
     const bool needs_dtype = self->given->dtype != DTYPE_UNSET &&
-                             (format_of(layout) == &headerless_format || !source->has_bounds);
+                             (format_of(kind) == &headerless_format || !source->has_bounds);
     json_t *entry =
         json_pack("{so so* ss* so* ss*}", "path", report_text(self->path), "dataset",
                   or_absent(report_text(is_single ? self->details.dataset : self->given->dataset)),
@@ -132,19 +132,18 @@ static json_t *source_entry(const inspection *self) {
 
 static json_t *describe_storage(const inspection *self) {
     const corpus_source *source = self->corpus.sources.items;
-    const file_layout *layout = &self->corpus.files.items->layout;
+    const file_kind *kind = self->corpus.files.items->kind;
     const file_details *details = &self->details;
     uint64_t bytes = 0;
     for (size_t i = 0; i < source->file_count; i++)
-        bytes += self->corpus.files.items[i].layout.stamp.bytes;
+        bytes += layout_of(&self->corpus.files.items[i]).stamp.bytes;
     return json_pack(
         "{so sI ss so so sI ss ss sI ss so so so so so so so}", "path", report_text(self->path),
-        "files", (json_int_t)source->file_count, "format", format_of(layout)->name,
-        "native_version", report_count(details->native_version), "dataset",
-        report_text(details->dataset), "tokens", (json_int_t)source->tokens, "dtype",
-        encoding_name(layout->encoding), "byte_order",
-        layout->encoding.big_endian ? "big" : "little", "file_bytes", (json_int_t)bytes, "storage",
-        storage_names[layout->storage], "chunk_tokens", report_count(details->chunk_tokens),
+        "files", (json_int_t)source->file_count, "format", format_of(kind)->name, "native_version",
+        report_count(details->native_version), "dataset", report_text(details->dataset), "tokens",
+        (json_int_t)source->tokens, "dtype", encoding_name(kind->encoding), "byte_order",
+        kind->encoding.big_endian ? "big" : "little", "file_bytes", (json_int_t)bytes, "storage",
+        storage_names[kind->storage], "chunk_tokens", report_count(details->chunk_tokens),
         "filters", report_text(details->filters), "eos", report_count(details->eos), "vocab_size",
         report_count(details->vocab_size), "tokenizer", report_text(details->tokenizer),
         "tokenizer_hash", report_text(details->tokenizer_hash), "checksum_block_tokens",
@@ -157,25 +156,24 @@ static json_t *count_if(bool is_known, uint64_t count) {
 
 /* Names all arrays that keep a token from being a label. */
 static json_t *describe_mask(const inspection *self) {
-    const file_layout *layout = &self->corpus.files.items->layout;
-    const bool labels_mask =
-        layout->labels_can_mask && layout->has_loss_mask && layout->planes <= 1;
+    const file_kind *kind = self->corpus.files.items->kind;
+    const bool labels_mask = kind->labels_can_mask && kind->has_loss_mask && kind->planes <= 1;
     riffle_error names = {0};
     for (file_part part = PART_MASK; part < PART_POSITIONS; part++)
-        if (layout_has(layout, part) && (part != PART_LABELS || labels_mask))
+        if (kind_has(kind, part) && (part != PART_LABELS || labels_mask))
             error_append(&names, "%s%s", *names.message ? ", " : "", self->details.parts[part]);
     return report_text(names.message);
 }
 
 static json_t *describe_reading(const inspection *self) {
     const corpus_source *source = self->corpus.sources.items;
-    const file_layout *layout = &self->corpus.files.items->layout;
+    const file_kind *kind = self->corpus.files.items->kind;
     const uint64_t seq_len = given_or(self->given->seq_len, USUAL_SEQ_LEN);
     const bool has_bounds = has_valid_bounds(&self->corpus);
     const amplification cost = amplification_of(&self->corpus, 0, seq_len, seq_len);
     return json_pack(
         "{so so so so so so so sI sf so}", "documents", count_if(has_bounds, source->documents),
-        "row_tokens", count_if(layout->bounds == BOUNDS_ROWS, layout->row_tokens), "bounds",
+        "row_tokens", count_if(kind->bounds == BOUNDS_ROWS, kind->row_tokens), "bounds",
         report_text(source->has_bounds && source->documents > 0 && !has_bounds
                         ? "stored, but they do not fit the tokens"
                         : NULL),
@@ -198,7 +196,7 @@ static json_t *describe_lists(const inspection *self) {
     for (size_t i = self->corpus.sources.items->file_count; i < self->corpus.files.count; i++) {
         const token_file *file = &self->corpus.files.items[i];
         const token_file *owner = &self->corpus.files.items[file->companions[PART_TOKENS]];
-        const bool is_used = layout_has(&owner->layout, file->holds);
+        const bool is_used = kind_has(owner->kind, file->holds);
         json_array_append_new(
             is_used ? companions : left_out,
             json_pack("{so ss}", "path", report_text(file->path), is_used ? "holds" : "reason",

@@ -3,6 +3,7 @@
  * All of the command runs on the main thread. It drives a loader through the public API alone, as a
  * trainer does; only bench/ looks inside one. `pack`, `verify` and `inspect` have no loader, and
  * read their files through io/. */
+#include "io/read/descriptors.h"
 #include "runtime/cli/command.h"
 #include "runtime/cli/report.h"
 #include "runtime/cli/version.h"
@@ -127,6 +128,7 @@ static riffle_status dispatch(job *job, int argc, char **argv, riffle_error *err
 int main(int argc, char **argv) {
     /* `fanout: nccl` needs this. Only a program can set it safely: before it has other threads. */
     setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", false);
+    descriptors_raise_limit();
     job job;
     riffle_error err;
     const command *chosen;

@@ -1,6 +1,7 @@
 #include "runtime/engine/engine.h"
 
 #include "base/clock.h"
+#include "runtime/engine/file_checks.h"
 #include "runtime/engine/round_reader.h"
 #include "shuffle/keys.h"
 
@@ -16,6 +17,10 @@ struct engine {
     output *output;
     atomic_bool is_closing_files;
 };
+
+static corpus_reader *token_reader(const engine *self) {
+    return self->reads ? gather_reader(self->round_reader.reads) : NULL;
+}
 
 static riffle_status create(const engine_spec *spec, engine **out, riffle_error *err) {
     const job_settings *job = &spec->catalog->job;
@@ -69,6 +74,8 @@ static riffle_status connect_and_allocate(engine *self, const engine_spec *spec,
         .rounds = self->shape.depth,
         .nccl_siblings = self->fans_out_by_nccl ? collective->siblings.communicator : NULL};
     TRY(comm_agree(comm, output_open(self->output, &sizes, err), err));
+    if (self->has_cursor)
+        file_checks_begin(&self->sample_cursor, token_reader(self));
     if (engine_allows_thread(self)) {
         remove_timeout(&collective->readers);
         remove_timeout(&collective->siblings);
@@ -108,7 +115,10 @@ void engine_destroy(engine *self) {
 }
 
 static riffle_status count_groups(engine *self, const read_round *round, riffle_error *err) {
-    const riffle_status status = stream_advance(self->sample_cursor.stream, round->end, err);
+    riffle_status status = stream_advance(self->sample_cursor.stream, round->end, err);
+    if (status == RIFFLE_OK)
+        status = file_checks_after_round(&self->sample_cursor, NULL,
+                                         (uint64_t)round->calls * self->shape.batch, err);
     if (!self->collective.readers.communicator)
         return status;
     return collective_agree(&self->collective, status, key_derive(round->position, round->end),
@@ -166,6 +176,11 @@ riffle_status engine_fill(engine *self, read_round *round, riffle_error *err) {
     if (status != RIFFLE_OK)
         engine_send_fault(self, err);
     return status;
+}
+
+riffle_status engine_check_files(engine *self, riffle_error *err) {
+    return self->has_cursor ? file_checks_finish(&self->sample_cursor, token_reader(self), err)
+                            : RIFFLE_OK;
 }
 
 riffle_status engine_end(engine *self, riffle_error *err) {

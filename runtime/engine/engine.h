@@ -47,6 +47,10 @@ riffle_status engine_end(engine *self, riffle_error *err);
 void engine_set_state(engine *self, const stream_state *state);
 void engine_destroy(engine *self); /* accepts NULL */
 
+/* Local, and only while no round is being filled. Fails if a file that was read has changed since
+ * it was last checked. */
+riffle_status engine_check_files(engine *self, riffle_error *err);
+
 const round_shape *engine_shape(const engine *self);
 
 /* False under the collective engine if some rank lacks MPI_THREAD_MULTIPLE. */

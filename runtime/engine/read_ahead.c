@@ -1,6 +1,7 @@
 #include "runtime/engine/read_ahead.h"
 
 #include "base/clock.h"
+#include "base/watchdog.h"
 #include "base/worker.h"
 
 #include <stdlib.h>
@@ -48,7 +49,7 @@ struct read_ahead {
     /* The read-ahead thread uses these. Once a round has failed, all later ones fail the same way.
      */
     _Atomic uint64_t ending_job;
-    riffle_error first_fault, ending_outcome;
+    riffle_error first_fault, ending_outcome, files_outcome;
 };
 
 static read_round *round_at(const read_ahead *self, uint64_t number) {
@@ -58,6 +59,7 @@ static read_round *round_at(const read_ahead *self, uint64_t number) {
 static void run_job(void *context, uint64_t number) {
     read_ahead *self = context;
     if (number == self->ending_job) {
+        self->files_outcome.status = engine_check_files(self->spec.engine, &self->files_outcome);
         self->ending_outcome.status = engine_end(self->spec.engine, &self->ending_outcome);
         /* The cause may be in a round that the trainer never took. */
         if (self->ending_outcome.status != RIFFLE_OK && self->first_fault.status != RIFFLE_OK)
@@ -305,6 +307,22 @@ riffle_status read_ahead_drain_checked(read_ahead *self, riffle_error *err) {
     return check_failure(self, err);
 }
 
+static riffle_status check_files(void *engine, riffle_error *err) {
+    return engine_check_files(engine, err);
+}
+
+riffle_status read_ahead_quiesce(read_ahead *self, riffle_error *err) {
+    TRY(read_ahead_drain(self, err));
+    if (self->failure.status != RIFFLE_OK)
+        return RIFFLE_OK;
+    const riffle_status status =
+        watchdog_run(check_files, self->spec.engine, self->spec.timeout, err);
+    if (status != RIFFLE_OK)
+        self->failure = *err;
+    self->gave_up = status == RIFFLE_ERR_TIMEOUT;
+    return status;
+}
+
 void read_ahead_note_change(read_ahead *self) {
     if (self->calls_taken > 0)
         self->calls_expected = self->calls_taken;
@@ -334,6 +352,13 @@ riffle_status read_ahead_end(read_ahead *self, riffle_error *err) {
     if (status != RIFFLE_OK)
         worker_stop(self->worker);
     return status;
+}
+
+riffle_status read_ahead_report_changes(const read_ahead *self, riffle_error *err) {
+    if (self->files_outcome.status == RIFFLE_OK || self->failure.status != RIFFLE_OK)
+        return RIFFLE_OK;
+    *err = self->files_outcome;
+    return err->status;
 }
 
 read_ahead_totals read_ahead_get_totals(const read_ahead *self) {

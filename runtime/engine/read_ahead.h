@@ -60,9 +60,17 @@ void read_ahead_note_change(read_ahead *self);
 /* Drains, throws away what was read ahead, and makes the next round begin at `state`. */
 riffle_status read_ahead_restart(read_ahead *self, const stream_state *state, riffle_error *err);
 
+/* Drains, and checks the files that were read since their last check. A change is a lasting
+ * failure. */
+riffle_status read_ahead_quiesce(read_ahead *self, riffle_error *err);
+
 /* Drains, and ends the engine. After a failure the thread may be stuck, and `self`, the engine and
  * its catalog must be leaked. */
 riffle_status read_ahead_end(read_ahead *self, riffle_error *err);
+
+/* After it has ended well: fails if a file that was read has turned out to be changed, unless the
+ * trainer has been given a failure already. */
+riffle_status read_ahead_report_changes(const read_ahead *self, riffle_error *err);
 
 /* Before the first take, or after a successful end. Accepts NULL. */
 void read_ahead_destroy(read_ahead *self);

@@ -1,6 +1,7 @@
 #include "runtime/engine/round_reader.h"
 
 #include "io/hdf5/mpi_io.h"
+#include "runtime/engine/file_checks.h"
 #include "shuffle/keys.h"
 
 #include <stdlib.h>
@@ -97,7 +98,9 @@ static riffle_status plan_and_read(round_reader *self, sample_cursor *sample_cur
     size_t count;
     const read_request *owned_reads = exchange_owned_reads(self->exchange, &count);
     TRY(block_cache_request(self->blocks, owned_reads, count, self->reads, err));
-    return gather_read_independent(self->reads, err);
+    TRY(gather_read_independent(self->reads, err));
+    return file_checks_after_round(sample_cursor, gather_reader(self->reads),
+                                   (uint64_t)round->calls * self->shape.batch, err);
 }
 
 riffle_status round_reader_fill(round_reader *self, sample_cursor *sample_cursor,

@@ -60,9 +60,9 @@ uint64_t engine_memory(const catalog *catalog, uint64_t members) {
     for (size_t i = 0; i < catalog->corpus.files.count; i++) {
         const token_file *file = &catalog->corpus.files.items[i];
         bytes += sizeof *file + strlen(file->path) + 128;
-        chunk_bytes += file->layout.storage == STORAGE_FLAT
+        chunk_bytes += file->kind->storage == STORAGE_FLAT
                            ? 0
-                           : min_u64(file->layout.tokens, cache) * file->layout.encoding.width;
+                           : min_u64(file->tokens, cache) * file->kind->encoding.width;
     }
     return bytes + min_u64(index_bytes, cache) + min_u64(chunk_bytes, 2 * cache) +
            min_u64(window_bytes, catalog->job.block_cache);

@@ -97,12 +97,13 @@ static riffle_status probe(const probed_file *file, file_layout *layout, file_de
     opened.reader->table.close(opened.file);
     layout->tokens = opened.info.tokens;
     layout->documents = opened.info.documents;
-    layout->bounds = layout->documents > 0 ? BOUNDS_OFFSETS : BOUNDS_NONE;
-    layout->arrays[PART_TOKENS] = (stored_array){.offset = opened.reader->hash,
-                                                 .encoding = encoding_of_dtype(opened.info.type),
-                                                 .storage = STORAGE_OTHER};
+    layout->kind.bounds = layout->documents > 0 ? BOUNDS_OFFSETS : BOUNDS_NONE;
+    layout->kind.arrays[PART_TOKENS] =
+        (stored_array){.encoding = encoding_of_dtype(opened.info.type), .storage = STORAGE_OTHER};
+    layout->offsets[PART_TOKENS] = opened.reader->hash;
     if (layout->documents > 0)
-        layout->arrays[PART_INDEX] = (stored_array){.encoding.width = 8, .storage = STORAGE_OTHER};
+        layout->kind.arrays[PART_INDEX] =
+            (stored_array){.encoding.width = 8, .storage = STORAGE_OTHER};
     return RIFFLE_OK;
 }
 
@@ -117,7 +118,7 @@ static riffle_status open_handle(open_file *file, riffle_error *err) {
     const file_layout *layout = file->layout;
     user_file *opened = malloc(sizeof *opened);
     const riffle_status status =
-        opened ? open_user_file(opened, find_by_hash(layout->arrays->offset), file->path, err)
+        opened ? open_user_file(opened, find_by_hash(layout->offsets[PART_TOKENS]), file->path, err)
                : FAIL_MEMORY(err);
     if (status != RIFFLE_OK) {
         free(opened);
@@ -125,7 +126,7 @@ static riffle_status open_handle(open_file *file, riffle_error *err) {
     }
     file->handle = opened;
     if (opened->info.tokens == layout->tokens && opened->info.documents == layout->documents &&
-        encoding_of_dtype(opened->info.type).width == layout->encoding.width)
+        encoding_of_dtype(opened->info.type).width == layout->kind.encoding.width)
         return RIFFLE_OK;
     close_handle(file);
     return format_refuse_changed(err);

@@ -157,8 +157,8 @@ RIFFLE_API riffle_status riffle_connect(riffle_loader *loader, const riffle_coll
                                         riffle_error *err);
 
 /* Collective. Waits for queued saves and reads, then frees the loader; accepts NULL. A failure
- * comes as a notice and a status. Unless it is that of a save, a thread may be stuck in MPI or in a
- * read: end the job with MPI_Abort or _exit, not MPI_Finalize. */
+ * comes as a notice and a status. Unless it is that of a save or of a changed file, a thread may be
+ * stuck in MPI or in a read: end the job with MPI_Abort or _exit, not MPI_Finalize. */
 RIFFLE_API riffle_status riffle_close(riffle_loader *loader);
 
 /* Collective. The same, but a failure goes into `err`, and gives no notice. Unless `is_stuck` is
@@ -236,7 +236,8 @@ RIFFLE_API riffle_status riffle_count_batches(riffle_loader *loader, int32_t may
 RIFFLE_API riffle_status riffle_seek(riffle_loader *loader, uint64_t position, riffle_error *err);
 
 /* Collective. Returns once the loader has stopped using HDF5 and MPI, so that the trainer may use
- * HDF5 or MPI-IO. The loader stays idle until its next riffle_next. */
+ * HDF5 or MPI-IO. The loader stays idle until its next riffle_next. It fails if a file that this
+ * rank has read has changed. */
 RIFFLE_API riffle_status riffle_quiesce(riffle_loader *loader, riffle_error *err);
 
 /* Changing the stream ------------------------------------------------------------------------- */

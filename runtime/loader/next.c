@@ -265,5 +265,5 @@ uint64_t riffle_position(const riffle_loader *loader) {
 riffle_status riffle_quiesce(riffle_loader *loader, riffle_error *err) {
     err = ERROR_OR_SCRATCH(err);
     TRY(REQUIRE(loader, err));
-    return loader_tag_rank(loader, read_ahead_drain(loader->read_ahead, err), err);
+    return loader_tag_rank(loader, read_ahead_quiesce(loader->read_ahead, err), err);
 }

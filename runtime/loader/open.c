@@ -123,6 +123,16 @@ static riffle_status check_overlaps(riffle_loader *self, const riffle_config *co
     return config->only_plans ? RIFFLE_OK : open_loaders_add(&self->catalog, err);
 }
 
+static void warn_of_descriptors(const riffle_loader *self, const riffle_config *config) {
+    const uint64_t replicas = (uint64_t)self->rank_place.at.replicas;
+    const uint64_t members =
+        self->is_collective ? replicas / ceil_div(replicas, config->job.group_size) : 1;
+    riffle_error text = {0};
+    if (self->job_notices.handler && !config->only_plans &&
+        catalog_lacks_descriptors(&self->catalog, members, &text))
+        notify(&self->job_notices, "%s", text.message);
+}
+
 static riffle_status start_engine(riffle_loader *self, const riffle_config *config,
                                   riffle_error *err) {
     const engine_spec spec = {
@@ -146,6 +156,7 @@ static riffle_status build(riffle_loader *self, const riffle_config *config, rif
     TRY(comm_agree(job_comm, check_overlaps(self, config, err), err));
     catalog_warn(&self->catalog, &self->job_notices);
     corpus_warn_of_reads(&self->catalog.corpus, &self->told, &self->own_notices);
+    warn_of_descriptors(self, config);
     TRY(start_engine(self, config, err));
     if (comm_agree(job_comm, create_local_parts(self, config, err), err) != RIFFLE_OK) {
         if (job_comm->broken)
@@ -267,7 +278,7 @@ riffle_status riffle_close_checked(riffle_loader *self, int32_t *is_stuck, riffl
         saver_destroy(self->saver) && journal_writer_destroy(self->history.journal_writer);
     riffle_error ending;
     const bool streaming_ended = end_streaming(self, &ending) == RIFFLE_OK;
-    if (!streaming_ended) {
+    if (!streaming_ended || read_ahead_report_changes(self->read_ahead, &ending) != RIFFLE_OK) {
         if (status != RIFFLE_OK)
             error_append(&ending, "; also, %s", err->message);
         *err = ending;

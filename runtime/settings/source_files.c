@@ -1,6 +1,7 @@
 #include "runtime/settings/source_files.h"
 
 #include "io/checks/unfinished_names.h"
+#include "io/corpus.h"
 
 #include <string.h>
 
@@ -42,9 +43,8 @@ static riffle_status list_part(const source_settings *source, file_part part, li
     return status;
 }
 
-riffle_status source_add_files(corpus *corpus, const source_settings *source,
-                               const read_options *options, listing *files, folder_cache *folders,
-                               riffle_error *err) {
+riffle_status source_pair_files(const source_settings *source, const read_options *options,
+                                listing *files, folder_cache *folders, riffle_error *err) {
     listing named[PART_INDEX] = {0};
     riffle_status status = files->grows ? unfinished_drop_temporary(files, err) : RIFFLE_OK;
     for (file_part part = PART_MASK; part < PART_INDEX && status == RIFFLE_OK; part++)
@@ -54,8 +54,6 @@ riffle_status source_add_files(corpus *corpus, const source_settings *source,
         }
     if (status == RIFFLE_OK)
         status = pairing_run(files, named, options, folders, err);
-    if (status == RIFFLE_OK)
-        status = corpus_add_source(corpus, files, options, err);
     for (file_part part = PART_MASK; part < PART_INDEX; part++)
         listing_clear(&named[part]);
     return status;

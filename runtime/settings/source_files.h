@@ -1,10 +1,9 @@
-/* From a source's settings to its files in a corpus. A loader and the commands that take token
+/* From a source's settings to its files. A loader and the commands that take token
  * files both use it, so that they read a path in the same way. It keeps nothing, and runs on the
  * thread that lists the files. */
 #ifndef RUNTIME_SETTINGS_SOURCE_FILES_H
 #define RUNTIME_SETTINGS_SOURCE_FILES_H
 
-#include "io/corpus.h"
 #include "io/pairing.h"
 #include "runtime/settings/config.h"
 
@@ -14,9 +13,8 @@ read_options source_read_options(const source_settings *source);
 /* Adds the files that each file name, folder or glob of `path` stands for. */
 riffle_status source_list_paths(const path_setting *path, listing *files, riffle_error *err);
 
-/* Finds the companions of the listed files, or takes those that the settings name, and adds all to
- * the corpus as one source. */
-riffle_status source_add_files(corpus *corpus, const source_settings *source,
+/* Finds the companions of the listed files, or takes those that the settings name. */
+riffle_status source_pair_files(const source_settings *source,
                                const read_options *options, listing *files, folder_cache *folders,
                                riffle_error *err);
 

@@ -77,6 +77,11 @@ static riffle_status describe_job(forecast *self, const catalog *catalog, uint64
         if (!self->sources[s].name)
             return FAIL_MEMORY(err);
     }
+    const uint64_t members =
+        is_collective ? view->replicas / ceil_div(view->replicas, catalog->job.group_size) : 1;
+    riffle_error text = {0}; /* only its message is used */
+    if (catalog_lacks_descriptors(catalog, members, &text))
+        TRY(string_list_add(&self->warnings, err, "%s", text.message));
     return is_collective && catalog->job.mpi_io != MPI_IO_NEVER
                ? mark_mpi_io_sources(self, &catalog->corpus, err)
                : RIFFLE_OK;

@@ -28,7 +28,7 @@ static riffle_status describe(const tracer *trace, uint32_t source, uint64_t tok
                               riffle_piece *out, riffle_error *err) {
     const corpus *corpus = &trace->history->catalog->corpus;
     const token_file *file = &corpus->files.items[corpus_file_at(corpus, source, token)];
-    span around = {file->first, file->layout.tokens};
+    span around = {file->first, file->tokens};
     *out = (riffle_piece){
         .file = file->path, .document = -1, .token = token, .file_token = token - file->first};
     if (corpus->sources.items[source].has_bounds) {

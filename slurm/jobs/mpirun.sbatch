@@ -17,6 +17,8 @@ ranks_per_node=${SLURM_GPUS_ON_NODE:-1}
 
 # ---- Nothing below needs editing.
 (($# == 0)) || trainer=("$@")
+# The ranks inherit this limit, and need it to keep their token files open.
+(($(ulimit -Sn) >= 131072)) || ulimit -Sn 131072 2>/dev/null || ulimit -Sn hard
 
 # mpirun fails if any node has fewer CPUs than it is told to bind to. Slurm may give the nodes
 # different numbers, listed as in 32(x2),16, and may count more than a node really has.

@@ -17,6 +17,8 @@ export SLURM_PMIX_FENCE=ring # Slurm 22.05's default can crash a rank in MPI_Ini
 
 # ---- Nothing below needs editing.
 (($# == 0)) || trainer=("$@")
+# The ranks inherit this limit, and need it to keep their token files open.
+(($(ulimit -Sn) >= 131072)) || ulimit -Sn 131072 2>/dev/null || ulimit -Sn hard
 cpus_per_rank=$((SLURM_CPUS_ON_NODE / ranks_per_node))
 
 # Each rank sees all GPUs of its node, as NCCL wants, and takes the one of its local rank.

@@ -15,6 +15,8 @@ ranks_per_node=${SLURM_GPUS_ON_NODE:-1} # each takes the GPU of its LOCAL_RANK
 
 # ---- Nothing below needs editing.
 (($# == 0)) || trainer=("$@")
+# The ranks inherit this limit, and need it to keep their token files open.
+(($(ulimit -Sn) >= 131072)) || ulimit -Sn 131072 2>/dev/null || ulimit -Sn hard
 cpus_per_rank=$((SLURM_CPUS_ON_NODE / ranks_per_node))
 
 export OMP_NUM_THREADS=$((cpus_per_rank > 1 ? cpus_per_rank - 1 : 1)) # one is for reading ahead

@@ -69,8 +69,9 @@ def _project(arguments: Namespace) -> None:
     days = job.tokens / job.tokens_per_second / 86400
     headline = (
         f"A projection, not a measurement: {job.tokens:.3g} tokens "
-        f"({number(job.tokens * job.token_bytes / 1e12)} TB) on {job.gpus:,} GPUs take "
-        f"{number(days)} days, at {number(job.tokens_per_second / 1e6)} million tokens a second "
+        f"({number(job.tokens * job.token_bytes / 1e12)} TB) in {job.files:,} files on "
+        f"{job.gpus:,} GPUs take {number(days)} days, "
+        f"at {number(job.tokens_per_second / 1e6)} million tokens a second "
         f"and {number(job.step_seconds)} s a step."
     )
     ways = [(e, s) for s in ("global", "blocks") for e in ("direct", "collective")]
@@ -79,6 +80,8 @@ def _project(arguments: Namespace) -> None:
         headline,
         {"projection": True, "job": asdict(job), "days": days},
         load=[model.load(job, *way) for way in ways],
+        start_up=[model.start_up(job)],
+        metadata=[model.metadata(job, engine) for engine in ("direct", "collective")],
         planning=_planning(job, arguments.planning) if arguments.planning else [],
     )
 

@@ -1,4 +1,4 @@
-"""Projects a job's load on file system and network, from the way in which the engines read.
+"""Projects a job's load on file system, metadata server and network, from how the engines read.
 
 Requests are counted as if no two samples of a round were neighbours and nothing were cached, as
 holds for one epoch of a large corpus.
@@ -14,10 +14,20 @@ WHOLE_BLOCK_GROUPS_MAX = 8
 WINDOW_BLOCKS = 64
 PLANNED_BATCH = 8
 
+# As in io/read and runtime/engine/file_checks.c, and in `riffle bench --parts metadata`.
+OPEN_FILES_MAX = 65536
+SAMPLES_PER_CHECK = 50
+CALLS_TO_PROBE = 5  # an HDF5 file; a flat one takes 2 or 3
+CALLS_TO_OPEN = 2
+CALLS_TO_REOPEN = 3  # with the check of the file that is closed to make room
+VIEW_CALLS = 1  # for each rank, with the files in one folder
+BYTES_PER_FILE = 250  # with a path of 90 characters
+
 
 @dataclass(frozen=True)
 class Job:
     tokens: int = 100 * 10**12
+    files: int = 10_000
     gpus: int = 16384
     gpus_per_node: int = 8
     gpus_per_replica: int = 1
@@ -25,6 +35,7 @@ class Job:
     token_bytes: int = 4
     group_size: int = 256
     block_samples: int = 128
+    descriptor_limit: int = 2 * OPEN_FILES_MAX
 
     @property
     def replicas(self) -> int:
@@ -59,6 +70,33 @@ def load(job: Job, engine: str, shuffle: str) -> Record:
         "MB/s read": read / 1e6,
         "MB/s exchanged": wanted * (1 - 1 / group_ranks) / 1e6,
         "MB/s into a node": (read + wanted * (1 - 1 / group_ranks)) / nodes / 1e6,
+    }
+
+
+def start_up(job: Job) -> Record:
+    """One rank lists the files, and one probes each."""
+    return {
+        "files": job.files,
+        "metadata calls to open": CALLS_TO_PROBE * job.files + VIEW_CALLS * job.gpus,
+        "MB a rank for the files": BYTES_PER_FILE * job.files / 1e6,
+    }
+
+
+def metadata(job: Job, engine: str) -> Record:
+    """While streaming under `shuffle: global`, with one source in files of equal size."""
+    groups = math.ceil(job.replicas / job.group_size) if engine == "collective" else job.replicas
+    readers = job.replicas if engine == "collective" else job.gpus
+    needed = math.ceil(job.files * groups / job.replicas)
+    kept = min(needed, job.descriptor_limit // 2, OPEN_FILES_MAX)
+    per_sample = 1 / SAMPLES_PER_CHECK + CALLS_TO_REOPEN * (1 - kept / needed)
+    samples = job.tokens_per_second / SEQ_LEN * readers / job.replicas
+    return {
+        "engine": engine,
+        "files a rank reads": needed,
+        "files held open in all": kept * readers,
+        "calls for first opens": CALLS_TO_OPEN * kept * readers,
+        "later calls a sample": per_sample,
+        "later calls a second": per_sample * samples,
     }
 
 

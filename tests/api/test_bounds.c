@@ -77,9 +77,12 @@ static void open_source(const char *last_file) {
     MUST(riffle_register_reader(&formula, &problem));
     MUST(corpus_add_source(&files, &(listing){.files = {paths, 3, 3}},
                            &(read_options){.dtype = DTYPE_UNSET}, &problem));
-    for (size_t i = 0; i < LENGTH_OF(paths); i++)
-        MUST(format_probe(paths[i].path, &files.sources.items->options,
-                          &files.files.items[i].layout, &(file_details){0}, &problem));
+    for (size_t i = 0; i < LENGTH_OF(paths); i++) {
+        file_layout layout;
+        MUST(format_probe(paths[i].path, &files.sources.items->options, &layout, &(file_details){0},
+                          &problem));
+        MUST(corpus_set_layout(&files, i, &layout, &problem));
+    }
     MUST(corpus_measure(&files, &problem));
     MUST(bounds_create(&files, &index_of_files, &problem));
     cr_assert(files.sources.items->has_bounds);

@@ -33,6 +33,7 @@ def test_every_part_gives_its_figures_and_cleans_up():
         ("far", "far_seconds"),
         ("steps", "many_seconds"),
         ("planning", "seconds_per_call"),
+        ("metadata", "streaming_calls_per_sample"),
         ("forecast", "seconds"),
         ("checks", "of_baseline"),
         ("formats", "of_baseline"),

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.unsanitized
 
 
 def few_descriptors():
-    resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20))
 
 
 @pytest.fixture
@@ -53,7 +53,8 @@ def test_a_new_inode_number_gets_none(job):
     env = meanwhile("cp -a web new; for f in $(ls new); do mv new/$f web; done; touch ran")
     flags = ["--samples", 400, "--dump", "rows"]
     done = launch("run", job, *flags, env=env, preexec_fn=few_descriptors)
-    assert (done.returncode, done.stderr) == (0, "") and Path("ran").exists()
+    assert done.returncode == 0 and Path("ran").exists()
+    assert done.stderr.count("\n") == 1 and "`ulimit -n`" in done.stderr
     assert dumped("rows") == dumped("whole")
 
 
@@ -70,7 +71,7 @@ def test_other_content_of_the_same_size_still_fails(job, share):
     [
         ("open", "web/5.h5", 0),
         ("read", "web/5.h5", 0),
-        ("open", "web/5.h5", 3),  # for the fingerprint
+        ("open", "web/5.h5", 2),  # for the fingerprint
         ("open", "owner.json", 0),
         ("open", "step-2/rank-0.json", 0),
         ("open", "named.jsonl", 0),
@@ -107,7 +108,7 @@ def test_a_stall_in_mpi_ios_open_times_out(io, ranks):
 def test_slow_storage_is_no_stall_while_each_file_answers():
     """By Riffle's clock each read takes a second, and all of them take longer than the timeout."""
     os.mkdir("web")
-    for number in range(20):
+    for number in range(60):
         formats.npy(f"web/{number}.npy", [np.arange(30_000)])
     env = fault("slow", "read", "web/") | {"FAULT_SECONDS": 1}
     report = riffle("run", settings("web", timeout=100, read_ahead=0), "--samples", 1, env=env)

@@ -401,21 +401,10 @@ def test_ranks_that_list_different_files_take_those_that_all_see(rank):
     assert "must see the same files" in launch("-c", script, program="sh", ranks=2).stderr
 
 
-def test_a_file_that_is_finished_between_the_probes_of_two_ranks():
-    """Rank 1 probes the third file for the sake of its mask, and rank 0 for its own."""
+def test_a_short_mask_ends_the_source_on_the_rank_that_did_not_probe_it_too():
     source = write("masked", range(3))
-    os.rename("d/part-2_loss_mask.npy", "whole.npy")
-    Path("d/part-2_loss_mask.npy").write_bytes(Path("whole.npy").read_bytes()[:200])
-    # Rank 0 waits until rank 1 has the short file open, and then puts the whole one in its place.
-    script = (
-        'if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then export FAULT_PATH=part-2.npy FAULT_AFTER=0 '
-        "FAULT_COMMAND='until [ -e seen ]; do sleep 0.01; done; mv whole.npy "
-        "d/part-2_loss_mask.npy'; fi; "
-        f"exec {BUILD}/bin/riffle run job.json --dump rows"
-    )
-    settings(source, shuffle="none", epochs=1, seq_len=500)
-    env = fault("shell", "read", "part-2_loss_mask.npy") | {"FAULT_COMMAND": "touch seen"}
-    done = launch("-c", script, program="sh", ranks=2, env=env)
+    cut("d/part-2_loss_mask.npy", 200)
+    done = run(source, ranks=2)
     assert shards_in(done) == 2 and "part-2.npy is cut short" in done.stderr
 
 

@@ -19,10 +19,10 @@ void fuzz_header(const uint8_t *data, size_t bytes) {
     if (!reader->recognises(&file) ||
         !succeeds(reader->probe(&file, &layout, &(file_details){0}, &problem)))
         return;
-    const stored_array *tokens = &layout.arrays[PART_TOKENS];
-    assert(tokens->offset + (uint128)layout.tokens * tokens->encoding.width == bytes);
-    assert(layout.bounds != BOUNDS_ROWS ||
-           (uint128)layout.documents * layout.row_tokens == layout.tokens);
+    const stored_array *tokens = &layout.kind.arrays[PART_TOKENS];
+    assert(layout.offsets[PART_TOKENS] + (uint128)layout.tokens * tokens->encoding.width == bytes);
+    assert(layout.kind.bounds != BOUNDS_ROWS ||
+           (uint128)layout.documents * layout.kind.row_tokens == layout.tokens);
 }
 
 static void read_with_index(const char *index, const uint8_t *data, size_t bytes,

@@ -41,6 +41,9 @@ def folder(tmp_path_factory):
     (folder / "shards").mkdir()
     for number in range(10):
         write_counting(folder / f"shards/{number}.h5", 100, first=100 * number)
+    (folder / "listed").mkdir()
+    for name in "0.h5", "0_mask.h5":
+        write_counting(folder / "listed" / name, 100)
     run(BUILD / "bin/riffle", "pack", folder / "text.h5", ROOT / "LICENSE")
     return folder
 
@@ -48,7 +51,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def on_4(folder):
     checks = "by_the_launcher", "meshes", "save", "save_with_idle_stages", "sync"
-    checks += "disagreements", "given_ranks", "only_nccl", "store_keys", "probes"
+    checks += "disagreements", "given_ranks", "only_nccl", "store_keys", "probes", "listings"
     checks += "a_rank_never_comes", "after_that", "own_states_with_idle_stages"
     checks += "news", "a_rank_is_late_to_sync"
     return torchrun(folder, 4, 12, *checks, "has_started_mpi")
@@ -137,6 +140,10 @@ def test_a_loader_that_is_given_its_rank_meets_others_only_in_sync(on_4):
 
 def test_each_file_is_probed_once_for_the_job(on_4):
     assert sorted(sum(on_4["probes"], [])) == [f"{number}.h5" for number in range(10)]
+
+
+def test_one_rank_lists_the_files(on_4):
+    assert on_4["listings"] == [1, 0, 0, 0]
 
 
 def test_only_sync_needs_the_groups_backend_and_uses_its_device(on_4):

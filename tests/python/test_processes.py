@@ -115,3 +115,38 @@ def test_a_save_that_fails_at_exit_is_reported():
     code = 'loader = riffle.Loader(JOB); loader.save("ckpt", 1)'
     done = python(code, FAULT="eio", FAULT_CALLS="write", FAULT_PATH="ckpt")
     assert "ckpt" in done.stderr and "Input/output error" in done.stderr
+
+
+@pytest.mark.parametrize("call", ["riffle.Loader(JOB)", "riffle.plan(JOB)"])
+def test_opening_and_planning_raise_the_soft_limit_on_open_files(call):
+    code = f"""
+import resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (100, 900))
+{call}
+print(*resource.getrlimit(resource.RLIMIT_NOFILE))
+"""
+    assert python(code).stdout == "900 900\n"
+
+
+@pytest.mark.parametrize("ending", ["loader.close()", "loader.quiesce()", "pass"])
+def test_a_change_that_was_not_checked_yet_is_reported_at_the_end(ending):
+    """The loader has no checks to spare for 200 files, and all of them are written over."""
+    code = f"""
+import numpy as np
+os.mkdir("shards")
+def write(shift):
+    for number in range(200):
+        with open(f"shards/{{number}}.bin", "r+b" if shift else "wb") as file:
+            file.write((np.arange(80, dtype="u2") + shift + 2).tobytes())
+        os.utime(f"shards/{{number}}.bin", (shift, shift))
+write(0)
+loader = riffle.Loader(JOB, sources=[{{"path": "shards", "dtype": "uint16"}}], read_ahead=0)
+for _ in range(300):
+    next(loader)
+write(1)
+print("written", flush=True)
+{ending}
+"""
+    done = python(code)
+    assert done.stdout == "written\n" and done.stderr.count(".bin: the file was changed") == 1
+    assert done.returncode == (ending != "pass")

@@ -161,6 +161,18 @@ def test_mpirun_binds_to_no_more_cpus_than_the_smallest_node_has(counted, real, 
     assert done.stdout.endswith(f"--map-by {placement} trainer\n"), done.stderr
 
 
+@pytest.mark.parametrize("script", ["srun", "mpirun", "torchrun"])
+def test_the_scripts_raise_the_soft_limit_on_open_files(script):
+    for name, body in ("riffle-requeue", "ulimit -Sn"), ("scontrol", "echo n1"):
+        Path(name).write_text(f"#!/bin/bash\n{body}\n")
+        Path(name).chmod(0o755)
+    env = {"PATH": f"{Path.cwd()}:{os.environ['PATH']}", "SLURM_JOB_NODELIST": "n1"}
+    counts = "JOB_CPUS_PER_NODE", "CPUS_ON_NODE", "JOB_NUM_NODES", "JOB_ID"
+    env |= {f"SLURM_{name}": 2 for name in counts}
+    command = f"ulimit -Sn 100; ulimit -Hn 900; exec bash {JOBS}/{script}.sbatch trainer"
+    assert launch("-c", command, program="bash", env=env).stdout == "900\n"
+
+
 def test_a_trainer_that_fails_is_not_requeued(cluster):
     job = cluster.submit(
         *ONE_RANK_A_NODE, JOBS / "srun.sbatch", "riffle", "run", "no such file.yaml"

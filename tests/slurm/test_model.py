@@ -70,3 +70,24 @@ def test_the_projection_by_hand():
     assert concat["replicas that fill the core"] is None
     assert best_fit["% of a core"] == pytest.approx(100)  # 4 s of planning in a step of 4 s
     assert best_fit["replicas that fill the core"] == 16000
+
+
+def test_the_metadata_load_by_hand():
+    found = project("--files=200K", "--gpus=4096", "--tokens-per-gpu-second=4096")
+    assert found["start_up"][0]["metadata calls to open"] == 5 * 200_000 + 4096
+    direct, collective = found["metadata"]
+    assert direct["files held open in all"] == 4096 * 65536
+    assert direct["later calls a sample"] == pytest.approx(0.02 + 3 * (1 - 65536 / 200_000))
+    assert collective["files a rank reads"] == 782  # a group has 256 ranks
+    assert collective["later calls a second"] == pytest.approx(4096 / 50)
+
+
+def test_the_metadata_model_agrees_with_the_benchmark():
+    flags = ["--shards", 600, "--set", "seq_len=64", "--set", "read_ahead=16Ki", "--dir", "."]
+    rows = riffle("bench", "--parts", "metadata", *flags, ranks=2)["metadata"]
+    assert len(rows) == 4
+    for row in rows:
+        found = project("--files=600", "--gpus=2", f"--descriptor-limit={row['descriptor_limit']}")
+        (load,) = (each for each in found["metadata"] if each["engine"] == row["engine"])
+        expected = load["later calls a sample"] + load["calls for first opens"] / row["samples"]
+        assert row["streaming_calls_per_sample"] == pytest.approx(expected, rel=0.25)

@@ -12,11 +12,12 @@
 
 /* In the order of running. Start-up is first, since it measures this process's peak memory.
  * Neighbours may share a name, and then run together. */
-static const bench_part *const parts[] = {
-    &startup_part, &saves_part,       &throughput_part, &mixing_part,     &padding_part,
-    &far_part,     &steps_part,       &planning_part,   &forecast_part,   &checks_part,
-    &formats_part, &weights_part,     &shards_part,     &exclusions_part, &changed_resume_part,
-    &stages_part,  &long_padding_part};
+static const bench_part *const parts[] = {&startup_part,        &saves_part,    &throughput_part,
+                                          &mixing_part,         &padding_part,  &far_part,
+                                          &steps_part,          &planning_part, &forecast_part,
+                                          &checks_part,         &formats_part,  &weights_part,
+                                          &shards_part,         &metadata_part, &exclusions_part,
+                                          &changed_resume_part, &stages_part,   &long_padding_part};
 
 static riffle_status choose_parts(const arguments *given, bool *chosen, riffle_error *err) {
     if (given->tokens < MIB)
@@ -175,8 +176,8 @@ const command bench_command = {
         "(many sources, and the packings), padding, far (resuming late in a run), steps (a\n"
         "folder of many checkpoints), planning (for large jobs, and for many sources), formats\n"
         "(against the native file), checks (of each read), weights (new ones at each step),\n"
-        "exclusions (a list of a million), stages (new lengths and growth) and shards (opening\n"
-        "many files).\n\n"
+        "exclusions (a list of a million), stages (new lengths and growth), shards (opening many\n"
+        "files) and metadata (opens and stats, for each file and each sample).\n\n"
         "Examples:\n"
         "  mpirun -n 2 --bind-to none riffle bench\n"
         "  riffle bench --set seq_len=512 --set shuffle=blocks\n"

@@ -52,24 +52,23 @@ static double measure(mapped_rows *self, const trainer *trainer, uint64_t durati
 riffle_status bench_ceiling(const trainer *trainer, uint64_t duration, double *rate,
                             riffle_error *err) {
     const token_file *file = trainer->loader->catalog.corpus.files.items;
-    const file_layout *layout = &file->layout;
+    const file_layout layout = layout_of(file);
     const unsigned width = trainer->loader->catalog.corpus.width;
     const uint64_t seq_len = (uint64_t)trainer->info.seq_len;
     *rate = 0;
-    if (layout->storage != STORAGE_FLAT || !encoding_is_compact(layout->encoding, width) ||
-        layout->arrays[PART_TOKENS].offset % width != 0 || layout->tokens <= seq_len)
+    if (layout.kind.storage != STORAGE_FLAT || !encoding_is_compact(layout.kind.encoding, width) ||
+        layout.offsets[PART_TOKENS] % width != 0 || layout.tokens <= seq_len)
         return RIFFLE_OK;
     /* At most what can stay in memory. */
-    const uint64_t tokens = min_u64(layout->tokens, max_u64(GIB / width, seq_len + 1));
-    const size_t bytes = layout->arrays[PART_TOKENS].offset + tokens * width;
-    int fd;
-    file_stamp identity;
-    TRY(file_stamp_open(file->path, &fd, &identity, err));
-    char *mapped = mmap(NULL, bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
-    close(fd);
+    const uint64_t tokens = min_u64(layout.tokens, max_u64(GIB / width, seq_len + 1));
+    const size_t bytes = layout.offsets[PART_TOKENS] + tokens * width;
+    opened_file opened;
+    TRY(file_stamp_open(file->path, &opened, &(file_stamp){0}, NULL, err));
+    char *mapped = mmap(NULL, bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, opened.fd, 0);
+    close(opened.fd);
     if (mapped == MAP_FAILED)
         return FAIL_ERRNO(err, "%s: cannot map", file->path);
-    mapped_rows rows = {.tokens = mapped + layout->arrays[PART_TOKENS].offset,
+    mapped_rows rows = {.tokens = mapped + layout.offsets[PART_TOKENS],
                         .count = (tokens - 1) / seq_len,
                         .seq_len = seq_len,
                         .width = width,

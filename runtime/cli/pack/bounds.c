@@ -113,7 +113,7 @@ static riffle_status read_documents(packer *self, uint64_t first, size_t count,
     if (self->bounds_from == FROM_STORED)
         return bounds_read(self->stored_bounds, 0, numbers, count, found, err);
     for (const token_file *file = self->inputs.files.items + first; count-- > 0; file++)
-        *found++ = (span){file->first, file->layout.tokens};
+        *found++ = (span){file->first, file->tokens};
     return RIFFLE_OK;
 }
 

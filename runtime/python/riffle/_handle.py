@@ -7,6 +7,7 @@ library may use them, turns a status into an exception, and waits for queued sav
 import atexit
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable
 from ctypes import CDLL, addressof, byref, c_int32, c_void_p
@@ -134,11 +135,16 @@ class Handle:
             self._report_failure_of(self.close)
 
     def finish(self) -> None:
-        """At exit, waits for queued saves, which the library would give only three seconds."""
+        """At exit, waits for queued saves, which the library would give only three seconds.
+
+        Unless an exception ends the program, it also has the files checked, as closing would.
+        """
         if self._loader is None or self._process != os.getpid():
             return
         self._report_failure_of(lambda: self.call(lib.riffle_save_wait))
-        if self._reads_with_python and not self._is_waiting:  # or its thread would outlive Python
+        checks_files = not self.is_on_comm and not hasattr(sys, "last_value")
+        # A thread that runs Python code must not outlive Python.
+        if (self._reads_with_python or checks_files) and not self._is_waiting:
             self._report_failure_of(lambda: self.call(lib.riffle_quiesce))
 
     @staticmethod

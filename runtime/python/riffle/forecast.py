@@ -9,6 +9,7 @@ from ctypes import POINTER, byref
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from ._descriptors import raise_limit
 from ._handle import Notices
 from ._library import NEVER, NEWEST, c_count, c_text, call, lib
 from ._settings import Settings, configured
@@ -146,6 +147,7 @@ def plan(
     counts = _positive_or_0("tokens", tokens), _positive_or_0("replicas", replicas)
     made, notices = POINTER(struct_of(Forecast))(), Notices()
     try:
+        raise_limit()
         with configured(settings, overrides) as config:
             notices.attach(config)
             if ckpt is None:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import byref
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from . import _lightning, _misuse, _opening, changes, trace
+from . import _descriptors, _lightning, _misuse, _opening, changes, trace
 from ._buffers import Buffers, torch
 from ._collectives import TorchRanks
 from ._handle import Handle, log
@@ -96,6 +96,7 @@ class Loader(_Dataset):  # type: ignore[valid-type,misc]
                 lib.riffle_config_set_nccl_comm(config, nccl_comm)
                 self._handle.attach(config)
                 self._has_aligned_labels = setting(config, "labels") == "aligned"
+            _descriptors.raise_limit()
             if comm is not None:
                 self._handle.open(lib.riffle_open_mpi, config, comm.handle)
             elif self._ranks:

@@ -147,6 +147,20 @@ def probes():
     return probed
 
 
+def listings():
+    """Listing a folder of HDF5 files looks into those that are named like masks, and nothing else
+    does. A registered reader sees each such look."""
+    looked_at = []
+
+    def recognises(path, head):
+        looked_at.append(Path(path).name)
+        return False
+
+    riffle.register_reader("counts listings", recognises, lambda path: None)
+    open_loader(sources=[{"path": "listed/*[0-9].h5"}])
+    return looked_at.count("0_mask.h5")
+
+
 def only_nccl():
     """With no GPU, a group whose backend refuses all tensors stands in for one with only NCCL."""
     devices = set()
