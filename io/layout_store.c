@@ -9,9 +9,10 @@
 
 enum { WORD_COUNT = (sizeof(file_layout) - WORDS_START) / sizeof(uint64_t) };
 
-/* Stored words begin with this, and are not aligned. */
-typedef uint32_t presence_bits;
-_Static_assert(WORD_COUNT <= 8 * sizeof(presence_bits), "a bit for each word");
+/* Stored words begin with two bits for each, which say how many of its low bytes follow. */
+static const uint8_t word_bytes[] = {0, 2, 5, 8};
+enum { HEAD_BYTES = (2 * WORD_COUNT + 7) / 8 };
+_Static_assert(HEAD_BYTES <= sizeof(uint64_t), "the head is read as one word");
 
 static void *allocate(layout_store *self, size_t bytes) {
     if (bytes > self->unused_bytes) {
@@ -48,39 +49,45 @@ const file_kind *layout_store_kind(layout_store *self, const file_kind *kind) {
     return self->last_kind = copy && tsearch(copy, &self->kinds, by_bytes) ? copy : NULL;
 }
 
-static presence_bits presence_in(const unsigned char *words) {
-    presence_bits bits = 0;
-    if (words)
-        memcpy(&bits, words, sizeof bits);
-    return bits;
+static size_t stored_length(const unsigned char *words) {
+    size_t length = HEAD_BYTES;
+    for (uint64_t head = load_little_endian(words, HEAD_BYTES); head; head >>= 2)
+        length += word_bytes[head & 3];
+    return length;
+}
+
+static void store_little_endian(unsigned char *out, uint64_t value, size_t bytes) {
+    for (size_t i = 0; i < bytes; i++)
+        out[i] = (unsigned char)(value >> 8 * i);
 }
 
 unsigned char *layout_store_words(layout_store *self, const file_layout *layout,
                                   unsigned char *replaced) {
-    uint64_t words[WORD_COUNT];
+    uint64_t words[WORD_COUNT], head = 0;
+    unsigned char packed[HEAD_BYTES + sizeof words];
     memcpy(words, (const char *)layout + WORDS_START, sizeof words);
-    presence_bits bits = 0;
-    size_t count = 0;
-    for (size_t i = 0; i < WORD_COUNT; i++)
-        if (words[i]) {
-            bits |= (presence_bits)1 << i;
-            words[count++] = words[i];
-        }
-    unsigned char *out = replaced && count <= (size_t)__builtin_popcount(presence_in(replaced))
-                             ? replaced
-                             : allocate(self, sizeof bits + count * sizeof *words);
-    if (!out)
-        return NULL;
-    memcpy(out, &bits, sizeof bits);
-    memcpy(out + sizeof bits, words, count * sizeof *words);
-    return out;
+    size_t length = HEAD_BYTES;
+    for (size_t i = 0; i < WORD_COUNT; i++) {
+        uint64_t size = 0;
+        while (size < 3 && words[i] >> 8 * word_bytes[size] != 0)
+            size++;
+        head |= size << 2 * i;
+        store_little_endian(packed + length, words[i], word_bytes[size]);
+        length += word_bytes[size];
+    }
+    store_little_endian(packed, head, HEAD_BYTES);
+    unsigned char *out =
+        replaced && length <= stored_length(replaced) ? replaced : allocate(self, length);
+    return out ? memcpy(out, packed, length) : NULL;
 }
 
 void layout_load_words(const unsigned char *words, file_layout *out) {
-    uint64_t all[WORD_COUNT] = {0};
-    size_t at = sizeof(presence_bits);
-    for (presence_bits bits = presence_in(words); bits; bits &= bits - 1, at += sizeof *all)
-        memcpy(&all[__builtin_ctz(bits)], words + at, sizeof *all);
+    uint64_t all[WORD_COUNT] = {0}, *word = all;
+    size_t at = HEAD_BYTES;
+    for (uint64_t head = words ? load_little_endian(words, HEAD_BYTES) : 0; head; head >>= 2) {
+        *word++ = load_little_endian(words + at, word_bytes[head & 3]);
+        at += word_bytes[head & 3];
+    }
     memcpy((char *)out + WORDS_START, all, sizeof all);
 }
 

@@ -160,7 +160,7 @@ static riffle_status probe_with_companions(probing *self, riffle_error *err) {
     const bool needs_sample = corpus->sources.items[owner->source].file_count > 1 &&
                               layout->tokens > 0 &&
                               (options->needs_sample || !layout->kind.has_ragged_rows);
-    layout->token_sample = needs_sample; /* reserves its word in the corpus */
+    layout->token_sample = needs_sample ? UINT64_MAX : 0; /* reserves its word in the corpus */
     TRY(corpus_set_layout(corpus, self->file, layout, err));
     TRY(corpus_reader_adopt(self->reader, self->file, &self->opened, err));
     if (needs_sample)

@@ -6,10 +6,11 @@
 #include "io/names.h"
 #include "io/read/corpus_reader.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { TOKENS_COMPARED = 32, TOKENS_ENOUGH = 8, FLAGS_ENOUGH = 8 };
+enum { TOKENS_COMPARED = 32, TOKENS_ENOUGH = 8, FLAGS_ENOUGH = 8, MANY_FILES = 10000 };
 
 enum { NUMBER_BITS = 22 };
 _Static_assert(CORPUS_FILES_MAX <= 1 << NUMBER_BITS, "a file's number fits its bits");
@@ -224,5 +225,7 @@ static riffle_status check_source(const corpus *corpus, const corpus_source *sou
 riffle_status source_check(const corpus *corpus, riffle_error *err) {
     for (size_t s = 0; s < corpus->sources.count; s++)
         TRY(check_source(corpus, &corpus->sources.items[s], err));
+    if (corpus->files.count > MANY_FILES)
+        malloc_trim(0); /* or malloc would keep what the sorting took */
     return RIFFLE_OK;
 }

@@ -171,9 +171,9 @@ def test_a_node_that_sees_other_files_is_refused(change, message):
         assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_ranks_wait_for_a_listing_that_outlasts_the_timeout():
-    """Pairing opens each HDF5 file that is named like a mask. By the clock of rank 0, every such
-    open takes a second, and rank 1 has to hear of it at least every 25."""
+def test_a_rank_that_lists_for_long_stays_in_step_with_the_others():
+    """Pairing opens each HDF5 file that is named like a mask. By the clock of rank 0, each such
+    open takes a second, so it tells rank 1 several times that it is still at work."""
     os.mkdir("data")
     for number in range(60):
         for name in "", "_mask":
@@ -262,7 +262,8 @@ def test_closing_finds_a_change_that_was_not_checked_yet():
 
 
 def test_a_stream_does_not_end_before_its_files_are_checked():
-    done, first_wrong, given = changed_run(OVERWRITE, job={"epochs": 1, "seq_len": 36})
+    one_epoch = {"epochs": 1, "seq_len": 36, "tail": "drop"}
+    done, first_wrong, given = changed_run(OVERWRITE, job=one_epoch)
     assert first_wrong is not None and given < 40 * 1280 // 36
     assert done.returncode == 1 and "part-7.npy: the file was changed" in errors_in(done)[0]
 
