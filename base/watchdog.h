@@ -26,9 +26,9 @@ typedef struct watchdog_ticks {
 riffle_status watchdog_run_with_ticks(watched_task task, void *context, uint64_t timeout,
                                       watchdog_ticks ticks, riffle_error *err);
 
-/* watchdog_run in two steps, for a collective task: ranks can agree that each has its thread before any
- * begins. watchdog_finish frees the watchdog. It runs nothing if `task` is NULL, and then accepts a
- * NULL watchdog. */
+/* watchdog_run in two steps, for a collective task: ranks can agree that each has its thread before
+ * any begins. watchdog_finish frees the watchdog. It runs nothing if `task` is NULL, and then
+ * accepts a NULL watchdog. */
 typedef struct watchdog watchdog;
 riffle_status watchdog_start(watchdog **out, riffle_error *err);
 riffle_status watchdog_finish(watchdog *self, watched_task task, void *context, uint64_t timeout,

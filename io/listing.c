@@ -189,7 +189,7 @@ static riffle_status add_each_match(expansion *self, string_list *matches, riffl
         const char *match = matches->items[i];
         TRY(names_folder(match) ? add_folder(self, match, folders + notes < matches->count, err)
             : notes == matches->count ? add_tidy(&self->paths, match, err)
-                                         : add_unless_note(self, match, err));
+                                      : add_unless_note(self, match, err));
         free(matches->items[i]);
         matches->items[i] = NULL;
     }

@@ -1,5 +1,6 @@
 /* Files may be added to a growing source while it is listed. If several ranks list it, as with a
- * disk on each node, each may find a different number. This ends such a source where the ranks' listings begin to differ.
+ * disk on each node, each may find a different number. This ends such a source where the ranks'
+ * listings begin to differ.
  *
  * It runs on the thread that opens the loader, between listing and probing, and keeps nothing. */
 #ifndef RUNTIME_CATALOG_COMMON_FILES_H

@@ -101,9 +101,9 @@ static riffle_status unpack(source_lists *self, riffle_error *err) {
     for (uint32_t s = 0; s < catalog->spec.source_count; s++) {
         const source_settings *source = &catalog->sources[s].settings;
         const read_options options = options_of(catalog, source);
-        TRY(name_source(
-            source, packed_listing_unpack(&self->packed, &at, &options, &catalog->corpus, err),
-            err));
+        TRY(name_source(source,
+                        packed_listing_unpack(&self->packed, &at, &options, &catalog->corpus, err),
+                        err));
     }
     return RIFFLE_OK;
 }

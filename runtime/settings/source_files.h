@@ -14,8 +14,7 @@ read_options source_read_options(const source_settings *source);
 riffle_status source_list_paths(const path_setting *path, listing *files, riffle_error *err);
 
 /* Finds the companions of the listed files, or takes those that the settings name. */
-riffle_status source_pair_files(const source_settings *source,
-                               const read_options *options, listing *files, folder_cache *folders,
-                               riffle_error *err);
+riffle_status source_pair_files(const source_settings *source, const read_options *options,
+                                listing *files, folder_cache *folders, riffle_error *err);
 
 #endif

@@ -231,13 +231,13 @@ def test_a_program_with_many_descriptors_of_its_own_does_not_run_out():
             os.close(fd)
 
 
-def changed_run(command, *flags, write=formats.npy, ending=".npy", job=None, **options):
+def changed_run(command, *flags, write=formats.npy, ending=".npy", job=None, after=1500, **options):
     """Runs `command` once the stream has all files open. Returns the outcome, the number of the
     first sample with a wrong token, or None, and the number of samples that were handed out."""
     shards(write, ending, count=40, tokens=1280)
     write(f"other{ending}", np.split(np.full(1280, 65_000), 8))
     job = settings("data/files", read_ahead=0, batch=4, **(job or {}))
-    env = fault("shell", "read", "data/files", after=1500) | {"FAULT_COMMAND": command}
+    env = fault("shell", "read", "data/files", after=after) | {"FAULT_COMMAND": command}
     done = launch("run", job, "--dump", "rows", *flags, env=env, **options)
     rows = dumped("rows")
     wrong = (r["sample"] for r in rows if len(set(np.diff(r["input_ids"])) - {1}) > 0)
@@ -263,8 +263,9 @@ def test_closing_finds_a_change_that_was_not_checked_yet():
 
 def test_a_stream_does_not_end_before_its_files_are_checked():
     one_epoch = {"epochs": 1, "seq_len": 36, "tail": "drop"}
-    done, first_wrong, given = changed_run(OVERWRITE, job=one_epoch)
-    assert first_wrong is not None and given < 40 * 1280 // 36
+    done, first_wrong, given = changed_run(OVERWRITE, job=one_epoch, after=1300)
+    samples = 40 * 1280 // 36
+    assert first_wrong is not None and samples - 4 <= given < samples  # all but the last batch
     assert done.returncode == 1 and "part-7.npy: the file was changed" in errors_in(done)[0]
 
 
