@@ -4,6 +4,8 @@ add_library(riffle_io OBJECT
   corpus.c encoding.c exclusion_file.c exclusions.c file_stamp.c format.c format_table.c
   layout_store.c listing.c mask_flags.c metadata.c names.c
   packed_listing.c pairing.c probe.c siblings.c unfinished.c
+  cache/block_table.c cache/cache.c cache/checksums.c cache/folder.c cache/free_memory.c
+  cache/store.c
   checks/amplification.c checks/corpus_notices.c checks/label_check.c checks/one_kind.c
   checks/source_check.c checks/eos.c checks/tokenizers.c checks/unfinished_files.c
   checks/open_files.c checks/unfinished_names.c checks/width_check.c

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <hdf5.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <xxhash.h>
@@ -151,13 +152,13 @@ static riffle_status read_checksum(const hdf5_dataset *root, hdf5_dataset *sums,
     return hdf5_dataset_read_run(sums, 0, range, err);
 }
 
-riffle_status native_read_checksum(const char *path, file_part part, uint64_t length,
-                                   uint64_t block, uint64_t *checksum, riffle_error *err) {
+static riffle_status open_and_read_checksums(const char *path, file_part part, uint64_t length,
+                                             const token_range *blocks, riffle_error *err) {
     hdf5_dataset root, sums = {0};
     hdf5_lock();
     riffle_status status = hdf5_dataset_open_file(&root, path, -1, H5P_DEFAULT, err);
     if (status == RIFFLE_OK)
-        status = read_checksum(&root, &sums, part, length, &(token_range){block, 1, checksum}, err);
+        status = read_checksum(&root, &sums, part, length, blocks, err);
     if (hdf5_check_reads(err) != RIFFLE_OK)
         status = RIFFLE_ERR_IO;
     hdf5_dataset_close(&sums);
@@ -166,6 +167,26 @@ riffle_status native_read_checksum(const char *path, file_part part, uint64_t le
     if (status != RIFFLE_OK && status != RIFFLE_END)
         error_prepend(err, "%s: ", path);
     return status;
+}
+
+riffle_status native_read_checksums(const char *path, file_part part, uint64_t length,
+                                    const token_range *blocks, riffle_error *err) {
+    riffle_status status;
+    int tries = 0;
+    do
+        status = open_and_read_checksums(path, part, length, blocks, err);
+    while (status > RIFFLE_END && file_should_retry(++tries));
+    return status;
+}
+
+riffle_status native_check_block(const char *path, file_part part, const token_range *block, unsigned width, uint64_t checksum,
+                                 riffle_error *err) {
+    if (XXH3_64bits(block->stored, block->count * width) == checksum)
+        return RIFFLE_OK;
+    return FAIL(err, RIFFLE_ERR_DATA,
+                "%s: /%s %" PRIu64 " to %" PRIu64 " are damaged: their checksum is wrong; copy or "
+                "pack the file again",
+                path, native_names[part], block->first, block->first + block->count - 1);
 }
 
 riffle_status native_check_output(const char *output, bool replaces, const char *how,

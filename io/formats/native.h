@@ -61,10 +61,14 @@ riffle_status native_check_output(const char *output, bool replaces, const char 
 riffle_status native_publish(const char *partial, const char *output, bool replaces,
                              const char *how, riffle_error *err);
 
-/* The stored checksum of a block of a part that has `length` values. RIFFLE_END if the file has
- * none for that part. */
-riffle_status native_read_checksum(const char *path, file_part part, uint64_t length,
-                                   uint64_t block, uint64_t *checksum, riffle_error *err);
+/* The stored checksums of some blocks of a part that has `length` values. RIFFLE_END if the file
+ * has none for that part. It retries transient faults. */
+riffle_status native_read_checksums(const char *path, file_part part, uint64_t length,
+                                    const token_range *blocks, riffle_error *err);
+
+/* Fails unless a block's values, as they are stored, have that checksum. */
+riffle_status native_check_block(const char *path, file_part part, const token_range *block, unsigned width, uint64_t checksum,
+                                 riffle_error *err);
 
 uint64_t native_block_count(uint64_t tokens);
 uint64_t native_block_length(uint64_t tokens, uint64_t block);

@@ -1,6 +1,7 @@
 #include "io/read/corpus_reader.h"
 
 #include "base/clock.h"
+#include "io/cache/cache.h"
 #include "io/hdf5/mpi_io.h"
 #include "io/read/file_pool.h"
 #include "io/read/verify.h"
@@ -15,6 +16,8 @@ struct corpus_reader {
     read_queue queue;
     file_pool *pool;
     read_verifier *verifier;
+    cache *cache; /* or NULL */
+    uint64_t bytes, ranges;
     mpi_io_files *shared;
     bool may_leave;
     /* A slow collective call may only have waited for another rank. So the next round is read
@@ -88,16 +91,40 @@ static riffle_status fetch_independent(corpus_reader *self, const range_request 
     return RIFFLE_OK;
 }
 
-/* Every value passes through these two steps. A cache of whole blocks would sit in front of both,
- * so that it is filled by a fetch and keeps only what was verified. */
-riffle_status read_ranges(corpus_reader *self, const range_request *requests, size_t count,
-                          riffle_error *err) {
+static void count_request(corpus_reader *self, const range_request *request) {
+    const file_kind *kind = self->corpus->files.items[request->file].kind;
+    self->ranges += request->count;
+    for (size_t i = 0; i < request->count; i++)
+        self->bytes += request->ranges[i].count * kind->arrays[request->part].encoding.width;
+}
+
+/* Every value passes through these two steps, so a cache keeps only what was verified. */
+static riffle_status read_from_storage(void *context, const range_request *requests, size_t count,
+                                       riffle_error *err) {
+    corpus_reader *self = context;
     if (count > 0)
         TRY(requests->is_collective ? fetch_collective(self, requests, err)
                                     : fetch_independent(self, requests, count, err));
-    for (const range_request *request = requests; request < requests + count; request++)
+    for (const range_request *request = requests; request < requests + count; request++) {
         TRY(verify_request(self->verifier, request, err));
+        count_request(self, request);
+    }
     return RIFFLE_OK;
+}
+
+riffle_status read_ranges(corpus_reader *self, const range_request *requests, size_t count,
+                          riffle_error *err) {
+    if (!self->cache || count == 0 || requests->is_collective)
+        return read_from_storage(self, requests, count, err);
+    return cache_read(self->cache, (storage_reader){read_from_storage, self}, requests, count, err);
+}
+
+void corpus_reader_use_cache(corpus_reader *self, cache *cache) {
+    self->cache = cache;
+}
+
+read_totals corpus_reader_totals(const corpus_reader *self) {
+    return (read_totals){self->bytes, self->ranges, self->queue.retries};
 }
 
 riffle_status corpus_reader_check_block(corpus_reader *self, size_t file, file_part part,

@@ -1,5 +1,6 @@
 /* The one way in which a corpus's stored values are read: read_ranges fetches them, with plain
- * reads, through their format or through MPI-IO, and then verifies them.
+ * reads, through their format or through MPI-IO, and then verifies them. A cache may stand in front
+ * of that.
  *
  * One thread at a time uses a reader; the functions that others may call say so. A reader owns its
  * open files, its cache of chunks, and the threads that wait for slow storage. */
@@ -11,6 +12,12 @@
 
 typedef struct corpus_reader corpus_reader;
 typedef struct mpi_io_files mpi_io_files;
+typedef struct cache cache;
+
+typedef struct read_totals {
+    uint64_t bytes, ranges; /* asked of storage */
+    uint64_t retries;       /* reads and opens that were tried again */
+} read_totals;
 
 /* Opens no file yet. `scattered` tells the kernel not to read ahead of what is asked for. */
 riffle_status corpus_reader_create(const corpus *corpus, bool scattered, corpus_reader **out,
@@ -53,6 +60,12 @@ static inline riffle_status read_one_range(corpus_reader *self, size_t file, fil
  * file has no checksums for that part. */
 riffle_status corpus_reader_check_block(corpus_reader *self, size_t file, file_part part,
                                         uint64_t block, riffle_error *err);
+
+/* The cache must outlast the reader's reads. */
+void corpus_reader_use_cache(corpus_reader *self, cache *cache);
+
+/* Since the reader was created. */
+read_totals corpus_reader_totals(const corpus_reader *self);
 
 /* Allows collective requests for these files, and fails if this rank cannot open them all. MPI-IO
  * reads one range after another, so with `may_leave`, the reader does without it for as long as

@@ -49,8 +49,7 @@ struct gather {
     corpus_reader *reader;
     ARRAY_OF(extent) extents, spare;
     unsigned char *staging;
-    gather_totals totals;
-    uint64_t earlier_retries;
+    read_totals before; /* the reader's, at the last reset */
 
     /* The reads that go into one call of read_ranges. */
     merged_read batch[REQUEST_RANGES_MAX];
@@ -97,14 +96,13 @@ corpus_reader *gather_reader(const gather *self) {
 
 void gather_reset(gather *self) {
     self->extents.count = 0;
-    self->totals = (gather_totals){0};
-    self->earlier_retries = corpus_reader_retries(self->reader);
+    self->before = corpus_reader_totals(self->reader);
 }
 
-gather_totals gather_round_totals(const gather *self) {
-    gather_totals totals = self->totals;
-    totals.retries = corpus_reader_retries(self->reader) - self->earlier_retries;
-    return totals;
+read_totals gather_round_totals(const gather *self) {
+    const read_totals now = corpus_reader_totals(self->reader);
+    return (read_totals){now.bytes - self->before.bytes, now.ranges - self->before.ranges,
+                         now.retries - self->before.retries};
 }
 
 /* `first` is a token's number in the file. A range that would overflow the staging buffer is
@@ -192,10 +190,6 @@ static riffle_status decode(gather *self, const merged_read *read, riffle_error 
     const token_file *file = file_of(self, read);
     const value_use use = read->extents->use;
     const unsigned width = decode_width(file, use);
-    if (use != USE_ONES) {
-        self->totals.bytes += read->tokens * width;
-        self->totals.ranges += read->range_count;
-    }
     const bool is_checked =
         read->largest != UINT64_MAX && read->largest < decode_id_limit(self->corpus, file);
     for (size_t i = 0, r = 0; i < read->extent_count; i++) {

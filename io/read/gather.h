@@ -11,11 +11,6 @@
 
 typedef struct gather gather;
 
-typedef struct gather_totals {
-    uint64_t bytes, ranges; /* asked of storage */
-    uint64_t retries;       /* reads and opens that were tried again */
-} gather_totals;
-
 /* `scattered` says that the next round's ranges won't follow this one's. It makes room for
  * `extents` a round at once, and grows if a round has more. */
 riffle_status gather_create(const corpus *corpus, bool scattered, size_t extents, gather **out,
@@ -50,6 +45,6 @@ riffle_status gather_read_one(gather *self, uint32_t source, token_plane plane, 
                               uint64_t count, void *compact, riffle_error *err);
 
 /* What was read since the last reset. */
-gather_totals gather_round_totals(const gather *self);
+read_totals gather_round_totals(const gather *self);
 
 #endif

@@ -2,14 +2,11 @@
 
 #include "base/arithmetic.h"
 #include "base/bits.h"
-#include "base/files.h"
 #include "base/span.h"
 #include "io/checks/corpus_notices.h"
 #include "io/formats/native.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
 /* A run of zeros is long if it fills a page, which is the least that storage loses. Rows may be
  * padded with zeros, so there it must also be longer than a row, up to a limit. */
@@ -76,19 +73,9 @@ riffle_status verify_block(read_verifier *self, size_t file, file_part part, uin
     const token_range range = {block * NATIVE_BLOCK_TOKENS, native_block_length(length, block),
                                self->buffer};
     uint64_t stored;
-    riffle_status status;
-    int tries = 0;
-    do
-        status = native_read_checksum(entry->path, part, length, block, &stored, err);
-    while (status > RIFFLE_END && file_should_retry(++tries));
-    TRY(status);
+    TRY(native_read_checksums(entry->path, part, length, &(token_range){block, 1, &stored}, err));
     TRY(read_again(self, file, part, range, err));
-    if (XXH3_64bits(self->buffer, range.count * entry->kind->arrays[part].encoding.width) == stored)
-        return RIFFLE_OK;
-    return FAIL(err, RIFFLE_ERR_DATA,
-                "%s: /%s %" PRIu64 " to %" PRIu64 " are damaged: their checksum is wrong; copy or "
-                "pack the file again",
-                entry->path, native_names[part], range.first, range.first + range.count - 1);
+    return native_check_block(entry->path, part, &range, entry->kind->arrays[part].encoding.width, stored, err);
 }
 
 static bool is_zero(const token_range *range, unsigned width, uint64_t i) {

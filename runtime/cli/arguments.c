@@ -39,7 +39,7 @@ static const flag flags[] = {
     {FLAG("warm-up", "K", COUNT, warm_up), .max = COUNT_MAX,
      .help = "leave the first K batches out of the timing"},
     {FLAG("replicas", "N", COUNT, replicas), .min = 1, .max = MIB * 16,
-     .help = "data-parallel replicas, for the memory (a full group)"},
+     .help = "data-parallel replicas, for the memory and the reads (a full group)"},
     {FLAG("documents", "FILE", TEXT, documents),
      .help = "take the lengths for `padding` from this token file"},
     {FLAG("step-ms", "MS", DECIMAL, step_ms), .help = "sleep after each batch"},

@@ -1,9 +1,12 @@
 /* `riffle plan`: what a run would take from each source, from its start or from a checkpoint. Rank
  * 0 alone calls riffle_plan or riffle_plan_resume. */
+#include "base/arithmetic.h"
 #include "riffle_plan.h"
 #include "runtime/cli/command.h"
 #include "runtime/cli/report.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 static json_t *describe_sentences(const char *const *sentences, size_t count) {
@@ -55,6 +58,15 @@ static json_t *describe_resume(const riffle_resume_forecast *resume) {
                      describe_sentences(resume->refusals, resume->refusal_count));
 }
 
+static json_t *describe_reads(const riffle_forecast *forecast) {
+    return json_pack("{sI sI sf sf sf sf sf}", "cache_bytes", (json_int_t)forecast->cache_bytes,
+                     "cache_bytes_for_all", (json_int_t)forecast->cache_bytes_for_all,
+                     "cached_share", forecast->cached_share, "requests", forecast->requests,
+                     "requests_without_cache", forecast->requests_without_cache, "read_bytes",
+                     forecast->read_bytes, "read_bytes_without_cache",
+                     forecast->read_bytes_without_cache);
+}
+
 /* A resume that is refused has no run, so the figures of one are left out. */
 static json_t *describe(const riffle_forecast *forecast) {
     const bool is_refused = forecast->resume && forecast->resume->refusal_count > 0;
@@ -64,14 +76,16 @@ static json_t *describe(const riffle_forecast *forecast) {
     if (is_refused)
         return json_pack("{so so}", "sources", sources, "resume",
                          describe_resume(forecast->resume));
-    return json_pack("{sI sI so sf ss sI sI so so so}", "tokens", (json_int_t)forecast->tokens,
-                     "samples", (json_int_t)forecast->samples, "ends_at_tokens",
-                     report_count((int64_t)forecast->ends_at_tokens), "padding_share",
-                     forecast->padding_share, "engine", forecast->engine, "replicas",
-                     (json_int_t)forecast->replicas, "memory_bytes",
-                     (json_int_t)forecast->memory_bytes, "sources", sources, "warnings",
-                     describe_sentences(forecast->warnings, forecast->warning_count), "resume",
-                     describe_resume(forecast->resume));
+    json_t *all = json_pack("{sI sI so sf ss sI sI so so so}", "tokens",
+                            (json_int_t)forecast->tokens, "samples", (json_int_t)forecast->samples,
+                            "ends_at_tokens", report_count((int64_t)forecast->ends_at_tokens),
+                            "padding_share", forecast->padding_share, "engine", forecast->engine,
+                            "replicas", (json_int_t)forecast->replicas, "memory_bytes",
+                            (json_int_t)forecast->memory_bytes, "sources", sources, "warnings",
+                            describe_sentences(forecast->warnings, forecast->warning_count),
+                            "resume", describe_resume(forecast->resume));
+    json_object_update_new(all, describe_reads(forecast));
+    return all;
 }
 
 static riffle_status run(job *job, const arguments *given, json_t **report, riffle_error *err) {
@@ -160,14 +174,33 @@ static void print_costs(const json_t *sources) {
     }
 }
 
+static void print_reads(const json_t *report) {
+    const double requests = report_number(report, "requests");
+    const double share = report_number(report, "cached_share");
+    printf("Storage gets about %.3g requests, for %.3g GB.\n", requests,
+           report_number(report, "read_bytes") / 1e9);
+    if (share > 0) {
+        const double without = report_number(report, "requests_without_cache");
+        printf(
+            "Caches of %.0f MB a rank hold %.3g%% of the corpus, and %s %.3g of %.3g requests.\n",
+            report_number(report, "cache_bytes") / 1e6, 100 * share,
+            requests <= without ? "save" : "add", fabs(without - requests), without);
+    }
+    if (share < 1)
+        printf("A `cache` with a `cache_size` of %" PRIu64 "Mi would hold all of the corpus.\n",
+               ceil_div((uint64_t)report_integer(report, "cache_bytes_for_all"), MIB));
+    putchar('\n');
+}
+
 static void print_run(const json_t *report) {
     printf("%lld tokens in %lld samples, %.2f%% of %s padding.\n"
-           "With %lld replicas, the %s engine takes up to %.0f MB on a rank.\n\n",
+           "With %lld replicas, the %s engine takes up to %.0f MB on a rank.\n",
            report_integer(report, "tokens"), report_integer(report, "samples"),
            100 * report_number(report, "padding_share"),
            json_is_object(json_object_get(report, "resume")) ? "those to come" : "them",
            report_integer(report, "replicas"), report_string(report, "engine"),
            report_number(report, "memory_bytes") / 1e6);
+    print_reads(report);
     printf("%-16s %-10s %10s %10s %6s %9s %11s %7s %7s  %s\n", "source", "packing", "tokens",
            "given", "share", "epochs", "runs out at", "padding", "dropped", "reads");
     size_t index;

@@ -91,16 +91,19 @@ static riffle_status open_together(collective *self, const catalog *catalog, com
 
 riffle_status collective_open(collective *self, const catalog *catalog,
                               const rank_place *rank_place, const string_list *hints,
-                              communicator *comm, gather *reads, replica_group *group,
-                              riffle_error *err) {
+                              communicator *comm, gather *reads, bool is_cached,
+                              replica_group *group, riffle_error *err) {
     TRY(split_communicators(self, rank_place, catalog->job.group_size, comm, reads != NULL,
                             !rank_place->loads && catalog->has_groups, group, err));
-    self->has_claim = reads && mpi_io_claim();
-    uint64_t lacks[] = {!mpi_library_has_threads(), reads && !self->has_claim};
+    /* A cache reads few and large blocks, each when it sees fit, so MPI-IO has nothing to add. */
+    const bool wants_mpi_io = reads && !is_cached;
+    self->has_claim = wants_mpi_io && mpi_io_claim();
+    uint64_t lacks[] = {!mpi_library_has_threads(), wants_mpi_io && !self->has_claim};
     TRY(comm_agree_with_maxima(comm, RIFFLE_OK, lacks, LENGTH_OF(lacks), err));
     self->lacks_threads = lacks[0];
     TRY(comm_agree(comm,
-                   reads && !lacks[1] ? choose_shared(self, catalog, hints, reads, err) : RIFFLE_OK,
+                   wants_mpi_io && !lacks[1] ? choose_shared(self, catalog, hints, reads, err)
+                                             : RIFFLE_OK,
                    err));
     if (mpi_io_count(self->shared) == 0)
         close_shared(self);

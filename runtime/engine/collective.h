@@ -32,8 +32,8 @@ typedef struct collective {
  * on a rank that reads nothing. Clear `self` even after a failure. */
 riffle_status collective_open(collective *self, const catalog *catalog,
                               const rank_place *rank_place, const string_list *hints,
-                              communicator *comm, gather *reads, replica_group *group,
-                              riffle_error *err);
+                              communicator *comm, gather *reads, bool is_cached,
+                              replica_group *group, riffle_error *err);
 
 /* Collective over the readers. Agrees on `status` and `hash`. A failure ends the group. */
 riffle_status collective_agree(collective *self, riffle_status status, uint64_t hash,

@@ -1,10 +1,8 @@
 #include "runtime/engine/domains.h"
 
-#include <stdlib.h>
+#include "io/cache/blocks.h"
 
-/* Under `shuffle: blocks`, each exchange group reads every block for itself. With more groups than
- * this, that would cost more than reading single samples. */
-enum { WHOLE_BLOCK_GROUPS_MAX = 8 };
+#include <stdlib.h>
 
 /* A block of documents can begin anywhere in a stripe, and stripes are read whole. With this many
  * to a block, about a quarter more is read than is used. */
@@ -70,8 +68,12 @@ static domain stripe_by_blocks(domains *self, uint32_t s) {
 }
 
 riffle_status domains_init(domains *self, const catalog *catalog, const replica_group *group,
-                           const round_shape *shape, const bool *with_group, riffle_error *err) {
-    *self = (domains){.catalog = catalog, .members = group->members};
+                           const round_shape *shape, const bool *with_group, bool follows_cache,
+                           riffle_error *err) {
+    *self =
+        (domains){.catalog = catalog, .members = group->members, .follows_cache = follows_cache};
+    if (follows_cache)
+        return RIFFLE_OK;
     if (!(self->by_source = calloc(catalog->spec.source_count, sizeof *self->by_source)))
         return FAIL_MEMORY(err);
     for (uint32_t s = 0; s < catalog->spec.source_count; s++) {
@@ -110,8 +112,33 @@ static span block_around(const domain *stripes, const read_request *whole, const
     return (span){0, UINT64_MAX};
 }
 
+/* Under a global shuffle each member has one run of blocks, and so opens few of the files. In any
+ * other order that would leave a whole round to one member, so the members take turns. */
+static read_request part_in_cache_block(const domains *self, const read_request *whole,
+                                        uint64_t from) {
+    const catalog *catalog = self->catalog;
+    const token_file *file =
+        &catalog->corpus.files.items[corpus_file_at(&catalog->corpus, whole->source, from)];
+    const uint64_t values = cache_block_values(file, PART_TOKENS);
+    span block = cache_block_span(file, PART_TOKENS, (from - file->first) / values);
+    block.first += file->first;
+    const span range = catalog_readable_tokens(catalog, whole->source);
+    const span used = span_overlap(block, range);
+    const uint64_t middle = used.first + used.count / 2 - range.first;
+    const uint64_t turn = catalog->job.shuffle == SHUFFLE_GLOBAL
+                              ? share_start(self->members, middle, range.count)
+                              : middle / min_u64(values, ceil_div(range.count, self->members));
+    read_request part = *whole;
+    part.owner = (uint32_t)((turn + whole->source) % self->members);
+    part.tokens = (span){from, min_u64(span_end(whole->tokens), span_end(block)) - from};
+    part.compact += (from - whole->tokens.first) * catalog->corpus.width;
+    return part;
+}
+
 read_request domains_part(const domains *self, const read_request *whole, const block_grid *grid,
                           uint64_t from) {
+    if (self->follows_cache)
+        return self->members > 1 ? part_in_cache_block(self, whole, from) : *whole;
     const domain *stripes = &self->by_source[whole->source];
     const stream_source *source = &self->catalog->stream_sources[whole->source];
     const span range = catalog_readable_tokens(self->catalog, whole->source);

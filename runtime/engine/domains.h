@@ -1,7 +1,8 @@
 /* Decides which member of an exchange group reads which tokens, like the file domains of two-phase
  * I/O. Each source is cut into stripes of whole samples, and the members own the stripes in turn.
  * So each byte has one reader, and the nodes' page caches add up. The stripes follow from today's
- * settings alone, also where a change has left a source's blocks elsewhere.
+ * settings alone, also where a change has left a source's blocks elsewhere. Where caches hold the
+ * tokens, the members own their blocks instead.
  *
  * It runs on the read-ahead thread, and owns one small table by source. */
 #ifndef RUNTIME_ENGINE_DOMAINS_H
@@ -11,11 +12,16 @@
 #include "runtime/engine/plan.h"
 #include "shuffle/sampler.h"
 
+/* Under `shuffle: blocks`, each exchange group reads every block for itself. With more groups than
+ * this, that would cost more than reading single samples. */
+enum { WHOLE_BLOCK_GROUPS_MAX = 8 };
+
 typedef struct domain domain;
 
 typedef struct domains {
     const catalog *catalog;
     uint32_t members;
+    bool follows_cache;
     /* The most tokens in a stripe that is to be read whole; 0 if none is. */
     uint64_t whole_stripe_tokens;
     uint64_t window_stripes; /* how many of those all sources' windows span */
@@ -37,7 +43,8 @@ typedef struct read_request {
 
 /* `with_group` says, by source, whether it is read through MPI-IO. */
 riffle_status domains_init(domains *self, const catalog *catalog, const replica_group *group,
-                           const round_shape *shape, const bool *with_group, riffle_error *err);
+                           const round_shape *shape, const bool *with_group, bool follows_cache,
+                           riffle_error *err);
 void domains_clear(domains *self);
 
 /* The part of `whole` that begins at token `from` and stays within one stripe and one block, with

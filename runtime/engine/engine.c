@@ -1,11 +1,17 @@
 #include "runtime/engine/engine.h"
 
 #include "base/clock.h"
+#include "runtime/engine/cache_setup.h"
 #include "runtime/engine/file_checks.h"
 #include "runtime/engine/round_reader.h"
 #include "shuffle/keys.h"
 
 #include <stdlib.h>
+
+/* A full round spends about this long at most on filling the cache, and reads its other samples
+ * one by one. So a job that starts on busy storage slows down little, and cannot time out. */
+#define FILL_TIME_MAX SECOND
+enum { FILL_TIMES_IN_A_TIMEOUT = 8 };
 
 struct engine {
     round_shape shape;
@@ -14,6 +20,9 @@ struct engine {
     sample_cursor sample_cursor;
     round_reader round_reader;
     collective collective; /* zeroed under the direct engine */
+    cache_setup caching;
+    uint64_t fill_time; /* of a full round; 0 until the first batch is read */
+    bool has_told_of_cache;
     output *output;
     atomic_bool is_closing_files;
 };
@@ -55,16 +64,32 @@ static void remove_timeout(lockstep *of_thread) {
         of_thread->communicator->timeout = COMM_NO_TIMEOUT;
 }
 
+static riffle_status open_cache(engine *self, const engine_spec *spec, communicator *comm,
+                                riffle_error *err) {
+    const uint64_t members = exchange_group_members(
+        &spec->catalog->job, (uint64_t)spec->rank_place->at.replicas, spec->is_collective);
+    TRY(cache_setup_open(&self->caching, spec->config, spec->catalog, members, self->reads, comm,
+                         err));
+    if (self->caching.cache)
+        corpus_reader_use_cache(bounds_reader(self->sample_cursor.bounds), self->caching.cache);
+    if (self->caching.cache && self->caching.holds_tokens)
+        corpus_reader_use_cache(token_reader(self), self->caching.cache);
+    return RIFFLE_OK;
+}
+
 static riffle_status connect_and_allocate(engine *self, const engine_spec *spec, communicator *comm,
                                           riffle_error *err) {
     collective *collective = &self->collective;
+    TRY(open_cache(self, spec, comm, err));
+    const bool is_cached = self->caching.holds_tokens;
     if (spec->is_collective)
         TRY(collective_open(collective, spec->catalog, spec->rank_place, &spec->config->mpi_hints,
-                            comm, self->round_reader.reads, &self->round_reader.plan.group, err));
+                            comm, self->round_reader.reads, is_cached,
+                            &self->round_reader.plan.group, err));
     TRY(comm_agree(comm,
-                   self->reads
-                       ? round_reader_init_buffers(&self->round_reader, collective->shared, err)
-                       : RIFFLE_OK,
+                   self->reads ? round_reader_init_buffers(&self->round_reader, collective->shared,
+                                                           is_cached, err)
+                               : RIFFLE_OK,
                    err));
     const output_spec sizes = {
         .config = spec->config,
@@ -111,6 +136,7 @@ void engine_destroy(engine *self) {
     collective_clear(&self->collective);
     round_reader_clear(&self->round_reader, is_broken);
     sample_cursor_clear(&self->sample_cursor);
+    cache_destroy(self->caching.cache);
     free(self);
 }
 
@@ -125,10 +151,22 @@ static riffle_status count_groups(engine *self, const read_round *round, riffle_
                             err);
 }
 
+/* The first batch does not wait for the cache. */
+static void allow_filling(engine *self, const read_round *round) {
+    cache_allow_filling(self->caching.cache,
+                        share_start(self->fill_time, max_u64(round->calls, 1), self->shape.calls));
+    if (round->calls > 0)
+        self->fill_time =
+            min_u64(FILL_TIME_MAX,
+                    settings_timeout(&self->round_reader.catalog->job) / FILL_TIMES_IN_A_TIMEOUT);
+}
+
 static riffle_status advance_cursor(engine *self, read_round *round, riffle_error *err) {
+    if (self->caching.cache)
+        allow_filling(self, round);
     const uint64_t retries = corpus_reader_retries(bounds_reader(self->sample_cursor.bounds));
     self->sample_cursor.round = round;
-    round->totals = (gather_totals){0};
+    round->totals = (read_totals){0};
     const uint64_t start = clock_now(), waited = lockstep_waited(&self->collective.readers);
     TRY(self->reads ? round_reader_fill(&self->round_reader, &self->sample_cursor,
                                         &self->collective, round, err)
@@ -212,6 +250,19 @@ const char *engine_reads_source_by(const engine *self, uint32_t source) {
     return own->with_group[source] && !corpus_reader_has_left_mpi_io(gather_reader(own->reads))
                ? "collective"
                : "independent";
+}
+
+uint64_t engine_cached_bytes(const engine *self) {
+    return self->caching.cache ? cache_held_bytes(self->caching.cache) : 0;
+}
+
+void engine_warn_of_cache(engine *self, const notifier *notices) {
+    const char *fault = self->caching.cache && !self->has_told_of_cache
+                            ? cache_store_fault(cache_store_of(self->caching.cache))
+                            : NULL;
+    if (fault)
+        notify(notices, "%s", fault);
+    self->has_told_of_cache |= fault != NULL;
 }
 
 riffle_status engine_check_fault(engine *self, riffle_error *err) {

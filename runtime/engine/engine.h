@@ -25,6 +25,11 @@ typedef struct engine_spec {
     bool is_collective;
 } engine_spec;
 
+/* The members of the job's smallest exchange group. */
+static inline uint64_t exchange_group_members(const job_settings *job, uint64_t replicas, bool is_collective) {
+    return is_collective ? replicas / ceil_div(replicas, job->group_size) : 1;
+}
+
 /* The size and number of rounds, when `members` replicas read together. */
 round_shape engine_shape_for(const catalog *catalog, uint64_t members);
 
@@ -63,6 +68,11 @@ bool engine_reads(const engine *self);
 const char *engine_reads_source_by(const engine *self, uint32_t source);
 
 /* The rest is for the trainer's thread, while the read-ahead thread may be filling a round. */
+
+uint64_t engine_cached_bytes(const engine *self);
+
+/* Gives a notice, once, if this rank's cache has had a fault. */
+void engine_warn_of_cache(engine *self, const notifier *notices);
 
 /* Fails if another rank has sent a fault message, and passes it on to the ranks that wait for this
  * one. */

@@ -14,7 +14,7 @@ typedef struct read_ahead read_ahead;
 
 typedef struct read_ahead_totals {
     uint64_t waited, filling, own; /* nanoseconds; see read_round */
-    gather_totals reads;
+    read_totals reads;
 } read_ahead_totals;
 
 typedef struct read_ahead_spec {

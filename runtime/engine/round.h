@@ -45,7 +45,7 @@ typedef struct read_round {
     staged_batch *staged; /* by call */
     ARRAY_OF(group_count) group_counts;
     ARRAY_OF(row_gap) gaps; /* in rising order; none touch */
-    gather_totals totals;
+    read_totals totals;
     uint64_t filling_time;
     uint64_t own_time; /* of that, without the waits for other ranks and the GPU */
     riffle_error outcome;

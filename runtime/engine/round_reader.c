@@ -22,14 +22,14 @@ riffle_status round_reader_init(round_reader *self, const catalog *catalog, cons
 }
 
 riffle_status round_reader_init_buffers(round_reader *self, const mpi_io_files *shared,
-                                        riffle_error *err) {
+                                        bool is_cached, riffle_error *err) {
     const corpus *corpus = &self->catalog->corpus;
     if (!(self->with_group = calloc(corpus->sources.count, sizeof(bool))))
         return FAIL_MEMORY(err);
     for (size_t number = 0; number < mpi_io_count(shared); number++)
         self->with_group[corpus->files.items[mpi_io_file(shared, number)].source] = true;
     TRY(domains_init(&self->domains, self->catalog, &self->plan.group, &self->shape,
-                     self->with_group, err));
+                     self->with_group, is_cached, err));
     TRY(block_cache_create(&self->domains, round_rows_max(&self->shape), &self->blocks, err));
     return exchange_create(&self->plan.group, &self->shape, self->catalog->planes, &self->exchange,
                            err);

@@ -31,9 +31,10 @@ riffle_status round_reader_init(round_reader *self, const catalog *catalog, cons
                                 const rank_place *rank_place, const round_shape *shape,
                                 riffle_error *err);
 
-/* Allocates the parts whose size depends on the group. Call it once `plan.group` is final. */
+/* Allocates the parts whose size depends on the group. Call it once `plan.group` is final.
+ * `is_cached` says that the job's caches hold tokens. */
 riffle_status round_reader_init_buffers(round_reader *self, const mpi_io_files *shared,
-                                        riffle_error *err);
+                                        bool is_cached, riffle_error *err);
 
 /* The first step of filling: decides who reads each of the group's samples for whom. Sets *hash
  * from that plan, for the members to compare. */

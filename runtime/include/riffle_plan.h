@@ -65,12 +65,21 @@ typedef struct riffle_forecast {
     const riffle_source_forecast *const *sources; /* numbered as by riffle_get_source */
     const char *const *warnings;                  /* sentences, such as on too many epochs */
     const riffle_resume_forecast *resume;         /* NULL from riffle_plan */
+
+    /* A rank's `cache_size`, or what it would get on this machine; 0 without a cache. It is not
+     * part of `memory_bytes`. */
+    uint64_t cache_bytes;
+    uint64_t cache_bytes_for_all; /* the `cache_size` that would hold the whole corpus */
+    double cached_share;          /* of the corpus, in the caches of one exchange group */
+    /* Estimates of the whole job's reads of tokens, from here to the end of the budget. */
+    double requests, requests_without_cache;
+    double read_bytes, read_bytes_without_cache;
 } riffle_forecast;
 
 /* Local, and needs no loader. Opens the sources, and follows the settings and their schedule from
  * sample 0, with no journal, for a budget of `tokens`. With 0 it takes the whole stream, or of an
- * endless one as many tokens as the sources hold. `replicas` only decides `memory_bytes`; 0 stands
- * for one full exchange group. The caller passes *out to riffle_forecast_free. */
+ * endless one as many tokens as the sources hold. `replicas` only decides the memory and the reads;
+ * 0 stands for one full exchange group. The caller passes *out to riffle_forecast_free. */
 RIFFLE_API riffle_status riffle_plan(const riffle_config *config, uint64_t tokens,
                                      uint64_t replicas, riffle_forecast **out, riffle_error *err);
 

@@ -239,6 +239,7 @@ static riffle_status next(riffle_loader *self, riffle_batch *batch, riffle_error
         return report_stop(self, err);
     self->batches++;
     corpus_warn_of_reads(&self->catalog.corpus, &self->told, &self->own_notices);
+    engine_warn_of_cache(self->engine, &self->own_notices);
     if (!self->rank_place.loads)
         count_rows(self, position, batch);
     return RIFFLE_OK;

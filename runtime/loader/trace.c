@@ -105,6 +105,7 @@ static riffle_status plan(const riffle_config *config, const char *dir, forecast
     riffle_loader *loader;
     TRY(riffle_open(&alone, 0, 1, &loader, err));
     run_state saved = {0};
+    request.config = config;
     request.saved = dir ? &saved : NULL;
     riffle_status status =
         dir ? loader_read_checkpoint(loader, dir, config->journal, &request.step, &saved, err)

@@ -21,6 +21,8 @@ enum { SOURCES_MAX = 16384, SCHEDULE_WEIGHTS_MAX = 500000 };
 /* What an optional count holds until it is given. */
 #define COUNT_UNSET (UINT64_MAX - 1)
 
+#define CACHE_IN_MEMORY "memory"
+
 enum { CHOICE_UNSET = -1 };
 enum { ENGINE_COLLECTIVE, ENGINE_DIRECT };
 enum { MPI_IO_AUTO, MPI_IO_ALWAYS, MPI_IO_NEVER };
@@ -86,7 +88,7 @@ typedef struct layout_settings {
 /* The keys that are plain values. */
 typedef struct job_settings {
     uint64_t seq_len, batch, seed, epochs, block_samples, window_blocks, group_documents;
-    uint64_t pad_documents_to;
+    uint64_t pad_documents_to, cache_size;
     uint64_t read_ahead, read_threads, block_cache, group_size, keep, writers, pad_id, vocab_size;
     int carry_over, split, evaluation;
     int shuffle, packing, engine, mpi_io, aggregate, device, gpu, fanout, cp_split, stages;
@@ -101,6 +103,7 @@ struct riffle_config {
     size_t last_set_source; /* where riffle_config_set begins to look for a name */
     schedule_list schedule;
     char *journal, *control; /* absolute paths, or NULL */
+    char *cache;             /* an absolute path, CACHE_IN_MEMORY, or NULL */
     string_list mpi_hints;   /* names and values, in turn */
     char *file;              /* that it was loaded from, or NULL */
     notifier notices;

@@ -183,7 +183,7 @@ riffle_status riffle_config_set(riffle_config *config, const char *key, const ch
 
 static riffle_status write_value(const setting *found, char *value, size_t size,
                                  riffle_error *err) {
-    if (!option_is_scalar(found->option) && found->option->kind != OPTION_FILE)
+    if (!option_is_scalar(found->option) && !option_is_one_path(found->option))
         return FAIL(err, RIFFLE_ERR_USAGE, "`%s` holds several values, which cannot be read back",
                     found->option->name);
     char buffer[OPTION_TEXT_SIZE];

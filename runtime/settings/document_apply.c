@@ -229,6 +229,23 @@ static riffle_status read_file_name(document *self, const yaml_node_t *node, cha
     return string_copy(file, path, err);
 }
 
+/* A folder with the name of one of these words is given as ./memory. */
+static riffle_status read_cache(document *self, const yaml_node_t *node, char **place,
+                                riffle_error *err) {
+    const char *text;
+    int is_on;
+    TRY(text_of(node, &text, err));
+    if (strcasecmp(text, CACHE_IN_MEMORY) == 0)
+        return string_copy(place, CACHE_IN_MEMORY, err);
+    const bool is_flag = value_flag(text, &is_on, err) == RIFFLE_OK;
+    if (strcasecmp(text, "none") == 0 || (is_flag && !is_on))
+        return RIFFLE_OK;
+    if (is_flag || !*text)
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "say where: `memory`, a folder on each node's own disk, or `none`");
+    return read_file_name(self, node, place, err);
+}
+
 static riffle_status read_weight(document *self, const yaml_node_pair_t *pair, weight_list *weights,
                                  riffle_error *err) {
     const char *name, *value;
@@ -300,6 +317,8 @@ static riffle_status read_compound(document *self, option_kind kind, yaml_node_t
         return apply_mapping(self, layout_options, field, node, 0, err);
     case OPTION_FILE:
         return read_file_name(self, node, field, err);
+    case OPTION_CACHE:
+        return read_cache(self, node, field, err);
     case OPTION_WEIGHTS:
         return read_weights(self, node, field, err);
     case OPTION_SCHEDULE:
@@ -365,7 +384,7 @@ riffle_status document_apply_value(const option *target, void *owner, const char
                                    bool may_be_yaml, riffle_error *err) {
     char here[PATH_MAX];
     TRY(path_absolute(".", here, err));
-    const bool is_yaml = may_be_yaml && !option_is_scalar(target) && target->kind != OPTION_FILE &&
+    const bool is_yaml = may_be_yaml && !option_is_scalar(target) && !option_is_one_path(target) &&
                          (*text == '[' || *text == '{');
     document self;
     TRY(is_yaml ? document_parse(&self, text, strlen(text), NULL, here, err)

@@ -104,6 +104,11 @@ const option job_options[] = {
      .help = "bytes of tokens that a rank reads ahead"},
     {JOB(read_threads, OPTION_COUNT), .initial = "32", .min = 1, .max = READ_THREADS_MAX,
      .help = "the most reads that a rank waits for at once, on slow storage"},
+    {FIELD(riffle_config, cache, "cache", OPTION_CACHE),
+     .help =
+         "where a rank keeps whole blocks of the corpus: none, memory, or a folder on its node"},
+    {JOB(cache_size, OPTION_COUNT), .initial = "auto", .min = MIB, .max = COUNT_MAX, .word = "auto",
+     .help = "the most bytes in a rank's cache; auto is a safe share of what is free"},
     {JOB(block_cache, OPTION_COUNT), .initial = "256Mi", .max = 1024 * GIB,
      .help = "the most bytes of whole blocks that a rank holds"},
     {JOB(timeout, OPTION_DECIMAL), .initial = "600", .help = "seconds that a call may wait"},
@@ -290,6 +295,7 @@ void option_reset(const option *self, void *owner) {
         break;
     case OPTION_TEXT:
     case OPTION_FILE:
+    case OPTION_CACHE:
         free(*(char **)field);
         *(char **)field = NULL;
         break;
@@ -346,6 +352,7 @@ const char *option_format(const option *self, const void *owner, char buffer[OPT
         return ((const optional_decimal *)field)->given ? buffer : NULL;
     case OPTION_TEXT:
     case OPTION_FILE:
+    case OPTION_CACHE:
         return *(char *const *)field;
     default:
         decimal_format(((const decimal *)field)[0], from);

@@ -20,6 +20,7 @@ typedef enum option_kind {
     OPTION_LAYOUT,  /* layout_settings */
     OPTION_SOURCES, /* source_list */
     OPTION_FILE,    /* char *, absolute */
+    OPTION_CACHE,   /* char *: an absolute folder, or CACHE_IN_MEMORY */
     OPTION_WEIGHTS, /* weight_list */
     OPTION_SCHEDULE /* schedule_list */
 } option_kind;
@@ -55,6 +56,10 @@ static inline void *option_field(const option *self, const void *owner) {
 }
 
 bool option_is_scalar(const option *self);
+
+static inline bool option_is_one_path(const option *self) {
+    return self->kind == OPTION_FILE || self->kind == OPTION_CACHE;
+}
 
 /* Sets a scalar option from text; a failure changes nothing. The error leaves out the key. */
 riffle_status option_parse(const option *self, void *owner, const char *text, riffle_error *err);

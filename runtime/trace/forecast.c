@@ -8,6 +8,7 @@
 #include "runtime/settings/options.h"
 #include "runtime/trace/dry_run.h"
 #include "runtime/trace/epoch_measure.h"
+#include "runtime/trace/read_forecast.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -21,6 +22,8 @@ _Static_assert(RIFFLE_NEVER == DRY_RUN_NEVER, "passed on as it is");
 
 typedef struct forecast {
     riffle_forecast view;
+    const riffle_config *config; /* only while it is made */
+    bool is_collective;
     riffle_resume_forecast resume;
     riffle_source_forecast *sources;
     string_list warnings, notices, refusals;
@@ -51,13 +54,15 @@ static riffle_status mark_mpi_io_sources(forecast *self, const corpus *corpus, r
 static riffle_status describe_job(forecast *self, const catalog *catalog, uint64_t replicas,
                                   riffle_error *err) {
     const bool has_mpi = mpi_library_require(&(riffle_error){0}) == RIFFLE_OK;
-    const bool is_collective = has_mpi && catalog->job.engine != ENGINE_DIRECT;
+    const bool is_collective = self->is_collective =
+        has_mpi && catalog->job.engine != ENGINE_DIRECT;
     riffle_forecast *view = &self->view;
     view->source_count = catalog->spec.source_count;
     view->engine = is_collective ? "collective" : "direct";
     view->replicas = replicas ? replicas : catalog->job.group_size;
     view->memory_bytes = engine_memory(
         catalog, is_collective ? min_u64(view->replicas, catalog->job.group_size) : 1);
+    const bool is_cached = read_forecast_size_caches(view, catalog, self->config, is_collective);
     const riffle_source_forecast **pointers =
         arena_copy(&self->memory, NULL, view->source_count, sizeof(riffle_source_forecast *));
     if (!(view->sources = pointers))
@@ -78,11 +83,11 @@ static riffle_status describe_job(forecast *self, const catalog *catalog, uint64
             return FAIL_MEMORY(err);
     }
     const uint64_t members =
-        is_collective ? view->replicas / ceil_div(view->replicas, catalog->job.group_size) : 1;
+        exchange_group_members(&catalog->job, view->replicas, is_collective);
     riffle_error text = {0}; /* only its message is used */
     if (catalog_lacks_descriptors(catalog, members, &text))
         TRY(string_list_add(&self->warnings, err, "%s", text.message));
-    return is_collective && catalog->job.mpi_io != MPI_IO_NEVER
+    return is_collective && !is_cached && catalog->job.mpi_io != MPI_IO_NEVER
                ? mark_mpi_io_sources(self, &catalog->corpus, err)
                : RIFFLE_OK;
 }
@@ -175,7 +180,7 @@ static riffle_status warn_of_source(forecast *self, const catalog *catalog, uint
     riffle_source_forecast *source = &self->sources[s];
     const stream_source *settings = &catalog->stream_sources[s];
     const amplification reads = amplification_for(catalog, s);
-    source->read_amplification = reads.factor;
+    source->read_amplification = 1 + (reads.factor - 1) * (1 - self->view.cached_share);
     if (source->epochs_given > EPOCHS_WITHOUT_WARNING && source->share > 0)
         TRY(string_list_add(
             &self->warnings, err,
@@ -189,7 +194,7 @@ static riffle_status warn_of_source(forecast *self, const catalog *catalog, uint
                             "source `%s`: the rest of its epoch is %.1f%% padding, as each block "
                             "is cut on its own; choose a `seq_len` that divides a block's tokens",
                             source->name, 100 * source->padding_share_in_epoch));
-    if (reads.advice[0])
+    if (reads.advice[0] && self->view.cached_share < 1)
         TRY(string_list_add(&self->warnings, err, "source `%s`: %s", source->name, reads.advice));
     return RIFFLE_OK;
 }
@@ -228,6 +233,8 @@ static riffle_status follow_segment(forecast *self, sample_cursor *reader, const
         TRY(warn_of_source(self, catalog, s, err));
     }
     TRY(warn_of_budget(self, budget, end.stop, err));
+    TRY(read_forecast_count(view, catalog, self->config, self->is_collective, &self->warnings,
+                            err));
     view->warning_count = self->warnings.count;
     view->warnings = (const char *const *)self->warnings.items;
     return RIFFLE_OK;
@@ -277,6 +284,7 @@ static riffle_status judge_resume(forecast *self, const history *history,
 static riffle_status fill(forecast *self, tracer *trace, const forecast_request *request,
                           riffle_error *err) {
     const history *history = trace->history;
+    self->config = request->config;
     TRY(describe_job(self, history->catalog, request->replicas, err));
     if (!request->saved)
         return follow_segment(self, &trace->cursor, history->run.first, request->tokens, err);

@@ -9,6 +9,7 @@
 #include "runtime/trace/tracer.h"
 
 typedef struct forecast_request {
+    const riffle_config *config;
     uint64_t tokens, replicas;
     /* For a resume: the checkpoint's state, whose prefixes the history has read, and its step. */
     const run_state *saved;

@@ -22,8 +22,10 @@ Test(batches, random_jobs_match_the_reference) {
         const int size = 1 + (int)random_below(12), batch = 1 + (int)random_below(6);
         const uint64_t read_ahead = trial % 8 ? random_below(20000) : 8 << 20;
         const uint64_t block_cache = random_below(2) ? random_below(3000) : 1 << 20;
-        riffle_config *config = settings_for(&job, "batch=%d read_ahead=%lu block_cache=%lu", batch,
-                                             read_ahead, block_cache);
+        static const char *const caches[] = {"none", "memory", "none", ".", "none"};
+        riffle_config *config =
+            settings_for(&job, "batch=%d read_ahead=%lu block_cache=%lu cache=%s", batch,
+                         read_ahead, block_cache, caches[trial % 5]);
         riffle_loader *loader = open_replica(config, (int)random_below((uint64_t)size), size);
         MUST_FOLLOW(&check, loader, SIZE_MAX);
         MUST(riffle_close(loader));

@@ -42,7 +42,7 @@ static void close_source(void) {
 TestSuite(gather, .init = workspace_enter, .fini = close_source);
 
 /* Reads the ranges in one round, and checks each token and the one after the last. */
-static gather_totals read_round(const uint64_t (*ranges)[2], size_t count) {
+static read_totals read_round(const uint64_t (*ranges)[2], size_t count) {
     uint64_t total = 0, at = 0, wrong = 0;
     for (size_t i = 0; i < count; i++)
         total += ranges[i][1];
@@ -64,7 +64,7 @@ static gather_totals read_round(const uint64_t (*ranges)[2], size_t count) {
 
 Test(gather, merges_ranges_that_touch_or_overlap_in_any_order) {
     open_source(1000, 1000, 0);
-    const gather_totals totals = read_round(
+    const read_totals totals = read_round(
         (const uint64_t[][2]){{31, 4}, {20, 10}, {10, 10}, {12, 3}, {10, 10}, {500, 0}}, 6);
     cr_assert_eq(totals.ranges, 2); /* 10 to 29, and 31 to 34 */
     cr_assert_eq(totals.bytes, (20 + 4) * sizeof(uint16_t));
@@ -72,7 +72,7 @@ Test(gather, merges_ranges_that_touch_or_overlap_in_any_order) {
 
 Test(gather, cuts_a_range_where_a_file_ends) {
     open_source(1000, 1000, 0);
-    const gather_totals totals = read_round((const uint64_t[][2]){{990, 30}}, 1);
+    const read_totals totals = read_round((const uint64_t[][2]){{990, 30}}, 1);
     cr_assert_eq(totals.ranges, 2);
     cr_assert_eq(totals.bytes, 30 * sizeof(uint16_t));
 }

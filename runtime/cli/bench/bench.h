@@ -102,6 +102,9 @@ riffle_status bench_time_start(bench *self, const riffle_config *config, const c
 /* Tokens per second that the trainer gets in about `duration`. */
 riffle_status bench_rate(bench *self, uint64_t duration, double *rate, riffle_error *err);
 
+/* Streams for a quarter of the duration, and then until its cache, if any, has stopped growing. */
+riffle_status bench_warm_up(bench *self, riffle_error *err);
+
 /* Tokens per second of a bare loop over the mapped file, into the trainer's buffers; 0 for a file
  * that cannot be used as it lies. */
 riffle_status bench_ceiling(const trainer *trainer, uint64_t duration, double *rate,

@@ -95,23 +95,24 @@ riffle_status make_npy(const char *path, const token_run *run, uint64_t runs, ri
     return write_runs(path, head, 128, 128, run, runs, err);
 }
 
-static riffle_status make_chunked(const char *path, const token_run *run, uint64_t runs,
-                                  hsize_t chunk, bool deflates, riffle_error *err) {
+riffle_status make_chunked(const char *path, const token_run *run, uint64_t runs, uint64_t chunk_tokens,
+                           const void *deflated, size_t deflated_bytes, riffle_error *err) {
+    const hsize_t chunk = chunk_tokens;
     const hsize_t tokens = runs * RUN_TOKENS;
     hdf5_lock();
     const hid_t access = hdf5_read_access(), creation = H5Pcreate(H5P_DATASET_CREATE);
     const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     const hid_t space = H5Screate_simple(1, &tokens, NULL);
     H5Pset_chunk(creation, 1, &chunk);
-    if (deflates)
+    if (deflated)
         H5Pset_deflate(creation, 4);
     const hid_t data =
         H5Dcreate2(file, NATIVE_TOKENS, H5T_STD_U16LE, space, H5P_DEFAULT, creation, H5P_DEFAULT);
     herr_t result = 0;
     for (hsize_t at = 0; at < tokens && result >= 0; at += chunk)
         result = H5Dwrite_chunk(
-            data, H5P_DEFAULT, 0, &at, deflates ? run->deflated_bytes : chunk * sizeof *run->tokens,
-            deflates ? (const void *)run->deflated : run->tokens + at % RUN_TOKENS);
+            data, H5P_DEFAULT, 0, &at, deflated ? deflated_bytes : chunk * sizeof *run->tokens,
+            deflated ? deflated : run->tokens + at % RUN_TOKENS);
     const riffle_status status = result < 0 || H5Fflush(file, H5F_SCOPE_LOCAL) < 0
                                      ? FAIL_HDF5(err, RIFFLE_ERR_IO, path)
                                      : RIFFLE_OK;
@@ -127,14 +128,14 @@ static riffle_status make_chunked(const char *path, const token_run *run, uint64
 
 riffle_status make_small_chunks(const char *path, const token_run *run, uint64_t runs,
                                 riffle_error *err) {
-    return make_chunked(path, run, runs, 1024, false, err);
+    return make_chunked(path, run, runs, 1024, NULL, 0, err);
 }
 
 riffle_status make_large_chunks(const char *path, const token_run *run, uint64_t runs,
                                 riffle_error *err) {
-    return make_chunked(path, run, runs, RUN_TOKENS, false, err);
+    return make_chunked(path, run, runs, RUN_TOKENS, NULL, 0, err);
 }
 
 riffle_status make_gzip(const char *path, const token_run *run, uint64_t runs, riffle_error *err) {
-    return make_chunked(path, run, runs, RUN_TOKENS, true, err);
+    return make_chunked(path, run, runs, RUN_TOKENS, run->deflated, run->deflated_bytes, err);
 }

@@ -4,10 +4,11 @@
 #include <stdio.h>
 
 enum { SOURCES = 1000 };
-enum { ONE_SOURCE, MANY_SOURCES, JOINED, FITTED, WAYS };
+enum { ONE_SOURCE, MANY_SOURCES, JOINED, FITTED, JOINED_CACHED, FITTED_CACHED, WAYS };
 
 static const char *const titles[] = {"one source, concat", "1,000 sources", "documents",
-                                     "best_fit"};
+                                     "best_fit", "documents, cache: memory", "best_fit, cache: memory"};
+static const char *const packings[] = {"concat", "concat", "documents", "best_fit", "documents", "best_fit"};
 
 static riffle_status prepare(bench *self, riffle_config **configs, riffle_error *err) {
     const uint64_t documents = given_or(self->given->tokens, 512 * MIB) / 1000;
@@ -17,7 +18,9 @@ static riffle_status prepare(bench *self, riffle_config **configs, riffle_error 
     for (int way = 0; way < WAYS; way++) {
         TRY(bench_settings(self, path, &configs[way], err));
         TRY(riffle_config_set(configs[way], "engine", "direct", err));
-        TRY(riffle_config_set(configs[way], "packing", way < JOINED ? "concat" : titles[way], err));
+        TRY(riffle_config_set(configs[way], "packing", packings[way], err));
+        if (way >= JOINED_CACHED)
+            TRY(riffle_config_set(configs[way], "cache", CACHE_IN_MEMORY, err));
     }
     TRY(riffle_config_set(configs[MANY_SOURCES], "sources", "[]", err));
     const bench_documents share = {.count = ceil_div(documents, SOURCES)};
@@ -36,7 +39,7 @@ static riffle_status bench_mixing(bench *self, riffle_error *err) {
     for (uint64_t turn = 0; turn < self->repeats * WAYS; turn++) {
         const uint64_t way = turn % WAYS, repeat = turn / WAYS;
         TRY(bench_open(self, self->self_comm, configs[way], err));
-        TRY(bench_rate(self, self->duration / 4, &rates[way][repeat], err)); /* a warm-up */
+        TRY(bench_warm_up(self, err));
         TRY(bench_rate(self, self->duration, &rates[way][repeat], err));
         TRY(bench_close(self, RIFFLE_OK, err));
         ratios[way][repeat] = rates[way][repeat] / rates[ONE_SOURCE][repeat];

@@ -37,7 +37,7 @@ static riffle_status init_planner(planner *self, riffle_loader *loader, uint32_t
     const rank_place first = {.at = {.replicas = (int32_t)ranks}};
     TRY(round_reader_init(&self->round_reader, catalog, &loader->history.run, &first, &shape, err));
     self->round_reader.plan.group.members = members;
-    TRY(round_reader_init_buffers(&self->round_reader, NULL, err));
+    TRY(round_reader_init_buffers(&self->round_reader, NULL, false, err));
     TRY(sample_cursor_init(&self->sample_cursor, catalog, 0, err));
     stream_set_state(self->sample_cursor.stream, stream_cursor_snapshot(loader->cursor));
     self->sample_cursor.round = &self->round;

@@ -80,6 +80,17 @@ riffle_status bench_rate(bench *self, uint64_t duration, double *rate, riffle_er
     return RIFFLE_OK;
 }
 
+riffle_status bench_warm_up(bench *self, riffle_error *err) {
+    riffle_statistics now = RIFFLE_STATISTICS_INIT;
+    uint64_t before;
+    do {
+        before = now.cached_bytes;
+        TRY(bench_rate(self, self->duration / 4, &(double){0}, err));
+        TRY(riffle_stats(self->trainer.loader, &now, err));
+    } while (now.cached_bytes > before);
+    return RIFFLE_OK;
+}
+
 riffle_status bench_add(bench *self, const char *key, json_t *figures, riffle_error *err) {
     return json_object_set_new(self->report, key, figures) == 0 ? RIFFLE_OK : FAIL_MEMORY(err);
 }

@@ -86,6 +86,13 @@ class Forecast:
     sources: Annotated[list[SourceForecast], POINTER(POINTER(struct_of(SourceForecast)))]
     warnings: Sentences
     resume: Annotated[ResumeForecast | None, POINTER(struct_of(ResumeForecast))]
+    cache_bytes: UInt64  # of a rank; 0 without a cache
+    cache_bytes_for_all: UInt64  # the `cache_size` that would hold the whole corpus
+    cached_share: Double  # of the corpus, in the caches of one exchange group
+    requests: Double  # an estimate for the whole job, as are the next three
+    requests_without_cache: Double
+    read_bytes: Double
+    read_bytes_without_cache: Double
 
 
 def _none_for_never(struct: Any, *names: str) -> dict[str, None]:
@@ -134,8 +141,8 @@ def plan(
     """What a run of `tokens` would take from each source, as `riffle plan` tells it.
 
     Without `tokens` it takes the whole stream, or of an endless one as many tokens as the sources
-    hold. `replicas` only decides `memory_bytes`. Other keywords override settings, as for a
-    Loader. It involves no other rank, and follows no journal.
+    hold. `replicas` only decides the memory and the reads. Other keywords override settings, as for
+    a Loader. It involves no other rank, and follows no journal.
 
     With `ckpt`, the run goes on from that folder's newest checkpoint, or from `step`, and `tokens`
     counts from the start of the run. A resume that would be refused raises nothing: see

@@ -1,0 +1,40 @@
+/* Sets up a rank's cache from the settings: how large it is, and whether it holds tokens. That
+ * decides who reads which tokens, so all ranks agree on it.
+ *
+ * It runs on the trainer's thread, while opening. The caller owns the cache. */
+#ifndef RUNTIME_ENGINE_CACHE_SETUP_H
+#define RUNTIME_ENGINE_CACHE_SETUP_H
+
+#include "io/cache/cache.h"
+#include "runtime/catalog/catalog.h"
+
+/* Assumed where a rank cannot ask the others. */
+enum { USUAL_RANKS_ON_A_NODE = 8 };
+
+typedef struct cache_setup {
+    cache *cache; /* NULL if this rank has none */
+    /* Whether the job's caches are for tokens too, and not only for document bounds. */
+    bool holds_tokens;
+} cache_setup;
+
+/* The bytes and the blocks that caches would take to hold what a stream reads of a source. */
+typedef struct cache_need {
+    double bytes, blocks;
+} cache_need;
+
+cache_need cache_need_of(const catalog *catalog, uint32_t source);
+
+/* The capacity with which each of `members` holds its whole part of the corpus. */
+uint64_t cache_size_for_all(const catalog *catalog, uint64_t members);
+
+bool cache_holds_tokens(const catalog *catalog, uint64_t members, uint64_t capacity);
+
+/* For a config that has a `cache`. */
+store_spec cache_store_spec(const riffle_config *config, uint64_t sharers);
+
+/* Collective. A cache that cannot be made is no failure, and rank 0 gives one notice for all. */
+riffle_status cache_setup_open(cache_setup *self, const riffle_config *config,
+                               const catalog *catalog, uint64_t members, bool reads,
+                               communicator *comm, riffle_error *err);
+
+#endif
