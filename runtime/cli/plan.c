@@ -4,6 +4,7 @@
 #include "riffle_plan.h"
 #include "runtime/cli/command.h"
 #include "runtime/cli/report.h"
+#include "runtime/cli/units.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -176,16 +177,15 @@ static void print_costs(const json_t *sources) {
 
 static void print_reads(const json_t *report) {
     const double requests = report_number(report, "requests");
+    const double without = report_number(report, "requests_without_cache");
     const double share = report_number(report, "cached_share");
-    printf("Storage gets about %.3g requests, for %.3g GB.\n", requests,
-           report_number(report, "read_bytes") / 1e9);
-    if (share > 0) {
-        const double without = report_number(report, "requests_without_cache");
-        printf(
-            "Caches of %.0f MB a rank hold %.3g%% of the corpus, and %s %.3g of %.3g requests.\n",
-            report_number(report, "cache_bytes") / 1e6, 100 * share,
-            requests <= without ? "save" : "add", fabs(without - requests), without);
-    }
+    printf("Storage gets about %s requests, for %s.\n", units_count(requests).text,
+           units_bytes(report_number(report, "read_bytes")).text);
+    if (share > 0)
+        printf("Caches of %s a rank hold %s of the corpus, and %s %s of %s requests.\n",
+               units_bytes(report_number(report, "cache_bytes")).text, units_share(share).text,
+               requests <= without ? "save" : "add", units_count(fabs(without - requests)).text,
+               units_count(without).text);
     if (share < 1)
         printf("A `cache` with a `cache_size` of %" PRIu64 "Mi would hold all of the corpus.\n",
                ceil_div((uint64_t)report_integer(report, "cache_bytes_for_all"), MIB));

@@ -1,11 +1,10 @@
 #include "runtime/engine/cache_setup.h"
 
 #include "io/cache/blocks.h"
+#include "runtime/engine/domains.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 /* A folder's checksums take 0.2% more, and the ends of a `range` lie inside blocks. */
@@ -58,64 +57,64 @@ bool cache_holds_tokens(const catalog *catalog, uint64_t members, uint64_t capac
            capacity >= cache_size_for_all(catalog, members);
 }
 
-store_spec cache_store_spec(const riffle_config *config, uint64_t sharers) {
-    const job_settings *job = &config->job;
-    return (store_spec){.folder = strcmp(config->cache, CACHE_IN_MEMORY) ? config->cache : NULL,
+const char *cache_place(const riffle_config *config, uint64_t groups) {
+    if (config->cache)
+        return strcmp(config->cache, CACHE_NONE) != 0 ? config->cache : NULL;
+    const char *scratch = getenv("RIFFLE_SCRATCH");
+    return scratch && *scratch && groups <= WHOLE_BLOCK_GROUPS_MAX ? scratch : NULL;
+}
+
+store_spec cache_store_spec(const job_settings *job, const char *place, uint64_t sharers) {
+    return (store_spec){.folder = strcmp(place, CACHE_IN_MEMORY) != 0 ? place : NULL,
                         .bytes = job->cache_size == COUNT_WORD ? 0 : job->cache_size,
                         .sharers = sharers,
                         .timeout = settings_timeout(job)};
 }
 
-static riffle_status count_sharers(communicator *comm, bool reads, uint64_t *sharers,
+static riffle_status count_sharers(communicator *comm, bool has_cache, uint64_t *sharers,
                                    riffle_error *err) {
     if (comm->size < comm->job_size) {
         *sharers = min_u64((uint64_t)comm->job_size, USUAL_RANKS_ON_A_NODE);
         return RIFFLE_OK;
     }
-    char name[HOST_NAME_MAX + 1] = "";
-    gethostname(name, sizeof name - 1);
-    const uint64_t own = XXH3_64bits(name, strlen(name)) | 1;
-    const size_t ranks = (size_t)comm->size;
-    uint64_t *hosts = calloc(ranks, sizeof *hosts);
-    riffle_status status = comm_agree(comm, hosts ? RIFFLE_OK : FAIL_MEMORY(err), err);
-    if (status == RIFFLE_OK && hosts) {
-        hosts[comm->rank] = reads ? own : 0;
-        status = comm_gather_shares(comm, hosts, sizeof *hosts, sizeof *hosts, ranks, err);
-        for (size_t rank = *sharers = 0; rank < ranks; rank++)
-            *sharers += hosts[rank] == own;
-    }
-    free(hosts);
-    return status;
+    const host_name host = process_host();
+    const uint64_t own = has_cache ? XXH3_64bits(host.text, strlen(host.text)) | 1 : 0;
+    void *hosts;
+    TRY(comm_gather_items(comm, &own, sizeof own, &hosts, err));
+    *sharers = 0;
+    for (int rank = 0; rank < comm->size; rank++)
+        *sharers += ((const uint64_t *)hosts)[rank] == own;
+    return RIFFLE_OK;
 }
 
 /* A failure is for a notice. */
-static riffle_status create(cache_setup *self, const catalog *catalog, const store_spec *spec,
+static riffle_status create(cache_setup *self, const catalog *catalog, const char *place, uint64_t sharers,
                             riffle_error *problem) {
-    if (cache_create(&catalog->corpus, spec, &self->cache, problem) != RIFFLE_OK) {
+    const store_spec spec = cache_store_spec(&catalog->job, place, sharers);
+    if (cache_create(&catalog->corpus, &spec, &self->cache, problem) != RIFFLE_OK) {
         error_append(problem, ". A rank without one reads the token files; the stream is the same");
         return problem->status = RIFFLE_ERR_IO;
     }
     const uint64_t capacity = cache_store_capacity(cache_store_of(self->cache));
-    if (capacity >= spec->bytes)
+    if (capacity >= spec.bytes)
         return RIFFLE_OK;
     return FAIL(problem, RIFFLE_ERR_IO,
                 "the cache in %s: a rank gets %.0f MB, and not the %.0f MB of `cache_size`, since "
                 "no more is free",
-                spec->folder ? spec->folder : CACHE_IN_MEMORY, (double)capacity / 1e6,
-                (double)spec->bytes / 1e6);
+                place, (double)capacity / 1e6,
+                (double)spec.bytes / 1e6);
 }
 
 riffle_status cache_setup_open(cache_setup *self, const riffle_config *config,
-                               const catalog *catalog, uint64_t members, bool reads,
+                               const catalog *catalog, const char *place, uint64_t members,
                                communicator *comm, riffle_error *err) {
-    if (!config->cache || config->only_plans)
+    uint64_t is_wanted = place != NULL, sharers;
+    TRY(comm_agree_with_maxima(comm, RIFFLE_OK, &is_wanted, 1, err));
+    if (!is_wanted)
         return RIFFLE_OK;
-    uint64_t sharers = 1;
-    TRY(count_sharers(comm, reads, &sharers, err));
-    const store_spec spec = cache_store_spec(config, sharers);
+    TRY(count_sharers(comm, place != NULL, &sharers, err));
     riffle_error problem;
-    if (comm_agree(comm, reads ? create(self, catalog, &spec, &problem) : RIFFLE_OK, &problem) !=
-        RIFFLE_OK) {
+    if (comm_agree(comm, place ? create(self, catalog, place, sharers, &problem) : RIFFLE_OK, &problem) != RIFFLE_OK) {
         if (comm->broken) {
             *err = problem;
             return err->status;

@@ -29,12 +29,17 @@ uint64_t cache_size_for_all(const catalog *catalog, uint64_t members);
 
 bool cache_holds_tokens(const catalog *catalog, uint64_t members, uint64_t capacity);
 
-/* For a config that has a `cache`. */
-store_spec cache_store_spec(const riffle_config *config, uint64_t sharers);
+/* CACHE_IN_MEMORY, a folder, or NULL for no cache. Where the settings do not say, it is the folder
+ * in $RIFFLE_SCRATCH, unless the job has so many exchange groups that their caches would read far
+ * more than they save. */
+const char *cache_place(const riffle_config *config, uint64_t groups);
 
-/* Collective. A cache that cannot be made is no failure, and rank 0 gives one notice for all. */
+store_spec cache_store_spec(const job_settings *job, const char *place, uint64_t sharers);
+
+/* Collective. The ranks' places may differ. A cache that cannot be made is no failure, and rank 0
+ * gives one notice for all. */
 riffle_status cache_setup_open(cache_setup *self, const riffle_config *config,
-                               const catalog *catalog, uint64_t members, bool reads,
+                               const catalog *catalog, const char *place, uint64_t members,
                                communicator *comm, riffle_error *err);
 
 #endif

@@ -66,10 +66,14 @@ static void remove_timeout(lockstep *of_thread) {
 
 static riffle_status open_cache(engine *self, const engine_spec *spec, communicator *comm,
                                 riffle_error *err) {
-    const uint64_t members = exchange_group_members(
-        &spec->catalog->job, (uint64_t)spec->rank_place->at.replicas, spec->is_collective);
-    TRY(cache_setup_open(&self->caching, spec->config, spec->catalog, members, self->reads, comm,
-                         err));
+    const job_settings *job = &spec->catalog->job;
+    const uint64_t replicas = (uint64_t)spec->rank_place->at.replicas;
+    const char *place =
+        self->reads && !spec->config->only_plans
+            ? cache_place(spec->config, exchange_group_count(job, replicas, spec->is_collective))
+            : NULL;
+    TRY(cache_setup_open(&self->caching, spec->config, spec->catalog, place,
+                         exchange_group_members(job, replicas, spec->is_collective), comm, err));
     if (self->caching.cache)
         corpus_reader_use_cache(bounds_reader(self->sample_cursor.bounds), self->caching.cache);
     if (self->caching.cache && self->caching.holds_tokens)

@@ -25,9 +25,13 @@ typedef struct engine_spec {
     bool is_collective;
 } engine_spec;
 
+static inline uint64_t exchange_group_count(const job_settings *job, uint64_t replicas, bool is_collective) {
+    return is_collective ? ceil_div(replicas, job->group_size) : replicas;
+}
+
 /* The members of the job's smallest exchange group. */
 static inline uint64_t exchange_group_members(const job_settings *job, uint64_t replicas, bool is_collective) {
-    return is_collective ? replicas / ceil_div(replicas, job->group_size) : 1;
+    return replicas / exchange_group_count(job, replicas, is_collective);
 }
 
 /* The size and number of rounds, when `members` replicas read together. */

@@ -416,12 +416,14 @@ typedef struct riffle_statistics {
     /* Of `read_ns`, without the waits for other ranks and the GPU. Compare it across the ranks to
      * find a slow one. */
     uint64_t own_read_ns;
+
+    uint64_t cached_bytes; /* that this rank's `cache` holds */
 } riffle_statistics;
 
 /* clang-format off */
 #define RIFFLE_INFO_INIT {sizeof(riffle_info), 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 #define RIFFLE_SOURCE_INFO_INIT {sizeof(riffle_source_info), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
-#define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define RIFFLE_STATISTICS_INIT {sizeof(riffle_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 RIFFLE_API riffle_status riffle_get_info(const riffle_loader *loader, riffle_info *info,

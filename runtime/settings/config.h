@@ -22,6 +22,7 @@ enum { SOURCES_MAX = 16384, SCHEDULE_WEIGHTS_MAX = 500000 };
 #define COUNT_UNSET (UINT64_MAX - 1)
 
 #define CACHE_IN_MEMORY "memory"
+#define CACHE_NONE "none"
 
 enum { CHOICE_UNSET = -1 };
 enum { ENGINE_COLLECTIVE, ENGINE_DIRECT };
@@ -103,7 +104,7 @@ struct riffle_config {
     size_t last_set_source; /* where riffle_config_set begins to look for a name */
     schedule_list schedule;
     char *journal, *control; /* absolute paths, or NULL */
-    char *cache;             /* an absolute path, CACHE_IN_MEMORY, or NULL */
+    char *cache;             /* an absolute path, CACHE_IN_MEMORY, CACHE_NONE, or NULL if unset */
     string_list mpi_hints;   /* names and values, in turn */
     char *file;              /* that it was loaded from, or NULL */
     notifier notices;

@@ -56,7 +56,6 @@ json_t *config_describe(const riffle_config *config) {
                  describe_table(all, "layout.", "", layout_options, &config->job.layout) &&
                  describe_schedule(all, &config->schedule) &&
                  describe_presence(all, "journal", config->journal) &&
-                 describe_presence(all, "cache", config->cache) &&
                  describe_presence(all, "transform", config->transform);
     for (size_t i = 0; whole && i < config->sources.count; i++) {
         const source_settings *source = &config->sources.items[i];

@@ -238,8 +238,8 @@ static riffle_status read_cache(document *self, const yaml_node_t *node, char **
     if (strcasecmp(text, CACHE_IN_MEMORY) == 0)
         return string_copy(place, CACHE_IN_MEMORY, err);
     const bool is_flag = value_flag(text, &is_on, err) == RIFFLE_OK;
-    if (strcasecmp(text, "none") == 0 || (is_flag && !is_on))
-        return RIFFLE_OK;
+    if (strcasecmp(text, CACHE_NONE) == 0 || (is_flag && !is_on))
+        return string_copy(place, CACHE_NONE, err);
     if (is_flag || !*text)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "say where: `memory`, a folder on each node's own disk, or `none`");

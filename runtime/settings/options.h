@@ -20,7 +20,7 @@ typedef enum option_kind {
     OPTION_LAYOUT,  /* layout_settings */
     OPTION_SOURCES, /* source_list */
     OPTION_FILE,    /* char *, absolute */
-    OPTION_CACHE,   /* char *: an absolute folder, or CACHE_IN_MEMORY */
+    OPTION_CACHE,   /* char *: an absolute folder, CACHE_IN_MEMORY or CACHE_NONE */
     OPTION_WEIGHTS, /* weight_list */
     OPTION_SCHEDULE /* schedule_list */
 } option_kind;

@@ -16,8 +16,8 @@ static uint64_t members_of(const riffle_forecast *view, const catalog *catalog,
 }
 
 /* Without `cache_size`, this machine stands in for the job's nodes. */
-static uint64_t capacity_of(const riffle_config *config, uint64_t replicas) {
-    const store_spec spec = cache_store_spec(config, min_u64(replicas, USUAL_RANKS_ON_A_NODE));
+static uint64_t capacity_of(const job_settings *job, const char *place, uint64_t replicas) {
+    const store_spec spec = cache_store_spec(job, place, min_u64(replicas, USUAL_RANKS_ON_A_NODE));
     cache_store *store = NULL;
     if (spec.bytes > 0 || cache_store_open(&spec, &store, &(riffle_error){0}) != RIFFLE_OK)
         return spec.bytes;
@@ -30,7 +30,8 @@ bool read_forecast_size_caches(riffle_forecast *view, const catalog *catalog,
                                const riffle_config *config, bool is_collective) {
     const uint64_t members = members_of(view, catalog, is_collective);
     view->cache_bytes_for_all = cache_size_for_all(catalog, members);
-    view->cache_bytes = config->cache ? capacity_of(config, view->replicas) : 0;
+    const char *place = cache_place(config, exchange_group_count(&catalog->job, view->replicas, is_collective));
+    view->cache_bytes = place ? capacity_of(&catalog->job, place, view->replicas) : 0;
     if (view->cache_bytes == 0 || !cache_holds_tokens(catalog, members, view->cache_bytes))
         return false;
     double bytes = 0;
@@ -75,12 +76,13 @@ static riffle_status warn(const riffle_forecast *view, const catalog *catalog,
                           const riffle_config *config, uint64_t groups, bool is_collective,
                           string_list *warnings, riffle_error *err) {
     const char *remedy = is_collective ? "a larger `group_size`" : "`engine: collective`";
-    if (config->cache && view->cache_bytes == 0)
+    const char *place = cache_place(config, groups);
+    if (place && view->cache_bytes == 0)
         return string_list_add(warnings, err,
                                "this machine has no room for a cache in %s; give `cache_size`, to "
                                "see what one would save",
-                               config->cache);
-    if (config->cache && view->cached_share == 0)
+                               place);
+    if (place && view->cached_share == 0)
         TRY(string_list_add(warnings, err,
                             "the cache would hold no tokens: without `shuffle: global`, it must "
                             "hold all, which takes a `cache_size` of %" PRIu64 "Mi",
@@ -104,7 +106,7 @@ riffle_status read_forecast_count(riffle_forecast *view, const catalog *catalog,
                                   const riffle_config *config, bool is_collective,
                                   string_list *warnings, riffle_error *err) {
     const uint64_t groups =
-        is_collective ? ceil_div(view->replicas, catalog->job.group_size) : view->replicas;
+        exchange_group_count(&catalog->job, view->replicas, is_collective);
     read_load load = {0};
     for (uint32_t s = 0; s < view->source_count; s++)
         add_source(&load, view->sources[s], catalog, s, (double)groups);

@@ -14,11 +14,16 @@ set -euo pipefail
 
 trainer=(riffle run train.yaml --ckpt ckpt --save-every 1000)
 ranks_per_node=${SLURM_GPUS_ON_NODE:-1}
+scratch=${SLURM_TMPDIR:-${TMPDIR:-/tmp}} # on each node's own disk, for Riffle's cache
 
 # ---- Nothing below needs editing.
 (($# == 0)) || trainer=("$@")
 # The ranks inherit this limit, and need it to keep their token files open.
 (($(ulimit -Sn) >= 131072)) || ulimit -Sn 131072 2>/dev/null || ulimit -Sn hard
+# A folder in memory or on a shared file system is no scratch disk.
+case $(stat -f -c %T "$scratch" 2>/dev/null) in
+ext2/ext3 | xfs | btrfs | zfs | f2fs) export RIFFLE_SCRATCH=${RIFFLE_SCRATCH-$scratch} ;;
+esac
 
 # mpirun fails if any node has fewer CPUs than it is told to bind to. Slurm may give the nodes
 # different numbers, listed as in 32(x2),16, and may count more than a node really has.
@@ -33,5 +38,5 @@ placement=(--map-by "ppr:$ranks_per_node:node:PE=$cpus_per_rank")
 
 # Each rank sees all GPUs of its node, and takes the one of its local rank.
 exec riffle-requeue mpirun -n $((SLURM_JOB_NUM_NODES * ranks_per_node)) \
-    --use-hwthread-cpus "${placement[@]}" \
+    --use-hwthread-cpus "${placement[@]}" ${RIFFLE_SCRATCH:+-x RIFFLE_SCRATCH} \
     "${trainer[@]}"

@@ -12,11 +12,16 @@ set -euo pipefail
 
 trainer=(trainer.py train.yaml ckpt 100000)
 ranks_per_node=${SLURM_GPUS_ON_NODE:-1} # each takes the GPU of its LOCAL_RANK
+scratch=${SLURM_TMPDIR:-${TMPDIR:-/tmp}} # on each node's own disk, for Riffle's cache
 
 # ---- Nothing below needs editing.
 (($# == 0)) || trainer=("$@")
 # The ranks inherit this limit, and need it to keep their token files open.
 (($(ulimit -Sn) >= 131072)) || ulimit -Sn 131072 2>/dev/null || ulimit -Sn hard
+# A folder in memory or on a shared file system is no scratch disk.
+case $(stat -f -c %T "$scratch" 2>/dev/null) in
+ext2/ext3 | xfs | btrfs | zfs | f2fs) export RIFFLE_SCRATCH=${RIFFLE_SCRATCH-$scratch} ;;
+esac
 cpus_per_rank=$((SLURM_CPUS_ON_NODE / ranks_per_node))
 
 export OMP_NUM_THREADS=$((cpus_per_rank > 1 ? cpus_per_rank - 1 : 1)) # one is for reading ahead

@@ -46,7 +46,8 @@ SECTIONS = {
 
 def reader(row: Record, plan: Record) -> str:
     names_group = row["group_size"] and len(plan["group_sizes"]) > 1
-    return f"{row['engine']} by {row['group_size']}" if names_group else str(row["engine"])
+    name = f"{row['engine']} by {row['group_size']}" if names_group else str(row["engine"])
+    return name + {"none": "", "memory": " + memory"}.get(row["cache"], " + disk")
 
 
 def rows_by_scaling(results: Record) -> dict[str, list[Record]]:

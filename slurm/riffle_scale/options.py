@@ -51,6 +51,16 @@ def _counts(text: str) -> list[int]:
     return sorted(set(map(count, _names(text))))
 
 
+def _caches(text: str) -> list[str]:
+    names = [name if "/" in name else name.lower() for name in _names(text)]
+    folders = [name for name in names if name not in ("none", "memory")]
+    if len(folders) > 1 or not all(map(os.path.isabs, folders)):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no list of none, memory and one absolute folder"
+        )
+    return list(dict.fromkeys(names))
+
+
 def _some_of(*choices: str) -> Callable[[str], list[str]]:
     def parse(text: str) -> list[str]:
         if set(_names(text.lower())) - set(choices):
@@ -80,6 +90,7 @@ def _add_sweep(parser: argparse.ArgumentParser) -> None:
     add("engines", _some_of("collective", "direct"), "LIST", "engines")
     add("shuffles", _some_of("global", "blocks", "none"), "LIST", "shuffle modes")
     add("group-sizes", _counts, "LIST", "of the collective engine")
+    add("caches", _caches, "LIST", "values of `cache`: none, memory, a folder on each node")
     add("batch", count, "N", "samples a rank a step; under strong scaling, in the largest job")
     add("steps", count, "N", "steps to time, after a tenth as many of warm-up")
     add("step-ms", amount, "MS", "the trainer's time for --batch samples")
@@ -111,7 +122,7 @@ def parser() -> argparse.ArgumentParser:
 
     _add_sweep(command("sweep", "run strong and weak scaling sweeps, and write a report"))
     command("report", "write a sweep's report from what it has").add_argument("folder", type=Path)
-    targets = command("targets", "measure waits and `blocks` on imitated slow storage")
+    targets = command("targets", "measure waits, `blocks` and the cache on imitated slow storage")
     compare = command("compare", "compare engines and shuffles on imitated slow storage")
     _add_storage(targets)
     _add_storage(compare)

@@ -161,8 +161,8 @@ def _setup(results: Record) -> list[str]:
     parts.append(_tag("p", f"{stored} on a file system of the type {results['file_system']}."))
     parts += [_tag("h2", "Settings"), _tag("pre", _command(plan))]
     explanation = (
-        "The sweep sets engine, shuffle, group_size, batch and seed for each run, makes every rank "
-        "a replica, and makes the stream endless. Other keys come from --set, from "
+        "The sweep sets engine, shuffle, group_size, cache, batch and seed for each run, makes "
+        "every rank a replica, and makes the stream endless. Other keys come from --set, from "
         f"{plan['config'] or 'these settings'}, or from this version's defaults."
     )
     return [*parts, _tag("p", explanation), *(_tag("pre", text) for text in results["settings"])]

@@ -13,11 +13,14 @@ class Point:
     engine: str
     shuffle: str
     group_size: int | None
+    cache: str
     nodes: int
 
     @property
     def name(self) -> str:
-        return "-".join(str(value) for value in asdict(self).values() if value is not None)
+        cache = {"none": None, "memory": "memory"}.get(self.cache, "folder")
+        values = (asdict(self) | {"cache": cache}).values()
+        return "-".join(str(value) for value in values if value is not None)
 
 
 @dataclass
@@ -30,6 +33,7 @@ class Plan:
     engines: list[str] = field(default_factory=lambda: ["collective", "direct"])
     shuffles: list[str] = field(default_factory=lambda: ["global", "blocks"])
     group_sizes: list[int] = field(default_factory=lambda: [256])
+    caches: list[str] = field(default_factory=lambda: ["none"])
     batch: int = 8
     steps: int = 1000
     step_ms: float = 0
@@ -44,9 +48,9 @@ class Plan:
             for size in (self.group_sizes if engine == "collective" else [None])
         ]
         return [
-            Point(scaling, engine, shuffle, size, nodes)
-            for scaling, (engine, size), shuffle, nodes in itertools.product(
-                self.scalings, readers, self.shuffles, self.nodes
+            Point(scaling, engine, shuffle, size, cache, nodes)
+            for scaling, (engine, size), shuffle, cache, nodes in itertools.product(
+                self.scalings, readers, self.shuffles, self.caches, self.nodes
             )
         ]
 

@@ -57,7 +57,7 @@ def _add_efficiency(rows: list[Record]) -> None:
     """Throughput per rank, over the median of the smallest job with the same settings."""
     smallest: dict[tuple[object, ...], float] = {}
     for row in sorted(rows, key=lambda row: row["nodes"]):
-        series = row["scaling"], row["engine"], row["shuffle"], row["group_size"]
+        series = row["scaling"], row["engine"], row["shuffle"], row["group_size"], row["cache"]
         base = smallest.setdefault(series, row["tokens_per_second"] / row["ranks"])
         for end in SPREAD:
             row["efficiency" + end] = row["tokens_per_second" + end] / row["ranks"] / base

@@ -21,6 +21,7 @@ from .programs import (
 
 BATCH = 8
 TWO_MS = ["--read-ms=2", "--open-ms=2"]
+CAPPED = [*TWO_MS, "--per-second=4000"]
 
 
 def _prepare(scratch: Path, name: str, samples: int, shards: int = 0) -> None:
@@ -40,6 +41,11 @@ def _riffle_run(name: str, samples: int, **settings: object) -> list[object]:
 
 def _slow(name: str, options: list[str]) -> list[str]:
     return [find("riffle-slowfs"), *options, name]
+
+
+def _counts(errors: str) -> list[Record]:
+    """What each riffle-slowfs printed as it ended."""
+    return [json.loads(line) for line in errors.splitlines() if line.startswith('{"opens"')]
 
 
 def _median(values: list[float]) -> float:
@@ -64,6 +70,23 @@ def _blocks_share(scratch: Path, samples: int) -> float:
     return straight / float(report["seconds"] + report["open_seconds"])
 
 
+def _cache_against_none(scratch: Path, samples: int) -> dict[str, float]:
+    """One pass on 4 ranks, opening included, with caches for all of the corpus and for half."""
+    ranks, found = 4, []
+    half = max(samples * SEQ_LEN // ranks, 1 << 20)
+    for settings in {"cache": "none"}, {"cache": "memory"}, {"cache": "memory", "cache_size": half}:
+        command = _riffle_run("one", samples, **settings)
+        done = run([*_slow("one", CAPPED), *mpirun(ranks), *command], scratch)
+        report = report_of(done)
+        found.append((report["seconds"] + report["open_seconds"], _counts(done.stderr)[0]["reads"]))
+    (seconds, reads), (cached_seconds, cached_reads), (_, half_reads) = found
+    return {
+        "rate": seconds / cached_seconds,
+        "reads": 100 * cached_reads / reads,
+        "half": 100 * half_reads / reads,
+    }
+
+
 def targets(scratch: Path, scale: float, repeats: int) -> list[Record]:
     """With 2 ms of latency and no page cache."""
     samples = max(1, round(32768 * scale))
@@ -81,6 +104,14 @@ def targets(scratch: Path, scale: float, repeats: int) -> list[Record]:
         rows.append((figure, runs, target))
     runs = [100 * _blocks_share(scratch, samples) for _ in range(repeats)]
     rows.append(("blocks, % of reading straight through", runs, "70 or more"))
+    say("one pass with a cache and without")
+    passes = [_cache_against_none(scratch, samples) for _ in range(repeats)]
+    for key, figure, target in (
+        ("rate", "4,000 requests a second, 4 ranks: a cache, times the rate of none", "10 or more"),
+        ("reads", "the same, % of the requests", "2 or less"),
+        ("half", "the same with caches for half of the corpus", "55 or less"),
+    ):
+        rows.append((figure, [each[key] for each in passes], target))
     return [
         {"figure": name, "median": _median(runs), "least": min(runs), "most": max(runs)}
         | {"target": target}
@@ -98,7 +129,7 @@ class Storage(NamedTuple):
 STORAGES = [
     Storage("local, cached", "one"),
     Storage("2 ms", "one", shared=TWO_MS),
-    Storage("2 ms, 4,000 requests a second", "one", shared=[*TWO_MS, "--per-second=4000"]),
+    Storage("2 ms, 4,000 requests a second", "one", shared=CAPPED),
     Storage("2 ms, 128 shards, 10 ms opens", "shards", shared=["--read-ms=2", "--open-ms=10"]),
     Storage(
         "a cache and 1,000 requests a second for each rank, 8 epochs",
@@ -112,7 +143,7 @@ def _compare_one(scratch: Path, storage: Storage, ranks: int, command: list[obje
     outer = _slow(storage.data, storage.shared) if storage.shared else []
     inner = _slow(storage.data, storage.own) if storage.own else []
     done = run([*outer, *mpirun(ranks), *inner, *command], scratch)
-    counts = [json.loads(line) for line in done.stderr.splitlines() if line.startswith('{"opens"')]
+    counts = _counts(done.stderr)
     report = report_of(done)
     return {
         "Mtok/s": report["tokens_per_second"] / 1e6,

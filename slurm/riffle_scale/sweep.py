@@ -41,6 +41,7 @@ def _measure_once(
     batch, warm_up = plan.batch_at(point), plan.steps // 10
     step_samples = batch * point.nodes * plan.ranks_per_node
     settings = {"engine": point.engine, "shuffle": point.shuffle, "batch": batch}
+    settings["cache"] = point.cache
     # A seed of its own, or a run would find the last one's samples in the caches.
     settings["seed"] = zlib.crc32(f"{point.name}-{repeat}".encode())
     if point.group_size:

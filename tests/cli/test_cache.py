@@ -235,3 +235,14 @@ def test_plan_says_where_reads_will_not_be_large(native):
 def test_a_cache_must_be_given_a_place(native):
     assert "say where: `memory`, a folder" in refusal("run", job_of(native, cache=True), status=2)
     assert most_reads(run(native, cache=False, read_ahead=0)) > SAMPLES * 0.99
+
+
+def test_the_scratch_folder_serves_where_the_settings_do_not_say(native):
+    def cached_bytes(ranks=None, **job):
+        env = slow_clock() | {"RIFFLE_SCRATCH": Path.cwd()}
+        flags = ["--samples", 2 * 4 * (ranks or 1)]
+        return riffle("run", job_of(native, **job), *flags, ranks=ranks, env=env)["cached_bytes"]
+
+    assert cached_bytes() > 0
+    assert cached_bytes(cache="none") == 0
+    assert cached_bytes(ranks=9, engine="direct") == 0

@@ -205,3 +205,16 @@ def test_all_is_installed():
     )
     for program in "bin/riffle-requeue", "bin/riffle-scale", "share/riffle/local-cluster":
         assert launch("--help", program=f"prefix/{program}").stdout.lower().startswith("usage: ")
+
+
+@pytest.mark.parametrize("script", ["srun.sbatch", "mpirun.sbatch"])
+def test_the_scripts_offer_a_disk_for_the_cache_and_no_memory(cluster, script):
+    kind = subprocess.check_output(["stat", "-f", "-c", "%T", "."], text=True).strip()
+    if kind not in ("ext2/ext3", "xfs", "btrfs"):
+        pytest.skip(f"the test's folder is on {kind}, which is no local disk")
+    text_job(epochs=3)
+    trainer = [BUILD / "bin/riffle", "run", "job.json", "--json"]
+    for scratch in Path.cwd(), "/dev/shm":
+        flags = [f"--export=ALL,SLURM_TMPDIR={scratch}", "--nodes=2", *ONE_RANK_A_NODE]
+        cluster.await_end(cluster.submit(*flags, JOBS / script, *trainer))
+    assert [report["cached_bytes"] > 0 for report in reports()] == [True, False]

@@ -92,6 +92,7 @@ def test_the_comparison_counts_what_the_engines_ask_for():
 
 
 def test_the_targets_are_measured():
-    *waits, blocks = measured("targets", "--scale=0.01", "--runs=1")
+    *waits, blocks, rate, reads, half = measured("targets", "--scale=0.01", "--runs=1")
     assert len(waits) == 4 and all(0 <= row["median"] <= 100 for row in waits)
-    assert blocks["median"] > 0
+    assert blocks["median"] > 0 and rate["median"] > 0
+    assert 0 < reads["median"] < half["median"]

@@ -57,6 +57,8 @@ static void print_costs(const json_t *report) {
            units_bytes(report_number(report, "read_bytes_per_second")).text,
            units_things(report_integer(report, "read_retries"), "retry", "retries").text,
            units_bytes(report_number(report, "peak_memory_bytes")).text);
+    if (report_integer(report, "cached_bytes") > 0)
+        printf("The caches hold %s.\n", units_bytes(report_number(report, "cached_bytes")).text);
     printf("Opening took %s", units_duration(report_number(report, "open_seconds")).text);
     if (json_is_integer(json_object_get(report, "resumed_step")))
         printf(", restoring %s", units_duration(report_number(report, "restore_seconds")).text);

@@ -34,7 +34,7 @@ static json_t *describe_sources(const trainer *trainer) {
 
 typedef struct sums {
     uint64_t rows, tokens, timed_tokens, digest, labels, delivered, padding, bytes, retries;
-    uint64_t excluded;
+    uint64_t excluded, cached;
 } sums;
 
 /* A minimum is found as the maximum of the bitwise complement, so that one reduction does for
@@ -74,7 +74,7 @@ static riffle_status reduce(const trainer *trainer, communicator *comm, const ru
                   counts * own->padding_tokens,
                   own->bytes_read,
                   own->read_retries,
-                  counts * own->excluded_tokens};
+                  counts * own->excluded_tokens, own->cached_bytes};
     *most = (maxima){outcome->elapsed,
                      outcome->waited,
                      histogram_quantile(&outcome->waits, 0.5),
@@ -137,7 +137,7 @@ riffle_status run_report_make(const trainer *trainer, communicator *comm,
     const uint64_t tokens = sum.tokens;
     const uint64_t padding = sum.padding - (sum.delivered - tokens); /* without filler rows */
     *report = json_pack(
-        "{ss ss si si so sI sI sI sI sb sb sI sI sI sI sI sf sI sI}", "engine",
+        "{ss ss si si so sI sI sI sI sb sb sI sI sI sI sI sf sI sI sI}", "engine",
         trainer->info.engine, "device", trainer->info.gpu >= 0 ? "cuda" : "cpu", "ranks",
         comm->size, "replicas", trainer->info.replicas, "resumed_step",
         report_count((int64_t)outcome->resumed_step), "step", (json_int_t)outcome->step,
@@ -147,7 +147,7 @@ riffle_status run_report_make(const trainer *trainer, communicator *comm,
         (json_int_t)own.batches, "samples", (json_int_t)sum.rows, "tokens", (json_int_t)tokens,
         "labels", (json_int_t)sum.labels, "padding_tokens", (json_int_t)padding, "padding_share",
         (double)padding / (double)max_u64(tokens, 1), "unlabelled_documents",
-        (json_int_t)own.unlabelled_documents, "excluded_tokens", (json_int_t)sum.excluded);
+        (json_int_t)own.unlabelled_documents, "excluded_tokens", (json_int_t)sum.excluded, "cached_bytes", (json_int_t)sum.cached);
     json_t *digest = outcome->has_digest ? json_sprintf("%016" PRIx64, sum.digest) : json_null();
     const bool whole =
         json_object_update_new(*report, describe_timing(&sum, &most)) == 0 &&

@@ -38,6 +38,7 @@ class Metrics:
             "read_retries": stats.read_retries,
             "padding_share": stats.padding_tokens / max(stats.tokens, 1),
             "excluded_tokens": stats.excluded_tokens,
+            "cached_bytes": stats.cached_bytes,
             "unlabelled_documents": stats.unlabelled_documents,
         }
         for source in loader.sources:

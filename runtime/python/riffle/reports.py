@@ -70,3 +70,4 @@ class Statistics(Sized):
     unlabelled_documents: UInt64  # the whole job's: dropped, since truncation left no label
     excluded_tokens: UInt64  # inputs that `exclude` replaced; not among `padding_tokens`
     own_read_ns: UInt64  # of `read_ns`, without the waits for other ranks and the GPU
+    cached_bytes: UInt64  # that this rank's `cache` holds
