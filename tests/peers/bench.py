@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import capped
 import comparison
 import corpus
 import plot
@@ -18,6 +19,7 @@ from machine import Failure, say
 ROOT = Path(__file__).resolve().parents[2]
 PARTS = {
     "loaders": comparison.compare,
+    "capped": capped.compare,
     "cold": targets.cold,
     "pack": targets.pack,
     "idle": targets.idle,
@@ -58,6 +60,7 @@ def parse():
     sizes = [10**9, 10**10, 10**11]
     add("--sizes", nargs="+", type=token_count, default=sizes, help="for the first batch")
     add("--cap", type=positive(float), default=20, help="seconds for a first batch (default: 20)")
+    add("--pass-cap", type=positive(float), default=120, help="the same for a pass (default: 120)")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of Riffle's")
     options = parser.parse_intermixed_args()
     if unknown := set(options.parts) - set(PARTS):
@@ -73,8 +76,8 @@ def parse():
 def write(results, out):
     (out / "results.json").write_text(json.dumps(results, indent=1) + "\n")
     (out / "results.md").write_text(report.markdown(results))
-    if "loaders" in results:
-        (out / "peers.svg").write_text(plot.svg(results["loaders"]["each"]))
+    if results.keys() & {"loaders", "capped"}:
+        (out / "peers.svg").write_text(plot.svg(results))
 
 
 def main():

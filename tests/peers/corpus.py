@@ -21,13 +21,18 @@ def samples_in(tokens):
     return (tokens - 1) // SEQ_LEN
 
 
+def numbers_of(inputs):
+    """The samples that rows claim to be, by their first two tokens."""
+    return 2 * (inputs[:, 0] | (inputs[:, 1] & 0x7FFF) << 15) // SEQ_LEN
+
+
 def sample_numbers(inputs, labels, samples):
     """Which of the corpus's samples a batch holds. Raises unless every token of it is right."""
     inputs, labels = np.asarray(inputs), np.asarray(labels)
     for array in inputs, labels:
         if (array.dtype, array.shape, array.flags.c_contiguous) != ("i8", (BATCH, SEQ_LEN), True):
             raise ValueError(f"not a contiguous int64 batch: {array.dtype} {array.shape}")
-    numbers = 2 * (inputs[:, 0] | (inputs[:, 1] & 0x7FFF) << 15) // SEQ_LEN
+    numbers = numbers_of(inputs)
     true = tokens_at(numbers[:, None] * SEQ_LEN + np.arange(SEQ_LEN + 1))
     is_known = (numbers >= 0) & (numbers < samples)
     if not is_known.all() or (inputs != true[:, :-1]).any() or (labels != true[:, 1:]).any():

@@ -1,14 +1,24 @@
 """The results as Markdown."""
 
-from loaders import OURS
+from figures import all_figures, count_text
+from loaders import OUR_SETTINGS, OURS, OURS_CACHED, TITLES
+from storage import LATENCY_MS, PER_SECOND
+
+RATIO_GOALS = {
+    (OURS, "speed", "megatron"): "20 times or more",
+    (OURS, "speed", "fastest"): "1.4 times or more",
+    (OURS, "cpu", "fastest"): "1.25 times or less",
+    (OURS_CACHED, "cpu", "fastest"): "under 1",
+}
+COUNTED = {"workers": "worker", "threads": "thread"}
 
 
-def figure(value):
+def number(value):
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}" if value else "0"
 
 
 def spread(summary, scale=1.0, unit=""):
-    middle, low, high = (figure(summary[key] * scale) for key in ("median", "min", "max"))
+    middle, low, high = (number(summary[key] * scale) for key in ("median", "min", "max"))
     return f"{middle}{unit}" + f" ({low} to {high})" * (summary["min"] != summary["max"])
 
 
@@ -17,15 +27,19 @@ def table(head, rows):
 
 
 def ratio_rows(results):
-    goals = {"megatron": ("{}", 20), "fastest": ("the fastest peer ({})", 1.3)}
-    for key, ratio in results.get("loaders", {}).get("ratios", {}).items():
-        ours, theirs = (results["loaders"]["each"][name] for name in (OURS, ratio["peer"]))
-        whom, goal = goals[key]
+    for ratio in results.get("loaders", {}).get("ratios", []):
+        ours, peer, measure = ratio["ours"], ratio["peer"], ratio["measure"]
+        what, key, scale, unit = {
+            "speed": ("warm speed", "tokens_per_second", 1e-6, " Mtok/s"),
+            "cpu": ("CPU per 10^9 tokens", "cpu_seconds_per_1e9_tokens", 1, " s"),
+        }[measure]
+        whom = "the fastest peer ({})" if ratio["against"] == "fastest" else "{}"
+        sides = (results["loaders"]["each"][name]["warm"][key] for name in (ours, peer))
         yield [
-            f"from Python, against {whom.format(theirs['title'])}",
-            *(spread(s["warm"]["tokens_per_second"], 1e-6, " Mtok/s") for s in (ours, theirs)),
+            f"{TITLES[ours]}: {what}, against {whom.format(TITLES[peer])}",
+            *(spread(side, scale, unit) for side in sides),
             spread(ratio, unit=" times"),
-            f"{goal} times or more",
+            RATIO_GOALS.get((ours, measure, ratio["against"]), ""),
         ]
 
 
@@ -53,9 +67,14 @@ def target_rows(results):
         yield [name, "", "", spread(share, 100, "% of a core"), "under 1%"]
 
 
+def setting_text(key, value):
+    if key in COUNTED:
+        return f"{value} {COUNTED[key]}" + "s" * (value != 1)
+    return key.replace("_", " ") if value is True else f"{key} {value}"
+
+
 def way_text(way):
-    words = [f"{value} workers" if key == "workers" else str(value) for key, value in way.items()]
-    return ", ".join(words).replace("1 workers", "1 worker") or "defaults"
+    return ", ".join(setting_text(*setting) for setting in way.items()) or "defaults"
 
 
 def start_text(result):
@@ -64,23 +83,22 @@ def start_text(result):
     return f"{spread(result, 1000)}; {result['added_memory_bytes'] / 1e6:,.0f} MB"
 
 
-def count_text(tokens):
-    digits = str(tokens)
-    return f"10^{len(digits) - 1}" if digits.rstrip("0") == "1" else f"{int(tokens):,}"
-
-
-def column(loader):
-    """One loader's figures, by the name of their row."""
+def speed_cells(loader):
     warm, cold = loader["warm"], loader["cold"]
-    memory, imports = (loader[f"{k}_bytes"] / 1e6 for k in ("peak_memory", "memory_of_imports"))
     return {
-        "version": loader["version"],
         "warm, Mtok/s": spread(warm["tokens_per_second"], 1e-6),
+        "warm, CPU seconds per 10^9 tokens": spread(warm["cpu_seconds_per_1e9_tokens"]),
         "cold, Mtok/s": spread(cold["tokens_per_second"], 1e-6)
         + " (cut short)" * cold["cut_short"],
-        "best way, warm; cold": f"{way_text(warm['way'])}; {way_text(cold['way'])}",
-        "CPU seconds per 10^9 tokens": spread(warm["cpu_seconds_per_1e9_tokens"]),
-        "peak memory (beyond imports), MB": f"{memory:,.0f} ({memory - imports:,.0f})",
+        "shuffle quality (random: 1)": f"{loader['shuffle_quality']:.2f}",
+        "peak memory (beyond imports), MB": "{:,.0f} ({:,.0f})".format(
+            loader["peak_memory_bytes"] / 1e6, loader["added_memory_bytes"] / 1e6
+        ),
+    }
+
+
+def start_cells(loader):
+    return {
         **{
             f"first batch of {count_text(tokens)} tokens, ms; memory added": start_text(result)
             for tokens, result in loader["first_batch_seconds"].items()
@@ -88,20 +106,65 @@ def column(loader):
         "resume, ms": spread(loader["resume_seconds"], 1000)
         + " (to another batch)" * (not loader["resumes_exactly"]),
         "checkpoint, bytes": f"{loader['checkpoint_bytes']:,}",
-        "shuffle quality (random: 1)": f"{loader['shuffle_quality']:.2f}",
     }
 
 
-def loader_table(loaders):
-    columns = [column(loader) for loader in loaders.values()]
-    head = ["", *(loader["title"] for loader in loaders.values())]
-    return table(head, [[name, *(cells[name] for cells in columns)] for name in columns[0]])
+def way_cells(loader):
+    ways = {f"best way, {kind}": way_text(loader[kind]["way"]) for kind in ("warm", "cold")}
+    return {"version": loader["version"], **ways}
+
+
+def capped_cells(loader):
+    if "over" in loader:
+        cells = [f"stopped: over {loader['over']}", "", "", ""]
+    else:
+        cells = [
+            spread(loader["tokens_per_second"], 1e-6),
+            f"{loader['requests']['median']:,.0f}",
+            f"{loader['bytes_read']['median'] / 2**20:,.0f}",
+            f"{loader['shuffle_quality']:.2f}",
+        ]
+    head = ["Mtok/s", "requests", "MiB read", "shuffle quality (random: 1)", "best way"]
+    return dict(zip(head, [*cells, way_text(loader["way"])], strict=True))
+
+
+def loader_table(loaders, cells_of):
+    """A row for each loader."""
+    rows = {loader["title"]: cells_of(loader) for loader in loaders.values()}
+    head = ["", *next(iter(rows.values()))]
+    return table(head, [[title, *cells.values()] for title, cells in rows.items()])
+
+
+def win_rows(results):
+    for figure in all_figures(results):
+        cells = [
+            ", ".join(TITLES[p] + "\\*" * figure.overlap(p, ours) for p in figure.winners(ours))
+            or ("none" if ours in figure.results else "not measured")
+            for ours in ours_in(results)
+        ]
+        if set(cells) - {"none", "not measured"}:
+            yield [figure.title, *cells]
+
+
+def ours_in(results):
+    measured = {*results.get("loaders", {}).get("each", {}), *results.get("capped", {})}
+    return [name for name in OUR_SETTINGS if name in measured]
 
 
 def markdown(results):
     parts = ["Medians, with the least and the most in brackets.\n"]
     if "loaders" in results:
-        parts.append(loader_table(results["loaders"]["each"]))
+        each = results["loaders"]["each"]
+        parts += [loader_table(each, cells) for cells in (speed_cells, start_cells, way_cells)]
+    if "capped" in results:
+        parts.append(
+            f"One pass over {results['mib']:,} MiB, on simulated storage that takes {LATENCY_MS} ms"
+            f" for each open and read, and allows {PER_SECOND:,} of them a second:\n"
+        )
+        parts.append(loader_table(results["capped"], capped_cells))
+    if rows := list(win_rows(results)):
+        parts.append("Where a peer wins, the best first. A star means that the runs overlap.\n")
+        parts.append(table(["", *(f"beats {TITLES[name]}" for name in ours_in(results))], rows))
     if rows := [*ratio_rows(results), *target_rows(results)]:
         parts.append(table(["figure", "Riffle", "baseline", "result", "target"], rows))
     return "\n".join(parts)

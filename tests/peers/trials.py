@@ -9,16 +9,21 @@ import time
 
 import corpus
 import machine
+import numpy as np
+import storage
 from corpus import BATCH, SEQ_LEN
 
 
 def describe(module):
     version = getattr(module, "VERSION", None) or importlib.metadata.version(module.PACKAGE)
-    return {"version": version, "format": module.FORMAT, "ways": module.WAYS}
+    cold_ways = module.WAYS + module.COLD_WAYS
+    ways = {"warm": module.WAYS, "cold": cold_ways, "capped": module.CAPPED_WAYS}
+    return {"version": version, "format": module.FORMAT, "ways": ways}
 
 
 def store(module, folder, tokens, is_large):
-    corpus.stored(folder, module.write_large if is_large else module.write, tokens)
+    write = getattr(module, "OTHER_FORMATS", {}).get(folder.name, module.write)
+    corpus.stored(folder, module.write_large if is_large else write, tokens)
     return {}
 
 
@@ -53,9 +58,22 @@ def timed(batches, samples, seconds, most=float("inf")):
     return {"rate": tokens / elapsed, "cpu": 1e9 * cpu / tokens, "was_whole": count >= most}
 
 
+def fill_cache(loader, batches, samples):
+    """Takes batches until a whole pass asks nothing of storage."""
+    for _ in range(4):
+        before = loader.bytes_read()
+        take(batches, float("inf"), samples // BATCH)
+        if loader.bytes_read() == before:
+            return
+    raise ValueError("the cache does not hold the corpus; use a smaller --mib")
+
+
 def warm(module, folders, way, samples, seconds):
-    batches = iter(module.Loader(*folders, None, **way))
+    loader = module.Loader(*folders, None, **way)
+    batches = iter(loader)
     next(batches)
+    if way.get("cache") == "memory":
+        fill_cache(loader, batches, samples)
     take(batches, seconds / 2)
     return timed(batches, samples, seconds)
 
@@ -64,6 +82,29 @@ def cold(module, folders, way, samples, seconds):
     """A tenth of the samples. The clock starts after the open, and before any worker does."""
     loader = module.Loader(*folders, None, **way)
     return timed(loader, samples, seconds, max(samples // 10 // BATCH, 1))
+
+
+def one_pass(module, folders, way, samples, server, seconds):
+    """Timed from before the open, where a local cache may begin to fill."""
+    storage.enter(server)
+    heads = np.empty((samples // BATCH, BATCH, 2), np.int64)
+    start = time.perf_counter()
+    batches = iter(module.Loader(*folders, None, **way))
+    for head in heads:
+        batch = next(batches)
+        head[:] = batch[0].numpy()[:, :2]
+        if (elapsed := time.perf_counter() - start) > seconds:
+            return {"over": f"{seconds:.3g} s"}
+    corpus.sample_numbers(*batch, samples)
+    order = corpus.numbers_of(heads.reshape(-1, 2))
+    # Workers that each drop a last, short batch make up for it from the next pass.
+    if (distinct := len(np.unique(order))) < 0.9 * len(order):
+        raise ValueError(f"a pass of {len(order)} samples held {distinct} distinct ones")
+    return {
+        "seconds": elapsed,
+        "rate": len(order) * SEQ_LEN / elapsed,
+        "quality": corpus.shuffle_quality(order, samples),
+    }
 
 
 def checked(module, folders, way, samples):

@@ -11,7 +11,9 @@ import pytest
 from programs import BUILD, ROOT
 
 sys.path.append(str(ROOT / "tests/peers"))
+import comparison  # noqa: E402
 import corpus  # noqa: E402
+from figures import Figure  # noqa: E402
 
 SAMPLES = 2**17
 
@@ -57,23 +59,73 @@ def test_shuffle_quality_of_known_orders():
         assert corpus.shuffle_quality(order, SAMPLES) == pytest.approx(expected, rel=0.01)
 
 
-@pytest.mark.slow
-def test_a_small_comparison():
-    flags = "loaders --mib 16 --seconds 0.02 --repeats 1 --sizes 1e9 --data data --out out"
-    names = ["riffle_python", "numpy_gather", "h5py_rows"]
+def test_ratios_pair_the_runs_of_a_round():
+    def warm(rates, cpu):
+        return {"warm": {"runs": rates, "cpu_runs": cpu, "tokens_per_second": {"median": rates[0]}}}
+
+    loaders = {
+        "riffle_python": warm([30, 10, 80], [4, 9, 1]),
+        "riffle_cached": warm([90, 90, 90], [1, 1, 1]),
+        "numpy_gather": warm([20, 5, 20], [2, 3, 4]),
+        "h5py_rows": warm([10, 10, 10], [1, 1, 1]),
+    }
+    ratios = {(r["ours"], r["measure"]): r for r in comparison.ratios(loaders)}
+    assert {ratio["peer"] for ratio in ratios.values()} == {"numpy_gather"}
+    for measure, expected in [("speed", [1.5, 2, 4]), ("cpu", [0.25, 2, 3])]:
+        ratio = ratios["riffle_python", measure]
+        assert [ratio["min"], ratio["median"], ratio["max"]] == expected
+
+
+def test_only_better_peers_win():
+    medians = {"riffle_python": 5, "riffle_cached": 9, "numpy_gather": 6, "lit_data": 8}
+    results = {name: {"median": value} for name, value in medians.items()}
+    results |= {"h5py_rows": {"median": 1}, "megatron_core": {"over": "20 s"}}
+
+    def winners(ours, more_is_better, noise=0):
+        return Figure("", "", 1, more_is_better, results, noise).winners(ours)
+
+    assert winners("riffle_python", True) == ["lit_data", "numpy_gather"]
+    assert winners("riffle_python", True, noise=2) == ["lit_data"]
+    assert winners("riffle_python", False) == ["h5py_rows"]
+    assert winners("riffle_cached", True) == winners("riffle_blocks", True) == []
+
+
+def bench(part, *loaders):
+    flags = f"{part} --mib 16 --seconds 0.02 --repeats 1 --sizes 1e9 --data data --out out"
     command = [sys.executable, ROOT / "tests/peers/bench.py", *flags.split(), "--build", BUILD]
     done = subprocess.run(
-        [*command, "--loaders", *names], capture_output=True, text=True, timeout=900
+        [*command, "--loaders", *loaders], capture_output=True, text=True, timeout=900
     )
     if "stays cached; put --data on a disk" in done.stderr:
         pytest.skip("the temporary folder is in memory, so nothing can be read cold")
+    if "riffle-slowfs is missing" in done.stderr or "riffle-slowfs cannot mount" in done.stderr:
+        pytest.skip(done.stderr.splitlines()[-1])
     assert done.returncode == 0, done.stderr
-    results = json.loads(Path("out/results.json").read_text())["loaders"]
+    assert "NumPy memmap" in ElementTree.parse("out/peers.svg").getroot().itertext()
+    return json.loads(Path("out/results.json").read_text())[part]
+
+
+@pytest.mark.slow
+def test_a_small_comparison():
+    names = ["riffle_python", "riffle_cached", "numpy_gather", "h5py_rows"]
+    results = bench("loaders", *names)
     rates = {name: results["each"][name]["warm"]["tokens_per_second"]["median"] for name in names}
     fastest = max(rates["numpy_gather"], rates["h5py_rows"])
-    assert results["ratios"]["fastest"]["median"] == rates["riffle_python"] / fastest
+    assert results["ratios"][0]["median"] == rates["riffle_python"] / fastest
     for loader in results["each"].values():
         assert loader["resumes_exactly"]
         assert loader["shuffle_quality"] == pytest.approx(1, abs=0.15)
-    assert "| Riffle | NumPy memmap | h5py |" in Path("out/results.md").read_text()
-    assert "NumPy memmap" in ElementTree.parse("out/peers.svg").getroot().itertext()
+    report = Path("out/results.md").read_text()
+    assert "| Checkpoint | NumPy memmap, h5py | NumPy memmap, h5py |" in report
+
+
+@pytest.mark.slow
+def test_a_small_pass_on_capped_storage():
+    results = bench("capped", "riffle_python", "riffle_cached", "numpy_gather")
+    samples, size = 2047, 16 * 2**20
+    assert results["riffle_python"]["requests"]["median"] > samples / 2
+    for name in "riffle_cached", "numpy_gather":
+        assert results[name]["requests"]["median"] < samples / 2
+        assert results[name]["bytes_read"]["median"] == pytest.approx(size, rel=0.1)
+    for loader in results.values():
+        assert loader["shuffle_quality"] == pytest.approx(1, abs=0.15)

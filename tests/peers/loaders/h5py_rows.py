@@ -8,6 +8,7 @@ from corpus import SEQ_LEN
 from . import rows
 
 PACKAGE, FORMAT, WAYS = "h5py", "hdf5", rows.WORKERS
+COLD_WAYS, CAPPED_WAYS = rows.MANY_WORKERS, [{"workers": 16}, {"workers": 8}]
 write, write_large = corpus.write_hdf5, corpus.write_sparse_hdf5
 
 

@@ -7,6 +7,8 @@ from litdata.streaming import Cache
 from . import rows
 
 PACKAGE, FORMAT, WAYS = "litdata", "litdata", rows.WORKERS
+COLD_WAYS = rows.MANY_WORKERS
+CAPPED_WAYS = [{**count, "local_cache": True} for count in rows.WORKERS] + rows.MAPPING_WAYS
 
 
 def write(folder, tokens):
@@ -24,9 +26,10 @@ def write_large(folder, tokens):
 
 
 class Loader:
-    def __init__(self, folder, cache, state, workers):
+    def __init__(self, folder, cache, state, workers, local_cache=False):
         dataset = StreamingDataset(
-            str(folder),
+            f"local:{folder}" if local_cache else str(folder),
+            cache_dir=str(cache) if local_cache else None,
             item_loader=TokensLoader(SEQ_LEN + 1),
             shuffle=True,
             item_shuffle_window="full",

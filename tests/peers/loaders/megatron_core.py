@@ -21,7 +21,7 @@ from megatron.core.datasets.indexed_dataset import IndexedDatasetBuilder
 from megatron.core.datasets.utils import Split
 
 PACKAGE, FORMAT = "megatron-core", "megatron"
-WAYS = rows.WORKERS
+WAYS, COLD_WAYS, CAPPED_WAYS = rows.WORKERS, rows.MANY_WORKERS, rows.MAPPING_WAYS
 DOCUMENT_MAX = 2**31 - 1
 
 

@@ -7,6 +7,9 @@ from torch.utils.data import DataLoader
 from . import rows
 
 PACKAGE, FORMAT, WAYS = "mosaicml-streaming", "mds", rows.WORKERS
+COLD_WAYS = rows.MANY_WORKERS
+# Without its local cache it opens a shard for every sample.
+CAPPED_WAYS = [{"workers": count, "local_cache": True} for count in (2, 1, 0)]
 
 
 def write(folder, tokens):
@@ -30,11 +33,11 @@ def collated(samples):
 
 
 class Loader:
-    def __init__(self, folder, cache, state, workers):
+    def __init__(self, folder, cache, state, workers, local_cache=False):
+        places = {"remote": folder, "local": cache} if local_cache else {"local": folder}
+        places = {key: str(path) for key, path in places.items()}
         # Its threads sleep 7 ms whenever they are `predownload` samples ahead, by default 64.
-        self.dataset = StreamingDataset(
-            local=str(folder), batch_size=BATCH, shuffle=True, predownload=1024
-        )
+        self.dataset = StreamingDataset(**places, batch_size=BATCH, shuffle=True, predownload=1024)
         if state:
             self.dataset.load_state_dict(state)
         self.workers = rows.in_workers(workers)

@@ -1,6 +1,7 @@
 """One fancy-indexed gather a batch from a mapped file."""
 
 import mmap
+import os
 
 import corpus
 import numpy as np
@@ -10,6 +11,11 @@ from . import rows
 
 PACKAGE, FORMAT = "numpy", "headerless"
 WAYS = [*rows.WORKERS, {"workers": 2, "advice": "MADV_RANDOM"}]
+# With this advice, a page fault reads 2 MiB or more at once.
+HAS_HUGE_PAGES = os.path.exists("/sys/kernel/mm/transparent_hugepage")
+LARGE_READS = [{"workers": count, "advice": "MADV_HUGEPAGE"} for count in (0, 2) if HAS_HUGE_PAGES]
+COLD_WAYS = [{"workers": 8, "advice": "MADV_RANDOM"}, *LARGE_READS]
+CAPPED_WAYS = [{**way, "page_cache": True} for way in LARGE_READS] + rows.MAPPING_WAYS
 write, write_large = corpus.write_headerless, corpus.write_sparse_headerless
 
 

@@ -10,6 +10,8 @@ from corpus import BATCH, SEQ_LEN
 from torch.utils.data import DataLoader
 
 WORKERS = [{"workers": count} for count in (0, 1, 2)]
+MANY_WORKERS = [{"workers": 8}]  # for where they wait for storage, and not for a core
+MAPPING_WAYS = [{"workers": count, "page_cache": True} for count in (8, 2, 0)]
 SHARD_ROWS = 8191  # just under 64 MiB, the size that both sharding loaders advise
 BATCHES_IN_A_MESSAGE = 16
 
