@@ -94,7 +94,8 @@ static bool find_range(cache *self, const range_request *request, const token_ra
                        uint64_t *largest) {
     const token_file *file = file_of(self, request->file);
     const uint64_t values = cache_block_values(file, request->part);
-    const uint64_t width = file->kind->arrays[request->part].encoding.width, before = self->hits.count;
+    const uint64_t width = file->kind->arrays[request->part].encoding.width,
+                   before = self->hits.count;
     for (uint64_t done = 0; done < range->count;) {
         const uint64_t number = (range->first + done) / values;
         const uint64_t skipped = range->first + done - number * values;
@@ -220,7 +221,7 @@ static riffle_status add_block(cache *self, const range_request *cause, uint64_t
 static bool is_read_whole_anyway(const cache *self, const range_request *request) {
     const token_file *file = file_of(self, request->file);
     return 2 * cache_read_unit(file, request->part) >=
-               min_u64(cache_block_values(file, request->part), file->tokens);
+           min_u64(cache_block_values(file, request->part), file->tokens);
 }
 
 static riffle_status fill_request(cache *self, storage_reader storage, const range_request *request,

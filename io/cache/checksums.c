@@ -57,7 +57,8 @@ riffle_status checksums_check(const checksums *self, const corpus *corpus, block
             &self->pages, (block_name){block.file, block.part, sum / PAGE_CHECKSUMS});
         const token_range covered = {sum * NATIVE_BLOCK_TOKENS,
                                      native_block_length(token_file_length(file, block.part), sum),
-                                     (char *)values + (sum - sums.first) * NATIVE_BLOCK_TOKENS * width};
+                                     (char *)values +
+                                         (sum - sums.first) * NATIVE_BLOCK_TOKENS * width};
         TRY(native_check_block(file->path, block.part, &covered, width,
                                self->values.items[page->address + sum % PAGE_CHECKSUMS], err));
     }

@@ -32,7 +32,7 @@ amplification amplification_of(const corpus *corpus, uint32_t source, uint64_t r
         snprintf(found.advice, sizeof found.advice,
                  "about %.0f times more is read than used, since it is stored in pieces of up to "
                  "%" PRIu64 " tokens; convert it with `riffle pack OUT.h5 FILE...`, set a `cache` "
-                            "that holds it, or set "
+                 "that holds it, or set "
                  "`shuffle: blocks` with `block_samples` of %" PRIu64 " or more",
                  found.factor, largest,
                  UNITS_IN_A_GOOD_BLOCK * ceil_div(largest, max_u64(seq_len, 1)));

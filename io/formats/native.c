@@ -179,8 +179,8 @@ riffle_status native_read_checksums(const char *path, file_part part, uint64_t l
     return status;
 }
 
-riffle_status native_check_block(const char *path, file_part part, const token_range *block, unsigned width, uint64_t checksum,
-                                 riffle_error *err) {
+riffle_status native_check_block(const char *path, file_part part, const token_range *block,
+                                 unsigned width, uint64_t checksum, riffle_error *err) {
     if (XXH3_64bits(block->stored, block->count * width) == checksum)
         return RIFFLE_OK;
     return FAIL(err, RIFFLE_ERR_DATA,

@@ -67,8 +67,8 @@ riffle_status native_read_checksums(const char *path, file_part part, uint64_t l
                                     const token_range *blocks, riffle_error *err);
 
 /* Fails unless a block's values, as they are stored, have that checksum. */
-riffle_status native_check_block(const char *path, file_part part, const token_range *block, unsigned width, uint64_t checksum,
-                                 riffle_error *err);
+riffle_status native_check_block(const char *path, file_part part, const token_range *block,
+                                 unsigned width, uint64_t checksum, riffle_error *err);
 
 uint64_t native_block_count(uint64_t tokens);
 uint64_t native_block_length(uint64_t tokens, uint64_t block);

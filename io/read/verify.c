@@ -75,7 +75,8 @@ riffle_status verify_block(read_verifier *self, size_t file, file_part part, uin
     uint64_t stored;
     TRY(native_read_checksums(entry->path, part, length, &(token_range){block, 1, &stored}, err));
     TRY(read_again(self, file, part, range, err));
-    return native_check_block(entry->path, part, &range, entry->kind->arrays[part].encoding.width, stored, err);
+    return native_check_block(entry->path, part, &range, entry->kind->arrays[part].encoding.width,
+                              stored, err);
 }
 
 static bool is_zero(const token_range *range, unsigned width, uint64_t i) {

@@ -88,8 +88,8 @@ static riffle_status count_sharers(communicator *comm, bool has_cache, uint64_t 
 }
 
 /* A failure is for a notice. */
-static riffle_status create(cache_setup *self, const catalog *catalog, const char *place, uint64_t sharers,
-                            riffle_error *problem) {
+static riffle_status create(cache_setup *self, const catalog *catalog, const char *place,
+                            uint64_t sharers, riffle_error *problem) {
     const store_spec spec = cache_store_spec(&catalog->job, place, sharers);
     if (cache_create(&catalog->corpus, &spec, &self->cache, problem) != RIFFLE_OK) {
         error_append(problem, ". A rank without one reads the token files; the stream is the same");
@@ -101,8 +101,7 @@ static riffle_status create(cache_setup *self, const catalog *catalog, const cha
     return FAIL(problem, RIFFLE_ERR_IO,
                 "the cache in %s: a rank gets %.0f MB, and not the %.0f MB of `cache_size`, since "
                 "no more is free",
-                place, (double)capacity / 1e6,
-                (double)spec.bytes / 1e6);
+                place, (double)capacity / 1e6, (double)spec.bytes / 1e6);
 }
 
 riffle_status cache_setup_open(cache_setup *self, const riffle_config *config,
@@ -114,7 +113,8 @@ riffle_status cache_setup_open(cache_setup *self, const riffle_config *config,
         return RIFFLE_OK;
     TRY(count_sharers(comm, place != NULL, &sharers, err));
     riffle_error problem;
-    if (comm_agree(comm, place ? create(self, catalog, place, sharers, &problem) : RIFFLE_OK, &problem) != RIFFLE_OK) {
+    if (comm_agree(comm, place ? create(self, catalog, place, sharers, &problem) : RIFFLE_OK,
+                   &problem) != RIFFLE_OK) {
         if (comm->broken) {
             *err = problem;
             return err->status;

@@ -25,12 +25,14 @@ typedef struct engine_spec {
     bool is_collective;
 } engine_spec;
 
-static inline uint64_t exchange_group_count(const job_settings *job, uint64_t replicas, bool is_collective) {
+static inline uint64_t exchange_group_count(const job_settings *job, uint64_t replicas,
+                                            bool is_collective) {
     return is_collective ? ceil_div(replicas, job->group_size) : replicas;
 }
 
 /* The members of the job's smallest exchange group. */
-static inline uint64_t exchange_group_members(const job_settings *job, uint64_t replicas, bool is_collective) {
+static inline uint64_t exchange_group_members(const job_settings *job, uint64_t replicas,
+                                              bool is_collective) {
     return replicas / exchange_group_count(job, replicas, is_collective);
 }
 

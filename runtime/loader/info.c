@@ -143,7 +143,7 @@ riffle_status riffle_stats(const riffle_loader *loader, riffle_statistics *stati
                             .unlabelled_documents = loader->unlabelled,
                             .excluded_tokens = loader->excluded,
                             .own_read_ns = totals.own,
-.cached_bytes = engine_cached_bytes(loader->engine)};
+                            .cached_bytes = engine_cached_bytes(loader->engine)};
     public_struct_write(statistics, &whole);
     for (uint32_t s = 0; (tokens || epochs) && s < loader->catalog.spec.source_count; s++) {
         source_totals given;

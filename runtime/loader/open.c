@@ -125,8 +125,7 @@ static riffle_status check_overlaps(riffle_loader *self, const riffle_config *co
 
 static void warn_of_descriptors(const riffle_loader *self, const riffle_config *config) {
     const uint64_t replicas = (uint64_t)self->rank_place.at.replicas;
-    const uint64_t members =
-        exchange_group_members(&config->job, replicas, self->is_collective);
+    const uint64_t members = exchange_group_members(&config->job, replicas, self->is_collective);
     riffle_error text = {0};
     if (self->job_notices.handler && !config->only_plans &&
         catalog_lacks_descriptors(&self->catalog, members, &text))

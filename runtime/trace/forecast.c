@@ -82,8 +82,7 @@ static riffle_status describe_job(forecast *self, const catalog *catalog, uint64
         if (!self->sources[s].name)
             return FAIL_MEMORY(err);
     }
-    const uint64_t members =
-        exchange_group_members(&catalog->job, view->replicas, is_collective);
+    const uint64_t members = exchange_group_members(&catalog->job, view->replicas, is_collective);
     riffle_error text = {0}; /* only its message is used */
     if (catalog_lacks_descriptors(catalog, members, &text))
         TRY(string_list_add(&self->warnings, err, "%s", text.message));

@@ -30,7 +30,8 @@ bool read_forecast_size_caches(riffle_forecast *view, const catalog *catalog,
                                const riffle_config *config, bool is_collective) {
     const uint64_t members = members_of(view, catalog, is_collective);
     view->cache_bytes_for_all = cache_size_for_all(catalog, members);
-    const char *place = cache_place(config, exchange_group_count(&catalog->job, view->replicas, is_collective));
+    const char *place =
+        cache_place(config, exchange_group_count(&catalog->job, view->replicas, is_collective));
     view->cache_bytes = place ? capacity_of(&catalog->job, place, view->replicas) : 0;
     if (view->cache_bytes == 0 || !cache_holds_tokens(catalog, members, view->cache_bytes))
         return false;
@@ -105,8 +106,7 @@ static riffle_status warn(const riffle_forecast *view, const catalog *catalog,
 riffle_status read_forecast_count(riffle_forecast *view, const catalog *catalog,
                                   const riffle_config *config, bool is_collective,
                                   string_list *warnings, riffle_error *err) {
-    const uint64_t groups =
-        exchange_group_count(&catalog->job, view->replicas, is_collective);
+    const uint64_t groups = exchange_group_count(&catalog->job, view->replicas, is_collective);
     read_load load = {0};
     for (uint32_t s = 0; s < view->source_count; s++)
         add_source(&load, view->sources[s], catalog, s, (double)groups);

@@ -12,12 +12,12 @@
 
 /* In the order of running. Start-up is first, since it measures this process's peak memory.
  * Neighbours may share a name, and then run together. */
-static const bench_part *const parts[] = {&startup_part,        &saves_part,    &throughput_part,
-                                          &mixing_part,         &padding_part,  &far_part,
-                                          &steps_part,          &planning_part, &forecast_part,
-                                          &checks_part,         &formats_part,  &weights_part,
-                                          &shards_part,         &metadata_part, &exclusions_part,
-                                          &changed_resume_part, &stages_part,   &long_padding_part, &cache_part};
+static const bench_part *const parts[] = {
+    &startup_part,  &saves_part,        &throughput_part, &mixing_part,
+    &padding_part,  &far_part,          &steps_part,      &planning_part,
+    &forecast_part, &checks_part,       &formats_part,    &weights_part,
+    &shards_part,   &metadata_part,     &exclusions_part, &changed_resume_part,
+    &stages_part,   &long_padding_part, &cache_part};
 
 static riffle_status choose_parts(const arguments *given, bool *chosen, riffle_error *err) {
     if (given->tokens < MIB)

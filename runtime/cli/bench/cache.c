@@ -101,13 +101,13 @@ static riffle_status bench_cache(bench *self, riffle_error *err) {
     }
     for (int way = 0; way < WAYS; way++) {
         figures *own = &all.results[way];
-        json_array_append_new(
-            self->rows,
-            json_pack("{ss sf ss sf sf}", "way", titles[way], "tokens_per_second",
-                      quantile(own->rates, self->repeats, 0.5), "baseline",
-                      way == OF_GZIP ? "inflating alone" : "the ceiling", "of_baseline",
-                      quantile(own->ratios, self->repeats, 0.5), "cpu_seconds_per_1e9_tokens",
-                      1e9 * quantile(own->cpu, self->repeats, 0.5)));
+        json_array_append_new(self->rows,
+                              json_pack("{ss sf ss sf sf}", "way", titles[way], "tokens_per_second",
+                                        quantile(own->rates, self->repeats, 0.5), "baseline",
+                                        way == OF_GZIP ? "inflating alone" : "the ceiling",
+                                        "of_baseline", quantile(own->ratios, self->repeats, 0.5),
+                                        "cpu_seconds_per_1e9_tokens",
+                                        1e9 * quantile(own->cpu, self->repeats, 0.5)));
     }
     return RIFFLE_OK;
 }

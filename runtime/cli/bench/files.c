@@ -95,8 +95,9 @@ riffle_status make_npy(const char *path, const token_run *run, uint64_t runs, ri
     return write_runs(path, head, 128, 128, run, runs, err);
 }
 
-riffle_status make_chunked(const char *path, const token_run *run, uint64_t runs, uint64_t chunk_tokens,
-                           const void *deflated, size_t deflated_bytes, riffle_error *err) {
+riffle_status make_chunked(const char *path, const token_run *run, uint64_t runs,
+                           uint64_t chunk_tokens, const void *deflated, size_t deflated_bytes,
+                           riffle_error *err) {
     const hsize_t chunk = chunk_tokens;
     const hsize_t tokens = runs * RUN_TOKENS;
     hdf5_lock();
@@ -110,9 +111,9 @@ riffle_status make_chunked(const char *path, const token_run *run, uint64_t runs
         H5Dcreate2(file, NATIVE_TOKENS, H5T_STD_U16LE, space, H5P_DEFAULT, creation, H5P_DEFAULT);
     herr_t result = 0;
     for (hsize_t at = 0; at < tokens && result >= 0; at += chunk)
-        result = H5Dwrite_chunk(
-            data, H5P_DEFAULT, 0, &at, deflated ? deflated_bytes : chunk * sizeof *run->tokens,
-            deflated ? deflated : run->tokens + at % RUN_TOKENS);
+        result = H5Dwrite_chunk(data, H5P_DEFAULT, 0, &at,
+                                deflated ? deflated_bytes : chunk * sizeof *run->tokens,
+                                deflated ? deflated : run->tokens + at % RUN_TOKENS);
     const riffle_status status = result < 0 || H5Fflush(file, H5F_SCOPE_LOCAL) < 0
                                      ? FAIL_HDF5(err, RIFFLE_ERR_IO, path)
                                      : RIFFLE_OK;

@@ -24,7 +24,8 @@ file_maker make_native, make_megatron, make_llmc, make_npy, make_small_chunks, m
     make_gzip;
 
 /* Every chunk is `deflated`, or if that is NULL, a part of the run. */
-riffle_status make_chunked(const char *path, const token_run *run, uint64_t runs, uint64_t chunk_tokens,
-                           const void *deflated, size_t deflated_bytes, riffle_error *err);
+riffle_status make_chunked(const char *path, const token_run *run, uint64_t runs,
+                           uint64_t chunk_tokens, const void *deflated, size_t deflated_bytes,
+                           riffle_error *err);
 
 #endif

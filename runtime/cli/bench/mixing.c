@@ -6,9 +6,11 @@
 enum { SOURCES = 1000 };
 enum { ONE_SOURCE, MANY_SOURCES, JOINED, FITTED, JOINED_CACHED, FITTED_CACHED, WAYS };
 
-static const char *const titles[] = {"one source, concat", "1,000 sources", "documents",
-                                     "best_fit", "documents, cache: memory", "best_fit, cache: memory"};
-static const char *const packings[] = {"concat", "concat", "documents", "best_fit", "documents", "best_fit"};
+static const char *const titles[] = {
+    "one source, concat",       "1,000 sources",          "documents", "best_fit",
+    "documents, cache: memory", "best_fit, cache: memory"};
+static const char *const packings[] = {"concat",   "concat",    "documents",
+                                       "best_fit", "documents", "best_fit"};
 
 static riffle_status prepare(bench *self, riffle_config **configs, riffle_error *err) {
     const uint64_t documents = given_or(self->given->tokens, 512 * MIB) / 1000;

@@ -74,7 +74,8 @@ static riffle_status reduce(const trainer *trainer, communicator *comm, const ru
                   counts * own->padding_tokens,
                   own->bytes_read,
                   own->read_retries,
-                  counts * own->excluded_tokens, own->cached_bytes};
+                  counts * own->excluded_tokens,
+                  own->cached_bytes};
     *most = (maxima){outcome->elapsed,
                      outcome->waited,
                      histogram_quantile(&outcome->waits, 0.5),
@@ -147,7 +148,8 @@ riffle_status run_report_make(const trainer *trainer, communicator *comm,
         (json_int_t)own.batches, "samples", (json_int_t)sum.rows, "tokens", (json_int_t)tokens,
         "labels", (json_int_t)sum.labels, "padding_tokens", (json_int_t)padding, "padding_share",
         (double)padding / (double)max_u64(tokens, 1), "unlabelled_documents",
-        (json_int_t)own.unlabelled_documents, "excluded_tokens", (json_int_t)sum.excluded, "cached_bytes", (json_int_t)sum.cached);
+        (json_int_t)own.unlabelled_documents, "excluded_tokens", (json_int_t)sum.excluded,
+        "cached_bytes", (json_int_t)sum.cached);
     json_t *digest = outcome->has_digest ? json_sprintf("%016" PRIx64, sum.digest) : json_null();
     const bool whole =
         json_object_update_new(*report, describe_timing(&sum, &most)) == 0 &&
