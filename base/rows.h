@@ -52,6 +52,9 @@ typedef struct compact_rows {
     const row_info *info;
     const char *tokens;
     const uint64_t *marks; /* or NULL */
+    /* NULL, or where each row's tokens really are, since some may lie in a cache. It has one entry
+     * more than there are rows, which is only prefetched. Such rows never go to a GPU. */
+    const char *const *places;
 } compact_rows;
 
 static inline size_t row_marks_offset(const row_format *format, size_t row) {
@@ -68,8 +71,8 @@ static inline compact_rows compact_rows_slice(const compact_rows *all, const row
     return (compact_rows){.count = count,
                           .info = all->info + first,
                           .tokens = all->tokens + first * format->row_bytes,
-                          .marks =
-                              all->marks ? all->marks + row_marks_offset(format, first) : NULL};
+                          .marks = all->marks ? all->marks + row_marks_offset(format, first) : NULL,
+                          .places = all->places ? all->places + first : NULL};
 }
 
 /* The columns of each row that a rank gets: one or two chunks, joined. */

@@ -13,8 +13,7 @@ struct worker {
     pthread_t thread;
     pthread_mutex_t lock; /* never held during a job */
     pthread_cond_t has_work, has_progress;
-    uint64_t issued;
-    _Atomic uint64_t done;
+    _Atomic uint64_t issued, done;
     bool stopping;
 };
 
@@ -87,6 +86,10 @@ void worker_issue(worker *self, uint64_t count) {
     self->issued = count;
     pthread_mutex_unlock(&self->lock);
     pthread_cond_signal(&self->has_work);
+}
+
+uint64_t worker_issued(const worker *self) {
+    return self->issued;
 }
 
 uint64_t worker_done(const worker *self) {

@@ -21,6 +21,9 @@ riffle_status worker_start(const char *name, worker_job job, void *context, work
 /* Lets the jobs numbered below `count` run. What the caller wrote before is visible to them. */
 void worker_issue(worker *self, uint64_t count);
 
+/* For any thread. What was written before those jobs were issued is visible to the caller. */
+uint64_t worker_issued(const worker *self);
+
 /* How many jobs are done. What they wrote is visible to the caller. */
 uint64_t worker_done(const worker *self);
 

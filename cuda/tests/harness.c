@@ -97,7 +97,7 @@ static void send_round(void *context, uint64_t round) {
     MUST(ring_acquire(self->ring, slot, &pinned, &fault));
     for (uint32_t call = 0; call < self->spec.calls; call++) {
         const fake_batch *batch = harness_batch(self, round * self->spec.calls + call);
-        const compact_rows rows = {self->spec.rows, batch->info, batch->tokens, batch->marks};
+        const compact_rows rows = {self->spec.rows, batch->info, batch->tokens, batch->marks, NULL};
         int32_t *bounds = packet_write_rows(&self->shape, &rows, pinned + used);
         const size_t count = batch->sequences + (size_t)1;
         memcpy(bounds, batch->bounds, count * sizeof *bounds);

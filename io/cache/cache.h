@@ -7,6 +7,7 @@
 #ifndef IO_CACHE_CACHE_H
 #define IO_CACHE_CACHE_H
 
+#include "base/span.h"
 #include "io/cache/store.h"
 #include "io/corpus.h"
 #include "io/read/request.h"
@@ -33,6 +34,10 @@ void cache_allow_filling(cache *self, uint64_t duration);
  * ranges, and where a block does not match its file's checksum. */
 riffle_status cache_read(cache *self, storage_reader storage, const range_request *requests,
                          size_t count, riffle_error *err);
+
+/* Where a file's tokens lie in memory, until the cache is destroyed. NULL unless they are all in
+ * one kept block, whose tokens are compact and below `limit`. */
+const char *cache_find_tokens(const cache *self, size_t file, span tokens, uint64_t limit);
 
 /* For any thread: the bytes of the blocks that it holds. */
 uint64_t cache_held_bytes(const cache *self);

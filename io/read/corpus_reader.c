@@ -123,6 +123,10 @@ void corpus_reader_use_cache(corpus_reader *self, cache *cache) {
     self->cache = cache;
 }
 
+const cache *corpus_reader_cache(const corpus_reader *self) {
+    return self->cache;
+}
+
 read_totals corpus_reader_totals(const corpus_reader *self) {
     return (read_totals){self->bytes, self->ranges, self->queue.retries};
 }

@@ -63,6 +63,7 @@ riffle_status corpus_reader_check_block(corpus_reader *self, size_t file, file_p
 
 /* The cache must outlast the reader's reads. */
 void corpus_reader_use_cache(corpus_reader *self, cache *cache);
+const cache *corpus_reader_cache(const corpus_reader *self); /* or NULL */
 
 /* Since the reader was created. */
 read_totals corpus_reader_totals(const corpus_reader *self);

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/sort.h"
+#include "io/cache/cache.h"
 #include "io/hdf5/mpi_io.h"
 #include "io/read/decode.h"
 
@@ -143,6 +144,14 @@ riffle_status gather_add(gather *self, uint32_t source, token_plane plane, uint6
         compact = (char *)compact + taken * self->corpus->width;
     }
     return RIFFLE_OK;
+}
+
+const char *gather_find_kept(const gather *self, uint32_t source, span tokens) {
+    const size_t number = corpus_file_at(self->corpus, source, tokens.first);
+    const token_file *file = &self->corpus->files.items[number];
+    return cache_find_tokens(corpus_reader_cache(self->reader), number,
+                             (span){tokens.first - file->first, tokens.count},
+                             decode_id_limit(self->corpus, file));
 }
 
 static bool comes_before(const extent *a, const extent *b) {

@@ -7,6 +7,7 @@
 #ifndef IO_READ_GATHER_H
 #define IO_READ_GATHER_H
 
+#include "base/span.h"
 #include "io/read/corpus_reader.h"
 
 typedef struct gather gather;
@@ -28,6 +29,10 @@ void gather_reset(gather *self);
  * MPI-IO. The other planes are always read independently. */
 riffle_status gather_add(gather *self, uint32_t source, token_plane plane, uint64_t first,
                          uint64_t count, void *compact, bool with_group, riffle_error *err);
+
+/* Where these tokens of a source lie in the reader's cache, compact and checked, for as long as
+ * that exists. NULL if they must be asked for. */
+const char *gather_find_kept(const gather *self, uint32_t source, span tokens);
 
 /* Sorts all the extents, and reads those that need no other rank. */
 riffle_status gather_read_independent(gather *self, riffle_error *err);

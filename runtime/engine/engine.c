@@ -103,6 +103,9 @@ static riffle_status connect_and_allocate(engine *self, const engine_spec *spec,
         .rounds = self->shape.depth,
         .nccl_siblings = self->fans_out_by_nccl ? collective->siblings.communicator : NULL};
     TRY(comm_agree(comm, output_open(self->output, &sizes, err), err));
+    self->round_reader.may_borrow = self->caching.cache && is_cached &&
+                                    self->output->ops->follows_places &&
+                                    !collective->siblings.communicator;
     if (self->has_cursor)
         file_checks_begin(&self->sample_cursor, token_reader(self));
     if (engine_allows_thread(self)) {

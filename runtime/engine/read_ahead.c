@@ -56,6 +56,17 @@ static read_round *round_at(const read_ahead *self, uint64_t number) {
     return &self->rounds[number % self->shape.depth];
 }
 
+/* The round that was issued last has the buffer that the trainer read last, and that one is likely
+ * still in the CPU's cache. So while the trainer keeps up, only a few buffers are in use. */
+static void take_warmest_buffer(read_ahead *self, read_round *round) {
+    const uint64_t last = worker_issued(self->worker) - 1;
+    if (last == self->ending_job || getenv("NOSWAP"))
+        return;
+    char *own = round->tokens;
+    round->tokens = round_at(self, last)->tokens;
+    round_at(self, last)->tokens = own;
+}
+
 static void run_job(void *context, uint64_t number) {
     read_ahead *self = context;
     if (number == self->ending_job) {
@@ -67,6 +78,8 @@ static void run_job(void *context, uint64_t number) {
         return;
     }
     read_round *round = round_at(self, number);
+    if (self->worker)
+        take_warmest_buffer(self, round);
     const uint64_t start = clock_now();
     if (self->first_fault.status == RIFFLE_OK)
         self->first_fault.status = engine_fill(self->spec.engine, round, &self->first_fault);

@@ -9,9 +9,10 @@ riffle_status round_allocate(read_round *round, const round_shape *shape, riffle
     const size_t bytes = ceil_div(rows * shape->format.row_bytes, PAGE_BYTES) * PAGE_BYTES;
     *round = (read_round){.rows = calloc(rows, sizeof(row_info)),
                           .tokens = aligned_alloc(PAGE_BYTES, bytes),
+                          .places = calloc(rows + 1, sizeof(char *)),
                           .marks = calloc(row_marks_offset(&shape->format, rows), sizeof(uint64_t)),
                           .staged = calloc(shape->calls, sizeof(staged_batch))};
-    if (!round->rows || !round->tokens || !round->marks || !round->staged)
+    if (!round->rows || !round->tokens || !round->places || !round->marks || !round->staged)
         return FAIL(err, RIFFLE_ERR_MEMORY, "out of memory; lower `read_ahead` or `batch`");
     return RIFFLE_OK;
 }
@@ -19,6 +20,7 @@ riffle_status round_allocate(read_round *round, const round_shape *shape, riffle
 void round_free(read_round *round) {
     free(round->rows);
     free(round->tokens);
+    free((void *)round->places);
     free(round->marks);
     free(round->staged);
     free(round->group_counts.items);

@@ -40,6 +40,8 @@ typedef struct read_round {
     uint64_t reached;     /* `end`, unless the stream stops first */
     row_info *rows;       /* calls * batch */
     char *tokens;         /* compact, a row every row_bytes */
+    const char **places;  /* see compact_rows */
+    bool has_places;      /* otherwise `places` is stale, and all rows are in `tokens` */
     uint64_t *marks;      /* see row_format */
     bool has_marks;       /* otherwise `marks` is stale */
     staged_batch *staged; /* by call */
@@ -65,7 +67,8 @@ static inline size_t round_rows_max(const round_shape *shape) {
 
 static inline compact_rows round_all_rows(const read_round *round, const round_shape *shape) {
     return (compact_rows){round->calls * shape->batch, round->rows, round->tokens,
-                          round->has_marks ? round->marks : NULL};
+                          round->has_marks ? round->marks : NULL,
+                          round->has_places ? round->places : NULL};
 }
 
 static inline compact_rows round_rows_of(const read_round *round, const round_shape *shape,

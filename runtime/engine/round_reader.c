@@ -45,9 +45,21 @@ void round_reader_clear(round_reader *self, bool is_broken) {
     free(self->with_group);
 }
 
-static riffle_status route_piece(round_reader *self, const read_round *round,
-                                 const planned_row *row, const sample_ranges *sample, size_t number,
-                                 riffle_error *err) {
+/* A row that lies whole in this rank's memory is expanded from there, and so is never copied. */
+static bool borrow_row(round_reader *self, read_round *round, const planned_row *row,
+                       const read_request *request) {
+    const uint32_t me = self->plan.group.me;
+    if (!self->may_borrow || round->has_marks || row->member != me || request->owner != me ||
+        request->tokens.count != round->rows[row->row].tokens)
+        return false;
+    const char *kept = gather_find_kept(self->reads, request->source, request->tokens);
+    if (kept)
+        row_builder_borrow(&self->row_builder, round, row->row, kept);
+    return kept != NULL;
+}
+
+static riffle_status route_piece(round_reader *self, read_round *round, const planned_row *row,
+                                 const sample_ranges *sample, size_t number, riffle_error *err) {
     const piece *part = &sample->pieces[number];
     for (token_plane plane = 0; plane < self->catalog->sources[sample->source].planes; plane++) {
         const read_request whole = {
@@ -62,7 +74,8 @@ static riffle_status route_piece(round_reader *self, const read_round *round,
                                                part, plane)};
         for (uint64_t from = whole.tokens.first; from < span_end(whole.tokens);) {
             const read_request request = domains_part(&self->domains, &whole, &sample->grid, from);
-            TRY(exchange_route(self->exchange, request, row->member, err));
+            if (!borrow_row(self, round, row, &request))
+                TRY(exchange_route(self->exchange, request, row->member, err));
             from += request.tokens.count;
         }
     }

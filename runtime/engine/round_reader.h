@@ -23,6 +23,7 @@ typedef struct round_reader {
     block_cache *blocks;
     exchange *exchange;
     bool *with_group;   /* by source: whether it is read through MPI-IO */
+    bool may_borrow;    /* whether rows may stay in the cache, which only this CPU can see */
     bool avoids_mpi_io; /* in the round that is being filled */
 } round_reader;
 

@@ -13,6 +13,7 @@ riffle_status row_builder_init(row_builder *self, const catalog *catalog, const 
                                riffle_error *err) {
     const row_format *format = &shape->format;
     *self = (row_builder){.catalog = catalog,
+                          .batch = shape->batch,
                           .whole = {.kernels = kernels_available()[0],
                                     .format = *format,
                                     .part = {.chunks = 1, .chunk_length = format->seq_len},
@@ -86,6 +87,7 @@ static uint32_t label_lead(const row_builder *self, uint32_t source) {
 
 void row_builder_begin(row_builder *self, read_round *round, size_t rows) {
     round->has_marks = self->always_has_marks;
+    round->has_places = false;
     self->queries.count = 0;
     memset(self->is_marked, 0, rows * sizeof(bool));
     for (size_t number = 0; number < rows; number++)
@@ -171,6 +173,25 @@ char *row_builder_destination(const row_builder *self, const read_round *round, 
         return row.tokens + column * row.format->width;
     return (plane == PLANE_MASK ? row.mask : row.labels) +
            (column + label_lead(self, source)) * row.format->width;
+}
+
+void row_builder_borrow(const row_builder *self, read_round *round, size_t number,
+                        const char *tokens) {
+    const size_t rows = (size_t)round->calls * self->batch;
+    for (size_t row = 0; row <= rows && !round->has_places; row++)
+        round->places[row] = round->tokens + row * self->whole.format.row_bytes;
+    round->has_places = true;
+    round->places[number] = tokens;
+}
+
+/* Marking a row may write to it. */
+static void copy_borrowed(const row_builder *self, read_round *round, size_t rows) {
+    for (size_t number = 0; number < rows; number++) {
+        const row_view row = view_of(self, round, number);
+        if (round->places[number] != row.tokens)
+            memcpy(row.tokens, round->places[number], (size_t)row.info->tokens * row.format->width);
+    }
+    round->has_places = false;
 }
 
 static void fold_mask(const row_view *row, size_t from, size_t end) {
@@ -278,7 +299,8 @@ static riffle_status transform(row_builder *self, const row_view *row, riffle_er
     const uint64_t sample = (uint64_t)row->info->sample;
     riffle_batch batch = {
         .id_type = RIFFLE_INT32, .input_ids = self->ids[0], .labels = self->ids[1]};
-    expand_batch(&self->whole, &(compact_rows){1, row->info, row->tokens, row->masked}, &batch);
+    expand_batch(&self->whole, &(compact_rows){1, row->info, row->tokens, row->masked, NULL},
+                 &batch);
     riffle_row edited = {.sample = sample,
                          .seed = key_derive(key_derive(source->order.seed, KEY_TRANSFORM), sample),
                          .source = row->info->source,
@@ -319,6 +341,8 @@ riffle_status row_builder_finish(row_builder *self, read_round *round, size_t ro
                                  riffle_error *err) {
     TRY(gaps_find(&self->queries, round, err));
     round->has_marks |= round->gaps.count > 0;
+    if (round->has_marks && round->has_places)
+        copy_borrowed(self, round, rows);
     for (size_t number = 0, gap = 0; number < rows && round->has_marks; number++) {
         const row_view row = view_of(self, round, number);
         if (!self->is_marked[number])

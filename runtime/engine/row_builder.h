@@ -15,6 +15,7 @@
 
 typedef struct row_builder {
     const catalog *catalog;
+    uint32_t batch;
     expander whole; /* expands whole rows, with the next tokens as labels */
     bool always_has_marks;
     bool *is_marked;            /* by row: whether laying it out wrote its marks */
@@ -41,6 +42,11 @@ riffle_status row_builder_lay_out(row_builder *self, read_round *round, size_t n
 /* Where one plane of a piece's stored tokens must be read to. */
 char *row_builder_destination(const row_builder *self, const read_round *round, size_t number,
                               uint32_t source, const piece *piece, token_plane plane);
+
+/* In place of reading row `number`, which was laid out without marks: its `tokens` are in memory
+ * that will not change. */
+void row_builder_borrow(const row_builder *self, read_round *round, size_t number,
+                        const char *tokens);
 
 /* After the reads: completes the first `rows` rows, filler rows included, and settles whether the
  * round has marks. */

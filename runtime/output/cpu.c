@@ -24,5 +24,8 @@ static riffle_status cpu_deliver(output *self, uint64_t round, const compact_row
     return RIFFLE_OK;
 }
 
-const output_ops cpu_output = {
-    .open = cpu_open, .stage = cpu_stage, .check = cpu_check, .deliver = cpu_deliver};
+const output_ops cpu_output = {.follows_places = true,
+                               .open = cpu_open,
+                               .stage = cpu_stage,
+                               .check = cpu_check,
+                               .deliver = cpu_deliver};

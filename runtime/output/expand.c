@@ -14,6 +14,7 @@ typedef struct chunk {
     /* The labels' columns. Those from `end_stored` on are past the row's tokens. */
     size_t first_label, end_label, end_stored;
     const uint64_t *masked, *padding; /* or NULL */
+    const char *tokens, *next_tokens; /* of its row, and of the row after that */
 } chunk;
 
 static const uint64_t *marks_of(const expander *self, const compact_rows *rows, size_t row,
@@ -24,7 +25,7 @@ static const uint64_t *marks_of(const expander *self, const compact_rows *rows, 
 }
 
 static const char *tokens_of(const expander *self, const compact_rows *rows, size_t row) {
-    return rows->tokens + row * self->format.row_bytes;
+    return rows->places ? rows->places[row] : rows->tokens + row * self->format.row_bytes;
 }
 
 /* Padding is never an `eos`, whatever its id. */
@@ -75,7 +76,9 @@ static inline chunk chunk_of(const expander *self, const compact_rows *rows, siz
                    .end_label = first_label + length,
                    .end_stored = clamp_u64(stored, first_label, first_label + length),
                    .masked = marks_of(self, rows, row, MARKS_MASKED),
-                   .padding = marks_of(self, rows, row, MARKS_PADDING)};
+                   .padding = marks_of(self, rows, row, MARKS_PADDING),
+                   .tokens = tokens_of(self, rows, row),
+                   .next_tokens = tokens_of(self, rows, row + 1)};
 }
 
 /* Two runs of labels: those before column `masked` count, and those from there up to `end` are
@@ -96,8 +99,9 @@ static void *id_at(const riffle_batch *batch, void *ids, size_t index) {
 }
 
 static void widen(const expander *self, const riffle_batch *batch, void *ids, const char *tokens,
-                  size_t count) {
-    self->kernels->widen[compact_index(self->format.width)][batch->id_type](ids, tokens, count);
+                  size_t count, const char *ahead) {
+    self->kernels->widen[compact_index(self->format.width)][batch->id_type](ids, tokens, count,
+                                                                            ahead);
 }
 
 static void fill(const riffle_batch *batch, void *ids, size_t from, size_t end, int32_t value) {
@@ -117,23 +121,24 @@ static void prefetch_marks(chunk part) {
         __builtin_prefetch(part.masked + column / 64);
 }
 
-static void write_inputs(const expander *self, const char *tokens, chunk part,
-                         const riffle_batch *batch) {
+static void write_inputs(const expander *self, chunk part, const riffle_batch *batch) {
     void *ids = id_at(batch, batch->input_ids, part.start);
-    widen(self, batch, ids, tokens + part.column * self->format.width, part.inputs);
+    const size_t skipped = part.column * self->format.width;
+    widen(self, batch, ids, part.tokens + skipped, part.inputs, part.next_tokens + skipped);
     fill(batch, ids, part.inputs, part.length, self->format.pad_id);
 }
 
 /* Returns how many count. It widens the labels in one pass, and then overwrites the masked ones,
  * since each start and end of the vector loop costs as much as a few hundred labels. */
-static size_t write_labels(const expander *self, const char *tokens, chunk part,
-                           const riffle_batch *batch) {
+static size_t write_labels(const expander *self, chunk part, const riffle_batch *batch) {
     void *ids = batch->labels ? id_at(batch, batch->labels, part.start) : NULL;
     uint8_t *mask = batch->loss_mask ? batch->loss_mask + part.start : NULL;
     const size_t first = part.first_label;
     if (ids)
-        widen(self, batch, ids, tokens + self->format.labels_offset + first * self->format.width,
-              (self->format.labels_offset ? part.end_label : part.end_stored) - first);
+        widen(self, batch, ids,
+              part.tokens + self->format.labels_offset + first * self->format.width,
+              (self->format.labels_offset ? part.end_label : part.end_stored) - first,
+              part.next_tokens + (part.column + part.length / 2) * self->format.width);
     if (mask)
         memset(mask, 1, part.length);
     size_t count = part.length;
@@ -169,11 +174,11 @@ static size_t write_padding(chunk part, uint8_t *mask) {
     return count;
 }
 
-static void write_chunk(const expander *self, const char *tokens, chunk part, riffle_batch *batch) {
+static void write_chunk(const expander *self, chunk part, riffle_batch *batch) {
     prefetch_marks(part);
     if (batch->input_ids)
-        write_inputs(self, tokens, part, batch);
-    batch->label_count += (int64_t)write_labels(self, tokens, part, batch);
+        write_inputs(self, part, batch);
+    batch->label_count += (int64_t)write_labels(self, part, batch);
     if (batch->padding_mask)
         write_padding(part, batch->padding_mask);
 }
@@ -277,8 +282,7 @@ void expand_batch(const expander *self, const compact_rows *rows, riffle_batch *
         for (size_t from = 0, end; from < self->format.seq_len; from = end) {
             end = cut_end(self, rows, row, from);
             for (size_t number = 0; number < self->part.chunks; number++)
-                write_chunk(self, tokens_of(self, rows, row),
-                            chunk_of(self, rows, row, from, end, number), batch);
+                write_chunk(self, chunk_of(self, rows, row, from, end, number), batch);
         }
         if (batch->position_ids || bounds)
             write_sequences(self, rows, row, bounds, batch);

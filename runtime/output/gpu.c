@@ -212,4 +212,8 @@ static riffle_status gpu_close(output *self, riffle_error *err) {
     return RIFFLE_OK;
 }
 
-const output_ops gpu_output = {gpu_open, gpu_stage, gpu_check, gpu_deliver, gpu_close};
+const output_ops gpu_output = {.open = gpu_open,
+                               .stage = gpu_stage,
+                               .check = gpu_check,
+                               .deliver = gpu_deliver,
+                               .close = gpu_close};

@@ -3,7 +3,8 @@
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
 #define DEFINE_WIDEN(name, from, to)                                                               \
-    static void name(void *ids, const void *compact, size_t count) {                               \
+    static void name(void *ids, const void *compact, size_t count, const char *ahead) {            \
+        (void)ahead;                                                                               \
         for (size_t i = 0; i < count; i++)                                                         \
             ((to *)ids)[i] = (to)((const from *)compact)[i];                                       \
     }

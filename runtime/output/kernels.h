@@ -6,7 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef void (*widen_kernel)(void *ids, const void *compact, size_t count);
+/* It may also prefetch half as many bytes as it reads, from `ahead` on, which can be any address.
+ * So the calls for a row's inputs and labels together fetch the next row. */
+typedef void (*widen_kernel)(void *ids, const void *compact, size_t count, const char *ahead);
 
 /* Writes first, first + 1, ... */
 typedef void (*count_kernel)(void *ids, size_t first, size_t count);

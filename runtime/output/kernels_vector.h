@@ -7,15 +7,25 @@
 
 #define LANES(bits) (8 * sizeof(vector) / (bits))
 
+enum { CACHE_LINE = 64 };
+
 /* A store that crosses a cache line costs double, so the first ids go one by one. */
 #define DEFINE_WIDEN(from, to)                                                                     \
-    static void widen_##from##_##to(void *ids, const void *compact, size_t count) {                \
+    static void widen_##from##_##to(void *ids, const void *compact, size_t count,                  \
+                                    const char *ahead) {                                           \
         const uint##from##_t *in = compact;                                                        \
         int##to##_t *out = ids;                                                                    \
+        const size_t two_lines = 2 * (CACHE_LINE / sizeof *in);                                    \
         size_t i = 0;                                                                              \
         for (; i < count && (uintptr_t)(out + i) % sizeof(vector) != 0; i++)                       \
             out[i] = (int##to##_t)in[i];                                                           \
-        _Pragma("GCC unroll 4") for (; i + LANES(to) <= count; i += LANES(to))                     \
+        for (; i + two_lines <= count; i += two_lines, ahead += CACHE_LINE) {                      \
+            __builtin_prefetch(ahead);                                                             \
+            _Pragma("GCC unroll 8") for (size_t j = i; j != i + two_lines; j += LANES(to))         \
+                store(out + j, load_##from##_##to(in + j));                                        \
+        }                                                                                          \
+        __builtin_prefetch(ahead);                                                                 \
+        for (; i + LANES(to) <= count; i += LANES(to))                                             \
             store(out + i, load_##from##_##to(in + i));                                            \
         for (; i < count; i++)                                                                     \
             out[i] = (int##to##_t)in[i];                                                           \

@@ -31,6 +31,8 @@ typedef struct staged_batch {
 } staged_batch;
 
 typedef struct output_ops {
+    bool follows_places; /* see compact_rows */
+
     /* Allocates all that the output will need. Collective over the spec's `nccl_siblings`. */
     riffle_status (*open)(output *self, const output_spec *spec, riffle_error *err);
 

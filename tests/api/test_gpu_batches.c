@@ -91,7 +91,7 @@ Test(gpu, the_kernels_threads_write_what_the_cpu_writes) {
                    cpu.format.width);
         buffers a, b;
         memset(&a, 0, sizeof a), memset(&b, 0, sizeof b);
-        const compact_rows rows = {ROWS, info, tokens, cpu.format.mark_words ? marks : NULL};
+        const compact_rows rows = {ROWS, info, tokens, cpu.format.mark_words ? marks : NULL, NULL};
         riffle_batch batch = {0,
                               trial & 8 ? RIFFLE_INT32 : RIFFLE_INT64,
                               a.ids[0],

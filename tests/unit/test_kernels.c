@@ -24,8 +24,8 @@ static void compare_writes(const kernel_set *set, size_t count, size_t shift,
             const char *from = (const char *)tokens + shift % 3 * (wide ? 4 : 2);
             memset(got, 0x5a, sizeof got);
             memset(wanted, 0x5a, sizeof wanted);
-            set->widen[wide][type]((char *)got + at, from, count);
-            scalar_kernels.widen[wide][type]((char *)wanted + at, from, count);
+            set->widen[wide][type]((char *)got + at, from, count, from);
+            scalar_kernels.widen[wide][type]((char *)wanted + at, from, count, from);
             cr_assert(memcmp(got, wanted, sizeof got) == 0, "widen %zu at %zu", count, shift);
             set->count_up[type]((char *)got + at, 3 * shift, count);
             scalar_kernels.count_up[type]((char *)wanted + at, 3 * shift, count);
@@ -54,8 +54,8 @@ Test(kernels, scalar_does_not_extend_a_sign) {
     const uint16_t tokens[] = {0, 32768, 65535};
     int64_t wide[3];
     int32_t narrow[3];
-    scalar_kernels.widen[0][RIFFLE_INT64](wide, tokens, 3);
-    scalar_kernels.widen[0][RIFFLE_INT32](narrow, tokens, 3);
+    scalar_kernels.widen[0][RIFFLE_INT64](wide, tokens, 3, NULL);
+    scalar_kernels.widen[0][RIFFLE_INT32](narrow, tokens, 3, NULL);
     cr_assert(wide[0] == 0 && wide[1] == 32768 && wide[2] == 65535);
     cr_assert(narrow[0] == 0 && narrow[1] == 32768 && narrow[2] == 65535);
 }

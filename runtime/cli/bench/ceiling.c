@@ -6,8 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* The next row is prefetched piece by piece, between the pieces of this one. */
-enum { CACHE_LINE = 64, PIECE_TOKENS = 256, BATCHES_PER_CLOCK_READING = 16 };
+enum { BATCHES_PER_CLOCK_READING = 16 };
 
 typedef struct mapped_rows {
     const char *tokens;
@@ -25,13 +24,8 @@ static const char *random_row(mapped_rows *self) {
 
 static void widen_row(const mapped_rows *self, const char *row, const char *next, int64_t *inputs,
                       int64_t *labels) {
-    for (uint64_t at = 0; at < self->seq_len; at += PIECE_TOKENS) {
-        const size_t count = min_u64(PIECE_TOKENS, self->seq_len - at), offset = at * self->width;
-        for (size_t byte = 0; byte < count * self->width; byte += CACHE_LINE)
-            __builtin_prefetch(next + offset + byte);
-        self->widen(inputs + at, row + offset, count);
-        self->widen(labels + at, row + offset + self->width, count);
-    }
+    self->widen(inputs, row, self->seq_len, next);
+    self->widen(labels, row + self->width, self->seq_len, next + self->seq_len * self->width / 2);
 }
 
 static double measure(mapped_rows *self, const trainer *trainer, uint64_t duration) {
