@@ -4,6 +4,7 @@
 #ifndef SHUFFLE_FEISTEL_H
 #define SHUFFLE_FEISTEL_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* With 4 rounds, or halves under 4 bits, neighbouring outputs are measurably related. */
@@ -21,5 +22,8 @@ void feistel_init(feistel *self, uint64_t size, uint64_t key);
 
 uint64_t feistel_forward(const feistel *self, uint64_t index);
 uint64_t feistel_inverse(const feistel *self, uint64_t value);
+
+/* feistel_forward for `count` indexes from `first` on, at a third of the cost. */
+void feistel_forward_run(const feistel *self, uint64_t first, size_t count, uint64_t *values);
 
 #endif

@@ -82,6 +82,11 @@ order_pick order_at(order *self, uint64_t epoch, uint64_t index) {
     return (order_pick){.unit = feistel_forward(&self->outer, index)};
 }
 
+void order_run(order *self, uint64_t epoch, uint64_t first, size_t count, uint64_t *units) {
+    enter_epoch(self, epoch);
+    feistel_forward_run(&self->outer, first, count, units);
+}
+
 uint64_t order_index_of(order *self, uint64_t epoch, uint64_t unit) {
     if (self->spec.mode == SHUFFLE_NONE)
         return unit;

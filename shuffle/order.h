@@ -39,6 +39,9 @@ void order_init(order *self, const order_spec *spec, uint64_t key, uint64_t unit
 order_pick order_at(order *self, uint64_t epoch, uint64_t index);
 uint64_t order_index_of(order *self, uint64_t epoch, uint64_t unit);
 
+/* Under SHUFFLE_GLOBAL: the units of `count` indexes from `first` on, faster than one by one. */
+void order_run(order *self, uint64_t epoch, uint64_t first, size_t count, uint64_t *units);
+
 /* Under SHUFFLE_BLOCKS: the number of the window that has `index`, and the index at which a window
  * begins. Past the last window, that is the number of units. */
 uint64_t order_window_of(order *self, uint64_t epoch, uint64_t index);

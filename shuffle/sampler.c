@@ -137,6 +137,23 @@ static void note_window(source_sampler *own, size_t part, uint64_t window) {
     own->document_windows.items[own->document_windows.count++] = only_window(part, window);
 }
 
+static void list_documents(source_sampler *own, const epoch_plan *plan, uint64_t epoch, span places,
+                           uint64_t *documents) {
+    if (plan->part_count == 1 && plan->source.order.mode == SHUFFLE_GLOBAL) {
+        order_run(own->orders.items, epoch, places.first, places.count, documents);
+        for (size_t i = 0; i < places.count; i++)
+            documents[i] += plan->parts->range.first;
+        own->window = 0;
+        return;
+    }
+    for (size_t i = 0; i < places.count; i++) {
+        const part_place at = epoch_plan_at(plan, places.first + i);
+        const order_pick pick = order_at(&own->orders.items[at.part], epoch, at.index);
+        documents[i] = plan->parts[at.part].range.first + pick.unit;
+        note_window(own, at.part, pick.window);
+    }
+}
+
 static riffle_status fetch_group(sampler *self, uint32_t s, const epoch_plan *plan, uint64_t epoch,
                                  span places, riffle_error *err) {
     source_sampler *own = &self->sources[s];
@@ -144,12 +161,7 @@ static riffle_status fetch_group(sampler *self, uint32_t s, const epoch_plan *pl
     own->group.stored.count = places.count;
     for (uint64_t done = 0, count; done < places.count; done += count) {
         count = min_u64(places.count - done, FETCH_DOCUMENTS_MAX);
-        for (size_t i = 0; i < count; i++) {
-            const part_place at = epoch_plan_at(plan, places.first + done + i);
-            const order_pick pick = order_at(&own->orders.items[at.part], epoch, at.index);
-            self->documents[i] = plan->parts[at.part].range.first + pick.unit;
-            note_window(own, at.part, pick.window);
-        }
+        list_documents(own, plan, epoch, (span){places.first + done, count}, self->documents);
         TRY(self->bounds.fetch(self->bounds.context, s, &own->group.source, self->documents, count,
                                own->group.stored.items + done, err));
     }

@@ -89,7 +89,10 @@ static const token_file *file_of(const cache *self, size_t file) {
 
 /* Serving ------------------------------------------------------------------------------------- */
 
-const char *cache_find_tokens(const cache *self, size_t file, span tokens, uint64_t limit) {
+bool cache_find_tokens(const cache *self, size_t file, span tokens, uint64_t limit,
+                       uint64_t *address) {
+    if (!cache_store_memory(self->store, 0))
+        return false;
     const uint64_t values = cache_block_values(file_of(self, file), PART_TOKENS);
     const uint64_t number = tokens.first / values, skipped = tokens.first % values;
     const block_entry *block =
@@ -97,8 +100,9 @@ const char *cache_find_tokens(const cache *self, size_t file, span tokens, uint6
     if (!block || block->address == BLOCK_NOT_KEPT ||
         block->largest >= min_u64(limit, UINT32_MAX) || skipped + tokens.count > values ||
         span_end(tokens) > file_of(self, file)->tokens)
-        return NULL;
-    return cache_store_memory(self->store, block->address + skipped * self->corpus->width);
+        return false;
+    *address = block->address + skipped * self->corpus->width;
+    return true;
 }
 
 /* Lists the kept bytes of a range, and returns true, only if all of its blocks are kept. */

@@ -35,9 +35,10 @@ void cache_allow_filling(cache *self, uint64_t duration);
 riffle_status cache_read(cache *self, storage_reader storage, const range_request *requests,
                          size_t count, riffle_error *err);
 
-/* Where a file's tokens lie in memory, until the cache is destroyed. NULL unless they are all in
- * one kept block, whose tokens are compact and below `limit`. */
-const char *cache_find_tokens(const cache *self, size_t file, span tokens, uint64_t limit);
+/* Whether a file's tokens are all in one block in memory, and its tokens are compact and below
+ * `limit`. If so, they stay at *address of the store until the cache is destroyed. */
+bool cache_find_tokens(const cache *self, size_t file, span tokens, uint64_t limit,
+                       uint64_t *address);
 
 /* For any thread: the bytes of the blocks that it holds. */
 uint64_t cache_held_bytes(const cache *self);

@@ -166,7 +166,7 @@ bool cache_store_write(cache_store *self, uint64_t address, const char *data, ui
 }
 
 /* The CPU prefetches within a run of bytes by itself, but cannot guess where the next begins. */
-static void copy_from_memory(const cache_store *self, const kept_bytes *wanted, size_t count) {
+void cache_store_copy(const cache_store *self, const kept_bytes *wanted, size_t count) {
     for (size_t i = 0; i < count; i++) {
         for (size_t line = 0; line < PREFETCHED_LINES && i + 1 < count; line++)
             __builtin_prefetch(self->memory + wanted[i + 1].address + line * CACHE_LINE);
@@ -176,7 +176,7 @@ static void copy_from_memory(const cache_store *self, const kept_bytes *wanted, 
 
 bool cache_store_read(cache_store *self, const kept_bytes *wanted, size_t count) {
     if (self->memory) {
-        copy_from_memory(self, wanted, count);
+        cache_store_copy(self, wanted, count);
         return true;
     }
     if (!cache_store_is_ready(self))

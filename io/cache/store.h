@@ -36,6 +36,9 @@ char *cache_store_memory(const cache_store *self, uint64_t address);
 bool cache_store_write(cache_store *self, uint64_t address, const char *data, uint64_t bytes);
 bool cache_store_read(cache_store *self, const kept_bytes *wanted, size_t count);
 
+/* cache_store_read for a store in memory, where it cannot fail. */
+void cache_store_copy(const cache_store *self, const kept_bytes *wanted, size_t count);
+
 /* For any thread: the sentence on its first fault, or NULL. */
 const char *cache_store_fault(const cache_store *self);
 

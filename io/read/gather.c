@@ -49,6 +49,7 @@ struct gather {
     const corpus *corpus;
     corpus_reader *reader;
     ARRAY_OF(extent) extents, spare;
+    ARRAY_OF(kept_bytes) copies; /* from a cache in memory; these need no sorting or decoding */
     unsigned char *staging;
     read_totals before; /* the reader's, at the last reset */
 
@@ -61,6 +62,7 @@ struct gather {
 
 static riffle_status reserve(gather *self, size_t extents, riffle_error *err) {
     TRY(ARRAY_RESERVE(&self->extents, extents, err));
+    TRY(ARRAY_RESERVE(&self->copies, extents, err));
     return ARRAY_RESERVE(&self->spare, extents, err);
 }
 
@@ -87,6 +89,7 @@ void gather_destroy(gather *self) {
     corpus_reader_destroy(self->reader);
     free(self->extents.items);
     free(self->spare.items);
+    free(self->copies.items);
     free(self->staging);
     free(self);
 }
@@ -96,7 +99,7 @@ corpus_reader *gather_reader(const gather *self) {
 }
 
 void gather_reset(gather *self) {
-    self->extents.count = 0;
+    self->extents.count = self->copies.count = 0;
     self->before = corpus_reader_totals(self->reader);
 }
 
@@ -127,6 +130,19 @@ static riffle_status add_extents(gather *self, size_t file, value_use use, uint6
     return RIFFLE_OK;
 }
 
+static const cache_store *store_of(const gather *self) {
+    return cache_store_of(corpus_reader_cache(self->reader));
+}
+
+/* `tokens` counts from the start of the file's source. */
+static bool find_kept(const gather *self, size_t number, span tokens, uint64_t *address) {
+    const cache *cache = corpus_reader_cache(self->reader);
+    const token_file *file = &self->corpus->files.items[number];
+    return cache &&
+           cache_find_tokens(cache, number, (span){tokens.first - file->first, tokens.count},
+                             decode_id_limit(self->corpus, file), address);
+}
+
 riffle_status gather_add(gather *self, uint32_t source, token_plane plane, uint64_t first,
                          uint64_t count, void *compact, bool with_group, riffle_error *err) {
     with_group &= plane == PLANE_TOKENS;
@@ -136,7 +152,12 @@ riffle_status gather_add(gather *self, uint32_t source, token_plane plane, uint6
         const int number = with_group ? corpus_reader_mpi_io_number(self->reader, index) : -1;
         const uint64_t taken = min_u64(end, file->first + file->tokens) - first;
         value_use uses[PLANE_USES_MAX];
-        const int use_count = decode_uses(file->kind, plane, uses);
+        kept_bytes kept = {.bytes = taken * self->corpus->width, .into = compact};
+        const bool is_kept =
+            plane == PLANE_TOKENS && find_kept(self, index, (span){first, taken}, &kept.address);
+        if (is_kept)
+            TRY(ARRAY_PUSH(&self->copies, kept, err));
+        const int use_count = is_kept ? 0 : decode_uses(file->kind, plane, uses);
         for (int i = 0; i < use_count; i++)
             TRY(add_extents(self, index, uses[i], first - file->first, taken, compact, number,
                             err));
@@ -148,10 +169,9 @@ riffle_status gather_add(gather *self, uint32_t source, token_plane plane, uint6
 
 const char *gather_find_kept(const gather *self, uint32_t source, span tokens) {
     const size_t number = corpus_file_at(self->corpus, source, tokens.first);
-    const token_file *file = &self->corpus->files.items[number];
-    return cache_find_tokens(corpus_reader_cache(self->reader), number,
-                             (span){tokens.first - file->first, tokens.count},
-                             decode_id_limit(self->corpus, file));
+    uint64_t address;
+    return find_kept(self, number, tokens, &address) ? cache_store_memory(store_of(self), address)
+                                                     : NULL;
 }
 
 static bool comes_before(const extent *a, const extent *b) {
@@ -267,6 +287,8 @@ static riffle_status read_batch(gather *self, size_t *at, riffle_error *err) {
 }
 
 riffle_status gather_read_independent(gather *self, riffle_error *err) {
+    if (self->copies.count > 0)
+        cache_store_copy(store_of(self), self->copies.items, self->copies.count);
     merge_sort(self->extents.items, self->spare.items, self->extents.count);
     size_t at = 0;
     while (at < self->extents.count && self->extents.items[at].file_key < MPI_IO_FILES_MAX)

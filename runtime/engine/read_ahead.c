@@ -60,7 +60,7 @@ static read_round *round_at(const read_ahead *self, uint64_t number) {
  * still in the CPU's cache. So while the trainer keeps up, only a few buffers are in use. */
 static void take_warmest_buffer(read_ahead *self, read_round *round) {
     const uint64_t last = worker_issued(self->worker) - 1;
-    if (last == self->ending_job || getenv("NOSWAP"))
+    if (last == self->ending_job)
         return;
     char *own = round->tokens;
     round->tokens = round_at(self, last)->tokens;

@@ -28,6 +28,22 @@ Test(feistel, is_a_bijection_at_awkward_sizes) {
     check_bijection(1000003);
 }
 
+Test(feistel, a_run_equals_the_reference) {
+    enum { LONGEST = 700 };
+    for (unsigned k = 1; k <= 61; k++) {
+        const uint64_t size = (1ULL << k) + random_below(3) - 1, key = random_below(UINT64_MAX);
+        const uint64_t count = 1 + random_below(size < LONGEST ? size : LONGEST);
+        const uint64_t first = random_below(size - count + 1);
+        uint64_t values[LONGEST], faults = 0;
+        feistel permutation;
+        feistel_init(&permutation, size, key);
+        feistel_forward_run(&permutation, first, count, values);
+        for (uint64_t i = 0; i < count; i++)
+            faults += values[i] != reference_permute(size, key, 8, first + i);
+        cr_assert_eq(faults, 0, "size %lu", size);
+    }
+}
+
 Test(feistel, equals_the_reference_and_inverts_up_to_2_to_the_62) {
     for (unsigned k = 1; k <= 62; k++)
         for (uint64_t size = (1ULL << k) - 1; size <= (1ULL << k) + (k < 62); size++) {
