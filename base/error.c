@@ -73,7 +73,16 @@ void notify(const notifier *to, const char *format, ...) {
     to->handler(text.message, to->context);
 }
 
+void message_to_stderr(const char *prefix, const char *message) {
+    riffle_error line;
+    snprintf(line.message, sizeof line.message, "%s", message);
+    for (char *c = line.message; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == 0x7f)
+            *c = '?';
+    fprintf(stderr, "%s%s\n", prefix, line.message);
+}
+
 void notice_to_stderr(const char *message, void *context) {
     (void)context;
-    fprintf(stderr, "riffle: notice: %s\n", message);
+    message_to_stderr("riffle: notice: ", message);
 }

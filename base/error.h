@@ -58,6 +58,9 @@ typedef struct notifier {
 
 void notify(const notifier *to, const char *format, ...) PRINTF_LIKE(2);
 
+/* Prints one line. A message may quote a name, so its control characters become question marks. */
+void message_to_stderr(const char *prefix, const char *message);
+
 /* The default handler. */
 void notice_to_stderr(const char *message, void *context);
 

@@ -54,6 +54,14 @@ static void render_posted(status_writer *self) {
     self->is_rendering = false;
 }
 
+static void note_failure(status_writer *self, const riffle_error *failure) {
+    pthread_mutex_lock(&self->lock);
+    if (!self->has_failed)
+        self->failure = *failure;
+    self->has_failed = true;
+    pthread_mutex_unlock(&self->lock);
+}
+
 static void run_job(void *context, uint64_t number) {
     (void)number;
     status_writer *self = context;
@@ -72,11 +80,7 @@ static void run_job(void *context, uint64_t number) {
     riffle_error failure;
     if (!self->news || status_file_write(dir, job, self->news, &failure) == RIFFLE_OK)
         return;
-    pthread_mutex_lock(&self->lock);
-    if (!self->has_failed)
-        self->failure = failure;
-    self->has_failed = true;
-    pthread_mutex_unlock(&self->lock);
+    note_failure(self, &failure);
 }
 
 /* Many trainers never close their loader, and would seem to hang. The loader's own exit handler
@@ -181,9 +185,14 @@ void status_writer_await(status_writer *self, uint64_t timeout) {
     pthread_mutex_lock(&self->lock);
     const uint64_t issued = self->issued;
     pthread_mutex_unlock(&self->lock);
-    if (worker_done(self->worker) >= self->stuck_job &&
-        !worker_await(self->worker, issued, clock_now() + timeout))
-        self->stuck_job = worker_done(self->worker) + 1;
+    if (worker_done(self->worker) < self->stuck_job ||
+        worker_await(self->worker, issued, clock_now() + timeout))
+        return;
+    self->stuck_job = worker_done(self->worker) + 1;
+    riffle_error failure;
+    error_set(&failure, RIFFLE_ERR_TIMEOUT, "its write has not ended after %g s",
+              clock_seconds(timeout));
+    note_failure(self, &failure);
 }
 
 riffle_status status_writer_check(status_writer *self, riffle_error *err) {

@@ -40,15 +40,14 @@ static bool are_zeros(const unsigned char *bytes, size_t count) {
 
 /* Whether a file that no format has recognised may be HDF5 behind a user block. Looking costs up to
  * 30 reads. So it is spared a file that is named like bare tokens and will be read as such, unless
- * its start ends in zeros, as a padded user block does, and its middle has data. */
+ * its start ends in zeros, as a padded user block does. */
 static bool may_have_user_block(const probed_file *file) {
-    static const char *const endings[] = {".bin", ".npy", ".ds", ".dat", ".raw", ".tok", ".tokens"};
+    static const char *const endings[] = {".bin", ".npy",    ".ds",  ".dat", ".raw",
+                                          ".tok", ".tokens", ".u16", ".u32"};
     enum { LOOKED_AT = 512 };
-    const stamp_blocks *blocks = &file->blocks;
     if (!headerless_format.recognises(file) ||
-        (are_zeros(stamp_blocks_find(blocks, STAMP_BLOCK_BYTES - LOOKED_AT, LOOKED_AT),
-                   LOOKED_AT) &&
-         !are_zeros(stamp_blocks_find(blocks, file->bytes / 2, LOOKED_AT), LOOKED_AT)))
+        are_zeros(stamp_blocks_find(&file->blocks, STAMP_BLOCK_BYTES - LOOKED_AT, LOOKED_AT),
+                  LOOKED_AT))
         return true;
     for (size_t i = 0; i < LENGTH_OF(endings); i++)
         if (name_ends_with(file->path, endings[i]))

@@ -29,6 +29,8 @@ struct cache {
     cache_store *store;
     block_table blocks;
     checksums checksums;
+    ownership_test owns;
+    const void *owner;
     uint64_t time_left; /* for filling */
     _Atomic uint64_t held_bytes;
 
@@ -73,6 +75,11 @@ void cache_destroy(cache *self) {
 
 const cache_store *cache_store_of(const cache *self) {
     return self->store;
+}
+
+void cache_set_ownership(cache *self, ownership_test owns, const void *context) {
+    self->owns = owns;
+    self->owner = context;
 }
 
 void cache_allow_filling(cache *self, uint64_t duration) {
@@ -170,8 +177,11 @@ static bool serve(cache *self, const range_request *requests, size_t count, requ
 
 static riffle_status keep(cache *self, const new_block *block, const token_range *values,
                           riffle_error *err) {
-    if (block->has_checksums)
-        TRY(checksums_check(&self->checksums, self->corpus, block->name, values->stored, err));
+    if (block->has_checksums && checksums_check(&self->checksums, self->corpus, block->name,
+                                                values->stored, err) != RIFFLE_OK) {
+        error_append(err, ". The cache checks whole blocks, also where the job reads only a part");
+        return err->status;
+    }
     if (!cache_store_write(self->store, block->address, values->stored, block->bytes))
         return RIFFLE_OK;
     block_entry *entry = block_table_find(&self->blocks, block->name);
@@ -184,41 +194,49 @@ static riffle_status keep(cache *self, const new_block *block, const token_range
 }
 
 /* A block that cannot be read is left out. The stream may never need the part that is at fault, and
- * if it does, that read fails by itself. */
+ * if it does, that read fails by itself. If storage is at fault, each further try would take long.
+ */
 static riffle_status read_batch(cache *self, storage_reader storage, riffle_error *err) {
     const size_t count = self->batch_count;
     const uint64_t bytes = self->batch_bytes;
     self->batch_count = self->batch_bytes = 0;
-    riffle_error ignored;
+    riffle_error cause;
     const bool is_memory = cache_store_memory(self->store, 0);
-    if (count == 0 || (!is_memory && ARRAY_RESERVE(&self->buffer, bytes, &ignored) != RIFFLE_OK))
+    if (count == 0 || (!is_memory && ARRAY_RESERVE(&self->buffer, bytes, &cause) != RIFFLE_OK))
         return RIFFLE_OK;
     for (size_t i = 0, at = 0; i < count; at += ceil_div(self->batch[i++].bytes, 8) * 8)
         self->batch_ranges[i].stored = is_memory
                                            ? cache_store_memory(self->store, self->batch[i].address)
                                            : self->buffer.items + at;
-    const bool has_all =
-        storage.read(storage.context, self->batch_requests, count, &ignored) == RIFFLE_OK;
+    const riffle_status status = storage.read(storage.context, self->batch_requests, count, &cause);
+    if (status != RIFFLE_OK && status != RIFFLE_ERR_DATA) {
+        cache_store_stop_growing(self->store, cause.message);
+        return RIFFLE_OK;
+    }
     for (size_t i = 0; i < count; i++)
-        if (has_all || (count > 1 && storage.read(storage.context, &self->batch_requests[i], 1,
-                                                  &ignored) == RIFFLE_OK))
+        if (status == RIFFLE_OK ||
+            (count > 1 &&
+             storage.read(storage.context, &self->batch_requests[i], 1, &cause) == RIFFLE_OK))
             TRY(keep(self, &self->batch[i], &self->batch_ranges[i], err));
     return RIFFLE_OK;
 }
 
 /* Adds a block to the batch, if there is room for it. It counts as not kept until it has come. */
-static riffle_status add_block(cache *self, const range_request *cause, uint64_t number,
-                               riffle_error *err) {
+static void add_block(cache *self, const range_request *cause, uint64_t number) {
+    riffle_error problem;
     const token_file *file = file_of(self, cause->file);
     const span values = cache_block_span(file, cause->part, number);
     new_block block = {.name = {cause->file, cause->part, number},
                        .bytes = values.count * file->kind->arrays[cause->part].encoding.width};
     if (!cache_store_reserve(self->store, block.bytes, &block.address) ||
-        block_table_add(&self->blocks, block.name, BLOCK_NOT_KEPT, &(riffle_error){0}) != RIFFLE_OK)
-        return RIFFLE_OK;
-    const riffle_status status = checksums_load(&self->checksums, self->corpus, block.name, err);
-    if (status > RIFFLE_END)
-        return status == RIFFLE_ERR_DATA ? status : RIFFLE_OK;
+        block_table_add(&self->blocks, block.name, BLOCK_NOT_KEPT, &problem) != RIFFLE_OK)
+        return;
+    const riffle_status status =
+        checksums_load(&self->checksums, self->corpus, block.name, &problem);
+    if (status > RIFFLE_END) {
+        cache_store_stop_growing(self->store, problem.message);
+        return;
+    }
     block.has_checksums = status == RIFFLE_OK;
     const size_t at = self->batch_count++;
     self->batch_bytes += ceil_div(block.bytes, 8) * 8;
@@ -230,7 +248,6 @@ static riffle_status add_block(cache *self, const range_request *cause, uint64_t
                         .ranges = &self->batch_ranges[at],
                         .count = 1,
                         .checks_zeros = cause->checks_zeros && !block.has_checksums};
-    return RIFFLE_OK;
 }
 
 /* Where a block is only a chunk or two, a range costs about as much as its whole block. */
@@ -238,6 +255,11 @@ static bool is_read_whole_anyway(const cache *self, const range_request *request
     const token_file *file = file_of(self, request->file);
     return 2 * cache_read_unit(file, request->part) >=
            min_u64(cache_block_values(file, request->part), file->tokens);
+}
+
+static bool is_own(const cache *self, const range_request *request, uint64_t value) {
+    return !self->owns || request->part >= PART_INDEX ||
+           self->owns(self->owner, file_of(self, request->file), value);
 }
 
 static riffle_status fill_request(cache *self, storage_reader storage, const range_request *request,
@@ -248,11 +270,13 @@ static riffle_status fill_request(cache *self, storage_reader storage, const ran
          range++)
         for (uint64_t number = range->first / values; number * values < range->first + range->count;
              number++) {
-            if (block_table_find(&self->blocks, (block_name){request->file, request->part, number}))
+            if (block_table_find(&self->blocks,
+                                 (block_name){request->file, request->part, number}) ||
+                !is_own(self, request, max_u64(range->first, number * values)))
                 continue;
             if ((!is_free && clock_now() >= deadline) || !cache_store_is_ready(self->store))
                 return RIFFLE_OK;
-            TRY(add_block(self, request, number, err));
+            add_block(self, request, number);
             if (self->batch_count == BATCH_BLOCKS || self->batch_bytes >= BATCH_BYTES)
                 TRY(read_batch(self, storage, err));
         }
@@ -273,6 +297,7 @@ static riffle_status fill(cache *self, storage_reader storage, const request_lis
 riffle_status cache_read(cache *self, storage_reader storage, const range_request *requests,
                          size_t count, riffle_error *err) {
     const request_list *misses = &self->misses[0];
+    cache_store_begin_call(self->store);
     if (!cache_store_is_ready(self->store) || !serve(self, requests, count, &self->misses[0]))
         return storage.read(storage.context, requests, count, err);
     if (misses->count == 0)

@@ -27,6 +27,13 @@ void cache_destroy(cache *self); /* accepts NULL */
 
 const cache_store *cache_store_of(const cache *self);
 
+/* Says whether this rank owns a file's token. A rank may read for an owner that has too much to
+ * send, but must not then fetch whole blocks, or the group would read each of them many times. */
+typedef bool (*ownership_test)(const void *context, const token_file *file, uint64_t token);
+
+/* Without this call, it owns everything. */
+void cache_set_ownership(cache *self, ownership_test owns, const void *context);
+
 /* Lets it spend about this much time on reading new blocks, from now on. At first it has none. */
 void cache_allow_filling(cache *self, uint64_t duration);
 

@@ -17,6 +17,9 @@
 #define POLL_INTERVAL (50 * MILLISECOND)
 enum { BUFFER_PAGES = 1024, READ_THREADS = 8 };
 
+/* A slow disk is left alone for so many times the patience, so it takes little of a job's time. */
+enum { PATIENCES_IN_A_REST = 20 };
+
 typedef struct page {
     char data[FOLDER_PAGE_DATA];
     uint64_t checksum;
@@ -26,7 +29,8 @@ typedef riffle_status (*folder_job)(cache_folder *self, riffle_error *err);
 
 struct cache_folder {
     char path[PATH_MAX];
-    uint64_t patience;
+    uint64_t patience, waited;
+    uint64_t resting_until;
     /* Keys the checksums, so that pages which an earlier job left on the disk do not pass. */
     uint64_t seed;
     worker *worker;
@@ -52,12 +56,16 @@ static void run_job(void *context, uint64_t number) {
 }
 
 static riffle_status await_job(cache_folder *self, riffle_error *err) {
-    const uint64_t start = clock_now();
-    while (!worker_await(self->worker, self->issued, clock_now() + POLL_INTERVAL))
-        if (clock_now() - start >= self->patience)
-            return FAIL(err, RIFFLE_ERR_TIMEOUT, "it has not answered for %g s",
-                        clock_seconds(self->patience));
-    return RIFFLE_OK;
+    for (bool is_done = false; !is_done && self->waited < self->patience;) {
+        const uint64_t start = clock_now();
+        is_done = worker_await(self->worker, self->issued, start + POLL_INTERVAL);
+        self->waited += clock_now() - start;
+    }
+    if (self->waited < self->patience)
+        return RIFFLE_OK;
+    self->resting_until = clock_now() + PATIENCES_IN_A_REST * self->patience;
+    return FAIL(err, RIFFLE_ERR_TIMEOUT, "it has not answered within %g s",
+                clock_seconds(self->patience));
 }
 
 static riffle_status run(cache_folder *self, folder_job job, riffle_error *err) {
@@ -70,18 +78,32 @@ static riffle_status run(cache_folder *self, folder_job job, riffle_error *err) 
 }
 
 bool cache_folder_is_busy(const cache_folder *self) {
-    return worker_done(self->worker) < self->issued;
+    return worker_done(self->worker) < self->issued || clock_now() < self->resting_until;
+}
+
+void cache_folder_renew_patience(cache_folder *self) {
+    self->waited = 0;
+}
+
+uint64_t cache_folder_free_bytes(const cache_folder *self) {
+    return self->space.free_bytes;
+}
+
+static riffle_status measure_space(cache_folder *self, riffle_error *err) {
+    struct statfs about;
+    if (fstatfs(self->file.fd, &about) != 0)
+        return FAIL_ERRNO(err, "cannot tell how much of its disk is free");
+    self->space = (folder_space){saturate((uint128)about.f_bavail * (uint64_t)about.f_frsize),
+                                 about.f_type == TMPFS_MAGIC};
+    return RIFFLE_OK;
 }
 
 static riffle_status create_file(cache_folder *self, riffle_error *err) {
     const int fd = self->file.fd = open(self->path, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
-    struct statfs about;
-    if (fd < 0 || fstatfs(fd, &about) != 0)
+    if (fd < 0)
         return FAIL_ERRNO(err, "cannot make a file without a name there");
     posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
-    self->space = (folder_space){saturate((uint128)about.f_bavail * (uint64_t)about.f_frsize),
-                                 about.f_type == TMPFS_MAGIC};
-    return RIFFLE_OK;
+    return measure_space(self, err);
 }
 
 riffle_status cache_folder_open(const char *path, uint64_t patience, cache_folder **out,
@@ -112,6 +134,7 @@ void cache_folder_close(cache_folder *self) {
     if (!self)
         return;
     riffle_error ignored;
+    cache_folder_renew_patience(self);
     if (self->worker && await_job(self, &ignored) == RIFFLE_OK)
         run(self, close_file, &ignored);
     if (worker_stop(self->worker))
@@ -125,8 +148,9 @@ static uint64_t checksum_of(const cache_folder *self, const page *kept, uint64_t
 static riffle_status write_pages(cache_folder *self, riffle_error *err) {
     for (size_t i = 0; i < self->page_count; i++)
         self->pages[i].checksum = checksum_of(self, &self->pages[i], self->first_page + i);
-    return file_write_at(self->file.fd, "its file", self->pages, self->page_count * sizeof(page),
-                         self->first_page * sizeof(page), err);
+    TRY(file_write_at(self->file.fd, "its file", self->pages, self->page_count * sizeof(page),
+                      self->first_page * sizeof(page), err));
+    return measure_space(self, err);
 }
 
 riffle_status cache_folder_write(cache_folder *self, uint64_t address, const char *data,

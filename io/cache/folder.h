@@ -3,8 +3,9 @@
  * give other bytes with success.
  *
  * A disk can also stall. So a thread of its own makes every system call, with its own buffer, and
- * the caller waits only for `patience`. After that, a call fails with RIFFLE_ERR_TIMEOUT, and the
- * folder is busy until the disk answers. One thread at a time calls these. */
+ * the caller waits only for `patience`, over all calls until that is renewed. After that, a call
+ * fails with RIFFLE_ERR_TIMEOUT, and the folder is busy for a while, or until the disk answers. One
+ * thread at a time calls these. */
 #ifndef IO_CACHE_FOLDER_H
 #define IO_CACHE_FOLDER_H
 
@@ -33,6 +34,11 @@ typedef struct kept_bytes {
 riffle_status cache_folder_open(const char *path, uint64_t patience, cache_folder **out,
                                 folder_space *space, riffle_error *err);
 void cache_folder_close(cache_folder *self); /* accepts NULL */
+
+void cache_folder_renew_patience(cache_folder *self);
+
+/* On its disk, after the last write. Ask only once that has succeeded. */
+uint64_t cache_folder_free_bytes(const cache_folder *self);
 
 /* While this is true, make neither of the next two calls. */
 bool cache_folder_is_busy(const cache_folder *self);

@@ -20,6 +20,10 @@ enum { MEMORY_USUAL = 25, MEMORY_MOST = 75, DISK_USUAL = 50, DISK_MOST = 90 };
 #define GROWTH_BETWEEN_LOOKS (64 * MIB)
 enum { MEMORY_LEFT = 15 };
 
+/* Other jobs may share the disk, so a store leaves this percentage of what was free at first:
+ * without `cache_size`, and with it. */
+enum { DISK_LEFT_USUAL = 25, DISK_LEFT_LEAST = 5 };
+
 #define PATIENCE_MAX (2 * SECOND)
 enum { PATIENCES_IN_A_TIMEOUT = 4, CACHE_LINE = 64, PREFETCHED_LINES = 8 };
 
@@ -29,7 +33,7 @@ struct cache_store {
     cache_folder *folder;
     uint64_t capacity, used;
     uint64_t memory_left; /* 0 if it takes no memory */
-    uint64_t next_look;
+    uint64_t disk_left, next_look;
     bool is_full, is_lost;
     atomic_bool has_fault;
     riffle_error fault;
@@ -69,6 +73,8 @@ static riffle_status open_folder(cache_store *self, const store_spec *spec, riff
                           min_u64(PATIENCE_MAX, spec->timeout / PATIENCES_IN_A_TIMEOUT),
                           &self->folder, &space, err));
     self->capacity = share_of(space.free_bytes, spec, DISK_USUAL, DISK_MOST);
+    self->disk_left =
+        share_start(space.free_bytes, spec->bytes ? DISK_LEFT_LEAST : DISK_LEFT_USUAL, 100);
     if (space.is_memory)
         self->capacity = min_u64(self->capacity, share_of_memory(self, spec));
     return self->capacity > 0 ? RIFFLE_OK : FAIL(err, RIFFLE_ERR_IO, "it is full");
@@ -116,11 +122,16 @@ const char *cache_store_fault(const cache_store *self) {
     return self->has_fault ? self->fault.message : NULL;
 }
 
+void cache_store_begin_call(cache_store *self) {
+    if (self->folder)
+        cache_folder_renew_patience(self->folder);
+}
+
 bool cache_store_is_ready(const cache_store *self) {
     return !self->is_lost && !(self->folder && cache_folder_is_busy(self->folder));
 }
 
-static void stop_growing(cache_store *self, const char *cause) {
+void cache_store_stop_growing(cache_store *self, const char *cause) {
     self->is_full = true;
     note_fault(self, cause, "It keeps what it has, and the rest is read from the token files");
 }
@@ -134,7 +145,7 @@ bool cache_store_reserve(cache_store *self, uint64_t bytes, uint64_t *address) {
     if (self->memory_left > 0 && self->used + taken > self->next_look) {
         self->next_look = self->used + taken + GROWTH_BETWEEN_LOOKS;
         if (free_memory("") < self->memory_left + taken) {
-            stop_growing(self, "little memory is left");
+            cache_store_stop_growing(self, "little memory is left");
             return false;
         }
     }
@@ -161,7 +172,9 @@ bool cache_store_write(cache_store *self, uint64_t address, const char *data, ui
     if (status == RIFFLE_ERR_TIMEOUT)
         note_delay(self, &cause);
     else if (status != RIFFLE_OK)
-        stop_growing(self, cause.message);
+        cache_store_stop_growing(self, cause.message);
+    else if (cache_folder_free_bytes(self->folder) < self->disk_left)
+        cache_store_stop_growing(self, "little of its disk is left");
     return status == RIFFLE_OK;
 }
 

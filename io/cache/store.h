@@ -23,6 +23,12 @@ void cache_store_close(cache_store *self); /* accepts NULL */
 
 uint64_t cache_store_capacity(const cache_store *self);
 
+/* A folder may take only so long over all reads and writes from one call of this to the next. */
+void cache_store_begin_call(cache_store *self);
+
+/* For a fault of the token files, which the notice will quote. */
+void cache_store_stop_growing(cache_store *self, const char *cause);
+
 /* Whether it can be read and written now. */
 bool cache_store_is_ready(const cache_store *self);
 

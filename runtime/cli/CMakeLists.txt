@@ -2,7 +2,7 @@ add_library(riffle_cli OBJECT
   arguments.c file_check.c inputs.c inspect.c job.c locate.c main.c open_replay.c parallel_steps.c
   plan.c progress.c report.c show.c temp_files.c trainer.c verify.c
   print_readers.c status.c units.c
-  bench/bench.c bench/cache.c bench/ceiling.c bench/checks.c bench/data.c bench/far.c
+  bench/bare.c bench/bench.c bench/cache.c bench/ceiling.c bench/checks.c bench/data.c bench/far.c
   bench/files.c bench/forecast.c bench/formats.c bench/mixing.c bench/padding.c bench/planning.c
   bench/saves.c bench/setup.c bench/shards.c bench/startup.c bench/steps.c bench/throughput.c
   bench/weights.c bench/exclusions.c bench/changed_resume.c bench/metadata.c bench/stages.c

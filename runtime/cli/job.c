@@ -71,7 +71,7 @@ static int exit_status_of(riffle_status status) {
 }
 
 static void print_error(const riffle_error *err) {
-    fprintf(stderr, "riffle: %s\n", err->message);
+    message_to_stderr("riffle: ", err->message);
 }
 
 /* A rank that prints no error waits first, so that its abort does not kill the rank that does. */

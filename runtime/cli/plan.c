@@ -136,8 +136,11 @@ static void print_share(const json_t *object, const char *key) {
 }
 
 static void print_sentences(const char *title, const json_t *sentences) {
-    for (size_t i = 0; i < json_array_size(sentences); i++)
-        printf("%s%s: %s\n", i ? "" : "\n", title, json_string_value(json_array_get(sentences, i)));
+    for (size_t i = 0; i < json_array_size(sentences); i++) {
+        printf("%s%s: ", i ? "" : "\n", title);
+        report_print_text(json_string_value(json_array_get(sentences, i)), 0);
+        putchar('\n');
+    }
 }
 
 static void print_remains(const json_t *sources) {
@@ -146,7 +149,7 @@ static void print_remains(const json_t *sources) {
     size_t index;
     const json_t *source;
     json_array_foreach(sources, index, source) {
-        printf("%-16s", report_string(source, "name"));
+        report_print_text(report_string(source, "name"), 16);
         print_count(source, "epochs_at_start", 9, "");
         print_count(source, "tokens_left_in_epoch", 13, "");
         print_share(source, "padding_share_in_epoch");
@@ -166,8 +169,8 @@ static void print_costs(const json_t *sources) {
             if (printed++ == 0)
                 printf("\n%-16s %-10s %15s %7s %10s\n", "rest of epoch", "carry_over",
                        "longest context", "masked", "tokens");
-            printf("%-16s %-10s %15lld", report_string(source, "name"), choices[i],
-                   report_integer(cost, "longest_context"));
+            report_print_text(report_string(source, "name"), 16);
+            printf(" %-10s %15lld", choices[i], report_integer(cost, "longest_context"));
             print_share(cost, "masked_share");
             print_count(cost, "tokens", 10, "");
             putchar('\n');
@@ -206,7 +209,8 @@ static void print_run(const json_t *report) {
     size_t index;
     const json_t *item;
     json_array_foreach(json_object_get(report, "sources"), index, item) {
-        printf("%-16s %-10s", report_string(item, "name"), report_string(item, "packing"));
+        report_print_text(report_string(item, "name"), 16);
+        printf(" %-10s", report_string(item, "packing"));
         print_count(item, "tokens", 10, "");
         print_count(item, "tokens_given", 10, "");
         printf(" %5.1f%%", 100 * report_number(item, "share"));

@@ -225,8 +225,9 @@ const command status_command = {
     .summary = "tell where the run in a checkpoint folder stands, live or ended",
     .details =
         "Gives the step and tokens, the rate, the trainer's wait, the slowest readers, what each\n"
-        "source has given and when it will run out, and the changes so far. It reads only the\n"
-        "checkpoint folder DIR, and writes nothing, so a job may be running there.\n\n"
+        "source has given and when it will run out, and the changes so far. It reads the "
+        "checkpoint\n"
+        "folder DIR and the journal, and writes nothing, so a job may be running there.\n\n"
         "Examples:\n"
         "  riffle status ckpt\n"
         "  watch riffle status ckpt\n"

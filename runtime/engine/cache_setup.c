@@ -1,65 +1,17 @@
 #include "runtime/engine/cache_setup.h"
 
-#include "io/cache/blocks.h"
+#include "runtime/engine/cache_load.h"
 #include "runtime/engine/domains.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
-/* A folder's checksums take 0.2% more, and the ends of a `range` lie inside blocks. */
-#define NEED_MARGIN 1.01
-
-static bool is_read(const catalog *catalog, uint32_t s, const file_kind *kind, file_part part) {
-    if (!kind_has(kind, part))
-        return false;
-    if (part >= PART_INDEX)
-        return catalog->stream_sources[s].packing != PACKING_CONCAT;
-    return part == PART_TOKENS || catalog->sources[s].planes > PLANE_MASK;
-}
-
-cache_need cache_need_of(const catalog *catalog, uint32_t s) {
-    const corpus_source *source = &catalog->corpus.sources.items[s];
-    const span readable = catalog_readable_tokens(catalog, s);
-    cache_need need = {0};
-    for (size_t i = 0; i < source->file_count; i++) {
-        const token_file *file = &catalog->corpus.files.items[source->first_file + i];
-        const span used = span_overlap(readable, (span){file->first, file->tokens});
-        for (file_part part = 0; part < PART_COUNT && used.count > 0; part++) {
-            if (!is_read(catalog, s, file->kind, part))
-                continue;
-            const uint64_t values =
-                share_start(token_file_length(file, part), used.count, file->tokens);
-            need.bytes += (double)values * file->kind->arrays[part].encoding.width;
-            need.blocks += (double)ceil_div(values, cache_block_values(file, part));
-        }
-    }
-    return need;
-}
-
-uint64_t cache_size_for_all(const catalog *catalog, uint64_t members) {
-    double bytes = 0, blocks = 0;
-    for (uint32_t s = 0; s < catalog->spec.source_count; s++) {
-        const cache_need need = cache_need_of(catalog, s);
-        bytes += need.bytes;
-        blocks += need.blocks;
-    }
-    /* Whole blocks do not divide evenly. */
-    const double uneven = members > 1 && blocks > 0 ? 2 * bytes / blocks : 0;
-    const double size = NEED_MARGIN * bytes / (double)members + uneven + (double)(64 * KIB);
-    return size < (double)COUNT_MAX ? (uint64_t)size : COUNT_MAX;
-}
-
-/* In any other order than `global`, blocks are used up soon after they are read. A cache that never
- * evicts would then be full of what is not needed again, unless it holds everything. */
-bool cache_holds_tokens(const catalog *catalog, uint64_t members, uint64_t capacity) {
-    return catalog->job.shuffle == SHUFFLE_GLOBAL ||
-           capacity >= cache_size_for_all(catalog, members);
-}
-
 const char *cache_place(const riffle_config *config, uint64_t groups) {
     if (config->cache)
         return strcmp(config->cache, CACHE_NONE) != 0 ? config->cache : NULL;
+    if (config->job.mpi_io == MPI_IO_ALWAYS || config->job.aggregate || config->mpi_hints.count > 0)
+        return NULL;
     const char *scratch = getenv("RIFFLE_SCRATCH");
     return scratch && *scratch && groups <= WHOLE_BLOCK_GROUPS_MAX ? scratch : NULL;
 }
@@ -109,6 +61,10 @@ riffle_status cache_setup_open(cache_setup *self, const riffle_config *config,
                                communicator *comm, riffle_error *err) {
     uint64_t is_wanted = place != NULL, sharers;
     TRY(comm_agree_with_maxima(comm, RIFFLE_OK, &is_wanted, 1, err));
+    if (!is_wanted && !config->cache && catalog->job.cache_size != COUNT_WORD &&
+        !config->only_plans && comm->job_rank == 0)
+        notify(&config->notices, "`cache_size` has no effect, since there is no cache; set `cache` "
+                                 "to `memory` or to a folder");
     if (!is_wanted)
         return RIFFLE_OK;
     TRY(count_sharers(comm, place != NULL, &sharers, err));
@@ -124,7 +80,13 @@ riffle_status cache_setup_open(cache_setup *self, const riffle_config *config,
     }
     /* The greatest complement is the least capacity. Ranks without a cache have no say. */
     uint64_t complement = self->cache ? ~cache_store_capacity(cache_store_of(self->cache)) : 0;
-    TRY(comm_agree_with_maxima(comm, RIFFLE_OK, &complement, 1, err));
-    self->holds_tokens = complement > 0 && cache_holds_tokens(catalog, members, ~complement);
+    cache_fit fit = {0};
+    TRY(comm_agree_with_maxima(comm,
+                               catalog->job.shuffle == SHUFFLE_GLOBAL
+                                   ? RIFFLE_OK
+                                   : cache_fit_of(catalog, members, 0, &fit, err),
+                               &complement, 1, err));
+    self->holds_tokens =
+        complement > 0 && cache_holds_tokens(catalog, ~complement, fit.size_for_all);
     return RIFFLE_OK;
 }

@@ -17,21 +17,16 @@ typedef struct cache_setup {
     bool holds_tokens;
 } cache_setup;
 
-/* The bytes and the blocks that caches would take to hold what a stream reads of a source. */
-typedef struct cache_need {
-    double bytes, blocks;
-} cache_need;
-
-cache_need cache_need_of(const catalog *catalog, uint32_t source);
-
-/* The capacity with which each of `members` holds its whole part of the corpus. */
-uint64_t cache_size_for_all(const catalog *catalog, uint64_t members);
-
-bool cache_holds_tokens(const catalog *catalog, uint64_t members, uint64_t capacity);
+/* In any other order than `global`, blocks are used up soon after they are read. A cache that never
+ * evicts would then be full of what is not needed again, unless it holds everything. */
+static inline bool cache_holds_tokens(const catalog *catalog, uint64_t capacity,
+                                      uint64_t size_for_all) {
+    return catalog->job.shuffle == SHUFFLE_GLOBAL || capacity >= size_for_all;
+}
 
 /* CACHE_IN_MEMORY, a folder, or NULL for no cache. Where the settings do not say, it is the folder
- * in $RIFFLE_SCRATCH, unless the job has so many exchange groups that their caches would read far
- * more than they save. */
+ * in $RIFFLE_SCRATCH, unless they ask for MPI-IO, or the job has so many exchange groups that their
+ * caches would read far more than they save. */
 const char *cache_place(const riffle_config *config, uint64_t groups);
 
 store_spec cache_store_spec(const job_settings *job, const char *place, uint64_t sharers);

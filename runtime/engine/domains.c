@@ -1,6 +1,6 @@
 #include "runtime/engine/domains.h"
 
-#include "io/cache/blocks.h"
+#include "runtime/engine/cache_load.h"
 
 #include <stdlib.h>
 
@@ -112,25 +112,15 @@ static span block_around(const domain *stripes, const read_request *whole, const
     return (span){0, UINT64_MAX};
 }
 
-/* Under a global shuffle each member has one run of blocks, and so opens few of the files. In any
- * other order that would leave a whole round to one member, so the members take turns. */
 static read_request part_in_cache_block(const domains *self, const read_request *whole,
                                         uint64_t from) {
     const catalog *catalog = self->catalog;
     const token_file *file =
         &catalog->corpus.files.items[corpus_file_at(&catalog->corpus, whole->source, from)];
-    const uint64_t values = cache_block_values(file, PART_TOKENS);
-    span block = cache_block_span(file, PART_TOKENS, (from - file->first) / values);
-    block.first += file->first;
-    const span range = catalog_readable_tokens(catalog, whole->source);
-    const span used = span_overlap(block, range);
-    const uint64_t middle = used.first + used.count / 2 - range.first;
-    const uint64_t turn = catalog->job.shuffle == SHUFFLE_GLOBAL
-                              ? share_start(self->members, middle, range.count)
-                              : middle / min_u64(values, ceil_div(range.count, self->members));
+    const owned_block block = cache_block_at(catalog, self->members, file, from - file->first);
     read_request part = *whole;
-    part.owner = (uint32_t)((turn + whole->source) % self->members);
-    part.tokens = (span){from, min_u64(span_end(whole->tokens), span_end(block)) - from};
+    part.owner = block.owner;
+    part.tokens = (span){from, min_u64(span_end(whole->tokens), span_end(block.tokens)) - from};
     part.compact += (from - whole->tokens.first) * catalog->corpus.width;
     return part;
 }

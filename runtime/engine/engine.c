@@ -1,6 +1,7 @@
 #include "runtime/engine/engine.h"
 
 #include "base/clock.h"
+#include "runtime/engine/cache_load.h"
 #include "runtime/engine/cache_setup.h"
 #include "runtime/engine/file_checks.h"
 #include "runtime/engine/round_reader.h"
@@ -81,6 +82,12 @@ static riffle_status open_cache(engine *self, const engine_spec *spec, communica
     return RIFFLE_OK;
 }
 
+static bool owns_token(const void *context, const token_file *file, uint64_t token) {
+    const round_reader *reader = context;
+    const replica_group *group = &reader->plan.group;
+    return cache_block_at(reader->catalog, group->members, file, token).owner == group->me;
+}
+
 static riffle_status connect_and_allocate(engine *self, const engine_spec *spec, communicator *comm,
                                           riffle_error *err) {
     collective *collective = &self->collective;
@@ -103,6 +110,8 @@ static riffle_status connect_and_allocate(engine *self, const engine_spec *spec,
         .rounds = self->shape.depth,
         .nccl_siblings = self->fans_out_by_nccl ? collective->siblings.communicator : NULL};
     TRY(comm_agree(comm, output_open(self->output, &sizes, err), err));
+    if (self->caching.cache && self->round_reader.plan.group.members > 1)
+        cache_set_ownership(self->caching.cache, owns_token, &self->round_reader);
     self->round_reader.may_borrow = self->caching.cache && is_cached &&
                                     self->output->ops->follows_places &&
                                     !collective->siblings.communicator;
@@ -268,7 +277,7 @@ void engine_warn_of_cache(engine *self, const notifier *notices) {
                             ? cache_store_fault(cache_store_of(self->caching.cache))
                             : NULL;
     if (fault)
-        notify(notices, "%s", fault);
+        notify(notices, "on %s, %s", process_host().text, fault);
     self->has_told_of_cache |= fault != NULL;
 }
 

@@ -240,7 +240,11 @@ static riffle_status read_cache(document *self, const yaml_node_t *node, char **
     const bool is_flag = value_flag(text, &is_on, err) == RIFFLE_OK;
     if (strcasecmp(text, CACHE_NONE) == 0 || (is_flag && !is_on))
         return string_copy(place, CACHE_NONE, err);
-    if (is_flag || !*text)
+    if (strchr(text, '$'))
+        return FAIL(err, RIFFLE_ERR_SETTINGS,
+                    "variables are not expanded; have the job script pass the folder, or export it "
+                    "as RIFFLE_SCRATCH");
+    if (is_flag || !*text || strcasecmp(text, "auto") == 0 || strcasecmp(text, "ram") == 0)
         return FAIL(err, RIFFLE_ERR_SETTINGS,
                     "say where: `memory`, a folder on each node's own disk, or `none`");
     return read_file_name(self, node, place, err);

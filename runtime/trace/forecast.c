@@ -62,7 +62,8 @@ static riffle_status describe_job(forecast *self, const catalog *catalog, uint64
     view->replicas = replicas ? replicas : catalog->job.group_size;
     view->memory_bytes = engine_memory(
         catalog, is_collective ? min_u64(view->replicas, catalog->job.group_size) : 1);
-    const bool is_cached = read_forecast_size_caches(view, catalog, self->config, is_collective);
+    TRY(read_forecast_size_caches(view, catalog, self->config, is_collective, err));
+    const bool is_cached = view->cached_share > 0;
     const riffle_source_forecast **pointers =
         arena_copy(&self->memory, NULL, view->source_count, sizeof(riffle_source_forecast *));
     if (!(view->sources = pointers))

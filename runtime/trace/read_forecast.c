@@ -1,5 +1,6 @@
 #include "runtime/trace/read_forecast.h"
 
+#include "runtime/engine/cache_load.h"
 #include "runtime/engine/cache_setup.h"
 #include "runtime/engine/domains.h"
 #include "runtime/engine/engine.h"
@@ -26,27 +27,27 @@ static uint64_t capacity_of(const job_settings *job, const char *place, uint64_t
     return capacity;
 }
 
-bool read_forecast_size_caches(riffle_forecast *view, const catalog *catalog,
-                               const riffle_config *config, bool is_collective) {
-    const uint64_t members = members_of(view, catalog, is_collective);
-    view->cache_bytes_for_all = cache_size_for_all(catalog, members);
+riffle_status read_forecast_size_caches(riffle_forecast *view, const catalog *catalog,
+                                        const riffle_config *config, bool is_collective,
+                                        riffle_error *err) {
     const char *place =
         cache_place(config, exchange_group_count(&catalog->job, view->replicas, is_collective));
     view->cache_bytes = place ? capacity_of(&catalog->job, place, view->replicas) : 0;
-    if (view->cache_bytes == 0 || !cache_holds_tokens(catalog, members, view->cache_bytes))
-        return false;
-    double bytes = 0;
-    for (uint32_t s = 0; s < catalog->spec.source_count; s++)
-        bytes += cache_need_of(catalog, s).bytes;
-    view->cached_share = fmin(1, (double)view->cache_bytes * (double)members / bytes);
-    return true;
+    cache_fit fit;
+    TRY(cache_fit_of(catalog, members_of(view, catalog, is_collective), view->cache_bytes, &fit,
+                     err));
+    view->cache_bytes_for_all = fit.size_for_all;
+    if (view->cache_bytes > 0 && cache_holds_tokens(catalog, view->cache_bytes, fit.size_for_all))
+        view->cached_share = fit.share;
+    return RIFFLE_OK;
 }
 
 /* What the job reads of the sources. `blocks` and `block_bytes` are those of one exchange group's
  * caches, if they had no limit. */
 typedef struct read_load {
     double pieces, bytes, blocks, block_bytes;
-    double requests; /* without a cache */
+    double all_bytes; /* of the blocks that it may read */
+    double requests;  /* without a cache */
 } read_load;
 
 static void add_source(read_load *load, const riffle_source_forecast *source,
@@ -62,7 +63,8 @@ static void add_source(read_load *load, const riffle_source_forecast *source,
     const cache_need need = cache_need_of(catalog, s);
     const double touched = need.blocks > 0 ? -expm1(-pieces / groups / need.blocks) : 0;
     load->pieces += pieces;
-    load->bytes += epochs * need.bytes;
+    load->all_bytes += need.bytes;
+    load->bytes += epochs * need.used_bytes;
     load->blocks += touched * need.blocks;
     load->block_bytes += touched * need.bytes;
     if (settings->order.mode == SHUFFLE_NONE)
@@ -116,9 +118,7 @@ riffle_status read_forecast_count(riffle_forecast *view, const catalog *catalog,
     view->read_bytes = view->read_bytes_without_cache =
         load.bytes * (reads_blocks ? (double)groups : 1);
     if (view->cached_share > 0 && load.block_bytes > 0) {
-        const double room =
-            (double)view->cache_bytes * (double)members_of(view, catalog, is_collective);
-        const double kept = fmin(1, room / load.block_bytes);
+        const double kept = fmin(1, view->cached_share * load.all_bytes / load.block_bytes);
         view->requests = kept * (double)groups * load.blocks + (1 - kept) * load.pieces;
         view->read_bytes = kept * (double)groups * load.block_bytes + (1 - kept) * load.bytes;
     }

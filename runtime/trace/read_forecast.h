@@ -7,9 +7,10 @@
 #include "runtime/catalog/catalog.h"
 
 /* Sets `cache_bytes`, `cache_bytes_for_all` and `cached_share`, from the replicas that `view` has.
- * Returns whether the caches hold tokens. */
-bool read_forecast_size_caches(riffle_forecast *view, const catalog *catalog,
-                               const riffle_config *config, bool is_collective);
+ */
+riffle_status read_forecast_size_caches(riffle_forecast *view, const catalog *catalog,
+                                        const riffle_config *config, bool is_collective,
+                                        riffle_error *err);
 
 /* Sets the requests and the bytes, and adds warnings. */
 riffle_status read_forecast_count(riffle_forecast *view, const catalog *catalog,

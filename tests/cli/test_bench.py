@@ -30,6 +30,8 @@ def test_every_part_gives_its_figures_and_cleans_up():
     for part, figure in [
         ("throughput", "of_ceiling"),
         ("mixing", "of_baseline"),
+        ("cache", "of_baseline"),
+        ("bare", "of_ceiling"),
         ("far", "far_seconds"),
         ("steps", "many_seconds"),
         ("planning", "seconds_per_call"),

@@ -1,6 +1,8 @@
 """The cache makes few and large reads, and neither it nor its faults change the stream."""
 
+import json
 import os
+import socket
 import subprocess
 from pathlib import Path
 
@@ -79,7 +81,7 @@ def test_what_does_not_fit_is_read_sample_by_sample(native, place):
     assert cached["digest"] == run(native)["digest"]
     assert most_reads(cached) == pytest.approx(SAMPLES / 2, rel=0.01)
     plan = riffle("plan", job_of(native, **job | {"cache_size": "8Mi"}), "--replicas", 1)
-    assert plan["cached_share"] == 0.5
+    assert plan["cached_share"] == pytest.approx(0.5, rel=0.01)
     assert plan["requests"] == pytest.approx(most_reads(cached), rel=0.01)
     assert plan["requests_without_cache"] == SAMPLES
 
@@ -92,6 +94,45 @@ def test_the_size_that_plan_names_holds_everything(native, shuffle, ranks):
     cached = run(native, cache="memory", cache_size=size, ranks=ranks, **job)
     assert cached["digest"] == run(native, **job)["digest"]
     assert most_reads(cached) < 50
+
+
+def test_that_size_counts_whole_blocks_and_their_owners(native):
+    """Every third source is large, so on 3 ranks one has most of the bytes."""
+    for number in range(12):
+        np.save(f"{number}.npy", TOKENS[number:][: BLOCK // (2 if number % 3 == 0 else 64)])
+    uneven = [{"name": f"s{number}", "path": f"{number}.npy"} for number in range(12)]
+    cut = [{"path": str(native), "range": [0.05, 0.3]}]
+    for sources, ranks in (uneven, 3), (cut, 1):
+        job = job_of(sources, epochs=2)
+        size = riffle("plan", job, "--replicas", ranks)["cache_bytes_for_all"]
+        flags = ["--set", "cache=memory", "--set", f"cache_size={size}"]
+        assert most_reads(riffle("run", job, *flags, ranks=ranks, env=slow_clock())) < 20
+
+
+@pytest.mark.slow
+def test_a_rank_that_reads_for_a_busy_owner_does_not_fetch_its_blocks(native):
+    """In stored order, one owner has a whole round, which is more than it may send."""
+    job = {"shuffle": "none", "read_ahead": "1Mi"}
+    cached = run(native, cache="memory", ranks=10, **job)
+    assert cached["digest"] == run(native, **job)["digest"]
+    assert cached["bytes_read"] < 2 * TOKENS.nbytes
+
+
+@pytest.mark.parametrize("layout", [{}, {"cp": 2}, {"tp": 2}])
+def test_rows_that_stay_in_the_cache_are_right_beside_excluded_ones(layout):
+    """Some rounds have an excluded run, and must copy their rows to pad it."""
+    np.save("a.npy", TOKENS[: 2 * BLOCK])
+    runs = [json.dumps({"tokens": [at, at + 9]}) for at in range(5, 2 * BLOCK, 99_000)]
+    Path("list").write_text("\n".join(runs))
+    source = {"path": "a.npy", "exclude": "list"}
+    job = {"layout": layout, "read_ahead": "128Ki", "epochs": 2, "ranks": 2 if layout else None}
+    assert run(source, cache="memory", **job)["digest"] == run(source, **job)["digest"]
+
+
+def test_an_id_past_the_vocabulary_is_found_in_a_kept_block():
+    np.save("a.npy", np.where(np.arange(BLOCK) == 900_000, 60_000, TOKENS[:BLOCK]))
+    job = job_of("a.npy", cache="memory", vocab_size=55_000, shuffle="none")
+    assert "token 900000 is 60000" in refusal("run", job, status=1, env=slow_clock())
 
 
 def test_document_bounds_are_cached_too():
@@ -166,6 +207,36 @@ def test_a_fault_of_the_folder_costs_one_notice(native, kind, calls, after, word
     assert run(native)["digest"] in done.stdout
 
 
+def test_a_folder_that_is_slow_but_answers_is_passed_over(native):
+    """Each write is within the patience, and those of one round are far over the timeout."""
+    Path("scratch").mkdir()
+    env = fault("slow", "write", "/scratch/") | {"FAULT_SECONDS": 1.5}
+    done = launch("run", job_of(native, cache="scratch", batch=16), "--digest", env=env)
+    (notice,) = notices(done)
+    assert "it has not answered" in notice and socket.gethostname().split(".")[0] in notice
+    assert run(native)["digest"] in done.stdout
+
+
+def test_storage_that_fails_only_large_reads_costs_one_notice(native):
+    env = fault("eio", "read", native.name) | {"FAULT_BYTES": BLOCK}
+    done = launch("run", job_of(native, cache="memory", batch=16), "--digest", env=env)
+    (notice,) = notices(done)
+    assert "Input/output error" in notice and run(native)["digest"] in done.stdout
+
+
+def test_it_leaves_room_on_a_disk_that_others_fill(native):
+    Path("scratch").mkdir()
+    mount = "mount -t tmpfs -o size=40m none scratch"
+    if subprocess.run(["unshare", "-rm", "sh", "-c", mount], check=False).returncode != 0:
+        pytest.skip("this user cannot mount a small file system")
+    env = fault("shell", "write", "/scratch/") | slow_clock()
+    env |= {"FAULT_COMMAND": "fallocate -l 26M scratch/other"}
+    wrapper = ["-rm", "sh", "-c", f'{mount} && exec "$@"', "sh", RIFFLE]
+    done = launch(*wrapper, "run", job_of(native, cache="scratch"), program="unshare", env=env)
+    (notice,) = notices(done)
+    assert "little of its disk is left" in notice
+
+
 def test_a_missing_folder_costs_one_notice_for_all_ranks(native):
     done = launch("run", job_of(native, cache="gone"), "--digest", ranks=3)
     (notice,) = notices(done)
@@ -234,6 +305,9 @@ def test_plan_says_where_reads_will_not_be_large(native):
 
 def test_a_cache_must_be_given_a_place(native):
     assert "say where: `memory`, a folder" in refusal("run", job_of(native, cache=True), status=2)
+    assert "say where" in refusal("run", job_of(native, cache="Auto"), status=2)
+    assert "not expanded" in refusal("run", job_of(native, cache="$TMPDIR"), status=2)
+    assert "has no effect" in notices(launch("run", job_of(native, cache_size="1Gi")))[0]
     assert most_reads(run(native, cache=False, read_ahead=0)) > SAMPLES * 0.99
 
 
@@ -244,5 +318,5 @@ def test_the_scratch_folder_serves_where_the_settings_do_not_say(native):
         return riffle("run", job_of(native, **job), *flags, ranks=ranks, env=env)["cached_bytes"]
 
     assert cached_bytes() > 0
-    assert cached_bytes(cache="none") == 0
+    assert cached_bytes(cache="none") == cached_bytes(mpi_io="always") == 0
     assert cached_bytes(ranks=9, engine="direct") == 0

@@ -118,6 +118,11 @@ def test_hdf5_behind_a_user_block_is_not_taken_for_bare_tokens(name, user_block)
     assert tokens_in({"path": name, "dtype": "uint16"}, seq_len=10_000) == list(ids)
 
 
+def test_nor_is_one_whose_user_block_is_most_of_the_file():
+    formats.hdf5("a.bin", [np.arange(10_001)], "u2", file_options={"userblock_size": 65536})
+    assert tokens_in({"path": "a.bin", "dtype": "uint16"}, seq_len=1000) == list(range(10_001))
+
+
 def test_an_external_link_is_followed_from_beside_the_symbolic_link():
     for folder, first in ("blobs", 500), ("snapshot", 0):
         os.mkdir(folder)

@@ -287,7 +287,8 @@ def test_a_status_file_that_cannot_be_written_stops_nothing(job):
 def test_nor_does_one_whose_write_never_ends(job):
     flags = ["--ckpt", "c", "--samples", 40, "--save-every", 5, "--set", "timeout=600"]
     env = fault("stall", "write", "status.json") | {"FAULT_CLOCK": ""}
-    assert riffle("run", job, *flags, env=env)["position"] == 40
+    done = launch("run", job, *flags, env=env)
+    assert done.returncode == 0 and done.stderr.count("its write has not ended") == 1
     assert Path(env["FAULT_MARK"]).exists() and Path("c/step-40/rank-0.json").exists()
 
 
@@ -368,5 +369,6 @@ def test_names_stay_text(job):
     job = settings({"name": name, "path": "web.npy"})
     printed = launch("run", job, "--ckpt", "c", "--samples", 8).stdout
     assert list(by_name(riffle("status", "c"))) == [name]
-    for text in printed, launch("status", "c").stdout:
+    error = launch("run", job, "--set", "packing=best_fit").stderr
+    for text in printed, error, launch("status", "c").stdout, launch("plan", job).stdout:
         assert 'a"%s<b>?[2J?é' in text and "\x1b" not in text

@@ -86,9 +86,10 @@ def test_a_run_may_move_between_the_two_builds(riffle):
         stream(riffle.command, samples=120, folder="moved", env=riffle.env),
     ]
     assert len(whole) == 120 and [row for rows, _ in parts for row in rows] == whole
-    assert (
-        parts[0][1]["checksum"] == stream(WITH_MPI.command, samples=40, folder="c")[1]["checksum"]
-    )
+    saved = parts[0][1], stream(WITH_MPI.command, samples=40, folder="c")[1]
+    for file in saved:
+        del file["reader"], file["checksum"]  # these depend on how long the reads took
+    assert saved[0] == saved[1]
 
 
 def test_both_builds_pack_the_same_bytes_even_if_an_open_fails_once(riffle):

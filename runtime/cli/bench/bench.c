@@ -17,7 +17,7 @@ static const bench_part *const parts[] = {
     &padding_part,  &far_part,          &steps_part,      &planning_part,
     &forecast_part, &checks_part,       &formats_part,    &weights_part,
     &shards_part,   &metadata_part,     &exclusions_part, &changed_resume_part,
-    &stages_part,   &long_padding_part, &cache_part};
+    &stages_part,   &long_padding_part, &cache_part,      &bare_part};
 
 static riffle_status choose_parts(const arguments *given, bool *chosen, riffle_error *err) {
     if (given->tokens < MIB)
@@ -177,8 +177,8 @@ const command bench_command = {
         "folder of many checkpoints), planning (for large jobs, and for many sources), formats\n"
         "(against the native file), checks (of each read), weights (new ones at each step),\n"
         "exclusions (a list of a million), stages (new lengths and growth), shards (opening many\n"
-        "files), metadata (opens and stats, for each file and each sample) and cache (in\n"
-        "memory, in a folder, and of gzip).\n\n"
+        "files), metadata (opens and stats, for each file and each sample), cache (in memory,\n"
+        "in a folder, and of gzip) and bare (loops that only read, exchange and widen).\n\n"
         "Examples:\n"
         "  mpirun -n 2 --bind-to none riffle bench\n"
         "  riffle bench --set seq_len=512 --set shuffle=blocks\n"

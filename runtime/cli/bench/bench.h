@@ -45,7 +45,7 @@ typedef struct bench_part {
 extern const bench_part startup_part, saves_part, throughput_part, mixing_part, padding_part,
     far_part, steps_part, planning_part, forecast_part, checks_part, formats_part, weights_part,
     shards_part, metadata_part, exclusions_part, changed_resume_part, stages_part,
-    long_padding_part, cache_part;
+    long_padding_part, cache_part, bare_part;
 
 /* The generated ids are below this. */
 enum { BENCH_VOCAB_SIZE = 1 << 15 };
