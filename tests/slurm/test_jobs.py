@@ -109,7 +109,7 @@ def test_the_scripts_run_with_no_edit(cluster):
         "{seq_len: 1000, batch: 50, epochs: 1, sources: [{path: corpus.h5}]}"
     )
     cluster.await_end(cluster.submit("--nodes=2", JOBS / "srun.sbatch"))
-    assert re.search(r"^ranks\W+8$", job_output(), re.MULTILINE), job_output()
+    assert "on 8 ranks" in job_output()
     assert len(list(Path().glob("ckpt/step-8/rank-*.json"))) == 8
 
 
