@@ -127,8 +127,10 @@ static read_request part_in_cache_block(const domains *self, const read_request 
 
 read_request domains_part(const domains *self, const read_request *whole, const block_grid *grid,
                           uint64_t from) {
+    if (self->members == 1 && self->whole_stripe_tokens == 0)
+        return *whole;
     if (self->follows_cache)
-        return self->members > 1 ? part_in_cache_block(self, whole, from) : *whole;
+        return part_in_cache_block(self, whole, from);
     const domain *stripes = &self->by_source[whole->source];
     const stream_source *source = &self->catalog->stream_sources[whole->source];
     const span range = catalog_readable_tokens(self->catalog, whole->source);

@@ -9,21 +9,24 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-enum { BY_ROW, BY_DOCUMENT, EXCHANGED, THROUGH_MPI_IO, WAYS };
+enum { BY_ROW, BY_DOCUMENT, OF_MANY_FILES, EXCHANGED, THROUGH_MPI_IO, WAYS };
 
 static const char *const titles[] = {"a pread for each row", "a pread for each document",
-                                     "preads, and an exchange", "H5Dread, and an exchange"};
+                                     "rows of 1,000 files", "preads, and an exchange",
+                                     "H5Dread, and an exchange"};
 
 /* A round has about as many tokens as Riffle's. Documents have 1,000 on average, as in `mixing`. */
-enum { ROUND_TOKENS = 400 * 1024, DOCUMENT_TOKENS_MAX = 2000 };
+enum { ROUND_TOKENS = 400 * 1024, DOCUMENT_TOKENS_MAX = 2000, FILES = 1000 };
 
 typedef struct bare_loop {
     const trainer *trainer;
     communicator *comm;
-    int fd;
+    int fd, small_fds[FILES];
     uint64_t offset, samples; /* of the file's tokens */
+    uint64_t small_samples;
     uint64_t seq_len, rows_a_rank, rows, random;
     uint16_t *read, *received;
     token_range *ranges;
@@ -35,10 +38,11 @@ static uint64_t draw(bare_loop *self, uint64_t limit) {
     return (uint64_t)((uint128)avalanche(++self->random) * limit >> 64);
 }
 
-static riffle_status read_tokens(const bare_loop *self, token_range range, riffle_error *err) {
+static riffle_status read_tokens(const bare_loop *self, int fd, token_range range,
+                                 riffle_error *err) {
     const size_t bytes = range.count * sizeof(uint16_t);
     const off_t offset = (off_t)(self->offset + range.first * sizeof(uint16_t));
-    return pread(self->fd, range.stored, bytes, offset) == (ssize_t)bytes
+    return pread(fd, range.stored, bytes, offset) == (ssize_t)bytes
                ? RIFFLE_OK
                : FAIL_ERRNO(err, "cannot read the generated file");
 }
@@ -49,7 +53,7 @@ static riffle_status read_documents(bare_loop *self, uint16_t *row, riffle_error
     for (uint64_t done = 0; done <= self->seq_len; length = 1 + draw(self, DOCUMENT_TOKENS_MAX)) {
         const uint64_t count = min_u64(length, self->seq_len + 1 - done);
         const uint64_t first = draw(self, (self->samples - 1) * self->seq_len);
-        TRY(read_tokens(self, (token_range){first, count, row + done}, err));
+        TRY(read_tokens(self, self->fd, (token_range){first, count, row + done}, err));
         done += count;
     }
     return RIFFLE_OK;
@@ -62,9 +66,14 @@ static riffle_status read_rows(bare_loop *self, int way, riffle_error *err) {
         uint16_t *tokens = self->read + row * (self->seq_len + 1);
         self->ranges[row] = (token_range){(row * part + draw(self, part - 1)) * self->seq_len,
                                           self->seq_len + 1, tokens};
-        if (way != THROUGH_MPI_IO)
-            TRY(way == BY_DOCUMENT ? read_documents(self, tokens, err)
-                                   : read_tokens(self, self->ranges[row], err));
+        if (way == OF_MANY_FILES)
+            self->ranges[row].first = draw(self, self->small_samples) * self->seq_len;
+        if (way == BY_DOCUMENT)
+            TRY(read_documents(self, tokens, err));
+        else if (way != THROUGH_MPI_IO)
+            TRY(read_tokens(self,
+                            way == OF_MANY_FILES ? self->small_fds[draw(self, FILES)] : self->fd,
+                            self->ranges[row], err));
     }
     return way == THROUGH_MPI_IO ? mpi_io_read(self->shared, 0, self->ranges, self->rows, err)
                                  : RIFFLE_OK;
@@ -138,10 +147,35 @@ static riffle_status prepare(bare_loop *self, riffle_error *err) {
     return ranks > 1 ? mpi_io_choose(corpus, &self->shared, err) : RIFFLE_OK;
 }
 
+/* Together they are as large as the one file. */
+static riffle_status open_small_files(bare_loop *self, const char *folder, bool writes,
+                                      riffle_error *err) {
+    self->small_samples = ceil_div(self->samples, FILES);
+    const uint64_t bytes =
+        self->offset + (self->small_samples * self->seq_len + 1) * sizeof(uint16_t);
+    char *content = writes ? calloc(bytes, 1) : NULL, path[PATH_MAX];
+    riffle_status status = writes && !content ? FAIL_MEMORY(err) : RIFFLE_OK;
+    for (int number = 0; number < FILES && status == RIFFLE_OK; number++) {
+        status = path_format(path, err, "%s/bare-%d", folder, number);
+        const int flags = O_CLOEXEC | (writes ? O_RDWR | O_CREAT : O_RDONLY);
+        if (status == RIFFLE_OK && (self->small_fds[number] = open(path, flags, 0600)) < 0)
+            status = FAIL_ERRNO(err, "%s: cannot open", path);
+        if (status == RIFFLE_OK && writes)
+            status = file_write_at(self->small_fds[number], path, content, bytes, 0, err);
+    }
+    free(content);
+    return status;
+}
+
 static riffle_status measure(bench *self, bare_loop *loop, riffle_error *err) {
     static double rates[WAYS][REPEATS_MAX], ratios[WAYS][REPEATS_MAX];
     communicator *comm = loop->comm;
     TRY(comm_agree(comm, prepare(loop, err), err));
+    const bool is_first = comm->rank == 0;
+    TRY(comm_agree(comm, is_first ? open_small_files(loop, self->folder, true, err) : RIFFLE_OK,
+                   err));
+    TRY(comm_agree(comm, is_first ? RIFFLE_OK : open_small_files(loop, self->folder, false, err),
+                   err));
     const int ways = comm->size == 1                   ? EXCHANGED
                      : mpi_io_count(loop->shared) == 0 ? THROUGH_MPI_IO
                                                        : WAYS;
@@ -180,12 +214,15 @@ static riffle_status bench_bare(bench *self, riffle_error *err) {
     TRY(comm_agree(comm, riffle_config_set(config, "engine", "direct", err), err));
     TRY(bench_open(self, comm, config, err));
     bare_loop loop = {.trainer = &self->trainer, .comm = comm, .fd = -1};
+    memset(loop.small_fds, -1, sizeof loop.small_fds);
     const riffle_status status = measure(self, &loop, err);
     if (comm->broken)
         return status; /* MPI may still write to the buffers */
     mpi_io_close(loop.shared);
     if (loop.fd >= 0)
         close(loop.fd);
+    for (int number = 0; number < FILES && loop.small_fds[number] >= 0; number++)
+        close(loop.small_fds[number]);
     free(loop.read);
     free(loop.received);
     free(loop.ranges);
