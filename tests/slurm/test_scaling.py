@@ -131,6 +131,16 @@ def test_each_repeat_is_a_run_of_its_own_and_the_report_says_what_was_used():
     assert results()["hardware"]["1"]["hosts"] == [os.uname().nodename]
 
 
+def test_a_sweep_compares_caches():
+    write_h5("tokens.h5", np.arange(1, 500_000, dtype="<u4"))
+    flags = ["--launcher=mpirun", "--nodes=1", "--config", settings("tokens.h5"), *ONE_SERIES, ONCE]
+    scale("sweep", "out", *flags, f"--caches=none,Memory,{Path.cwd()}")
+    requests = {point["cache"]: point["requests_per_rank_max"] for point in results()["points"]}
+    assert set(requests) == {"none", "memory", str(Path.cwd())}
+    assert max(requests["memory"], requests[str(Path.cwd())]) < 20 < requests["none"]
+    assert "direct + memory" in Path("out/report.html").read_text()
+
+
 def test_a_point_that_fails_is_reported_and_tried_again():
     flags = ["--launcher=mpirun", "--nodes=1", "--config", settings("late.h5"), *ONE_SERIES, ONCE]
     assert "late.h5" in scale("sweep", "out", *flags, status=1).stderr
@@ -147,6 +157,7 @@ def test_a_point_that_fails_is_reported_and_tried_again():
         (["sweep", "out", "--repeats=0"], "is no count"),
         (["sweep", "out", "--tokens=nan"], "is no count"),
         (["sweep", "out", "--engines=fast"], "no list of collective, direct"),
+        (["sweep", "out", "--caches=scratch"], "one absolute folder"),
         (["sweep", "out", "--config=absent.yaml"], "absent.yaml: no such file"),
         (["sweep", "out", "--launcher=mpirun", "--hosts=localhost"], "--nodes goes to 4"),
         (["sweep", "."], "holds other files"),
