@@ -52,7 +52,7 @@ riffle_status cache_create(const corpus *corpus, const store_spec *spec, cache *
     if (!self)
         return FAIL_MEMORY(err);
     self->corpus = corpus;
-    riffle_status status = ARRAY_RESERVE(&self->hits, 2 * REQUEST_RANGES_MAX, err);
+    riffle_status status = ARRAY_RESERVE(&self->hits, (size_t)2 * REQUEST_RANGES_MAX, err);
     if (status == RIFFLE_OK)
         status = cache_store_open(spec, &self->store, err);
     if (status == RIFFLE_OK)

@@ -24,7 +24,7 @@ owned_block cache_block_at(const catalog *catalog, uint64_t members, const token
     const uint64_t middle = used.first + used.count / 2 - range.first;
     const uint64_t turn = catalog->job.shuffle == SHUFFLE_GLOBAL
                               ? share_start(members, middle, range.count)
-                              : middle / min_u64(values, ceil_div(range.count, members));
+                              : middle / clamp_u64(ceil_div(range.count, members), 1, values);
     return (owned_block){block, (uint32_t)((turn + file->source) % members)};
 }
 

@@ -217,7 +217,7 @@ static riffle_status bench_bare(bench *self, riffle_error *err) {
     memset(loop.small_fds, -1, sizeof loop.small_fds);
     const riffle_status status = measure(self, &loop, err);
     if (comm->broken)
-        return status; /* MPI may still write to the buffers */
+        return status; /* NOLINT(clang-analyzer-unix.Malloc): MPI may still write to them */
     mpi_io_close(loop.shared);
     if (loop.fd >= 0)
         close(loop.fd);
