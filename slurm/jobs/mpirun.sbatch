@@ -38,5 +38,5 @@ placement=(--map-by "ppr:$ranks_per_node:node:PE=$cpus_per_rank")
 
 # Each rank sees all GPUs of its node, and takes the one of its local rank.
 exec riffle-requeue mpirun -n $((SLURM_JOB_NUM_NODES * ranks_per_node)) \
-    --use-hwthread-cpus "${placement[@]}" ${RIFFLE_SCRATCH:+-x RIFFLE_SCRATCH} \
+    ${RIFFLE_SCRATCH:+-x RIFFLE_SCRATCH} --use-hwthread-cpus "${placement[@]}" \
     "${trainer[@]}"
