@@ -3,6 +3,8 @@
 #ifndef CKPT_JSON_PARTS_H
 #define CKPT_JSON_PARTS_H
 
+#include "base/json_text.h"
+
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdbool.h>
@@ -21,21 +23,6 @@ static inline json_t *if_whole(json_t *value, bool is_whole) {
 static inline const char *text_at(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "unset";
-}
-
-/* JSON holds only UTF-8, which a path need not be. In other text, each byte past ASCII becomes `?`.
- */
-static inline json_t *json_of_text(const char *text) {
-    json_t *value = json_string(text);
-    char *plain = value ? NULL : strdup(text);
-    if (!plain)
-        return value;
-    for (char *c = plain; *c; c++)
-        if ((unsigned char)*c > 127)
-            *c = '?';
-    value = json_string(plain);
-    free(plain);
-    return value;
 }
 
 /* Null for 0. */

@@ -1,6 +1,7 @@
 #include "runtime/cli/report.h"
 
 #include "base/arithmetic.h"
+#include "base/json_text.h"
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -8,18 +9,7 @@
 #include <string.h>
 
 json_t *report_text(const char *text) {
-    if (!text || !*text)
-        return json_null();
-    json_t *value = json_string(text);
-    char *plain = value ? NULL : strdup(text);
-    if (!plain)
-        return value;
-    for (char *c = plain; *c; c++)
-        if ((unsigned char)*c > 127)
-            *c = '?';
-    value = json_string(plain);
-    free(plain);
-    return value;
+    return text && *text ? json_of_text(text) : json_null();
 }
 
 json_t *report_count(int64_t count) {

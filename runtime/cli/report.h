@@ -7,7 +7,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
-/* JSON holds only UTF-8, so in other text each byte past ASCII becomes `?`. Null for no text. */
+/* As json_of_text, but null for no text. */
 json_t *report_text(const char *text);
 
 /* Null for a negative number. */
