@@ -54,6 +54,12 @@ foreach(folder unit api mpi)
   add_test_program(${folder}_tests ${files})
 endforeach()
 target_sources(mpi_tests PRIVATE mpi/ranks.c)
+# Every build compiles it, so that the linters see it.
+add_library(ignore_progress OBJECT mpi/ignore_progress.c)
+target_link_libraries(ignore_progress PRIVATE riffle_base ${CMAKE_DL_LIBS})
+if(RIFFLE_SANITIZE STREQUAL thread)
+  target_link_libraries(mpi_tests PRIVATE ignore_progress)
+endif()
 # It replaces malloc, so it is a program of its own, and cannot run beside a sanitizer.
 if(NOT RIFFLE_SANITIZE)
   add_test_program(allocation_tests api/test_allocations.c)
