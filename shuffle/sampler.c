@@ -1,5 +1,7 @@
 #include "shuffle/sampler.h"
 
+#include "base/prefetch.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -313,6 +315,16 @@ riffle_status sampler_ranges(sampler *self, uint32_t source, const source_plan *
     out->piece_count = self->pieces.count;
     out->length = piece_end(&out->pieces[out->piece_count - 1]);
     return RIFFLE_OK;
+}
+
+void sampler_prefetch(const sampler *self, uint32_t source) {
+    prefetch_bytes(&self->sources[source], offsetof(source_sampler, group));
+}
+
+void sampler_prefetch_order(const sampler *self, uint32_t source, const source_plan *plan) {
+    prefetch_bytes(self->sources[source].orders.items, offsetof(order, inner));
+    if (plan->usual.parts)
+        prefetch_bytes(plan->usual.parts, sizeof(epoch_part));
 }
 
 /* Lists in `runs` the indexes in a part's order whose units hold what is sought. */

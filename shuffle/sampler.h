@@ -63,6 +63,11 @@ const group *sampler_group(const sampler *self, uint32_t source);
 riffle_status sampler_ranges(sampler *self, uint32_t source, const source_plan *plan,
                              const sample_index *at, sample_ranges *out, riffle_error *err);
 
+/* Prefetch into the CPU's cache what sampler_ranges will read. The second follows pointers in the
+ * plan, and in what the first fetches. */
+void sampler_prefetch(const sampler *self, uint32_t source);
+void sampler_prefetch_order(const sampler *self, uint32_t source, const source_plan *plan);
+
 /* Under `rows`: refuses a row that is too long. */
 riffle_status source_check_row(const stream_source *source, uint64_t row, uint64_t length,
                                riffle_error *err);

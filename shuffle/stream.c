@@ -1,5 +1,6 @@
 #include "shuffle/stream.h"
 
+#include "base/prefetch.h"
 #include "shuffle/keys.h"
 
 #include <assert.h>
@@ -446,6 +447,19 @@ void stream_peek(stream *self, uint32_t *source, sample_index *sample) {
     at.given += turn.earlier;
     at.next.index += turn.earlier;
     *sample = source_plan_next(stream_plan(self, *source), &at);
+}
+
+bool stream_guess_source(const stream *self, uint64_t position, uint32_t *source) {
+    if (self->stop != STOP_NONE || position - self->base.position > COUNT_MAX)
+        return false;
+    const mixture_pick turn = mixture_at(&self->mixture, position - self->base.position);
+    *source = self->in_force.shares[turn.leaf].source;
+    return true;
+}
+
+void stream_prefetch(const stream *self, uint32_t source) {
+    prefetch_bytes(&self->base.cursors[source], sizeof(cursor));
+    prefetch_bytes(stream_plan(self, source), sizeof(source_plan));
 }
 
 void stream_get_state(stream *self, stream_state *state) {

@@ -89,6 +89,13 @@ riffle_status stream_prepare(stream *self, riffle_error *err);
 /* The sample at the stream's position, where it must be prepared and not have stopped. */
 void stream_peek(stream *self, uint32_t *source, sample_index *sample);
 
+/* The source at a later position, if the weights stay as they are until then. False if the stream
+ * has stopped. */
+bool stream_guess_source(const stream *self, uint64_t position, uint32_t *source);
+
+/* Prefetches a source's cursor and plan into the CPU's cache. */
+void stream_prefetch(const stream *self, uint32_t source);
+
 uint64_t stream_position(const stream *self);
 stream_stop stream_stopped(const stream *self);
 const change *stream_last_change(const stream *self);

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/prefetch.h"
 #include "io/cache/free_memory.h"
 
 #include <stdatomic.h>
@@ -25,7 +26,7 @@ enum { MEMORY_LEFT = 15 };
 enum { DISK_LEFT_USUAL = 25, DISK_LEFT_LEAST = 5 };
 
 #define PATIENCE_MAX (2 * SECOND)
-enum { PATIENCES_IN_A_TIMEOUT = 4, CACHE_LINE = 64, PREFETCHED_LINES = 8 };
+enum { PATIENCES_IN_A_TIMEOUT = 4, PREFETCHED_LINES = 8 };
 
 struct cache_store {
     char name[PATH_MAX];

@@ -2,12 +2,11 @@
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
+#include "base/prefetch.h"
 #include "cuda/device.h"
 #include "riffle_mpi.h"
 
 #include <stdlib.h>
-
-enum { CACHE_LINE = 64 };
 
 uint64_t trainer_batch_tokens(const trainer *self) {
     return (uint64_t)(self->info.batch * self->info.row_len);

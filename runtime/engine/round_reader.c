@@ -2,6 +2,7 @@
 
 #include "io/hdf5/mpi_io.h"
 #include "runtime/engine/file_checks.h"
+#include "runtime/engine/source_prefetch.h"
 #include "shuffle/keys.h"
 
 #include <stdlib.h>
@@ -88,7 +89,10 @@ riffle_status round_reader_route(round_reader *self, sample_cursor *sample_curso
     row_builder_begin(&self->row_builder, round, (size_t)round->calls * self->shape.batch);
     exchange_reset(self->exchange);
     plan_begin(&self->plan, round);
+    source_prefetch prefetch;
+    source_prefetch_begin(&prefetch, sample_cursor, &self->plan);
     for (planned_row row; plan_next(&self->plan, &row);) {
+        source_prefetch_next(&prefetch);
         TRY(stream_advance(sample_cursor->stream, row.sample, err));
         TRY(stream_prepare(sample_cursor->stream, err));
         if (stream_stopped(sample_cursor->stream) != STOP_NONE)

@@ -3,11 +3,10 @@
 #ifndef RUNTIME_OUTPUT_KERNELS_VECTOR_H
 #define RUNTIME_OUTPUT_KERNELS_VECTOR_H
 
+#include "base/prefetch.h"
 #include "runtime/output/kernels.h"
 
 #define LANES(bits) (8 * sizeof(vector) / (bits))
-
-enum { CACHE_LINE = 64 };
 
 /* A store that crosses a cache line costs double, so the first ids go one by one. */
 #define DEFINE_WIDEN(from, to)                                                                     \
