@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A count of turns that no phase and no stream, added together, reach. */
 #define NEVER (2 * COUNT_MAX)
@@ -48,6 +49,7 @@ static uint32_t take_lightest(const mixture *self, uint32_t *leaf, uint32_t *inn
 }
 
 void mixture_set(mixture *self, const weighting *weights) {
+    memset(self->recent, 0, sizeof self->recent);
     self->leaves = weights->count;
     self->root = self->leaves ? 2 * self->leaves - 2 : 0;
     for (size_t i = 0; i < weights->count; i++)
@@ -86,15 +88,25 @@ void mixture_enter(mixture *self, uint64_t phase) {
     }
 }
 
-mixture_pick mixture_at(const mixture *self, uint64_t turn) {
+static mixture_recent descend(const mixture *self, uint64_t turn) {
     size_t node = self->root;
-    for (turn += self->at_phase[node]; node >= self->leaves;) {
+    uint64_t own = turn;
+    while (node >= self->leaves) {
         bool goes_left;
-        const uint64_t left = split(self, node, turn, &goes_left);
-        turn = goes_left ? left : turn - left;
+        const uint64_t left = split(self, node, own, &goes_left);
+        own = goes_left ? left : own - left;
         node = goes_left ? self->children[node].left : self->children[node].right;
     }
-    return (mixture_pick){.leaf = node, .earlier = turn - self->at_phase[node]};
+    return (mixture_recent){.turn_plus_one = turn + 1, .earlier = own, .leaf = node};
+}
+
+mixture_pick mixture_at(mixture *self, uint64_t turn) {
+    turn += self->at_phase[self->root];
+    mixture_recent *found = &self->recent[turn % MIXTURE_RECENT_TURNS];
+    if (found->turn_plus_one != turn + 1)
+        *found = descend(self, turn);
+    return (mixture_pick){.leaf = found->leaf,
+                          .earlier = found->earlier - self->at_phase[found->leaf]};
 }
 
 const uint64_t *mixture_counts(mixture *self, uint64_t turns) {

@@ -32,6 +32,14 @@ typedef struct mixture_children {
     uint32_t left, right;
 } mixture_children;
 
+/* A turn that was looked up lately. Both counts are from the period's start. */
+typedef struct mixture_recent {
+    uint64_t turn_plus_one, earlier;
+    size_t leaf;
+} mixture_recent;
+
+enum { MIXTURE_RECENT_TURNS = 8 };
+
 /* The arrays are by node. Leaf i is share i of the weighting. The inner nodes follow, children
  * before their parent. */
 typedef struct mixture {
@@ -41,6 +49,8 @@ typedef struct mixture {
     mixture_children *children;
     uint64_t *at_phase; /* how many turns each node had had at the phase of mixture_enter */
     uint64_t *scratch;
+    /* By turn, modulo their number. A caller that prefetches asks for each turn twice. */
+    mixture_recent recent[MIXTURE_RECENT_TURNS];
 } mixture;
 
 typedef struct mixture_pick {
@@ -60,7 +70,7 @@ void mixture_set(mixture *self, const weighting *weights);
 void mixture_enter(mixture *self, uint64_t phase);
 
 /* Whose turn number `turn` is. Needs a source with weight. */
-mixture_pick mixture_at(const mixture *self, uint64_t turn);
+mixture_pick mixture_at(mixture *self, uint64_t turn);
 
 /* By leaf, how many of the first `turns` turns it gets. Valid until the mixture's next call. */
 const uint64_t *mixture_counts(mixture *self, uint64_t turns);

@@ -449,7 +449,7 @@ void stream_peek(stream *self, uint32_t *source, sample_index *sample) {
     *sample = source_plan_next(stream_plan(self, *source), &at);
 }
 
-bool stream_guess_source(const stream *self, uint64_t position, uint32_t *source) {
+bool stream_guess_source(stream *self, uint64_t position, uint32_t *source) {
     if (self->stop != STOP_NONE || position - self->base.position > COUNT_MAX)
         return false;
     const mixture_pick turn = mixture_at(&self->mixture, position - self->base.position);

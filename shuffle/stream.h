@@ -91,7 +91,7 @@ void stream_peek(stream *self, uint32_t *source, sample_index *sample);
 
 /* The source at a later position, if the weights stay as they are until then. False if the stream
  * has stopped. */
-bool stream_guess_source(const stream *self, uint64_t position, uint32_t *source);
+bool stream_guess_source(stream *self, uint64_t position, uint32_t *source);
 
 /* Prefetches a source's cursor and plan into the CPU's cache. */
 void stream_prefetch(const stream *self, uint32_t source);

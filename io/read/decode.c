@@ -61,10 +61,13 @@ uint64_t decode_id_limit(const corpus *corpus, const token_file *file) {
 
 static riffle_status make_ids(const read_options *options, const token_file *file, file_part part,
                               const token_range *values, const conversion *ids, riffle_error *err) {
-    const masking_labels masking = masking_labels_of(ids->encoding, options->ignore_label);
-    const size_t valid = part == PART_TOKENS ? encoding_decode(ids->encoding, ids->stored,
-                                                               ids->count, ids->compact, ids->width)
-                                             : labels_decode(ids, &masking);
+    size_t valid;
+    if (part == PART_TOKENS) {
+        valid = encoding_decode(ids->encoding, ids->stored, ids->count, ids->compact, ids->width);
+    } else {
+        const masking_labels masking = masking_labels_of(ids->encoding, options->ignore_label);
+        valid = labels_decode(ids, &masking);
+    }
     const uint64_t vocabulary = vocabulary_of(options, file);
     const size_t bad =
         vocabulary ? compact_find_at_least(ids->compact, valid, ids->width, vocabulary) : valid;

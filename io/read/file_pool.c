@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/files.h"
+#include "base/prefetch.h"
 #include "base/watchdog.h"
 #include "io/checks/corpus_notices.h"
 #include "io/format_table.h"
@@ -547,8 +548,18 @@ static riffle_status read_in_parallel(file_pool *self, const range_request *requ
     return RIFFLE_OK;
 }
 
+/* With many files, each request is for another, whose slot has left the CPU's cache. */
+static void prefetch_slots(const file_pool *self, const range_request *requests, size_t count) {
+    for (const range_request *request = requests; request < requests + count; request++) {
+        const size_t key = key_of(self, request);
+        if (self->states[key].slot > 0)
+            prefetch_bytes(slot_of(self, key), offsetof(pool_slot, layout.stamp));
+    }
+}
+
 riffle_status file_pool_read_all(file_pool *self, const range_request *requests, size_t count,
                                  riffle_error *err) {
+    prefetch_slots(self, requests, count);
     for (size_t at = 0, plain; at < count; at += max_u64(plain, 1)) {
         const range_request *first = &requests[at];
         plain = 0;

@@ -281,6 +281,10 @@ static riffle_status read_batch(gather *self, size_t *at, riffle_error *err) {
         count++;
     }
     TRY(read_ranges(self->reader, self->requests, requested, err));
+    /* The reads have pushed these out of the CPU's cache. */
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(
+            &corpus_options(self->corpus, file_of(self, &self->batch[i]))->vocab_size);
     for (size_t i = 0; i < count; i++)
         TRY(decode(self, &self->batch[i], err));
     return RIFFLE_OK;

@@ -40,6 +40,21 @@ def shares(rows):
     return Counter(row["source"] for row in rows)
 
 
+@pytest.mark.parametrize("ranks", [None, 3])
+def test_a_hundred_sources_run_out_one_by_one(ranks):
+    """So many are prefetched, by a guess at their turns that fails when the weights change."""
+    sources, labels = [], []
+    for s in range(100):
+        tokens = np.arange(500 * s, 500 * s + 16 * (1 + s % 23) + 1, dtype="u2")
+        np.save(f"s{s}.npy", tokens)
+        sources.append({"name": f"s{s}", "path": f"s{s}.npy", "weight": 1 + s % 7})
+        labels += tokens[1:].tolist()
+    riffle("run", settings(sources, epochs=1, batch=4), "--dump", "rows", ranks=ranks)
+    rows = dumped("rows")
+    assert sorted(label for row in rows for label in row["labels"]) == labels
+    assert all(row["source"] == f"s{row['input_ids'][0] // 500}" for row in rows)
+
+
 def test_a_schedule_acts_at_its_exact_sample(job):
     schedule = (
         "schedule=[{at_tokens: 1601, weights: {code: 1}}, {at_tokens: 2.4k, weights: {web: 1}}]"
