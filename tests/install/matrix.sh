@@ -74,7 +74,8 @@ from_arm64() {
 }
 
 # For a mixture of a native file and a headerless one, which 3 ranks read together: the digest, and
-# the checksum of the checkpoint. The paths are the same for every build.
+# a hash of the checkpoint's state. The rest of that file has times. The paths are the same for
+# every build.
 digest() {
     local riffle=("${emulator[@]}" "$1/bin/riffle") work=$top/work
     rm -rf "$work"
@@ -84,9 +85,10 @@ digest() {
         --samples 1500 --set seq_len=16 \
         --set "sources=[{name: a, path: '$work/text.h5', weight: 0.7},
                         {name: b, path: LICENSE, dtype: uint8, weight: 0.3}]" >"$work/report"
-    python3 -c 'import json, sys
+    python3 -c 'import hashlib, json, sys
 report, checkpoint = (json.load(open(path)) for path in sys.argv[1:])
-print(report["digest"], checkpoint["checksum"])' "$work/report" "$work/ckpt/step-500/rank-0.json"
+state = hashlib.sha256(json.dumps(checkpoint["state"]).encode()).hexdigest()
+print(report["digest"], state[:16])' "$work/report" "$work/ckpt/step-500/rank-0.json"
 }
 
 run_tests() {
