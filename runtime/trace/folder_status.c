@@ -196,9 +196,13 @@ static riffle_status add_changes(const findings *self, json_t *report, riffle_er
     json_t *changes = json_array();
     size_t count = 0;
     riffle_error problem;
-    if (past_changes_describe(named ? named : in_folder, TIMEOUT, changes, &count, &problem) !=
-        RIFFLE_OK)
+    const char *path = named ? named : in_folder;
+    if (past_changes_describe(path, TIMEOUT, changes, &count, &problem) != RIFFLE_OK)
         add_notice(report, problem.message, "; the changes are not all listed");
+    else if (count == 0 && self->saved.chosen.state && self->state.line_id != 0)
+        add_notice(report, path,
+                   ": it is missing or empty, so no changes are listed. If the settings name "
+                   "another `journal`, look there");
     return put(report, "changes", changes) && put(report, "change_count", number(count))
                ? RIFFLE_OK
                : FAIL_MEMORY(err);

@@ -191,6 +191,15 @@ def test_a_named_journal_is_found(job):
     assert [line["event"] for line in riffle("status", "c")["changes"]] == ["start"]
 
 
+def test_a_journal_that_is_not_found_does_not_pass_for_a_run_without_changes(job):
+    riffle("run", job, "--ckpt", "c", "--samples", 8, "--set", "journal=elsewhere.jsonl")
+    assert riffle("status", "c")["notices"] == []
+    os.rename("elsewhere.jsonl", "moved.jsonl")
+    assert "elsewhere.jsonl: it is missing or empty" in riffle("status", "c")["notices"][0]
+    os.remove("c/status.json")
+    assert "c/journal.jsonl: it is missing or empty" in riffle("status", "c")["notices"][0]
+
+
 def test_a_folder_of_an_older_release():
     folder = ROOT / "tests/fixtures/version-1/with-owner"
     state = json.loads((folder / "step-6/rank-0.json").read_text())["state"]
