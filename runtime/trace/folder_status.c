@@ -196,13 +196,9 @@ static riffle_status add_changes(const findings *self, json_t *report, riffle_er
     json_t *changes = json_array();
     size_t count = 0;
     riffle_error problem;
-    const char *path = named ? named : in_folder;
-    if (past_changes_describe(path, TIMEOUT, changes, &count, &problem) != RIFFLE_OK)
+    if (past_changes_describe(named ? named : in_folder, self->saved.chosen.last_change, TIMEOUT,
+                              changes, &count, &problem) != RIFFLE_OK)
         add_notice(report, problem.message, "; the changes are not all listed");
-    else if (count == 0 && self->saved.chosen.state && self->state.line_id != 0)
-        add_notice(report, path,
-                   ": it is missing or empty, so no changes are listed. If the settings name "
-                   "another `journal`, look there");
     return put(report, "changes", changes) && put(report, "change_count", number(count))
                ? RIFFLE_OK
                : FAIL_MEMORY(err);

@@ -54,8 +54,21 @@ static riffle_status append_line(const char *text, span bytes, json_t *changes, 
     return status;
 }
 
-riffle_status past_changes_describe(const char *journal, uint64_t timeout, json_t *changes,
-                                    size_t *count, riffle_error *err) {
+/* After a rollback, that line need not be in the history that leads to the last one. */
+static riffle_status check_has_line(const char *text, uint64_t id, riffle_error *err) {
+    line_list lines = {0};
+    const riffle_status status = journal_history(text, id, &lines, err);
+    free(lines.items);
+    TRY(status);
+    if (lines.count > 0)
+        return RIFFLE_OK;
+    return FAIL(
+        err, RIFFLE_ERR_CHECKPOINT, "%s (if the settings name another `journal`, look there)",
+        *text ? "it lacks the last change before the newest checkpoint" : "it is missing or empty");
+}
+
+riffle_status past_changes_describe(const char *journal, uint64_t saved_change, uint64_t timeout,
+                                    json_t *changes, size_t *count, riffle_error *err) {
     char *text = NULL;
     TRY(journal_read(journal, false, timeout, &text, err));
     line_list lines = {0};
@@ -64,6 +77,8 @@ riffle_status past_changes_describe(const char *journal, uint64_t timeout, json_
     for (size_t i = lines.count - min_u64(lines.count, CHANGES_LISTED);
          status == RIFFLE_OK && i < lines.count; i++)
         status = append_line(text, lines.items[i], changes, err);
+    if (status == RIFFLE_OK && saved_change != 0)
+        status = check_has_line(text, saved_change, err);
     if (status != RIFFLE_OK)
         error_prepend(err, "%s: ", journal);
     free(lines.items);

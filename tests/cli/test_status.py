@@ -200,6 +200,17 @@ def test_a_journal_that_is_not_found_does_not_pass_for_a_run_without_changes(job
     assert "c/journal.jsonl: it is missing or empty" in riffle("status", "c")["notices"][0]
 
 
+def test_a_journal_that_is_older_than_the_checkpoint_gets_a_notice(job):
+    riffle("run", job, "--ckpt", "c", "--samples", 8)
+    shutil.copy("c/journal.jsonl", "old.jsonl")
+    riffle("run", job, "--ckpt", "c", "--samples", 16, "--set", "seq_len=8")
+    assert riffle("status", "c")["notices"] == []
+    shutil.copy("old.jsonl", "c/journal.jsonl")
+    report = riffle("status", "c")
+    assert [line["event"] for line in report["changes"]] == ["start"]
+    assert "c/journal.jsonl: it lacks the last change" in report["notices"][0]
+
+
 def test_a_folder_of_an_older_release():
     folder = ROOT / "tests/fixtures/version-1/with-owner"
     state = json.loads((folder / "step-6/rank-0.json").read_text())["state"]
