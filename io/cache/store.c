@@ -26,7 +26,7 @@ enum { MEMORY_LEFT = 15 };
 enum { DISK_LEFT_USUAL = 25, DISK_LEFT_LEAST = 5 };
 
 #define PATIENCE_MAX (2 * SECOND)
-enum { PATIENCES_IN_A_TIMEOUT = 4, PREFETCHED_LINES = 8 };
+enum { PATIENCES_IN_A_TIMEOUT = 4, PREFETCHED_BYTES = 8 * CACHE_LINE };
 
 struct cache_store {
     char name[PATH_MAX];
@@ -182,8 +182,8 @@ bool cache_store_write(cache_store *self, uint64_t address, const char *data, ui
 /* The CPU prefetches within a run of bytes by itself, but cannot guess where the next begins. */
 void cache_store_copy(const cache_store *self, const kept_bytes *wanted, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        for (size_t line = 0; line < PREFETCHED_LINES && i + 1 < count; line++)
-            __builtin_prefetch(self->memory + wanted[i + 1].address + line * CACHE_LINE);
+        if (i + 1 < count)
+            prefetch_bytes(self->memory + wanted[i + 1].address, PREFETCHED_BYTES);
         memcpy(wanted[i].into, self->memory + wanted[i].address, wanted[i].bytes);
     }
 }
