@@ -54,13 +54,14 @@ static riffle_status append_line(const char *text, span bytes, json_t *changes, 
     return status;
 }
 
-/* After a rollback, that line need not be in the history that leads to the last one. */
+/* It searches all lines, since after a rollback that one need not be in the run's history. */
 static riffle_status check_has_line(const char *text, uint64_t id, riffle_error *err) {
-    line_list lines = {0};
-    const riffle_status status = journal_history(text, id, &lines, err);
-    free(lines.items);
-    TRY(status);
-    if (lines.count > 0)
+    json_t *written = json_of_id(id);
+    if (!written)
+        return FAIL_MEMORY(err);
+    const bool is_there = strstr(text, json_string_value(written)) != NULL;
+    json_decref(written);
+    if (is_there)
         return RIFFLE_OK;
     return FAIL(
         err, RIFFLE_ERR_CHECKPOINT, "%s (if the settings name another `journal`, look there)",
